@@ -1,0 +1,27 @@
+"""The adapters between our values and a backend's. Only a worker process imports them."""
+
+import importlib
+import os
+import sys
+from typing import TYPE_CHECKING, Any
+
+from onnx_conform import toml_config
+
+if TYPE_CHECKING:
+    from onnx_conform.backends.base import Backend
+
+DEFAULT = "onnxruntime"
+# The module, beside this one, of each backend that we ship.
+BUILT_IN = {
+    "onnxruntime": "onnxruntime_backend",
+    "reference": "reference_backend",
+}
+
+
+def load(name: str, options: dict[str, Any], config_path: str) -> "Backend":
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # importing it now fails
+    module = importlib.import_module(f"{__name__}.{BUILT_IN.get(name, 'module_backend')}")
+    checked = toml_config.convert(options, module.Options, f"{config_path or name}: [options]")
+    backend: Backend = module.Adapter(checked) if name in BUILT_IN else module.Adapter(name, checked)
+    return backend

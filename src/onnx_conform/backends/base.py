@@ -1,0 +1,62 @@
+"""What the runner asks of an adapter, and what it offers in return."""
+
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Protocol
+
+from onnx_conform.files import write_tree
+from onnx_conform.results import Stage
+from onnx_conform.run.protocol import Progress
+from onnx_conform.suite.reader import CaseFiles
+from onnx_conform.suite.records import MODEL
+from onnx_conform.tensors import Value
+
+# Takes a data set's inputs and its number; gives the outputs.
+Run = Callable[[list[Value], int], list[Value]]
+
+
+class Crashed(Exception):
+    """A program that the adapter started was killed by a signal."""
+
+
+class Malformed(Exception):
+    """The backend claimed success, but what it returned is not a list of values."""
+
+
+class Job:
+    """One case on its way through a backend."""
+
+    def __init__(self, case: CaseFiles, scratch: Path, tell: Callable[[Progress], None]) -> None:
+        self.case, self.tell = case, tell
+        self.stage: Stage = "prepare"
+        self.notes: list[str] = []
+        self.commands: list[str] = []
+        self.log = ""
+        self._folder = scratch / "case"
+        self._used_folder = False
+
+    @property
+    def model(self) -> bytes:
+        return self.case.files[MODEL]
+
+    def enter(self, stage: Stage) -> None:
+        self.stage = stage
+        self.tell(Progress(stage))
+
+    def write(self, files: dict[str, bytes]) -> Path:
+        """Put files in a folder that lasts as long as the job."""
+        self._used_folder = True
+        self._folder.mkdir(exist_ok=True)
+        write_tree(self._folder, files)
+        return self._folder
+
+    def clean_up(self) -> None:
+        if self._used_folder:
+            shutil.rmtree(self._folder, ignore_errors=True)
+
+
+class Backend(Protocol):
+    version: str
+
+    def prepare(self, job: Job) -> Run: ...

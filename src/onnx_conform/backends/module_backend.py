@@ -1,0 +1,104 @@
+"""Any importable object that follows `onnx.backend.base.Backend`."""
+
+import importlib
+import inspect
+import os
+import sys
+import unittest
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import reduce
+from typing import Any
+
+import msgspec
+import onnx
+from onnx import numpy_helper
+
+from onnx_conform import backends
+from onnx_conform.backends.base import Job, Malformed, Run
+from onnx_conform.errors import ConformError, Unsupported, suggest
+from onnx_conform.tensors import Value, from_python, to_python
+from onnx_conform.toml_config import Section
+
+
+class Options(Section, kw_only=True):
+    device: str = "CPU"
+    prepare: dict[str, Any] = msgspec.field(default_factory=dict)  # further keyword arguments
+
+
+class Adapter:
+    def __init__(self, name: str, options: Options) -> None:
+        self._options = options
+        self._backend, self.version = _import(name)
+        if not callable(getattr(self._backend, "prepare", None)):
+            raise ConformError(f"backend {name} has no prepare(model, device); name the object as MODULE:ATTR")
+        if _answers_no(self._backend, "supports_device", options.device):
+            raise ConformError(f"backend {name} does not support device {options.device!r}")
+
+    def prepare(self, job: Job) -> Run:
+        model, device = onnx.load_from_string(job.model), self._options.device
+        with declining():
+            if _answers_no(self._backend, "is_compatible", model, device):
+                raise Unsupported("is_compatible() returned False")
+            prepared = self._backend.prepare(model, device, **self._options.prepare)
+
+        def run(inputs: list[Value], _: int) -> list[Value]:
+            with declining():
+                outputs = prepared.run([to_python(value) for value in inputs])
+            if isinstance(outputs, Mapping) and {output.name for output in model.graph.output} == set(outputs):
+                outputs = [outputs[output.name] for output in model.graph.output]
+            return outputs_of(outputs)
+
+        return run
+
+
+def _answers_no(backend: Any, method: str, *arguments: Any) -> bool:
+    """The base class's own `supports_device` and `is_compatible` may be absent or return None."""
+    answer = getattr(backend, method, lambda *_: None)(*arguments)
+    return answer is not None and not answer
+
+
+def _import(name: str) -> tuple[Any, str]:
+    module_name, _, attribute = name.partition(":")
+    sys.path.insert(0, os.getcwd())
+    try:
+        module = importlib.import_module(module_name)
+        backend = reduce(getattr, attribute.split("."), module) if attribute else module
+        if isinstance(backend, type) and _needs_instance(backend):
+            backend = backend()
+    except Exception as error:
+        hint = suggest(name, backends.BUILT_IN) if isinstance(error, ModuleNotFoundError) else ""
+        raise ConformError(f"cannot load backend {name}{hint}: {type(error).__name__}: {error}") from None
+    owners = (backend, module, sys.modules.get(module_name.partition(".")[0]))
+    return backend, str(next(filter(None, (getattr(owner, "__version__", None) for owner in owners)), "unknown"))
+
+
+def _needs_instance(backend: type) -> bool:
+    return inspect.isfunction(inspect.getattr_static(backend, "prepare", None))
+
+
+@contextmanager
+def declining() -> Iterator[None]:
+    """Turn the ways in which onnx backends opt out into ours."""
+    try:
+        yield
+    except (
+        unittest.SkipTest,
+        NotImplementedError,
+    ) as error:  # BackendIsNotSupposedToImplementIt is a SkipTest
+        raise Unsupported(f"{type(error).__name__}: {error}") from None
+
+
+def outputs_of(returned: Any) -> list[Value]:
+    if not isinstance(returned, list | tuple):
+        raise Malformed(f"run() returned {type(returned).__name__}, not a list of outputs")
+    try:
+        return [from_python(_without_protos(output)) for output in returned]
+    except (ConformError, TypeError, ValueError) as error:
+        raise Malformed(f"run() returned something that is not an ONNX value: {error}") from None
+
+
+def _without_protos(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_without_protos(item) for item in value]
+    return numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value

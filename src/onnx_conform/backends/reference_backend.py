@@ -1,0 +1,45 @@
+"""onnx.reference, the Python evaluator that ships with onnx."""
+
+import warnings
+
+import numpy as np
+import onnx
+from onnx.reference import ReferenceEvaluator
+
+from onnx_conform.backends.base import Job, Run
+from onnx_conform.backends.module_backend import declining, outputs_of
+from onnx_conform.suite.records import ValueRecord
+from onnx_conform.tensors import Tensor, Value, to_python
+from onnx_conform.toml_config import Section
+
+
+class Options(Section):
+    pass
+
+
+class Adapter:
+    def __init__(self, options: Options) -> None:
+        self.version = onnx.__version__
+        warnings.simplefilter("ignore")
+        np.seterr(all="ignore")
+
+    def prepare(self, job: Job) -> Run:
+        with declining():
+            evaluator = ReferenceEvaluator(onnx.load_from_string(job.model))
+        record = job.case.record.data_sets[0]
+        names = [str(value.name) for value in record.inputs]
+
+        def run(inputs: list[Value], _: int) -> list[Value]:
+            with declining():
+                outputs = outputs_of(evaluator.run(None, dict(zip(names, map(to_python, inputs)))))
+            return [_unwrapped(output, about) for output, about in zip(outputs, record.outputs, strict=True)]
+
+        return run
+
+
+def _unwrapped(value: Value, about: ValueRecord) -> Value:
+    """The evaluator's Optional operator spells its result as a list of one."""
+    if about.optional and isinstance(value, list) and len(value) == 1:
+        is_the_sequence_itself = about.kind == "sequence" and isinstance(value[0], Tensor)
+        return value if is_the_sequence_itself else value[0]
+    return value

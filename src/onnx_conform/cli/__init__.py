@@ -1,0 +1,67 @@
+"""The `onnx-conform` command. Each subcommand's module imports what is heavy only when it runs."""
+
+import argparse
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from types import FrameType
+
+from onnx_conform import __version__
+from onnx_conform.errors import ConformError
+from onnx_conform.text import clean
+
+OK, UNEXPECTED, CANNOT, INTERRUPTED = 0, 1, 2, 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command line and return its exit code."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    arguments = _parser().parse_args(argv)
+    try:
+        with _stop_signals_interrupt():
+            code: int = arguments.handler(arguments)
+            sys.stdout.flush()
+            return code
+    except ConformError as error:
+        print(f"error: {clean(str(error), 6000)}", file=sys.stderr)
+        return CANNOT
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        return INTERRUPTED
+    except BrokenPipeError:  # as in `onnx-conform list | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+
+
+def _parser() -> argparse.ArgumentParser:
+    from onnx_conform.cli import generate, list_cases, run, show
+
+    parser = argparse.ArgumentParser(prog="onnx-conform", description="Generate and run ONNX conformance tests.")
+    parser.add_argument("--version", action="version", version=f"onnx-conform {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, module in {"generate": generate, "run": run, "list": list_cases, "show": show}.items():
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False)
+        module.add_arguments(command)
+        command.set_defaults(handler=module.main)
+    return parser
+
+
+@contextmanager
+def _stop_signals_interrupt() -> Iterator[None]:
+    """Clean up after a CI job's SIGTERM or a closed terminal as after Ctrl-C."""
+
+    def interrupt(number: int, frame: FrameType | None) -> None:
+        raise KeyboardInterrupt
+
+    numbers = (signal.SIGTERM, signal.SIGHUP) if threading.current_thread() is threading.main_thread() else ()
+    changed = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
+    for number in changed:
+        signal.signal(number, interrupt)
+    try:
+        yield
+    finally:
+        for number in changed:
+            signal.signal(number, signal.SIG_DFL)

@@ -1,0 +1,80 @@
+"""Arguments that several subcommands share."""
+
+import argparse
+from pathlib import Path
+
+from onnx_conform.processes import cpu_count
+from onnx_conform.suite.reader import DEFAULT_SUITE, Suite
+from onnx_conform.suite.records import CaseEntry
+from onnx_conform.suite.selection import Selection, find_case
+
+
+def add_suite(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("suite", nargs="?", type=Path, metavar="SUITE", help="default: tests_generated")
+
+
+def add_case(parser: argparse.ArgumentParser) -> None:
+    add_suite(parser)
+    parser.add_argument("case", metavar="CASE", help="an id, or its last part")
+    parser.add_argument("--suite", dest="named_suite", type=Path, metavar="SUITE", help="the same as SUITE")
+
+
+def case(arguments: argparse.Namespace) -> tuple[Suite, CaseEntry]:
+    path, name = arguments.named_suite or arguments.suite, arguments.case
+    if arguments.suite and not arguments.suite.exists() and Path(name).exists():  # CASE SUITE
+        path, name = Path(name), str(arguments.suite)
+    suite = Suite(path or DEFAULT_SUITE)
+    return suite, find_case(suite.manifest.cases, name.removeprefix(f"{suite.path}/").rstrip("/"), suite.path)
+
+
+def add_selection(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("selecting cases")
+    group.add_argument(
+        "-k",
+        dest="globs",
+        action="append",
+        default=[],
+        metavar="GLOB",
+        help="on the id or its last part; repeatable",
+    )
+    group.add_argument(
+        "--op",
+        dest="ops",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="cases with this operator; repeatable",
+    )
+
+
+def selection(arguments: argparse.Namespace) -> Selection:
+    return Selection(tuple(arguments.globs), tuple(arguments.ops))
+
+
+def add_jobs(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-j",
+        "--jobs",
+        type=positive,
+        default=cpu_count(),
+        metavar="N",
+        help="processes (default: one per core)",
+    )
+
+
+def count(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
+    return int(text)
+
+
+def positive(text: str) -> int:
+    if count(text) < 1:
+        raise argparse.ArgumentTypeError("must be 1 or more")
+    return int(text)
+
+
+def seconds(text: str) -> float:
+    if not 0 < float(text) <= 1e6:
+        raise argparse.ArgumentTypeError("must be more than 0 and at most 1000000")
+    return float(text)

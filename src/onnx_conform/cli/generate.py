@@ -1,0 +1,54 @@
+"""Write test cases as .bin and flag files."""
+
+import argparse
+import time
+from pathlib import Path
+
+from onnx_conform import cli
+from onnx_conform.cli import arguments as shared
+from onnx_conform.suite.reader import DEFAULT_SUITE
+from onnx_conform.text import clean, plural, warn
+
+_DRIFT_LINES = 50
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--out", type=Path, default=DEFAULT_SUITE, metavar="DIR", help="default: %(default)s")
+    add("--source", action="append", metavar="SOURCE", help="official (the default); repeatable")
+    add(
+        "--overrides",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="applied after ours; repeatable",
+    )
+    add("--check", action="store_true", help="change nothing; exit 1 if the suite has drifted")
+    shared.add_jobs(parser)
+    shared.add_selection(parser)
+
+
+def main(arguments: argparse.Namespace) -> int:
+    from onnx_conform.generate import pipeline, recipes
+
+    started = time.perf_counter()
+    recipe = recipes.recipe(arguments.source or ["official"], arguments.overrides, shared.selection(arguments))
+    action = pipeline.check if arguments.check else pipeline.generate
+    outcome = action(arguments.out, recipe, arguments.jobs)
+    for warning in outcome.warnings:
+        warn(warning)
+    built = plural(len(outcome.built.entries), "case")
+    if arguments.check:
+        drift = sorted(outcome.built.drift)
+        for line in drift[:_DRIFT_LINES]:
+            print(clean(line))
+        if len(drift) > _DRIFT_LINES:
+            print(f"... and {len(drift) - _DRIFT_LINES} more")
+        print(f"{arguments.out}: checked {built}: {plural(len(drift), 'difference') if drift else 'no drift'}")
+        return cli.UNEXPECTED if drift else cli.OK
+    parts = [f"wrote {built}"] if outcome.built.entries else []
+    parts += [f"{plural(len(outcome.current), 'case')} already up to date"] if outcome.current else []
+    parts += [f"removed {len(outcome.removed)} that are no longer generated"] if outcome.removed else []
+    print(f"{arguments.out}: {', '.join(parts)} ({time.perf_counter() - started:.1f} s)")
+    return cli.OK

@@ -1,0 +1,1 @@
+"""From sources of cases to a suite on disk. Knows no backend."""

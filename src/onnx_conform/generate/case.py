@@ -1,0 +1,37 @@
+"""A case between its source and the disk, and what a source is."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Protocol
+
+from onnx_conform.suite.records import AppliedOverride, Basis
+from onnx_conform.suite.selection import Selection
+
+if TYPE_CHECKING:
+    import onnx
+
+    from onnx_conform.suite.values import DataSet
+
+
+@dataclass
+class Case:
+    id: str
+    model: "onnx.ModelProto"
+    data_sets: "list[DataSet]"
+    basis: Basis
+    note: str | None = None
+    skip: str | None = None
+    declared: dict[tuple[str, int], str] = field(default_factory=dict)  # by ("input" | "output", position)
+    overrides: list[AppliedOverride] = field(default_factory=list)
+
+
+class Source(Protocol):
+    """Where cases come from. Making one imports nothing heavy: an unchanged suite never loads it."""
+
+    name: str  # the first part of its cases' ids
+
+    def parts(self, selection: Selection) -> list[str]:
+        """Names for pieces of work that can be loaded in separate processes, the slowest first."""
+
+    def load(self, part: str, selection: Selection) -> Iterator[Case]:
+        """At least the part's selected cases."""

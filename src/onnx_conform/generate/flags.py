@@ -1,0 +1,38 @@
+"""The flag file that `iree-run-module --flagfile` reads."""
+
+from onnx_conform import dtypes
+from onnx_conform.resources import template
+from onnx_conform.suite.records import DataSetRecord, ValueRecord
+
+
+def why_no_flag_file(data_set: DataSetRecord) -> str | None:
+    for side, values in (("input", data_set.inputs), ("output", data_set.outputs)):
+        for position, value in enumerate(values):
+            if value.optional or value.kind != "tensor":
+                what = "an optional" if value.optional else "a sequence"
+            elif _spelling(value) is None:
+                what = f"of type {value.declared or value.dtype}"
+            else:
+                continue
+            return f"{side} {position} is {what}, which has no spelling in an IREE flag file"
+    return None
+
+
+def flag_file(data_set: DataSetRecord) -> bytes:
+    def described(values: list[ValueRecord]) -> list[dict[str, object]]:
+        return [
+            {"shape": value.shape, "type": _spelling(value), "file": str(value.file).rpartition("/")[2]}
+            for value in values
+        ]
+
+    text = template("run_module_io_flags.txt.j2").render(
+        inputs=described(data_set.inputs), outputs=described(data_set.outputs)
+    )
+    return text.encode()
+
+
+def _spelling(value: ValueRecord) -> str | None:
+    dtype = dtypes.by_name(value.declared or value.dtype)
+    if value.declared in (f"ui{dtype.bits}", f"si{dtype.bits}"):
+        return value.declared
+    return dtype.iree

@@ -1,0 +1,105 @@
+"""Turn a case into the bytes of its files."""
+
+import msgspec
+import onnx
+
+from onnx_conform import dtypes, models
+from onnx_conform.errors import ConformError
+from onnx_conform.generate import flags
+from onnx_conform.generate.case import Case
+from onnx_conform.suite import records
+from onnx_conform.suite.reader import CaseFiles
+from onnx_conform.suite.records import CaseEntry, CaseRecord, DataSetRecord, ValueRecord
+from onnx_conform.suite.values import DataSet
+from onnx_conform.tensors import Tensor, Value, describe
+
+
+def render(case: Case) -> CaseFiles:
+    files = {records.MODEL: case.model.SerializeToString(deterministic=True)}
+    data_sets = []
+    no_flag_file = None
+    for number, data_set in enumerate(case.data_sets):
+        folder = f"data_set_{number}/" if number else ""
+        try:
+            data_sets.append(_render_data_set(case, data_set, folder, files))
+        except (ValueError, ConformError) as error:
+            raise ConformError(f"{case.id}: {error}") from None
+        no_flag_file = flags.why_no_flag_file(data_sets[-1])
+        if no_flag_file is None:
+            files[folder + records.FLAG_FILE] = flags.flag_file(data_sets[-1])
+    record = CaseRecord(
+        format=records.FORMAT,
+        id=case.id,
+        ops=models.operators(case.model),
+        opset=models.default_opset(case.model),
+        lowest_opset=models.lowest_opset(case.model),
+        basis=case.basis,
+        note=case.note,
+        skip=case.skip,
+        no_flag_file=no_flag_file,
+        overrides=case.overrides,
+        data_sets=data_sets,
+        files={name: records.digest(data) for name, data in files.items()},
+    )
+    return CaseFiles(record, files | {records.CASE_JSON: records.encode_case(record)})
+
+
+def manifest_entry(case: Case, rendered: CaseFiles) -> CaseEntry:
+    record = rendered.record
+    first = record.data_sets[0]
+    return CaseEntry(
+        id=record.id,
+        hash=records.digest(rendered.files[records.CASE_JSON]),
+        ops=tuple(record.ops),
+        dtype=(first.inputs or first.outputs)[0].dtype,
+        lowest_opset=record.lowest_opset,
+        nodes=len(case.model.graph.node),
+    )
+
+
+def _render_data_set(case: Case, data_set: DataSet, folder: str, files: dict[str, bytes]) -> DataSetRecord:
+    def side(name: str, infos: list[onnx.ValueInfoProto], values: list[Value]) -> list[ValueRecord]:
+        if len(infos) != len(values):
+            raise ValueError(f"the model has {len(infos)} {name}s, the data has {len(values)}")
+        rendered = []
+        for position, (info, value) in enumerate(zip(infos, values)):
+            record = render_value(value, info.type, f"{folder}{name}_{position}", files)
+            record.name, record.declared = info.name, case.declared.get((name, position))
+            rendered.append(record)
+        return rendered
+
+    graph = case.model.graph
+    inputs = side("input", models.fed_inputs(graph), data_set.inputs)
+    outputs = side("output", list(graph.output), [expected.value for expected in data_set.outputs])
+    for position, (record, expected) in enumerate(zip(outputs, data_set.outputs)):
+        record.check = expected.check
+        if expected.interval is not None:
+            name = f"{folder}output_{position}.accept.bin"
+            files[name] = expected.interval.to_bytes()
+            record.check = msgspec.structs.replace(expected.check, file=name)
+    return DataSetRecord(inputs=inputs, outputs=outputs)
+
+
+def render_value(value: Value, declared: onnx.TypeProto, stem: str, files: dict[str, bytes]) -> ValueRecord:
+    """Add the value's files to `files`, provided that it is what the model declares."""
+    kind = declared.WhichOneof("value")
+    if kind not in ("tensor_type", "sequence_type", "optional_type"):
+        raise ValueError(f"{stem} is of kind {kind}; only tensors, sequences and optionals can be stored")
+    dtype = dtypes.by_code(models.element_code(declared))
+    if kind == "optional_type":
+        if value is None:
+            return ValueRecord(kind="none", optional=True, dtype=dtype.name)
+        record = render_value(value, declared.optional_type.elem_type, stem, files)
+        record.optional = True
+        return record
+    if kind == "sequence_type" and isinstance(value, list):
+        item_type = declared.sequence_type.elem_type
+        items = [render_value(item, item_type, f"{stem}.{at}", files) for at, item in enumerate(value)]
+        return ValueRecord(kind="sequence", dtype=dtype.name, items=items)
+    if kind != "tensor_type" or not isinstance(value, Tensor):
+        raise ValueError(f"{stem} is not the {kind.removesuffix('_type')} that the model declares")
+    if value.dtype is not dtype:
+        raise ValueError(f"{stem} is {describe(value.dtype, value.shape)}, the model declares {dtype.name}")
+    record = ValueRecord(kind="tensor", dtype=dtype.name, shape=value.shape, file=f"{stem}.bin")
+    files[f"{stem}.bin"] = value.to_bytes()
+    return record

@@ -1,0 +1,13 @@
+"""Input past these sizes is refused before it is read. docs/suite-format.md lists them."""
+
+MIB = 1 << 20
+
+TENSOR_BYTES = 1024 * MIB
+TENSOR_ELEMENTS = 1 << 28
+TENSOR_RANK = 32
+MODEL_BYTES = 2047 * MIB
+CASE_JSON_BYTES = 16 * MIB
+MANIFEST_BYTES = 256 * MIB
+CONFIG_BYTES = 8 * MIB
+PATTERN_ALTERNATIVES = 4096
+RESULT_LINE_BYTES = 64 * MIB

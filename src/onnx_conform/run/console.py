@@ -1,0 +1,104 @@
+"""What a run prints: progress, unexpected outcomes and the summary."""
+
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from onnx_conform.results import STATUSES, Result
+from onnx_conform.text import one_line, plural
+
+_LISTED = 100
+_QUIET_SECONDS = 10
+_MEANINGS = {
+    "wrong": "a result that the spec rules out",
+    "imprecise": "outside our error bound, inside onnx's default tolerance",
+    "differs": "another answer where the spec gives none; never fails a run",
+    "unsupported": "the backend declined",
+}
+
+
+@dataclass
+class Tally:
+    counts: Counter[str] = field(default_factory=Counter)
+    unexpected: Counter[str] = field(default_factory=Counter)
+    lowered: int = 0
+    flaky: list[str] = field(default_factory=list)
+
+    def add(self, result: Result) -> None:
+        self.counts[result.status] += 1
+        self.unexpected[result.status] += result.unexpected
+        self.lowered += result.status == "pass" and any("opset lowered" in note for note in result.notes)
+        if result.is_flaky:
+            self.flaky.append(f"{result.id} ({', '.join(result.attempts)})")
+
+
+def outcome_line(result: Result) -> str:
+    stage = f" at {result.stage}" if result.stage and not result.kind else ""
+    expected = f" (expected {' or '.join(result.expected)})" if result.expected and result.unexpected else ""
+    message = f": {one_line(result.message, 400)}" if result.message else ""
+    return f"{result.status}{stage}{expected}  {one_line(result.id)}{message}"
+
+
+@contextmanager
+def progress(total: int, tally: Tally, verbose: bool) -> Iterator[Callable[[Result], None]]:
+    """Gives the function to call with each result, once it is in the tally."""
+    with (_bar if sys.stdout.isatty() else _plain_lines)(total, tally) as (say, advance):
+
+        def show(result: Result) -> None:
+            seen = tally.unexpected.total()
+            if result.unexpected and (verbose or seen <= _LISTED):
+                say(f"UNEXPECTED {outcome_line(result)}")
+            elif result.unexpected and seen == _LISTED + 1:
+                say("... and more: -v prints them all, and --results keeps them")
+            elif verbose:
+                say(outcome_line(result))
+            advance()
+
+        yield show
+
+
+_Display = tuple[Callable[[str], None], Callable[[], None]]
+
+
+@contextmanager
+def _plain_lines(total: int, tally: Tally) -> Iterator[_Display]:
+    last_said = time.monotonic()
+
+    def advance() -> None:
+        nonlocal last_said
+        if time.monotonic() - last_said > _QUIET_SECONDS:
+            last_said = time.monotonic()
+            print(f"{tally.counts.total()}/{total} done, {tally.unexpected.total()} unexpected", flush=True)
+
+    yield lambda line: print(line, flush=True), advance
+
+
+@contextmanager
+def _bar(total: int, tally: Tally) -> Iterator[_Display]:
+    from rich import progress as rich
+
+    columns = (rich.BarColumn(), rich.MofNCompleteColumn(), rich.TimeRemainingColumn(), "{task.description}")
+    with rich.Progress(*columns, transient=True, refresh_per_second=5) as bar:
+        task = bar.add_task("", total=total)
+
+        def advance() -> None:
+            description = f"{tally.counts['pass']} pass, {tally.unexpected.total()} unexpected"
+            bar.update(task, completed=tally.counts.total(), description=description)
+
+        yield lambda line: bar.console.out(line, highlight=False), advance
+
+
+def summary(title: str, tally: Tally, seconds: float) -> str:
+    lines = [f"{title}: {plural(tally.counts.total(), 'case')} in {seconds:.1f} s"]
+    for status in STATUSES:
+        if tally.counts[status] or status == "pass":
+            remarks = [f"{tally.unexpected[status]} unexpected" if tally.unexpected[status] else ""]
+            remarks.append(_MEANINGS.get(status, ""))
+            if status == "pass" and tally.lowered:
+                remarks.append(f"{tally.lowered} at a lower opset with the same schemas")
+            lines.append(f"  {status:<12}{tally.counts[status]:>6}  {'; '.join(filter(None, remarks))}".rstrip())
+    lines += [f"  flaky: {one_line(case)}" for case in tally.flaky[:_LISTED]]
+    return "\n".join(lines)

@@ -1,0 +1,1 @@
+"""The suite on disk: its records, and how it is read and replaced."""

@@ -1,0 +1,53 @@
+"""A case as text for a person."""
+
+import sys
+import textwrap
+from collections.abc import Iterator
+
+import numpy as np
+import onnx
+
+from onnx_conform.suite import records
+from onnx_conform.suite.reader import CaseFiles
+from onnx_conform.suite.values import data_sets
+from onnx_conform.tensors import Tensor, Value, describe_value, format_element
+
+_MODEL_CHARACTERS = 6000
+
+
+def describe_case(case: CaseFiles, every_element: bool) -> str:
+    record = case.record
+    lines = [record.id, f"basis: {record.basis}" + (f" ({record.note})" if record.note else "")]
+    lines += [f"skipped: {record.skip}"] if record.skip else []
+    lines += [f"no flag file: {record.no_flag_file}"] if record.no_flag_file else []
+    lines += [f"override {o.pattern!r}: {', '.join(o.changes)} ({o.reason})" for o in record.overrides]
+    model = onnx.printer.to_text(onnx.load_from_string(case.files[records.MODEL]))
+    if len(model) > _MODEL_CHARACTERS and not every_element:
+        model = f"{model[:_MODEL_CHARACTERS]} ... (--all prints the rest)"
+    lines += ["", model]
+    for number, (described, data_set) in enumerate(zip(record.data_sets, data_sets(case))):
+        lines += ["", f"data set {number}"] if len(record.data_sets) > 1 else [""]
+        for position, (about, value) in enumerate(zip(described.inputs, data_set.inputs)):
+            lines += _value(f"input {position} ({about.name})", value, every_element)
+        for position, (about, expected) in enumerate(zip(described.outputs, data_set.outputs)):
+            lines += _value(f"expected output {position} ({about.name})", expected.value, every_element)
+            lines.append(f"  rule: {expected.check.description}")
+            if expected.interval:
+                lines += _value("  lowest accepted", expected.interval.low, every_element)
+                lines += _value("  highest accepted", expected.interval.high, every_element)
+    return "\n".join(lines)
+
+
+def _value(title: str, value: Value, every_element: bool) -> Iterator[str]:
+    yield f"{title}: {describe_value(value)}"
+    if isinstance(value, list):
+        for position, item in enumerate(value):
+            yield from _value(f"  item {position}", item, every_element)
+    elif isinstance(value, Tensor) and value.data.size:
+        text = np.array2string(
+            value.numbers(),
+            max_line_width=100,
+            threshold=sys.maxsize if every_element else 100,
+            formatter={"all": lambda element: format_element(value.dtype, element)},
+        )
+        yield textwrap.indent(text, "    ")

@@ -1,0 +1,83 @@
+"""Open a suite and read its cases' files, refusing any that is not as the generator wrote it."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from onnx_conform import dtypes, limits
+from onnx_conform.errors import ConformError
+from onnx_conform.files import read_bytes
+from onnx_conform.suite import records
+from onnx_conform.suite.records import CaseEntry, CaseRecord, Manifest
+from onnx_conform.suite.transaction import finish_interrupted_commit
+
+DEFAULT_SUITE = Path("tests_generated")
+
+
+@dataclass(frozen=True)
+class CaseFiles:
+    """A case's record and the bytes of its files, case.json included."""
+
+    record: CaseRecord
+    files: dict[str, bytes]
+    folder: str = ""  # for messages
+
+
+class Suite:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def read(self, name: str, limit: int, exact: bool = False) -> bytes:
+        return read_bytes(f"{self.path}/{name}", limit, exact)
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        if not self.path.is_dir():
+            raise ConformError(f"{self.path}: no such suite; make one with `onnx-conform generate`")
+        finish_interrupted_commit(self.path)
+        where = f"{self.path}/{records.MANIFEST}"
+        manifest = records.decode(self.read(records.MANIFEST, limits.MANIFEST_BYTES), Manifest, where)
+        for case_id, count in Counter(entry.id for entry in manifest.cases).most_common(1):
+            if count > 1:
+                raise ConformError(f"{where}: broken: {case_id} is listed {count} times")
+        return manifest
+
+    def case(self, entry: CaseEntry) -> CaseFiles:
+        folder = f"{self.path}/{entry.id}"
+        raw = self.read(f"{entry.id}/{records.CASE_JSON}", limits.CASE_JSON_BYTES)
+        record = records.decode(raw, CaseRecord, f"{folder}/{records.CASE_JSON}")
+        _verify(raw, entry.hash, f"{folder}/{records.CASE_JSON}")
+        sizes = _fixed_sizes(record)
+        if unlisted := {records.MODEL, *sizes} - record.files.keys():
+            raise ConformError(f"{folder}/{records.CASE_JSON}: broken: no hash for {min(unlisted)}")
+        files = {records.CASE_JSON: raw}
+        for name, expected_hash in record.files.items():
+            size = sizes.get(name)
+            limit = limits.MODEL_BYTES if size is None else size
+            files[name] = self.read(f"{entry.id}/{name}", limit, exact=size is not None)
+            _verify(files[name], expected_hash, f"{folder}/{name}")
+        return CaseFiles(record, files, folder)
+
+
+def _verify(data: bytes, expected_hash: str, where: str) -> None:
+    if records.digest(data) != expected_hash:
+        raise ConformError(
+            f"{where}: wrong hash: the file changed after it was generated. "
+            "Regenerate the suite; to change a case, add an override"
+        )
+
+
+def _fixed_sizes(record: CaseRecord) -> dict[str, int | None]:
+    """The size of each file that holds values; None for strings, whose shape does not fix it."""
+    sizes: dict[str, int | None] = {}
+    for data_set in record.data_sets:
+        for value in (*data_set.inputs, *data_set.outputs):
+            for tensor in value.tensors():
+                assert tensor.file is not None and tensor.shape is not None
+                dtype, count = dtypes.by_name(tensor.dtype), math.prod(tensor.shape)
+                sizes[tensor.file] = dtype.byte_size(count) if dtype.bits else None
+                if tensor.check and tensor.check.file:
+                    sizes[tensor.check.file] = 2 * dtype.byte_size(count) + count
+    return sizes

@@ -1,0 +1,196 @@
+"""The records in `manifest.json` and `case.json`. docs/suite-format.md describes them."""
+
+import hashlib
+import math
+import re
+from collections.abc import Iterator
+from typing import Annotated, Literal, TypeVar
+
+import msgspec
+
+from onnx_conform import dtypes, limits
+from onnx_conform.errors import ConformError
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+CASE_JSON = "case.json"
+MODEL = "model.onnx"
+FLAG_FILE = "run_module_io_flags.txt"
+# The first part of a case id.
+SOURCES = frozenset({"official", "extended", "imported", "narrow-f16", "narrow-bf16"})
+
+Basis = Literal["upstream", "specified", "policy", "random", "undefined", "silent", "disputed"]
+# With these, values can only give `differs`.
+ADVISORY: frozenset[Basis] = frozenset({"random", "undefined", "silent", "disputed"})
+
+Count = Annotated[int, msgspec.Meta(ge=0)]
+_UNSAFE_PATH = re.compile(r"(?:^|/)\.{0,2}(?:/|$)|[\x00-\x1f\x7f\\]")
+
+
+def check_relative(path: str) -> None:
+    if _UNSAFE_PATH.search(path):
+        raise ValueError(f"{path!r} is not a plain path inside the suite")
+
+
+def check_shape(dtype: dtypes.DType, shape: tuple[int, ...]) -> None:
+    if len(shape) > limits.TENSOR_RANK:
+        raise ValueError(f"rank {len(shape)} is past the limit of {limits.TENSOR_RANK}")
+    elements = math.prod(shape)
+    if elements > limits.TENSOR_ELEMENTS or math.prod(filter(None, shape)) > 2**56:
+        raise ValueError(f"shape {list(shape)} is past the limit of {limits.TENSOR_ELEMENTS} elements")
+    if dtype.byte_size(elements) > limits.TENSOR_BYTES:
+        raise ValueError(f"{dtype.name}{list(shape)} is past the limit of {limits.TENSOR_BYTES} bytes")
+
+
+class Record(msgspec.Struct, omit_defaults=True, kw_only=True):
+    pass
+
+
+class Check(Record, kw_only=True):
+    """How an output's elements are judged. Integers, booleans and strings are always exact."""
+
+    rule: Literal["tolerance", "bits", "value", "interval"]
+    rtol: float | None = None
+    atol: float | None = None
+    file: str | None = None  # the interval's ends
+    text: str | None = None  # where the interval comes from
+
+    @property
+    def description(self) -> str:
+        if self.rule == "tolerance":
+            return f"rtol {self.rtol or 0:g}, atol {self.atol or 0:g}"
+        fixed = {"bits": "the same bits (any NaN matches)", "value": "the same value"}
+        return self.text or fixed.get(self.rule, "an interval")
+
+
+class ValueRecord(Record, kw_only=True):
+    name: str | None = None
+    kind: Literal["tensor", "sequence", "none"]
+    optional: bool = False
+    dtype: str
+    declared: str | None = None  # what an override has the flag file say
+    shape: tuple[Count, ...] | None = None
+    file: str | None = None
+    items: "list[ValueRecord] | None" = None
+    check: Check | None = None
+
+    def __post_init__(self) -> None:
+        try:
+            dtype = dtypes.by_name(self.dtype)
+        except ConformError as error:
+            raise ValueError(str(error)) from None
+        if self.kind == "tensor":
+            if self.shape is None or self.file is None:
+                raise ValueError("a tensor needs `shape` and `file`")
+            check_shape(dtype, self.shape)
+        elif self.kind == "sequence" and self.items is None:
+            raise ValueError("a sequence needs `items`")
+
+    def tensors(self) -> "Iterator[ValueRecord]":
+        if self.kind == "tensor":
+            yield self
+        for item in self.items or ():
+            yield from item.tensors()
+
+
+class DataSetRecord(Record, kw_only=True):
+    inputs: list[ValueRecord]
+    outputs: Annotated[list[ValueRecord], msgspec.Meta(min_length=1)]
+
+
+class AppliedOverride(Record, kw_only=True):
+    pattern: str
+    changes: list[str]
+    reason: str
+
+
+class CaseRecord(Record, kw_only=True):
+    format: int
+    id: str
+    ops: list[str]
+    opset: int | None = None
+    lowest_opset: int | None = None
+    basis: Basis
+    note: str | None = None
+    skip: str | None = None
+    no_flag_file: str | None = None
+    overrides: list[AppliedOverride] = []
+    data_sets: Annotated[list[DataSetRecord], msgspec.Meta(min_length=1)]
+    files: dict[str, str]  # SHA-256 by name
+
+    def __post_init__(self) -> None:
+        for name in self.files:
+            check_relative(name)
+
+
+class CaseEntry(Record, kw_only=True, gc=False):
+    """What selecting and counting need, so that they never open a case."""
+
+    id: str
+    hash: str  # of case.json, which holds the hashes of the other files
+    ops: tuple[str, ...]
+    dtype: str  # of the first input, or of the first output where there is no input
+    lowest_opset: int | None = None
+    nodes: int = 1
+
+    def __post_init__(self) -> None:
+        check_relative(self.id)
+
+    @property
+    def source(self) -> str:
+        return self.id.partition("/")[0]
+
+
+class SourceRecord(Record, kw_only=True):
+    # More than one where a selection was regenerated with other versions than the rest.
+    versions: list[dict[str, str]]
+    complete: bool
+    fingerprint: str | None = None  # of all that the source's bytes depend on
+
+
+class Manifest(Record, kw_only=True):
+    format: int
+    sources: dict[str, SourceRecord]
+    cases: list[CaseEntry]
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+R = TypeVar("R", CaseRecord, Manifest)
+
+
+class NewerFormat(ConformError):
+    pass
+
+
+def decode(raw: bytes, record: type[R], where: str) -> R:
+    try:
+        version = msgspec.json.decode(raw, type=_Versioned).format
+        if version > FORMAT:
+            raise NewerFormat(
+                f"{where}: format version {version} is newer than this release reads ({FORMAT}); upgrade onnx-conform"
+            )
+        return msgspec.json.decode(raw, type=record)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise ConformError(f"{where}: broken: {error}") from None
+
+
+_NUMBER_LIST = re.compile(rb"\[\n[\s\d,]+\]")
+
+
+def encode_case(record: CaseRecord) -> bytes:
+    text = msgspec.json.format(msgspec.json.encode(record), indent=2)
+    return _NUMBER_LIST.sub(lambda found: b"[%s]" % b" ".join(found[0][1:-1].split()), text) + b"\n"
+
+
+def encode_manifest(manifest: Manifest) -> bytes:
+    """One case a line, so that a diff shows which changed."""
+    sources = msgspec.json.encode(dict(sorted(manifest.sources.items())))
+    cases = b",\n".join(map(msgspec.json.encode, sorted(manifest.cases, key=lambda entry: entry.id)))
+    return b'{"format":%d,\n"sources":%s,\n"cases":[\n%s\n]}\n' % (manifest.format, sources, cases)
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()

@@ -1,0 +1,65 @@
+"""Which cases a command is about."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from onnx_conform.errors import ConformError, suggest
+from onnx_conform.patterns import Patterns
+from onnx_conform.suite.records import CaseEntry
+
+
+@dataclass(frozen=True)
+class Selection:
+    """A case is selected if any glob matches it and it has any of the operators."""
+
+    globs: tuple[str, ...] = ()
+    ops: tuple[str, ...] = ()
+
+    @property
+    def is_everything(self) -> bool:
+        return self == Selection()
+
+    @cached_property
+    def _patterns(self) -> Patterns:
+        return Patterns(self.globs)
+
+    def takes_id(self, case_id: str) -> bool:
+        return not self.globs or bool(self._patterns.matching(case_id))
+
+    def takes_ops(self, ops: Iterable[str]) -> bool:
+        return not self.ops or not {op.lower() for op in self.ops}.isdisjoint(op.lower() for op in ops)
+
+    def takes(self, entry: CaseEntry) -> bool:
+        return self.takes_id(entry.id) and self.takes_ops(entry.ops)
+
+    def __str__(self) -> str:
+        return " ".join([*(f"-k {glob!r}" for glob in self.globs), *(f"--op {op}" for op in self.ops)])
+
+    def of(self, entries: list[CaseEntry], where: object) -> list[CaseEntry]:
+        """The selected entries. Selecting nothing is an error: it would look like a clean run."""
+        selected = entries if self.is_everything else [entry for entry in entries if self.takes(entry)]
+        if not selected:
+            raise ConformError(f"{where}: {self._why_empty(entries)}")
+        return selected
+
+    def _why_empty(self, entries: list[CaseEntry]) -> str:
+        if self.is_everything:
+            return "no case selected: the suite is empty"
+        message = f"no case selected by {self}"
+        if self.ops:
+            return message + suggest(self.ops[0], {op for entry in entries for op in entry.ops})
+        if self.globs and any(self.globs[0] in entry.id for entry in entries):
+            return f"{message} (a glob must match a whole name: try '*{self.globs[0]}*')"
+        return message
+
+
+def find_case(entries: list[CaseEntry], name: str, where: object) -> CaseEntry:
+    """The one case with this id, last part or glob."""
+    found = [entry for entry in entries if entry.id == name] or list(filter(Selection((name,)).takes, entries))
+    if not found:
+        names = (entry.id if "/" in name else entry.id.rpartition("/")[2] for entry in entries)
+        raise ConformError(f"{where}: no case {name!r}{suggest(name, set(names))}")
+    if len(found) > 1:
+        raise ConformError(f"{where}: {name!r} names {len(found)} cases, such as {found[0].id} and {found[1].id}")
+    return found[0]

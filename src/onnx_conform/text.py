@@ -1,0 +1,29 @@
+"""Make what a backend or a user wrote safe to print and store."""
+
+import re
+import sys
+
+_ESCAPE_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]{0,200}(?:\x07|\x1b\\))")
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+
+
+def clean(text: str, limit: int = 2000) -> str:
+    """At most about `limit` characters, with no colour codes or control characters."""
+    if len(text) > limit:
+        half = limit // 2
+        text = f"{text[:half]} [... {len(text) - 2 * half} characters cut ...] {text[-half:]}"
+    text = _ESCAPE_SEQUENCE.sub("", text.replace("\r\n", "\n"))
+    return _UNPRINTABLE.sub("\ufffd", text).strip()
+
+
+def one_line(text: str, limit: int = 200) -> str:
+    line = " ".join(clean(text, 8 * limit).split())
+    return line if len(line) <= limit else line[: limit - 3] + "..."
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def warn(message: str) -> None:
+    print(f"warning: {clean(message)}", file=sys.stderr, flush=True)

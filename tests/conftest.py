@@ -1,0 +1,54 @@
+import os
+import sys
+from pathlib import Path
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+sys.modules["openvino_telemetry"] = None
+
+import pytest
+from hypothesis import settings
+from support import Outcome, shared_folder
+
+from onnx_conform.cli import main
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def official(tmp_path_factory) -> Path:
+    """The whole official suite. Tests must not change it."""
+    return shared_folder(tmp_path_factory, "official", ["generate"])
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / ".cache"))
+
+
+@pytest.fixture
+def conform(capfd):
+    """Runs a command line in this process."""
+
+    def call(*arguments):
+        capfd.readouterr()
+        try:
+            code = main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            code = stop.code
+        return Outcome(code, *capfd.readouterr())
+
+    return call
+
+
+@pytest.fixture
+def run(conform, tmp_path):
+    """`onnx-conform run`, with the results read back by the last part of their ids."""
+
+    def call(*arguments):
+        path = tmp_path / "results.jsonl"
+        path.unlink(missing_ok=True)
+        return conform("run", *arguments, "--results", path).with_results(path)
+
+    return call

@@ -1,0 +1,69 @@
+"""Whatever a backend does costs one case."""
+
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+from support import COMMAND, ROOT, identity, is_alive, make_suite, read_jsonl, wait_for
+
+UNRULY = ("--backend", "unruly_backend")
+
+
+def test_each_misdeed_costs_one_case(run):
+    wanted = {
+        "segfault": "crash",
+        "segfault_in_prepare": "crash",
+        "exits": "crash",
+        "deadlock": "timeout",
+        "floods": "pass",
+        "floods_forever": "timeout",
+        "raises": "error",
+        "opts_out": "unsupported",
+        "incompatible": "unsupported",
+        "bare_array": "wrong",
+        "scribbles": "wrong",
+        "well_behaved": "pass",
+    }
+    outcome = run(make_suite([identity(name) for name in wanted]), *UNRULY, "--timeout", "3")
+    assert (outcome.code, outcome.statuses) == (1, wanted)
+    assert (outcome["segfault"]["stage"], outcome["segfault_in_prepare"]["stage"]) == ("run", "prepare")
+    assert outcome["segfault"]["attempts"] == ["crash", "crash"]
+    assert "SIGSEGV" in outcome["segfault"]["message"]
+    assert outcome["raises"]["log"] == "about to fail"
+    assert Path("results.jsonl").stat().st_size < 40_000
+    assert "\x1b" not in outcome.out
+    wait_for(lambda: not any(map(is_alive, Path("pids").read_text().split())))
+
+
+def test_crash_that_an_earlier_case_caused_is_not_blamed_on_the_later(run):
+    outcome = run(make_suite([identity("poison"), identity("victim")]), *UNRULY, "-j", "1")
+    assert outcome["victim"]["attempts"] == ["crash", "pass"]
+    assert "flaky: official/victim" in outcome.out
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_interrupt_keeps_results_and_leaves_no_process(stop):
+    suite = make_suite([identity("a"), identity("deadlock"), identity("z")])
+    process = subprocess.Popen(
+        [*COMMAND, "run", suite, *UNRULY, "-j", "1", "--results", "r.jsonl"],
+        env=os.environ | {"PYTHONPATH": str(ROOT / "tests")},
+        stdout=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    wait_for(Path("pids").exists)
+    process.send_signal(stop)
+    assert b"Interrupted after 1 of 3" in process.communicate()[0]
+    assert process.returncode == 130
+    _, first, end = read_jsonl("r.jsonl")
+    assert (first["id"], end["interrupted"]) == ("official/a", True)
+    wait_for(lambda: not any(map(is_alive, Path("pids").read_text().split())))
+
+
+def test_terminal_gets_a_progress_bar():
+    suite = make_suite([identity("a")])
+    reader, terminal = os.openpty()
+    environment = os.environ | {"TERM": "xterm", "TTY_COMPATIBLE": "1", "TTY_INTERACTIVE": "1"}
+    subprocess.run([*COMMAND, "run", suite], stdout=terminal, check=True, env=environment)
+    assert b"1/1" in os.read(reader, 1 << 16)
