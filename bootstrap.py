@@ -15,22 +15,22 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
-PYTHON = VENV / "bin" / "python"
+PYTHON = str(VENV / "bin" / "python")
 
 
 def install(extras: list[str]) -> None:
     recipe = b"".join((ROOT / name).read_bytes() for name in ("pyproject.toml", "constraints.txt"))
     digest = hashlib.sha256(recipe + os.fsencode(ROOT)).hexdigest()[:16]
     stamps = [VENV / f"installed-{digest}-{extra}" for extra in ("base", *extras)]
-    if PYTHON.exists() and all(stamp.exists() for stamp in stamps):
+    if os.path.exists(PYTHON) and all(stamp.exists() for stamp in stamps):
         return
     print(f"Installing into {VENV}", file=sys.stderr, flush=True)
-    if not PYTHON.exists():
+    if not os.path.exists(PYTHON):
         venv.create(VENV, symlinks=True)
-    pip = [str(PYTHON), "-m", "pip"]
+    pip = [PYTHON, "-m", "pip"]
     # Debian ships venv without ensurepip; the pip outside can install into it all the same.
-    if subprocess.run([str(PYTHON), "-m", "ensurepip"], capture_output=True).returncode:
-        pip = [sys.executable, "-m", "pip", "--python", str(PYTHON)]
+    if subprocess.run([PYTHON, "-m", "ensurepip"], capture_output=True).returncode:
+        pip = [sys.executable, "-m", "pip", "--python", PYTHON]
     target = f".[{','.join(extras)}]" if extras else "."
     options = ["--quiet", "--disable-pip-version-check", "--constraint", "constraints.txt", "--editable", target]
     if subprocess.run([*pip, "install", *options], cwd=ROOT, stdout=sys.stderr).returncode:

@@ -152,7 +152,7 @@ def float_table(dtype: DType) -> Array:
         table[magnitude == sign_bit - 1] = np.nan
     elif form.specials == "fnuz":
         table[sign_bit] = np.nan
-    return np.where(codes & sign_bit, -table, table)
+    return np.asarray(np.where(codes & sign_bit, -table, table))
 
 
 def _text(item: object) -> str:
