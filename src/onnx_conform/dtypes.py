@@ -100,6 +100,8 @@ ALL = (
     DType("u2", 25, "uint2", "uint2", "uint", 2, "i2"),
 )  # fmt: skip
 
+FLOATS = (F32, F64, F16, BF16)
+
 _BY_CODE = {dtype.code: dtype for dtype in ALL}
 _BY_NAME = {name: dtype for dtype in ALL for name in (dtype.numpy_name, dtype.onnx_name, dtype.name)}
 # IREE's own spellings, where they name one type.

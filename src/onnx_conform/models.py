@@ -5,6 +5,9 @@ from functools import cache
 
 import onnx
 
+from onnx_conform import dtypes
+from onnx_conform.tensors import Tensor
+
 DEFAULT_DOMAINS = ("", "ai.onnx")
 
 
@@ -56,6 +59,15 @@ def fed_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
     """The inputs that need a value, in graph order."""
     initialised = {tensor.name for tensor in graph.initializer}
     return [value for value in graph.input if value.name not in initialised]
+
+
+def tensor_proto(name: str, tensor: Tensor) -> onnx.TensorProto:
+    proto = onnx.TensorProto(name=name, data_type=tensor.dtype.code, dims=tensor.shape)
+    if tensor.dtype is dtypes.STRING:
+        proto.string_data.extend(text.encode("utf-8", "surrogateescape") for text in tensor.data.flat)
+    else:
+        proto.raw_data = tensor.to_bytes()
+    return proto
 
 
 def element_code(declared: onnx.TypeProto) -> int:

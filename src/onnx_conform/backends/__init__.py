@@ -15,6 +15,7 @@ DEFAULT = "onnxruntime"
 BUILT_IN = {
     "onnxruntime": "onnxruntime_backend",
     "reference": "reference_backend",
+    "oracle": "oracle_backend",
 }
 
 

@@ -15,7 +15,7 @@ _DRIFT_LINES = 50
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--out", type=Path, default=DEFAULT_SUITE, metavar="DIR", help="default: %(default)s")
-    add("--source", action="append", metavar="SOURCE", help="official (the default); repeatable")
+    add("--source", action="append", metavar="SOURCE", help="official (the default) or extended; repeatable")
     add(
         "--overrides",
         type=Path,

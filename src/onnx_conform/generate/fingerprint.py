@@ -10,7 +10,7 @@ from onnx_conform.errors import ConformError
 from onnx_conform.resources import PACKAGE, resource
 from onnx_conform.suite.reader import Suite
 
-_LIBRARIES = ("onnx", "numpy", "ml_dtypes")
+_LIBRARIES = ("onnx", "numpy", "ml_dtypes", "mpmath")
 # Folders whose code has no say in a suite's bytes.
 _NOT_GENERATING = {"backends", "cli", "report", "run"}
 

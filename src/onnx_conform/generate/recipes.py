@@ -6,6 +6,7 @@ from pathlib import Path
 from onnx_conform.errors import ConformError, suggest
 from onnx_conform.generate.build import Recipe
 from onnx_conform.generate.case import Source
+from onnx_conform.generate.extended import Extended
 from onnx_conform.generate.official import Official
 from onnx_conform.generate.overrides import Overrides
 from onnx_conform.resources import resource
@@ -20,4 +21,6 @@ def recipe(source_names: Sequence[str], override_paths: Sequence[Path], selectio
 def _source(name: str) -> Source:
     if name == "official":
         return Official()
-    raise ConformError(f"unknown source {name!r}{suggest(name, ['official'])}")
+    if name == "extended":
+        return Extended()
+    raise ConformError(f"unknown source {name!r}{suggest(name, ['official', 'extended'])}")

@@ -110,10 +110,12 @@ def _compare_elements(
                 into.worst = max(into.worst or 0.0, float(error[np.isfinite(error)].max(initial=0)))
         else:
             good, error = _judge_exact(wanted, gotten)
+            if interval := expected.interval:
+                good |= (interval.low.numbers().ravel() <= gotten) & (gotten <= interval.high.numbers().ravel())
         if good.all():
             return
         bad = ~good
-        if expected.interval:
+        if expected.interval and dtype.is_float:
             rtol = values.BF16_RTOL if dtype is dtypes.BF16 else values.UPSTREAM_RTOL
             near = within(wanted, gotten, rtol, values.UPSTREAM_ATOL) & (wanted != gotten)
             is_slight = bool(near[bad].all())
@@ -189,11 +191,9 @@ def _kind(want: Tensor, wanted: float, gotten: float) -> str:
 
 def _bound(want: Tensor, wanted: Array, at: int, expected: Expected) -> str:
     check, interval = expected.check, expected.interval
-    if want.dtype.kind not in ("float", "complex") or not np.isfinite(wanted[at]):
-        return "bound: exact"
     if interval:
         low, high = (format_element(want.dtype, end.numbers().flat[at]) for end in (interval.low, interval.high))
         return "bound: exact" if low == high else f"bound: {low} to {high}"
-    if check.rule == "tolerance":
+    if check.rule == "tolerance" and want.dtype.kind in ("float", "complex") and np.isfinite(wanted[at]):
         return f"bound: +/-{(check.atol or 0.0) + (check.rtol or 0.0) * abs(wanted[at]):.3g}"
     return "bound: exact"

@@ -1,0 +1,22 @@
+"""Our own oracle as a backend, to check it against cases that it did not make."""
+
+import onnx
+
+from onnx_conform import __version__
+from onnx_conform.backends.base import Job, Run
+from onnx_conform.oracle.evaluate import evaluate, require_known, to_value
+from onnx_conform.toml_config import Section
+
+
+class Options(Section):
+    pass
+
+
+class Adapter:
+    def __init__(self, options: Options) -> None:
+        self.version = __version__
+
+    def prepare(self, job: Job) -> Run:
+        model = onnx.load_from_string(job.model)
+        require_known(model)
+        return lambda inputs, _: [to_value(output) for output in evaluate(model, inputs).outputs]

@@ -1,0 +1,27 @@
+"""Our own cases, as declared in `operators/`."""
+
+from collections.abc import Iterator
+
+from onnx_conform.generate.case import Case
+from onnx_conform.suite.selection import Selection
+
+
+class Extended:
+    name = "extended"
+
+    def parts(self, selection: Selection) -> list[str]:
+        from onnx_conform.operators import DECLARATIONS
+
+        return sorted(DECLARATIONS, key=lambda name: (not name.startswith("Cast"), name))
+
+    def load(self, part: str, selection: Selection) -> Iterator[Case]:
+        from onnx_conform.generate.extended_case import build_case, case_id, operators_of
+        from onnx_conform.operators import DECLARATIONS, OPERATORS, schemas
+
+        if part in OPERATORS and not schemas.may_hold_subgraphs(part) and not selection.takes_ops([part]):
+            return
+        for target, declared in DECLARATIONS[part].planned():
+            if selection.takes_id(case_id(target, declared)) and (
+                not selection.ops or selection.takes_ops(operators_of(target, declared))
+            ):
+                yield build_case(target, declared)

@@ -1,0 +1,110 @@
+"""Build the model of a declared case."""
+
+from functools import cache
+from typing import Any
+
+import onnx
+from onnx import helper
+
+from onnx_conform import models
+from onnx_conform.dtypes import DType
+from onnx_conform.operators import schemas
+from onnx_conform.operators.declare import Case, Graph, Target
+from onnx_conform.operators.inputs import Input
+from onnx_conform.tensors import Tensor, Value, leaves
+
+_FIRST_IR_WITH_CONSTANTS = 4  # before it, an initializer must be a graph input too
+
+
+def input_names(target: Target, case: Case) -> list[str]:
+    """The schema's names; an empty one for an input that is left out."""
+    if isinstance(case, Graph):
+        return case.input_names
+    names = _formal_names(schemas.history()[target.op][target.version].inputs, len(case.data_sets[0]))
+    return [name if given else "" for name, given in zip(names, case.data_sets[0])]
+
+
+def _formal_names(parameters: Any, count: int) -> list[str]:
+    names = [parameter.name for parameter in parameters]
+    if parameters and parameters[-1].option == onnx.defs.OpSchema.FormalParameterOption.Variadic:
+        names[-1:] = [f"{names[-1].removesuffix('_0')}_{at}" for at in range(count)]
+    return names[:count]
+
+
+def nodes(target: Target, case: Case) -> list[onnx.NodeProto]:
+    if isinstance(case, Graph):
+        return [onnx.parser.parse_node(line) for line in _typed(case.text, target.dtype).splitlines()]
+    inputs = input_names(target, case)
+    outputs = _formal_names(schemas.history()[target.op][target.version].outputs, case.outputs)
+    node = helper.make_node(target.op, inputs, [f"{name}_out" if name in inputs else name for name in outputs])
+    declared = schemas.history()[target.op][target.version].attributes
+    for name, value in sorted(case.attributes.items()):
+        kind = int(declared[name].type)
+        if kind == onnx.AttributeProto.GRAPH:
+            value = onnx.parser.parse_graph(_typed(value, target.dtype))
+        elif isinstance(value, Tensor):
+            value = models.tensor_proto(name, value)
+        elif kind == onnx.AttributeProto.FLOAT:
+            value = float(value)
+        node.attribute.append(helper.make_attribute(name, value, attr_type=kind))
+    return [node]
+
+
+def _typed(text: str, dtype: DType) -> str:
+    return text.replace("$T", str(dtype.code)).replace("$t", dtype.onnx_name)
+
+
+def unfinished_model(target: Target, case: Case, data_sets: list[list[Value]]) -> onnx.ModelProto:
+    """The model but for its outputs' types, which the oracle has yet to give."""
+    body, inputs, constants = nodes(target, case), [], []
+    for position, (name, given) in enumerate(zip(input_names(target, case), case.data_sets[0])):
+        values = [data_set[position] for data_set in data_sets]
+        if given and given.is_constant:
+            assert isinstance(values[0], Tensor)
+            constants.append(models.tensor_proto(name, values[0]))
+        elif given:
+            inputs.append(helper.make_value_info(name, _declared_input(name, given, values, target.dtype)))
+    outputs = [onnx.ValueInfoProto(name=name) for name in body[-1].output]
+    graph = helper.make_graph(body, "case", inputs, outputs, constants)
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", max(schemas.FIRST_OPSET, target.version))])
+    model.opset_import[0].version = max(schemas.FIRST_OPSET, models.lowest_opset(model) or 0)
+    model.ir_version = _ir_version(model.opset_import[0].version)
+    return model
+
+
+@cache
+def _ir_version(opset: int) -> int:
+    return max(_FIRST_IR_WITH_CONSTANTS, helper.find_min_ir_version_for([helper.make_opsetid("", opset)]))
+
+
+def _declared_input(name: str, given: Input, values: list[Value], default: DType) -> onnx.TypeProto:
+    declared = _declared(name, values, given.dtype or default)
+    return helper.make_optional_type_proto(declared) if given.is_optional else declared
+
+
+def _declared(name: str, values: list[Value], dtype: DType) -> onnx.TypeProto:
+    """A type that all the values fit: a dimension that differs among them is symbolic."""
+    tensors = [tensor for value in values for tensor in leaves(value)]
+    shapes = {tensor.shape for tensor in tensors}
+    is_sequence = any(isinstance(value, list) for value in values)
+    shape: list[int | str | None] | None = None if is_sequence else []
+    if len({len(shape) for shape in shapes}) == 1:
+        shape = [
+            sizes[0] if len(set(sizes)) == 1 else None if is_sequence else f"{name}_{axis}"
+            for axis, sizes in enumerate(zip(*shapes))
+        ]
+    declared = helper.make_tensor_type_proto((tensors[0].dtype if tensors else dtype).code, shape)
+    return helper.make_sequence_type_proto(declared) if is_sequence else declared
+
+
+def declare_outputs(model: onnx.ModelProto, outputs: list[list[Value]], dtype: DType, is_disputed: bool) -> None:
+    """`outputs` holds each data set's. A disputed shape is left open, as shape inference may take the other side."""
+    for position, info in enumerate(model.graph.output):
+        declared = _declared(info.name, [data_set[position] for data_set in outputs], dtype)
+        if is_disputed and declared.HasField("tensor_type"):
+            for dimension in declared.tensor_type.shape.dim:
+                dimension.Clear()
+        is_optional = model.graph.node[-1].op_type == "Optional" or (
+            model.graph.node[-1].op_type == "Identity" and model.graph.input[0].type.HasField("optional_type")
+        )
+        info.type.CopyFrom(helper.make_optional_type_proto(declared) if is_optional else declared)

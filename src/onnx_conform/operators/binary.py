@@ -1,0 +1,111 @@
+"""The shapes and values that every operator of two broadcast inputs is tried on."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from onnx_conform.dtypes import DType
+from onnx_conform.operators import inputs
+from onnx_conform.operators.declare import Case, Target
+from onnx_conform.operators.inputs import Input, lazily, signed, small, values, wide
+from onnx_conform.oracle import formats
+from onnx_conform.tensors import Array
+
+Shape = tuple[int, ...]
+Data = Callable[..., Input]
+
+BROADCASTS: dict[str, tuple[Shape, Shape]] = {
+    "same_shape": ((3, 67), (3, 67)),
+    "scalars": ((), ()),
+    "scalar_left": ((), (67,)),
+    "scalar_right": ((67,), ()),
+    "broadcast_left": ((5,), (2, 3, 5)),
+    "broadcast_right": ((2, 3, 19), (3, 1)),
+    "broadcast_both": ((3, 1, 5), (1, 4, 1)),
+    "empty": ((0, 1), (3,)),
+}
+_FOR_THE_LEAD_TYPE: dict[str, tuple[Shape, Shape]] = {
+    "rank_6": ((2, 1, 2, 1, 3, 1), (1, 3, 1, 2, 1, 2)),
+    "ones_raise_the_rank": ((1, 1, 1), (3,)),
+    "square_by_row": ((4, 4), (4,)),
+    "square_by_column": ((4, 1), (4, 4)),
+    "long": ((4099,), (4099,)),
+    "empty_by_scalar": ((2, 0), ()),
+}
+
+
+def ordinary(dtype: DType) -> Data:
+    return partial(signed, 0.25, 4) if dtype.is_float else partial(small, limit=11)
+
+
+def pairs(left: Any, right: Any, keep: Callable[[Array, Array], Any] | None = None) -> tuple[Input, Input]:
+    """Every left value beside every right one, as two flat inputs."""
+
+    def side(which: int) -> Array:
+        grids = np.meshgrid(np.asarray(left, object), np.asarray(right, object), indexing="ij")
+        return grids[which].ravel() if keep is None else grids[which][np.asarray(keep(*grids), bool)]
+
+    return lazily(lambda: side(0)), lazily(lambda: side(1))
+
+
+@dataclass(frozen=True)
+class BinaryCases:
+    """
+    result: the operator on Python integers, to tell the pairs that overflow from the rest.
+    defined: the pairs that have a result at all.
+    """
+
+    result: Callable[[Array, Array], Array] | None = None
+    defined: Callable[[Array, Array, DType], Any] = lambda a, b, dtype: np.ones(a.shape, bool)
+    left: Callable[[DType], Data] = ordinary
+    right: Callable[[DType], Data] = ordinary
+    attributes: dict[str, Any] = field(default_factory=dict)
+    prefix: str = ""
+
+    def __call__(self, t: Target) -> Iterator[Case]:
+        yield from self.shapes(t)
+        yield from self.values(t)
+
+    def case(self, name: str, *operands: Input, **options: Any) -> Case:
+        return Case(self.prefix + name, *operands, **options, **self.attributes)
+
+    def shapes(self, t: Target) -> Iterator[Case]:
+        left, right = self.left(t.dtype), self.right(t.dtype)
+        for name, (a, b) in (BROADCASTS | (_FOR_THE_LEAD_TYPE if t.is_lead else {})).items():
+            yield self.case(name, left(*a), right(*b))
+        yield self.case("constant_right", left(2, 3, 5), right(3, 1).constant())
+        if t.is_lead:
+            yield self.case("constant_left", left().constant(), right(2, 19))
+            reshaped = self.case("reshaped", left(2, 3), right(2, 3)).then(left(5, 1), right(1, 17))
+            yield reshaped.then(left(1, 4), right(3, 4)).then(left(2, 3), right(2, 3))
+
+    def values(self, t: Target) -> Iterator[Case]:
+        dtype, numbers = t.dtype, inputs.landmarks(t.dtype)
+        yield self.case("limits", *pairs(numbers, numbers, partial(self._is_settled, dtype)), core=True)
+        if dtype.is_float:
+            few = [0.0, -0.0, 1.5, -2]
+            for name, special in (("nan", [np.nan]), ("infinities", [np.inf, -np.inf])):
+                yield self.case(name, *pairs(special + few, special + few), special=True)
+            yield self.case("nan_by_scalar", values([np.nan, 1, 6] * 7), values(4), special=True)
+            yield self.case(
+                "subnormals", *pairs(inputs.subnormals(dtype), [*inputs.subnormals(dtype), 1]), special=True
+            )
+        elif dtype.is_integer:
+            if self.result:
+                overflowing = pairs(
+                    numbers, numbers, lambda a, b: self.defined(a, b, dtype) & ~self._is_settled(dtype, a, b)
+                )
+                yield self.case("overflow", *overflowing, special=True)
+            if dtype.bits >= 32:  # kernels for a scalar operand are separate code
+                yield self.case("wide_by_scalar", wide(dtype.bits - 6, 67), self.right(dtype)())
+
+    def _is_settled(self, dtype: DType, a: Array, b: Array) -> Array:
+        settled = np.asarray(self.defined(a, b, dtype), bool)
+        if self.result and dtype.is_integer:
+            low, high = formats.integer_range(dtype)
+            result = self.result(a, b)
+            settled = settled & (low <= result) & (result <= high)
+        return settled

@@ -1,0 +1,119 @@
+"""What Cast does to a value."""
+
+import numpy as np
+
+from onnx_conform import dtypes
+from onnx_conform.dtypes import DType
+from onnx_conform.oracle import formats
+from onnx_conform.oracle.node import Node, either_integer
+from onnx_conform.oracle.val import Val, computed
+from onnx_conform.tensors import Array
+
+
+def convert(node: Node, x: Val, to: DType) -> Val:
+    if x.dtype is to:
+        return x
+    if to is dtypes.STRING:
+        node.silent("how many digits a number is printed with")
+        texts = [f"{number:.8g}" if x.dtype.is_float else str(int(number)) for number in x.data.flat]
+        return Val.of(
+            to,
+            np.array([{"nan": "NaN"}.get(text, text.replace("inf", "INF")) for text in texts], object).reshape(x.shape),
+        )
+    if x.dtype is dtypes.STRING:
+        x = _parsed(node, x, to)
+    if to is dtypes.BOOL:
+        node.near_threshold(x.dtype.is_float and (np.abs(x.floats) <= x.spread) & (x.spread > 0))
+        return Val.of(to, x.data != 0)
+    if to.is_integer:
+        return _to_integer(node, x, to)
+    numbers = x.floats if x.dtype.is_float else _as_floats(Val.of(dtypes.I64, x.data).data, to)
+    if to is dtypes.E8M0:
+        node.exact(x)
+        return Val(to, _to_power_of_two(node, numbers))
+    if to.bits <= 8:
+        node.exact(x)
+        return to_short_float(node, numbers, to)
+    if not x.is_exact:
+        return computed(to, numbers, x.spread)
+    return _either_neighbour(node, x, numbers, to)
+
+
+def _parsed(node: Node, x: Val, to: DType) -> Val:
+    node.silent("which strings are true", to is dtypes.BOOL)
+    if to.is_integer and all(text.lstrip("+-").isdecimal() for text in x.data.flat):
+        return Val.of(dtypes.I64, x.data)
+    node.undefined("casting a fraction's text to an integer", to.is_integer)
+    return Val(dtypes.F64, x.data.astype(np.float64))
+
+
+def _to_integer(node: Node, x: Val, to: DType) -> Val:
+    low, high = formats.integer_range(to)
+    whole = either_integer(to, x) if x.dtype.is_float else Val.of(to, x.data)
+    lowest, highest = whole.ends or (whole.data, whole.data)
+    outside = np.asarray((lowest < low) | (highest > high), bool)
+    if x.dtype.is_float:
+        node.undefined("casting a float outside the integer's range", outside | ~np.isfinite(x.floats + x.spread))
+    else:
+        node.silent("what an integer outside the range gives", outside.any() and node.version < 13)
+    return Val(to, formats.wrap(to, whole.data)) if outside.any() else whole
+
+
+def _as_floats(integers: Array, to: DType) -> Array:
+    """In float64, rounded to odd if `to` is shorter, so that rounding again gives what rounding once would."""
+
+    def to_odd(number: int) -> float:
+        excess = max(abs(number).bit_length() - 53, 0) if to is not dtypes.F64 else 0
+        return float((number >> excess | bool(number % 2**excess)) << excess)
+
+    return np.array([to_odd(number) for number in integers.flat], np.float64).reshape(integers.shape)
+
+
+def _either_neighbour(node: Node, x: Val, numbers: Array, to: DType) -> Val:
+    """The spec names no rounding for these types."""
+    nearest = formats.round_to(to, numbers)
+    node.silent("what overflow gives", node.version < 13 and np.any(np.isinf(nearest) & np.isfinite(numbers)))
+    if to is dtypes.F64 and x.dtype.is_integer:
+        low = np.where(numbers.astype(object) > x.data, np.nextafter(numbers, -np.inf), numbers)
+        high = np.where(numbers.astype(object) < x.data, np.nextafter(numbers, np.inf), numbers)
+    else:
+        low, high = formats.round_to(to, numbers, np.floor), formats.round_to(to, numbers, np.ceil)
+    may_differ = (low < high) | formats.is_subnormal(to, nearest)
+    return Val(to, nearest, ends=(low, high) if may_differ.any() else None)
+
+
+def to_short_float(node: Node, numbers: Array, to: DType) -> Val:
+    """Types of 8 bits or fewer, by the tables in Cast's text."""
+    assert to.format is not None
+    top, specials = formats.largest(to), to.format.specials
+    rounded = formats.to_grid(to, numbers)
+    beyond = np.abs(rounded) > top
+    if specials == "none":
+        node.silent(f"what {to.name} makes of NaN and overflow", beyond | np.isnan(numbers))
+        clipped = np.clip(np.nan_to_num(numbers, nan=top), -top, top)
+        low, high = (formats.to_grid(to, clipped, rounding) for rounding in (np.floor, np.ceil))
+        return Val(to, formats.to_grid(to, clipped), ends=(low, high) if np.any(low < high) else None)
+    if node.saturate == 0:
+        overflowed = np.copysign(np.inf, numbers) if specials == "ieee" else np.nan
+    else:
+        overflowed = np.copysign(top, numbers)
+        if specials == "fnuz" and node.version < 24:
+            node.disputed("its table makes infinity NaN, which version 24 corrected", np.isinf(numbers))
+            overflowed = np.where(np.isinf(numbers), np.nan, overflowed)
+    result = np.where(beyond, overflowed, rounded)
+    return Val(to, result + 0.0) if specials == "fnuz" else Val(to, result, signed_zeros=numbers == 0)
+
+
+def _to_power_of_two(node: Node, numbers: Array) -> Array:
+    least, top = formats.smallest_normal(dtypes.E8M0), formats.largest(dtypes.E8M0)
+    node.undefined("casting a negative number to float8e8m0", np.signbit(numbers) & ~np.isnan(numbers))
+    size = np.abs(numbers)
+    outside = (size < least) | (size > top)
+    is_tabled = (node.saturate, node.round_mode) in ((1, "up"), (0, "nearest"))
+    node.silent(
+        "what zero, or this mode outside the range, gives",
+        (size == 0) & bool(node.saturate) | outside & (not is_tabled),
+    )
+    fraction, exponent = np.frexp(np.clip(size, least, top))
+    goes_up = {"up": fraction > 0.5, "nearest": fraction >= 0.75, "down": False}[node.round_mode]
+    return np.where(np.isnan(size) | outside & (not node.saturate), np.nan, np.ldexp(0.5, exponent + goes_up))

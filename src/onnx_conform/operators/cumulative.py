@@ -1,0 +1,161 @@
+"""Operators that scan one axis: ArgMax, ArgMin and the cumulative ones."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from onnx_conform import dtypes
+from onnx_conform.operators import inputs
+from onnx_conform.operators.combinations import label, pairwise
+from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.inputs import Input, choice, distinct, ints, signed, small, uniform, values, wide
+from onnx_conform.oracle import sums
+from onnx_conform.oracle.node import Node
+from onnx_conform.oracle.rules import CARRIED, EXACT, INF, MULTIPLIED, NAN, SUMMED
+from onnx_conform.oracle.val import Val, stack
+from onnx_conform.tensors import Array
+
+# A shape and an axis of it, for each rank.
+_RANKS = [((7,), 0), ((3, 4), 1), ((2, 5, 3), 1), ((3, 2, 2, 3), 0), ((2, 1, 3, 2, 2), 2), ((2, 1, 2, 2, 2, 3), 5)]
+
+
+def position_of(find: Callable[..., Any]) -> Callable[[Node, Val], Val]:
+    def oracle(node: Node, x: Val) -> Val:
+        node.negative_axes(node.axis)
+        data, keep = node.exact(x).data, bool(node.keepdims)
+        first = find(data, node.axis, keepdims=keep)
+        last = x.shape[node.axis] - 1 - find(np.flip(data, node.axis), node.axis, keepdims=keep)
+        node.silent("which of equal elements to pick", node.version < 12 and np.any(first != last))
+        return Val.of(dtypes.I64, last if node.select_last_index else first)
+
+    return oracle
+
+
+def position_cases(t: Target) -> Iterator[Case]:
+    yield Case("default", distinct(3, 4))
+    for shape, axis in _RANKS:
+        for keep in (0, 1):
+            signed_axis = axis - len(shape) * (keep != len(shape) % 2 and t.version >= 11)
+            yield Case(
+                f"rank_{len(shape)}_axis_{label(signed_axis)}_keep_{keep}",
+                distinct(*shape),
+                axis=signed_axis,
+                keepdims=keep,
+            )
+    yield Case(
+        "empty_result",
+        distinct(0, 3),
+        axis=1,
+        special=True,
+        silent="the input must not be empty" if t.version == 11 else None,
+    )
+    if t.version < 12:
+        return
+    for name, shape, axis in (("inner", (19, 131), 1), ("outer", (131, 19), 0)):
+        yield Case(f"tail_{name}", choice(range(100), *shape), axis=axis, keepdims=0)
+        for last in (0, 1):
+            yield Case(
+                f"ties_{name}_last_{last}",
+                small(*shape, limit=2),
+                axis=axis,
+                select_last_index=last,
+                core=name == "inner",
+            )
+    yield Case("limits", values(inputs.close_rivals(t.dtype)), axis=1, core=True)
+    if t.is_lead:
+        yield Case("past_16_bits", values(np.eye(1, 66000, 65999) - np.eye(1, 66000, 65998)), axis=1)
+        yield Case("reshaped", distinct(2, 3), axis=1).then(distinct(5, 19)).then(distinct(1, 2))
+    if t.dtype.is_float:
+        yield Case("infinities", values([[1, np.inf, -np.inf], [-np.inf] * 3, [np.inf] * 3]), axis=1)
+        yield Case("nan", values(np.where(np.eye(5, dtype=bool), np.nan, np.arange(5.0))), axis=1, special=True)
+
+
+def running(is_product: bool) -> Callable[[Node, Val, Val], Val]:
+    def oracle(node: Node, x: Val, axis: Val) -> Val:
+        (along,) = sums.normalised(axis.integers(), x.ndim)
+
+        def scan(array: Array, accumulate: Callable[..., Array], neutral: int) -> Array:
+            array = np.moveaxis(array, along, 0)[:: -1 if node.reverse else 1]
+            if node.exclusive:
+                array = np.concatenate([np.full_like(array[:1], neutral), array[:-1]])
+            return np.moveaxis(accumulate(array, axis=0)[:: -1 if node.reverse else 1], 0, along)
+
+        terms = scan(np.ones(x.shape), np.cumsum, 0)
+        if is_product:
+            return sums.multiplied(partial(scan, accumulate=np.cumprod, neutral=1), x, terms)
+        return sums.summed(partial(scan, accumulate=np.cumsum, neutral=0), x, terms)
+
+    return oracle
+
+
+def running_cases(is_product: bool) -> Callable[[Target], Iterator[Case]]:
+    def cases(t: Target) -> Iterator[Case]:
+        def data(*shape: int) -> Input:
+            if is_product and max(shape) > 9:
+                return choice([2, *[1, 1 if t.dtype.kind == "uint" else -1] * 12], *shape)
+            return small(*shape, limit=1 if max(shape) > 40 else 3)
+
+        yield Case("ordinary", data(3, 5), ints(1))
+        for s in pairwise(
+            rank=range(1, 7),
+            exclusive=(False, True),
+            reverse=(False, True),
+            negative=(False, True),
+            fed=(False, True),
+            i32=(False, True),
+        ):
+            shape, axis = _RANKS[s.rank - 1]
+            along = values(axis - s.rank * s.negative).of(dtypes.I32 if s.i32 else dtypes.I64).constant(not s.fed)
+            yield Case(s.name, data(*shape), along, exclusive=int(s.exclusive), reverse=int(s.reverse))
+        yield Case("tail_inner", data(3, 67), ints(1))
+        yield Case("tail_outer", data(67, 19), ints(0), reverse=1)
+        yield Case("length_1_exclusive", data(3, 1), ints(1), exclusive=1)
+        yield Case("empty_axis", data(2, 0), ints(1), exclusive=1)
+        yield Case("empty_other", data(0, 3), ints(1))
+        yield Case("reshaped", data(2, 3), ints(1).fed()).then(data(5, 4), ints(0)).then(data(1, 2), ints(-1))
+        if t.dtype.is_integer:
+            yield Case(
+                "wide", wide((t.dtype.bits - 1) // 3 if is_product else t.dtype.bits - 4, 19, 3), ints(1), core=True
+            )
+            return
+        yield Case("rounding", signed(0.5, 2, 67, 3), ints(1), core=True)
+        # An exclusive scan must not be an inclusive one with the last term taken out again.
+        awkward = [[2, 0, 3], [3, 2, 0]] if is_product else [[1, 2.0 ** (t.dtype.precision + 2), 1]]
+        yield Case("exclusive_ignores_its_own_term", values(awkward), ints(1), exclusive=1)
+        yield Case("special_values", values([[1, np.inf, 2], [1, np.nan, 2]]), ints(1), exclusive=1, special=True)
+
+    return cases
+
+
+def log_cumulative_sum_exp(node: Node, x: Val) -> Val:
+    (along,) = sums.normalised(node.axis, x.ndim)
+    if not x.size:
+        return x
+    working = x.to(dtypes.F32 if x.dtype.bits == 16 else x.dtype).moved(lambda array: np.moveaxis(array, along, 0))
+    prefixes = [working[0]]
+    for position in range(1, x.shape[along]):
+        prefixes.append(sums.log_sum_exp(stack([prefixes[-1], working[position]]), 0))
+    return stack(prefixes, along).to(x.dtype)
+
+
+def log_cumulative_cases(t: Target) -> Iterator[Case]:
+    yield Case("default", uniform(-3, 3, 4, 5))
+    for shape, axis in _RANKS:
+        axis -= len(shape) * (len(shape) % 2)
+        yield Case(f"rank_{len(shape)}_axis_{label(axis)}", uniform(-3, 3, *shape), axis=axis)
+    yield Case("tail", uniform(-3, 3, 2, 35), axis=1)
+    yield Case("empty", uniform(-3, 3, 2, 0), axis=1)
+    yield Case("large_logits", values([[-1000, -1001, 1000, 999], [500, 2, 500, -3]]), axis=1)
+    specials = [[-np.inf, -np.inf, 1, 2], [1, np.inf, np.inf, np.nan], [np.nan, np.inf, 1, 1], [np.inf, -np.inf, 1, 1]]
+    yield Case("special_values", values(specials), axis=1)
+
+
+DECLARATIONS = [
+    Operator("ArgMax", position_of(np.argmax), EXACT.settling(INF), position_cases),
+    Operator("ArgMin", position_of(np.argmin), EXACT.settling(INF), position_cases),
+    Operator("CumSum", running(False), SUMMED, running_cases(False)),
+    Operator("CumProd", running(True), MULTIPLIED, running_cases(True)),
+    Operator("LogCumSumExp", log_cumulative_sum_exp, CARRIED.settling(NAN, INF), log_cumulative_cases),
+]

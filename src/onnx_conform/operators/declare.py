@@ -1,0 +1,137 @@
+"""How an operator is declared: its oracle, its accuracy rule and its cases. See docs/developing.md."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+from onnx_conform import dtypes
+from onnx_conform.dtypes import DType
+from onnx_conform.operators import schemas
+from onnx_conform.operators.inputs import Input
+from onnx_conform.oracle.rules import Rule
+from onnx_conform.oracle.val import Val
+
+
+class Case:
+    """One node, its inputs in order (None leaves one out), and its attributes (None leaves one out).
+
+    core: also generated where a version or type gets only a few cases. So is the first case.
+    special: may turn out advisory. Any other case must be settled by the spec or our bounds.
+    silent: is advisory, for this reason.
+    strict: is held to the nearest result, not to our bound. It must be advisory too.
+    outputs: how many the node has.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *inputs: Input | None,
+        core: bool = False,
+        special: bool = False,
+        silent: str | None = None,
+        strict: bool = False,
+        outputs: int = 1,
+        **attributes: Any,
+    ) -> None:
+        self.name, self.data_sets, self.outputs = name, [inputs], outputs
+        self.core, self.special, self.silent, self.strict = core, special, silent, strict
+        self.attributes = {key: value for key, value in attributes.items() if value is not None}
+
+    def then(self, *inputs: Input | None) -> Self:
+        """Run the prepared model again on these. Dimensions that change become symbolic; constants stay."""
+        self.data_sets.append(inputs)
+        return self
+
+
+class Graph(Case):
+    """Several nodes in onnx's text syntax, one a line. The last gives the output, and `$T` is the type's code.
+
+    definition: gives the expected value from the inputs, in place of the graph.
+    """
+
+    def __init__(self, name: str, text: str, definition: Callable[..., Val] | None = None, /, **inputs: Input) -> None:
+        super().__init__(name, *inputs.values())
+        self.text, self.definition, self.input_names = text, definition, list(inputs)
+
+
+@dataclass(frozen=True)
+class Target:
+    """The operator, version and type that cases are wanted for."""
+
+    op: str
+    version: int
+    dtype: DType
+
+    @property
+    def is_lead(self) -> bool:
+        """Whether this is the one type that stands for the rest: float32, where it is allowed."""
+        return self.dtype is self.types()[0]
+
+    def types(self, parameter: str | None = None) -> tuple[DType, ...]:
+        return schemas.tensor_types(self.op, self.version, parameter)
+
+    def has(self, name: str) -> bool:
+        """Whether this version has an attribute or an input of that name."""
+        schema = schemas.history()[self.op][self.version]
+        return name in schema.attributes or any(parameter.name == name for parameter in schema.inputs)
+
+
+Cases = Callable[[Target], Iterable[Case]]
+# Where an operator only moves elements, these stand for each width and for strings.
+WIDTHS = (dtypes.F32, dtypes.BF16, dtypes.I64, dtypes.U8, dtypes.STRING)
+
+
+@dataclass(frozen=True)
+class Operator:
+    """
+    typed_by: the type parameter that names a case's type, if not that of the first input.
+    changes: versions whose behaviour differs from the one before, although the signature does not.
+    thorough: the types that get every case, if not all.
+    also: older versions that get as many cases as the newest, because backends mostly stop there.
+    """
+
+    name: str
+    oracle: Callable[..., Any]
+    rule: Rule
+    cases: Cases
+    typed_by: str | None = None
+    changes: tuple[int, ...] = ()
+    thorough: tuple[DType, ...] | None = None
+    also: tuple[int, ...] = ()
+
+    def planned(self) -> Iterator[tuple[Target, Case]]:
+        versions = [v for v in schemas.known_versions(self.name) if not schemas.history()[self.name][v].deprecated]
+        types = {version: schemas.tensor_types(self.name, version, self.typed_by) for version in versions}
+        for version, following in zip(versions, [*versions[1:], None]):
+            for dtype in types[version]:
+                is_lead = dtype is types[version][0]
+                if following is None or dtype not in types[following] or version in self.also:
+                    wants_all, wants_core = is_lead or self.thorough is None or dtype in self.thorough, True
+                elif self._differs(version, following):
+                    wants_all, wants_core = is_lead, self.thorough is None or dtype in self.thorough
+                else:
+                    wants_all, wants_core = False, is_lead
+                target = Target(self.name, version, dtype)
+                for position, case in enumerate(self.cases(target) if wants_core else ()):
+                    if wants_all or case.core or position == 0:
+                        yield target, case
+
+    def _differs(self, version: int, following: int) -> bool:
+        return following in self.changes or schemas.signature(self.name, version) != schemas.signature(
+            self.name, following
+        )
+
+
+@dataclass(frozen=True)
+class Family:
+    """Cases that are graphs, under a name that is no operator's."""
+
+    name: str
+    opset: int
+    types: tuple[DType, ...]
+    cases: Callable[[DType], Iterable[Graph]]
+
+    def planned(self) -> Iterator[tuple[Target, Case]]:
+        for dtype in self.types:
+            for case in self.cases(dtype):
+                yield Target(self.name, self.opset, dtype), case

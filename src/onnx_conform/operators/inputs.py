@@ -1,0 +1,202 @@
+"""Recipes for inputs. Each is drawn only when its case is generated, from a seed that is the case's id."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from onnx_conform import dtypes
+from onnx_conform.dtypes import DType
+from onnx_conform.oracle import formats
+from onnx_conform.oracle.val import Val
+from onnx_conform.tensors import Array, Tensor
+
+Random = np.random.RandomState  # its streams, unlike Generator's, are the same in every numpy release
+_WORDS = ("", "a", "B", "two words", "é", "日本", "0", " x ", "tab\t", "😀", "longer than a small-string buffer")
+
+
+@dataclass(frozen=True)
+class Input:
+    draw: Callable[[Random, DType], Any]  # gives numbers to round to the type, or a finished tensor
+    dtype: DType | None = None  # None: the case's type
+    is_constant: bool = False  # an initializer, not a graph input
+    items: "tuple[Input, ...] | None" = None  # of a sequence
+    is_optional: bool = False
+
+    def of(self, dtype: DType) -> "Input":
+        return replace(self, dtype=dtype)
+
+    def constant(self, is_constant: bool = True) -> "Input":
+        return replace(self, is_constant=is_constant)
+
+    def fed(self) -> "Input":
+        return self.constant(False)
+
+    def changed(self, change: Callable[[Array], Any]) -> "Input":
+        return replace(self, draw=lambda random, dtype: change(np.asarray(self.draw(random, dtype))))
+
+    def tensor(self, random: Random, default: DType) -> Tensor | None:
+        dtype = self.dtype or default
+        drawn = self.draw(random, dtype)
+        return drawn if drawn is None or isinstance(drawn, Tensor) else Val.of(dtype, drawn).to_tensor()
+
+
+def values(numbers: Any) -> Input:
+    return Input(lambda random, dtype: numbers)
+
+
+def lazily(numbers: Callable[[], Any]) -> Input:
+    return Input(lambda random, dtype: numbers())
+
+
+def ints(numbers: Any) -> Input:
+    """A constant int64 tensor, as shapes and axes usually are."""
+    return values(numbers).of(dtypes.I64).constant()
+
+
+def integers(low: int, high: int, *shape: int) -> Input:
+    """Random, from `low` to `high` inclusive."""
+    return Input(lambda random, dtype: random.randint(low, high + 1, shape, np.int64))
+
+
+def choice(options: Any, *shape: int) -> Input:
+    return Input(lambda random, dtype: np.asarray(options, object)[random.randint(0, len(options), shape, np.int64)])
+
+
+def small(*shape: int, limit: int = 3) -> Input:
+    """Integers other than 0, so that sums are exact in any order and every term shows."""
+
+    def draw(random: Random, dtype: DType) -> Any:
+        if dtype.kind in ("bool", "string"):
+            return distinct(*shape).draw(random, dtype)
+        return random.randint(1, limit + 1, shape, np.int64) * _signs(random, dtype, shape)
+
+    return Input(draw)
+
+
+def distinct(*shape: int) -> Input:
+    """Integers around 0 in random order, all different as far as the type allows."""
+
+    def draw(random: Random, dtype: DType) -> Any:
+        count = math.prod(shape)
+        order = random.permutation(count).reshape(shape)
+        if dtype is dtypes.STRING:
+            return np.array(
+                [f"{_WORDS[at % len(_WORDS)]}{at // len(_WORDS) or ''}" for at in order.flat], object
+            ).reshape(shape)
+        if dtype is dtypes.BOOL:
+            return order % 2 == 0
+        if dtype.is_float and dtype.bits <= 8:
+            table = formats.all_values(dtype)
+            return random.permutation(table[np.isfinite(table)])[order % np.isfinite(table).sum()]
+        low, high = (
+            formats.integer_range(dtype) if dtype.is_integer else (-256, 256) if dtype.bits == 16 else (-9999, 9999)
+        )
+        numbers = order % min(high - low + 1, 2**20) + max(
+            low, -(count // 2) if low else min(1, high + 1 - min(count, high + 1))
+        )
+        return numbers - 1j * (numbers + 1) if dtype.kind == "complex" else numbers
+
+    return Input(draw)
+
+
+def anything(*shape: int) -> Input:
+    """Random bits, after the type's most awkward values: for operators that must keep every bit."""
+
+    def draw(random: Random, dtype: DType) -> Any:
+        if dtype.kind in ("bool", "string", "complex"):
+            return distinct(*shape).draw(random, dtype)
+        count = math.prod(shape)
+        data = Tensor.from_bytes(dtype, (count,), random.bytes(dtype.byte_size(count))).numbers().copy()
+        awkward = list(formats.extremes(dtype))
+        if dtype.is_float and dtype.bits >= 16:
+            awkward += [-0.0, formats.smallest_normal(dtype) / 4, -np.inf, np.nan]
+        if dtype is not dtypes.E8M0:
+            places = random.permutation(count)[: min(len(awkward), count // 3)]
+            data[places] = awkward[: len(places)]
+        return formats.encode(dtype, data.reshape(shape))
+
+    return Input(draw)
+
+
+def uniform(low: float, high: float, *shape: int) -> Input:
+    """With all the type's digits in use, and clear of the subnormal range."""
+
+    def draw(random: Random, dtype: DType) -> Any:
+        numbers = random.uniform(max(low, 0) if dtype.kind == "uint" else low, high, shape)
+        return np.where(np.abs(numbers) < 2.0**-12, 2.0**-12, numbers) if dtype.is_float else np.rint(numbers)
+
+    return Input(draw)
+
+
+def signed(low: float, high: float, *shape: int) -> Input:
+    """Magnitudes from `low` to `high`, with either sign."""
+    return Input(lambda random, dtype: uniform(low, high, *shape).draw(random, dtype) * _signs(random, dtype, shape))
+
+
+def wide(bits: int, *shape: int) -> Input:
+    """Odd integers of exactly this many bits, which no float of that width holds."""
+
+    def draw(random: Random, dtype: DType) -> Any:
+        raw = np.frombuffer(random.bytes(8 * math.prod(shape)), "<u8").astype(object).reshape(shape)
+        return (raw % 2 ** (bits - 1) + 2 ** (bits - 1) | 1) * _signs(random, dtype, shape).astype(object)
+
+    return Input(draw)
+
+
+def sequence(*items: Input) -> Input:
+    return Input(lambda random, dtype: None, items=items)
+
+
+def optional(content: Input | None) -> Input:
+    return replace(content or Input(lambda random, dtype: None), is_optional=True)
+
+
+def _signs(random: Random, dtype: DType, shape: tuple[int, ...]) -> Array:
+    return np.asarray(1 - 2 * random.randint(0, 1 if dtype.kind == "uint" else 2, shape, np.int64))
+
+
+def integer_landmarks(dtype: DType) -> list[int]:
+    """Small integers, the type's limits, and those beside each power of two where another type gives out."""
+    low, high = formats.integer_range(dtype)
+    edges = [2**bits + offset for bits in (7, 8, 11, 15, 16, 24, 31, 32, 53, 63) for offset in (-1, 0, 1)]
+    numbers = {0, 1, 2, 3, 7, 100, 3_000_000_000, 2**62 + 12345, *edges, high - 1, high, -low, -low - 1}
+    return sorted(number for size in numbers for number in {size, -size} if low <= number <= high)
+
+
+def float_landmarks(dtype: DType) -> Array:
+    """Normal numbers of both signs and every magnitude, with all their digits in use, and both zeros."""
+    tiny, top = formats.smallest_normal(dtype), formats.largest(dtype)
+    exponents = np.linspace(math.log2(tiny) + 1, math.floor(math.log2(top)) - 2, 9).round().astype(int)
+    sizes = [*np.ldexp(4 / 3, exponents), tiny, top, 0, 0.1, 1, 1 + 2 * formats.unit_roundoff(dtype), 2.5, 3, 100.7]
+    sizes_in_type = np.unique(formats.round_to(dtype, np.array(sizes)))
+    return np.concatenate([-sizes_in_type[::-1], sizes_in_type])
+
+
+def landmarks(dtype: DType) -> Any:
+    if dtype.kind in ("bool", "string"):
+        return [False, True] if dtype is dtypes.BOOL else list(_WORDS)
+    return float_landmarks(dtype) if dtype.is_float else integer_landmarks(dtype)
+
+
+def close_rivals(dtype: DType) -> list[list[Any]]:
+    """Rows of three in which neighbouring landmarks compete for the maximum and the minimum."""
+    numbers = list(landmarks(dtype))
+    rows = [[a, b, a] for pair in pairwise(numbers) for a, b in (pair, pair[::-1])]
+    return [*rows, [numbers[0]] * 3, [numbers[-1]] * 3]
+
+
+def subnormals(dtype: DType) -> Array:
+    tiny = formats.smallest_normal(dtype)
+    least = float(formats.step(dtype, 0))
+    return np.array([sign * size for size in (least, 3 * least, tiny / 2, tiny - least) for sign in (1, -1)])
+
+
+def with_neighbours(dtype: DType, numbers: Any) -> Array:
+    centre = formats.round_to(dtype, np.asarray(numbers, np.float64))
+    gap = formats.step(dtype, centre)
+    inner_gap = formats.step(dtype, np.abs(centre) - gap / 2)
+    return np.concatenate([centre - np.copysign(inner_gap, centre), centre, centre + np.copysign(gap, centre)])

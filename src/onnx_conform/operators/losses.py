@@ -1,0 +1,81 @@
+"""NegativeLogLikelihoodLoss and SoftmaxCrossEntropyLoss."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from onnx_conform import dtypes
+from onnx_conform.operators.combinations import pairwise
+from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.inputs import Input, Random, ints, uniform, values
+from onnx_conform.oracle import sums
+from onnx_conform.oracle.node import Node
+from onnx_conform.oracle.rules import CARRIED
+from onnx_conform.oracle.val import Val, where
+
+_CLASSES = 4
+
+
+def likelihood_loss(node: Node, scores: Val, target: Val, weight: Val | None = None) -> Val:
+    counts = np.asarray(target.data != node.ignore_index, bool)
+    classes = np.where(counts, target.data, 0).astype(np.int64)
+    picked = scores.moved(lambda array: np.take_along_axis(array, classes[:, None], 1)[:, 0])
+    weights = Val.of(scores.dtype, counts) if weight is None else where(counts, weight[classes], 0)
+    loss = where(counts, -picked * weights, 0)
+    if node.reduction == "none":
+        return loss
+    # The function body leaves ignored targets out of the divisor, as the attribute's text has it.
+    return sums.total(loss) / sums.total(weights) if node.reduction == "mean" else sums.total(loss)
+
+
+def cross_entropy_loss(node: Node, scores: Val, labels: Val, weights: Val | None = None) -> tuple[Val, Val]:
+    log_probabilities = sums.log_softmax(scores, 1)
+    return likelihood_loss(node, log_probabilities, labels, weights), log_probabilities
+
+
+def _labels(shape: tuple[int, ...], ignored: int | None) -> Input:
+    def draw(random: Random, dtype: Any) -> Any:
+        labels = random.choice([label for label in range(_CLASSES) if label != ignored], shape)
+        if ignored is not None:
+            labels.flat[1::3] = ignored
+        return labels
+
+    return Input(draw, dtypes.I64)
+
+
+def cases(t: Target) -> Iterator[Case]:
+    has_softmax = t.op == "SoftmaxCrossEntropyLoss"
+
+    def scores(batch: int, *rest: int) -> Input:
+        return uniform(-2, 2 if has_softmax else -0.25, batch, _CLASSES, *rest)
+
+    yield Case("default", scores(3), _labels((3,), None))
+    settings = pairwise(
+        reduction=("none", "sum", "mean"),
+        rank=(2, 3, 4),
+        weights=(None, "weights", "constant_weights"),
+        ignore=(None, 0, 2, -1, -100, 7),
+        i32=(False, True),
+        log_prob=(False, True) if has_softmax else (False,),
+    )
+    for s in settings:
+        shape = {2: (5,), 3: (2, 3), 4: (2, 1, 3)}[s.rank]
+        labels = _labels(shape, s.ignore).of(dtypes.I32 if s.i32 else dtypes.I64)
+        weights = [uniform(0.25, 3, _CLASSES).constant(s.weights != "weights")] if s.weights else []
+        options = {"reduction": s.reduction, "ignore_index": s.ignore, "outputs": 1 + s.log_prob}
+        yield Case(s.name, scores(*shape), labels, *weights, **options)
+    for reduction in ("none", "sum", "mean"):
+        yield Case(f"{reduction}_of_one", scores(1), _labels((1,), None), reduction=reduction)
+        yield Case(
+            f"{reduction}_all_ignored", scores(2), ints([1, 1]).fed(), reduction=reduction, ignore_index=1, special=True
+        )
+    yield Case("reshaped", scores(2), _labels((2,), None)).then(scores(5), _labels((5,), None))
+    large = np.array([[96], [-96], [120]]) * (1 if t.dtype.bits == 16 else 100) + np.array([0, 1, 2, -200])
+    yield Case("large_logits", values(large), ints([0, 1, 3]).fed(), reduction="none", core=True)
+
+
+DECLARATIONS = [
+    Operator("NegativeLogLikelihoodLoss", likelihood_loss, CARRIED, cases),
+    Operator("SoftmaxCrossEntropyLoss", cross_entropy_loss, CARRIED, cases),
+]

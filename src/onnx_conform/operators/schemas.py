@@ -1,0 +1,53 @@
+"""The versions and types of an operator, from the installed onnx's schemas."""
+
+from collections import defaultdict
+from functools import cache
+
+import onnx
+
+from onnx_conform import dtypes
+from onnx_conform.dtypes import DType
+
+# The oracles were written from these opsets. A later version may mean something else.
+FIRST_OPSET, LAST_OPSET = 7, 29
+
+
+@cache
+def history() -> dict[str, dict[int, onnx.defs.OpSchema]]:
+    """Every default-domain operator's schemas by version, from the one in force at the first opset."""
+    found: dict[str, dict[int, onnx.defs.OpSchema]] = defaultdict(dict)
+    for schema in sorted(onnx.defs.get_all_schemas_with_history(), key=lambda schema: schema.since_version):
+        if schema.domain == "":
+            if schema.since_version <= FIRST_OPSET:
+                found[schema.name].clear()
+            found[schema.name][schema.since_version] = schema
+    return dict(found)
+
+
+@cache
+def known_versions(op: str) -> tuple[int, ...]:
+    return tuple(version for version in history().get(op, {}) if version <= LAST_OPSET)
+
+
+@cache
+def tensor_types(op: str, version: int, parameter: str | None = None) -> tuple[DType, ...]:
+    """The types of a type parameter; by default, those of the first input, or of the output if there is none."""
+    schema = history()[op][version]
+    parameter = parameter or (schema.inputs or schema.outputs)[0].type_str
+    constraints = {constraint.type_param_str: constraint.allowed_type_strs for constraint in schema.type_constraints}
+    allowed = constraints.get(parameter, [parameter])
+    # Of an operator that takes only sequences, the types inside them.
+    spellings = [text for text in allowed if text.startswith("tensor")] or allowed
+    names = {text.rpartition("(")[2].rstrip(")") for text in spellings}
+    return tuple(dtype for dtype in dtypes.ALL if dtype.onnx_name in names)
+
+
+def signature(op: str, version: int) -> object:
+    schema = history()[op][version]
+    parameters = [(parameter.name, parameter.option) for parameter in (*schema.inputs, *schema.outputs)]
+    return parameters, {name: str(about.default_value) for name, about in schema.attributes.items()}
+
+
+def may_hold_subgraphs(op: str) -> bool:
+    kinds = {about.type for schema in history().get(op, {}).values() for about in schema.attributes.values()}
+    return onnx.defs.OpSchema.AttrType.GRAPH in kinds

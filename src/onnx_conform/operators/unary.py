@@ -1,0 +1,104 @@
+"""The frame that makes an operator of one input a single declaration."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from onnx_conform import dtypes
+from onnx_conform.dtypes import DType
+from onnx_conform.operators import inputs
+from onnx_conform.operators.combinations import label
+from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.inputs import lazily, small, uniform, values
+from onnx_conform.oracle import formats
+from onnx_conform.oracle.functions import Ulps, apply
+from onnx_conform.oracle.precise import Formula
+from onnx_conform.oracle.rules import Rule
+from onnx_conform.tensors import Array
+
+# Tells the inputs that can fail a backend from those that cannot.
+Domain = Callable[[Array, DType], Any]
+_HALVES = np.arange(-14, 15) / 2
+
+
+@dataclass(frozen=True)
+class UnaryCases:
+    typical: tuple[float, float] = (-6, 6)
+    domain: Domain = lambda x, dtype: np.ones(x.shape, bool)
+    outside: str | None = None  # why the other inputs cannot; None if the spec settles those too
+    settings: Sequence[dict[str, Any]] = field(default_factory=tuple)
+    has_tails: bool = False  # the bound is absolute, so results near zero get a stricter, advisory case
+
+    def __call__(self, t: Target) -> Iterator[Case]:
+        data = partial(uniform, *self.typical) if t.dtype.is_float else small
+        yield Case("ordinary", data(3, 67))
+        yield Case("scalar", data())
+        yield Case("empty", data(2, 0, 3))
+        for setting in self.settings:
+            yield Case(label([*setting.items()]), data(3, 67), core=True, **setting)
+        if t.is_lead:
+            yield Case("rank_6", data(2, 1, 3, 1, 2, 2))
+            yield Case("long", data(4099))
+            yield Case("reshaped", data(2, 3)).then(data(5, 17)).then(data(1, 2)).then(data(2, 3))
+        if t.dtype.is_float:
+            yield from self._float_cases(t.dtype)
+        elif t.dtype.is_integer:
+            yield from self._integer_cases(t.dtype)
+
+    def _integer_cases(self, dtype: DType) -> Iterator[Case]:
+        low = formats.integer_range(dtype)[0]
+        numbers = formats.all_values(dtype).tolist() if dtype.bits <= 16 else inputs.integer_landmarks(dtype)
+        name = "every_value" if dtype.bits <= 16 else "limits"
+        yield Case(name, values([number for number in numbers if number != low or not low]), core=True)
+        if low:
+            yield Case("lowest", values([low, 1] * 9), special=True)
+
+    def _float_cases(self, dtype: DType) -> Iterator[Case]:
+        def numbers(inside: bool) -> Array:
+            x = _candidates(dtype)
+            return x[self.domain(x, dtype) == inside]
+
+        yield Case("every_value" if dtype.bits <= 16 else "magnitudes", lazily(lambda: numbers(True)), core=True)
+        if not self.domain(inputs.float_landmarks(dtype), dtype).all():
+            yield Case("outside_domain", lazily(lambda: numbers(False)), silent=self.outside)
+        if dtype.bits >= 16:
+            every = formats.all_values(dtype) if dtype.bits == 16 else inputs.subnormals(dtype)
+            yield Case("subnormals", values(every[formats.is_subnormal(dtype, every)]), special=True)
+        yield Case("nan", values([np.nan, 1, 1] * 11), special=True)
+        if dtype.format and dtype.format.specials == "ieee":
+            for setting in ({}, *self.settings[:2]):
+                name = label(["infinities", *setting.items()])
+                yield Case(name, values([np.inf, -np.inf, 1] * 11), special=True, **setting)
+        if self.has_tails and dtype.bits > 16:
+            tails = np.array([-20, -15.5, -13, -1e-3, -1e-6, 1e-6, 1e-3, 1 - 1e-4, 1 + 1e-4, 1.5707963, 3.1415926])
+            reason = "our bound is absolute near zero; this asks for relative accuracy there"
+            yield Case("tails", values(tails[self.domain(tails, dtype)]), silent=reason, strict=True)
+
+
+def _candidates(dtype: DType) -> Array:
+    """Zeros and normal numbers: all of a short type's, or those where implementations change method."""
+    if dtype.bits <= 16:
+        x = formats.all_values(dtype)
+    else:
+        top = np.log(formats.largest(dtype))
+        powers = np.concatenate([np.ldexp(1.37, np.arange(-40, 41)), np.ldexp(1.0, [23, 24, 31, 32, 52, 53, 63, 64])])
+        sizes = [*np.arange(0, 24, 0.173), *np.linspace(24, top + 2, 48), *powers, 2**22 + 0.5, 2**51 + 0.5, 2**23 + 1]
+        edges = inputs.with_neighbours(dtype, [*_HALVES, 2**52 + 1, -(2**52) - 1])
+        x = formats.round_to(dtype, np.concatenate([inputs.float_landmarks(dtype), sizes, np.negative(sizes), edges]))
+    return x[np.isfinite(x) & ~(formats.is_subnormal(dtype, x) & (dtype.bits >= 16))]
+
+
+def function(name: str, formula: Formula, ulps: Ulps, settles: tuple[str, ...] = (), **cases: Any) -> Operator:
+    """A mathematical function without attributes."""
+    rule = Rule(str(ulps)).settling(*settles)
+    return Operator(
+        name, lambda node, x: apply(formula, x, ulps), rule, UnaryCases(has_tails=bool(ulps.floor), **cases)
+    )
+
+
+def literally_finite(x: Array, dtype: DType) -> Any:
+    """Where exp(x) is well inside the type's range."""
+    return x < np.log(formats.largest(dtype if dtype.is_float else dtypes.F64)) - 1

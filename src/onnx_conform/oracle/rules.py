@@ -1,0 +1,23 @@
+"""An operator's accuracy rule: the words that go with its bound, and the special values that it settles."""
+
+from dataclasses import dataclass, replace
+
+NAN, INF, SUBNORMAL = "NaN", "infinite", "subnormal"
+
+
+@dataclass(frozen=True)
+class Rule:
+    text: str
+    specified: frozenset[str] = frozenset()  # special inputs that can fail a backend
+    by_policy: bool = False  # the special values follow IEEE 754, which the spec only implies
+
+    def settling(self, *specials: str, by_policy: bool = False) -> "Rule":
+        return replace(self, specified=self.specified | set(specials), by_policy=by_policy)
+
+
+BITS = Rule("the same bits").settling(NAN, INF, SUBNORMAL)
+EXACT = Rule("the same value")
+ROUNDED = Rule("1 ULP")
+SUMMED = Rule("2(n + 1) roundings of the sum of the n terms' magnitudes")
+MULTIPLIED = Rule("1 ULP for each factor")
+CARRIED = Rule("the bound of each step, carried through the spec's formula")
