@@ -1,0 +1,73 @@
+"""One execution of one node, in numpy values, and the oracle's answer to it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from onnx_conform import dtypes
+from onnx_conform.operators import OPERATORS
+from onnx_conform.oracle import formats
+from onnx_conform.oracle.evaluate import to_item, to_value
+from onnx_conform.oracle.node import Node
+from onnx_conform.oracle.val import Item, Val
+from onnx_conform.tensors import Array, from_python, to_python
+
+
+@dataclass(frozen=True)
+class Call:
+    op: str
+    version: int
+    attributes: dict[str, Any]  # defaults included
+    inputs: list[Any]  # arrays, lists for sequences, None where left out
+    output_count: int
+    state: dict[str, Any]  # the node's own; lasts as long as the prepared model
+    run_graph: Callable[[Any, list[Any]], list[Any]]
+
+    def __getitem__(self, attribute: str) -> Any:
+        return self.attributes.get(attribute)
+
+    def input(self, position: int) -> Any:
+        return self.inputs[position] if position < len(self.inputs) else None
+
+    @property
+    def x(self) -> Array:
+        return self.inputs[0]
+
+    @property
+    def y(self) -> Array:
+        return self.inputs[1]
+
+    @property
+    def dtype(self) -> dtypes.DType:
+        """Of the first input."""
+        return dtypes.by_name(self.x.dtype.name)
+
+    def with_input(self, position: int, value: Any) -> "Call":
+        inputs = self.inputs + [None] * (position + 1 - len(self.inputs))
+        inputs[position] = value
+        return replace(self, inputs=inputs)
+
+    def right(self, *inputs: Any, op: str | None = None, version: int | None = None, **attributes: Any) -> Any:
+        """The oracle's answer, with the given inputs in place of all the node's, and any other changes."""
+        op = op or self.op
+        node = Node(op, version or self.version, self.attributes | attributes, self.output_count, [], self._subgraph)
+        results = OPERATORS[op].oracle(node, *map(_item, inputs or self.inputs))
+        outputs = tuple(map(_numpy, results[: self.output_count] if isinstance(results, tuple) else [results]))
+        return outputs if len(outputs) > 1 else outputs[0]
+
+    def _subgraph(self, graph: Any, inputs: list[Item]) -> list[Item]:
+        return [_item(output) for output in self.run_graph(graph, [_numpy(item) for item in inputs])]
+
+
+def _item(value: Any) -> Item:
+    return to_item(from_python(value))
+
+
+def _numpy(item: Item) -> Any:
+    if isinstance(item, Val) and item.dtype.is_integer and item.size:
+        low, high = formats.integer_range(item.dtype)
+        if np.min(item.data) < low or np.max(item.data) > high:
+            item = Val(item.dtype, formats.wrap(item.dtype, item.data))
+    return to_python(to_value(item))

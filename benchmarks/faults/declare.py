@@ -1,0 +1,39 @@
+"""How a fault or a sound variant is declared."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from faults.call import Call
+
+# Returns an array, a list for a sequence, or a tuple for several outputs.
+Kernel: TypeAlias = Callable[[Call], Any]
+Condition: TypeAlias = Callable[[Call], Any]
+
+
+@dataclass(frozen=True)
+class Variant:
+    name: str
+    ops: frozenset[str]
+    kernel: Kernel
+    when: Condition  # elsewhere the oracle answers
+    is_sound: bool
+
+    def handles(self, call: Call) -> bool:
+        return call.op in self.ops and bool(self.when(call))
+
+
+DECLARED: dict[str, Variant] = {}
+
+
+def fault(name: str, ops: str, kernel: Kernel, when: Condition = lambda _: True) -> None:
+    _declare(Variant(name, frozenset(ops.split()), kernel, when, is_sound=False))
+
+
+def sound(name: str, ops: str, kernel: Kernel, when: Condition = lambda _: True) -> None:
+    _declare(Variant(name, frozenset(ops.split()), kernel, when, is_sound=True))
+
+
+def _declare(variant: Variant) -> None:
+    if DECLARED.setdefault(variant.name, variant) is not variant:
+        raise ValueError(f"{variant.name} is declared twice")

@@ -1,0 +1,1 @@
+"""Each module here declares faults or sound variants when it is imported."""

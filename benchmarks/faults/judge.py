@@ -1,0 +1,65 @@
+"""Give the product's verdict on a variant for one case."""
+
+from functools import cached_property
+
+import numpy as np
+import onnx
+
+from faults.backend import Backend, Prepared
+from faults.call import Call
+from faults.declare import Variant
+from onnx_conform.errors import Unsupported
+from onnx_conform.run.compare import Comparison, Mismatch, compare
+from onnx_conform.run.execute import verdict
+from onnx_conform.suite import records
+from onnx_conform.suite.reader import CaseFiles
+from onnx_conform.suite.values import data_sets
+from onnx_conform.tensors import from_python, to_python
+
+
+class Trial:
+    def __init__(self, case: CaseFiles) -> None:
+        self.record = case.record
+        self.model = onnx.load_from_string(case.files[records.MODEL])
+        self.sets = data_sets(case)
+
+    def accusation(self, variant: Variant) -> str | None:
+        """Why the case fails the variant, if it does so and passes the oracle."""
+        if self.record.skip or not self._may_reach(variant):
+            return None
+        try:
+            mismatch = self._mismatch(variant)
+        except Exception:
+            if self.record.basis in records.ADVISORY or not self._passes_oracle:
+                return None
+            raise
+        if mismatch and verdict(self.record, mismatch) in ("wrong", "imprecise") and self._passes_oracle:
+            return f"[{mismatch.kind}] {mismatch.message}"
+        return None
+
+    def _may_reach(self, variant: Variant) -> bool:
+        with np.errstate(all="ignore"):
+            return any(call is None or variant.handles(call) for call in self._only_calls)
+
+    @cached_property
+    def _only_calls(self) -> list[Call | None]:
+        try:
+            prepared = Backend().prepare(self.model)
+        except Unsupported:
+            return []
+        return [prepared.only_call(to_python(data_set.inputs)) for data_set in self.sets]
+
+    @cached_property
+    def _passes_oracle(self) -> bool:
+        try:
+            return self._mismatch(None) is None
+        except Exception:
+            return False
+
+    def _mismatch(self, variant: Variant | None) -> Mismatch | None:
+        prepared, comparison = Prepared(self.model, variant), Comparison()
+        names = [output.name for output in self.model.graph.output]
+        for data_set in self.sets:
+            actual = [from_python(output) for output in prepared.run(to_python(data_set.inputs))]
+            compare(names, data_set.outputs, actual, into=comparison)
+        return comparison.mismatch
