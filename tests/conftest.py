@@ -21,6 +21,11 @@ def official(tmp_path_factory) -> Path:
     return shared_folder(tmp_path_factory, "official", ["generate"])
 
 
+@pytest.fixture(scope="session")
+def extended(tmp_path_factory) -> Path:
+    return shared_folder(tmp_path_factory, "extended", ["generate", "--source", "extended"])
+
+
 @pytest.fixture(autouse=True)
 def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -16,6 +16,10 @@ FORMAT = 1
 Status = Literal["pass", "wrong", "imprecise", "differs", "unsupported", "error", "crash", "timeout", "skipped"]
 STATUSES: tuple[Status, ...] = get_args(Status)
 FAILURES: tuple[Status, ...] = ("wrong", "imprecise", "unsupported", "error", "crash", "timeout")
+GRAVEST_FIRST: tuple[Status, ...] = (
+    "wrong", "crash", "timeout", "error", "imprecise", "differs", "pass", "unsupported", "skipped",
+)  # fmt: skip
+MARKS: dict[Status, str] = dict(zip(GRAVEST_FIRST, "XCTEi~+us"))
 Stage = Literal["prepare", "import", "compile", "run"]
 
 
@@ -40,6 +44,7 @@ class Result(Line, kw_only=True):
     status: Status
     ops: tuple[str, ...]
     dtype: str = ""
+    op: str | None = None  # of a single-node case
     hash: str = ""  # the start of the case's hash: tells a changed case from a changed backend
     size: int = 0  # bytes of model and values
     seconds: float = 0.0

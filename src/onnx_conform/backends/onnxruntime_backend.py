@@ -28,6 +28,7 @@ _NO_KERNEL = re.compile(r"(?:Could not find an implementation|Failed to find ker
 _UNKNOWN_OPERATOR = re.compile(r"(\S+)\(-?\d+\) is not a registered function/op|No Op registered for (\w+)")
 _DECLINED = re.compile(
     r"NOT_IMPLEMENTED|is till opset"
+    r"|not currently registered or supported|INVALID_GRAPH.*Type Error"  # a function body without that type
     r"|Unsupported model IR version|fallback to CPU EP has been explicitly disabled"
     r"|(?i:not (?:yet |currently )?(?:supported|implemented)|unsupported|only supports?)"
 )

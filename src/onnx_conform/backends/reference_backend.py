@@ -1,6 +1,8 @@
 """onnx.reference, the Python evaluator that ships with onnx."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import onnx
@@ -30,11 +32,23 @@ class Adapter:
         names = [str(value.name) for value in record.inputs]
 
         def run(inputs: list[Value], _: int) -> list[Value]:
-            with declining():
+            with declining(), _root_cause():
                 outputs = outputs_of(evaluator.run(None, dict(zip(names, map(to_python, inputs)))))
             return [_unwrapped(output, about) for output, about in zip(outputs, record.outputs, strict=True)]
 
         return run
+
+
+@contextmanager
+def _root_cause() -> Iterator[None]:
+    """The evaluator wraps what went wrong in a TypeError that lists only the argument types."""
+    try:
+        yield
+    except TypeError as error:
+        cause: BaseException = error
+        while cause.__cause__:
+            cause = cause.__cause__
+        raise cause from None
 
 
 def _unwrapped(value: Value, about: ValueRecord) -> Value:

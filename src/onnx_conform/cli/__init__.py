@@ -37,12 +37,18 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    from onnx_conform.cli import generate, list_cases, run, show
+    from onnx_conform.cli import coverage, generate, list_cases, run, show
 
     parser = argparse.ArgumentParser(prog="onnx-conform", description="Generate and run ONNX conformance tests.")
     parser.add_argument("--version", action="version", version=f"onnx-conform {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name, module in {"generate": generate, "run": run, "list": list_cases, "show": show}.items():
+    for name, module in {
+        "generate": generate,
+        "run": run,
+        "list": list_cases,
+        "show": show,
+        "coverage": coverage,
+    }.items():
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False)
         module.add_arguments(command)
         command.set_defaults(handler=module.main)

@@ -46,15 +46,24 @@ def render(case: Case) -> CaseFiles:
 
 def manifest_entry(case: Case, rendered: CaseFiles) -> CaseEntry:
     record = rendered.record
-    first = record.data_sets[0]
+    graph = case.model.graph
     return CaseEntry(
         id=record.id,
         hash=records.digest(rendered.files[records.CASE_JSON]),
         ops=tuple(record.ops),
-        dtype=(first.inputs or first.outputs)[0].dtype,
+        dtype=_leading_type(graph, record.data_sets[0]),
         lowest_opset=record.lowest_opset,
-        nodes=len(case.model.graph.node),
+        op=graph.node[0].op_type if len(graph.node) == 1 else None,
     )
+
+
+def _leading_type(graph: onnx.GraphProto, first: DataSetRecord) -> str:
+    """A single node's first input, even if that is a constant; otherwise the graph's first input or output."""
+    if len(graph.node) == 1:
+        for constant in graph.initializer:
+            if graph.node[0].input[:1] == [constant.name]:
+                return dtypes.by_code(constant.data_type).name
+    return (first.inputs or first.outputs)[0].dtype
 
 
 def _render_data_set(case: Case, data_set: DataSet, folder: str, files: dict[str, bytes]) -> DataSetRecord:

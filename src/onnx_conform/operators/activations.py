@@ -40,10 +40,13 @@ def hard_sigmoid(x: Val, alpha: float, beta: float) -> Val:
 
 
 def hard_swish(node: Node, x: Val) -> Val:
-    result = apply(lambda m, x: x * m.maximum(m.minimum(x / 6 + 0.5, 1), 0), x, GATED)
-    # The function body holds 1/6 as a float32 attribute, whatever the type.
-    inside = np.abs(x.floats) <= 3
-    return computed(x.dtype, result.data, result.error + np.where(inside, x.floats**2 * 2.0**-27, 0), ulps=0)
+    return _with_float32_constants(apply(lambda m, x: x * m.maximum(m.minimum(x / 6 + 0.5, 1), 0), x, GATED), x)
+
+
+def _with_float32_constants(result: Val, x: Val) -> Val:
+    """The function body holds 1/6, 2/pi and 0.044715 in float32 whatever the type. That matters until it saturates."""
+    allowance = np.where(np.abs(x.floats) <= 8, np.minimum(x.floats**2, 4) * 2.0**-25, 0)
+    return computed(x.dtype, result.data, result.error + allowance, ulps=0)
 
 
 def gelu(x: Val, approximate: str) -> Val:
@@ -54,7 +57,7 @@ def gelu(x: Val, approximate: str) -> Val:
         near = m.maximum(m.minimum(x, 40), -40)
         return x * logistic(m, 2 * m.sqrt(2 / m.pi) * (near + near**3 * 44715 / 1000000))
 
-    return apply(formula, x, GATED)
+    return _with_float32_constants(apply(formula, x, GATED), x)
 
 
 def swish(x: Val, alpha: float) -> Val:

@@ -57,14 +57,18 @@ def _sources(source: DType, to: DType) -> Array:
         numbers = np.concatenate([inputs.float_landmarks(source), inputs.with_neighbours(source, _turning_points(to))])
     if source.is_integer:
         return numbers.astype(object)
-    return numbers[np.isfinite(numbers) & ~(formats.is_subnormal(source, numbers) & (source.bits >= 16))]
+    flushable = formats.is_subnormal(source if source.bits >= 16 else dtypes.F32, numbers)
+    return numbers[np.isfinite(numbers) & ~flushable]
 
 
-def _split(source: DType, to: DType) -> tuple[Array, Array]:
+def _split(source: DType, to: DType, past_float32: bool = False) -> tuple[Array, Array]:
     """The sources inside the range of `to`, and those outside it for which a result is defined."""
     numbers = _sources(source, to)
     if to in (BOOL, STRING):
         return numbers, numbers[:0]
+    if _may_round_twice(source, to):
+        in_float32 = formats.round_to(dtypes.F32, numbers.astype(np.float64)).astype(object) == numbers
+        numbers = numbers[(in_float32 & ~formats.is_subnormal(dtypes.F32, numbers)) != past_float32]
     if to is E8M0:
         numbers = numbers[numbers > 0]
     low, high = (formats.smallest_normal(to), formats.largest(to)) if to is E8M0 else formats.extremes(to)
@@ -80,6 +84,8 @@ def _number_cases(source: DType, to: DType) -> Iterator[tuple[str, Input, dict[s
     yield "", inside, {"core": to in _COMMON_TARGETS}
     if _may_overflow(source, to):
         yield "_overflow", outside, {"special": True}
+    if _may_round_twice(source, to) and (source.is_float or to is E8M0):
+        yield "_past_float32", lazily(lambda: _split(source, to, past_float32=True)[0]), {}
     is_float8 = to.is_float and to.bits == 8
     if source.bits >= 16 and source is not to and not is_float8 and _may_round(source, to):
         yield "_nearest", inside, {"silent": _NEAREST, "strict": True}
@@ -94,6 +100,11 @@ def _number_cases(source: DType, to: DType) -> Iterator[tuple[str, Input, dict[s
         yield "_no_saturation", everything, {"saturate": 0, **mode}
     if to is E8M0 and source in dtypes.FLOATS:
         yield from ((f"_{mode}", inside, {"round_mode": mode}) for mode in ("down", "nearest"))
+
+
+def _may_round_twice(source: DType, to: DType) -> bool:
+    """Going through float32 is a bug of its own, which must not hide others."""
+    return to.is_float and to.bits == 8 and source.bits >= 32 and source is not dtypes.F32
 
 
 def _may_overflow(source: DType, to: DType) -> bool:
@@ -130,6 +141,7 @@ def cast_cases(t: Target) -> Iterator[Case]:
     def case(name: str, data: Input, to: DType, **options: Any) -> Case:
         if t.op == "Cast":
             return Case(name, data, to=to.code, **options)
+        options["special"] = options.get("special") or "round_mode" in options
         return Case(name, data, distinct(1).of(to), **options)
 
     for to in t.types("T2"):
@@ -144,6 +156,11 @@ def cast_cases(t: Target) -> Iterator[Case]:
         yield case("odd_shape", integers(1, 1, 3, 1, 5), t.types("T2")[-1] if t.version > 20 else dtypes.I8)
         if t.op == "Cast":
             yield case("reshaped", distinct(2, 3), dtypes.I32).then(distinct(5, 19)).then(distinct(1, 1))
+
+
+def cast_like(node: Node, x: Val, like: Val) -> Val:
+    node.disputed("the function body does not pass round_mode on", like.dtype is E8M0 and node.round_mode != "up")
+    return convert(node, x, like.dtype)
 
 
 def bit_cast(node: Node, x: Val) -> Val:
@@ -163,6 +180,6 @@ def bit_cast_cases(t: Target) -> Iterator[Case]:
 
 DECLARATIONS = [
     Operator("Cast", lambda node, x: convert(node, x, dtypes.by_code(node.to)), _RULE, cast_cases, also=(13,)),
-    Operator("CastLike", lambda node, x, like: convert(node, x, like.dtype), _RULE, cast_cases),
+    Operator("CastLike", cast_like, _RULE, cast_cases),
     Operator("BitCast", bit_cast, BITS, bit_cast_cases),
 ]

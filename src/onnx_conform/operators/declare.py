@@ -1,7 +1,8 @@
 """How an operator is declared: its oracle, its accuracy rule and its cases. See docs/developing.md."""
 
+import copy
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from onnx_conform import dtypes
@@ -41,6 +42,15 @@ class Case:
         """Run the prepared model again on these. Dimensions that change become symbolic; constants stay."""
         self.data_sets.append(inputs)
         return self
+
+    def on_special_values(self) -> Self | None:
+        """The same case on -0, NaN, infinities and subnormals, if it takes `anything`."""
+        if not any(given and given.draw_specials for given in self.data_sets[0]):
+            return None
+        other = copy.copy(self)
+        other.name, other.special = "special_values", True
+        other.data_sets = [tuple(x and replace(x, draw=x.draw_specials or x.draw) for x in self.data_sets[0])]
+        return other
 
 
 class Graph(Case):
@@ -115,6 +125,8 @@ class Operator:
                 for position, case in enumerate(self.cases(target) if wants_core else ()):
                     if wants_all or case.core or position == 0:
                         yield target, case
+                    if position == 0 and dtype in dtypes.FLOATS and (special := case.on_special_values()):
+                        yield target, special
 
     def _differs(self, version: int, following: int) -> bool:
         return following in self.changes or schemas.signature(self.name, version) != schemas.signature(

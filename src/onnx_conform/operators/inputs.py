@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -25,6 +26,7 @@ class Input:
     is_constant: bool = False  # an initializer, not a graph input
     items: "tuple[Input, ...] | None" = None  # of a sequence
     is_optional: bool = False
+    draw_specials: Callable[[Random, DType], Any] | None = None  # -0, NaN, infinities and subnormals
 
     def of(self, dtype: DType) -> "Input":
         return replace(self, dtype=dtype)
@@ -104,22 +106,22 @@ def distinct(*shape: int) -> Input:
 
 
 def anything(*shape: int) -> Input:
-    """Random bits, after the type's most awkward values: for operators that must keep every bit."""
+    """Random bits and the type's limits, for operators that must keep every bit."""
 
-    def draw(random: Random, dtype: DType) -> Any:
+    def draw(random: Random, dtype: DType, with_specials: bool = False) -> Any:
         if dtype.kind in ("bool", "string", "complex"):
             return distinct(*shape).draw(random, dtype)
         count = math.prod(shape)
         data = Tensor.from_bytes(dtype, (count,), random.bytes(dtype.byte_size(count))).numbers().copy()
-        awkward = list(formats.extremes(dtype))
-        if dtype.is_float and dtype.bits >= 16:
-            awkward += [-0.0, formats.smallest_normal(dtype) / 4, -np.inf, np.nan]
-        if dtype is not dtypes.E8M0:
-            places = random.permutation(count)[: min(len(awkward), count // 3)]
-            data[places] = awkward[: len(places)]
+        if dtype.is_float:
+            data[~np.isfinite(data) | (np.abs(data) < formats.smallest_normal(dtype))] = 1
+        if with_specials and dtype in dtypes.FLOATS:
+            data[:] = random.permutation(np.resize([-0.0, np.nan, -np.inf, np.inf, *subnormals(dtype)[:3], 1], count))
+        elif count > 5 and dtype is not dtypes.E8M0:
+            data[random.permutation(count)[:2]] = formats.extremes(dtype)
         return formats.encode(dtype, data.reshape(shape))
 
-    return Input(draw)
+    return Input(draw, draw_specials=partial(draw, with_specials=True))
 
 
 def uniform(low: float, high: float, *shape: int) -> Input:

@@ -58,6 +58,8 @@ def mean(node: Node, x: Val, axes: tuple[int, ...], keep: bool) -> Val:
     node.undefined("the mean of an empty set", count == 0 and total.size)
     if x.dtype.is_float:
         return total / count
+    low, high = formats.integer_range(x.dtype)
+    node.silent("whether the sum may overflow", (total.data < low) | (total.data > high))
     node.silent("how to round the mean of integers", total.data % max(count, 1) != 0)
     return total / max(count, 1)
 
@@ -120,7 +122,8 @@ class ReduceCases:
 
     def __call__(self, t: Target) -> Iterator[Case]:
         yield self._case(t, "axes_0_2", (2, 3, 4), [0, 2], keepdims=0)
-        yield from self._axes(t)
+        if t.dtype.is_float or not t.op.startswith("ReduceLog"):  # version 28 dropped their integer types
+            yield from self._axes(t)
         yield from self._no_axes(t)
         yield from self._lengths(t)
         for name, data, options in self.more(t.dtype):

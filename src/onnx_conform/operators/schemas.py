@@ -42,6 +42,14 @@ def tensor_types(op: str, version: int, parameter: str | None = None) -> tuple[D
     return tuple(dtype for dtype in dtypes.ALL if dtype.onnx_name in names)
 
 
+def first_input_types(op: str) -> tuple[DType, ...]:
+    """Of the newest version, if it is not deprecated and its first input can be a tensor."""
+    version, schema = max(history()[op].items(), key=lambda item: item[0])
+    if schema.deprecated or not schema.inputs or not any(text.startswith("tensor") for text in schema.inputs[0].types):
+        return ()
+    return tensor_types(op, version)
+
+
 def signature(op: str, version: int) -> object:
     schema = history()[op][version]
     parameters = [(parameter.name, parameter.option) for parameter in (*schema.inputs, *schema.outputs)]

@@ -9,6 +9,7 @@ import numpy as np
 from onnx_conform.dtypes import DType
 from onnx_conform.oracle.val import Item, Val
 from onnx_conform.suite.records import Basis
+from onnx_conform.tensors import Array
 
 
 @dataclass(frozen=True)
@@ -57,11 +58,16 @@ class Node:
             self.doubts.append(Doubt(basis, reason))
 
 
+def _half_away(numbers: Array) -> Array:
+    whole = np.trunc(numbers)
+    return whole + np.sign(numbers) * (np.abs(numbers - whole) >= 0.5)
+
+
 def either_integer(dtype: DType, x: Val) -> Val:
     """An integer from a real number. The spec names no rounding, so towards zero and to nearest both pass."""
     low, high = x.floats - x.spread, x.floats + x.spread
     candidates = np.nan_to_num(
-        [rounding(end) for rounding in (np.trunc, np.rint) for end in (low, high)], posinf=0, neginf=0
+        [rounding(end) for rounding in (np.trunc, _half_away) for end in (low, high)], posinf=0, neginf=0
     )
     ends = Val.of(dtype, candidates.min(axis=0)).data, Val.of(dtype, candidates.max(axis=0)).data
     nearest = Val.of(dtype, np.nan_to_num(np.trunc(x.floats), posinf=0, neginf=0))

@@ -33,7 +33,7 @@ _MPMATH = SimpleNamespace(
     maximum=max,
     minimum=min,
 )
-_lift = np.frompyfunc(_mp.mpf, 1, 1)
+_lift = np.frompyfunc(lambda number: _mp.mpf(number) if number else number, 1, 1)  # zeros keep their sign
 
 
 def lift(numbers: Array) -> Array:
@@ -47,7 +47,8 @@ def evaluate(formula: Formula, *operands: Array) -> Array:
     if operands[0].dtype != object:
         return result
     # mpmath has no -0, raises at poles and goes complex outside a domain; float64 is right in all of these.
-    ordinary = np.isfinite(result) & (result != 0) & np.all(np.isfinite(floats), axis=0)
+    is_truly_zero = (result == 0) & (operands[0] == floats[0])
+    ordinary = np.isfinite(result) & ~is_truly_zero & np.all(np.isfinite(floats), axis=0)
     chosen = [operand[ordinary] for operand in np.broadcast_arrays(*operands)]
     precise = result.astype(object)
     precise[ordinary] = [formula(_MPMATH, *elements) for elements in zip(*chosen)]

@@ -31,7 +31,9 @@ class Task(msgspec.Struct, omit_defaults=True):
 
     def result(self, status: Any, **details: Any) -> Result:
         entry = self.entry
-        return Result(id=entry.id, status=status, ops=entry.ops, dtype=entry.dtype, hash=entry.hash[:16], **details)
+        return Result(
+            id=entry.id, status=status, ops=entry.ops, dtype=entry.dtype, op=entry.op, hash=entry.hash[:16], **details
+        )
 
 
 class Ready(msgspec.Struct, tag=True):

@@ -47,7 +47,7 @@ class Record(msgspec.Struct, omit_defaults=True, kw_only=True):
 
 
 class Check(Record, kw_only=True):
-    """How an output's elements are judged. Integers, booleans and strings are always exact."""
+    """How an output's elements are judged. Only floats get a tolerance."""
 
     rule: Literal["tolerance", "bits", "value", "interval"]
     rtol: float | None = None
@@ -131,7 +131,7 @@ class CaseEntry(Record, kw_only=True, gc=False):
     ops: tuple[str, ...]
     dtype: str  # of the first input, or of the first output where there is no input
     lowest_opset: int | None = None
-    nodes: int = 1
+    op: str | None = None  # of a single-node case
 
     def __post_init__(self) -> None:
         check_relative(self.id)

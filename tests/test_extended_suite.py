@@ -1,0 +1,125 @@
+"""What must hold for every extended case."""
+
+import re
+import subprocess
+import sys
+from collections import defaultdict
+
+import numpy as np
+import onnx
+import pytest
+from support import ROOT, snapshot, write
+
+from onnx_conform import models
+from onnx_conform.operators import DECLARATIONS, OPERATORS, schemas
+from onnx_conform.oracle import formats
+from onnx_conform.run.compare import compare
+from onnx_conform.suite.reader import Suite
+from onnx_conform.suite.records import ADVISORY
+from onnx_conform.suite.values import data_sets
+from onnx_conform.tensors import Tensor
+
+
+def test_ids_are_portable_and_every_version_has_cases(extended):
+    ids = [entry.id for entry in Suite(extended).manifest.cases]
+    assert [i for i in ids if not re.fullmatch(r"extended/\w+/\d+/\w+/\w{1,120}", i, re.ASCII)] == []
+    assert len({i.lower() for i in ids}) == len(ids)
+    assert len({name.lower() for name in DECLARATIONS}) == len(DECLARATIONS)
+    wanted = {
+        (op, str(version))
+        for op in OPERATORS
+        for version in schemas.known_versions(op)
+        if not schemas.history()[op][version].deprecated
+    }
+    assert wanted - {tuple(i.split("/")[1:3]) for i in ids} == set()
+
+
+def perturbed(value):
+    """The value with its largest element a quarter off, or otherwise changed; None if there is none."""
+    if isinstance(value, list):
+        return [*value, *value[:1]] if value else None
+    if not isinstance(value, Tensor) or not value.data.size:
+        return None
+    dtype, numbers = value.dtype, value.numbers().copy()
+    if dtype.is_float and dtype.bits >= 16:
+        at = np.argmax(np.where(np.isfinite(numbers), np.abs(numbers), -1))
+        numbers.flat[at] = numbers.flat[at] * 0.75 if numbers.flat[at] else 1
+        return formats.encode(dtype, formats.round_to(dtype, numbers))
+    data = value.data.copy()
+    first = data.flat[0]
+    data.flat[0] = first + "x" if dtype.kind == "string" else first + 1 if dtype.kind == "complex" else first ^ True
+    return Tensor(dtype, data)
+
+
+def test_every_pair_of_operator_and_type_notices_a_wrong_value(extended):
+    suite, by_pair = Suite(extended), defaultdict(list)
+    for entry in suite.manifest.cases:
+        if entry.op and entry.dtype in [dtype.name for dtype in schemas.first_input_types(entry.op)]:
+            by_pair[entry.op, entry.dtype].append(entry)
+
+    def notices(entry):
+        case = suite.case(entry)
+        expected = data_sets(case)[0].outputs[0]
+        wrong = perturbed(expected.value)
+        return case.record.basis not in ADVISORY and wrong and compare(["y"], [expected], [wrong]).mismatch
+
+    assert [pair for pair, entries in by_pair.items() if not any(map(notices, entries))] == []
+
+
+def test_models_are_valid_and_use_the_lowest_opset(extended):
+    suite = Suite(extended)
+    for entry in suite.manifest.cases[::23]:
+        model = onnx.load(extended / entry.id / "model.onnx")
+        onnx.checker.check_model(model, full_check=True)
+        assert models.default_opset(model) == max(7, models.lowest_opset(model))
+
+
+def test_a_case_has_the_same_bytes_whatever_else_is_generated(extended, conform, tmp_path):
+    case = "extended/ReduceSum/13/bf16/axes_0_2"
+    assert conform("generate", "--source", "extended", "-k", case, "--out", "one").code == 0
+    assert snapshot(tmp_path / "one" / case) == snapshot(extended / case)
+
+
+@pytest.mark.parametrize("backend", ["onnxruntime", "reference"])
+def test_shipped_expectations_hold(extended, run, backend):
+    outcome = run(extended, "--backend", backend)
+    assert outcome.code == 0, outcome.out
+    if backend == "onnxruntime":
+        assert outcome["ReduceSum/13/i64/wide"]["status"] == "wrong"
+
+
+def test_no_shipped_expectation_is_unexplained():
+    assert [path.name for path in (ROOT / "config/backends").iterdir() if "not yet explained" in path.read_text()] == []
+
+
+def test_vector_of_one_in_place_of_0d_is_wrong(extended, run):
+    write(
+        "keeps_a_dimension.py",
+        "import numpy, onnxruntime.backend as ort\n"
+        "class prepare:\n"
+        "    def __init__(self, model, device): self.inner = ort.prepare(model, device)\n"
+        "    def run(self, inputs): return [numpy.atleast_1d(y) for y in self.inner.run(inputs)]\n",
+    )
+    outcome = run(extended, "--backend", "keeps_a_dimension", "-k", "extended/mse_loss/*/f32/vector_*")
+    assert [line["status"] for line in sorted(outcome.results, key=lambda line: line["id"])] == [
+        "wrong",
+        "pass",
+        "wrong",
+    ]
+    assert outcome["vector_sum"]["message"] == "output 0 (y): expected a 0-D tensor, got shape [1]"
+
+
+def test_seeded_faults_are_caught_and_sound_variants_are_not(extended):
+    done = subprocess.run(
+        [sys.executable, ROOT / "benchmarks/seeded_faults.py", extended], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_coverage(official, extended, conform, run):
+    assert "397 of 1695" in conform("coverage", official).out
+    assert "8 of 8" in conform("coverage", extended, "--op", "ReduceSum").out
+    run(extended, "--op", "ReduceSum")
+    header, row = conform("coverage", "results.jsonl", "--op", "ReduceSum").out.splitlines()[:2]
+    cells = dict(zip(header.split(), row.split()[1:]))
+    assert (cells["f32"], cells["i64"], cells["bf16"]) == ("+", "X", "u")
