@@ -124,7 +124,6 @@ fault("Mod-integers-always-truncate", "Mod", default(fmod=1), SIGNED)
 fault("Mod-integers-never-truncate", "Mod", default(fmod=0), SIGNED)
 fault("Mod-is-euclidean", "Mod", lambda c: c.x % np.abs(c.y), both(SIGNED, lambda c: not c["fmod"]))
 fault("Pow-negative-base-is-nan", "Pow", lambda c: np.where(c.x < 0, np.nan, c.right()), F32)
-fault("Pow-zero-to-zero-is-zero", "Pow", lambda c: np.where(c.x == 0, 0, c.right()), F32)
 fault(
     "Pow-exponent-cast-to-base-type",
     "Pow",

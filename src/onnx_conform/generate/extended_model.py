@@ -39,7 +39,8 @@ def nodes(target: Target, case: Case) -> list[onnx.NodeProto]:
     node = helper.make_node(target.op, inputs, [f"{name}_out" if name in inputs else name for name in outputs])
     declared = schemas.history()[target.op][target.version].attributes
     for name, value in sorted(case.attributes.items()):
-        kind = int(declared[name].type)
+        kind: Any = declared[name].type
+        kind = kind.value
         if kind == onnx.AttributeProto.GRAPH:
             value = onnx.parser.parse_graph(_typed(value, target.dtype))
         elif isinstance(value, Tensor):

@@ -112,10 +112,10 @@ def raise_to(node: Node, base: Val, exponent: Val) -> Val:
             node.silent("in which type to compute", formats.round_to(base.dtype, exponent.floats) != exponent.floats)
         return result
     whole = (exponent.floats >= 0) & (exponent.floats % 1 == 0) & (exponent.floats < 4096)
-    node.silent("how to round a power that is no integer", ~whole)
-    exact = base.data ** Val.of(dtypes.I64, np.where(whole, exponent.floats, 0)).data
-    rounded = either_integer(base.dtype, Val(dtypes.F64, np.asarray(base.floats**exponent.floats)))
-    return Val.of(base.dtype, np.where(whole, np.asarray(exact, object), rounded.data))
+    node.silent("how to round a power below 1", exponent.floats < 0)
+    if whole.all():
+        return Val.of(base.dtype, base.data ** Val.of(dtypes.I64, exponent.data).data)
+    return either_integer(base.dtype, power(base.to(dtypes.F32), exponent))
 
 
 def power_cases(t: Target) -> Iterator[Case]:
@@ -148,6 +148,7 @@ def power_cases(t: Target) -> Iterator[Case]:
     else:
         top = 39 if dtype.bits == 64 else 19
         yield Case("wide", values([3, -3, 7, 2, 46337, 3]), values([top, top, top // 2, dtype.bits - 2, 2, top - 1]))
+        yield Case("fractional_exponent", values([100, 9, 50]), values([1.5, 2.5, 0.5]).of(dtypes.F32))
         yield Case("negative_exponent", values([1, -1, 2, -3]), values([-1, -3, -1, -2]), special=True)
 
 

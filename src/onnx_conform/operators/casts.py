@@ -174,6 +174,11 @@ def bit_cast_cases(t: Target) -> Iterator[Case]:
     for to in targets:
         flags = Input(lambda random, dtype: Tensor.from_bytes(dtype, (7,), bytes([0, 1, 1, 0, 1, 0, 0])))
         yield Case(f"to_{to.name}", flags if to is BOOL else anything(3, 67), to=to.code)
+    if t.dtype in dtypes.FLOATS:
+        exponent = (2 ** (t.dtype.bits - t.dtype.precision) - 1) << (t.dtype.precision - 1)
+        codes = [(exponent | low) % 2**t.dtype.bits for low in (2 ** (t.dtype.precision - 2) + 5, -3, -1)]
+        payloads = Tensor(t.dtype, np.array(codes, f"uint{t.dtype.bits}").view(t.dtype.storage))
+        yield Case("nan_payloads", values(payloads), to=dtypes.by_name(f"u{t.dtype.bits}").code)
     yield Case("scalar", anything(), to=targets[0].code)
     yield Case("empty", anything(2, 0), to=targets[0].code)
 

@@ -43,6 +43,14 @@ class Case:
         self.data_sets.append(inputs)
         return self
 
+    def run_again(self) -> Self | None:
+        """The same case twice on one prepared model, with new values: a stale buffer shows."""
+        if all(given is None or given.is_constant for given in self.data_sets[0]):
+            return None
+        other = copy.copy(self)
+        other.name, other.data_sets = "run_again", self.data_sets[:1] * 2
+        return other
+
     def on_special_values(self) -> Self | None:
         """The same case on -0, NaN, infinities and subnormals, if it takes `anything`."""
         if not any(given and given.draw_specials for given in self.data_sets[0]):
@@ -127,6 +135,8 @@ class Operator:
                         yield target, case
                     if position == 0 and dtype in dtypes.FLOATS and (special := case.on_special_values()):
                         yield target, special
+                    if position == 0 and is_lead and wants_all and (again := case.run_again()):
+                        yield target, again
 
     def _differs(self, version: int, following: int) -> bool:
         return following in self.changes or schemas.signature(self.name, version) != schemas.signature(

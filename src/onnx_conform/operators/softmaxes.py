@@ -8,7 +8,7 @@ import numpy as np
 
 from onnx_conform.operators.combinations import label
 from onnx_conform.operators.declare import Case, Operator, Target
-from onnx_conform.operators.inputs import small, uniform, values
+from onnx_conform.operators.inputs import close_rivals, small, uniform, values
 from onnx_conform.oracle import formats, sums
 from onnx_conform.oracle.node import Node
 from onnx_conform.oracle.rules import CARRIED, EXACT, INF
@@ -44,6 +44,8 @@ def cases(t: Target) -> Iterator[Case]:
     yield Case("rank_6", logits(2, 1, 2, 2, 3, 2), axis=4)
     yield Case("one_class", logits(3, 1), axis=1)
     yield Case("ties", small(19, 5, limit=2), axis=1)
+    if t.op == "Hardmax":
+        yield Case("close_rivals", values(close_rivals(t.dtype)), axis=1)
     yield Case("empty_batch", logits(0, 3), axis=1)
     yield Case("empty_axis", logits(2, 0), axis=1)
     yield Case("reshaped", logits(2, 3), axis=1).then(logits(5, 7)).then(logits(1, 2))
