@@ -1,12 +1,13 @@
 """Keep child processes from outliving us."""
 
+import glob
 import os
 import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-_PR_SET_PDEATHSIG = 1
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
@@ -18,10 +19,47 @@ def cpu_count() -> int:
 
 def die_with_parent() -> None:
     """On Linux, have the kernel end this process even if its parent is killed outright."""
+    _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def adopt_orphans() -> None:
+    """On Linux, keep a daemon that a program starts among our descendants, where we can find it."""
+    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+
+
+def _prctl(option: int, value: int) -> None:
     if sys.platform == "linux":
         import ctypes
 
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        ctypes.CDLL(None).prctl(option, value, 0, 0, 0)
+
+
+def kill_descendants(ancestor: int) -> None:
+    """Those that left their process group too, where /proc tells of them."""
+    while children := _children(ancestor):
+        for child in children:
+            kill_descendants(child)
+            with suppress(ProcessLookupError, PermissionError):
+                os.kill(child, signal.SIGKILL)
+            if ancestor == os.getpid():
+                with suppress(ChildProcessError):
+                    os.waitpid(child, 0)
+        if ancestor != os.getpid():  # only their parent can reap them
+            return
+
+
+def _children(parent: int) -> list[int]:
+    if parent == os.getpid() and sys.platform == "linux":  # the usual answer, without reading /proc
+        try:
+            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        except ChildProcessError:
+            return []
+    found = []
+    for status in glob.glob("/proc/[0-9]*/stat"):
+        with suppress(OSError, IndexError), open(status, "rb") as file:
+            if int(file.read().rpartition(b")")[2].split()[1]) == parent:
+                found.append(int(status.split("/")[2]))
+    return found
 
 
 def kill_group(leader: int) -> None:

@@ -60,6 +60,7 @@ class Result(Line, kw_only=True):
     attempts: tuple[Status, ...] = ()  # where the case ran more than once
     expected: tuple[Status, ...] = ()  # where the config says so
     reason: str = ""  # the config's
+    despite: str = ""  # the reason of a skip that --run-skipped set aside
     unexpected: bool = False
 
     @property

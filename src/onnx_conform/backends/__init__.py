@@ -3,6 +3,7 @@
 import importlib
 import os
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from onnx_conform import toml_config
@@ -15,14 +16,20 @@ DEFAULT = "onnxruntime"
 BUILT_IN = {
     "onnxruntime": "onnxruntime_backend",
     "reference": "reference_backend",
+    "iree": "iree_backend",
+    "openvino": "openvino_backend",
+    "command": "command_backend",
     "oracle": "oracle_backend",
 }
 
 
 def load(name: str, options: dict[str, Any], config_path: str) -> "Backend":
+    from onnx_conform.backends.base import Origin
+
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # importing it now fails
     module = importlib.import_module(f"{__name__}.{BUILT_IN.get(name, 'module_backend')}")
     checked = toml_config.convert(options, module.Options, f"{config_path or name}: [options]")
-    backend: Backend = module.Adapter(checked) if name in BUILT_IN else module.Adapter(name, checked)
+    folder = Path(config_path).absolute().parent if config_path else Path.cwd()
+    backend: Backend = module.Adapter(checked, Origin(name, config_path or name, folder))
     return backend

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
@@ -11,6 +12,7 @@ from onnx_conform.run.protocol import Progress
 from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.suite.records import MODEL
 from onnx_conform.tensors import Value
+from onnx_conform.text import clean
 
 # Takes a data set's inputs and its number; gives the outputs.
 Run = Callable[[list[Value], int], list[Value]]
@@ -20,8 +22,21 @@ class Crashed(Exception):
     """A program that the adapter started was killed by a signal."""
 
 
+class Failed(Exception):
+    """An error whose message needs no exception name before it."""
+
+
 class Malformed(Exception):
     """The backend claimed success, but what it returned is not a list of values."""
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The name by which a backend was asked for, and where its options came from."""
+
+    name: str
+    config: str  # for messages
+    folder: Path  # relative paths in the options start here
 
 
 class Job:
@@ -43,6 +58,11 @@ class Job:
     def enter(self, stage: Stage) -> None:
         self.stage = stage
         self.tell(Progress(stage))
+
+    def record(self, command: str) -> None:
+        """Note a shell command that repeats a step."""
+        self.commands.append(clean(command, 8000))
+        self.tell(Progress(command=self.commands[-1]))
 
     def write(self, files: dict[str, bytes]) -> Path:
         """Put files in a folder that lasts as long as the job."""

@@ -8,6 +8,7 @@ import unittest
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import reduce
+from importlib import metadata
 from typing import Any
 
 import msgspec
@@ -15,10 +16,12 @@ import onnx
 from onnx import numpy_helper
 
 from onnx_conform import backends
-from onnx_conform.backends.base import Job, Malformed, Run
+from onnx_conform.backends.base import Job, Malformed, Origin, Run
 from onnx_conform.errors import ConformError, Unsupported, suggest
 from onnx_conform.tensors import Value, from_python, to_python
 from onnx_conform.toml_config import Section
+
+ENTRY_POINTS = "onnx_conform.backends"
 
 
 class Options(Section, kw_only=True):
@@ -27,8 +30,8 @@ class Options(Section, kw_only=True):
 
 
 class Adapter:
-    def __init__(self, name: str, options: Options) -> None:
-        self._options = options
+    def __init__(self, options: Options, origin: Origin) -> None:
+        self._options, name = options, origin.name
         self._backend, self.version = _import(name)
         if not callable(getattr(self._backend, "prepare", None)):
             raise ConformError(f"backend {name} has no prepare(model, device); name the object as MODULE:ATTR")
@@ -59,7 +62,8 @@ def _answers_no(backend: Any, method: str, *arguments: Any) -> bool:
 
 
 def _import(name: str) -> tuple[Any, str]:
-    module_name, _, attribute = name.partition(":")
+    registered = metadata.entry_points(group=ENTRY_POINTS)
+    module_name, _, attribute = (registered[name].value if name in registered.names else name).partition(":")
     sys.path.insert(0, os.getcwd())
     try:
         module = importlib.import_module(module_name)
@@ -67,7 +71,7 @@ def _import(name: str) -> tuple[Any, str]:
         if isinstance(backend, type) and _needs_instance(backend):
             backend = backend()
     except Exception as error:
-        hint = suggest(name, backends.BUILT_IN) if isinstance(error, ModuleNotFoundError) else ""
+        hint = suggest(name, [*backends.BUILT_IN, *registered.names]) if isinstance(error, ModuleNotFoundError) else ""
         raise ConformError(f"cannot load backend {name}{hint}: {type(error).__name__}: {error}") from None
     owners = (backend, module, sys.modules.get(module_name.partition(".")[0]))
     return backend, str(next(filter(None, (getattr(owner, "__version__", None) for owner in owners)), "unknown"))

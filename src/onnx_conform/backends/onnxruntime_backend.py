@@ -10,7 +10,7 @@ import onnxruntime as ort
 
 from onnx_conform import dtypes
 from onnx_conform.backends import restamp
-from onnx_conform.backends.base import Job, Run
+from onnx_conform.backends.base import Failed, Job, Origin, Run
 from onnx_conform.errors import ConformError, Unsupported
 from onnx_conform.tensors import Tensor, Value, from_python, leaves, to_python
 from onnx_conform.toml_config import Section
@@ -50,7 +50,7 @@ class Options(Section, kw_only=True):
 
 
 class Adapter:
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, origin: Origin) -> None:
         if options.provider not in (available := ort.get_available_providers()):
             raise ConformError(f"onnxruntime has no provider {options.provider!r}; it has {available}")
         self.version: str = ort.__version__
@@ -123,7 +123,7 @@ def _classified(error: Exception) -> Exception:
         return Unsupported(f"no kernel for this version or type: '{found[1]}'")
     if found := _UNKNOWN_OPERATOR.search(message):
         return Unsupported(f"unknown operator: '{found[1] or found[2]}'")
-    return Unsupported(message) if _DECLINED.search(message) else RuntimeError(message)
+    return Unsupported(message) if _DECLINED.search(message) else Failed(message)
 
 
 def _run(session: Any, inputs: dict[str, Value], raw_outputs: bool) -> list[Value]:

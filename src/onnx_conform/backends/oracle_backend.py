@@ -3,7 +3,7 @@
 import onnx
 
 from onnx_conform import __version__
-from onnx_conform.backends.base import Job, Run
+from onnx_conform.backends.base import Job, Origin, Run
 from onnx_conform.oracle.evaluate import evaluate, require_known, to_value
 from onnx_conform.toml_config import Section
 
@@ -13,7 +13,7 @@ class Options(Section):
 
 
 class Adapter:
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, origin: Origin) -> None:
         self.version = __version__
 
     def prepare(self, job: Job) -> Run:

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from onnx.reference import ReferenceEvaluator
 
-from onnx_conform.backends.base import Job, Run
+from onnx_conform.backends.base import Job, Origin, Run
 from onnx_conform.backends.module_backend import declining, outputs_of
 from onnx_conform.suite.records import ValueRecord
 from onnx_conform.tensors import Tensor, Value, to_python
@@ -20,7 +20,7 @@ class Options(Section):
 
 
 class Adapter:
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, origin: Origin) -> None:
         self.version = onnx.__version__
         warnings.simplefilter("ignore")
         np.seterr(all="ignore")

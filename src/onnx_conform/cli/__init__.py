@@ -37,7 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    from onnx_conform.cli import coverage, generate, list_cases, run, show
+    from onnx_conform.cli import convert_config, coverage, generate, list_cases, run, show
 
     parser = argparse.ArgumentParser(prog="onnx-conform", description="Generate and run ONNX conformance tests.")
     parser.add_argument("--version", action="version", version=f"onnx-conform {__version__}")
@@ -48,6 +48,7 @@ def _parser() -> argparse.ArgumentParser:
         "list": list_cases,
         "show": show,
         "coverage": coverage,
+        "convert-config": convert_config,
     }.items():
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False)
         module.add_arguments(command)

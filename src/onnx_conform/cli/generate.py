@@ -1,10 +1,11 @@
 """Write test cases as .bin and flag files."""
 
 import argparse
+import dataclasses
 import time
 from pathlib import Path
 
-from onnx_conform import cli
+from onnx_conform import cli, iree_import
 from onnx_conform.cli import arguments as shared
 from onnx_conform.suite.reader import DEFAULT_SUITE
 from onnx_conform.text import clean, plural, warn
@@ -24,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="applied after ours; repeatable",
     )
+    add("--mlir", action="store_true", help="also write model.mlir with IREE's importer")
     add("--check", action="store_true", help="change nothing; exit 1 if the suite has drifted")
     shared.add_jobs(parser)
     shared.add_selection(parser)
@@ -34,10 +36,15 @@ def main(arguments: argparse.Namespace) -> int:
 
     started = time.perf_counter()
     recipe = recipes.recipe(arguments.source or ["official"], arguments.overrides, shared.selection(arguments))
+    if arguments.mlir:
+        iree_import.importer_version()
+        recipe = dataclasses.replace(recipe, mlir=True)
     action = pipeline.check if arguments.check else pipeline.generate
     outcome = action(arguments.out, recipe, arguments.jobs)
     for warning in outcome.warnings:
         warn(warning)
+    for notice in sorted(outcome.built.notices):
+        print(clean(notice))
     built = plural(len(outcome.built.entries), "case")
     if arguments.check:
         drift = sorted(outcome.built.drift)

@@ -4,6 +4,7 @@ import argparse
 import time
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
 
 import msgspec
@@ -15,6 +16,7 @@ from onnx_conform.processes import uninterrupted
 from onnx_conform.results import End, Result, ResultsWriter, Start
 from onnx_conform.run import console
 from onnx_conform.run.config import Config, Settings
+from onnx_conform.run.config_files import is_foreign, load_config
 from onnx_conform.run.default_suite import open_for_run
 from onnx_conform.run.session import Session
 from onnx_conform.suite import records
@@ -29,38 +31,45 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_suite(parser)
     names = ", ".join(backends.BUILT_IN)
     add("--backend", metavar="NAME", help=f"{names}, or MODULE[:ATTR] (default: {backends.DEFAULT})")
-    add("--config", type=Path, metavar="FILE", help="options and expectations, in place of those that we ship")
+    add("--config", type=Path, action="append", default=[], metavar="FILE", help="in place of ours; repeatable")
     shared.add_jobs(parser)
     add("--timeout", type=shared.seconds, metavar="SECONDS", help="for each stage of a case (default: 60)")
     add("--results", type=Path, metavar="FILE", help="write each case's outcome here, as JSON Lines")
     add("--min-cases", type=shared.count, default=1, metavar="N", help="exit 2 if fewer are selected")
-    add("--update-expectations", action="store_true", help="make the --config file expect what happens")
+    add("--update-expectations", action="store_true", help="make the last --config file expect what happens")
+    add("--run-skipped", action="store_true", help="run skipped cases too, and list the skips no longer needed")
     add("-v", "--verbose", action="store_true", help="print a line for every case")
     shared.add_selection(parser)
 
 
 def main(arguments: argparse.Namespace) -> int:
-    config = _config(arguments)
+    paths = _config_paths(arguments)
     if arguments.results:
         results.check_replaceable(arguments.results)
-    suite, entries = open_for_run(arguments.suite, shared.selection(arguments), arguments.jobs)
+    opened = cache(lambda: open_for_run(arguments.suite, shared.selection(arguments), arguments.jobs))
+    backend, config = load_config(paths, arguments.backend, lambda: [entry.id for entry in opened()[1]])
+    if arguments.config and not paths:
+        config = Config(Settings(), arguments.config[-1])
+    suite, entries = opened()
     if len(entries) < arguments.min_cases:
         raise ConformError(
             f"{suite.path}: {plural(len(entries), 'case')} selected, fewer than --min-cases {arguments.min_cases}"
         )
-    backend = arguments.backend or config.settings.backend or backends.DEFAULT
-    session = Session(suite, backend, config, min(arguments.jobs, len(entries)), arguments.timeout)
+    jobs = min(arguments.jobs, len(entries))
+    session = Session(suite, backend, config, jobs, arguments.timeout, run_skipped=arguments.run_skipped)
     return _Run(session, entries, arguments).finish()
 
 
-def _config(arguments: argparse.Namespace) -> Config:
-    if arguments.config is None:
-        if arguments.update_expectations:
-            raise ConformError("--update-expectations needs --config FILE: the file to write or rewrite")
-        return Config.shipped(arguments.backend or backends.DEFAULT)
-    if arguments.update_expectations and not arguments.config.exists():
-        return Config(Settings(), arguments.config)
-    return Config.read(arguments.config)
+def _config_paths(arguments: argparse.Namespace) -> list[Path]:
+    """Those to read: the one that --update-expectations writes need not exist yet."""
+    paths: list[Path] = arguments.config
+    if not arguments.update_expectations:
+        return paths
+    if not paths:
+        raise ConformError("--update-expectations needs --config FILE: the file to write or rewrite")
+    if is_foreign(paths[-1]):
+        raise ConformError(f"{paths[-1]}: only our TOML can be updated; make one with `onnx-conform convert-config`")
+    return paths if paths[-1].exists() else paths[:-1]
 
 
 class _Run:
@@ -127,9 +136,10 @@ class _Run:
     def _update(self) -> int:
         from onnx_conform.run.update import update_expectations
 
+        path = self.arguments.config[-1]
         suite_ids = [entry.id for entry in self.session.suite.manifest.cases]
-        changed = update_expectations(self.arguments.config, self.version, self.kept, suite_ids)
-        print(f"{self.arguments.config}: changed what is expected of {plural(changed, 'case')}.")
+        changed = update_expectations(path, self.version, self.kept, suite_ids, self.session.config)
+        print(f"{path}: changed what is expected of {plural(changed, 'case')}.")
         return cli.OK
 
     def _conclude(self) -> int:

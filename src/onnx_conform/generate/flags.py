@@ -1,6 +1,5 @@
 """The flag file that `iree-run-module --flagfile` reads."""
 
-from onnx_conform import dtypes
 from onnx_conform.resources import template
 from onnx_conform.suite.records import DataSetRecord, ValueRecord
 
@@ -10,7 +9,7 @@ def why_no_flag_file(data_set: DataSetRecord) -> str | None:
         for position, value in enumerate(values):
             if value.optional or value.kind != "tensor":
                 what = "an optional" if value.optional else "a sequence"
-            elif _spelling(value) is None:
+            elif value.iree_element is None:
                 what = f"of type {value.declared or value.dtype}"
             else:
                 continue
@@ -21,7 +20,7 @@ def why_no_flag_file(data_set: DataSetRecord) -> str | None:
 def flag_file(data_set: DataSetRecord) -> bytes:
     def described(values: list[ValueRecord]) -> list[dict[str, object]]:
         return [
-            {"shape": value.shape, "type": _spelling(value), "file": str(value.file).rpartition("/")[2]}
+            {"shape": value.shape, "type": value.iree_element, "file": str(value.file).rpartition("/")[2]}
             for value in values
         ]
 
@@ -29,10 +28,3 @@ def flag_file(data_set: DataSetRecord) -> bytes:
         inputs=described(data_set.inputs), outputs=described(data_set.outputs)
     )
     return text.encode()
-
-
-def _spelling(value: ValueRecord) -> str | None:
-    dtype = dtypes.by_name(value.declared or value.dtype)
-    if value.declared in (f"ui{dtype.bits}", f"si{dtype.bits}"):
-        return value.declared
-    return dtype.iree

@@ -26,7 +26,8 @@ def generate(root: Path, recipe: Recipe, jobs: int) -> Outcome:
     with transaction(root) as work:
         suite = Suite(root)
         manifest = _existing_manifest(suite, outcome)
-        stamp = fingerprint.fingerprint(recipe.overrides.entries)
+        # With --mlir nothing counts as up to date, so that the importer's refusals are always listed.
+        stamp = None if recipe.mlir else fingerprint.fingerprint(recipe.overrides.entries)
         stale = [source for source in recipe.sources if not _is_current(suite, manifest, source.name, stamp)]
         names = {source.name for source in stale}
         current = {source.name for source in recipe.sources} - names
@@ -82,9 +83,9 @@ def _existing_manifest(suite: Suite, outcome: Outcome) -> Manifest:
     return Manifest(format=records.FORMAT, sources={}, cases=[])
 
 
-def _is_current(suite: Suite, manifest: Manifest, source: str, stamp: str) -> bool:
+def _is_current(suite: Suite, manifest: Manifest, source: str, stamp: str | None) -> bool:
     record = manifest.sources.get(source)
-    return record is not None and record.fingerprint == stamp and fingerprint.is_intact(suite, source)
+    return bool(record and stamp and record.fingerprint == stamp) and fingerprint.is_intact(suite, source)
 
 
 def _require_cases(recipe: Recipe, outcome: Outcome) -> None:
@@ -100,7 +101,7 @@ def _obsolete(manifest: Manifest, sources: set[str], recipe: Recipe, fresh: set[
     ]
 
 
-def _source_record(old: SourceRecord | None, stamp: str, whole: bool) -> SourceRecord:
+def _source_record(old: SourceRecord | None, stamp: str | None, whole: bool) -> SourceRecord:
     versions = fingerprint.versions()
     if whole or old is None:
         return SourceRecord(versions=[versions], complete=whole, fingerprint=stamp if whole else None)

@@ -15,7 +15,7 @@ from onnx_conform.tensors import Tensor, Value, describe
 
 
 def render(case: Case) -> CaseFiles:
-    files = {records.MODEL: case.model.SerializeToString(deterministic=True)}
+    files = {records.MODEL: case.model.SerializeToString(deterministic=True)} | case.more_files
     data_sets = []
     no_flag_file = None
     for number, data_set in enumerate(case.data_sets):

@@ -113,12 +113,15 @@ class Config:
         """Fill in what was expected, and whether that is what happened."""
         expect = self.expectations.get(result.id)
         result.expected, result.reason = (expect.statuses, expect.reason) if expect else ((), "")
+        if result.status != "skipped" and (skip := self.skips.get(result.id)):
+            # Under `stage = "run"`, a failure before that stage is no more excused than on any other day.
+            result.despite = skip.reason if skip.stage == "compile" or result.stage in (None, "run") else result.despite
         if result.status == "skipped":
             # One that was compiled shows that an expected compile failure is gone.
             result.unexpected = bool(
                 result.stage and expect and expect.stage == "compile" and "pass" not in expect.statuses
             )
-        elif result.status == "differs":
+        elif result.status == "differs" or result.despite:
             result.unexpected = False
         else:
             result.unexpected = not (expect.accepts(result) if expect else result.status == "pass")

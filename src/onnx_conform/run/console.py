@@ -25,12 +25,15 @@ class Tally:
     counts: Counter[str] = field(default_factory=Counter)
     unexpected: Counter[str] = field(default_factory=Counter)
     lowered: int = 0
+    needless_skips: list[str] = field(default_factory=list)
     flaky: list[str] = field(default_factory=list)
 
     def add(self, result: Result) -> None:
         self.counts[result.status] += 1
         self.unexpected[result.status] += result.unexpected
         self.lowered += result.status == "pass" and any("opset lowered" in note for note in result.notes)
+        if result.despite and result.status in ("pass", "differs"):
+            self.needless_skips.append(f"{result.id} ({result.despite})")
         if result.is_flaky:
             self.flaky.append(f"{result.id} ({', '.join(result.attempts)})")
 
@@ -101,4 +104,5 @@ def summary(title: str, tally: Tally, seconds: float) -> str:
                 remarks.append(f"{tally.lowered} at a lower opset with the same schemas")
             lines.append(f"  {status:<12}{tally.counts[status]:>6}  {'; '.join(filter(None, remarks))}".rstrip())
     lines += [f"  flaky: {one_line(case)}" for case in tally.flaky[:_LISTED]]
+    lines += [f"  skip no longer needed: {one_line(case)}" for case in sorted(tally.needless_skips)]
     return "\n".join(lines)

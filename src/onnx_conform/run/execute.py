@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from onnx_conform.backends.base import Backend, Crashed, Job, Malformed
+from onnx_conform.backends.base import Backend, Crashed, Failed, Job, Malformed
 from onnx_conform.errors import ConformError, Unsupported
 from onnx_conform.results import Result, Stage, Status
 from onnx_conform.run.compare import Allowance, Comparison, Mismatch, compare
@@ -28,7 +28,7 @@ def execute(backend: Backend, case: CaseFiles, task: Task, scratch: Path, tell: 
     result.seconds = round(time.perf_counter() - started, 4)
     result.size = sum(len(data) for name, data in case.files.items() if name != CASE_JSON)
     result.notes = tuple(clean(note) for note in job.notes)
-    result.message = clean(result.message)
+    result.message, result.despite = clean(result.message), clean(case.record.skip or "")
     if result.status != "pass":
         result.commands, result.log = tuple(job.commands), clean(job.log, 4000)
     return result
@@ -54,7 +54,7 @@ def _attempt(backend: Backend, job: Job, task: Task) -> Result:
         try:
             actual = run(data_set.inputs, number)
         except Malformed as error:
-            comparison.add(Mismatch("size", str(error)))
+            comparison.add(Mismatch("output", str(error)))
         except Exception as error:
             if comparison.mismatch and record.basis not in ADVISORY:
                 break
@@ -93,9 +93,9 @@ def _raised(error: Exception, job: Job, task: Task) -> Result:
     if isinstance(error, ConformError):
         raise error
     status: Status = "error"
-    message = f"{type(error).__name__}: {error}"
+    message = str(error) if isinstance(error, Unsupported | Crashed | Failed) else f"{type(error).__name__}: {error}"
     if isinstance(error, Unsupported | Crashed):
-        status, message = "unsupported" if isinstance(error, Unsupported) else "crash", str(error)
+        status = "unsupported" if isinstance(error, Unsupported) else "crash"
     elif _may_refuse(job.case.record, job.stage):
         status = "differs"
     return task.result(status, stage=job.stage, message=message)

@@ -1,7 +1,7 @@
 """Rewrite a config file so that it expects what a run observed, changing as little as possible."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,24 +13,30 @@ from onnx_conform.files import read_text, write_atomically
 from onnx_conform.patterns import is_literal
 from onnx_conform.results import Result
 from onnx_conform.run.collapse import collapse
-from onnx_conform.run.config import Config, Settings
+from onnx_conform.run.config import Config, Expect, Settings
 
 # Marks an entry for removal. Its lines go afterwards, as text: tomlkit would drop its comments too.
 _GONE = "onnx-conform-removes-this-entry"
 
 
-def update_expectations(path: Path, version: str, results: list[Result], suite_ids: list[str]) -> int:
-    """Returns how many cases' expectations changed."""
+def update_expectations(
+    path: Path, version: str, results: list[Result], suite_ids: list[str], whole: Config | None = None
+) -> int:
+    """`whole` is the run's config, which may hold entries of earlier files. Returns how many cases changed."""
     text = read_text(path, limits.CONFIG_BYTES) if path.exists() else ""
     line_end = "\r\n" if "\r\n" in text else "\n"
     document = tomlkit.parse(text.replace("\r\n", "\n"))
-    observed = {result.id: result for result in results if result.status != "skipped" or result.unexpected}
-    changed = _unexpected(_config(document, path), observed.values())
+    earlier = (whole.settings.expect if whole else [])[: -len(_config(document, path).settings.expect) or None]
+    observed = {
+        result.id: result
+        for result in results
+        if result.unexpected or not (result.status == "skipped" or result.despite)
+    }
+    changed = _unexpected(_config(document, path, earlier), observed.values())
     _drop_outdated(document, _config(document, path), changed, suite_ids)
     document = tomlkit.parse(_without_gone_entries(document))
-    _add_entries(document, _unexpected(_config(document, path), observed.values()), observed, suite_ids)
-    if len(observed) * 2 >= len(results) or "version" not in document:
-        document["version"] = version
+    _add_entries(document, _unexpected(_config(document, path, earlier), observed.values()), observed, suite_ids)
+    document["version"] = version
     _config(document, path)
     updated = tomlkit.dumps(document).replace("\n", line_end)
     if updated != text:
@@ -38,8 +44,10 @@ def update_expectations(path: Path, version: str, results: list[Result], suite_i
     return len(changed)
 
 
-def _config(document: tomlkit.TOMLDocument, path: Path) -> Config:
-    return Config(toml_config.convert(document.unwrap(), Settings, str(path)), path)
+def _config(document: tomlkit.TOMLDocument, path: Path, earlier: Sequence[Expect] = ()) -> Config:
+    settings = toml_config.convert(document.unwrap(), Settings, str(path))
+    settings.expect[:0] = earlier
+    return Config(settings, path)
 
 
 def _unexpected(config: Config, results: Iterable[Result]) -> dict[str, Result]:

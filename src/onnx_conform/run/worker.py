@@ -11,7 +11,7 @@ import msgspec
 
 from onnx_conform import backends
 from onnx_conform.errors import ConformError
-from onnx_conform.processes import die_with_parent
+from onnx_conform.processes import adopt_orphans, die_with_parent
 from onnx_conform.run.execute import execute
 from onnx_conform.run.protocol import Done, Fatal, Message, Ready, Setup, Task
 from onnx_conform.suite.reader import Suite
@@ -20,6 +20,7 @@ from onnx_conform.text import clean
 
 def main(task_descriptor: int, message_descriptor: int) -> None:
     die_with_parent()
+    adopt_orphans()
     resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
     faulthandler.enable(all_threads=False)
     for descriptor in (task_descriptor, message_descriptor):

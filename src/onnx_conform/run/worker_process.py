@@ -11,7 +11,7 @@ from contextlib import suppress
 
 import msgspec
 
-from onnx_conform.processes import kill_group
+from onnx_conform.processes import kill_descendants, kill_group
 from onnx_conform.resources import PACKAGE
 from onnx_conform.results import Stage
 from onnx_conform.run.protocol import Message, Setup, Task
@@ -96,6 +96,8 @@ class WorkerProcess:
         return clean(self._log.decode("utf-8", "replace"), _LOG_BYTES)
 
     def kill(self) -> None:
+        if self.process.poll() is None:
+            kill_descendants(self.process.pid)
         for group in filter(None, (self.process.pid, self.program_group)):
             kill_group(group)
         self.process.wait()

@@ -1,6 +1,7 @@
 """Open a suite and read its cases' files, refusing any that is not as the generator wrote it."""
 
 import math
+import shlex
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,6 +24,7 @@ class CaseFiles:
     record: CaseRecord
     files: dict[str, bytes]
     folder: str = ""  # for messages
+    copy_command: str = ""  # a shell command that copies the files to the working directory
 
 
 class Suite:
@@ -58,7 +60,7 @@ class Suite:
             limit = limits.MODEL_BYTES if size is None else size
             files[name] = self.read(f"{entry.id}/{name}", limit, exact=size is not None)
             _verify(files[name], expected_hash, f"{folder}/{name}")
-        return CaseFiles(record, files, folder)
+        return CaseFiles(record, files, folder, shlex.join(["cp", "-R", f"{folder}/.", "."]))
 
 
 def _verify(data: bytes, expected_hash: str, where: str) -> None:

@@ -86,6 +86,15 @@ class ValueRecord(Record, kw_only=True):
         elif self.kind == "sequence" and self.items is None:
             raise ValueError("a sequence needs `items`")
 
+    @property
+    def iree_element(self) -> str | None:
+        dtype = dtypes.by_name(self.declared or self.dtype)
+        return self.declared if self.declared in (f"ui{dtype.bits}", f"si{dtype.bits}") else dtype.iree
+
+    @property
+    def iree_type(self) -> str:
+        return "".join(f"{size}x" for size in self.shape or ()) + str(self.iree_element)
+
     def tensors(self) -> "Iterator[ValueRecord]":
         if self.kind == "tensor":
             yield self

@@ -1,0 +1,176 @@
+"""IREE: import, compile and run as separate stages, with the outputs captured and judged by us."""
+
+import os
+import re
+import signal
+import subprocess
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+
+from onnx_conform import dtypes, iree_import
+from onnx_conform.backends import iree_tools, module_cache
+from onnx_conform.backends.base import Job, Malformed, Origin, Run
+from onnx_conform.backends.programs import Finished, record_command, run_program
+from onnx_conform.backends.value_lists import read_tensor
+from onnx_conform.errors import ConformError, Unsupported
+from onnx_conform.limits import MIB
+from onnx_conform.suite.records import MODEL, ValueRecord
+from onnx_conform.tensors import Value
+from onnx_conform.toml_config import Section
+
+_SOURCE, _MODULE = "model.mlir", "model.vmfb"
+_REFUSED = 1000  # in place of an exit code, where the importer refused the model
+_CPU_FLAGS = (
+    "--iree-hal-target-device=local",
+    "--iree-hal-local-target-device-backends=llvm-cpu",
+    "--iree-llvmcpu-target-cpu=generic",
+    "--iree-input-demote-f64-to-f32=false",
+    # These change no result and save a fifth of the time.
+    "--iree-llvmcpu-debug-symbols=false",
+    "--mlir-disable-threading",
+    "--verify=false",
+)
+_RESULT = re.compile(r"^result\[\d+\]: (?:hal\.buffer_view\n((?:\d+x)*)(\w+)=)?", re.MULTILINE)
+_ERROR = re.compile(r"error: (.*)")
+_DECLINED = re.compile(r"failed to legalize|(?i:unimplemented|unsupported|not supported)")
+_BAD_FLAG = re.compile(r"Unknown command line argument.*|flag '.*' not recognized|for the --.* option: .*")
+
+
+class Options(Section, kw_only=True):
+    compile_flags: list[str] = msgspec.field(default_factory=lambda: list(_CPU_FLAGS))
+    run_flags: list[str] = msgspec.field(default_factory=lambda: ["--device=local-sync"])
+    compiler: str | None = None
+    runtime: str | None = None
+    importer: str | None = None
+    upgrade_opset: int | None = None
+    cache: str | None = None
+    cache_mib: Annotated[float, msgspec.Meta(ge=0, le=1e9)] = 2048
+
+
+class _Compiled(msgspec.Struct, array_like=True):
+    """A failure is kept too, or a rerun would compile all of those again."""
+
+    code: int
+    output: str
+    module: bytes
+
+
+class Adapter:
+    def __init__(self, options: Options, origin: Origin) -> None:
+        self._options, self._origin = options, origin
+        self._compiler = iree_tools.find_tool("iree-compile", options.compiler, origin)
+        self._runtime = iree_tools.find_tool("iree-run-module", options.runtime, origin)
+        self._importer, importer_version = self._find_importer()
+        folder = origin.folder / Path(options.cache).expanduser() if options.cache else module_cache.default_folder()
+        self._cache = module_cache.ModuleCache(folder, int(options.cache_mib * MIB))
+        about = subprocess.run([self._compiler, "--version"], capture_output=True, text=True, errors="replace").stdout
+        self.version = found[1] if (found := re.search(r"compiler version (\d+(?:\.\d+)*)", about)) else "unknown"
+        named = [Path(flag.partition("=")[2].removeprefix("@")) for flag in options.compile_flags]
+        files = [*iree_tools.compiler_files(self._compiler), *filter(os.path.isfile, named)]
+        files += [self._importer] if self._importer else []
+        build = [about, importer_version, metadata.version("onnx"), *map(self._cache.fingerprint, files)]
+        self._build = (build, options.compile_flags)
+
+    def _find_importer(self) -> tuple[Path | None, str]:
+        """None for the one in this Python, which saves starting a process."""
+        if self._options.importer is None:
+            with suppress(ConformError):
+                return None, iree_import.importer_version()
+        return iree_tools.find_tool("iree-import-onnx", self._options.importer, self._origin), ""
+
+    def prepare(self, job: Job) -> Run:
+        record = job.case.record
+        job.enter("import")
+        if record.no_flag_file:
+            raise Unsupported("iree-run-module has no spelling for a sequence, an optional, a string or this type")
+        upgrade = self._options.upgrade_opset
+        upgrade = upgrade if upgrade and upgrade > (record.opset or upgrade) else None
+        job.notes += [f"opset raised from {record.opset} to {upgrade} by onnx's converter"] if upgrade else []
+        importing = [str(self._importer or "iree-import-onnx"), MODEL, "-o", _SOURCE]
+        importing += ["--opset-version", str(upgrade)] if upgrade else []
+        record_command(job, importing)
+        key = (self._build, upgrade, job.model)
+        stored = self._cache.get(key)
+        compiled = msgspec.msgpack.decode(stored, type=_Compiled) if stored else None
+        if compiled is None:
+            self._import(job, importing, upgrade, key)
+        elif compiled.code == _REFUSED:
+            raise Unsupported(compiled.output)
+        folder = job.write({_MODULE: self._compile(job, compiled, key)})
+        return lambda inputs, number: self._run(job, folder, number)
+
+    def _import(self, job: Job, command: list[str], upgrade: int | None, key: object) -> None:
+        try:
+            if self._importer is None:
+                job.write({_SOURCE: iree_import.to_mlir(job.model, upgrade)})
+            elif (finished := run_program(job, command, job.write({MODEL: job.model}))).code > 0:
+                raise Unsupported(f"the importer refuses it: {finished.output.strip().splitlines()[-1:]}")
+            else:
+                finished.require_success(job)
+        except Unsupported as refusal:
+            self._cache.put(key, msgspec.msgpack.encode(_Compiled(_REFUSED, str(refusal), b"")))
+            raise
+
+    def _compile(self, job: Job, compiled: _Compiled | None, key: object) -> bytes:
+        job.enter("compile")
+        command = [str(self._compiler), _SOURCE, *self._options.compile_flags, "-o", _MODULE]
+        record_command(job, command)
+        if compiled is None:
+            folder = job.write({})
+            finished = run_program(job, command, folder)
+            self._check_flags(finished)
+            module = (folder / _MODULE).read_bytes() if finished.code == 0 else b""
+            compiled = _Compiled(finished.code, finished.output[:6000], module)
+            if finished.code != -signal.SIGKILL and "No space left" not in finished.output:  # the machine's fault
+                self._cache.put(key, msgspec.msgpack.encode(compiled))
+        else:
+            job.notes.append("compiled earlier, and taken from the cache")
+        cause = found[1] if (found := _ERROR.search(compiled.output)) else None
+        if compiled.code > 0 and cause and _DECLINED.search(cause):
+            job.log = compiled.output
+            raise Unsupported(cause.partition(": %")[0].partition(': "')[0])
+        Finished("iree-compile", compiled.code, compiled.output).require_success(job, cause)
+        return compiled.module
+
+    def _check_flags(self, finished: Finished) -> None:
+        if finished.code and (found := _BAD_FLAG.search(finished.output)):
+            raise ConformError(f"{self._origin.config}: {finished.program}: {found[0]}")
+
+    def _run(self, job: Job, folder: Path, number: int) -> list[Value]:
+        data_set = job.case.record.data_sets[number]
+        job.write({str(value.file): job.case.files[str(value.file)] for value in data_set.inputs})
+        command = [str(self._runtime), f"--module={_MODULE}", *self._options.run_flags]
+        command += [f"--input={value.iree_type}=@{value.file}" for value in data_set.inputs]
+        record_command(job, command)
+        # Raw output has no shape or type, and .npy lacks bf16 and float8: so one run prints those.
+        printed = self._call(job, [*command, "--output_max_element_count=0"], folder)
+        results = _RESULT.findall(printed)
+        if len(results) != len(data_set.outputs) or not all(spelling for _, spelling in results):
+            raise Malformed(f"expected {len(data_set.outputs)} tensors, got: {printed}")
+        names = [f"result_{number}_{position}.bin" for position in range(len(results))]
+        self._call(job, [*command, *(f"--output=@{name}" for name in names)], folder)
+        return [
+            read_tensor(folder / name, _element_type(spelling, expected), tuple(map(int, sizes.split("x")[:-1])))
+            for name, (sizes, spelling), expected in zip(names, results, data_set.outputs)
+        ]
+
+    def _call(self, job: Job, command: list[str], folder: Path) -> str:
+        finished = run_program(job, command, folder)
+        self._check_flags(finished)
+        finished.require_success(
+            job, found[0] if (found := re.search(r"[A-Z_]{5,}; [^;\n]*", finished.output)) else None
+        )
+        return finished.output
+
+
+def _element_type(spelling: str, expected: ValueRecord) -> dtypes.DType:
+    """IREE's integers are signless, so one of the right width is taken as the right type."""
+    dtype = dtypes.by_name(expected.dtype)
+    try:
+        return dtype if spelling in (dtype.iree, expected.iree_element) else dtypes.by_name(spelling)
+    except ConformError as error:
+        raise Malformed(str(error)) from None

@@ -1,0 +1,119 @@
+"""OpenVINO. The worker has already made its telemetry package unimportable."""
+
+import re
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+
+from onnx_conform import dtypes
+from onnx_conform.backends.base import Failed, Job, Malformed, Origin, Run
+from onnx_conform.errors import ConformError, Unsupported
+from onnx_conform.tensors import Tensor, Value
+from onnx_conform.toml_config import Section
+
+try:
+    import openvino as ov
+except ImportError as missing:
+    raise ConformError(
+        f"OpenVINO is missing ({missing}); install it with `pip install 'onnx-conform[openvino]'`"
+    ) from None
+
+_OUR_NAMES = {"boolean": "bool", "f8e4m3": "f8e4m3fn"}
+_DECLINED = re.compile(
+    r"No conversion rule|does not support|(?i:unsupported|not supported|n't support|not implemented|only supports?)"
+)
+# Where the exception passed through, and the checks that failed: the sentence that matters comes last.
+_NOISE = re.compile(
+    r"(?:Exception from|Check '.*' failed at) \S+:\d+:?|FrontEnd API failed with \w+:|While validating .*:$"
+    r"|Model wasn't fully converted.*|To facilitate the conversion.*|Summary:|-- ONNX-\d+.* with a message:",
+    re.MULTILINE,
+)
+
+
+class Options(Section, kw_only=True):
+    device: str = "CPU"
+    precision: Literal["f32", "f16", "bf16"] = "f32"
+    properties: dict[str, str | int | bool] = msgspec.field(default_factory=dict)
+
+
+class Adapter:
+    def __init__(self, options: Options, origin: Origin) -> None:
+        self.version: str = ov.__version__.partition("-")[0]
+        self._core, self._device = ov.Core(), options.device
+        self._properties: dict[str, Any] = {"INFERENCE_PRECISION_HINT": options.precision}
+        if options.precision == "f32":
+            self._properties["EXECUTION_MODE_HINT"] = "ACCURACY"
+        if options.device == "CPU":
+            self._properties |= {"INFERENCE_NUM_THREADS": 1, "ENABLE_CPU_PINNING": False}
+        self._properties |= options.properties
+        try:  # a wrong device or property is the config's fault, not each case's
+            parameter = ov.opset13.parameter([1], ov.Type.f32)
+            self._core.compile_model(
+                ov.Model([ov.opset13.relu(parameter)], [parameter]), self._device, self._properties
+            )
+        except RuntimeError as error:
+            raise ConformError(f"{origin.config}: OpenVINO cannot use {self._device}: {_classified(error)}") from None
+
+    def prepare(self, job: Job) -> Run:
+        record = job.case.record.data_sets[0]
+        if any(value.kind != "tensor" or value.optional for value in (*record.inputs, *record.outputs)):
+            raise Unsupported("OpenVINO's API takes and returns only tensors")
+        try:
+            job.enter("import")
+            model = self._core.read_model(job.model)
+            job.enter("compile")
+            compiled = self._core.compile_model(model, self._device, self._properties)
+        except Exception as error:
+            raise _classified(error) from None
+        request = compiled.create_infer_request()
+        names = [value.name for value in record.inputs]
+
+        def run(inputs: list[Value], _: int) -> list[Value]:
+            try:
+                for position, port in enumerate(compiled.inputs):
+                    # It drops inputs that nothing reads, and may rename one that is also an output.
+                    at = (
+                        position
+                        if len(compiled.inputs) == len(names)
+                        else next(map(names.index, port.names & set(names)))
+                    )
+                    request.set_input_tensor(position, _to_openvino(inputs[at], port.element_type))
+                request.infer(share_outputs=True, decode_strings=False)
+            except Exception as error:
+                raise _classified(error) from None
+            return [_from_openvino(request.get_output_tensor(at)) for at in range(len(compiled.outputs))]
+
+        return run
+
+
+def _classified(error: Exception) -> Exception:
+    message = " ".join(_NOISE.sub("", str(error)[:6000]).split())
+    return Unsupported(message) if _DECLINED.search(message) else Failed(message or type(error).__name__)
+
+
+def _element_type(theirs: Any) -> dtypes.DType:
+    name = theirs.to_string()
+    try:
+        return dtypes.by_name(_OUR_NAMES.get(name, name))
+    except ConformError as error:
+        raise Malformed(str(error)) from None
+
+
+def _to_openvino(value: Value, element_type: Any) -> Any:
+    assert isinstance(value, Tensor)
+    if _element_type(element_type) is not value.dtype:
+        raise TypeError(f"{value.dtype.name} is not supported as an input: it became {element_type.to_string()}")
+    tensor = ov.Tensor(element_type, list(value.shape))
+    if value.dtype is dtypes.STRING:
+        tensor.bytes_data = np.array([text.encode() for text in value.data.flat], bytes).reshape(value.shape)
+    elif value.data.size:
+        tensor.data.reshape(-1).view(np.uint8)[:] = np.frombuffer(value.to_bytes(), np.uint8)
+    return tensor
+
+
+def _from_openvino(tensor: Any) -> Tensor:
+    dtype, shape = _element_type(tensor.element_type), tuple(tensor.shape)
+    if dtype is dtypes.STRING:
+        return Tensor.from_numpy(np.asarray(tensor.bytes_data).reshape(shape))
+    return Tensor.from_bytes(dtype, shape, tensor.data.tobytes() if tensor.size else b"")
