@@ -71,9 +71,9 @@ def describe_exit(code: int) -> str:
     if code >= 0:
         return f"exited with code {code}"
     try:
-        return f"killed by {signal.Signals(-code).name}"
+        return f"was killed by {signal.Signals(-code).name}"
     except ValueError:
-        return f"killed by signal {-code}"
+        return f"was killed by signal {-code}"
 
 
 @contextmanager

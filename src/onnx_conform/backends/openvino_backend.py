@@ -20,9 +20,7 @@ except ImportError as missing:
     ) from None
 
 _OUR_NAMES = {"boolean": "bool", "f8e4m3": "f8e4m3fn"}
-_DECLINED = re.compile(
-    r"No conversion rule|does not support|(?i:unsupported|not supported|n't support|not implemented|only supports?)"
-)
+_DECLINED = re.compile(r"does not support|(?i:unsupported|not supported|n't support|not implemented|only supports?)")
 # Where the exception passed through, and the checks that failed: the sentence that matters comes last.
 _NOISE = re.compile(
     r"(?:Exception from|Check '.*' failed at) \S+:\d+:?|FrontEnd API failed with \w+:|While validating .*:$"
@@ -89,7 +87,10 @@ class Adapter:
 
 def _classified(error: Exception) -> Exception:
     message = " ".join(_NOISE.sub("", str(error)[:6000]).split())
-    return Unsupported(message) if _DECLINED.search(message) else Failed(message or type(error).__name__)
+    if found := re.search(r"No conversion rule found for operations: ([^\s,]+)", message):
+        return Unsupported(f"unknown operator: '{found[1]}'")
+    first = message.removeprefix("-- ").partition(" -- ")[0].replace(" with a message", "")
+    return Unsupported(first) if _DECLINED.search(message) else Failed(first or type(error).__name__)
 
 
 def _element_type(theirs: Any) -> dtypes.DType:

@@ -1,0 +1,48 @@
+"""On the real OpenVINO."""
+
+import importlib.util
+
+import pytest
+from support import identity, make_suite, write
+
+needs_openvino = pytest.mark.skipif(
+    not importlib.util.find_spec("openvino"), reason="the openvino extra is not installed"
+)
+
+
+@needs_openvino
+def test_sample_meets_the_shipped_expectations_and_outlives_a_crash(official, run):
+    wanted = {
+        "test_add_uint8": "pass",
+        "test_cast_BFLOAT16_to_FLOAT": "pass",
+        "test_cast_INT4_to_FLOAT": "pass",
+        "test_size": "pass",
+        "test_groupedmatmul_zero_tokens_expanded": "crash",
+        "test_reduce_max_empty_set": "wrong",
+        "test_identity_sequence": "unsupported",
+    }
+    outcome = run(official, "--backend", "openvino", *(f"-k{name}" for name in wanted))
+    assert (outcome.code, outcome.statuses) == (0, wanted)
+
+
+@needs_openvino
+def test_telemetry_is_never_imported(run, monkeypatch, tmp_path):
+    write("site/openvino_telemetry.py", f"open({str(tmp_path / 'loaded')!r}, 'w')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
+    assert run(make_suite([identity("a")]), "--backend", "openvino").code == 0
+    assert not (tmp_path / "loaded").exists()
+
+
+@needs_openvino
+def test_unknown_device_is_the_configs_fault(run):
+    outcome = run(
+        make_suite([identity("a")]), "--backend", "openvino", "--config", write("c.toml", 'options.device = "ABACUS"')
+    )
+    assert (outcome.code, "c.toml: OpenVINO cannot use ABACUS" in outcome.err) == (2, True)
+
+
+def test_missing_extra_says_how_to_install(run, monkeypatch, tmp_path):
+    write("site/openvino.py", "raise ModuleNotFoundError('No module named openvino')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
+    outcome = run(make_suite([identity("a")]), "--backend", "openvino")
+    assert (outcome.code, "pip install 'onnx-conform[openvino]'" in outcome.err) == (2, True)
