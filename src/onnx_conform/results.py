@@ -1,9 +1,10 @@
-"""The records of a results file (JSON Lines), and how it is written and read."""
+"""The records of a results file (JSON Lines), and how it is read."""
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
-from typing import Any, BinaryIO, Literal, get_args
+from typing import Any, Literal, get_args
 
 import msgspec
 
@@ -68,11 +69,30 @@ class Result(Line, kw_only=True):
         return len(set(self.attempts)) > 1
 
     @property
+    def expectation(self) -> str:
+        return f"expected {' or '.join(self.expected)}: {self.reason}" if self.expected else "expected pass"
+
+    @property
+    def explanation(self) -> str:
+        """All that is known of the outcome, as plain text."""
+        stage = f" at {self.stage}" if self.stage and not self.kind else ""
+        lines = [f"{self.status}{stage}: {self.message}".removesuffix(": "), self.expectation]
+        lines += [f"rule: {self.rule}"] if self.rule else []
+        lines += [f"attempts: {', '.join(self.attempts)}"] if self.attempts else []
+        lines += [f"{e.role} {e.type}, from element {e.start}: {' '.join(e.elements)}" for e in self.excerpts]
+        return "\n".join([*lines, *self.notes, *(f"$ {command}" for command in self.commands), self.log]).rstrip()
+
+    @property
     def cause(self) -> str:
         """The message without what differs between cases that fail alike."""
         if self.kind:
             return f"{self.kind} mismatch"
-        return one_line(_PARTICULARS.sub("…", one_line(self.message, 600)), 200).removesuffix(": …")
+        return _normalised(self.message[:600])
+
+
+@lru_cache(maxsize=4096)
+def _normalised(message: str) -> str:
+    return one_line(_PARTICULARS.sub("…", one_line(message, 600)), 200).removesuffix(": …")
 
 
 _PARTICULARS = re.compile(
@@ -101,44 +121,6 @@ class End(Line, kw_only=True, tag_field="run", tag="end"):
     unexpected: int
     seconds: float
     interrupted: bool = False
-
-
-class ResultsWriter:
-    """Appends whole lines as they come, so that whatever stops the run keeps the results so far."""
-
-    def __init__(self, path: Path, append: bool = False) -> None:
-        self.path = path
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            self._file: BinaryIO = path.open("ab" if append else "wb", buffering=0)
-        except OSError as error:
-            raise ConformError(f"{path}: cannot write: {error.strerror}") from None
-
-    def write(self, line: Line) -> None:
-        data = msgspec.json.encode(line) + b"\n"
-        try:
-            while data:
-                data = data[self._file.write(data) :]
-        except OSError as error:
-            raise ConformError(f"{self.path}: cannot write: {error.strerror}") from None
-
-    def close(self) -> None:
-        self._file.close()
-
-
-def check_replaceable(path: Path) -> None:
-    if path.is_dir():
-        raise ConformError(f"{path}: a folder, where a results file should go")
-    try:
-        if path.is_file():
-            with path.open("rb") as file:
-                if not _START.startswith(file.read(len(_START))):
-                    raise ConformError(f"{path}: refusing to overwrite a file that does not hold results")
-    except OSError as error:
-        raise ConformError(f"{path}: {error.strerror}") from None
-
-
-_START = b'{"run":"start"'
 
 
 class _Probe(msgspec.Struct):

@@ -74,6 +74,13 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def shard(text: str) -> tuple[int, int]:
+    number, _, total = text.partition("/")
+    if not (number.isdecimal() and total.isdecimal() and 1 <= int(number) <= int(total)):
+        raise argparse.ArgumentTypeError(f"{text!r} is not I/N with I from 1 to N")
+    return int(number), int(total)
+
+
 def seconds(text: str) -> float:
     if not 0 < float(text) <= 1e6:
         raise argparse.ArgumentTypeError("must be more than 0 and at most 1000000")

@@ -2,28 +2,26 @@
 
 import argparse
 import time
-from contextlib import ExitStack, closing
-from datetime import UTC, datetime
+from contextlib import closing
 from functools import cache
 from pathlib import Path
 
 import msgspec
 
-from onnx_conform import __version__, backends, cli, results
+from onnx_conform import backends, cli
 from onnx_conform.cli import arguments as shared
 from onnx_conform.errors import ConformError
 from onnx_conform.processes import uninterrupted
-from onnx_conform.results import End, Result, ResultsWriter, Start
+from onnx_conform.results import End, Result
 from onnx_conform.run import console
 from onnx_conform.run.config import Config, Settings
 from onnx_conform.run.config_files import is_foreign, load_config
 from onnx_conform.run.default_suite import open_for_run
+from onnx_conform.run.recording import Recording, check_replaceable
 from onnx_conform.run.session import Session
-from onnx_conform.suite import records
 from onnx_conform.suite.records import CaseEntry
+from onnx_conform.suite.selection import share
 from onnx_conform.text import plural, warn
-
-_LISTED_PATTERNS = 10
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,6 +33,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_jobs(parser)
     add("--timeout", type=shared.seconds, metavar="SECONDS", help="for each stage of a case (default: 60)")
     add("--results", type=Path, metavar="FILE", help="write each case's outcome here, as JSON Lines")
+    add("--resume", action="store_true", help="keep what --results already holds, and run the rest")
+    add("--shard", type=shared.shard, default=(1, 1), metavar="I/N", help="run only this share of the cases")
+    add("--retries", type=shared.count, default=0, metavar="N", help="rerun unexpected failures, to find flaky ones")
     add("--min-cases", type=shared.count, default=1, metavar="N", help="exit 2 if fewer are selected")
     add("--update-expectations", action="store_true", help="make the last --config file expect what happens")
     add("--run-skipped", action="store_true", help="run skipped cases too, and list the skips no longer needed")
@@ -45,7 +46,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     paths = _config_paths(arguments)
     if arguments.results:
-        results.check_replaceable(arguments.results)
+        check_replaceable(arguments.results)
+    elif arguments.resume:
+        raise ConformError("--resume needs --results FILE: the file to go on with")
     opened = cache(lambda: open_for_run(arguments.suite, shared.selection(arguments), arguments.jobs))
     backend, config = load_config(paths, arguments.backend, lambda: [entry.id for entry in opened()[1]])
     if arguments.config and not paths:
@@ -55,9 +58,9 @@ def main(arguments: argparse.Namespace) -> int:
         raise ConformError(
             f"{suite.path}: {plural(len(entries), 'case')} selected, fewer than --min-cases {arguments.min_cases}"
         )
-    jobs = min(arguments.jobs, len(entries))
-    session = Session(suite, backend, config, jobs, arguments.timeout, run_skipped=arguments.run_skipped)
-    return _Run(session, entries, arguments).finish()
+    jobs = max(1, min(arguments.jobs, len(share(entries, arguments.shard))))
+    session = Session(suite, backend, config, jobs, arguments.timeout, arguments.retries, arguments.run_skipped)
+    return _run(session, entries, arguments)
 
 
 def _config_paths(arguments: argparse.Namespace) -> list[Path]:
@@ -72,96 +75,55 @@ def _config_paths(arguments: argparse.Namespace) -> list[Path]:
     return paths if paths[-1].exists() else paths[:-1]
 
 
-class _Run:
-    def __init__(self, session: Session, entries: list[CaseEntry], arguments: argparse.Namespace) -> None:
-        self.session, self.entries, self.arguments = session, entries, arguments
-        self.tally = console.Tally()
-        self.kept: list[Result] = []
-        self.version = ""
-        self.started = time.perf_counter()
-
-    def finish(self) -> int:
-        interrupted = False
-        with ExitStack() as stack:
-            pool = stack.enter_context(self.session.pool())
-            self.version = pool.start()
-            writer = self.arguments.results and stack.enter_context(closing(ResultsWriter(self.arguments.results)))
-            if writer:
-                writer.write(self._start_line())
+def _run(session: Session, selected: list[CaseEntry], arguments: argparse.Namespace) -> int:
+    started, tally, kept, interrupted = time.perf_counter(), console.Tally(), [], False
+    entries = share(selected, arguments.shard)
+    with session.pool() as pool:
+        version = pool.start()
+        start = session.start_line(version, selected, arguments.shard)
+        with closing(Recording(arguments.results, start, arguments.resume)) as recording:
+            for result in recording.earlier.values():
+                tally.add(result)
+                kept.append(result)
             try:
-                with console.progress(len(self.entries), self.tally, self.arguments.verbose) as show:
-                    for result in self.session.results(pool, self.entries):
-                        self._record(result, writer)
+                with console.progress(len(entries), tally, arguments.verbose) as show:
+                    for result in session.results(pool, (e for e in entries if e.id not in recording.earlier)):
+                        with uninterrupted():
+                            tally.add(result)
+                            recording.write(result)
                         show(result)
+                        if arguments.update_expectations:
+                            kept.append(msgspec.structs.replace(result, excerpts=(), log=""))
             except KeyboardInterrupt:
                 interrupted = True
-            if writer:
-                writer.write(self._end_line(interrupted))
-        print(console.summary(f"{self.session.backend} {self.version}", self.tally, self._seconds), flush=True)
-        if interrupted:
-            print(f"Interrupted after {self.tally.counts.total()} of {plural(len(self.entries), 'case')}.")
-            return cli.INTERRUPTED
-        return self._update() if self.arguments.update_expectations else self._conclude()
+            seconds, unexpected = round(time.perf_counter() - started, 3), tally.unexpected.total()
+            recording.write(End(counts=tally.counts, unexpected=unexpected, seconds=seconds, interrupted=interrupted))
+    print(console.summary(f"{session.backend} {version}", tally, seconds), flush=True)
+    if interrupted:
+        hint = " The same command with --resume goes on from here." if arguments.results else ""
+        print(f"Interrupted after {tally.counts.total()} of {plural(len(entries), 'case')}.{hint}")
+        return cli.INTERRUPTED
+    if arguments.update_expectations:
+        return _update(session, arguments.config[-1], version, kept)
+    return _conclude(session, version, unexpected)
 
-    @property
-    def _seconds(self) -> float:
-        return round(time.perf_counter() - self.started, 3)
 
-    def _record(self, result: Result, writer: ResultsWriter | None) -> None:
-        with uninterrupted():
-            self.tally.add(result)
-            if writer:
-                writer.write(result)
-        if self.arguments.update_expectations:
-            self.kept.append(msgspec.structs.replace(result, excerpts=(), log=""))
+def _update(session: Session, path: Path, version: str, results: list[Result]) -> int:
+    from onnx_conform.run.update import update_expectations
 
-    def _start_line(self) -> Start:
-        sources = self.session.suite.manifest.sources
-        return Start(
-            format=results.FORMAT,
-            backend=self.session.backend,
-            version=self.version,
-            options=self.session.config.settings.options,
-            tool=__version__,
-            started=datetime.now(UTC).isoformat(timespec="seconds"),
-            suite=records.digest("".join(entry.hash for entry in self.entries).encode())[:16],
-            cases=len(self.entries),
-            versions={k: v for source in sources.values() for used in source.versions for k, v in used.items()},
-        )
+    suite_ids = [entry.id for entry in session.suite.manifest.cases]
+    changed = update_expectations(path, version, results, suite_ids, session.config)
+    print(f"{path}: changed what is expected of {plural(changed, 'case')}.")
+    return cli.OK
 
-    def _end_line(self, interrupted: bool) -> End:
-        counts, unexpected = dict(self.tally.counts), self.tally.unexpected.total()
-        return End(counts=counts, unexpected=unexpected, seconds=self._seconds, interrupted=interrupted)
 
-    def _update(self) -> int:
-        from onnx_conform.run.update import update_expectations
-
-        path = self.arguments.config[-1]
-        suite_ids = [entry.id for entry in self.session.suite.manifest.cases]
-        changed = update_expectations(path, self.version, self.kept, suite_ids, self.session.config)
-        print(f"{path}: changed what is expected of {plural(changed, 'case')}.")
-        return cli.OK
-
-    def _conclude(self) -> int:
-        config = self.session.config
-        self._warn_of_unmatched()
-        if warning := self.session.version_warning(self.version):
-            warn(warning)
-        against = f" ({config.path})" if config.path else ""
-        if unexpected := self.tally.unexpected.total():
-            print(f"{plural(unexpected, 'unexpected outcome')}{against}.")
-            print("To accept them: --config FILE --update-expectations")
-            return cli.UNEXPECTED
-        print(f"Every outcome is as expected{against}.")
-        return cli.OK
-
-    def _warn_of_unmatched(self) -> None:
-        config, manifest = self.session.config, self.session.suite.manifest
-        if config.is_shipped:
-            return
-        complete = {name for name, source in manifest.sources.items() if source.complete}
-        unmatched = config.unmatched([entry.id for entry in manifest.cases], records.SOURCES - complete)
-        for pattern in unmatched[:_LISTED_PATTERNS]:
-            warn(f"{config.path}: {pattern!r} matches no case")
-        if len(unmatched) > _LISTED_PATTERNS:
-            warn(f"{config.path}: {len(unmatched) - _LISTED_PATTERNS} more patterns match no case")
+def _conclude(session: Session, version: str, unexpected: int) -> int:
+    for warning in session.warnings(version):
+        warn(warning)
+    against = f" ({session.config.path})" if session.config.path else ""
+    if unexpected:
+        print(f"{plural(unexpected, 'unexpected outcome')}{against}.")
+        print("To accept them: --config FILE --update-expectations")
+        return cli.UNEXPECTED
+    print(f"Every outcome is as expected{against}.")
+    return cli.OK

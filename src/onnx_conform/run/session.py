@@ -4,13 +4,18 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
-from onnx_conform.results import FAILURES, Result
+from onnx_conform import __version__
+from onnx_conform.results import FAILURES, FORMAT, Result, Start
 from onnx_conform.run.config import Config
 from onnx_conform.run.pool import Pool
 from onnx_conform.run.protocol import Setup, Task
 from onnx_conform.suite.reader import Suite
-from onnx_conform.suite.records import CaseEntry
+from onnx_conform.suite.records import SOURCES, CaseEntry, digest
+from onnx_conform.suite.selection import share
+
+_LISTED_PATTERNS = 10
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,21 @@ class Session:
         )
         return Pool(setup, self.jobs, self.config.timeouts(self.timeout))
 
+    def start_line(self, version: str, selected: list[CaseEntry], shard: tuple[int, int]) -> Start:
+        sources = self.suite.manifest.sources.values()
+        return Start(
+            format=FORMAT,
+            backend=self.backend,
+            version=version,
+            options=self.config.settings.options,
+            tool=__version__,
+            started=datetime.now(UTC).isoformat(timespec="milliseconds"),
+            suite=digest("".join(entry.hash for entry in selected).encode())[:16],
+            cases=len(share(selected, shard)),
+            shard=shard,
+            versions={name: used[name] for source in sources for used in source.versions for name in used},
+        )
+
     def results(self, pool: Pool, entries: Iterable[CaseEntry]) -> Iterator[Result]:
         tasks: dict[str, Task] = {}
         for entry in entries:
@@ -54,11 +74,16 @@ class Session:
                 first.attempts = (*(first.attempts or (first.status,)), again.status)
         yield from doubted.values()
 
-    def version_warning(self, version: str) -> str | None:
-        recorded = self.config.settings.version
-        if recorded in (None, version):
-            return None
-        return (
-            f"{self.config.path} was recorded with {self.backend} {recorded}, but this is {version}: "
-            "outcomes may differ from those that it expects"
-        )
+    def warnings(self, version: str) -> Iterator[str]:
+        config, manifest = self.config, self.suite.manifest
+        if not config.is_shipped:
+            complete = {name for name, source in manifest.sources.items() if source.complete}
+            unmatched = config.unmatched([entry.id for entry in manifest.cases], SOURCES - complete)
+            yield from (f"{config.path}: {pattern!r} matches no case" for pattern in unmatched[:_LISTED_PATTERNS])
+            if len(unmatched) > _LISTED_PATTERNS:
+                yield f"{config.path}: {len(unmatched) - _LISTED_PATTERNS} more patterns match no case"
+        if (recorded := config.settings.version) not in (None, version):
+            yield (
+                f"{config.path} was recorded with {self.backend} {recorded}, but this is {version}: "
+                "outcomes may differ from those that it expects"
+            )

@@ -54,6 +54,12 @@ class Selection:
         return message
 
 
+def share(entries: list[CaseEntry], shard: tuple[int, int]) -> list[CaseEntry]:
+    """Dealt out in turn, in order of id: neighbours cost about the same, so the shards do too."""
+    number, total = shard
+    return sorted(entries, key=lambda entry: entry.id)[number - 1 :: total]
+
+
 def find_case(entries: list[CaseEntry], name: str, where: object) -> CaseEntry:
     """The one case with this id, last part or glob."""
     found = [entry for entry in entries if entry.id == name] or list(filter(Selection((name,)).takes, entries))

@@ -1,0 +1,72 @@
+"""What every format of report says."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from onnx_conform.report.changes import Changes, baseline_of, changes
+from onnx_conform.report.history import Night
+from onnx_conform.report.problems import Problem, problems
+from onnx_conform.report.runs import Run
+from onnx_conform.results import Result
+from onnx_conform.text import plural
+
+
+@dataclass
+class Section:
+    """One backend's part."""
+
+    run: Run
+    changes: Changes | None
+
+    @cached_property
+    def regressions(self) -> list[Problem]:
+        return problems(self.changes.regressions if self.changes else ())
+
+    @cached_property
+    def unexpected(self) -> list[Problem]:
+        """Those that are not already among the regressions."""
+        return problems(result for result in self._not_regressed if result.unexpected)
+
+    @cached_property
+    def known(self) -> list[Problem]:
+        """Failures that the config expects, leaving out what the backend merely declines."""
+        return problems(r for r in self._not_regressed if not r.unexpected and r.status != "unsupported")
+
+    @cached_property
+    def unexpected_passes(self) -> list[Result]:
+        return [r for r in self.run.results.values() if r.unexpected and r.status in ("pass", "skipped")]
+
+    @cached_property
+    def flaky(self) -> list[Result]:
+        return [result for result in self.run.results.values() if result.attempts and result.is_flaky]
+
+    @cached_property
+    def _not_regressed(self) -> list[Result]:
+        regressed = {result.id for result in self.changes.regressions} if self.changes else set()
+        return [
+            result for result in self.run.results.values() if result.status != "pass" and result.id not in regressed
+        ]
+
+    @property
+    def headline(self) -> str:
+        run, parts = self.run, []
+        if not run.is_complete:
+            parts.append(f"CUT SHORT after {len(run.results)} of {run.start.cases} cases")
+        if self.changes:
+            broke = plural(len(self.changes.regressions), "regression")
+            parts.append(f"{broke} in {plural(len(self.regressions), 'problem')}" if self.regressions else broke)
+            parts.append(f"{len(self.changes.fixes)} fixed")
+        parts.append(f"{run.unexpected} unexpected" if run.unexpected else "all as expected")
+        parts.append(f"{run.counts['pass']} of {len(run.results)} pass")
+        return ", ".join(parts)
+
+
+@dataclass
+class Report:
+    sections: list[Section]
+    history: list[Night]  # oldest first, with these runs and their baselines
+
+    @classmethod
+    def of(cls, runs: list[Run], baselines: list[Run], history: list[Night]) -> "Report":
+        pairs = [(run, baseline_of(run, runs, baselines)) for run in runs]
+        return cls([Section(run, baseline and changes(run, baseline)) for run, baseline in pairs], history)

@@ -1,0 +1,127 @@
+"""The report for a terminal, and in Markdown. Both stay short however many results there are."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from onnx_conform.report.content import Report, Section
+from onnx_conform.report.problems import Problem
+from onnx_conform.results import STATUSES, Result
+from onnx_conform.text import one_line, plural
+
+_PROBLEMS, _CASES = 25, 10
+_MARKDOWN_BYTES = 60_000  # fits a pull request's comment as well as a job summary
+
+
+@dataclass
+class _Item:
+    title: str
+    details: list[str]
+
+
+@dataclass
+class _List:
+    heading: str
+    items: list[_Item]
+    more: int
+
+
+def _lists(section: Section) -> Iterator[_List]:
+    changes = section.changes
+
+    def grouped(heading: str, found: list[Problem], limit: int = _PROBLEMS) -> _List:
+        cases = plural(sum(len(problem.results) for problem in found), "case")
+        items = [_problem(problem, changes.before(problem.smallest) if changes else "") for problem in found[:limit]]
+        return _List(f"{heading}: {plural(len(found), 'problem')}, {cases}", items, len(found) - len(items))
+
+    def listed(heading: str, results: list[Result], show_before: bool = True) -> _List:
+        items = [
+            _Item(f"{one_line(r.id)}: {_transition(r, changes.before(r) if changes and show_before else '')}", [])
+            for r in sorted(results, key=lambda r: r.status == "pass")[:_CASES]
+        ]
+        return _List(f"{heading}: {len(results)}", items, len(results) - len(items))
+
+    if changes:
+        yield grouped("Regressions", section.regressions)
+        yield listed("Fixed", changes.fixes)
+    yield grouped("Other unexpected failures" if section.regressions else "Unexpected failures", section.unexpected)
+    yield listed("Unexpected passes", section.unexpected_passes)
+    yield listed("Flaky", section.flaky)
+    if changes:
+        yield listed("Other changes of status", changes.other)
+        yield listed("Cases that changed, and are not compared", changes.changed)
+        yield listed("Cases added", changes.added)
+        yield listed("Cases removed", changes.removed, show_before=False)
+    yield grouped("Known failures", section.known, _CASES)
+
+
+def _transition(result: Result, before: str) -> str:
+    if result.is_flaky:
+        return ", then ".join(result.attempts)
+    return f"{before} -> {result.status}" if before and before != result.status else result.status
+
+
+def _problem(problem: Problem, before: str) -> _Item:
+    case = problem.smallest
+    stage = f" at {case.stage}" if case.stage and not case.kind else ""
+    details = [f"smallest: {one_line(case.id)}", one_line(case.message, 300)]
+    details += [f"known: {one_line(case.reason)}"] if case.reason and not case.unexpected else []
+    title = f"{problem.title}: {_transition(case, before)}{stage}, {plural(len(problem.results), 'case')}"
+    return _Item(title, [detail for detail in details if detail])
+
+
+def _counts(section: Section) -> str:
+    return ", ".join(f"{section.run.counts[status]} {status}" for status in STATUSES if section.run.counts[status])
+
+
+def _since(section: Section) -> str:
+    if section.changes is None:
+        return ""
+    baseline = section.changes.baseline
+    return one_line(f"{baseline.title} {baseline.start.started}")
+
+
+def terminal(report: Report) -> str:
+    lines = []
+    for section in report.sections:
+        lines += [f"{section.run.title}: {section.headline}", f"  {_counts(section)}"]
+        lines += [f"  compared with {_since(section)}"] if section.changes else []
+        for part in filter(lambda part: part.items, _lists(section)):
+            lines += ["", part.heading]
+            for item in part.items:
+                lines += [f"  {item.title}", *(f"      {detail}" for detail in item.details)]
+            lines += [f"  ... and {part.more} more"] if part.more else []
+        lines.append("")
+    return "\n".join(lines).rstrip()
+
+
+def markdown(report: Report) -> str:
+    share = _MARKDOWN_BYTES // len(report.sections)
+    return "\n".join(_cut(list(_markdown_blocks(section)), share) for section in report.sections)
+
+
+def _markdown_blocks(section: Section) -> Iterator[str]:
+    yield f"## {_code(section.run.title)}\n\n**{section.headline}**\n\n{_counts(section)}\n"
+    if section.changes:
+        yield f"\nCompared with {_code(_since(section))}\n"
+    for part in filter(lambda part: part.items, _lists(section)):
+        yield f"\n### {part.heading}\n\n"
+        for item in part.items:
+            yield f"- {_code(item.title)}\n" + "".join(f"  - {_code(detail)}\n" for detail in item.details)
+        if part.more:
+            yield f"- ... and {part.more} more\n"
+
+
+def _code(text: str) -> str:
+    """A code span, inside which no markup, link or mention is live."""
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    # Not every renderer leaves HTML in a span alone.
+    return f"{fence} {re.sub('<(?=[A-Za-z/!?])', '< ', text)} {fence}"
+
+
+def _cut(blocks: list[str], budget: int) -> str:
+    for position, block in enumerate(blocks):
+        budget -= len(block.encode())
+        if budget < 0 and position:
+            return "".join(blocks[:position]) + "\nThe rest is in the HTML report.\n"
+    return "".join(blocks)

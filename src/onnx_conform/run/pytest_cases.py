@@ -1,0 +1,106 @@
+"""One pytest test for each case, with the command line's workers, verdicts and expectations."""
+
+from collections.abc import Generator, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from onnx_conform.errors import ConformError
+from onnx_conform.processes import cpu_count
+from onnx_conform.results import Result
+from onnx_conform.run.config_files import load_config
+from onnx_conform.run.default_suite import open_for_run
+from onnx_conform.run.pool import Pool
+from onnx_conform.run.session import Session
+from onnx_conform.suite.records import CaseEntry
+from onnx_conform.suite.selection import Selection
+from onnx_conform.text import one_line
+
+_NAME = "onnx-conform"
+
+
+class Conformance:
+    def __init__(self, config: pytest.Config) -> None:
+        self._option = config.option
+        self._version: str | None = None
+        if config.args_source != pytest.Config.ArgsSource.ARGS:
+            config.args = []  # nobody asked for the working directory's own tests
+
+    @pytest.hookimpl(tryfirst=True)  # before pytest-xdist starts its workers, which then find the suite made
+    def pytest_sessionstart(self) -> None:
+        option = self._option
+        selection = Selection(tuple(option.onnx_select), tuple(option.onnx_op))
+        try:
+            suite, self.entries = open_for_run(option.onnx_suite and Path(option.onnx_suite), selection, cpu_count())
+            ids = [entry.id for entry in self.entries]
+            backend, config = load_config(list(map(Path, option.onnx_config)), option.onnx_backend, lambda: ids)
+            self._session = Session(suite, backend, config, timeout=option.onnx_timeout)
+            if not option.collectonly:
+                self._version = self._pool.start()
+        except ConformError as error:
+            self.pytest_unconfigure()
+            raise pytest.UsageError(str(error)) from None
+
+    @cached_property
+    def _pool(self) -> Pool:
+        return self._session.pool()
+
+    def result(self, entry: CaseEntry) -> Result:
+        try:
+            (result,) = self._session.results(self._pool, [entry])
+        except ConformError:
+            self.pytest_unconfigure()  # the worker that met the damage is gone; the next case gets a new one
+            raise
+        return result
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:
+        report = yield
+        if isinstance(collector, pytest.Session):
+            report.result.append(_Cases.from_parent(collector, name=_NAME, nodeid=_NAME, conformance=self))
+        return report
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        for warning in self._session.warnings(self._version) if self._version else ():
+            terminalreporter.write_line(f"warning: {warning}")
+
+    def pytest_unconfigure(self) -> None:
+        if pool := vars(self).pop("_pool", None):
+            pool.close()
+
+
+class _Cases(pytest.Collector):
+    def __init__(self, conformance: Conformance, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._conformance = conformance
+
+    def collect(self) -> Iterator[pytest.Item]:
+        for entry in self._conformance.entries:
+            yield _Case.from_parent(self, name=entry.id, conformance=self._conformance, entry=entry)
+
+
+class _Case(pytest.Item):
+    def __init__(self, conformance: Conformance, entry: CaseEntry, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._conformance, self._entry = conformance, entry
+        self.extra_keyword_matches.update(entry.ops)
+
+    def runtest(self) -> None:
+        result = self._conformance.result(self._entry)
+        self.user_properties.append(("status", result.status))
+        if result.unexpected:
+            pytest.fail(result.explanation, pytrace=False)
+        if result.status in ("skipped", "differs"):
+            pytest.skip(one_line(f"{result.status}: {result.message}"))
+        if result.status != "pass":
+            pytest.xfail(one_line(f"{result.status}: {result.reason}"))
+
+    def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
+        if isinstance(excinfo.value, ConformError):
+            return f"no verdict on the backend: {excinfo.value}"
+        return super().repr_failure(excinfo, style)
+
+    def reportinfo(self) -> tuple[str, int, str]:
+        return _NAME, 0, self.name

@@ -1,0 +1,127 @@
+import json
+import os
+import subprocess
+import sys
+import xml.etree.ElementTree as ET
+from pathlib import Path
+
+from markdown_it import MarkdownIt
+from support import ROOT, write
+
+from onnx_conform.report.changes import changes
+from onnx_conform.report.problems import problems
+from onnx_conform.report.runs import read_file
+
+HOSTILE = "<script>alert(1)</script> ``` [x](http://x) \x1b[31m\x00 ]]> & \ufffe\n# heading " + "x" * 2_000_000
+
+
+def results(path, cases, backend="b", started="2026-01-02T03:04:05+00:00"):
+    start = {"run": "start", "format": 1, "backend": backend, "version": "1", "cases": len(cases), "started": started}
+    lines = [{"id": f"official/{name}", "ops": ["Add"], "op": "Add"} | about for name, about in cases.items()]
+    end = {"run": "end", "counts": {}, "unexpected": 0, "seconds": 1}
+    return write(path, "".join(json.dumps(line) + "\n" for line in (start, *lines, end)))
+
+
+def statuses(**given):
+    return {name: {"status": status} for name, status in given.items()}
+
+
+def test_regressions_and_fixes_are_told_from_added_removed_and_changed(conform):
+    before = statuses(
+        broke="pass", lost="pass", mended="crash", same="wrong", moved="error", edited="pass", gone="pass"
+    )
+    after = statuses(broke="wrong", lost="unsupported", mended="pass", same="wrong", moved="crash", new="wrong")
+    after["edited"] = {"status": "wrong", "hash": "other"}
+    found = changes(read_file(results("new", after)), read_file(results("old", before)))
+    lists = (found.regressions, found.fixes, found.other, found.changed, found.added, found.removed)
+    names = [[result.id.partition("/")[2] for result in listed] for listed in lists]
+    assert names == [["broke", "lost"], ["mended"], ["moved"], ["edited"], ["new"], ["gone"]]
+    assert conform("report", "new", "--baseline", "old").out.startswith("b 1: 2 regressions in 2 problems, 1 fixed")
+
+
+def test_failures_are_grouped_by_cause_with_the_smallest_first():
+    def error(message, size=1):
+        return {"status": "error", "message": message, "size": size}
+
+    def wrong(dtype, kind):
+        return {"status": "wrong", "dtype": dtype, "kind": kind}
+
+    cases = {
+        "a": error("bad shape [2, 3] at 0x7f at /a/b.cc:12 'x'", 9),
+        "b": error("bad shape [7] at 0x1 at /a/c.cc:1 'y'"),
+    }
+    cases |= {
+        "c": error("out of memory"),
+        "d": wrong("f32", "NaN"),
+        "e": wrong("f32", "shape"),
+        "f": wrong("i8", "shape"),
+    }
+    found = problems(read_file(results("r", cases)).results.values())
+    assert ["".join(result.id[-1] for result in problem.results) for problem in found] == ["d", "e", "f", "ba", "c"]
+
+
+def test_whatever_a_backend_printed_stays_bounded_text(conform):
+    case = {"status": "error", "message": HOSTILE, "log": HOSTILE, "unexpected": True}
+    outcome = conform("report", results("r", {HOSTILE[:60]: case}, HOSTILE), "--junit", "j.xml", "--markdown", "m.md")
+    assert outcome.code == 1
+    for text in (outcome.out, Path("j.xml").read_text(), Path("m.md").read_text()):
+        assert (len(text) < 20_000, "\x1b" in text, "\x00" in text) == (True, False, False)
+    assert "<script>" in ET.parse("j.xml").find(".//error").get("message")
+    page = MarkdownIt().render(Path("m.md").read_text())
+    assert [markup for markup in ("<script", "<a ", "<h1") if markup in page] == []
+
+
+def test_markdown_fits_a_job_summary(conform):
+    cases = {
+        f"c{at}": {"status": "error", "op": f"Op{at}", "message": "y" * 999, "unexpected": True} for at in range(3000)
+    }
+    conform("report", results("r", cases), "--markdown", "m.md")
+    assert Path("m.md").stat().st_size < 65_000
+    assert "3000 problems" in Path("m.md").read_text()
+
+
+def test_junit_fails_only_what_is_unexpected(conform):
+    cases = statuses(a="pass", b="wrong", c="differs") | {
+        "d": {"status": "pass", "unexpected": True, "expected": ["wrong"]}
+    }
+    conform("report", results("r", cases), "--junit", "j.xml")
+    suite = ET.parse("j.xml").find("testsuite")
+    assert [[child.tag for child in case] for case in suite] == [[], ["skipped"], ["skipped"], ["failure"]]
+    assert [suite.get(key) for key in ("tests", "failures", "skipped")] == ["4", "1", "2"]
+
+
+def test_scoreboard(conform):
+    for day in (1, 2, 3):
+        path = results("r", statuses(test_a="pass", test_b="unsupported"), started=f"2026-01-0{day}T03:04:05+00:00")
+        conform("report", path, "--scoreboard", "s", "--history", "h.json")
+    assert json.loads(Path("s/report.json").read_text()) == {
+        "date": "01/03/2026 03:04:05",
+        "passed": ["OnnxBackendNodeModelTest::test_a_cpu"],
+        "failed": ["OnnxBackendNodeModelTest::test_b_cpu"],
+        "skipped": [],
+    }
+    assert [entry["date"][:5] for entry in json.loads(Path("s/trend.json").read_text())] == ["01/01", "01/03"]
+    conform("report", "r", "--history", "h.json")
+    assert len(json.loads(Path("h.json").read_text())["runs"]) == 3
+
+
+def test_torn_last_line_is_read_up_to_but_a_broken_one_is_refused(conform):
+    lines = results("r", statuses(a="pass", b="pass")).read_text().splitlines(True)
+    outcome = conform("report", write("torn", "".join(lines[:2]) + lines[2][:15]))
+    assert (outcome.code, "torn: line 3" in outcome.err, "CUT SHORT after 1 of 2" in outcome.out) == (0, True, True)
+    outcome = conform("report", write("broken", lines[0] + "{\n" + lines[2]))
+    assert (outcome.code, "broken: line 2" in outcome.err) == (2, True)
+
+
+def test_two_nights_with_a_real_difference():
+    def night(optimization):
+        write("configs/onnxruntime.toml", f'options.optimization = "{optimization}"')
+        settings = {"CONFIG_DIR": "configs", "OUT": "my nights", "SOURCES": "official", "KEEP": "1"}
+        settings["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+        command = ["bash", ROOT / "runner/nightly.sh", "-k", "test_groupedmatmul_transB_empty_2_0_expanded"]
+        return subprocess.run(command, env=os.environ | settings).returncode
+
+    assert (night("none"), night("all")) == (0, 1)
+    assert "1 regression in 1 problem" in Path("my nights/latest/summary.md").read_text()
+    assert len(json.loads(Path("my nights/history.json").read_text())["runs"]) == 2
+    assert len(os.listdir("my nights/nights")) == 1
