@@ -1,0 +1,57 @@
+"""Write a standalone script that shows a case's mismatch."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from onnx_conform import backends, cli
+from onnx_conform.cli import arguments as shared
+from onnx_conform.errors import ConformError
+from onnx_conform.files import write_atomically
+from onnx_conform.run.config_files import load_config
+from onnx_conform.run.session import Session
+from onnx_conform.text import clean, one_line
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    shared.add_case(parser)
+    add("--backend", metavar="NAME", help=f"as for `run` (default: the config's, or {backends.DEFAULT})")
+    add("--config", type=Path, action="append", default=[], metavar="FILE", help="in place of ours; repeatable")
+    add("--out", type=Path, metavar="FILE", help="default: standard output")
+    add("--no-shrink", action="store_true", help="keep the case's own inputs")
+    add("--timeout", type=shared.seconds, metavar="SECONDS", help="for each stage (default: 60)")
+
+
+def main(arguments: argparse.Namespace) -> int:
+    from onnx_conform.repro.script import write_script
+    from onnx_conform.repro.shrink import shrink
+    from onnx_conform.repro.trials import open_trials
+
+    suite, entry = shared.case(arguments)
+    backend, config = load_config(arguments.config, arguments.backend, lambda: [e.id for e in suite.manifest.cases])
+    if backend == "oracle":
+        raise ConformError("the oracle is part of onnx-conform, so no standalone script can run it")
+    session = Session(suite, backend, config, timeout=arguments.timeout)
+    with open_trials(session) as trials:
+        trial = trials.run_stored(suite.case(entry), entry)
+        result = trial.result
+        if result.status == "pass":
+            raise ConformError(f"{entry.id} passes on {backend}, so there is nothing to reproduce")
+        if result.status == "skipped":
+            raise ConformError(f"{entry.id} is skipped on {backend}, so there is no script: {result.message}")
+        _remark(f"{entry.id}: {result.status}: {one_line(result.message, 400)}")
+        if not arguments.no_shrink:
+            trial, summary = shrink(trial, trials)
+            _remark(summary)
+        script = write_script(trial, session, trials.version, trials.notes(trial))
+    if arguments.out:
+        write_atomically(arguments.out, script.encode())
+        _remark(f"Wrote {arguments.out}.")
+    else:
+        print(script, end="")
+    return cli.OK
+
+
+def _remark(text: str) -> None:
+    print(clean(text), file=sys.stderr, flush=True)

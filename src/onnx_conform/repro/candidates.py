@@ -1,0 +1,75 @@
+"""Apply a cut to a case of one data set, and have the oracle say what the result must give."""
+
+import copy
+from dataclasses import replace
+
+import onnx
+from onnx import numpy_helper
+
+from onnx_conform import models
+from onnx_conform.generate.case import Case
+from onnx_conform.oracle.evaluate import evaluate
+from onnx_conform.oracle.expected import basis_of, expected_outputs
+from onnx_conform.repro.cuts import Cut, Shapes
+from onnx_conform.suite.records import ADVISORY
+from onnx_conform.suite.values import DataSet
+from onnx_conform.tensors import Tensor, Value
+
+_STRICT_RULE = "as a careful backend manages"  # a stored case shows its strictness only in its rule's text
+
+
+def sliceable_shapes(case: Case) -> Shapes:
+    graph = case.model.graph
+    fed = zip(models.fed_inputs(graph), case.data_sets[0].inputs)
+    shapes = {info.name: value.shape for info, value in fed if isinstance(value, Tensor)}
+    return shapes | {constant.name: tuple(constant.dims) for constant in graph.initializer}
+
+
+def cut_case(case: Case, cut: Cut) -> Case | None:
+    """None where the smaller model is invalid, or the spec no longer settles its result."""
+    model, (data_set,) = copy.deepcopy(case.model), case.data_sets
+    graph = model.graph
+    names = [info.name for info in models.fed_inputs(graph)]
+    values = {name: _sliced(name, x, cut) if isinstance(x, Tensor) else x for name, x in zip(names, data_set.inputs)}
+    inputs = list(values.values())
+    for constant in graph.initializer:
+        values[constant.name] = tensor = _sliced(constant.name, Tensor.from_numpy(numpy_helper.to_array(constant)), cut)
+        constant.CopyFrom(models.tensor_proto(constant.name, tensor))
+    for info in graph.input:
+        _resize(info.type, values[info.name])
+    graph.ClearField("value_info")
+    is_strict = any(_STRICT_RULE in output.check.description for output in data_set.outputs)
+    try:
+        evaluation = evaluate(model, inputs)
+        outputs = expected_outputs(evaluation, is_strict)
+        for info, output in zip(graph.output, outputs, strict=True):
+            _resize(info.type, output.value)
+        onnx.checker.check_model(model, full_check=True)
+    except Exception:  # an oracle assumes valid input, and may raise anything on another
+        return None
+    basis, note = basis_of([evaluation], outputs)
+    if basis in ADVISORY and basis != case.basis:
+        return None
+    smaller = replace(case, model=model, data_sets=[DataSet(inputs, outputs)])
+    return smaller if case.basis in ADVISORY else replace(smaller, basis=basis, note=note)
+
+
+def _sliced(name: str, tensor: Tensor, cut: Cut) -> Tensor:
+    data = tensor.data
+    for (owner, axis), kept in cut.items():
+        if owner == name:
+            data = data.take(list(kept), axis)
+    return Tensor(tensor.dtype, data)
+
+
+def _resize(declared: onnx.TypeProto, value: Value) -> None:
+    """Symbolic dimensions stay so: the bug may depend on them."""
+    if declared.HasField("optional_type"):
+        _resize(declared.optional_type.elem_type, value)
+    elif isinstance(value, list):
+        for item in value:
+            _resize(declared.sequence_type.elem_type, item)
+    elif value is not None and declared.tensor_type.HasField("shape"):
+        for dimension, size in zip(declared.tensor_type.shape.dim, value.shape, strict=True):
+            if dimension.HasField("dim_value"):
+                dimension.dim_value = size

@@ -1,0 +1,99 @@
+"""Put a failing case, its rule and a backend's glue together as one script."""
+
+import ast
+import copy
+import re
+import textwrap
+from collections.abc import Sequence
+
+import onnx
+
+from onnx_conform import dtypes, models
+from onnx_conform.repro.glue import glue_for
+from onnx_conform.repro.literals import literal, text_block
+from onnx_conform.repro.model_source import model_source
+from onnx_conform.repro.rules import Rule, rule_for
+from onnx_conform.repro.trials import Trial
+from onnx_conform.resources import template
+from onnx_conform.run.protocol import Task
+from onnx_conform.run.session import Session
+from onnx_conform.suite.records import ADVISORY
+from onnx_conform.text import one_line
+
+_LOWERED_OPSET = re.compile(r"opset lowered from \d+ to (\d+)")
+_LOWERED_IR = re.compile(r"IR version lowered to (\d+)")
+_STANDARD_MODULES = (
+    "base64", "ctypes", "faulthandler", "importlib", "inspect", "operator", "os", "re", "subprocess", "sys",
+    "sysconfig", "tempfile", "zlib",
+)  # fmt: skip
+_IMPORTS = (
+    {name: f"import {name}" for name in _STANDARD_MODULES} | {"Path": "from pathlib import Path"},
+    {"ml_dtypes": "import ml_dtypes", "np": "import numpy as np", "onnx": "import onnx"}
+    | dict.fromkeys(("inf", "nan"), "from numpy import inf, nan"),
+)
+
+
+def write_script(trial: Trial, session: Session, version: str, notes: Sequence[str]) -> str:
+    case, record, result = trial.case, trial.stored.record, trial.result
+    first = record.data_sets[0]
+    input_types, output_types = ([dtypes.by_name(v.dtype) for v in side] for side in (first.inputs, first.outputs))
+    planned = session.config.plan(trial.entry)
+    widening = planned.widening if isinstance(planned, Task) else None
+    # Once the real fault is gone, values that the spec leaves open must not keep the script failing.
+    is_advisory = case.basis in ADVISORY and result.status != "differs"
+    any_value = Rule("any value of this type and shape", "True")
+    data_sets = [
+        {
+            "inputs": [(about.name, literal(value)) for about, value in zip(first.inputs, data_set.inputs)],
+            "outputs": [
+                (about.name, literal(output.value), any_value if is_advisory else rule_for(output, widening))
+                for about, output in zip(first.outputs, data_set.outputs)
+                if not (is_advisory and case.basis == "disputed")
+            ],
+        }
+        for data_set in case.data_sets
+    ]
+    body = template("repro/script.py.j2").render(
+        py=ascii,
+        backend=glue_for(session, record),
+        status=result.status,
+        seconds=session.config.timeouts(session.timeout)[result.stage or "run"] if result.status == "timeout" else None,
+        model=model_source(_as_loaded(case.model, notes)),
+        data_sets=data_sets,
+        outputs=first.outputs,
+        has_containers=any(value.optional or value.kind != "tensor" for value in (*first.inputs, *first.outputs)),
+        has_strings=dtypes.STRING in input_types + output_types,
+        has_complex=any(dtype.kind == "complex" for dtype in output_types),
+        has_raw_inputs=not all(dtype.is_native for dtype in input_types),
+        has_raw_outputs=not all(dtype.is_native for dtype in output_types),
+    )
+    summary = _summary(trial, f"{session.backend} {version}", notes)
+    return f"{text_block(summary)}\n{_imports(body)}\n{body}"
+
+
+def _as_loaded(model: onnx.ModelProto, notes: Sequence[str]) -> onnx.ModelProto:
+    model = copy.deepcopy(model)
+    for note in notes:
+        if found := _LOWERED_IR.match(note):
+            model.ir_version = int(found[1])
+        elif found := _LOWERED_OPSET.match(note):
+            for entry in model.opset_import:
+                entry.version = int(found[1]) if entry.domain in models.DEFAULT_DOMAINS else entry.version
+    return model
+
+
+def _summary(trial: Trial, backend: str, notes: Sequence[str]) -> str:
+    case, result = trial.case, trial.result
+    lines = [
+        f"{backend}, {result.status}: {result.message}",
+        f"{'Shrunk from' if trial.is_shrunk else 'From'} onnx-conform's {case.id}. Exits 1 until this is fixed.",
+        f"Basis: {case.basis}" + (f" ({case.note})" if case.note else ""),
+        *(["The spec does not settle this result, so it may be no bug."] if result.status == "differs" else []),
+        *(note for note in notes if _LOWERED_OPSET.match(note) or _LOWERED_IR.match(note)),
+    ]
+    return "\n".join(textwrap.fill(one_line(line, 600), 116, break_on_hyphens=False) for line in lines)
+
+
+def _imports(body: str) -> str:
+    used = {node.id for node in ast.walk(ast.parse(body)) if isinstance(node, ast.Name)}
+    return "\n".join(dict.fromkeys(line for group in _IMPORTS for name, line in group.items() if name in used))
