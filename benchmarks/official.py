@@ -50,10 +50,12 @@ def main(work: Path) -> None:
     (work / "test_harness.py").write_text(HARNESS)
     pytest = [sys.executable, "-m", "pytest", "--tb=no", "-q", "-k", "_cpu", "-p", "no:cacheprovider"]
     large = multiplied(suite, 10, work / "large")
-    harness, ours, _ = side_by_side(
+    cost([*CONFORM, "pack", suite, "pack.zip"], work)
+    harness, ours, packed, _ = side_by_side(
         {
             "onnx's harness, --tb=no": lambda: cost([*pytest, "test_harness.py"], work),
             "onnx-conform run": lambda: cost([*CONFORM, "run", "--results", "r.jsonl"], work),
+            "onnx-conform run, from a pack": lambda: cost([*CONFORM, "run", "pack.zip", "--results", "r.jsonl"], work),
             "onnx-conform run, ten times the cases": lambda: cost(
                 [*CONFORM, "run", large, "--results", "r.jsonl"], work
             ),
@@ -61,6 +63,7 @@ def main(work: Path) -> None:
     )
     print(f"generating takes {generating.wall / loading.wall:.2f} of the loading time")
     print(f"running is {harness.wall / ours.wall:.1f} times as fast")
+    print(f"a pack takes {packed.wall / ours.wall:.2f} of the folder's time")
     theirs, mine = re.findall(r"(\d+) passed", harness.output), re.findall(r"pass +(\d+)", ours.output)
     print(f"passed: {theirs[-1]} in the harness, {mine[-1]} here")
 

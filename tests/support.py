@@ -13,8 +13,8 @@ import numpy as np
 from onnx import helper
 
 from onnx_conform.generate import pipeline
-from onnx_conform.generate.build import Recipe
 from onnx_conform.generate.overrides import Overrides
+from onnx_conform.generate.recipes import Recipe
 from onnx_conform.generate.upstream import upstream_case
 from onnx_conform.suite.selection import Selection
 from onnx_conform.tensors import Tensor
@@ -88,6 +88,11 @@ def identity(name, value=None, **options):
 class Listed:
     name: str
     cases: list
+    is_fixed = True
+
+    @property
+    def origin(self):
+        return self.name
 
     def parts(self, selection):
         return ["all"]

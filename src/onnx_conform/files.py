@@ -54,7 +54,7 @@ def atomic_file(path: Path) -> Iterator[BinaryIO]:
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with aside.open("wb") as file:
+            with aside.open("w+b") as file:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())

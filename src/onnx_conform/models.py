@@ -70,10 +70,18 @@ def tensor_proto(name: str, tensor: Tensor) -> onnx.TensorProto:
     return proto
 
 
-def element_code(declared: onnx.TypeProto) -> int:
-    """The element type of a tensor, or of the tensors in a sequence or optional."""
+def tensor_type(declared: onnx.TypeProto) -> onnx.TypeProto.Tensor:
+    """Of a tensor, or of the tensors in a sequence or optional."""
     if declared.HasField("optional_type"):
-        return element_code(declared.optional_type.elem_type)
+        return tensor_type(declared.optional_type.elem_type)
     if declared.HasField("sequence_type"):
-        return element_code(declared.sequence_type.elem_type)
-    return declared.tensor_type.elem_type
+        return tensor_type(declared.sequence_type.elem_type)
+    return declared.tensor_type
+
+
+def element_code(declared: onnx.TypeProto) -> int:
+    return tensor_type(declared).elem_type
+
+
+def has_float32(graph: onnx.GraphProto) -> bool:
+    return any(element_code(info.type) == dtypes.F32.code for info in (*graph.input, *graph.output))

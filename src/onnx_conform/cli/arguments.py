@@ -45,10 +45,15 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="cases with this operator; repeatable",
     )
+    group.add_argument("--max-opset", type=positive, metavar="N", help="leave out models of a later opset")
+
+
+def add_narrow(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--narrow", choices=("f16", "bf16"), help="each float32 case in this type instead")
 
 
 def selection(arguments: argparse.Namespace) -> Selection:
-    return Selection(tuple(arguments.globs), tuple(arguments.ops))
+    return Selection(tuple(arguments.globs), tuple(arguments.ops), arguments.max_opset)
 
 
 def add_jobs(parser: argparse.ArgumentParser) -> None:

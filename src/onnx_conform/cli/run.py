@@ -40,6 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--update-expectations", action="store_true", help="make the last --config file expect what happens")
     add("--run-skipped", action="store_true", help="run skipped cases too, and list the skips no longer needed")
     add("-v", "--verbose", action="store_true", help="print a line for every case")
+    shared.add_narrow(parser)
     shared.add_selection(parser)
 
 
@@ -49,18 +50,34 @@ def main(arguments: argparse.Namespace) -> int:
         check_replaceable(arguments.results)
     elif arguments.resume:
         raise ConformError("--resume needs --results FILE: the file to go on with")
-    opened = cache(lambda: open_for_run(arguments.suite, shared.selection(arguments), arguments.jobs))
+    selection = shared.selection(arguments).of_originals(arguments.narrow)
+    opened = cache(lambda: open_for_run(arguments.suite, selection, arguments.jobs))
     backend, config = load_config(paths, arguments.backend, lambda: [entry.id for entry in opened()[1]])
     if arguments.config and not paths:
         config = Config(Settings(), arguments.config[-1])
     suite, entries = opened()
+    entries = _to_narrow(entries, suite.path) if arguments.narrow else entries
     if len(entries) < arguments.min_cases:
         raise ConformError(
             f"{suite.path}: {plural(len(entries), 'case')} selected, fewer than --min-cases {arguments.min_cases}"
         )
     jobs = max(1, min(arguments.jobs, len(share(entries, arguments.shard))))
-    session = Session(suite, backend, config, jobs, arguments.timeout, arguments.retries, arguments.run_skipped)
+    session = Session(
+        suite, backend, config, jobs, arguments.timeout, arguments.retries, arguments.run_skipped, arguments.narrow
+    )
     return _run(session, entries, arguments)
+
+
+def _to_narrow(entries: list[CaseEntry], suite: Path) -> list[CaseEntry]:
+    by_name: dict[str, CaseEntry] = {}
+    for entry in entries:
+        if entry.has_f32 and not entry.source.startswith("narrow-"):
+            other = by_name.setdefault(entry.id.partition("/")[2], entry)
+            if other is not entry:
+                raise ConformError(f"{suite}: {other.id} and {entry.id} would get one id; select one source with -k")
+    if not by_name:
+        raise ConformError(f"{suite}: no float32 case selected")
+    return list(by_name.values())
 
 
 def _config_paths(arguments: argparse.Namespace) -> list[Path]:
@@ -87,7 +104,9 @@ def _run(session: Session, selected: list[CaseEntry], arguments: argparse.Namesp
                 kept.append(result)
             try:
                 with console.progress(len(entries), tally, arguments.verbose) as show:
-                    for result in session.results(pool, (e for e in entries if e.id not in recording.earlier)):
+                    for result in session.results(
+                        pool, (e for e in entries if session.id_of(e) not in recording.earlier)
+                    ):
                         with uninterrupted():
                             tally.add(result)
                             recording.write(result)
@@ -103,6 +122,8 @@ def _run(session: Session, selected: list[CaseEntry], arguments: argparse.Namesp
         hint = " The same command with --resume goes on from here." if arguments.results else ""
         print(f"Interrupted after {tally.counts.total()} of {plural(len(entries), 'case')}.{hint}")
         return cli.INTERRUPTED
+    if session.narrow and arguments.shard[1] == 1 and set(tally.counts) == {"skipped"}:
+        raise ConformError(f"no selected case could be run in {session.narrow}; -v gives the reasons")
     if arguments.update_expectations:
         return _update(session, arguments.config[-1], version, kept)
     return _conclude(session, version, unexpected)
@@ -111,7 +132,7 @@ def _run(session: Session, selected: list[CaseEntry], arguments: argparse.Namesp
 def _update(session: Session, path: Path, version: str, results: list[Result]) -> int:
     from onnx_conform.run.update import update_expectations
 
-    suite_ids = [entry.id for entry in session.suite.manifest.cases]
+    suite_ids = [session.id_of(entry) for entry in session.suite.manifest.cases]
     changed = update_expectations(path, version, results, suite_ids, session.config)
     print(f"{path}: changed what is expected of {plural(changed, 'case')}.")
     return cli.OK

@@ -8,15 +8,12 @@ from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass, field
 
-from onnx_conform.errors import ConformError, Unsupported
-from onnx_conform.generate.case import Source
-from onnx_conform.generate.overrides import Overrides
-from onnx_conform.iree_import import to_mlir
+from onnx_conform.errors import ConformError
+from onnx_conform.generate.case import CannotWrite, LeftOut, Source
+from onnx_conform.generate.recipes import Recipe
 from onnx_conform.processes import die_with_parent
 from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.suite.records import CaseEntry
-from onnx_conform.suite.selection import Selection
-from onnx_conform.text import one_line
 
 # Takes a rendered case; returns lines of drift.
 Sink = Callable[[CaseFiles], list[str]]
@@ -26,38 +23,29 @@ Sink = Callable[[CaseFiles], list[str]]
 class Built:
     entries: list[CaseEntry] = field(default_factory=list)
     drift: list[str] = field(default_factory=list)
-    notices: list[str] = field(default_factory=list)  # what was left out, and why
+    left_out: list[LeftOut] = field(default_factory=list)
 
     def add(self, other: "Built") -> None:
         for name, items in vars(other).items():
             getattr(self, name).extend(items)
 
 
-@dataclass(frozen=True)
-class Recipe:
-    sources: list[Source]
-    overrides: Overrides
-    selection: Selection
-    mlir: bool = False
+def _build_cases(recipe: Recipe, source: Source, part: str, sink: Sink) -> Built:
+    from onnx_conform.generate.render import manifest_entry
 
-    def build_part(self, source: Source, part: str, sink: Sink) -> Built:
-        from onnx_conform import models
-        from onnx_conform.generate.render import manifest_entry, render
-
-        built = Built()
-        for case in source.load(part, self.selection):
-            if not (self.selection.takes_id(case.id) and self.selection.takes_ops(models.operators(case.model))):
-                continue
-            self.overrides.apply(case)
-            if self.mlir:
-                try:
-                    case.more_files["model.mlir"] = to_mlir(case.model.SerializeToString())
-                except Unsupported as refusal:
-                    built.notices.append(f"{case.id}: no model.mlir: {one_line(str(refusal))}")
-            rendered = render(case)
-            built.entries.append(manifest_entry(case, rendered))
-            built.drift += sink(rendered)
-        return built
+    built = Built()
+    for case in source.load(part, recipe.selection):
+        if isinstance(case, LeftOut):
+            built.left_out.append(case)
+        elif recipe.takes(case):
+            try:
+                written, files = recipe.render(case, built.left_out)
+            except CannotWrite as cause:
+                built.left_out.append(LeftOut(case.id, f"left out: {cause}"))
+            else:
+                built.entries.append(manifest_entry(written, files, source.origin))
+                built.drift += sink(files)
+    return built
 
 
 def build(recipe: Recipe, sink: Sink, jobs: int) -> Built:
@@ -103,4 +91,4 @@ def _start(recipe: Recipe, sink: Sink) -> None:
 
 def _build_part(source_index: int, part: str) -> Built:
     recipe, sink = _work
-    return recipe.build_part(recipe.sources[source_index], part, sink)
+    return _build_cases(recipe, recipe.sources[source_index], part, sink)

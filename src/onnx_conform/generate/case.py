@@ -26,13 +26,26 @@ class Case:
     overrides: list[AppliedOverride] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class LeftOut:
+    id: str
+    reason: str
+    is_error: bool = False
+
+
+class CannotWrite(Exception):
+    """A sound case that has no form in the precision or layout asked for."""
+
+
 class Source(Protocol):
     """Where cases come from. Making one imports nothing heavy: an unchanged suite never loads it."""
 
     name: str  # the first part of its cases' ids
+    origin: str  # tells its cases from others under the same name
+    is_fixed: bool  # its cases depend only on library versions and our code
 
     def parts(self, selection: Selection) -> list[str]:
         """Names for pieces of work that can be loaded in separate processes, the slowest first."""
 
-    def load(self, part: str, selection: Selection) -> Iterator[Case]:
+    def load(self, part: str, selection: Selection) -> Iterator[Case | LeftOut]:
         """At least the part's selected cases."""

@@ -16,7 +16,7 @@ from onnx_conform.text import warn
 def drift(suite: Suite, fresh: CaseFiles, listed_hash: str | None) -> list[str]:
     """A line for each file that differs by more than the last digits of expected floats."""
     case_id = fresh.record.id
-    if not (suite.path / case_id).is_dir():
+    if listed_hash is None and not (suite.path / case_id).is_dir():
         return [f"{case_id}: missing"]
     stored: dict[str, bytes] = {}
     for name in fresh.files:

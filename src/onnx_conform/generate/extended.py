@@ -7,7 +7,8 @@ from onnx_conform.suite.selection import Selection
 
 
 class Extended:
-    name = "extended"
+    name = origin = "extended"
+    is_fixed = True
 
     def parts(self, selection: Selection) -> list[str]:
         from onnx_conform.operators import DECLARATIONS

@@ -14,11 +14,10 @@ from onnx_conform.operators.declare import Graph, Target
 from onnx_conform.operators.inputs import Input, Random
 from onnx_conform.oracle import formats
 from onnx_conform.oracle.evaluate import Evaluation, evaluate
-from onnx_conform.oracle.expected import basis_of, expected_outputs
+from onnx_conform.oracle.expected import basis_of, expected_outputs, is_toothless
 from onnx_conform.oracle.val import Val, computed
-from onnx_conform.suite import values
 from onnx_conform.suite.records import ADVISORY
-from onnx_conform.suite.values import DataSet, Expected
+from onnx_conform.suite.values import DataSet
 from onnx_conform.tensors import Tensor, Value
 
 _DRAWS = 40
@@ -90,13 +89,4 @@ def _flaw(case: Case, declared: declare.Case) -> str | None:
         may_be = declared.special or declared.silent
         return None if may_be and case.basis != "undefined" else f"it is {case.basis}: {case.note}"
     outputs = [output for data_set in case.data_sets for output in data_set.outputs]
-    return "its bounds accept all zeros, or check little" if any(map(_is_toothless, outputs)) else None
-
-
-def _is_toothless(output: Expected) -> bool:
-    interval = output.interval
-    if interval is None or not isinstance(output.value, Tensor) or not output.value.numbers().any():
-        return False
-    unchecked = interval.flags & values.UNCHECKED != 0
-    takes_zero = (interval.low.numbers() <= 0) & (interval.high.numbers() >= 0)
-    return bool(np.all(takes_zero | unchecked) or unchecked.mean() > 0.25)
+    return "its bounds accept all zeros, or check little" if any(map(is_toothless, outputs)) else None

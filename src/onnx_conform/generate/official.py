@@ -15,7 +15,8 @@ _PACKAGE = "onnx.backend.test.case.node"
 
 
 class Official:
-    name = "official"
+    name = origin = "official"
+    is_fixed = True
 
     def parts(self, selection: Selection) -> list[str]:
         root = Path(importlib.import_module(_PACKAGE).__path__[0])

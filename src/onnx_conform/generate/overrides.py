@@ -66,11 +66,11 @@ class Overrides:
         self._paths = [path for path, entry in found for _ in entry.patterns]
         self._patterns, self._owners = toml_config.index_entries(self.entries)
 
-    def apply(self, case: Case) -> None:
+    def apply(self, case: Case, prefix: str = "") -> None:
         applied: list[Override] = []
         for index in self._patterns.matching(case.id):
             override, pattern = self._owners[index], self._patterns.patterns[index]
-            if any(override is earlier for earlier in applied):
+            if not pattern.startswith(prefix) or any(override is earlier for earlier in applied):
                 continue
             applied.append(override)
             try:

@@ -6,7 +6,9 @@ from pathlib import Path
 from onnx_conform.errors import ConformError
 from onnx_conform.files import write_tree
 from onnx_conform.generate import fingerprint
-from onnx_conform.generate.build import Built, Recipe, build
+from onnx_conform.generate.build import Built, build
+from onnx_conform.generate.case import Source
+from onnx_conform.generate.recipes import Recipe
 from onnx_conform.suite import records
 from onnx_conform.suite.reader import CaseFiles, Suite
 from onnx_conform.suite.records import CaseEntry, Manifest, SourceRecord
@@ -25,32 +27,30 @@ def generate(root: Path, recipe: Recipe, jobs: int) -> Outcome:
     outcome = Outcome()
     with transaction(root) as work:
         suite = Suite(root)
-        manifest = _existing_manifest(suite, outcome)
-        # With --mlir nothing counts as up to date, so that the importer's refusals are always listed.
-        stamp = None if recipe.mlir else fingerprint.fingerprint(recipe.overrides.entries)
-        stale = [source for source in recipe.sources if not _is_current(suite, manifest, source.name, stamp)]
-        names = {source.name for source in stale}
-        current = {source.name for source in recipe.sources} - names
+        manifest = _existing_manifest(suite, recipe, outcome)
+        stamp = fingerprint.fingerprint(recipe.overrides.entries)
+        current = {
+            s.name for s in recipe.sources if recipe.may_be_current(s) and _is_current(suite, manifest, s, stamp)
+        }
         outcome.current = [e for e in manifest.cases if e.source in current and recipe.selection.takes(e)]
+        stale = replace(recipe, sources=[source for source in recipe.sources if source.name not in current])
 
         def stage(case: CaseFiles) -> list[str]:
             write_tree(work.new / case.record.id, case.files)
             return []
 
-        if stale:
-            outcome.built = build(replace(recipe, sources=stale), stage, jobs)
+        if stale.sources:
+            outcome.built = build(stale, stage, jobs)
         _require_cases(recipe, outcome)
-        if stale:
-            fresh = {entry.id for entry in outcome.built.entries}
-            outcome.removed = _obsolete(manifest, names, recipe, fresh)
-            replaced = fresh | set(outcome.removed)
-            kept = [entry for entry in manifest.cases if entry.id not in replaced]
-            sources = manifest.sources | {
-                name: _source_record(manifest.sources.get(name), stamp, recipe.selection.is_everything)
-                for name in names
-            }
-            manifest = Manifest(format=records.FORMAT, sources=sources, cases=kept + outcome.built.entries)
-            work.commit(manifest, names, replaced)
+        if stale.sources:
+            outcome.removed = _obsolete(manifest, stale, outcome.built)
+            replaced = {entry.id for entry in outcome.built.entries} | set(outcome.removed)
+            stamps = {recipe.folder_of(s): stamp if recipe.may_be_current(s) else None for s in stale.sources}
+            for name, source_stamp in stamps.items():
+                record = _source_record(manifest.sources.get(name), source_stamp, recipe.selection.is_everything)
+                manifest.sources[name] = record
+            manifest.cases = [entry for entry in manifest.cases if entry.id not in replaced] + outcome.built.entries
+            work.commit(manifest, set(stamps), replaced)
     _report_unmatched(recipe, manifest.cases, outcome)
     return outcome
 
@@ -60,44 +60,57 @@ def check(root: Path, recipe: Recipe, jobs: int) -> Outcome:
     from onnx_conform.generate.drift import drift
 
     suite = Suite(root)
-    listed = suite.manifest.cases if (root / records.MANIFEST).exists() else []
-    hashes = {entry.id: entry.hash for entry in listed}
+    is_listed = root.is_file() or (root / records.MANIFEST).exists()
+    manifest = suite.manifest_of_any_layout if is_listed else _empty_manifest(recipe)
+    hashes = {entry.id: entry.hash for entry in manifest.cases}
     outcome = Outcome(build(recipe, lambda case: drift(suite, case, hashes.get(case.record.id)), jobs))
     _require_cases(recipe, outcome)
-    if listed:
-        fresh = {entry.id for entry in outcome.built.entries}
-        obsolete = _obsolete(suite.manifest, {source.name for source in recipe.sources}, recipe, fresh)
-        outcome.built.drift += [f"{case_id}: no longer generated" for case_id in obsolete]
-    _report_unmatched(recipe, listed + outcome.built.entries, outcome)
+    outcome.built.drift += [f"{case_id}: no longer generated" for case_id in _obsolete(manifest, recipe, outcome.built)]
+    _report_unmatched(recipe, manifest.cases + outcome.built.entries, outcome)
     return outcome
 
 
-def _existing_manifest(suite: Suite, outcome: Outcome) -> Manifest:
+def _empty_manifest(recipe: Recipe) -> Manifest:
+    return Manifest(format=records.FORMAT, layout=recipe.layout, sources={}, cases=[])
+
+
+def _existing_manifest(suite: Suite, recipe: Recipe, outcome: Outcome) -> Manifest:
+    manifest = _empty_manifest(recipe)
     if (suite.path / records.MANIFEST).exists():
         try:
-            return suite.manifest
+            manifest = suite.manifest_of_any_layout
         except records.NewerFormat:
             raise
         except ConformError as error:
             outcome.warnings.append(f"{error}; the new manifest lists only the cases generated now")
-    return Manifest(format=records.FORMAT, sources={}, cases=[])
+    if manifest.layout != recipe.layout:
+        raise ConformError(f"{suite.path}: holds a suite in the {manifest.layout} layout; give --out another folder")
+    return manifest
 
 
-def _is_current(suite: Suite, manifest: Manifest, source: str, stamp: str | None) -> bool:
-    record = manifest.sources.get(source)
-    return bool(record and stamp and record.fingerprint == stamp) and fingerprint.is_intact(suite, source)
+def _is_current(suite: Suite, manifest: Manifest, source: Source, stamp: str) -> bool:
+    record = manifest.sources.get(source.name)
+    return record is not None and record.fingerprint == stamp and fingerprint.is_intact(suite, source.name)
 
 
 def _require_cases(recipe: Recipe, outcome: Outcome) -> None:
     if not outcome.built.entries and not outcome.current:
-        raise ConformError(f"no case selected by {recipe.selection}")
+        causes = [f"{case.id}: {case.reason}" for case in outcome.built.left_out[:20]]
+        wanted = "float32 case" if recipe.narrow else "case"
+        heading = "no case could be written" if causes else f"no {wanted} selected by {recipe.selection}"
+        raise ConformError("\n".join([heading.removesuffix(" by "), *causes]))
 
 
-def _obsolete(manifest: Manifest, sources: set[str], recipe: Recipe, fresh: set[str]) -> list[str]:
+def _obsolete(manifest: Manifest, recipe: Recipe, built: Built) -> list[str]:
+    """A case whose source is now broken keeps its last good form."""
+    kept = {entry.id for entry in built.entries} | {case.id for case in built.left_out if case.is_error}
+    origins = {(recipe.folder_of(source), source.origin) for source in recipe.sources}
     return [
         entry.id
         for entry in manifest.cases
-        if entry.source in sources and entry.id not in fresh and recipe.selection.takes(entry)
+        if (entry.source, entry.origin or entry.source) in origins
+        and entry.id not in kept
+        and recipe.selection.takes(entry)
     ]
 
 
@@ -113,5 +126,7 @@ def _source_record(old: SourceRecord | None, stamp: str | None, whole: bool) -> 
 
 
 def _report_unmatched(recipe: Recipe, entries: list[CaseEntry], outcome: Outcome) -> None:
-    seen = {source.name for source in recipe.sources} if recipe.selection.is_everything else set()
+    if recipe.layout != "bin":  # its folders are not named by id
+        return
+    seen = {recipe.folder_of(source) for source in recipe.sources} if recipe.selection.is_everything else set()
     outcome.warnings += recipe.overrides.unmatched((entry.id for entry in entries), records.SOURCES - seen)

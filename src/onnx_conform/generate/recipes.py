@@ -1,26 +1,82 @@
-"""Turn what the user asked for into a recipe."""
+"""What the user asked to have generated."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
-from onnx_conform.errors import ConformError, suggest
-from onnx_conform.generate.build import Recipe
-from onnx_conform.generate.case import Source
+from onnx_conform import dtypes, iree_import
+from onnx_conform.errors import ConformError, Unsupported, suggest
+from onnx_conform.generate.case import Case, LeftOut, Source
+from onnx_conform.generate.classic_in import Folder
 from onnx_conform.generate.extended import Extended
 from onnx_conform.generate.official import Official
 from onnx_conform.generate.overrides import Overrides
 from onnx_conform.resources import resource
+from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.suite.selection import Selection
+from onnx_conform.text import one_line
 
 
-def recipe(source_names: Sequence[str], override_paths: Sequence[Path], selection: Selection) -> Recipe:
+@dataclass(frozen=True)
+class Recipe:
+    sources: list[Source]
+    overrides: Overrides
+    selection: Selection
+    mlir: bool = False
+    narrow: str | None = None
+    layout: Literal["bin", "onnx"] = "bin"
+
+    def folder_of(self, source: Source) -> str:
+        return f"narrow-{self.narrow}" if self.narrow else source.name
+
+    def may_be_current(self, source: Source) -> bool:
+        """Anything that can leave cases out is always made again, so that they are always listed."""
+        return source.is_fixed and not (self.mlir or self.narrow) and self.layout == "bin"
+
+    def takes(self, case: Case) -> bool:
+        from onnx_conform import models
+
+        model, selection = case.model, self.selection
+        return (
+            selection.takes_id(case.id)
+            and selection.takes_ops(models.operators(model))
+            and selection.takes_opset(models.default_opset(model))
+            and (not self.narrow or models.has_float32(model.graph))
+        )
+
+    def render(self, case: Case, left_out: list[LeftOut]) -> tuple[Case, CaseFiles]:
+        from onnx_conform.generate.render import render
+
+        self.overrides.apply(case)
+        if self.narrow:
+            from onnx_conform.generate.narrow import narrowed
+
+            case = narrowed(case, dtypes.by_name(self.narrow))
+            self.overrides.apply(case, prefix="narrow-")  # the others were written for float32
+        if self.mlir:
+            try:
+                case.more_files["model.mlir"] = iree_import.to_mlir(case.model.SerializeToString())
+            except Unsupported as refusal:
+                left_out.append(LeftOut(case.id, f"no model.mlir: {one_line(str(refusal))}"))
+        if self.layout == "bin":
+            return case, render(case)
+        from onnx_conform.generate.classic_out import render_classic
+
+        return case, render_classic(case, render(case))
+
+
+def recipe(out: Path, source_names: Sequence[str], override_paths: Sequence[Path], selection: Selection) -> Recipe:
     overrides = Overrides([resource("config/overrides.toml"), *override_paths])
-    return Recipe([_source(name) for name in dict.fromkeys(source_names)], overrides, selection)
+    return Recipe([_source(name, out) for name in dict.fromkeys(source_names)], overrides, selection)
 
 
-def _source(name: str) -> Source:
-    if name == "official":
-        return Official()
-    if name == "extended":
-        return Extended()
-    raise ConformError(f"unknown source {name!r}{suggest(name, ['official', 'extended'])}")
+def _source(name: str, out: Path) -> Source:
+    if name in (Official.name, Extended.name):
+        return Official() if name == Official.name else Extended()
+    folder = Path(name)
+    if not folder.is_dir():
+        raise ConformError(f"{name}: not a folder, nor official or extended{suggest(name, ['official', 'extended'])}")
+    if out.resolve().is_relative_to(folder.resolve()) or folder.resolve().is_relative_to(out.resolve()):
+        raise ConformError(f"{out} and the source {folder} overlap; give --out another folder")
+    return Folder(folder)

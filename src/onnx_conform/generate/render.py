@@ -39,12 +39,17 @@ def render(case: Case) -> CaseFiles:
         no_flag_file=no_flag_file,
         overrides=case.overrides,
         data_sets=data_sets,
-        files={name: records.digest(data) for name, data in files.items()},
+        files={},
     )
+    return case_files(record, files)
+
+
+def case_files(record: CaseRecord, files: dict[str, bytes]) -> CaseFiles:
+    record.files = {name: records.digest(data) for name, data in files.items()}
     return CaseFiles(record, files | {records.CASE_JSON: records.encode_case(record)})
 
 
-def manifest_entry(case: Case, rendered: CaseFiles) -> CaseEntry:
+def manifest_entry(case: Case, rendered: CaseFiles, origin: str) -> CaseEntry:
     record = rendered.record
     graph = case.model.graph
     return CaseEntry(
@@ -52,7 +57,9 @@ def manifest_entry(case: Case, rendered: CaseFiles) -> CaseEntry:
         hash=records.digest(rendered.files[records.CASE_JSON]),
         ops=tuple(record.ops),
         dtype=_leading_type(graph, record.data_sets[0]),
-        lowest_opset=record.lowest_opset,
+        opset=record.opset,
+        has_f32=models.has_float32(graph),
+        origin=None if record.id.startswith(f"{origin}/") else origin,
         op=graph.node[0].op_type if len(graph.node) == 1 else None,
     )
 

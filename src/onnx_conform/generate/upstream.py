@@ -44,4 +44,4 @@ def _value(value: Any) -> Value:
         return [_value(item) for item in value]
     if isinstance(value, onnx.TensorProto):
         value = numpy_helper.to_array(value)
-    return None if value is None else Tensor.from_numpy(value)
+    return value if value is None or isinstance(value, Tensor) else Tensor.from_numpy(value)

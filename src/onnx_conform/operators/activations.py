@@ -132,7 +132,7 @@ def _with(*settings: dict[str, Any]) -> UnaryCases:
 
 DECLARATIONS = [
     function("Sigmoid", logistic, BOUNDED),
-    function("Softplus", softplus, BOUNDED, domain=literally_finite, outside="exp(x) in the spec's formula overflows"),
+    function("Softplus", softplus, GATED, domain=literally_finite, outside="exp(x) in the spec's formula overflows"),
     function("Softsign", lambda m, x: x / (1 + abs(x)), Ulps(4, 4)),
     function("Mish", lambda m, x: x * m.tanh(softplus(m, x)), GATED),
     Operator("Relu", lambda node, x: maximum(x, 0), EXACT.settling(INF), UnaryCases()),

@@ -65,6 +65,11 @@ def modulo(node: Node, a: Val, b: Val) -> Val:
     node.silent("what special values give", node.version < 13 and ~np.isfinite(a.floats + b.floats + 1 / b.floats))
     if node.fmod:
         result = np.asarray(np.fmod(a.floats, b.floats))
+        literal = a.floats - formats.round_to(
+            a.dtype, np.trunc(formats.round_to(a.dtype, a.floats / b.floats)) * b.floats
+        )
+        is_rounded = np.isfinite(a.floats + b.floats + result) & (literal != result)
+        node.silent("whether A - trunc(A / B) * B may be rounded step by step", node.version >= 28 and is_rounded.any())
         node.silent("whether a subnormal result is kept", formats.is_subnormal(a.dtype, result))
         return Val(a.dtype, result)
     result = np.asarray(np.mod(a.floats, b.floats))
@@ -83,7 +88,10 @@ def modulo_cases(t: Target) -> Iterator[Case]:
     shapes = BinaryCases(defined=_has_remainder, left=partial(_quarters, 40), right=partial(_quarters, 3))
     truncated = replace(shapes, attributes={"fmod": 1}, prefix="fmod_")
     if dtype.is_float:
-        yield from truncated(t) if t.version >= 13 else truncated.shapes(t)
+        yield from truncated.shapes(t)
+        for case in truncated.values(t) if t.version >= 13 else ():
+            case.special = True
+            yield case
         if t.version >= 28:
             yield from shapes.shapes(t)
             specials = [0.0, -0.0, 3, -2, np.inf, -np.inf, np.nan]

@@ -11,7 +11,7 @@ from onnx_conform.oracle.val import Item, Val
 from onnx_conform.suite import values
 from onnx_conform.suite.records import Basis, Check
 from onnx_conform.suite.values import Expected, Interval
-from onnx_conform.tensors import Array
+from onnx_conform.tensors import Array, Tensor
 
 _STRICT_ULPS = 64
 _GRAVEST_FIRST: tuple[Basis, ...] = ("disputed", "undefined", "random", "silent")
@@ -96,3 +96,13 @@ def _ends(x: Val, error: Array | None) -> tuple[Array, Array]:
     low, high = (np.where(np.isfinite(x.floats), end, x.floats) for end in (low, high))
     low, high = (np.where(np.abs(end) > top, np.copysign(np.inf, end), end) for end in (low, high))
     return low, high
+
+
+def is_toothless(output: Expected) -> bool:
+    """Whether its bounds accept all zeros, or leave much unchecked."""
+    interval = output.interval
+    if interval is None or not isinstance(output.value, Tensor) or not output.value.numbers().any():
+        return False
+    unchecked = interval.flags & values.UNCHECKED != 0
+    takes_zero = (interval.low.numbers() <= 0) & (interval.high.numbers() >= 0)
+    return bool(np.all(takes_zero | unchecked) or unchecked.mean() > 0.25)

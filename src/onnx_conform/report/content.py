@@ -56,7 +56,7 @@ class Section:
             broke = plural(len(self.changes.regressions), "regression")
             parts.append(f"{broke} in {plural(len(self.regressions), 'problem')}" if self.regressions else broke)
             parts.append(f"{len(self.changes.fixes)} fixed")
-        parts.append(f"{run.unexpected} unexpected" if run.unexpected else "all as expected")
+        parts.append(f"{run.unexpected or 'none'} unexpected by the config")
         parts.append(f"{run.counts['pass']} of {len(run.results)} pass")
         return ", ".join(parts)
 
@@ -69,4 +69,4 @@ class Report:
     @classmethod
     def of(cls, runs: list[Run], baselines: list[Run], history: list[Night]) -> "Report":
         pairs = [(run, baseline_of(run, runs, baselines)) for run in runs]
-        return cls([Section(run, baseline and changes(run, baseline)) for run, baseline in pairs], history)
+        return cls([Section(run, changes(run, baseline) if baseline else None) for run, baseline in pairs], history)

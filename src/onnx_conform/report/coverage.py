@@ -1,5 +1,6 @@
 """Which pairs of operator and first-input type have a single-node case, and how they fared."""
 
+import zipfile
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -24,10 +25,12 @@ class Coverage:
     @classmethod
     def of(cls, path: Path, selection: Selection) -> "Coverage":
         cases: list[Result] | list[CaseEntry]
-        if path.is_file():
+        if path.is_file() and not zipfile.is_zipfile(path):
+            if selection.max_opset:
+                raise ConformError(f"{path}: results do not say their opset; give --max-opset to `run`")
             cases = [line for line in read_lines(path) if isinstance(line, Result)]
         else:
-            cases = Suite(path).manifest.cases
+            cases = [entry for entry in Suite(path).manifest.cases if selection.takes_opset(entry.opset)]
         selected = [case for case in cases if selection.takes_id(case.id) and selection.takes_ops(case.ops)]
         if not selected:
             raise ConformError(f"{path}: no case selected")

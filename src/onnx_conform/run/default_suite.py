@@ -39,7 +39,9 @@ def _generate_official(jobs: int) -> None:
     from onnx_conform.generate import pipeline, recipes
 
     _say(f"Generating the official cases in {DEFAULT_SUITE}")
-    for warning in pipeline.generate(DEFAULT_SUITE, recipes.recipe(["official"], [], Selection()), jobs).warnings:
+    for warning in pipeline.generate(
+        DEFAULT_SUITE, recipes.recipe(DEFAULT_SUITE, ["official"], [], Selection()), jobs
+    ).warnings:
         warn(warning)
 
 

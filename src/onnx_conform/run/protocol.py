@@ -14,6 +14,7 @@ class Setup(msgspec.Struct, kw_only=True):
     options: dict[str, Any]
     config: str  # for messages
     import_path: list[str]
+    narrow: str | None = None
     scratch: str = ""
 
 
@@ -27,6 +28,7 @@ class Task(msgspec.Struct, omit_defaults=True):
     entry: CaseEntry
     widening: Widening | None = None
     skip_run: str | None = None  # why the case is only compiled
+    original: CaseEntry | None = None  # the stored case to narrow
     run_skipped: bool = False  # even if the case itself says to skip it
 
     def result(self, status: Any, **details: Any) -> Result:

@@ -6,13 +6,15 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from msgspec.structs import replace
+
 from onnx_conform import __version__
 from onnx_conform.results import FAILURES, FORMAT, Result, Start
 from onnx_conform.run.config import Config
 from onnx_conform.run.pool import Pool
 from onnx_conform.run.protocol import Setup, Task
 from onnx_conform.suite.reader import Suite
-from onnx_conform.suite.records import SOURCES, CaseEntry, digest
+from onnx_conform.suite.records import SOURCES, CaseEntry, digest, narrowed_id
 from onnx_conform.suite.selection import share
 
 _LISTED_PATTERNS = 10
@@ -27,6 +29,7 @@ class Session:
     timeout: float | None = None
     retries: int = 0
     run_skipped: bool = False
+    narrow: str | None = None
 
     def pool(self) -> Pool:
         setup = Setup(
@@ -34,9 +37,14 @@ class Session:
             backend=self.backend,
             options=self.config.settings.options,
             config=str(self.config.path or ""),
+            narrow=self.narrow,
             import_path=[os.path.abspath(folder) for folder in sys.path],
         )
         return Pool(setup, self.jobs, self.config.timeouts(self.timeout))
+
+    def id_of(self, entry: CaseEntry) -> str:
+        """The id that the case's result has."""
+        return narrowed_id(entry.id, self.narrow) if self.narrow else entry.id
 
     def start_line(self, version: str, selected: list[CaseEntry], shard: tuple[int, int]) -> Start:
         sources = self.suite.manifest.sources.values()
@@ -47,7 +55,7 @@ class Session:
             options=self.config.settings.options,
             tool=__version__,
             started=datetime.now(UTC).isoformat(timespec="milliseconds"),
-            suite=digest("".join(entry.hash for entry in selected).encode())[:16],
+            suite=digest("".join(self.id_of(entry) + entry.hash for entry in selected).encode())[:16],
             cases=len(share(selected, shard)),
             shard=shard,
             versions={name: used[name] for source in sources for used in source.versions for name in used},
@@ -56,9 +64,10 @@ class Session:
     def results(self, pool: Pool, entries: Iterable[CaseEntry]) -> Iterator[Result]:
         tasks: dict[str, Task] = {}
         for entry in entries:
-            planned = self.config.plan(entry, self.run_skipped)
+            planned = self.config.plan(replace(entry, id=self.id_of(entry)), self.run_skipped)
             if isinstance(planned, Task):
-                tasks[entry.id] = planned
+                planned.original = entry if self.narrow else None
+                tasks[planned.entry.id] = planned
             else:
                 yield self.config.judge(planned)
         doubted: dict[str, Result] = {}
@@ -78,7 +87,9 @@ class Session:
         config, manifest = self.config, self.suite.manifest
         if not config.is_shipped:
             complete = {name for name, source in manifest.sources.items() if source.complete}
-            unmatched = config.unmatched([entry.id for entry in manifest.cases], SOURCES - complete)
+            unmatched = config.unmatched(
+                [*map(self.id_of, manifest.cases)], SOURCES - (set() if self.narrow else complete)
+            )
             yield from (f"{config.path}: {pattern!r} matches no case" for pattern in unmatched[:_LISTED_PATTERNS])
             if len(unmatched) > _LISTED_PATTERNS:
                 yield f"{config.path}: {len(unmatched) - _LISTED_PATTERNS} more patterns match no case"

@@ -3,18 +3,21 @@
 import faulthandler
 import os
 import resource
+import shlex
 import sys
 import traceback
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
 
-from onnx_conform import backends
+from onnx_conform import backends, dtypes
 from onnx_conform.errors import ConformError
 from onnx_conform.processes import adopt_orphans, die_with_parent
+from onnx_conform.results import Result
 from onnx_conform.run.execute import execute
 from onnx_conform.run.protocol import Done, Fatal, Message, Ready, Setup, Task
-from onnx_conform.suite.reader import Suite
+from onnx_conform.suite.reader import CaseFiles, Suite
 from onnx_conform.text import clean
 
 
@@ -42,8 +45,31 @@ def main(task_descriptor: int, message_descriptor: int) -> None:
             tell(Ready(clean(backend.version, 200)))
             for line in tasks:
                 task = msgspec.json.decode(line, type=Task)
-                tell(Done(execute(backend, suite.case(task.entry), task, Path(setup.scratch), tell)))
+                case = suite.case(task.original or task.entry)
+                ready = _narrowed(case, task, setup.narrow) if setup.narrow else case
+                tell(
+                    Done(
+                        ready if isinstance(ready, Result) else execute(backend, ready, task, Path(setup.scratch), tell)
+                    )
+                )
         except ConformError as error:
             tell(Fatal(clean(str(error), 4000)))
         except Exception:
             tell(Fatal(f"a worker failed outside the backend:\n{clean(traceback.format_exc(), 4000)}"))
+
+
+def _narrowed(case: CaseFiles, task: Task, half: str) -> CaseFiles | Result:
+    """Exactly what `generate --narrow` would have stored."""
+    from onnx_conform.generate.case import CannotWrite
+    from onnx_conform.generate.narrow import narrowed, stored_case
+    from onnx_conform.generate.render import manifest_entry, render
+
+    try:
+        made = narrowed(stored_case(case), dtypes.by_name(half))
+    except CannotWrite as cause:
+        return task.result("skipped", message=clean(f"cannot be narrowed: {cause}"))
+    files = render(made)
+    task.entry = manifest_entry(made, files, "")
+    return replace(
+        files, copy_command=f": copy {shlex.quote(made.id)} here from a suite made with generate --narrow {half}"
+    )

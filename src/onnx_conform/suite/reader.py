@@ -10,7 +10,9 @@ from pathlib import Path
 from onnx_conform import dtypes, limits
 from onnx_conform.errors import ConformError
 from onnx_conform.files import read_bytes
+from onnx_conform.patterns import escape
 from onnx_conform.suite import records
+from onnx_conform.suite.pack import Pack
 from onnx_conform.suite.records import CaseEntry, CaseRecord, Manifest
 from onnx_conform.suite.transaction import finish_interrupted_commit
 
@@ -32,11 +34,24 @@ class Suite:
         self.path = path
 
     def read(self, name: str, limit: int, exact: bool = False) -> bytes:
-        return read_bytes(f"{self.path}/{name}", limit, exact)
+        return self._pack.read(name, limit, exact) if self._pack else read_bytes(f"{self.path}/{name}", limit, exact)
+
+    @cached_property
+    def _pack(self) -> Pack | None:
+        return Pack(self.path) if self.path.is_file() else None
 
     @cached_property
     def manifest(self) -> Manifest:
-        if not self.path.is_dir():
+        manifest = self.manifest_of_any_layout
+        if manifest.layout != "bin":
+            raise ConformError(f"{self.path}: is in ONNX's classic layout; import it with `generate --source`")
+        return manifest
+
+    @cached_property
+    def manifest_of_any_layout(self) -> Manifest:
+        if self._pack:
+            self._pack.verify()
+        elif not self.path.is_dir():
             raise ConformError(f"{self.path}: no such suite; make one with `onnx-conform generate`")
         finish_interrupted_commit(self.path)
         where = f"{self.path}/{records.MANIFEST}"
@@ -60,7 +75,14 @@ class Suite:
             limit = limits.MODEL_BYTES if size is None else size
             files[name] = self.read(f"{entry.id}/{name}", limit, exact=size is not None)
             _verify(files[name], expected_hash, f"{folder}/{name}")
-        return CaseFiles(record, files, folder, shlex.join(["cp", "-R", f"{folder}/.", "."]))
+        return CaseFiles(record, files, folder, self._copy_command(entry))
+
+    def _copy_command(self, entry: CaseEntry) -> str:
+        if self._pack:
+            return (
+                f"{shlex.join(['unzip', '-q', str(self.path), f'{escape(entry.id)}/*'])} && cd {shlex.quote(entry.id)}"
+            )
+        return shlex.join(["cp", "-R", f"{self.path}/{entry.id}/.", "."])
 
 
 def _verify(data: bytes, expected_hash: str, where: str) -> None:

@@ -24,11 +24,19 @@ Basis = Literal["upstream", "specified", "policy", "random", "undefined", "silen
 ADVISORY: frozenset[Basis] = frozenset({"random", "undefined", "silent", "disputed"})
 
 Count = Annotated[int, msgspec.Meta(ge=0)]
-_UNSAFE_PATH = re.compile(r"(?:^|/)\.{0,2}(?:/|$)|[\x00-\x1f\x7f\\]")
+_UNSAFE_PATH = re.compile(r"(?:^|/)\.{0,2}(?:/|$)|^[A-Za-z]:|[\x00-\x1f\x7f\\\ud800-\udfff]")
+
+
+def narrowed_id(case_id: str, half: str) -> str:
+    return f"narrow-{half}/{case_id.partition('/')[2]}"
+
+
+def is_plain_path(path: str) -> bool:
+    return not _UNSAFE_PATH.search(path)
 
 
 def check_relative(path: str) -> None:
-    if _UNSAFE_PATH.search(path):
+    if not is_plain_path(path):
         raise ValueError(f"{path!r} is not a plain path inside the suite")
 
 
@@ -139,7 +147,9 @@ class CaseEntry(Record, kw_only=True, gc=False):
     hash: str  # of case.json, which holds the hashes of the other files
     ops: tuple[str, ...]
     dtype: str  # of the first input, or of the first output where there is no input
-    lowest_opset: int | None = None
+    opset: int | None = None
+    has_f32: bool = False  # among its inputs and outputs
+    origin: str | None = None  # where it came from, if its id does not say
     op: str | None = None  # of a single-node case
 
     def __post_init__(self) -> None:
@@ -159,6 +169,7 @@ class SourceRecord(Record, kw_only=True):
 
 class Manifest(Record, kw_only=True):
     format: int
+    layout: Literal["bin", "onnx"] = "bin"
     sources: dict[str, SourceRecord]
     cases: list[CaseEntry]
 
@@ -198,7 +209,8 @@ def encode_manifest(manifest: Manifest) -> bytes:
     """One case a line, so that a diff shows which changed."""
     sources = msgspec.json.encode(dict(sorted(manifest.sources.items())))
     cases = b",\n".join(map(msgspec.json.encode, sorted(manifest.cases, key=lambda entry: entry.id)))
-    return b'{"format":%d,\n"sources":%s,\n"cases":[\n%s\n]}\n' % (manifest.format, sources, cases)
+    head = b'{"format":%d,"layout":"%s",\n' % (manifest.format, manifest.layout.encode())
+    return head + b'"sources":%s,\n"cases":[\n%s\n]}\n' % (sources, cases)
 
 
 def digest(data: bytes) -> str:

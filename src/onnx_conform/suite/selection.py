@@ -1,7 +1,7 @@
 """Which cases a command is about."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from onnx_conform.errors import ConformError, suggest
@@ -15,6 +15,7 @@ class Selection:
 
     globs: tuple[str, ...] = ()
     ops: tuple[str, ...] = ()
+    max_opset: int | None = None
 
     @property
     def is_everything(self) -> bool:
@@ -30,11 +31,22 @@ class Selection:
     def takes_ops(self, ops: Iterable[str]) -> bool:
         return not self.ops or not {op.lower() for op in self.ops}.isdisjoint(op.lower() for op in ops)
 
+    def takes_opset(self, opset: int | None) -> bool:
+        return self.max_opset is None or (opset or 0) <= self.max_opset
+
     def takes(self, entry: CaseEntry) -> bool:
-        return self.takes_id(entry.id) and self.takes_ops(entry.ops)
+        return self.takes_id(entry.id) and self.takes_ops(entry.ops) and self.takes_opset(entry.opset)
+
+    def of_originals(self, half: str | None) -> "Selection":
+        """A glob on narrowed ids, such as `narrow-f16/*`, selects the cases that they are made from."""
+        prefix = f"narrow-{half}/"
+        return replace(
+            self, globs=tuple(f"*/{g.removeprefix(prefix)}" if g.startswith(prefix) else g for g in self.globs)
+        )
 
     def __str__(self) -> str:
-        return " ".join([*(f"-k {glob!r}" for glob in self.globs), *(f"--op {op}" for op in self.ops)])
+        words = [*(f"-k {glob!r}" for glob in self.globs), *(f"--op {op}" for op in self.ops)]
+        return " ".join(words + ([] if self.max_opset is None else [f"--max-opset {self.max_opset}"]))
 
     def of(self, entries: list[CaseEntry], where: object) -> list[CaseEntry]:
         """The selected entries. Selecting nothing is an error: it would look like a clean run."""

@@ -1,0 +1,140 @@
+"""Make a 16-bit case of a float32 one. The expected values are recomputed from the rounded inputs."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import onnx
+
+from onnx_conform import dtypes, models
+from onnx_conform.dtypes import DType
+from onnx_conform.errors import Unsupported
+from onnx_conform.generate.case import CannotWrite, Case
+from onnx_conform.generate.retype import fixed_at_float32, retyped, rounded
+from onnx_conform.oracle import formats
+from onnx_conform.oracle.evaluate import evaluate
+from onnx_conform.oracle.expected import basis_of, expected_outputs, is_toothless
+from onnx_conform.suite.reader import CaseFiles
+from onnx_conform.suite.records import ADVISORY, MODEL, Basis, Check, narrowed_id
+from onnx_conform.suite.values import DataSet, Expected, data_sets
+from onnx_conform.tensors import Tensor, Value, from_python, leaves, to_python
+from onnx_conform.text import one_line
+
+_REFERENCE_ROUNDINGS = 8  # of the largest output, where no bound can be derived
+Recomputed = tuple[list[list[Expected]], Basis, str]
+
+
+def stored_case(case: CaseFiles) -> Case:
+    record = case.record
+    model = onnx.load_from_string(case.files[MODEL])
+    return Case(record.id, model, data_sets(case), record.basis, record.note, record.skip, overrides=record.overrides)
+
+
+def narrowed(case: Case, half: DType) -> Case:
+    fixed = fixed_at_float32(case.model)
+    model = retyped(case.model, half, fixed)
+    _infer_outputs(model, half)
+    if (model.graph.input, model.graph.output) == (case.model.graph.input, case.model.graph.output):
+        raise CannotWrite("type not allowed: the schema fixes its inputs at float32")
+    names = [info.name for info in models.fed_inputs(model.graph)]
+    inputs = [
+        [
+            value if name in fixed else _rounded(value, half, f"input {name}")
+            for name, value in zip(names, data_set.inputs)
+        ]
+        for data_set in case.data_sets
+    ]
+    try:
+        try:
+            outputs, basis, note = _by_oracle(model, inputs)
+        except Unsupported:
+            outputs, basis, note = _by_reference(retyped(case.model, half, fixed, True), model, inputs, half)
+    except CannotWrite:
+        raise
+    except Exception as error:
+        raise CannotWrite(
+            f"its rounded inputs cannot be evaluated: {type(error).__name__}: {one_line(str(error))}"
+        ) from None
+    if case.basis in ADVISORY:
+        basis, note = case.basis, case.note or note
+    _check_outputs(case, outputs, basis, half)
+    sets = [DataSet(*pair) for pair in zip(inputs, outputs)]
+    return replace(
+        case, id=narrowed_id(case.id, half.name), model=model, data_sets=sets, basis=basis, note=note, declared={}
+    )
+
+
+def _infer_outputs(model: onnx.ModelProto, half: DType) -> None:
+    """An output may stay float32 by its schema, as the statistics of a normalisation do."""
+    probe = onnx.ModelProto()
+    probe.CopyFrom(model)
+    for info in probe.graph.output:
+        models.tensor_type(info.type).ClearField("elem_type")
+    try:
+        inferred = onnx.shape_inference.infer_shapes(probe).graph.output
+        for info, found in zip(model.graph.output, inferred):
+            if models.element_code(found.type) == dtypes.F32.code:
+                models.tensor_type(info.type).elem_type = dtypes.F32.code
+        onnx.checker.check_model(model, full_check=True)
+    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, ValueError) as error:
+        cause = one_line(str(error).replace("[ShapeInferenceError] ", ""))
+        raise CannotWrite(f"type not allowed: the model is not valid in {half.name}: {cause}") from None
+
+
+def _rounded(value: Value, half: DType, what: str) -> Value:
+    return _mapped(value, lambda tensor: rounded(tensor, half, what) if tensor.dtype is dtypes.F32 else tensor)
+
+
+def _mapped(value: Value, change: Callable[[Tensor], Tensor]) -> Value:
+    if isinstance(value, list):
+        return [_mapped(item, change) for item in value]
+    return value and change(value)
+
+
+def _by_oracle(model: onnx.ModelProto, inputs: list[list[Value]]) -> Recomputed:
+    evaluations = [evaluate(model, values) for values in inputs]
+    outputs = [expected_outputs(evaluation) for evaluation in evaluations]
+    return outputs, *basis_of(evaluations, [output for row in outputs for output in row])
+
+
+def _by_reference(wide: onnx.ModelProto, model: onnx.ModelProto, inputs: list[list[Value]], half: DType) -> Recomputed:
+    from onnx.reference import ReferenceEvaluator
+
+    def widened(info: onnx.ValueInfoProto, value: Value) -> Value:
+        was_narrowed = models.element_code(info.type) == dtypes.F32.code
+        return _mapped(value, lambda tensor: formats.encode(dtypes.F32, tensor.numbers())) if was_narrowed else value
+
+    def expected(info: onnx.ValueInfoProto, value: Value) -> Expected:
+        dtype = dtypes.by_code(models.element_code(info.type))
+        value = _rounded(value, half, f"output {info.name}") if dtype is half else value
+        if not dtype.is_float:
+            return Expected(value, Check(rule="value"))
+        numbers = np.concatenate([[0], *(tensor.numbers().ravel() for tensor in leaves(value))])
+        rtol = _REFERENCE_ROUNDINGS * formats.unit_roundoff(half)
+        atol = rtol * float(np.abs(numbers[np.isfinite(numbers)]).max())
+        return Expected(value, Check(rule="tolerance", rtol=rtol, atol=atol))
+
+    outputs = []
+    with warnings.catch_warnings(action="ignore"):
+        for values in inputs:
+            feeds = {info.name: to_python(widened(info, x)) for info, x in zip(models.fed_inputs(wide.graph), values)}
+            results = ReferenceEvaluator(wide).run(None, feeds)
+            outputs.append([expected(info, from_python(y)) for info, y in zip(model.graph.output, results)])
+    return outputs, "policy", "the oracle lacks an operator, so this is onnx.reference at float32 on the rounded inputs"
+
+
+def _check_outputs(case: Case, outputs: list[list[Expected]], basis: Basis, half: DType) -> None:
+    for data_set, row in zip(case.data_sets, outputs):
+        for before, after in zip(data_set.outputs, row):
+            old, new = leaves(before.value), leaves(after.value)
+            if [tensor.shape for tensor in old] != [tensor.shape for tensor in new]:
+                raise CannotWrite("rounding its inputs changes the shape of an output")
+            if any(
+                a.dtype.is_float and np.any(np.isfinite(a.numbers()) & np.isinf(b.numbers())) for a, b in zip(old, new)
+            ):
+                raise CannotWrite(f"overflow: a result is past the range of {half.name}")
+            if basis not in ADVISORY and is_toothless(after):
+                raise CannotWrite(
+                    f"in {half.name} an intermediate may overflow, or a sound bound would accept all zeros"
+                )

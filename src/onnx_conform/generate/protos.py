@@ -1,0 +1,113 @@
+"""Models and values as the protobuf files of ONNX's classic layout."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import external_data_helper, numpy_helper
+
+from onnx_conform import dtypes, limits, models
+from onnx_conform.errors import ConformError
+from onnx_conform.files import check_size, read_bytes
+from onnx_conform.suite.records import check_shape
+from onnx_conform.tensors import Tensor, Value, describe
+from onnx_conform.text import one_line
+
+_MESSAGES: dict[str | None, Any] = {
+    "tensor_type": onnx.TensorProto,
+    "sequence_type": onnx.SequenceProto,
+    "optional_type": onnx.OptionalProto,
+}
+
+
+@contextmanager
+def _blaming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # protobuf, numpy and onnx each have their own
+        raise ConformError(f"{path}: {one_line(str(error).removeprefix(f'{path}: '), 400)}") from None
+
+
+def read_model(path: Path) -> onnx.ModelProto:
+    """With its external weights inside it. onnx refuses any that lie outside the model's folder."""
+    with _blaming(path):
+        model = onnx.load_from_string(read_bytes(path, limits.MODEL_BYTES))
+        named = {
+            entry.value
+            for tensor in model.graph.initializer
+            for entry in tensor.external_data
+            if entry.key == "location"
+        }
+        weights = [path.parent / name for name in named]
+        for weight in weights:
+            if not weight.resolve().is_relative_to(path.parent.resolve()):
+                raise ValueError(f"external weights {weight} lie outside the case's folder")
+        total = sum(file.stat().st_size for file in (path, *weights))
+        check_size("with its external weights", total, limits.MODEL_BYTES, exact=False)
+        external_data_helper.load_external_data_for_model(model, str(path.parent))
+        onnx.checker.check_model(model)
+        return model
+
+
+def read_value(path: Path, declared: onnx.TypeProto) -> Value:
+    """Only the model says which message a file holds."""
+    with _blaming(path):
+        if (kind := declared.WhichOneof("value")) not in _MESSAGES:
+            raise ValueError(f"the model declares a {kind}; only tensors, sequences and optionals can be stored")
+        return _value(_MESSAGES[kind].FromString(read_bytes(path, limits.MODEL_BYTES)), declared, path.parent)
+
+
+def _value(proto: Any, declared: onnx.TypeProto, folder: Path, check_sizes: bool = True) -> Value:
+    if not isinstance(proto, _MESSAGES.get(declared.WhichOneof("value"), ())):
+        raise ValueError(f"holds a {type(proto).__name__} where the model declares a {declared.WhichOneof('value')}")
+    if isinstance(proto, onnx.SequenceProto):
+        if proto.elem_type not in (proto.TENSOR, proto.SEQUENCE, proto.UNDEFINED):
+            raise ValueError("does not hold the sequence that the model declares")
+        # onnx's own cases declare the items of a ragged sequence loosely.
+        items = [*proto.tensor_values, *proto.sequence_values]
+        return [_value(item, declared.sequence_type.elem_type, folder, check_sizes=False) for item in items]
+    if isinstance(proto, onnx.OptionalProto):
+        held = [getattr(proto, field) for field in ("tensor_value", "sequence_value") if proto.HasField(field)]
+        return _value(held[0], declared.optional_type.elem_type, folder, check_sizes) if held else None
+    return _tensor(proto, declared.tensor_type, folder, check_sizes)
+
+
+def _tensor(proto: onnx.TensorProto, declared: onnx.TypeProto.Tensor, folder: Path, check_sizes: bool) -> Tensor:
+    dtype, shape = dtypes.by_code(declared.elem_type), tuple(proto.dims)
+    if not proto.data_type:
+        raise ValueError("holds no tensor")
+    tagged = dtypes.by_code(proto.data_type)
+    if tagged is not dtype and (tagged, dtype) != (dtypes.U16, dtypes.BF16):  # how onnx 1.17 wrote bf16
+        raise ValueError(f"holds {tagged.name}, but the model declares {dtype.name}")
+    if min(shape, default=0) < 0:
+        raise ValueError(f"has the shape {list(shape)}")
+    check_shape(dtype, shape)
+    sizes = [dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else "?" for dim in declared.shape.dim]
+    fits = len(sizes) == len(shape) and all(size in ("?", actual) for size, actual in zip(sizes, shape))
+    if check_sizes and declared.HasField("shape") and not fits:
+        raise ValueError(f"holds {describe(dtype, shape)}, but the model declares the shape {sizes}")
+    if proto.HasField("raw_data"):
+        return Tensor.from_bytes(dtype, shape, proto.raw_data)
+    if dtype is dtypes.STRING:
+        return Tensor.from_numpy(np.array(list(proto.string_data), object).reshape(shape))
+    return Tensor(dtype, Tensor.from_numpy(numpy_helper.to_array(proto, str(folder))).data)
+
+
+def value_proto(name: str, value: Value, declared: onnx.TypeProto) -> Any:
+    if declared.HasField("optional_type"):
+        inner = declared.optional_type.elem_type
+        field, code = ("sequence_value", "SEQUENCE") if inner.HasField("sequence_type") else ("tensor_value", "TENSOR")
+        held = {} if value is None else {field: value_proto("", value, inner)}
+        return onnx.OptionalProto(name=name, elem_type=getattr(onnx.OptionalProto, code), **held)
+    if isinstance(value, list):
+        inner = declared.sequence_type.elem_type
+        field, code = (
+            ("sequence_values", "SEQUENCE") if inner.HasField("sequence_type") else ("tensor_values", "TENSOR")
+        )
+        items = {field: [value_proto("", item, inner) for item in value]}
+        return onnx.SequenceProto(name=name, elem_type=getattr(onnx.SequenceProto, code), **items)
+    assert value is not None
+    return models.tensor_proto(name, value)
