@@ -61,6 +61,8 @@ def test_every_pair_of_operator_and_type_notices_a_wrong_value(extended):
         case = suite.case(entry)
         expected = data_sets(case)[0].outputs[0]
         wrong = perturbed(expected.value)
+        if expected.check.rule == "sorted":  # one draw proves nothing; all the same is wrong
+            wrong = Tensor(wrong.dtype, np.full_like(wrong.data, expected.value.data.flat[-1]))
         return case.record.basis not in ADVISORY and wrong and compare(["y"], [expected], [wrong]).mismatch
 
     assert [pair for pair, entries in by_pair.items() if not any(map(notices, entries))] == []

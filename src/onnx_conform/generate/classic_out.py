@@ -47,7 +47,7 @@ def _tolerance(case: Case) -> tuple[float, float]:
         raise CannotWrite(f"its values cannot fail a backend: {case.note}")
     outputs = [output for data_set in case.data_sets for output in data_set.outputs if leaves(output.value)]
     floats = [output for output in outputs if leaves(output.value)[0].dtype.kind in ("float", "complex")]
-    if any(output.interval for output in outputs if leaves(output.value)[0].dtype.is_integer):
+    if any(output.interval for output in outputs if not leaves(output.value)[0].dtype.is_float):
         raise CannotWrite("the spec permits more than one integer")
     stated = {
         (o.check.rtol or 0.0, o.check.atol or 0.0, leaves(o.value)[0].dtype)

@@ -79,11 +79,7 @@ class Target:
     op: str
     version: int
     dtype: DType
-
-    @property
-    def is_lead(self) -> bool:
-        """Whether this is the one type that stands for the rest: float32, where it is allowed."""
-        return self.dtype is self.types()[0]
+    is_lead: bool  # the one type that stands for the rest: float32, where it is allowed
 
     def types(self, parameter: str | None = None) -> tuple[DType, ...]:
         return schemas.tensor_types(self.op, self.version, parameter)
@@ -129,7 +125,7 @@ class Operator:
                     wants_all, wants_core = is_lead, self.thorough is None or dtype in self.thorough
                 else:
                     wants_all, wants_core = False, is_lead
-                target = Target(self.name, version, dtype)
+                target = Target(self.name, version, dtype, is_lead)
                 for position, case in enumerate(self.cases(target) if wants_core else ()):
                     if wants_all or case.core or position == 0:
                         yield target, case
@@ -156,4 +152,4 @@ class Family:
     def planned(self) -> Iterator[tuple[Target, Case]]:
         for dtype in self.types:
             for case in self.cases(dtype):
-                yield Target(self.name, self.opset, dtype), case
+                yield Target(self.name, self.opset, dtype, dtype is self.types[0]), case

@@ -98,6 +98,7 @@ def to_value(item: Item) -> Value:
 def _stored(item: Item, node: Node) -> Item:
     if not isinstance(item, Val):
         return item
+    node.random(item.is_sample)
     if item.ends and not item.dtype.is_float:
         node.near_threshold(True)
         return Val(item.dtype, item.data)

@@ -14,6 +14,7 @@ from onnx_conform.suite.values import Expected, Interval
 from onnx_conform.tensors import Array, Tensor
 
 _STRICT_ULPS = 64
+STRICT_RULE = f"{_STRICT_ULPS} ULP, as a careful backend manages"
 _GRAVEST_FIRST: tuple[Basis, ...] = ("disputed", "undefined", "random", "silent")
 
 
@@ -50,13 +51,15 @@ def _expected(item: Item, rule: rules.Rule, strict: bool) -> Expected:
         return Expected(value, _sequence_check(item) or exact)
     if item is None or not item.size:
         return Expected(value, exact)
+    if item.is_sample:
+        return Expected(value, Check(rule="sorted", text=rules.DISTRIBUTED.text), _interval(item, strict=False))
     if item.error is None and (strict or item.ends is None):
         if item.signed_zeros is None or not item.signed_zeros.any():
             return Expected(value, exact)
         if np.array_equal(item.signed_zeros, item.floats == 0):
             return Expected(value, Check(rule="bits"))
         item = replace(item, ends=(item.data, item.data))
-    text = f"{_STRICT_ULPS} ULP, as a careful backend manages" if strict else rule.text
+    text = STRICT_RULE if strict else rule.text
     return Expected(value, Check(rule="interval", text=text), _interval(item, strict))
 
 

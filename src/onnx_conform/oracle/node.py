@@ -41,6 +41,9 @@ class Node:
     def disputed(self, why: str, when: Any = True) -> None:
         self._doubt("disputed", f"{self.op}-{self.version}: {why}", when)
 
+    def random(self, when: Any = True) -> None:
+        self._doubt("random", f"the values at {self.op} are random, and cannot be judged as one distribution", when)
+
     def near_threshold(self, when: Any) -> None:
         self._doubt("silent", f"rounding decides on which side of a threshold an input of {self.op} falls", when)
 

@@ -25,6 +25,7 @@ class Val:
     error: Array | None = None  # None where no arithmetic was done; infinite where nothing can be said
     ends: tuple[Array, Array] | None = None  # the lowest and highest answer, where the spec permits several
     signed_zeros: Array | None = None  # where the spec fixes the sign of a zero
+    is_sample: bool = False  # random draws: `ends` bound each row once it is sorted
     source: Tensor | None = None  # the very bits, for a value that came from outside
 
     @classmethod

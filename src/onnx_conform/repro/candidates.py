@@ -9,13 +9,11 @@ from onnx import numpy_helper
 from onnx_conform import models
 from onnx_conform.generate.case import Case
 from onnx_conform.oracle.evaluate import evaluate
-from onnx_conform.oracle.expected import basis_of, expected_outputs
+from onnx_conform.oracle.expected import STRICT_RULE, basis_of, expected_outputs
 from onnx_conform.repro.cuts import Cut, Shapes
 from onnx_conform.suite.records import ADVISORY
 from onnx_conform.suite.values import DataSet
 from onnx_conform.tensors import Tensor, Value
-
-_STRICT_RULE = "as a careful backend manages"  # a stored case shows its strictness only in its rule's text
 
 
 def sliceable_shapes(case: Case) -> Shapes:
@@ -38,7 +36,7 @@ def cut_case(case: Case, cut: Cut) -> Case | None:
     for info in graph.input:
         _resize(info.type, values[info.name])
     graph.ClearField("value_info")
-    is_strict = any(_STRICT_RULE in output.check.description for output in data_set.outputs)
+    is_strict = any(output.check.text == STRICT_RULE for output in data_set.outputs)
     try:
         evaluation = evaluate(model, inputs)
         outputs = expected_outputs(evaluation, is_strict)

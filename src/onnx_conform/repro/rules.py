@@ -26,6 +26,8 @@ def rule_for(expected: Expected, widening: Widening | None) -> Rule:
     kind = next((tensor.dtype.kind for tensor in leaves(expected.value)), None)
     if expected.interval and isinstance(expected.value, Tensor):
         _add_interval(rule, expected.value, expected.interval)
+        if check.rule == "sorted" and expected.value.shape:
+            rule.test = f"(lambda got: {rule.test})(np.sort(got, axis=-1))"
     elif kind not in ("float", "complex"):
         rule.text = "the same value"
     elif check.rule == "tolerance":

@@ -97,6 +97,9 @@ def _compare_elements(
     name: str, want: Tensor, got: Tensor, expected: Expected, allowance: Allowance | None, into: Comparison
 ) -> None:
     dtype = want.dtype
+    if expected.check.rule == "sorted" and got.shape:
+        order = np.argsort(got.numbers(), axis=-1, kind="stable")
+        name, got = f"{name}, sorted", Tensor(dtype, np.take_along_axis(got.data, order, -1))
     if dtype is not dtypes.STRING and want.data.tobytes() == got.data.tobytes():
         return
     wanted, gotten = want.numbers().ravel(), got.numbers().ravel()
@@ -115,7 +118,7 @@ def _compare_elements(
         if good.all():
             return
         bad = ~good
-        if expected.interval and dtype.is_float:
+        if expected.check.rule == "interval" and dtype.is_float:
             rtol = values.BF16_RTOL if dtype is dtypes.BF16 else values.UPSTREAM_RTOL
             near = within(wanted, gotten, rtol, values.UPSTREAM_ATOL) & (wanted != gotten)
             is_slight = bool(near[bad].all())

@@ -57,7 +57,7 @@ class Record(msgspec.Struct, omit_defaults=True, kw_only=True):
 class Check(Record, kw_only=True):
     """How an output's elements are judged. Only floats get a tolerance."""
 
-    rule: Literal["tolerance", "bits", "value", "interval"]
+    rule: Literal["tolerance", "bits", "value", "interval", "sorted"]
     rtol: float | None = None
     atol: float | None = None
     file: str | None = None  # the interval's ends

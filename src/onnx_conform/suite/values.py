@@ -75,7 +75,7 @@ def _expected(case: CaseFiles, record: ValueRecord) -> Expected:
     value, check = read_value(record, case.files, case.folder), record.check
     if check is None:
         raise ConformError(f"{case.folder}/{CASE_JSON}: broken: output {record.name!r} has no `check`")
-    if check.rule != "interval":
+    if check.rule not in ("interval", "sorted"):
         return Expected(value, check)
     if check.file is None or not isinstance(value, Tensor):
         raise ConformError(f"{case.folder}/{CASE_JSON}: broken: an interval needs a tensor and a `file`")

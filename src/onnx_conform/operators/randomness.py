@@ -1,0 +1,161 @@
+"""Random operators, judged by the distribution of each row.
+
+By the Dvoretzky-Kiefer-Wolfowitz inequality, n draws stay within sqrt(ln(2 / p) / 2n) of their distribution
+function except with probability p. That gives each element of a sorted row an interval.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from onnx_conform import dtypes
+from onnx_conform.dtypes import DType
+from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.inputs import Input, anything, distinct, values
+from onnx_conform.oracle import formats
+from onnx_conform.oracle.node import Node
+from onnx_conform.oracle.rules import BITS, DISTRIBUTED
+from onnx_conform.oracle.val import Val
+from onnx_conform.tensors import Array
+
+_CHANCE = 1e-10  # for each row; the suite has under ten thousand
+_DRAWS = 4096
+# Gives, for probabilities along the last axis, the values below which that share of the draws lies.
+Quantiles = Callable[[Array], Any]
+
+
+def sample(dtype: DType, shape: tuple[int, ...], quantiles: Quantiles, working: DType, blur: float = 0) -> Val:
+    """`working` is the type in which a backend may draw, and `blur` how far its arithmetic may move a value."""
+    draws = max(shape[-1], 1) if shape else 1
+    rank = np.arange(shape[-1]) if shape else np.zeros(())
+    slack = math.sqrt(math.log(2 / _CHANCE) / (2 * draws)) + 4 * formats.unit_roundoff(working)
+    shares = (rank + 0.5) / draws, (rank + 1) / draws - slack, rank / draws + slack
+    middle, low, high = (np.broadcast_to(quantiles(np.clip(share, 0, 1)), shape) for share in shares)
+    ends = Val.of(dtype, low - blur).data, Val.of(dtype, high + blur).data
+    return Val(dtype, Val.of(dtype, middle).data, ends=ends, is_sample=True)
+
+
+def _shape_and_type(node: Node, like: Val | None) -> tuple[DType, tuple[int, ...]]:
+    if like is None:
+        return dtypes.by_code(node.dtype), tuple(node.shape)
+    return dtypes.by_code(node.dtype) if node.dtype else like.dtype, like.shape
+
+
+def uniform(node: Node, like: Val | None = None) -> Val:
+    dtype, shape = _shape_and_type(node, like)
+    return sample(dtype, shape, lambda share: node.low + share * (node.high - node.low), dtype)
+
+
+def normal(node: Node, like: Val | None = None) -> Val:
+    dtype, shape = _shape_and_type(node, like)
+    inverse = np.vectorize(NormalDist().inv_cdf, otypes=[float])
+
+    def quantiles(share: Array) -> Array:  # one draw in 10^18 lies beyond 9 deviations
+        deviations = np.where(share % 1 == 0, 18 * share - 9, inverse(np.clip(share, 1e-15, 1 - 1e-15)))
+        return node.mean + node.scale * deviations
+
+    return sample(dtype, shape, quantiles, dtype, blur=float(formats.step(dtype, abs(node.mean) + node.scale)))
+
+
+def _coin(node: Node, dtype: DType, chance: Array, working: DType, heads: Any = 1) -> Val:
+    node.random(chance.ndim and np.any(chance != chance[..., :1]))
+    return sample(
+        dtype, chance.shape, lambda share: heads * (((share > 1 - chance) | (chance == 1)) & (chance > 0)), working
+    )
+
+
+def bernoulli(node: Node, chance: Val) -> Val:
+    return _coin(node, _shape_and_type(node, chance)[0], chance.floats, chance.dtype)
+
+
+def multinomial(node: Node, logits: Val) -> Val:
+    weights = np.exp(logits.floats - logits.floats.max(axis=1, keepdims=True))
+    reached = np.cumsum(weights, axis=1) / weights.sum(axis=1, keepdims=True)
+
+    def quantiles(share: Array) -> Array:
+        return np.sum(reached[:, None, :-1] < np.clip(share, 1e-12, 1 - 1e-12)[:, None], axis=2)
+
+    return sample(dtypes.by_code(node.dtype), (logits.shape[0], node.sample_size), quantiles, logits.dtype)
+
+
+def dropout(node: Node, x: Val, ratio: Val | None = None, training: Val | None = None) -> tuple[Val, Val]:
+    rate = (0.5 if ratio is None else ratio.item()) if training and training.item() else 0
+    if not rate:
+        node.silent("what the mask holds outside training", node.version < 12 and node.outputs > 1)
+        return x, Val.of(dtypes.BOOL if node.version >= 10 else x.dtype, np.ones(x.shape))
+    scaled = x.floats / (1 - rate)
+    is_plain = np.all(scaled == scaled[..., :1]) and np.all(scaled > 0) and math.log2(1 - rate) % 1 == 0
+    node.random(not is_plain)
+    kept = np.full(x.shape, 1 - rate)
+    working = x.dtype if x.dtype.bits >= 16 else dtypes.BF16
+    return _coin(node, x.dtype, kept, working, scaled), _coin(node, dtypes.BOOL, kept, working)
+
+
+def generator_cases(**setting: float) -> Callable[[Target], Iterator[Case]]:
+    def cases(t: Target) -> Iterator[Case]:
+        def case(name: str, shape: tuple[int, ...], to: DType | None, **attributes: Any) -> Case:
+            if t.op.endswith("Like"):
+                return Case(name, distinct(*shape), dtype=to and to.code, **attributes)
+            return Case(name, shape=shape, dtype=(to or t.dtype).code, **attributes)
+
+        own = None if t.dtype.is_float else dtypes.F32
+        yield case("default", (_DRAWS,), own)
+        yield case("_".join(setting), (2, 1, _DRAWS), own, **setting)
+        yield case("seeded", (_DRAWS,), own, seed=7.0)
+        yield case("empty", (2, 0), own)
+        if t.op.endswith("Like"):
+            yield case("another_type", (_DRAWS,), dtypes.F32 if t.dtype is dtypes.F64 else dtypes.F64)
+
+    return cases
+
+
+def _rows(*numbers: float) -> Input:
+    return Input(lambda random, dtype: np.repeat(np.reshape(numbers, (-1, 1)), _DRAWS, axis=1))
+
+
+def bernoulli_cases(t: Target) -> Iterator[Case]:
+    yield Case("chances", _rows(0.25, 0.5, 0.875))
+    yield Case("certain", values([[0] * 67, [1] * 67]))
+    yield Case("seeded", _rows(0.25), seed=7.0)
+    for to in t.types("T2") if t.is_lead else ():
+        yield Case(f"to_{to.name}", _rows(0.75), dtype=to.code)
+
+
+def multinomial_cases(t: Target) -> Iterator[Case]:
+    logits = values([[0, 1, -1, 0.5], [2, 0, 0, 0]])
+    yield Case("two_rows", logits, sample_size=_DRAWS)
+    yield Case("to_i64_seeded", logits, sample_size=_DRAWS, dtype=dtypes.I64.code, seed=7.0)
+    yield Case("large_logits", values([[100, 101, 100], [-100, -100, -101]]), sample_size=_DRAWS)
+    yield Case("all_but_certain", values([[-60, 0, -60]]))
+
+
+def dropout_cases(t: Target) -> Iterator[Case]:
+    yield Case("inference", anything(3, 19))
+    if t.version < 12:
+        yield Case("ratio_is_ignored", anything(3, 19), ratio=0.25)
+        yield Case("mask", anything(3, 19), outputs=2, special=True)
+        return
+    ratio, on, off = values(0.75).of(dtypes.F32), values(True).of(dtypes.BOOL), values(False).of(dtypes.BOOL)
+    yield Case("inference_mask", anything(3, 19), ratio, outputs=2)
+    yield Case("not_training", anything(3, 19), ratio.constant(), off.constant(), outputs=2)
+    yield Case("scalar", anything(), ratio, off)
+    yield Case("training_ratio_0", anything(3, 19), values(0).of(dtypes.F32), on, outputs=2)
+    yield Case("training", _rows(1, 3), ratio, on, outputs=2)
+    yield Case("training_default_ratio", _rows(3), None, on.constant(), seed=7)
+    yield Case("training_ratio_f64", _rows(3), ratio.of(dtypes.F64).constant(), on)
+    yield Case("then_training", _rows(3), ratio, off).then(_rows(3), ratio, on).then(_rows(3), ratio, off)
+
+
+_UNIFORM, _NORMAL = generator_cases(low=-3.0, high=5.0), generator_cases(mean=-3.0, scale=2.5)
+DECLARATIONS = [
+    Operator("RandomUniform", uniform, DISTRIBUTED, _UNIFORM, also=(1,)),
+    Operator("RandomUniformLike", uniform, DISTRIBUTED, _UNIFORM, thorough=dtypes.FLOATS, also=(1,)),
+    Operator("RandomNormal", normal, DISTRIBUTED, _NORMAL, also=(1,)),
+    Operator("RandomNormalLike", normal, DISTRIBUTED, _NORMAL, thorough=dtypes.FLOATS, also=(1,)),
+    Operator("Bernoulli", bernoulli, DISTRIBUTED, bernoulli_cases, also=(15,)),
+    Operator("Multinomial", multinomial, DISTRIBUTED, multinomial_cases, also=(7,)),
+    Operator("Dropout", dropout, BITS, dropout_cases),
+]
