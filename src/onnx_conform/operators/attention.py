@@ -1,0 +1,261 @@
+"""Attention."""
+
+import math
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from onnx_conform import dtypes
+from onnx_conform.dtypes import DType
+from onnx_conform.operators.combinations import label, pairwise
+from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.inputs import Input, Random, ints, signed, small, uniform, values
+from onnx_conform.oracle import formats, sums
+from onnx_conform.oracle.functions import tanh
+from onnx_conform.oracle.node import Node
+from onnx_conform.oracle.rules import CARRIED, INF
+from onnx_conform.oracle.val import Val, computed, concatenate, where
+from onnx_conform.tensors import Array
+
+_FLOAT_BY_CODE = {dtype.code: dtype for dtype in dtypes.FLOATS}
+
+
+def split_heads(x: Val, heads: int) -> Val:
+    """From (batch, sequence, heads * size) to (batch, heads, sequence, size)."""
+    return x.reshape(*x.shape[:2], heads, x.shape[2] // heads).transpose(0, 2, 1, 3)
+
+
+def join_heads(x: Val) -> Val:
+    batch, heads, length, size = x.shape
+    return x.transpose(0, 2, 1, 3).reshape(batch, length, heads * size)
+
+
+def repeat_heads(x: Val, heads: int) -> Val:
+    return x.moved(lambda array: np.repeat(array, heads // x.shape[1], 1))
+
+
+def scale_factor(dtype: DType, factor: float) -> Val:
+    """The function bodies work it out in float32, whatever the type."""
+    if math.frexp(factor)[0] in (0, 0.5):
+        return computed(dtype, np.asarray(factor), 0, exact_if_possible=True)
+    return computed(dtype, np.asarray(factor), 3 * formats.step(dtypes.F32, factor))
+
+
+def _visible(node: Node, queries: int, keys: int, past: int, nonpad: Val | None) -> Array:
+    """Which keys causality, the window and padding leave to each query."""
+    valid = keys if nonpad is None else np.array(nonpad.integers(), np.int64).reshape(-1, 1, 1, 1)
+    node.undefined("a nonpad_kv_seqlen outside the cache", (valid < 0) | (valid > keys))
+    key = np.arange(keys)
+    ahead = key - np.arange(queries)[:, None] - (past if nonpad is None else valid - queries)
+    visible = (key < valid) & ((ahead <= 0) | (not node.is_causal))
+    for size, distance in ((node.left_window_size, -ahead), (node.right_window_size, ahead)):
+        if size is not None and size >= 0:
+            visible = visible & (distance <= size)
+    return np.asarray(visible)
+
+
+def _bias(node: Node, mask: Val, dtype: DType, keys: int) -> Val:
+    if mask.dtype is dtypes.BOOL:
+        bias = Val.of(dtype, np.where(mask.data, 0, -np.inf))
+    else:
+        node.silent("what a mask of another type than Q's means", mask.dtype is not dtype)
+        bias = mask.to(dtype)
+    if node.version >= 24 and bias.ndim and bias.shape[-1] < keys:
+        node.disputed("a mask of one column is both broadcast and padded", bias.shape[-1] == 1)
+        bias = concatenate([bias, Val.of(dtype, np.full((*bias.shape[:-1], keys - bias.shape[-1]), -np.inf))], -1)
+    return bias
+
+
+def attention(
+    node: Node,
+    q: Val,
+    k: Val,
+    v: Val,
+    mask: Val | None = None,
+    past_key: Val | None = None,
+    past_value: Val | None = None,
+    nonpad: Val | None = None,
+) -> tuple[Val, ...]:
+    dtype, is_packed, past = q.dtype, q.ndim == 3, 0
+    if is_packed:
+        q, k, v = split_heads(q, node.q_num_heads), split_heads(k, node.kv_num_heads), split_heads(v, node.kv_num_heads)
+    if past_key is not None and past_value is not None:
+        node.undefined("nonpad_kv_seqlen together with a past", nonpad is not None)
+        past, k, v = past_key.shape[2], concatenate([past_key, k], 2), concatenate([past_value, v], 2)
+    (_, heads, queries, size), keys = q.shape, k.shape[2]
+    node.silent("what infinite inputs give, except in the mask", any(np.isinf(x.floats).any() for x in (q, k, v)))
+    node.disputed("the function body cannot multiply by a V of another type", v.dtype is not dtype)
+    scale = 1 / math.sqrt(size) if node.scale is None else node.scale
+    node.disputed("a negative scale has no square root", scale < 0)
+    root = scale_factor(dtype, math.sqrt(abs(scale)))
+    product = sums.matmul((-q if scale < 0 else q) * root, repeat_heads(k * root, heads).transpose(0, 1, 3, 2))
+    node.silent("what a negative softcap means", node.softcap < 0)
+    capped = tanh(product / node.softcap) * node.softcap if node.softcap else product
+    visible, biased = _visible(node, queries, keys, past, nonpad), capped
+    if mask is not None:
+        bias = _bias(node, mask, dtype, keys)
+        visible, biased = (
+            visible & (bias.floats != -np.inf),
+            capped + where(bias.floats == -np.inf, capped.like(0), bias),
+        )
+    biased = where(visible, biased, -np.inf)
+    scores = where(visible.any(-1, keepdims=True), biased, 0).to(_FLOAT_BY_CODE.get(node.softmax_precision, dtype))
+    weights = where(visible, sums.softmax(scores, -1).to(dtype), 0)
+    working = min(dtype, v.dtype, key=lambda candidate: candidate.precision)
+    y = sums.matmul(weights.to(working), repeat_heads(v, heads).to(working)).to(dtype)
+    return join_heads(y) if is_packed else y, k, v, (product, capped, biased, weights)[node.qk_matmul_output_mode]
+
+
+def _mask(kind: str, *shape: int) -> Input:
+    """`bool` and `inf` hide some keys, but never the first. With `_row`, the first query sees none."""
+
+    def draw(random: Random, dtype: DType) -> Any:
+        keeps = (random.permutation(math.prod(shape)) % 3 > 0).reshape(shape)
+        keeps[..., 0] = True
+        if kind.endswith("_row"):
+            keeps[..., 0, :] = False
+        if dtype is dtypes.BOOL:
+            return keeps
+        return np.where(keeps | (kind == "float"), random.randint(-4, 5, shape) / 2, -np.inf)
+
+    return Input(draw, dtypes.BOOL if kind.startswith("bool") else None)
+
+
+def _inputs(
+    t: Target,
+    heads: tuple[int, int] = (2, 2),
+    lengths: tuple[int, int] = (3, 4),
+    sizes: tuple[int, int] = (4, 3),
+    batch: int = 2,
+    packed: bool = False,
+    mask: Input | None = None,
+    past: int | None = None,
+    nonpad: Input | None = None,
+) -> list[Input | None]:
+    """The pairs are for Q and K, but `sizes` for K and V. In 16 bits, sums of scores are exact and V cannot cancel."""
+
+    def drawn(is_value: bool, count: int, length: int, is_packed: bool = packed) -> Input:
+        size = sizes[is_value]
+        shape = (batch, length, count * size) if is_packed else (batch, count, length, size)
+        if t.dtype.bits == 16:
+            return uniform(0.125, 4, *shape) if is_value else small(*shape, limit=1)
+        return signed(0.125, 1.5, *shape)
+
+    inputs = [drawn(False, heads[0], lengths[0]), *(drawn(x, heads[1], lengths[1]) for x in (False, True)), mask]
+    inputs += [None if past is None else drawn(x, heads[1], past, False) for x in (False, True)] + [nonpad]
+    while inputs[-1] is None:
+        inputs.pop()
+    return inputs
+
+
+def _case(t: Target, name: str, shaping: dict[str, Any] | None = None, **options: Any) -> Case:
+    shaping = shaping or {}
+    usual: dict[str, Any] = {"outputs": 1 if shaping.get("past") is None else 3}
+    if shaping.get("packed"):
+        usual["q_num_heads"], usual["kv_num_heads"] = shaping.get("heads", (2, 2))
+    return Case(name, *_inputs(t, **shaping), **usual | options)
+
+
+@cache
+def _settings(version: int) -> list[Any]:
+    return list(
+        pairwise(
+            packed=(False, True),
+            heads=("mha", "gqa", "mqa"),
+            mask=(None, "bool", "float"),
+            cache=(None, "past", "nonpad") if version >= 24 else (None, "past"),
+            causal=(False, True),
+            softcap=(False, True),
+            scale=(None, 0.25),
+            window=(None, (1, -1), (-1, 1), (1, 0)) if version >= 25 else (None,),
+        )
+    )
+
+
+def _combined(t: Target) -> Iterator[Case]:
+    for s in _settings(t.version)[: None if t.is_lead else 6]:
+        shaping = {
+            "packed": s.packed,
+            "heads": {"mha": (2, 2), "gqa": (4, 2), "mqa": (3, 1)}[s.heads],
+            "lengths": (3, 3 if s.cache == "past" else 5),
+            "sizes": (4, 2),
+            "mask": s.mask and _mask(s.mask, 3, 5),
+            "past": 2 if s.cache == "past" else None,
+            "nonpad": ints([4, 3]).fed() if s.cache == "nonpad" else None,
+        }
+        window = dict(zip(("left_window_size", "right_window_size"), s.window or ()))
+        softcap = 1.5 if s.softcap else None
+        yield _case(t, s.name, shaping, is_causal=s.causal or None, softcap=softcap, scale=s.scale, **window)
+
+
+def _masked(t: Target) -> Iterator[Case]:
+    # Batch and heads are equal in number, so a mask that is aligned to the wrong one still fits.
+    for at, shape in enumerate([(4,), (1, 4), (2, 3, 4), (2, 1, 1, 4), (1, 2, 3, 4), (2, 1, 3, 4), (2, 2, 3, 4)]):
+        for kind in ("bool", "float"):
+            mask = _mask(kind, *shape).constant(at % 2 == (kind == "bool"))
+            yield _case(t, f"{kind}_mask_{label(shape)}", {"mask": mask})
+    yield _case(t, "mask_by_query_head", {"heads": (4, 2), "mask": _mask("float", 2, 4, 3, 4)})
+    yield _case(t, "mask_of_one_column", {"mask": _mask("float", 3, 1)}, special=t.version >= 24)
+    yield _case(t, "integer_mask", {"mask": small(3, 4).of(dtypes.I32)}, special=True)
+    yield _case(t, "softcap_before_mask", {"mask": _mask("inf", 3, 4)}, softcap=0.5)
+    yield _case(t, "mask_and_causal_hide_a_row", {"mask": values([[0, 1, 1, 1]] * 3).of(dtypes.BOOL)}, is_causal=1)
+    yield _case(t, "finite_mask_hides_nothing", {"mask": values([[-128] * 4, [-128, 0, 0, 0], [0] * 4])})
+    for mode in range(4):
+        for name, kind, options in (("float", "float", {"softcap": 1.5}), ("causal", "bool_row", {"is_causal": 1})):
+            shaping = {"heads": (4, 2), "past": 2, "lengths": (3, 3), "mask": _mask(kind, 3, 5), "packed": mode % 2}
+            yield _case(t, f"qk_mode_{mode}_{name}", shaping, outputs=4, qk_matmul_output_mode=mode, **options)
+    if t.has("nonpad_kv_seqlen"):
+        for kind in ("bool", "float"):
+            yield _case(t, f"short_{kind}_mask", {"mask": _mask(kind, 3, 2)})
+        yield _case(t, "short_mask_nonpad", {"mask": _mask("float", 3, 3), "nonpad": ints([2, 3])})
+        yield _case(t, "nonpad_0", {"nonpad": ints([0, 4]).fed()})
+        yield _case(t, "negative_offset", {"nonpad": ints([1, 4]).fed()}, is_causal=1)
+        yield _case(t, "nonpad_decode", {"lengths": (1, 6), "nonpad": ints([2, 5]).fed()}, is_causal=1)
+    if t.has("left_window_size"):
+        for left, right in ((0, 0), (0, -1), (-1, 0), (2, 1), (9, 9)):
+            window = {"left_window_size": left, "right_window_size": right}
+            yield _case(t, f"window_{label((left, right))}_more_queries", {"lengths": (6, 4)}, **window)
+
+
+def _edges(t: Target) -> Iterator[Case]:
+    for name, lengths in {"square": (4, 4), "more_keys": (2, 5), "more_queries": (5, 2), "one_query": (1, 4)}.items():
+        yield _case(t, f"causal_{name}", {"lengths": lengths}, is_causal=1)
+    yield _case(t, "causal_decode", {"lengths": (1, 1), "past": 4}, is_causal=1)
+    yield _case(t, "causal_past_more_keys", {"lengths": (2, 4), "past": 1}, is_causal=1)
+    yield _case(t, "empty_past", {"past": 0})
+    yield _case(t, "present_without_past", outputs=3, silent="the spec has the past and the present used together")
+    yield _case(t, "empty_batch", {"batch": 0})
+    yield _case(t, "no_queries", {"lengths": (0, 4)})
+    yield _case(t, "tails", {"batch": 1, "lengths": (19, 35), "sizes": (17, 9)})
+    yield _case(t, "scale_3", scale=3.0)
+    yield _case(t, "scale_0", scale=0.0)
+    yield _case(t, "negative_scale", scale=-0.5, special=True)
+    yield Case("value_f16", *_inputs(t)[:2], uniform(1, 4, 2, 2, 4, 3).of(dtypes.F16), special=True)
+    reshaped = _case(t, "reshaped", {"past": 2}, is_causal=1)
+    yield reshaped.then(*_inputs(t, lengths=(1, 1), past=6, batch=1)).then(*_inputs(t, lengths=(5, 5), past=1, batch=3))
+
+
+def cases(t: Target) -> Iterator[Case]:
+    # With a scale of 1 or 1/4 no float32 constant is rounded, so float64 is held to its own precision.
+    yield _case(t, "plain", {"lengths": (3, 3)}, scale=0.25)
+    yield _case(t, "default_scale", {"sizes": (3, 2), "packed": True}, core=True)
+    yield _case(t, "causal_past", {"lengths": (2, 2), "past": 2, "heads": (4, 2)}, is_causal=1, core=True)
+    for kind in ("bool_row", "inf_row"):
+        yield _case(t, f"hidden_{kind}", {"mask": _mask(kind, 3, 4)}, scale=1.0, core=kind == "bool_row")
+    # Q times K overflows float16 unless each is scaled first, and exp overflows unless the maximum is taken off.
+    query, key = values(np.full((1, 1, 2, 2), 512)), values([[[[512, 448], [-512, 64], [448, 512], [448, 448]]]])
+    yield Case("large_scores", query, key, uniform(1, 4, 1, 1, 4, 3), scale=2.0**-12, core=True)
+    for precision in dtypes.FLOATS:
+        if t.is_lead or precision is dtypes.F32:
+            shaping = {"past": 1, "lengths": (2, 2)}
+            options = {"softmax_precision": precision.code, "qk_matmul_output_mode": 3, "outputs": 4}
+            yield _case(t, f"softmax_in_{precision.name}", shaping, scale=0.25, **options)
+    yield from _combined(t)
+    if t.is_lead:
+        yield from _masked(t)
+        yield from _edges(t)
+
+
+DECLARATIONS = [Operator("Attention", attention, CARRIED.settling(INF), cases)]
