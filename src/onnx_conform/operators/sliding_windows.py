@@ -1,0 +1,156 @@
+"""The geometry that convolutions and pools share, and the settings of it that their cases use."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from onnx_conform.oracle.node import Node
+from onnx_conform.tensors import Array
+
+SAME = ("SAME_UPPER", "SAME_LOWER")
+EXPLICIT_PADDINGS = (None, "even", "uneven")
+PADDINGS = (*EXPLICIT_PADDINGS, *SAME, "VALID")
+# By spatial rank. The axes differ, strides leave a remainder, and SAME needs an odd amount of padding.
+IMAGES = {1: (12,), 2: (8, 7), 3: (5, 4, 6)}
+KERNELS = {1: (4,), 2: (3, 2), 3: (2, 2, 3)}
+_STRIDES = {1: (3,), 2: (2, 3), 3: (2, 1, 2)}
+_DILATIONS = {1: (3,), 2: (2, 3), 3: (3, 1, 2)}
+_UNEVEN_PADS = {1: (1, 2), 2: (2, 0, 1, 1), 3: (0, 1, 2, 1, 0, 1)}
+
+
+def geometry(rank: int, padding: str | None, strided: bool, dilated: bool = False) -> dict[str, Any]:
+    """The attributes that go with `IMAGES[rank]` and `KERNELS[rank]`."""
+    return {
+        "pads": {"even": (1,) * 2 * rank, "uneven": _UNEVEN_PADS[rank]}.get(padding or ""),
+        "auto_pad": None if padding in EXPLICIT_PADDINGS else padding,
+        "strides": _STRIDES[rank] if strided else None,
+        "dilations": _DILATIONS[rank] if dilated else None,
+    }
+
+
+def trial_node(op: str, version: int, attributes: dict[str, Any]) -> Node:
+    """For working out a case's shapes, and whether the spec settles them."""
+    return Node(op, version, attributes, 1, [], lambda graph, inputs: [])
+
+
+@dataclass(frozen=True)
+class Axis:
+    length: int
+    kernel: int
+    stride: int
+    dilation: int
+    before: int
+    after: int
+    windows: int = 0
+
+    @property
+    def extent(self) -> int:
+        return (self.kernel - 1) * self.dilation + 1
+
+    @property
+    def travel(self) -> int:
+        """How far a window can move within the padded input."""
+        return self.before + self.length + self.after - self.extent
+
+    @property
+    def same_padding(self) -> int:
+        return (-(-self.length // self.stride) - 1) * self.stride + self.extent - self.length
+
+    def padded(self, before: int, after: int) -> "Axis":
+        return Axis(self.length, self.kernel, self.stride, self.dilation, before, after)
+
+    def with_windows(self, count: int) -> "Axis":
+        return Axis(self.length, self.kernel, self.stride, self.dilation, self.before, self.after, count)
+
+    def positions(self) -> Array:
+        """Where each tap of each window falls."""
+        return np.add.outer(np.arange(self.kernel) * self.dilation, np.arange(self.windows) * self.stride) - self.before
+
+
+@dataclass(frozen=True)
+class Windows:
+    axes: Sequence[Axis]
+
+    @property
+    def image(self) -> tuple[int, ...]:
+        return tuple(axis.length for axis in self.axes)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(axis.windows for axis in self.axes)
+
+    @property
+    def taps(self) -> int:
+        return math.prod(axis.kernel for axis in self.axes)
+
+    @cached_property
+    def coordinates(self) -> list[Array]:
+        """For each axis, an array of [tap, *shape]."""
+        rank, full = len(self.axes), (*(axis.kernel for axis in self.axes), *self.shape)
+        spread = (
+            np.expand_dims(axis.positions(), [other for other in range(2 * rank) if other % rank != at])
+            for at, axis in enumerate(self.axes)
+        )
+        return [np.broadcast_to(positions, full).reshape(self.taps, *self.shape) for positions in spread]
+
+    @cached_property
+    def sources(self) -> Array:
+        return flat_positions(self.coordinates, self.image)
+
+    def gather(self, array: Array, padding: Any = 0) -> Array:
+        """From [batch, channel, *image] to [batch, channel, tap, *shape]."""
+        return planes_with(array, padding)[:, :, self.sources]
+
+    def scatter(self, columns: Array) -> Array:
+        """The transpose of `gather`: what falls on one position is added up."""
+        planes = np.zeros((*columns.shape[:2], math.prod(self.image) + 1), columns.dtype)
+        for tap, targets in enumerate(self.sources):
+            planes[:, :, targets] += columns[:, :, tap]
+        return planes[:, :, :-1].reshape(*columns.shape[:2], *self.image)
+
+
+def flat_positions(coordinates: Sequence[Array], image: Sequence[int]) -> Array:
+    """Row-major positions in the image; -1 outside it."""
+    flat: Any = 0
+    for along, length in zip(coordinates, image):
+        flat = np.where((flat >= 0) & (along >= 0) & (along < length), flat * length + along, -1)
+    return np.asarray(flat)
+
+
+def planes_with(array: Array, padding: Any) -> Array:
+    """Each channel flattened, with the padding's value at position -1."""
+    planes = array.reshape(*array.shape[:2], math.prod(array.shape[2:]))
+    return np.concatenate([planes, np.full((*array.shape[:2], 1), padding, array.dtype)], 2)
+
+
+def declared_axes(node: Node, image: Sequence[int], kernel: Sequence[int]) -> list[Axis]:
+    rank = len(image)
+    pads = node.pads or [0] * 2 * rank
+    columns = image, kernel, node.strides or [1] * rank, node.dilations or [1] * rank, pads[:rank], pads[rank:]
+    return [Axis(*row) for row in zip(*columns, strict=True)]
+
+
+def split_padding(node: Node, total: int) -> tuple[int, int]:
+    before = total // 2 if node.auto_pad == "SAME_UPPER" else total - total // 2
+    return before, total - before
+
+
+def dispute_early_same(node: Node, axis: Axis) -> None:
+    if node.op in ("Conv", "ConvTranspose", "LpPool") and node.version < 11:
+        node.disputed("SAME keeps the input's size in the text, but not in shape inference", axis.stride > 1)
+
+
+def sliding(node: Node, image: Sequence[int], kernel: Sequence[int]) -> Windows:
+    """Every window that fits in the padded image."""
+    axes = []
+    for axis in declared_axes(node, image, kernel):
+        if node.auto_pad in SAME:
+            dispute_early_same(node, axis)
+            axis = axis.padded(*split_padding(node, max(axis.same_padding, 0)))
+        node.silent("what a kernel larger than the padded input gives", axis.travel < 0)
+        axes.append(axis.with_windows(max(axis.travel // axis.stride + 1, 0)))
+    return Windows(axes)
