@@ -1,13 +1,21 @@
 """MatMul and its kin."""
 
 from collections.abc import Iterator
+from functools import cache
+from typing import Any
 
+import numpy as np
+
+from onnx_conform import dtypes
+from onnx_conform.operators.combinations import pairwise
 from onnx_conform.operators.declare import Case, Operator, Target
-from onnx_conform.operators.inputs import signed, small, wide
+from onnx_conform.operators.inputs import Input, integers, signed, small, values, wide
 from onnx_conform.oracle import sums
-from onnx_conform.oracle.rules import SUMMED
+from onnx_conform.oracle.node import Node
+from onnx_conform.oracle.rules import INF, NAN, SUMMED
+from onnx_conform.oracle.val import Val, computed
 
-_SHAPES = {
+SHAPES = {
     "matrices": ((3, 4), (4, 5)),
     "vectors": ((5,), (5,)),
     "vector_matrix": ((5,), (5, 3)),
@@ -25,7 +33,7 @@ _SHAPES = {
 
 
 def matmul_cases(t: Target) -> Iterator[Case]:
-    for name, (a, b) in _SHAPES.items():
+    for name, (a, b) in SHAPES.items():
         yield Case(name, small(*a), small(*b))
     yield Case("inner_131", small(3, 131, limit=1), small(131, 5, limit=1))
     yield Case("constant_right", small(3, 17), small(17, 19).constant())
@@ -36,4 +44,104 @@ def matmul_cases(t: Target) -> Iterator[Case]:
         yield Case("wide", wide(t.dtype.bits - 6, 5, 3), small(3, 5), core=True)
 
 
-DECLARATIONS = [Operator("MatMul", lambda node, a, b: sums.matmul(a, b), SUMMED, matmul_cases)]
+def gemm(node: Node, a: Val, b: Val, c: Val | None = None) -> Val:
+    a = a.moved(lambda array: array.swapaxes(-1, -2)) if node.transA and a.ndim > 1 else a
+    b = b.transpose() if node.transB else b
+    alpha, beta = node.alpha, 0 if c is None else node.beta
+    if not a.dtype.is_float:
+        node.silent("how a fractional alpha or beta applies to integers", alpha % 1 or beta % 1)
+        scaled = sums.matmul(a, b).data * (alpha if alpha % 1 else int(alpha))
+        return Val.of(a.dtype, scaled if c is None else scaled + c.data * (beta if beta % 1 else int(beta)))
+    for x in (a, b) if c is None or (beta == 0 and node.version >= 29) else (a, b, c):
+        node.silent("what NaN or infinite inputs give", ~np.isfinite(x.floats))
+    bias = None if c is None or beta == 0 else c if beta == 1 else c * beta
+    if alpha == 1:
+        return sums.matmul(a, b, bias)
+    # A backend may scale either factor or the product, and may start its sum from C.
+    y, unscaled = sums.matmul(a * alpha, b, bias), sums.matmul(a, b) * alpha
+    return computed(a.dtype, y.data, np.maximum(y.spread, unscaled.spread), ulps=0)
+
+
+_BIAS_SHAPES = {"scalar": (), "one": (1,), "vector": (5,), "row": (1, 5), "column": (3, 1), "full": (3, 5)}
+
+
+@cache
+def _gemm_settings(needs_bias: bool, is_float: bool) -> list[Any]:
+    return list(
+        pairwise(
+            c=(*_BIAS_SHAPES, *([] if needs_bias else [None])),
+            transA=(False, True),
+            transB=(False, True),
+            alpha=(None, -0.5 if is_float else 2),
+            beta=(None, 0, 2),
+            constant=(False, True),
+        )
+    )
+
+
+def gemm_cases(t: Target) -> Iterator[Case]:
+    yield Case("default", small(3, 4), small(4, 5), small(3, 5))
+    yield Case("scaled_square", small(4, 4), small(4, 4), small(4), transA=1, transB=1, alpha=2, beta=3, core=True)
+    yield Case("linear_layer", small(3, 17, limit=2), small(19, 17).constant(), small(19).constant(), transB=1)
+    yield Case("inner_0", small(3, 0), small(0, 2), small(3, 2), beta=2)
+    yield Case("inner_131", small(3, 131, limit=1), small(131, 5, limit=1), small(5))
+    if t.dtype.is_float:
+        rounding = signed(0.25, 4, 9, 3), signed(0.25, 4, 3, 7), signed(0.25, 4, 7)
+        yield Case("rounding", *rounding, alpha=0.3, beta=-1.7, core=True)
+        specials = values([np.nan, np.inf, -np.inf])
+        yield Case("beta_0_special_c", small(2, 4), small(4, 3), specials, beta=0, special=t.version < 29)
+    else:
+        yield Case("wide", wide(t.dtype.bits - 6, 5, 3), small(3, 5), small(5), core=True)
+        yield Case("fractional_alpha", small(3, 4), small(4, 5), small(5), alpha=0.5, special=True)
+    if t.version >= 29:
+        yield Case("vector", small(4), small(4, 5), small(5))
+        yield Case("vector_transposed", small(4), small(5, 4), small(), transA=1, transB=1)
+        yield Case("batch", small(2, 3, 4), small(4, 5), small(2, 1, 5), beta=2)
+        yield Case("batch_transposed", small(2, 3, 4, 3), small(4, 5), small(3, 1), transA=1)
+    if not t.is_lead and (t.dtype is not dtypes.F16 or t.version >= 29):
+        return
+    for s in _gemm_settings(t.version < 11, t.dtype.is_float):
+        a, b = small(*((4, 3) if s.transA else (3, 4))), small(*((5, 4) if s.transB else (4, 5))).constant(s.constant)
+        c = [small(*_BIAS_SHAPES[s.c]).constant(s.constant)] if s.c else []
+        yield Case(s.name, a, b, *c, transA=int(s.transA), transB=int(s.transB), alpha=s.alpha, beta=s.beta)
+    sizes = {"empty_rows": (0, 3, 2), "empty_columns": (2, 3, 0), "inner_1": (3, 1, 2), "one_row": (1, 9, 19)}
+    for name, (m, k, n) in (sizes | {"one_column": (19, 9, 1), "tails": (19, 5, 35)}).items():
+        yield Case(name, small(m, k), small(k, n), small(n), alpha=2)
+    yield Case("square_column_bias", small(4, 3), small(3, 4), small(4, 1))
+    yield Case("alpha_0", small(3, 4), small(4, 5), small(3, 5), alpha=0)
+    yield Case("trans_2", small(4, 4), small(4, 4), small(4), transA=2, transB=2)
+    yield Case("reshaped", small(2, 3), small(3, 4), small(4)).then(small(5, 17), small(17, 2), small(2))
+
+
+def grouped_matmul(node: Node, x: Val, weights: Val, indices: Val, bias: Val | None = None) -> Val:
+    groups, count = indices.data.astype(np.int64), weights.shape[0]
+    node.undefined("a group index out of range", (groups < 0) | (groups >= count))
+    groups = groups.clip(0, count - 1)
+    chosen = (weights.transpose(0, 2, 1) if node.transB else weights)[groups]
+    return sums.matmul(x[:, None, None, :], chosen, bias and bias[groups][:, :, None, :])[:, :, 0]
+
+
+def grouped_matmul_cases(t: Target) -> Iterator[Case]:
+    def operands(m: int, k: int, n: int, selected: int, groups: int = 4, limit: int = 3) -> list[Input]:
+        indices = integers(0, groups - 1, m, selected).of(dtypes.I64)
+        return [small(m, k, limit=limit), small(groups, k, n, limit=limit), indices, small(groups, n)]
+
+    yield Case("default", *operands(3, 4, 5, 2))
+    for s in pairwise(transB=(False, True), bias=(False, True), i32=(False, True), constant=(False, True)):
+        x, weights, indices, bias = operands(5, 3, 3 if s.bias else 2, 3)
+        weights = weights.changed(lambda array: array.swapaxes(1, 2)) if s.transB else weights
+        rest = [weights, indices.of(dtypes.I32 if s.i32 else dtypes.I64), bias][: 2 + s.bias]
+        yield Case(s.name, x, *(given.constant(s.constant) for given in rest), transB=int(s.transB))
+    sizes = {"no_rows": (0, 3, 2, 2), "no_selections": (3, 3, 2, 0), "inner_0": (3, 0, 2, 2), "inner_1": (3, 1, 2, 1)}
+    for name, size in (sizes | {"one_group": (3, 4, 2, 2, 1), "unused_groups": (2, 3, 2, 1, 9)}).items():
+        yield Case(name, *operands(*size))
+    yield Case("tails", *operands(2, 35, 19, 2, 2, limit=1))
+    yield Case("rounding", signed(0.25, 4, 4, 3), signed(0.25, 4, 4, 3, 5), operands(4, 3, 5, 2)[2])
+    yield Case("reshaped", *operands(2, 3, 4, 1)).then(*operands(5, 2, 3, 2, 3))
+
+
+DECLARATIONS = [
+    Operator("MatMul", lambda node, a, b: sums.matmul(a, b), SUMMED, matmul_cases),
+    Operator("Gemm", gemm, SUMMED.settling(NAN, INF), gemm_cases, also=(13,)),
+    Operator("GroupedMatMul", grouped_matmul, SUMMED, grouped_matmul_cases),
+]

@@ -1,0 +1,139 @@
+"""What the normalisation operators compute."""
+
+import numpy as np
+
+from onnx_conform import dtypes
+from onnx_conform.dtypes import DType
+from onnx_conform.oracle import formats, sums
+from onnx_conform.oracle.functions import power, sqrt
+from onnx_conform.oracle.node import Node
+from onnx_conform.oracle.val import Val, computed, where
+
+
+def _widened(x: Val, error: object) -> Val:
+    return computed(x.dtype, x.data, x.spread + error, ulps=0)
+
+
+def _moments(node: Node, x: Val, axes: sums.Axes, one_pass: bool) -> tuple[Val, Val]:
+    """Mean and variance. With `one_pass` the bound also covers E[x^2] - E[x]^2, which several function bodies use."""
+    mean = _mean(node, x, axes)
+    deviation = x - mean
+    variance = _mean(node, deviation * deviation, axes)
+    if one_pass:
+        other = _mean(node, x * x, axes) - mean * mean
+        variance = computed(x.dtype, variance.data, np.maximum(variance.spread, other.spread), ulps=0)
+    return mean, variance
+
+
+def _mean(node: Node, x: Val, axes: sums.Axes) -> Val:
+    node.undefined("the mean of nothing", sums.count(x, axes) == 0)
+    return sums.mean(x, axes, keep=True)
+
+
+def _by_channel(parameter: Val, rank: int) -> Val:
+    return parameter.reshape(*parameter.shape, *[1] * (rank - 1 - parameter.ndim))
+
+
+def _stash_type(node: Node, x: Val) -> DType:
+    return dtypes.by_code(node.stash_type) if node.stash_type else x.dtype
+
+
+def _trailing_axes(node: Node, x: Val) -> range:
+    return range(sums.normalised(node.axis, x.ndim)[0], x.ndim)
+
+
+def batch_normalization(node: Node, x: Val, scale: Val, bias: Val, mean: Val, variance: Val) -> tuple[Val, ...]:
+    def applied(centre: Val, spread: Val) -> Val:
+        factor, shift, deviation = scale.to(x.dtype), bias.to(x.dtype), sqrt(spread + node.epsilon).to(x.dtype)
+        factor, shift, deviation, centre = (_by_channel(p, x.ndim) for p in (factor, shift, deviation, centre))
+        y = (x - centre.to(x.dtype)) / deviation * factor + shift
+        # Most backends fold the parameters into x * a + b, whose two terms are rounded before they cancel.
+        terms = (np.abs(x.floats) + np.abs(centre.floats)) * np.abs(factor.floats / deviation.floats)
+        unit = max(formats.unit_roundoff(each.dtype) for each in (x, scale, spread))
+        return _widened(y, 2 * unit * (2 * terms + np.abs(shift.floats)))
+
+    if not (node.training_mode if node.version >= 14 else node.outputs > 1):
+        return (applied(mean, variance),)
+    node.silent("how training computes its outputs", node.version < 14)
+    axes = [0] if node.spatial == 0 else [0, *range(2, x.ndim)]
+    stashed = x.to(dtypes.F32) if x.dtype is dtypes.F16 and node.version >= 15 else x
+    current = [moment.reshape(*mean.shape) for moment in _moments(node, stashed, axes, one_pass=False)]
+    kept, taken = mean.like(node.momentum), (1 - Val.of(dtypes.F32, node.momentum)).to(mean.dtype)
+    taken = _widened(taken, kept.spread)
+    running = [old * kept + new.to(old.dtype) * taken for old, new in zip((mean, variance), current)]
+    current = [moment.to(x.dtype) for moment in current]
+    return applied(*current), *running, *current
+
+
+def instance_normalization(node: Node, x: Val, scale: Val, bias: Val) -> Val:
+    mean, variance = _moments(node, x, range(2, x.ndim), one_pass=True)
+    return (x - mean) / sqrt(variance + node.epsilon) * _by_channel(scale, x.ndim) + _by_channel(bias, x.ndim)
+
+
+def layer_normalization(node: Node, x: Val, scale: Val, bias: Val | None = None) -> tuple[Val, Val, Val]:
+    axes, stashed = _trailing_axes(node, x), x.to(_stash_type(node, x))
+    for parameter in filter(None, (scale, bias)):
+        is_flat = parameter.size == sums.count(x, axes) and all(n == 1 for n in parameter.shape[: -len(axes)])
+        node.disputed("its function body cannot broadcast Scale and B", parameter.size != 1 and not is_flat)
+    mean, variance = _moments(node, stashed, axes, one_pass=True)
+    inverse = 1 / sqrt(variance + node.epsilon)
+    y = ((stashed - mean) * inverse).to(x.dtype) * scale
+    return y if bias is None else y + bias, mean, inverse
+
+
+def group_normalization(node: Node, x: Val, scale: Val, bias: Val) -> Val:
+    node.disputed("its function body cannot reshape an empty tensor", not x.size)
+    batch, groups = x.shape[0], node.num_groups
+    grouped = x.to(_stash_type(node, x)).reshape(batch, groups, int(np.prod(x.shape[1:])) // groups)
+    mean, variance = _moments(node, grouped, 2, one_pass=True)
+    y = ((grouped - mean) / sqrt(variance + node.epsilon)).to(x.dtype).reshape(*x.shape)
+    if node.version < 21:  # one scale and bias for each group
+        scale, bias = (p.moved(lambda array: array.repeat(x.shape[1] // groups)) for p in (scale, bias))
+    return y * _by_channel(scale, x.ndim) + _by_channel(bias, x.ndim)
+
+
+def rms_normalization(node: Node, x: Val, scale: Val) -> Val:
+    stashed = x.to(_stash_type(node, x))
+    root = sqrt(_mean(node, stashed * stashed, _trailing_axes(node, x)) + node.epsilon)
+    return (stashed / root).to(scale.dtype) * scale
+
+
+def lp_normalization(node: Node, x: Val) -> Val:
+    node.undefined("an order other than 1 and 2", node.p not in (1, 2))
+    norm = sums.total(abs(x), node.axis, keep=True) if node.p == 1 else sqrt(sums.total(x * x, node.axis, keep=True))
+    is_zero = np.all(x.floats == 0, node.axis, keepdims=True)
+    node.near_threshold(is_zero & (x.spread > 0))
+    return x / where(~is_zero, norm, 1)
+
+
+def mean_variance_normalization(node: Node, x: Val) -> Val:
+    is_revised = node.version >= 29
+    node.silent("what an empty list of axes means", not node.axes and not is_revised)
+    node.negative_axes(node.axes)
+    stashed = x.to(dtypes.F32) if is_revised and x.dtype.bits == 16 else x
+    mean, variance = _moments(node, stashed, node.axes or None, one_pass=not is_revised)
+    epsilon = node.epsilon if is_revised else float(np.float32(1e-9))
+    divisor = sqrt(variance) + epsilon
+    if node.version < 13:  # the function body adds epsilon, and the text does not
+        divisor = _widened(divisor, epsilon)
+    elif not is_revised:  # the text's 1e-9 is a float32 in the function body
+        divisor = _widened(divisor, abs(epsilon - 1e-9))
+    return ((stashed - mean) / divisor).to(x.dtype)
+
+
+def local_response_normalization(node: Node, x: Val) -> Val:
+    channels = np.arange(x.shape[1])
+    offsets = channels - channels[:, None]
+    windows = (offsets >= -((node.size - 1) // 2)) & (offsets <= node.size // 2)
+    squares = x * x
+
+    def window_sums(array: np.ndarray) -> np.ndarray:
+        return np.stack([array[:, window].sum(axis=1) for window in windows], axis=1)
+
+    total = sums.summed(window_sums, squares, min(node.size, len(channels)))
+    # A sliding sum adds and subtracts every channel on its way, in float32 or better.
+    unit = min(formats.unit_roundoff(x.dtype), formats.unit_roundoff(dtypes.F32))
+    total = _widened(total, 2 * len(channels) * unit * squares.floats.sum(axis=1, keepdims=True))
+    # Both are attributes, so their quotient may be a float32 whatever the data's type.
+    factor = computed(dtypes.F32, np.asarray(node.alpha / node.size), 0, exact_if_possible=True).to(x.dtype)
+    return x / power(total * factor + node.bias, x.like(node.beta))
