@@ -1,0 +1,177 @@
+"""DFT and STFT."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from onnx_conform import dtypes
+from onnx_conform.operators.combinations import label, pairwise
+from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.inputs import Input, integers, ints, signed, small, values
+from onnx_conform.oracle import formats, precise, sums
+from onnx_conform.oracle.node import Node
+from onnx_conform.oracle.rules import Rule
+from onnx_conform.oracle.val import Val, computed
+from onnx_conform.tensors import Array
+
+TRANSFORMED = Rule("16(n + 2) roundings of the sum of the signal's magnitudes; in 16 bits, n + 4")
+
+
+@cache
+def _circle(length: int) -> tuple[Array, Array]:
+    turns = precise.lift(np.arange(length, dtype=np.float64)) / length
+    cosines = precise.evaluate(lambda m, turn: m.cos(2 * m.pi * turn), turns)
+    sines = precise.evaluate(lambda m, turn: m.sin(2 * m.pi * turn), turns)
+    return cosines, sines
+
+
+def _transform(x: Val, length: int, inverse: bool, onesided: bool) -> Val:
+    """Along the last axis but one."""
+    to_real, half = inverse and onesided, length // 2 + 1
+    x = x[..., : half if to_real else length, :]
+    terms, bins = np.arange(x.shape[-2]), np.arange(half if onesided and not inverse else length)
+    # A bin of a one-sided spectrum also stands for its mirror image.
+    counts = np.where(to_real & (2 * terms % length != 0), 2, 1)
+    circle = [part if x.dtype is dtypes.F64 else part.astype(np.float64) for part in _circle(length)]
+    cosines, sines = (part[np.outer(bins, terms) % length] * counts for part in circle)
+    sines = sines if inverse else -sines
+    real = x.operand[..., None, :, 0]
+    parts = [real * cosines, real * sines]
+    if x.shape[-1] == 2:
+        imaginary = x.operand[..., None, :, 1]
+        parts = [parts[0] - imaginary * sines, parts[1] + imaginary * cosines]
+    divisor = length if inverse else 1
+    data = np.stack([part.sum(-1) for part in parts[: 1 if to_real else 2]], -1) / divisor
+    # The literal formula rounds angles of up to 2 pi n, and an FFT mixes every term into both parts of every bin.
+    unit = formats.unit_roundoff(x.dtype)
+    relative = 16 * (length + 2) * min(unit, formats.unit_roundoff(dtypes.F32)) + (length + 4) * unit * (
+        x.dtype.bits == 16
+    )
+    size, carried = ((part * counts[:, None]).sum((-2, -1), keepdims=True) for part in (np.abs(x.floats), x.spread))
+    error = np.where(size > formats.largest(x.dtype), np.inf, (relative * size + carried) / divisor)
+    return computed(x.dtype, data, np.broadcast_to(error, data.shape))
+
+
+def dft(node: Node, x: Val, dft_length: Val | None = None, axis: Val | None = None) -> Val:
+    (along,) = sums.normalised(node.axis if node.version < 20 else -2 if axis is None else axis.item(), x.ndim)
+    x, to_real = x.moved(lambda array: np.moveaxis(array, along, -2)), node.inverse and node.onesided
+    usual = 2 * (x.shape[-2] - 1) if to_real else x.shape[-2]
+    length = usual if dft_length is None else dft_length.item()
+    node.undefined("a one-sided transform of such input", node.onesided and x.shape[-1] != 1 + node.inverse)
+    if to_real:
+        own_mirrors = [at for at in range(min(x.shape[-2], length // 2 + 1)) if 2 * at % length == 0]
+        node.silent("what a spectrum that no real signal has gives", x.floats[..., own_mirrors, 1:] != 0)
+    return _transform(x, length, node.inverse, node.onesided).moved(lambda array: np.moveaxis(array, -2, along))
+
+
+def stft(node: Node, signal: Val, step: Val, window: Val | None = None, frame_length: Val | None = None) -> Val:
+    usual = signal.shape[1] if window is None else window.size
+    length = usual if frame_length is None else frame_length.item()
+    node.undefined("a one-sided transform of complex input", node.onesided and signal.shape[-1] == 2)
+    frames = signal[:, np.arange(0, signal.shape[1] - length + 1, step.item())[:, None] + np.arange(length)]
+    return _transform(frames if window is None else frames * window[:, None], length, False, node.onesided)
+
+
+_KINDS = {  # parts of the input, inverse, onesided
+    "real": (1, 0, 0),
+    "complex": (2, 0, 0),
+    "inverse": (2, 1, 0),
+    "inverse_of_real": (1, 1, 0),
+    "rfft": (1, 0, 1),
+    "irfft": (2, 1, 1),
+}
+
+
+def _signal(kind: str, shape: tuple[int, ...], axis: int, length: int | None) -> Input:
+    drawn = small(*shape, _KINDS[kind][0])
+    if kind != "irfft":
+        return drawn
+    axis = axis % (len(shape) + 1)
+    mask = np.ones((shape[axis], 2), np.int64)
+    mask[2 * np.arange(shape[axis]) % (length or 2 * (shape[axis] - 1)) == 0, 1] = 0
+    return drawn.changed(lambda x: x * mask.reshape(-1, *[1] * (len(shape) - 1 - axis), 2))
+
+
+@cache
+def _dft_settings(version: int) -> list[Any]:
+    settings = pairwise(
+        kind=tuple(_KINDS),
+        axis=(None, 0, 2, -2, -3),
+        length=(None, 3, 4, 7, 8),
+        fed=(False, True) if version >= 20 else (False,),
+        i32=(False, True),
+    )
+    return list(settings)
+
+
+def dft_cases(t: Target) -> Iterator[Case]:
+    def case(
+        name: str,
+        kind: str,
+        shape: tuple[int, ...],
+        axis: int | None = None,
+        length: int | None = None,
+        fed: bool = False,
+        i32: bool = False,
+    ) -> Case:
+        x = _signal(kind, shape, (1 if t.version < 20 else -2) if axis is None else axis, length)
+        given = [None if length is None else values(length).of(dtypes.I32 if i32 else dtypes.I64).constant(not fed)]
+        given += [ints(axis).constant(not fed)] if axis is not None and t.version >= 20 else []
+        options: dict[str, Any] = {"inverse": _KINDS[kind][1] or None, "onesided": _KINDS[kind][2] or None}
+        return Case(name, x, *(given if any(given) else []), axis=axis if t.version < 20 else None, **options)
+
+    yield case("default", "complex", (2, 4))
+    for s in _dft_settings(t.version)[:: 1 if t.is_lead else 4]:
+        yield case(s.name, s.kind, (3, 5, 4), s.axis, s.length, s.fed, s.i32)
+    for length in (5, 8):
+        yield Case(f"rounding_{length}", signed(0.25, 4, 2, length, 2), core=length == 5)
+    if not t.is_lead:
+        return
+    for kind, length in zip(tuple(_KINDS) * 2, (1, 2, 1, 2, 1, 2, 64, 67, 30, 16, 35, 33)):
+        yield case(f"{kind}_of_{length}", kind, (2, length))
+    for shape, axis in (((6,), 0), ((2, 2, 3, 2), 2), ((19, 4), 1)):
+        yield case(f"shape_{label(shape)}", "complex", shape, axis)
+    yield case("empty_batch", "complex", (0, 4))
+    yield Case("irfft_of_any_spectrum", small(2, 5, 2), inverse=1, onesided=1, special=True)
+    yield Case("reshaped", small(2, 8, 2)).then(small(1, 5, 2)).then(small(3, 4, 2)).then(small(1, 7, 2))
+    yield (
+        Case("length_changes", small(2, 6, 1), ints(8).fed())
+        .then(small(2, 6, 1), ints(5))
+        .then(small(2, 6, 1), ints(6))
+    )
+
+
+@cache
+def _stft_settings() -> list[Any]:
+    settings = pairwise(
+        kind=("onesided", "twosided", "complex"),
+        frame=("window", "length", "window_and_length"),
+        size=(4, 5, 8),
+        step=(1, 3, 9),
+        fed=(False, True),
+        i32=(False, True),
+    )
+    return list(settings)
+
+
+def stft_cases(t: Target) -> Iterator[Case]:
+    yield Case("default", small(2, 9, 1), ints(2), integers(1, 4, 4))
+    for s in _stft_settings()[:: 1 if t.is_lead else 2]:
+        step, size = (values(n).of(dtypes.I32 if s.i32 else dtypes.I64).constant(not s.fed) for n in (s.step, s.size))
+        window = small(s.size).constant(not s.fed) if "window" in s.frame else None
+        signal = small(2, s.size + s.step * 2 + s.step // 2, 1 + (s.kind == "complex"))
+        yield Case(s.name, signal, step, window, *[size] * ("length" in s.frame), onesided=int(s.kind == "onesided"))
+    yield Case("rounding", signed(0.25, 4, 1, 9, 1), ints(2), signed(0.25, 1, 5))
+    if not t.is_lead:
+        return
+    yield Case("whole_signal", small(2, 6, 1), ints(2))
+    yield Case("one_frame", small(2, 8, 1), ints(3), small(8))
+    yield Case("frames_of_one", small(1, 5, 1), ints(2), small(1))
+    yield Case("long", small(1, 131, 1), ints(16), small(35))
+    yield Case("empty_batch", small(0, 8, 1), ints(2), small(4))
+    yield Case("reshaped", small(1, 9, 1), ints(2).fed(), small(4)).then(small(2, 14, 1), ints(3), small(5))
+
+
+DECLARATIONS = [Operator("DFT", dft, TRANSFORMED, dft_cases), Operator("STFT", stft, TRANSFORMED, stft_cases)]

@@ -1,0 +1,66 @@
+"""Interpolation weights and their bound, for Resize, GridSample and RoiAlign."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from onnx_conform import dtypes
+from onnx_conform.dtypes import DType
+from onnx_conform.oracle import formats, sums
+from onnx_conform.oracle.node import either_integer
+from onnx_conform.oracle.rules import Rule
+from onnx_conform.oracle.val import Val, computed
+from onnx_conform.tensors import Array
+
+INTERPOLATED = Rule("a weighted sum along each axis, at a coordinate up to 8 roundings off unless it is exact")
+COORDINATE_ROUNDINGS = 8
+_STEEPEST = 4  # the weights' slopes add up to at most this
+_WEIGHT_ROUNDINGS = 16  # the cubic's terms reach 6 before they cancel
+
+
+def is_short(numbers: Any) -> Array:
+    """Binary fractions so short that a few float32 operations on them are exact."""
+    numbers = np.asarray(numbers, np.float64)
+    return np.asarray((numbers * 2**10 % 1 == 0) & (np.abs(numbers) < 2**12))
+
+
+def fits(dtype: DType, *numbers: Array) -> Array:
+    return np.asarray(np.all([formats.round_to(dtype, item) == item for item in numbers], axis=0))
+
+
+def filter_taps(at: Array, cubic_a: float | None, stretch: float = 1) -> tuple[Array, Array]:
+    """The indices around each coordinate and their weights, on a new last axis. Linear without `cubic_a`."""
+    reach = int(np.ceil(stretch * (1 if cubic_a is None else 2)))
+    indices = np.floor(at).astype(np.int64)[..., None] + np.arange(1 - reach, reach + 1)
+    d = np.abs(indices - at[..., None]) / stretch
+    if cubic_a is None:
+        return indices, np.maximum(1 - d, 0)
+    inner, outer = ((cubic_a + 2) * d - (cubic_a + 3)) * d * d + 1, cubic_a * (d - 1) * (d - 2) * (d - 2)
+    return indices, np.where(d < 1, inner, np.where(d < 2, outer, 0))
+
+
+def peak_of(x: Val) -> float:
+    return float(np.abs(x.floats[np.isfinite(x.floats)]).max(initial=0))
+
+
+def blend(taps: Val, weights: Array, slack: Array, peak: float, weights_in: DType) -> Val:
+    """The weighted sum over the last axis, where the coordinate may be off by `slack`.
+
+    Every tap counts as the largest, because a + t * (b - a) rounds at the size of both.
+    """
+    count, dtype = weights.shape[-1], taps.dtype
+    total = sums.contracted(lambda a, w: (a * w).sum(-1), taps, Val(dtype, weights), count, whole=True)
+    unit = formats.unit_roundoff(dtypes.F32 if weights_in.bits == 16 else weights_in)
+    loose = _STEEPEST * slack + count * _WEIGHT_ROUNDINGS * unit * ~is_short(weights).all(-1)
+    if dtype.bits == 16:
+        loose = loose + count * formats.unit_roundoff(dtype) * ~fits(dtype, weights).all(-1)
+    return computed(dtype, total.data, total.error + loose * peak, ulps=0)
+
+
+def as_integers(dtype: DType, y: Val, leeway: float = 0) -> Val:
+    result = either_integer(dtype, Val(y.dtype, y.data, y.spread + leeway))
+    if result.ends is None:
+        return result
+    low, high = (np.asarray(np.clip(end, *formats.integer_range(dtype)), object) for end in result.ends)
+    return replace(result, ends=(low, high))
