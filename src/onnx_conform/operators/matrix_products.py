@@ -66,13 +66,13 @@ _BIAS_SHAPES = {"scalar": (), "one": (1,), "vector": (5,), "row": (1, 5), "colum
 
 
 @cache
-def _gemm_settings(needs_bias: bool, is_float: bool) -> list[Any]:
+def _gemm_settings(needs_bias: bool) -> list[Any]:
     return list(
         pairwise(
             c=(*_BIAS_SHAPES, *([] if needs_bias else [None])),
             transA=(False, True),
             transB=(False, True),
-            alpha=(None, -0.5 if is_float else 2),
+            alpha=(None, -0.5),
             beta=(None, 0, 2),
             constant=(False, True),
         )
@@ -98,9 +98,9 @@ def gemm_cases(t: Target) -> Iterator[Case]:
         yield Case("vector_transposed", small(4), small(5, 4), small(), transA=1, transB=1)
         yield Case("batch", small(2, 3, 4), small(4, 5), small(2, 1, 5), beta=2)
         yield Case("batch_transposed", small(2, 3, 4, 3), small(4, 5), small(3, 1), transA=1)
-    if not t.is_lead and (t.dtype is not dtypes.F16 or t.version >= 29):
+    if not t.is_lead:
         return
-    for s in _gemm_settings(t.version < 11, t.dtype.is_float):
+    for s in _gemm_settings(t.version < 11):
         a, b = small(*((4, 3) if s.transA else (3, 4))), small(*((5, 4) if s.transB else (4, 5))).constant(s.constant)
         c = [small(*_BIAS_SHAPES[s.c]).constant(s.constant)] if s.c else []
         yield Case(s.name, a, b, *c, transA=int(s.transA), transB=int(s.transB), alpha=s.alpha, beta=s.beta)

@@ -111,6 +111,8 @@ def quantize_cases(t: Target) -> Iterator[Case]:
         x = values(_quotients(to, source) * unit)
         zero = values(_odd_zero_point(to)).of(to)
         yield Case(f"ties_to_{to.name}", x, scale(), zero, core=to.name in ("i8", "f4e2m1"))
+    if t.version >= 28 and not t.is_lead:  # version 28 only adds the 6-bit types
+        return
     yield Case("no_zero_point", data(2, 19), scale())
     yield Case("rounding", uniform(-90, 90, 67), scale(0.7), values(3).of(I8))
     huge = [sign * size for size in (300, 40000, 2**31 - 128, 3e9, 1e30) for sign in (1, -1)]
@@ -185,6 +187,8 @@ def dequantize_cases(t: Target) -> Iterator[Case]:
     every = _finite_values(t.dtype) if t.dtype.bits <= 8 else np.linspace(low, high, 67).round()
     yield Case("whole_range", values(every), scales(), values(_odd_zero_point(t.dtype)))
     yield Case("no_zero_point", _codes(3, 5), scales())
+    if t.version >= 28 and not t.is_lead and t.dtype.bits != 6:  # version 28 only adds the 6-bit types
+        return
     if t.dtype.is_integer and t.dtype is not I32:
         ends = values([low, low + 1, high - 1, high])
         yield Case("zero_point_highest", ends, scales(), values(high), core=t.version < 21)
@@ -199,7 +203,7 @@ def dequantize_cases(t: Target) -> Iterator[Case]:
             output = F32.code if other is E8M0 else None
             parameters = scales(3, dtype=other), zero(3)
             yield Case(f"scale_{other.name}", _codes(2, 3, 3), *parameters, output_dtype=output, core=t.version == 24)
-    is_common = t.is_lead or (t.dtype.name in ("u8", "i4") and t.version < 28)
+    is_common = t.is_lead or t.dtype.name in ("u8", "i4")
     for position, name in enumerate(_layouts(t) if is_common else _layouts(t)[::5]):
         shape, scale_shape, options = _layout(name)
         operands = _codes(*shape), scales(*scale_shape).constant(position % 2 == 1), zero(*scale_shape)
