@@ -26,7 +26,8 @@ def deform_conv(node: Node, x: Val, w: Val, offset: Val, bias: Val | None = None
     windows = sliding(node, x.shape[2:], w.shape[2:])
     batch, groups, taps = x.shape[0], node.offset_group, windows.taps
     offsets = offset.reshape(batch, groups, 1, taps, len(windows.axes), *windows.shape)
-    places = [offsets[:, :, :, :, at] + x.like(base) for at, base in enumerate(windows.coordinates)]
+    grid: list[Any] = windows.coordinates
+    places = [offsets[:, :, :, :, at] + base for at, base in enumerate(grid)]
     samples = _interpolated(node, x, windows, places)
     if mask is not None:
         samples = samples * mask.reshape(batch, groups, 1, taps, *windows.shape)

@@ -191,7 +191,8 @@ def _corner_cases(t: Target) -> Iterator[Case]:
 
 
 def _maximum_cases(t: Target) -> Iterator[Case]:
-    is_global, row = t.op == "GlobalMaxPool", {} if t.op == "GlobalMaxPool" else {"kernel_shape": [3], "pads": [1, 1]}
+    is_global = t.op == "GlobalMaxPool"
+    row: dict[str, Any] = {} if is_global else {"kernel_shape": [3], "pads": [1, 1]}
 
     def rows(name: str, numbers: Any, **more: Any) -> Case:
         return Case(name, values([numbers]), **(row | more))
