@@ -143,16 +143,16 @@ def _edges(t: Target) -> Iterator[Case]:
     yield _case(t, "length_0", {"lengths": _lengths(3, 0)}, special=True)
     padded = {"lengths": _lengths(1, 2), "positive": True}
     yield _case(t, "zeros_in_padding", padded, strict=True, silent="the spec does not say what pads Y")
+    first = _case(t, "new_state_and_lengths", {"lengths": _lengths(3, 2), "constant": ""})
+    yield first.then(*_inputs(t, lengths=_lengths(2, 3), constant=""))
     reshaped = _case(t, "reshaped")
     yield reshaped.then(*_inputs(t, sizes=(1, 5, 2, 3))).then(*_inputs(t, sizes=(4, 1, 2, 3)))
     if t.has("layout"):
         yield _case(t, "batchwise", layout=1)
         yield _case(t, "batchwise_square", {"sizes": (2, 2, 2, 2)}, layout=1, direction="bidirectional")
     if t.op == "GRU":
-        yield _case(t, "linear_before_reset", linear_before_reset=1)
         yield _case(t, "linear_before_reset_2", linear_before_reset=2)
     if t.op == "LSTM":
-        yield _case(t, "peepholes", {"optional": "B h c P"})
         yield _case(t, "input_forget", input_forget=1, special=True)
         yield _case(t, "cell_beyond_clip", {"positive": True}, clip=0.5, special=True)
 
@@ -160,6 +160,10 @@ def _edges(t: Target) -> Iterator[Case]:
 def cases(t: Target) -> Iterator[Case]:
     yield _case(t, "default", {"optional": "", "positive": True})
     yield _case(t, "with_state", core=True)
+    if t.op == "GRU":
+        yield _case(t, "linear_before_reset", linear_before_reset=1)
+    if t.op == "LSTM":
+        yield _case(t, "peepholes", {"optional": "B h c P"})
     yield from _combined(t)
     if t.is_lead:
         yield from _edges(t)
