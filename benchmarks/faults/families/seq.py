@@ -63,7 +63,7 @@ def short_mask_keeps_the_rest(c: Call) -> Any:
 def causal_mask(diagonal: Callable[[int, int], int]) -> Kernel:
     def kernel(c: Call) -> Any:
         queries, keys = c.x.shape[-2], c.y.shape[-2] + (c.inputs[4].shape[2] if has(4)(c) else 0)
-        return c.with_input(3, np.tri(queries, keys, diagonal(queries, keys), bool)).right(is_causal=0)
+        return c.with_input(3, np.tri(queries, keys, diagonal(queries, keys)) > 0).right(is_causal=0)
 
     return kernel
 
@@ -185,7 +185,7 @@ def native_attention(c: Call) -> Any:
     if c["softcap"]:
         scores = np.tanh(scores / number(c["softcap"])) * number(c["softcap"])
     if c["is_causal"]:
-        scores = np.where(np.tri(*scores.shape[2:], dtype=bool), scores, number(-np.inf))
+        scores = np.where(np.tri(scores.shape[2], scores.shape[3]) > 0, scores, number(-np.inf))
     weights = np.exp(scores - scores.max(-1, keepdims=True))
     return (product(weights, v) / weights.sum(-1, keepdims=True)).astype(q.dtype)
 

@@ -116,7 +116,7 @@ def _activated(t: Target) -> Iterator[Case]:
         yield _case(t, name.lower(), activations=[name] * len(usual), activation_alpha=alpha, activation_beta=beta)
     for name in ("LeakyRelu", "ThresholdedRelu", "HardSigmoid", "Elu", "Affine"):
         yield _case(t, f"{name.lower()}_defaults", activations=[name, *usual[1:]], special=name == "Affine")
-    both = {"direction": "bidirectional"}
+    both: dict[str, Any] = {"direction": "bidirectional"}
     mixed = ["Sigmoid", "Relu", "Tanh", "Tanh", "Sigmoid", "Relu"][: 2 * len(usual)]
     yield _case(t, "activations_by_direction", activations=mixed, **both)
     alphas, betas = ([first + at / 8 for at in range(len(mixed))] for first in (0.25, 0.125))
