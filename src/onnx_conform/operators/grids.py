@@ -166,6 +166,7 @@ def _positions(node: Node, length: int, dtype: DType) -> Val:
 
 def affine_grid(node: Node, theta: Val, size: Val) -> Val:
     batch, _, *lengths = size.integers()
+    node.disputed("the function body fails on a batch of one image", batch == 1 and len(lengths) == 2)
     indices = np.indices(lengths).reshape(len(lengths), -1)
     rows = [_positions(node, length, theta.dtype)[at] for length, at in zip(lengths, indices)]
     points = stack([*rows[::-1], Val.of(theta.dtype, np.ones(indices.shape[1]))], 1)
@@ -174,9 +175,11 @@ def affine_grid(node: Node, theta: Val, size: Val) -> Val:
 
 def affine_cases(t: Target) -> Iterator[Case]:
     yield Case("default", small(2, 2, 3), ints([2, 3, 2, 4]))
-    for s in pairwise(lengths=((3, 5), (4, 7), (2, 3, 5), (3, 2, 4)), align=(0, 1), batch=(1, 2), fed=(False, True)):
+    for s in pairwise(lengths=((3, 5), (4, 7), (2, 3, 5), (3, 2, 4)), align=(0, 1), batch=(2, 3), fed=(False, True)):
         size = ints([s.batch, 3, *s.lengths]).constant(not s.fed)
         yield Case(s.name, small(s.batch, len(s.lengths), len(s.lengths) + 1), size, align_corners=s.align)
+    yield Case("one_image", small(1, 2, 3), ints([1, 3, 2, 4]), special=True)
+    yield Case("one_volume", small(1, 3, 4), ints([1, 3, 2, 4, 2]))
     yield Case("rounding", signed(0.25, 2, 2, 2, 3), ints([2, 1, 4, 2]))
     if not t.is_lead:
         return

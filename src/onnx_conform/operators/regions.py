@@ -78,7 +78,7 @@ def align_cases(t: Target) -> Iterator[Case]:
             values(boxes / (s.scale or 1)).constant(s.constant_rois),
             batches.constant(s.constant_rois),
             coordinate_transformation_mode=s.transform,
-            sampling_ratio=s.ratio if s.ratio or t.is_lead else 2,
+            sampling_ratio=s.ratio,
             output_height=s.output[0],
             output_width=s.output[1],
             spatial_scale=s.scale,
@@ -162,7 +162,7 @@ def _overlaps(node: Node, boxes: Array) -> tuple[Array, Array]:
     """Intersection over union of each pair, and how far off float32 may have it."""
     first, second = boxes[:, :2], boxes[:, 2:]
     if node.center_point_box:
-        node.silent("what a negative width means", second < 0)
+        node.disputed("a negative width has no stated meaning", second < 0)
         first, second = first - second / 2, first + second / 2
     low, high = np.minimum(first, second), np.maximum(first, second)
     sides = np.minimum(high[:, None], high) - np.maximum(low[:, None], low)
@@ -176,22 +176,24 @@ def _overlaps(node: Node, boxes: Array) -> tuple[Array, Array]:
 
 
 def non_max_suppression(node: Node, boxes: Val, scores: Val, *limits: Val | None) -> Val:
+    """Its doubts are disputes, as each leaves the output's shape open too."""
     given = [None if limit is None else node.exact(limit).item() for limit in (*limits, None, None, None)]
     most, threshold, least_score = given[0] or 0, given[1] or 0, -np.inf if given[2] is None else given[2]
     selected = []
     for batch, classes in enumerate(node.exact(scores).floats):
         overlap, slack = _overlaps(node, node.exact(boxes).floats[batch])
         for category, row in enumerate(classes):
-            node.silent("whether a score equal to the threshold is kept", row == least_score)
+            node.disputed("a score equal to the threshold is neither removed nor said to stay", row == least_score)
             waiting = np.array([at for at in np.argsort(-row, kind="stable") if row[at] >= least_score], np.int64)
             for _ in range(min(most, len(waiting))):
                 if not waiting.size:
                     break
                 best, waiting = waiting[0], waiting[1:]
                 selected.append([batch, category, best])
-                node.silent("which of equal scores comes first", row[waiting] == row[best])
-                node.silent("how two boxes without area overlap", np.isnan(overlap[best, waiting]))
-                node.near_threshold(np.abs(overlap[best, waiting] - threshold) < slack[best, waiting])
+                node.disputed("either of equal scores may come first", row[waiting] == row[best])
+                node.disputed("two boxes without area overlap by 0 / 0", np.isnan(overlap[best, waiting]))
+                is_close = np.abs(overlap[best, waiting] - threshold) < slack[best, waiting]
+                node.disputed("rounding decides whether a box is suppressed", is_close)
                 waiting = waiting[~(overlap[best, waiting].astype(np.float32) > threshold)]
     return Val.of(dtypes.I64, np.reshape(selected, (-1, 3)))
 

@@ -16,6 +16,7 @@ from onnx_conform.oracle.val import Val, where
 from onnx_conform.tensors import Array
 
 _HALF = Fraction(1, 2)
+_LENGTH_ROUNDS = "rounding decides the output's length"
 CROP = "tf_crop_and_resize"
 
 
@@ -55,7 +56,7 @@ class Axis:
         return np.asarray(is_short(at) & is_short(factors).all() | at_origin)
 
     def slack(self) -> float:
-        extent = self.length * float(max(1, abs(self.start), abs(self.end)))
+        extent = self.length * max(1, abs(float(self.start)), abs(float(self.end)))
         return interpolation.COORDINATE_ROUNDINGS * formats.unit_roundoff(dtypes.F32) * extent
 
 
@@ -76,15 +77,15 @@ def _axes(node: Node, x: Val, roi: Val | None, scales: Val | None, sizes: Val | 
             factors = [pick(factors)] * count
             widths = [factors[0] * length for length in lengths]
             resized = [math.floor(width + _HALF) for width in widths]
-            node.near_threshold(not is_short(factors[0]) and any(width % 1 == _HALF for width in widths))
+            node.disputed(_LENGTH_ROUNDS, not is_short(factors[0]) and any(width % 1 == _HALF for width in widths))
     else:
         factors = _fractions(node, scales)
         spans = [end - start for start, end in zip(box, box[count:])]
         node.disputed("the text scales the output's shape by roi, and shape inference does not", set(spans) != {1})
         widths = [length * span * factor for length, span, factor in zip(lengths, spans, factors, strict=True)]
         resized = [max(math.floor(width), 0) for width in widths]
-        node.near_threshold([math.floor(np.float32(float(width))) != math.floor(width) for width in widths])
-    return {axis: Axis(*row) for axis, *row in zip(chosen, lengths, resized, factors, box, box[count:])}  # type: ignore[arg-type]
+        node.disputed(_LENGTH_ROUNDS, [math.floor(np.float32(float(width))) != math.floor(width) for width in widths])
+    return {axis: Axis(*row) for axis, *row in zip(chosen, lengths, resized, factors, box, box[count:])}
 
 
 def _nearest(node: Node, axis: Axis, by_sizes: bool) -> Array:
@@ -102,7 +103,7 @@ def _nearest(node: Node, axis: Axis, by_sizes: bool) -> Array:
 def _interpolated(node: Node, x: Val, along: int, axis: Axis) -> Val:
     transform = node.coordinate_transformation_mode
     at = axis.coordinates(transform)
-    stretch = float(max(1, 1 / axis.scale)) if node.antialias else 1
+    stretch = max(1, float(1 / axis.scale)) if node.antialias else 1
     indices, weights = interpolation.filter_taps(at, node.cubic_coeff_a if node.mode == "cubic" else None, stretch)
     if node.exclude_outside:
         weights = weights * ((indices >= 0) & (indices < axis.length))

@@ -1,6 +1,6 @@
 """The cases of Resize and Upsample."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any
 
@@ -219,7 +219,7 @@ def resize_cases(t: Target) -> Iterator[Case]:
 
 
 def upsample_cases(t: Target) -> Iterator[Case]:
-    def case(name: str, x: Input, scales: list[float], fed: bool = False, **options: Any) -> Case:
+    def case(name: str, x: Input, scales: Sequence[float], fed: bool = False, **options: Any) -> Case:
         if t.version == 7:
             return Case(name, x, scales=[float(scale) for scale in scales], **options)
         return Case(name, x, _floats(scales).constant(not fed), **options)
