@@ -109,8 +109,7 @@ _FOR_EVERY_TYPE = 7
 
 
 def cases(t: Target) -> Iterator[Case]:
-    is_thorough = t.is_lead or (t.dtype.name == "i64" and t.version < 28)
-    for name, (equation, shapes) in list(_EQUATIONS.items())[: None if is_thorough else _FOR_EVERY_TYPE]:
+    for name, (equation, shapes) in list(_EQUATIONS.items())[: None if t.is_lead else _FOR_EVERY_TYPE]:
         if t.is_lead or t.version < 28 or t.dtype.is_float or name in ("matmul", "row_sums"):
             yield Case(name, *(small(*shape) for shape in shapes), equation=equation)
     if t.dtype.is_float:

@@ -13,7 +13,7 @@ from onnx_conform.operators.declare import Case, Operator, Target
 from onnx_conform.operators.inputs import Input, Random, signed, small, uniform, values
 from onnx_conform.oracle.rules import CARRIED
 
-_ONE_PASS = "a variance computed as E[x^2] - E[x]^2 is allowed, and cancels here"
+_CANCELS = "the spec allows forms that cancel here, such as E[x^2] - E[x]^2"
 
 
 def _data(*shape: int, times: float = 1, plus: float = 0) -> Input:
@@ -112,7 +112,7 @@ def instance_cases(t: Target) -> Iterator[Case]:
             yield Case(name, *operands(x, 2))
     yield Case("reshaped", *operands(_data(2, 3, 4), 3)).then(*operands(_data(1, 2, 5), 2))
     if t.is_lead:
-        yield Case("huge_mean", _far_from_zero(1, 2, 8), values([1, 2]), values([0, 0]), strict=True, silent=_ONE_PASS)
+        yield Case("huge_mean", _far_from_zero(1, 2, 8), values([1, 2]), values([0, 0]), strict=True, silent=_CANCELS)
 
 
 def layer_cases(t: Target) -> Iterator[Case]:
@@ -151,7 +151,7 @@ def layer_cases(t: Target) -> Iterator[Case]:
         other = F16 if t.dtype is F32 else F32
         yield Case(f"scale_{other.name}", _data(3, 4), _factors(4).of(other))
     elif t.is_lead:
-        yield Case("huge_mean", _far_from_zero(2, 8), _factors(8), strict=True, silent=_ONE_PASS)
+        yield Case("huge_mean", _far_from_zero(2, 8), _factors(8), strict=True, silent=_CANCELS)
 
 
 def group_cases(t: Target) -> Iterator[Case]:
@@ -173,7 +173,7 @@ def group_cases(t: Target) -> Iterator[Case]:
     yield Case("reshaped", *operands(_data(2, 4, 3), 4), num_groups=2).then(*operands(_data(1, 6, 5), 6))
     if t.is_lead:
         far = _far_from_zero(1, 2, 8), values([1, 2]), values([0, 0])
-        yield Case("huge_mean", *far, num_groups=2, strict=True, silent=_ONE_PASS)
+        yield Case("huge_mean", *far, num_groups=2, strict=True, silent=_CANCELS)
 
 
 def lp_cases(t: Target) -> Iterator[Case]:

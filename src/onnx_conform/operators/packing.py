@@ -96,7 +96,7 @@ def cases(t: Target) -> Iterator[Case]:
     yield from for_each_word("whole_words", (32,), bits=5)
     yield from for_each_word("short_group", (2,), radix=3, group_size=5)
     for s in pairwise(axis=(0, 1, -3), grouped=(False, True)):
-        grouping = {"radix": 5, "group_size": 2} if s.grouped else {"bits": 5}
+        grouping: dict[str, Any] = {"radix": 5, "group_size": 2} if s.grouped else {"bits": 5}
         yield from for_each_word(s.name, (7, 7, 2), axis=s.axis, **grouping)
     yield from for_each_word("empty_axis", (2, 0), bits=3)
     yield from for_each_word("empty_rows", (0, 11), bits=3)

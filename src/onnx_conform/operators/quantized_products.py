@@ -17,6 +17,8 @@ from onnx_conform.oracle.node import Node
 from onnx_conform.oracle.rules import EXACT
 from onnx_conform.oracle.val import Val, computed
 
+_NO_TIES = 3 / 16  # as the output's scale it gives thirds
+
 
 def _by_row(parameter: Val) -> Val:
     return parameter.reshape() if parameter.size == 1 else parameter[:, None] if parameter.ndim == 1 else parameter
@@ -98,15 +100,16 @@ def quantized_matmul_cases(t: Target) -> Iterator[Case]:
         codes, zero = integers(-4, 4, *shape), integers(-1, 1, *per)
         return [codes.changed(lambda x: x + centre).of(dtype), scales, zero.changed(lambda x: x + centre).of(dtype)]
 
-    def result(dtype: DType = t.dtype, scale: float = 0.25) -> list[Input]:
+    def result(dtype: DType = t.dtype, scale: float = _NO_TIES) -> list[Input]:
         return [values(scale).of(F32), values(0 if dtype.is_float else 127 if dtype is U8 else -3).of(dtype)]
 
     right = I8 if t.dtype.is_integer else t.dtype
 
-    def operands(a: tuple[int, ...], b: tuple[int, ...], scale: float = 0.25) -> list[Input]:
+    def operands(a: tuple[int, ...], b: tuple[int, ...], scale: float = _NO_TIES) -> list[Input]:
         return [*operand(t.dtype, a, 0.5), *operand(right, b, 0.25), *result(scale=scale)]
 
     yield Case("default", *operands((3, 4), (4, 5)))
+    yield Case("ties", *operands((5, 4), (4, 7), 0.25), core=True)
     yield Case("saturated", *operands((5, 4), (4, 7), 2.0**-8 if t.dtype.is_integer else 2.0**-16))
     for b, y in product((I8, U8), repeat=2) if t.dtype.is_integer else ((I8, t.dtype), (t.dtype, I8)):
         mixed = *operand(t.dtype, (5, 3), 0.5), *operand(b, (3, 7), 0.25), *result(y)
@@ -127,10 +130,10 @@ def quantized_matmul_cases(t: Target) -> Iterator[Case]:
     batches = (2, 1, 3, 3)
     yield Case("batch_columns", *operand(t.dtype, batches, 0.5), *operand(I8, batches, 0.25, (2, 1, 1, 3)), *result())
     yield Case("batch_rows", *operand(t.dtype, batches, 0.5, (2, 1, 3, 1)), *operand(I8, batches, 0.25), *result())
-    extremes = operands((5, 19), (19, 5), 512)
+    extremes = operands((5, 19), (19, 5), 384)
     extremes[0], extremes[3] = _extreme(t.dtype, 5, 19), _extreme(I8, 19, 5)
     yield Case("extremes", *extremes)
-    yield Case("reshaped", *operands((2, 3), (3, 4))).then(*operands((5, 17), (17, 2), 0.5))
+    yield Case("reshaped", *operands((2, 3), (3, 4))).then(*operands((5, 17), (17, 2), 2 * _NO_TIES))
 
 
 DECLARATIONS = [

@@ -91,17 +91,18 @@ def quantize_cases(t: Target) -> Iterator[Case]:
     source = t.dtype if t.dtype.is_float else F32
     scale_type = F32 if t.version < 19 or (t.version >= 23 and t.dtype is I32) else t.dtype
     # Integer data is scaled up so that it has fractions to round; an int32 scale must divide it.
-    unit = 4 if t.dtype is I32 else 0.5
+    unit = 8 if t.dtype is I32 else 0.5
 
     def scale(number: float = unit) -> Input:
         return values(number).of(scale_type)
 
     def scales(*shape: int) -> Input:
-        return _in_turn([1, 2, 4] if scale_type is I32 else [unit / 2, unit, unit * 2], *shape).of(scale_type)
+        return _in_turn([unit / 2, unit, unit * 2], *shape).of(scale_type)
 
-    def data(*shape: int, limit: int = 30) -> Input:
-        step = 4 if scale_type is I32 else unit / 4
-        return integers(-limit, limit, *shape).changed(lambda array: array * step)
+    def data(*shape: int) -> Input:
+        """Clear of ties, so that a fault in rounding them hides no other."""
+        step = unit if scale_type is I32 else unit / 8
+        return integers(-30, 30, *shape).changed(lambda array: (2 * array + 1) * step)
 
     yield Case("default", data(3, 5), scale(), values(11).of(U8))
     if scale_type is I32:
@@ -126,7 +127,7 @@ def quantize_cases(t: Target) -> Iterator[Case]:
             yield Case("precision_f16", uniform(-90, 90, 19), scale(0.7), values(0).of(I8), precision=F16.code)
         for other in t.types("T2"):
             if other is not scale_type:
-                x = integers(-20, 20, 19).changed(lambda array, is_whole=other is I32: array * (4 if is_whole else 1))
+                x = values(np.arange(-19, 19, 2) * (4 if other is I32 else 1))
                 yield Case(f"scale_{other.name}", x, values(4).of(other), values(1).of(I8), core=other is E8M0)
     main_targets = ("u8", "i8", "i4", "f8e4m3fn") if t.is_lead and t.version in (21, 25) else ("i8",)
     layouts = _layouts(t) if t.is_lead else _layouts(t)[::5]
@@ -137,7 +138,7 @@ def quantize_cases(t: Target) -> Iterator[Case]:
             yield Case(s.name, data(*shape), *(given.constant(s.constant) for given in parameters), **options)
     if not t.is_lead:
         return
-    yield Case("scalar", values(2.75), scale(), values(3).of(U8))
+    yield Case("scalar", values(2.625), scale(), values(3).of(U8))
     yield Case("empty", data(0, 3), scale(), values(3).of(U8))
     yield Case("constant", data(67), scale().constant(), values(-3).of(I8).constant())
     yield Case("negative_scale", data(19), scale(-0.5), values(3).of(I8))
