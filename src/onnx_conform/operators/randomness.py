@@ -68,6 +68,7 @@ def _coin(node: Node, dtype: DType, chance: Array, working: DType, heads: Any = 
 
 
 def bernoulli(node: Node, chance: Val) -> Val:
+    node.disputed("the text gives 1 with probability p, and the function body with 1 - p", chance.floats != 0.5)
     return _coin(node, _shape_and_type(node, chance)[0], chance.floats, chance.dtype)
 
 
@@ -117,11 +118,11 @@ def _rows(*numbers: float) -> Input:
 
 
 def bernoulli_cases(t: Target) -> Iterator[Case]:
-    yield Case("chances", _rows(0.25, 0.5, 0.875))
-    yield Case("certain", values([[0] * 67, [1] * 67]))
-    yield Case("seeded", _rows(0.25), seed=7.0)
+    yield Case("even", _rows(0.5, 0.5))
+    yield Case("uneven", _rows(0, 0.25, 0.875, 1), special=True)
+    yield Case("seeded", _rows(0.5), seed=7.0)
     for to in t.types("T2") if t.is_lead else ():
-        yield Case(f"to_{to.name}", _rows(0.75), dtype=to.code)
+        yield Case(f"to_{to.name}", _rows(0.5), dtype=to.code)
 
 
 def multinomial_cases(t: Target) -> Iterator[Case]:

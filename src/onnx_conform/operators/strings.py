@@ -20,7 +20,7 @@ def normalise(node: Node, x: Val) -> Val:
     fold = (lambda word: word) if node.is_case_sensitive else str.lower
     stop = {fold(word) for word in node.stopwords or ()}
     node.silent("how the locale changes other scripts' case", not all(word.isascii() for word in x.data.flat))
-    change = {"LOWER": str.lower, "UPPER": str.upper, "NONE": str}[node.case_change_action]
+    change = {"LOWER": str.lower, "UPPER": str.upper}.get(node.case_change_action, lambda word: word)
     kept = [change(word) for word in x.data.flat if fold(word) not in stop] or [""]
     return Val.of(x.dtype, kept if x.ndim == 1 else [kept])
 
@@ -50,6 +50,8 @@ def split(node: Node, x: Val) -> tuple[Val, Val]:
     if node.delimiter:
         node.silent("whether an empty string has one substring or none", "" in texts)
     else:
+        is_cut_short = any(text.split(None, limit) != text.strip().split(None, limit) for text in texts)
+        node.silent("whether the suffix after the last split keeps its trailing whitespace", is_cut_short)
         node.silent("which characters but the space are whitespace", any(re.search(r"[^\S ]", text) for text in texts))
     parts = [text.split(node.delimiter, limit) if node.delimiter else text.strip().split(None, limit) for text in texts]
     width = max(map(len, parts), default=0)
@@ -58,7 +60,7 @@ def split(node: Node, x: Val) -> tuple[Val, Val]:
 
 
 def split_cases(t: Target) -> Iterator[Case]:
-    texts = [["a,b,,c", ",é,日本,"], ["  two   words ", "x, ,y, ,z"]]
+    texts = [["a,b,,c", ",é,日本,"], ["  two   words", "x, ,y, ,z"]]
     for delimiter, name in (
         (",", "comma"),
         (", ", "two_characters"),
@@ -73,6 +75,8 @@ def split_cases(t: Target) -> Iterator[Case]:
     yield Case("no_split", values(texts), delimiter=",", maxsplit=0, outputs=2)
     yield Case("scalar", values("a b"), outputs=2)
     yield Case("empty", distinct(0), outputs=2)
+    yield Case("trailing_spaces", values(["a b  "]), outputs=2)
+    yield Case("trailing_spaces_after_the_limit", values(["a b  "]), maxsplit=1, outputs=2, special=True)
     yield Case("only_spaces", values(["  ", "a b"]), outputs=2)
     yield Case("empty_string", values(["", "a,b"]), delimiter=",", outputs=2, special=True)
     yield Case("reshaped", values(["a b"]), outputs=2).then(values(["a b c", "d"]))
@@ -129,7 +133,9 @@ def count_ngrams(node: Node, x: Val) -> Val:
 def ngram_cases(t: Target) -> Iterator[Case]:
     words: list[Any] = ["a", "é", "b c"] if t.dtype is dtypes.STRING else [3, -1, 2 ** (t.dtype.bits - 2) + 1]
     a, b, c = words
-    pool = {"pool_strings" if t.dtype is dtypes.STRING else "pool_int64s": [a, c, a, b, b, b, c, a, a, b, c]}
+    pool: dict[str, Any] = {
+        "pool_strings" if t.dtype is dtypes.STRING else "pool_int64s": [a, c, a, b, b, b, c, a, a, b, c]
+    }
     lengths = ((1, 3), (1, 1), (2, 2), (2, 3))
     flags = {"batch": (False, True), "weights": (False, True), "reordered": (False, True)}
     for s in pairwise(
