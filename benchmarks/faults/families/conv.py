@@ -7,9 +7,9 @@ import numpy as np
 from faults.call import Call
 from faults.common import computed_in, remembers_input, rounded_through, then, typed
 from faults.declare import fault, sound
-from onnx_conform.operators.convolutions import transposed_windows
-from onnx_conform.operators.pools import pooling_windows
-from onnx_conform.operators.sliding_windows import sliding, trial_node
+from onnx_conform.operators.windows.convolutions import transposed_windows
+from onnx_conform.operators.windows.pools import pooling_windows
+from onnx_conform.operators.windows.sliding_windows import sliding, trial_node
 
 SLIDING = "Conv ConvTranspose ConvInteger QLinearConv MaxPool AveragePool LpPool"
 OTHER_SAME = {"SAME_UPPER": "SAME_LOWER", "SAME_LOWER": "SAME_UPPER"}

@@ -106,6 +106,7 @@ def declare_outputs(model: onnx.ModelProto, outputs: list[list[Value]], dtype: D
             for dimension in declared.tensor_type.shape.dim:
                 dimension.Clear()
         is_optional = model.graph.node[-1].op_type == "Optional" or (
-            model.graph.node[-1].op_type == "Identity" and model.graph.input[0].type.HasField("optional_type")
+            model.graph.node[-1].op_type == "Identity"
+            and any(x.type.HasField("optional_type") for x in model.graph.input)
         )
         info.type.CopyFrom(helper.make_optional_type_proto(declared) if is_optional else declared)

@@ -1,13 +1,15 @@
-"""Every operator's declaration. Each module here that declares some exports them as `DECLARATIONS`."""
+"""Every operator's declaration. Each module below here that declares some exports them as `DECLARATIONS`."""
 
 import importlib
 import pkgutil
 
 from onnx_conform.operators.declare import Family, Operator
 
-DECLARATIONS: dict[str, Operator | Family] = {
-    declared.name: declared
-    for module in pkgutil.iter_modules(__path__)
-    for declared in getattr(importlib.import_module(f"{__name__}.{module.name}"), "DECLARATIONS", ())
-}
+_FOUND: list[Operator | Family] = [
+    declared
+    for module in pkgutil.walk_packages(__path__, f"{__name__}.")
+    for declared in getattr(importlib.import_module(module.name), "DECLARATIONS", ())
+]
+DECLARATIONS = {declared.name: declared for declared in _FOUND}
+assert len(DECLARATIONS) == len(_FOUND), "a name is declared twice"
 OPERATORS = {name: declared for name, declared in DECLARATIONS.items() if isinstance(declared, Operator)}

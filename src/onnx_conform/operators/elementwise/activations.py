@@ -1,0 +1,167 @@
+"""Activation functions."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from onnx_conform import dtypes
+from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.elementwise.unary import UnaryCases, function, literally_finite
+from onnx_conform.operators.inputs import float_landmarks, small, uniform, values, wide
+from onnx_conform.oracle.functions import BOUNDED, GATED, Ulps, apply, are_close, logistic, maximum
+from onnx_conform.oracle.node import Node
+from onnx_conform.oracle.rules import CARRIED, EXACT, INF, ROUNDED, Rule
+from onnx_conform.oracle.val import Val, computed, where
+
+_SMOOTH, _GATED = Rule(f"{BOUNDED}, times the attributes"), Rule(str(GATED))
+
+
+def softplus(m: Any, x: Any) -> Any:
+    return m.maximum(x, 0) + m.log1p(m.exp(-abs(x)))
+
+
+def elu(x: Val, alpha: float, gamma: float = 1) -> Val:
+    def formula(m: Any, x: Any) -> Any:
+        return gamma * m.where(x < 0, alpha * m.expm1(m.minimum(x, 0)), x)
+
+    return apply(formula, x, BOUNDED, scale=max(1, abs(alpha * gamma)))
+
+
+def celu(node: Node, x: Val) -> Val:
+    def formula(m: Any, x: Any) -> Any:
+        return m.maximum(x, 0) + node.alpha * m.expm1(m.minimum(x, 0) / node.alpha)
+
+    return apply(formula, x, BOUNDED, scale=max(1, abs(node.alpha)))
+
+
+def hard_sigmoid(x: Val, alpha: float, beta: float) -> Val:
+    return apply(lambda m, x: m.maximum(m.minimum(alpha * x + beta, 1), 0), x, BOUNDED)
+
+
+def hard_swish(node: Node, x: Val) -> Val:
+    return _with_float32_constants(apply(lambda m, x: x * m.maximum(m.minimum(x / 6 + 0.5, 1), 0), x, GATED), x)
+
+
+def _with_float32_constants(result: Val, x: Val) -> Val:
+    """The function body holds 1/6, 2/pi and 0.044715 in float32 whatever the type. That matters until it saturates."""
+    allowance = np.where(np.abs(x.floats) <= 8, np.minimum(x.floats**2, 4) * 2.0**-25, 0)
+    return computed(x.dtype, result.data, result.error + allowance, ulps=0)
+
+
+def gelu(x: Val, approximate: str) -> Val:
+    if approximate != "tanh":
+        return apply(lambda m, x: x * (m.erfc(-x / m.sqrt(2)) / 2), x, GATED)
+
+    def formula(m: Any, x: Any) -> Any:
+        near = m.maximum(m.minimum(x, 40), -40)
+        return x * logistic(m, 2 * m.sqrt(2 / m.pi) * (near + near**3 * 44715 / 1000000))
+
+    return _with_float32_constants(apply(formula, x, GATED), x)
+
+
+def swish(x: Val, alpha: float) -> Val:
+    return apply(lambda m, x: x * logistic(m, alpha * x), x, GATED)
+
+
+def leaky(x: Val, slope: Val | float) -> Val:
+    return where(x.data < 0, x * slope, x)
+
+
+def thresholded_relu(node: Node, x: Val) -> Val:
+    node.near_threshold(are_close(x, x.like(node.alpha)))
+    return where(x.data > node.alpha, x, 0)
+
+
+def shrink(node: Node, x: Val) -> Val:
+    node.silent("how integers meet fractions", x.dtype.is_integer and (node.bias % 1 or node.lambd % 1))
+    node.near_threshold(x.dtype.is_float and are_close(abs(x), x.like(node.lambd)))
+    # The function body negates lambd in the input's type.
+    node.disputed("the function body wraps -lambd for unsigned types", x.dtype.kind == "uint" and node.lambd >= 1)
+    return where(x.data < -node.lambd, x + node.bias, where(x.data > node.lambd, x - node.bias, 0))
+
+
+def shrink_cases(t: Target) -> Iterator[Case]:
+    if t.dtype.is_float:
+        yield from UnaryCases(settings=[{"lambd": 1.5, "bias": 0.75}, {"lambd": 2.0, "bias": -1.0}])(t)
+        return
+    yield Case("ordinary", small(3, 67, limit=9), lambd=0.0, bias=1.0)
+    yield Case("lambd_2", small(3, 67, limit=9), lambd=2.0, bias=1.0, special=True)
+    yield Case("fractions", small(3, 67, limit=9), lambd=1.5, bias=0.5, special=True)
+    yield Case("scalar", small(), lambd=0.0)
+    yield Case("empty", small(0, 3), lambd=0.0)
+    yield Case("wide", wide(t.dtype.bits - 2, 67), lambd=0.0, bias=1.0)
+
+
+def prelu_cases(t: Target) -> Iterator[Case]:
+    def data(*shape: int) -> Any:
+        return uniform(-3, 3, *shape) if t.dtype.is_float else small(*shape, limit=9)
+
+    yield Case("same_shape", data(3, 67), data(3, 67))
+    for name, shape in {"scalar": (), "one": (1,), "last": (3,), "channels": (3, 1, 1), "rows": (2, 1, 3, 1)}.items():
+        yield Case(f"slope_{name}", data(2, 3, 3, 3), data(*shape))
+        yield Case(f"slope_{name}_constant", data(2, 3, 3, 3), data(*shape).constant())
+    yield Case("scalar", data(), data())
+    yield Case("empty", data(0, 3), data(3))
+    if t.dtype.is_float:
+        yield Case("magnitudes", values(float_landmarks(t.dtype)), values([0.25]))
+        yield Case("infinities", values([-np.inf, 3, np.inf, -4] * 5), values([2, 2, 0.125, 0.5] * 5))
+        yield Case("nan", values([np.nan, -1] * 9), values([0.5]), special=True)
+    else:
+        yield Case("wide", wide(t.dtype.bits - 4, 67), small(67))
+
+
+def geglu(node: Node, gate: Val, linear: Val) -> Val:
+    working = dtypes.F32 if gate.dtype.bits == 16 else gate.dtype
+    return (gelu(gate.to(working), node.approximate) * linear.to(working)).to(gate.dtype)
+
+
+def gated_cases(**setting: Any) -> Callable[[Target], Iterator[Case]]:
+    def cases(t: Target) -> Iterator[Case]:
+        for name, shape in {"ordinary": (3, 67), "scalar": (), "empty": (2, 0), "rank_4": (2, 3, 1, 5)}.items():
+            yield Case(name, uniform(-1 if name == "scalar" else -6, 6, *shape), uniform(1, 3, *shape))
+        yield Case("_".join(setting), uniform(-6, 6, 3, 67), uniform(-3, 3, 3, 67), **setting)
+        yield Case("large", values([-100, -30, 30, 100]), values([2, -2, 2, -2]))
+
+    return cases
+
+
+def _with(*settings: dict[str, Any]) -> UnaryCases:
+    return UnaryCases(settings=settings, has_tails=True)
+
+
+DECLARATIONS = [
+    function("Sigmoid", logistic, BOUNDED),
+    function("Softplus", softplus, GATED, domain=literally_finite, outside="exp(x) in the spec's formula overflows"),
+    function("Softsign", lambda m, x: x / (1 + abs(x)), Ulps(4, 4)),
+    function("Mish", lambda m, x: x * m.tanh(softplus(m, x)), GATED),
+    Operator("Relu", lambda node, x: maximum(x, 0), EXACT.settling(INF), UnaryCases()),
+    Operator(
+        "LeakyRelu",
+        lambda node, x: leaky(x, node.alpha),
+        Rule("2 ULP").settling(INF),
+        UnaryCases(settings=[{"alpha": 2.5}, {"alpha": -0.25}, {"alpha": 0.0}]),
+    ),
+    Operator("PRelu", lambda node, x, slope: leaky(x, slope), ROUNDED.settling(INF), prelu_cases),
+    Operator(
+        "ThresholdedRelu",
+        thresholded_relu,
+        EXACT.settling(INF),
+        UnaryCases(settings=[{"alpha": 2.5}, {"alpha": -1.5}]),
+    ),
+    Operator("Shrink", shrink, ROUNDED.settling(INF), shrink_cases),
+    Operator("Elu", lambda node, x: elu(x, node.alpha), _SMOOTH, _with({"alpha": 2.5}, {"alpha": -0.5})),
+    Operator("Selu", lambda node, x: elu(x, node.alpha, node.gamma), _SMOOTH, _with({"alpha": 2.0, "gamma": 0.75})),
+    Operator("Celu", celu, _SMOOTH, _with({"alpha": 2.5}, {"alpha": 0.25}), also=(12,)),
+    Operator(
+        "HardSigmoid",
+        lambda node, x: hard_sigmoid(x, node.alpha, node.beta),
+        _SMOOTH,
+        UnaryCases(settings=[{"alpha": 0.5, "beta": 0.25}, {"alpha": -0.125, "beta": 0.75}]),
+    ),
+    Operator("HardSwish", hard_swish, _GATED, UnaryCases()),
+    Operator("Gelu", lambda node, x: gelu(x, node.approximate), _GATED, _with({"approximate": "tanh"})),
+    Operator("Swish", lambda node, x: swish(x, node.alpha), _GATED, _with({"alpha": 1.75}, {"alpha": -0.5})),
+    Operator("SwiGLU", lambda node, gate, linear: swish(gate, node.alpha) * linear, CARRIED, gated_cases(alpha=1.75)),
+    Operator("GeGLU", geglu, CARRIED, gated_cases(approximate="tanh")),
+]

@@ -1,0 +1,190 @@
+"""Cast, CastLike and BitCast, between all types."""
+
+from collections.abc import Iterator
+from functools import cache, lru_cache
+from typing import Any
+
+import numpy as np
+
+from onnx_conform import dtypes
+from onnx_conform.dtypes import BOOL, E8M0, STRING, DType
+from onnx_conform.operators import inputs
+from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.elementwise.conversion import convert
+from onnx_conform.operators.inputs import Input, anything, distinct, integers, lazily, values
+from onnx_conform.oracle import formats
+from onnx_conform.oracle.node import Node
+from onnx_conform.oracle.rules import BITS, INF, NAN, Rule
+from onnx_conform.oracle.val import Val
+from onnx_conform.tensors import Array, Tensor
+
+_RULE = Rule("exact, or either neighbour where the spec names no rounding").settling(NAN, INF)
+_NEAREST = "the spec names no rounding here; this asks for the usual one"
+_COMMON_TARGETS = (dtypes.F32, dtypes.I32)
+
+
+@cache
+def _turning_points(to: DType) -> list[Any]:
+    """Where conversion to this type changes its answer."""
+    if to.is_integer:
+        return [*inputs.integer_landmarks(to), *(np.arange(-18, 19) / 4).tolist(), 100.5, 2.0**23 - 0.5]
+    if not to.is_float:
+        return []
+    if to.bits <= 8:
+        grid = formats.all_values(to)
+    else:
+        whole = 2.0**to.precision
+        grid = np.concatenate([inputs.float_landmarks(to), [1, -1, whole, whole + 2, -whole, 2.0**60, 2.0**63]])
+    grid = formats.round_to(to, grid[np.isfinite(grid)])
+    grid = grid[np.abs(grid) < formats.largest(dtypes.F64)]
+    gap = np.copysign(formats.step(to, grid), grid)
+    points = np.concatenate([grid, grid + gap / 2, grid + gap / 4, grid + gap * 1.5])
+    return points[np.isfinite(points)].tolist()
+
+
+@lru_cache(maxsize=4)
+def _sources(source: DType, to: DType) -> Array:
+    """The normal values of `source` that tell one conversion from another."""
+    if source is BOOL:
+        return np.array([0, 1, 1] * 7, object)
+    if source.bits <= 8 or (source.bits == 16 and to in (dtypes.F32, dtypes.BF16, dtypes.F16)):
+        numbers = formats.all_values(source)
+    elif source.is_integer:
+        low, high = formats.integer_range(source)
+        near = {int(point) + offset for point in _turning_points(to) for offset in (-1, 0, 1)}
+        numbers = np.array(sorted(n for n in {*near, *inputs.integer_landmarks(source)} if low <= n <= high), object)
+    else:
+        numbers = np.concatenate([inputs.float_landmarks(source), inputs.with_neighbours(source, _turning_points(to))])
+    if source.is_integer:
+        return numbers.astype(object)
+    flushable = formats.is_subnormal(source if source.bits >= 16 else dtypes.F32, numbers)
+    return numbers[np.isfinite(numbers) & ~flushable]
+
+
+def _split(source: DType, to: DType, past_float32: bool = False) -> tuple[Array, Array]:
+    """The sources inside the range of `to`, and those outside it for which a result is defined."""
+    numbers = _sources(source, to)
+    if to in (BOOL, STRING):
+        return numbers, numbers[:0]
+    if _may_round_twice(source, to):
+        in_float32 = formats.round_to(dtypes.F32, numbers.astype(np.float64)).astype(object) == numbers
+        numbers = numbers[(in_float32 & ~formats.is_subnormal(dtypes.F32, numbers)) != past_float32]
+    if to is E8M0:
+        numbers = numbers[numbers > 0]
+    low, high = (formats.smallest_normal(to), formats.largest(to)) if to is E8M0 else formats.extremes(to)
+    inside = np.asarray((low <= numbers.astype(object)) & (numbers.astype(object) <= high), bool)
+    return numbers[inside], numbers[:0] if source.is_float and to.is_integer else numbers[~inside]
+
+
+def _number_cases(source: DType, to: DType) -> Iterator[tuple[str, Input, dict[str, Any]]]:
+    inside, outside = lazily(lambda: _split(source, to)[0]), lazily(lambda: _split(source, to)[1])
+    if to is STRING:
+        yield "", values([1, 1] if source is BOOL or source.bits == 2 else [1, 2, 4]), {"special": True}
+        return
+    yield "", inside, {"core": to in _COMMON_TARGETS}
+    if _may_overflow(source, to):
+        yield "_overflow", outside, {"special": True}
+    if _may_round_twice(source, to) and (source.is_float or to is E8M0):
+        yield "_past_float32", lazily(lambda: _split(source, to, past_float32=True)[0]), {}
+    is_float8 = to.is_float and to.bits == 8
+    if source.bits >= 16 and source is not to and not is_float8 and _may_round(source, to):
+        yield "_nearest", inside, {"silent": _NEAREST, "strict": True}
+    specials = _specials(source, to)
+    if specials:
+        yield "_special_values", values(specials * 7), {"special": True}
+    if source.is_float and source.bits >= 16 and (to is BOOL or (to.is_float and to.bits >= 16)):
+        yield "_subnormals", values(inputs.subnormals(source)), {"special": True}
+    if is_float8 and (source in dtypes.FLOATS or source is dtypes.I32):
+        everything = lazily(lambda: np.concatenate([*_split(source, to), specials]))
+        mode = {"round_mode": "nearest"} if to is E8M0 else {}
+        yield "_no_saturation", everything, {"saturate": 0, **mode}
+    if to is E8M0 and source in dtypes.FLOATS:
+        yield from ((f"_{mode}", inside, {"round_mode": mode}) for mode in ("down", "nearest"))
+
+
+def _may_round_twice(source: DType, to: DType) -> bool:
+    """Going through float32 is a bug of its own, which must not hide others."""
+    return to.is_float and to.bits == 8 and source.bits >= 32 and source is not dtypes.F32
+
+
+def _may_overflow(source: DType, to: DType) -> bool:
+    if BOOL in (source, to) or (source.is_float and to.is_integer):
+        return False
+    (low, high), (least, most) = formats.extremes(source), formats.extremes(to)
+    return bool(high > most or (low < least and to is not E8M0))
+
+
+def _may_round(source: DType, to: DType) -> bool:
+    if to.is_float:
+        return (source.precision if source.is_float else source.bits - 1) > to.precision
+    return source.is_float and to.is_integer
+
+
+def _specials(source: DType, to: DType) -> list[float]:
+    if source.format is None or to.is_integer or (source.bits <= 8 and to.bits < 16 and to is not BOOL):
+        return []
+    infinities = [np.inf] if to is E8M0 else [np.inf, -np.inf]
+    return {"ieee": [np.nan, *infinities, 1], "none": []}.get(source.format.specials, [np.nan, 1])
+
+
+def _text_cases(to: DType) -> Iterator[tuple[str, Input, dict[str, Any]]]:
+    if to.is_integer:
+        yield "", values([str(number) for number in inputs.integer_landmarks(to)]), {}
+    elif to.is_float and to.bits >= 16:
+        yield "", values(["3.14", "1000", "1e-3", "1E3", "-0.5", "0", "+2", "0.1234567890123456"]), {}
+        yield "_special_values", values(["+INF", "INF", "inf", "-INF", "-Inf", "NaN", "nan"]), {}
+    else:
+        yield "", values(["1", "2", "0.5"]), {"special": True}
+
+
+def cast_cases(t: Target) -> Iterator[Case]:
+    def case(name: str, data: Input, to: DType, **options: Any) -> Case:
+        if t.op == "Cast":
+            return Case(name, data, to=to.code, **options)
+        options["special"] = options.get("special") or "round_mode" in options
+        return Case(name, data, distinct(1).of(to), **options)
+
+    for to in t.types("T2"):
+        for suffix, data, options in _text_cases(to) if t.dtype is STRING else _number_cases(t.dtype, to):
+            # CastLike is defined as Cast, so its corners are tried from the common types only.
+            if t.op == "Cast" or not suffix or t.dtype in _COMMON_TARGETS:
+                yield case(f"to_{to.name}{suffix}", data, to, **options)
+    one = values("1" if t.dtype is STRING else 1)
+    yield case("scalar", one, dtypes.F32)
+    yield case("empty", distinct(2, 0), dtypes.F32)
+    if t.is_lead:
+        yield case("odd_shape", integers(1, 1, 3, 1, 5), t.types("T2")[-1] if t.version > 20 else dtypes.I8)
+        if t.op == "Cast":
+            yield case("reshaped", distinct(2, 3), dtypes.I32).then(distinct(5, 19)).then(distinct(1, 1))
+
+
+def cast_like(node: Node, x: Val, like: Val) -> Val:
+    node.disputed("the function body does not pass round_mode on", like.dtype is E8M0 and node.round_mode != "up")
+    return convert(node, x, like.dtype)
+
+
+def bit_cast(node: Node, x: Val) -> Val:
+    to, raw = dtypes.by_code(node.to), node.exact(x).to_tensor().to_bytes()
+    node.silent("what a bool of other bits than 0 and 1 is", to is BOOL and max(raw, default=0) > 1)
+    return Val.from_tensor(Tensor.from_bytes(to, x.shape, raw))
+
+
+def bit_cast_cases(t: Target) -> Iterator[Case]:
+    targets = [to for to in t.types("T2") if to.bits == t.dtype.bits]
+    for to in targets:
+        flags = Input(lambda random, dtype: Tensor.from_bytes(dtype, (7,), bytes([0, 1, 1, 0, 1, 0, 0])))
+        yield Case(f"to_{to.name}", flags if to is BOOL else anything(3, 67), to=to.code)
+    if t.dtype in dtypes.FLOATS:
+        exponent = (2 ** (t.dtype.bits - t.dtype.precision) - 1) << (t.dtype.precision - 1)
+        codes = [(exponent | low) % 2**t.dtype.bits for low in (2 ** (t.dtype.precision - 2) + 5, -3, -1)]
+        payloads = Tensor(t.dtype, np.array(codes, f"uint{t.dtype.bits}").view(t.dtype.storage))
+        yield Case("nan_payloads", values(payloads), to=dtypes.by_name(f"u{t.dtype.bits}").code)
+    yield Case("scalar", anything(), to=targets[0].code)
+    yield Case("empty", anything(2, 0), to=targets[0].code)
+
+
+DECLARATIONS = [
+    Operator("Cast", lambda node, x: convert(node, x, dtypes.by_code(node.to)), _RULE, cast_cases, also=(13,)),
+    Operator("CastLike", cast_like, _RULE, cast_cases),
+    Operator("BitCast", bit_cast, BITS, bit_cast_cases),
+]

@@ -1,0 +1,135 @@
+"""Comparisons, logic and bit operations, and the two operators that choose between values."""
+
+import operator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from onnx_conform import dtypes
+from onnx_conform.dtypes import DType
+from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.elementwise.binary import BinaryCases, Data, ordinary, pairs
+from onnx_conform.operators.inputs import anything, choice, distinct, integers, landmarks, small, subnormals, values
+from onnx_conform.oracle import formats
+from onnx_conform.oracle.functions import are_close, maximum, minimum
+from onnx_conform.oracle.node import Node
+from onnx_conform.oracle.rules import BITS, EXACT, INF, NAN
+from onnx_conform.oracle.val import Val, where
+
+
+def _often_equal(dtype: DType) -> Data:
+    return partial(choice, ["a", "A", "a ", ""]) if dtype is dtypes.STRING else partial(small, limit=2)
+
+
+def comparison(name: str, compare: Callable[[Any, Any], Any]) -> Operator:
+    def oracle(node: Node, a: Val, b: Val) -> Val:
+        node.near_threshold(are_close(a, b))
+        return Val.of(dtypes.BOOL, compare(a.data, b.data))
+
+    rule = EXACT.settling(NAN, INF, by_policy=True)
+    return Operator(name, oracle, rule, BinaryCases(left=_often_equal, right=_often_equal))
+
+
+def bitwise(name: str, combine: Callable[[Any, Any], Any]) -> Operator:
+    return Operator(name, lambda node, a, b: Val.of(a.dtype, combine(a.data, b.data)), EXACT, BinaryCases())
+
+
+def shift(node: Node, x: Val, amount: Val) -> Val:
+    bits = x.dtype.bits
+    beyond = np.asarray((amount.data < 0) | (amount.data >= bits), bool)
+    node.silent("what a shift by the whole width gives", node.version < 28 and beyond.any())
+    steps = np.where(beyond, bits, amount.data).astype(object)
+    return Val(x.dtype, formats.wrap(x.dtype, x.data << steps if node.direction == "LEFT" else x.data >> steps))
+
+
+def shift_cases(t: Target) -> Iterator[Case]:
+    bits, numbers = t.dtype.bits, landmarks(t.dtype)
+    beyond = [
+        bits,
+        bits + 1,
+        2 * bits - 1,
+        formats.integer_range(t.dtype)[1],
+        *([-1, -bits] if t.dtype.kind == "int" else []),
+    ]
+    shapes = BinaryCases(left=lambda _: anything, right=lambda _: partial(integers, 0, bits - 1))
+    for direction in ("LEFT", "RIGHT"):
+        cases = replace(shapes, attributes={"direction": direction}, prefix=f"{direction.lower()}_")
+        yield cases.case("limits", *pairs(numbers, range(bits)), core=True)
+        yield cases.case("beyond_the_width", *pairs(numbers, beyond), special=True)
+        yield from (case for case in cases.shapes(t) if direction == "LEFT" or "scalar" in case.name)
+
+
+def clip(node: Node, x: Val, low: Val | None = None, high: Val | None = None) -> Val:
+    if node.version < 11:
+        low, high = (Val.of(x.dtype, np.clip(end, *formats.extremes(x.dtype))) for end in (node.min, node.max))
+    if x.dtype.is_float:
+        unbounded = (x.floats == -np.inf) & (low is None) | (x.floats == np.inf) & (high is None)
+        node.disputed("the text clips infinity to the largest number, and the function body does not", unbounded)
+    if low is not None and high is not None:
+        node.silent("what min > max gives", node.version < 13 and low.item() > high.item())
+    x = x if low is None else maximum(x, low.reshape())
+    return x if high is None else minimum(x, high.reshape())
+
+
+def clip_cases(t: Target) -> Iterator[Case]:
+    dtype, data = t.dtype, ordinary(t.dtype)
+    if t.version < 11:
+        yield Case("both", data(3, 67), min=-1.5, max=2.0)
+        yield Case("min_only", data(3, 67), min=0.5)
+        yield Case("max_only", data(3, 67), max=-0.5)
+        return
+    low, high, limits = values(2 if dtype.kind == "uint" else -2), values(3), values(landmarks(dtype))
+    yield Case("both", data(3, 67), low, high)
+    yield Case("both_constant", data(3, 67), low.constant(), high.constant())
+    yield Case("min_only", limits, low, core=True)
+    yield Case("max_only", limits, None, high.constant(), core=True)
+    yield Case("neither", limits)
+    yield Case("limits", limits, low, high)
+    yield Case("limits_constant", limits, low.constant(), high.constant())
+    yield Case("wide_bounds", limits, *(values(landmarks(dtype)[at]).constant() for at in (1, -2)))
+    yield Case("min_above_max", data(67), high, low, special=True)
+    yield Case("min_above_max_constant", data(67), high.constant(), low.constant(), special=True)
+    yield Case("scalar", values(5), low, high)
+    yield Case("empty", data(0, 3), low, high)
+    yield Case("new_bounds", data(5), low, high).then(data(19), values(0), values(1))
+    if dtype.is_float:
+        yield Case("infinities", values([np.inf, -np.inf, 1] * 7), low, high)
+        yield Case("infinities_unbounded", values([np.inf, -np.inf, 1] * 7), special=True)
+        yield Case("nan", values([np.nan, 5, 1] * 7), low, high, special=True)
+        yield Case("subnormals", values(subnormals(dtype)), low, high, special=True)
+
+
+def where_cases(t: Target) -> Iterator[Case]:
+    def case(name: str, *shapes: tuple[int, ...], constant: bool = False) -> Case:
+        condition, x, y = shapes
+        return Case(name, distinct(*condition).of(dtypes.BOOL).constant(constant), anything(*x), anything(*y))
+
+    yield case("same_shape", (3, 67), (3, 67), (3, 67))
+    yield case("scalars", (), (), ())
+    yield case("scalar_condition", (), (2, 3), (3,))
+    yield case("scalar_values", (2, 19), (), ())
+    yield case("broadcast_all", (2, 1, 1), (3, 1), (5,))
+    yield case("broadcast_last", (3,), (3,), (4, 3))
+    yield case("constant_condition", (2, 1), (2, 19), (19,), constant=True)
+    yield case("empty", (0, 1), (3,), ())
+
+
+DECLARATIONS = [
+    comparison("Equal", operator.eq),
+    comparison("Less", operator.lt),
+    comparison("LessOrEqual", operator.le),
+    comparison("Greater", operator.gt),
+    comparison("GreaterOrEqual", operator.ge),
+    bitwise("And", operator.and_),
+    bitwise("Or", operator.or_),
+    bitwise("Xor", operator.xor),
+    bitwise("BitwiseAnd", operator.and_),
+    bitwise("BitwiseOr", operator.or_),
+    bitwise("BitwiseXor", operator.xor),
+    Operator("BitShift", shift, EXACT, shift_cases, changes=(28,)),
+    Operator("Clip", clip, EXACT.settling(INF), clip_cases),
+    Operator("Where", lambda node, condition, x, y: where(condition.data, x, y), BITS, where_cases, typed_by="T"),
+]

@@ -1,0 +1,1 @@
+"""Control flow, containers, strings and randomness."""

@@ -1,0 +1,170 @@
+"""Sequences and optionals."""
+
+from collections.abc import Callable, Iterator
+from itertools import accumulate, pairwise
+from typing import Any
+
+from onnx import helper
+
+from onnx_conform import dtypes
+from onnx_conform.operators.combinations import label
+from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.inputs import Input, anything, distinct, ints, optional, sequence, values
+from onnx_conform.oracle.node import Node
+from onnx_conform.oracle.rules import BITS
+from onnx_conform.oracle.val import Item, Val, concatenate, stack
+
+
+def ragged() -> Input:
+    return sequence(distinct(2, 3), distinct(1, 4), distinct(0, 2), distinct(3, 1))
+
+
+def _positions(t: Target, *positions: int) -> Iterator[tuple[str, Input]]:
+    for turn, position in enumerate(positions):
+        given = values(position).of(dtypes.I32 if turn % 2 else dtypes.I64)
+        yield f"at_{label(position)}", given.constant(turn % 3 == 2)
+
+
+def insert(node: Node, items: list[Item], tensor: Val, position: Val | None = None) -> list[Item]:
+    at = len(items) if position is None else position.item()
+    return [*items[:at], tensor, *items[at:]]
+
+
+def insert_cases(t: Target) -> Iterator[Case]:
+    yield Case("at_the_back", ragged(), anything(2, 2))
+    yield from (Case(name, ragged(), anything(2, 2), at) for name, at in _positions(t, 0, 2, 4, -1, -4))
+    yield Case("into_nothing", sequence(), anything(3), ints(0))
+    yield Case("other_lengths", ragged(), anything(1, 1)).then(sequence(distinct(1, 1)), anything(2, 3))
+
+
+def erase(node: Node, items: list[Item], position: Val | None = None) -> list[Item]:
+    gone = (-1 if position is None else position.item()) % len(items)
+    return [item for at, item in enumerate(items) if at != gone]
+
+
+def erase_cases(t: Target) -> Iterator[Case]:
+    yield Case("the_last", ragged())
+    yield from (Case(name, ragged(), at) for name, at in _positions(t, 0, 1, 3, -2, -4))
+    yield Case("the_only_one", sequence(distinct(2)))
+
+
+def at_cases(t: Target) -> Iterator[Case]:
+    yield from (Case(name, ragged(), at) for name, at in _positions(t, 1, 0, 2, 3, -1, -4))
+    yield Case("other_positions", ragged(), ints(0).fed()).then(ragged(), ints(-1))
+
+
+def length_cases(t: Target) -> Iterator[Case]:
+    yield Case("four", ragged())
+    yield Case("none", sequence())
+    yield Case("other_lengths", sequence(distinct(1, 2))).then(ragged())
+
+
+def construct_cases(t: Target) -> Iterator[Case]:
+    yield Case("ragged", anything(2, 3), anything(1, 4), anything(0, 2))
+    yield Case("one_scalar", anything())
+    yield Case("twelve", *[anything(2)] * 11, anything(2).constant())
+
+
+def empty_cases(t: Target) -> Iterator[Case]:
+    yield Case("typed", dtype=t.dtype.code)
+    if t.dtype is dtypes.F32:
+        yield Case("default")
+
+
+def split_to_sequence(node: Node, x: Val, split: Val | None = None) -> list[Val]:
+    axis, size = node.axis % x.ndim, x.shape[node.axis]
+    if split is None or split.ndim == 0:
+        edges = [*range(0, size, 1 if split is None else split.item()), size]
+    else:
+        edges = [0, *accumulate(split.integers())]
+        node.disputed("a part's length must be positive, but may also be 0", 0 in split.integers())
+    parts = [x[(slice(None),) * axis + (slice(*ends),)] for ends in pairwise(edges)]
+    return parts if node.keepdims or split is not None else [part.moved(lambda a: a.squeeze(axis)) for part in parts]
+
+
+def split_cases(t: Target) -> Iterator[Case]:
+    yield Case("default", anything(3, 4))
+    yield Case("drop_the_axis", anything(2, 3, 2), axis=-2, keepdims=0)
+    yield Case("to_scalars", anything(3), keepdims=0)
+    yield Case("uneven_chunks", anything(2, 7), ints(3), axis=1)
+    yield Case("chunk_past_the_end", anything(2, 3), values(5).of(dtypes.I32), axis=1)
+    yield Case("keepdims_is_ignored_with_a_chunk", anything(3, 2), ints(1), keepdims=0)
+    yield Case("keepdims_is_ignored_with_lengths", anything(2, 2), ints([1, 1]), keepdims=0)
+    yield Case("lengths", anything(2, 6), ints([1, 3, 2]).fed(), axis=-1).then(anything(3, 4), ints([2, 1, 1]))
+    yield Case("length_0", anything(3, 2), ints([2, 0, 1]), special=True)
+
+
+def concat_cases(t: Target) -> Iterator[Case]:
+    yield Case("ragged", sequence(distinct(2, 3), distinct(2, 1), distinct(2, 0), distinct(2, 4)), axis=1)
+    alike = sequence(*[anything(2, 3)] * 4)
+    for new_axis, axis in ((0, 0), (0, -1), (0, -2), (1, 0), (1, 1), (1, 2), (1, -1), (1, -3)):
+        yield Case(f"{'stack' if new_axis else 'join'}_{label(axis)}", alike, axis=axis, new_axis=new_axis)
+    yield Case("stack_scalars", sequence(*[anything()] * 3), axis=0, new_axis=1)
+    yield Case("one_item", sequence(anything(2, 3)), axis=0).then(alike)
+
+
+def sequence_map(node: Node, items: list[Item], *more: Item) -> tuple[list[Item], ...]:
+    rows = [
+        node.run_graph(node.body, [item, *(x[at] if isinstance(x, list) else x for x in more)])
+        for at, item in enumerate(items)
+    ]
+    return tuple([row[at] for row in rows] for at in range(node.outputs))
+
+
+def map_cases(t: Target) -> Iterator[Case]:
+    copy = "body ($t[N, M] item) => ($t[N, M] copy) { copy = Identity(item) }"
+    swap = "body ($t[N, M] a, $t[P, Q] b) => ($t[P, Q] second, $t[N, M] first)"
+    swap += " { second = Identity(b) first = Identity(a) }"
+    yield Case("copy", ragged(), body=copy)
+    yield Case("nothing", sequence(), body=copy)
+    yield Case("two_sequences", ragged(), ragged(), body=swap, outputs=2)
+    yield Case("sequence_and_tensor", ragged(), distinct(2, 2), body=swap, outputs=2)
+
+
+def optional_cases(t: Target) -> Iterator[Case]:
+    yield Case("tensor", anything(2, 3))
+    yield Case("sequence", ragged())
+    yield Case("nothing", type=helper.make_tensor_type_proto(t.dtype.code, []))
+
+
+def held_cases(t: Target) -> Iterator[Case]:
+    if t.version >= 18:
+        yield Case("plain_tensor", anything(2, 3))
+        yield Case("plain_sequence", ragged())
+    yield Case("tensor", optional(distinct(2, 3)))
+    yield Case("sequence", optional(ragged()))
+    yield Case("empty_tensor", optional(distinct(0, 3)))
+    if t.op == "OptionalHasElement":
+        yield Case("nothing", optional(None))
+        yield Case("then_nothing", optional(distinct(2))).then(optional(None)).then(optional(distinct(2)))
+        yield from [Case("no_input")] if t.version >= 18 else []
+
+
+def _declare(name: str, oracle: Callable[..., Any], cases: Any, **options: Any) -> Operator:
+    return Operator(name, oracle, BITS, cases, thorough=(dtypes.F32, dtypes.I64, dtypes.STRING), **options)
+
+
+_SINCE_18: dict[str, Any] = {"changes": (18,), "also": (18,)}
+DECLARATIONS = [
+    _declare("SequenceAt", lambda node, items, position: items[position.item()], at_cases),
+    _declare("SequenceConstruct", lambda node, *items: list(items), construct_cases),
+    _declare("SequenceEmpty", lambda node: [], empty_cases),
+    _declare("SequenceErase", erase, erase_cases),
+    _declare("SequenceInsert", insert, insert_cases),
+    _declare("SequenceLength", lambda node, items: Val.of(dtypes.I64, len(items)), length_cases),
+    _declare("SequenceMap", sequence_map, map_cases),
+    _declare("SplitToSequence", split_to_sequence, split_cases),
+    _declare(
+        "ConcatFromSequence",
+        lambda node, items: (stack if node.new_axis else concatenate)(items, node.axis),
+        concat_cases,
+    ),
+    _declare("Optional", lambda node, content=None: content, optional_cases, also=(15,)),
+    _declare("OptionalGetElement", lambda node, content: content, held_cases, **_SINCE_18),
+    _declare(
+        "OptionalHasElement",
+        lambda node, content=None: Val.of(dtypes.BOOL, content is not None),
+        held_cases,
+        **_SINCE_18,
+    ),
+]

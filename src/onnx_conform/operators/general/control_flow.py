@@ -1,0 +1,174 @@
+"""If, Loop and Scan."""
+
+from collections.abc import Iterator
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from onnx_conform import dtypes
+from onnx_conform.operators.combinations import pairwise
+from onnx_conform.operators.declare import Case, Graph, Operator, Target
+from onnx_conform.operators.inputs import Input, anything, distinct, ints, small, values
+from onnx_conform.oracle.node import Node
+from onnx_conform.oracle.rules import BITS
+from onnx_conform.oracle.val import Item, Val, stack
+
+_THOROUGH = (dtypes.F32, dtypes.I64)
+
+
+def flag(value: Any) -> Input:
+    return values(value).of(dtypes.BOOL)
+
+
+def branch(node: Node, condition: Val) -> tuple[Item, ...]:
+    return tuple(node.run_graph(node.then_branch if condition.item() else node.else_branch, []))
+
+
+def _if(condition: str, then: str, otherwise: str) -> str:
+    return f"y = If({condition}) <then_branch = yes () => {then}, else_branch = no () => {otherwise}>"
+
+
+def if_cases(t: Target) -> Iterator[Case]:
+    def picking(name: str, shape: str) -> str:
+        return f"($t{shape} picked_{name}) {{ picked_{name} = Identity({name}) }}"
+
+    choose = _if("cond", picking("a", "[2, 3]"), picking("b", "[2, 3]"))
+    operands = {"a": anything(2, 3), "b": anything(2, 3)}
+    for_each = Graph("each_branch", choose, cond=flag(True), **operands)
+    yield for_each.then(flag(False), *operands.values()).then(flag(True), *operands.values())
+    yield Graph("constant_false", choose, cond=flag(False).constant(), **operands)
+    yield Graph("condition_of_rank_1", choose, cond=flag([True]), **operands)
+    if t.version >= 11:
+        shapes = _if("cond", picking("a", "[2, 3]"), picking("b", "[0, 3]"))
+        unlike = Graph("other_shapes", shapes, cond=flag(False), a=anything(2, 3), b=anything(0, 3))
+        yield unlike.then(flag(True), anything(2, 3), anything(0, 3))
+    if t.is_lead:
+        inner = _if("inner", "($t[3] p) { p = Sub(a, b) }", "($t[3] q) { q = Mul(a, b) }").replace("y =", "z =")
+        text = _if("cond", f"($t[3] z) {{ {inner} }}", "($t[3] r) { r = Neg(a) }")
+        nested = Graph("nested", text, cond=flag(True), inner=flag(False), a=small(3), b=small(3))
+        yield nested.then(flag(True), flag(True), small(3), small(3)).then(flag(False), flag(True), small(3), small(3))
+
+
+def _stacked(node: Node, items: list[Any], declared: Any, axis: int = 0) -> Val:
+    if items:
+        return stack(items, axis)
+    node.disputed("the shape of a scan output after no iteration is not stated")
+    tensor = declared.type.tensor_type
+    shape = [dimension.dim_value for dimension in tensor.shape.dim]
+    shape.insert(axis % (len(shape) + 1), 0)
+    return Val.of(dtypes.by_code(tensor.elem_type), np.zeros(shape))
+
+
+def loop(node: Node, trips: Val | None = None, condition: Val | None = None, *initial: Item) -> tuple[Item, ...]:
+    state, scanned = list(initial), []
+    going: Any = condition or Val.of(dtypes.BOOL, True)
+    for number in count() if trips is None else range(trips.item()):
+        if condition is not None and not going.item():
+            break
+        going, *outputs = node.run_graph(node.body, [Val.of(dtypes.I64, number), going, *state])
+        state, more = outputs[: len(state)], outputs[len(state) :]
+        scanned.append(more)
+    declared = node.body.output[1 + len(state) :]
+    return *state, *(_stacked(node, [row[at] for row in scanned], info) for at, info in enumerate(declared))
+
+
+def loop_cases(t: Target) -> Iterator[Case]:
+    swap = """body (int64 i, bool go, $t[3] a, $t[3] b) => (bool still, $t[3] next_a, $t[3] next_b, $t[3] seen) {
+        still = Identity(go) next_a = Identity(b) next_b = Identity(a) seen = Identity(a) }"""
+
+    def swapping(name: str, trips: Input, condition: Input | None, **options: Any) -> Case:
+        return Case(name, trips, condition, anything(3), anything(3), body=swap, outputs=3, **options)
+
+    yield swapping("three_trips", ints(3).fed(), flag(True))
+    yield swapping("constant_trips", ints(2), flag(True).constant())
+    yield swapping("no_condition", ints(3).fed(), None)
+    yield swapping("no_trip", ints(0).fed(), flag(True), special=True)
+    yield swapping("other_trips", ints(1).fed(), flag(True)).then(ints(4), flag(True), anything(3), anything(3))
+    if not t.is_lead or t.version < 11:
+        return
+    counting = """body (int64 i, bool go, $t[3] sum) => (bool still, $t[3] next{more}) {{
+        two = Constant<value = int64 {{2}}>() still = Less(i, two) step = Cast<to = $T>(i) next = Add(sum, step)
+        seen = Identity(i) }}"""
+    plain, listing = counting.format(more=""), counting.format(more=", int64 seen")
+    yield Case("while", None, flag(True), small(3), body=listing, outputs=2)
+    yield Case("condition_stops_it", ints(9).fed(), flag(True), small(3), body=listing, outputs=2)
+    yield Case("trips_stop_it", ints(2).fed(), flag(True), small(3), body=listing, outputs=2)
+    yield Case("condition_is_ignored_without_its_input", ints(5).fed(), None, small(3), body=plain)
+    yield Case("false_from_the_start", ints(5).fed(), flag(False), small(3), body=plain)
+    yield Case("negative_trips", ints(-1).fed(), flag(True), small(3), body=plain)
+    growing = """body (int64 i, bool go, $t[N] so_far) => (bool still, $t[M] longer) {
+        still = Identity(go) longer = Concat<axis = 0>(so_far, so_far) }"""
+    yield Case("growing_state", ints(3).fed(), flag(True), distinct(2), body=growing)
+
+
+def scan(node: Node, *inputs: Any) -> tuple[Item, ...]:
+    if node.version >= 9:
+        return _scan(node, inputs, node.scan_input_directions)
+    lengths, *batched = inputs
+    node.silent(
+        "what pads the outputs of a shorter sequence", lengths and set(lengths.integers()) != {batched[-1].shape[1]}
+    )
+    samples = [_scan(node, [x[at] for x in batched], node.directions) for at in range(batched[0].shape[0])]
+    return tuple(stack(outputs) for outputs in zip(*samples))
+
+
+def _scan(node: Node, inputs: Any, directions: list[int] | None) -> tuple[Val, ...]:
+    def setting(listed: list[int] | None, at: int) -> int:
+        return listed[at] if listed else 0
+
+    def in_order(x: Val, at: int) -> Val:
+        axis, step = setting(node.scan_input_axes, at), -1 if setting(directions, at) else 1
+        return x.moved(lambda array: np.moveaxis(array, axis, 0)[::step])
+
+    states = len(inputs) - node.num_scan_inputs
+    state, rows = list(inputs[:states]), []
+    scanned = [in_order(x, at) for at, x in enumerate(inputs[states:])]
+    for position in range(scanned[0].shape[0]):
+        outputs = node.run_graph(node.body, [*state, *(x[position] for x in scanned)])
+        state = outputs[:states]
+        rows.append(outputs[states:])
+    gathered = [
+        _stacked(
+            node,
+            [row[at] for row in rows][:: -1 if setting(node.scan_output_directions, at) else 1],
+            info,
+            setting(node.scan_output_axes, at),
+        )
+        for at, info in enumerate(node.body.output[states:])
+    ]
+    return *state, *gathered
+
+
+def scan_cases(t: Target) -> Iterator[Case]:
+    delay = """body ($t[2, 3] last, $t[2, 3] item) => ($t[2, 3] next, $t[2, 3] seen) {
+        next = Identity(item) seen = Identity(last) }"""
+    common: dict[str, Any] = {"body": delay, "num_scan_inputs": 1, "outputs": 2}
+    if t.version == 8:
+        yield Case("forward", None, anything(2, 2, 3), anything(2, 4, 2, 3), **common)
+        yield Case("reverse", None, anything(2, 2, 3), anything(2, 4, 2, 3), directions=[1], **common)
+        yield Case("full_lengths", ints([4, 4]).fed(), anything(2, 2, 3), anything(2, 4, 2, 3), **common)
+        return
+    yield Case("forward", anything(2, 3), anything(4, 2, 3), **common)
+    yield Case("other_lengths", anything(2, 3), anything(1, 2, 3), **common).then(anything(2, 3), anything(5, 2, 3))
+    yield Case("no_item", anything(2, 3), anything(0, 2, 3), special=True, **common)
+    axes = (0, 1, -1) if t.version >= 11 else (0, 1, 2)
+    for s in pairwise(input_axis=axes, output_axis=axes, reverse=(False, True), prepend=(False, True)):
+        shape = [2, 3]
+        shape.insert(s.input_axis % 3, 4)
+        settings: dict[str, Any] = {"scan_input_axes": [s.input_axis], "scan_output_axes": [s.output_axis]}
+        settings |= {"scan_input_directions": [int(s.reverse)], "scan_output_directions": [int(s.prepend)]}
+        yield Case(s.name, anything(2, 3), anything(*shape), **settings, **common)
+    both = (
+        """body ($t[3] sum, $t[3] a, $t[3] b) => ($t[3] next, $t[3] seen) { seen = Sub(a, b) next = Add(sum, seen) }"""
+    )
+    if t.dtype in _THOROUGH:
+        operands = small(3), small(4, 3), small(4, 3)
+        yield Case("two_directions", *operands, body=both, num_scan_inputs=2, scan_input_directions=[0, 1], outputs=2)
+
+
+DECLARATIONS = [
+    Operator("If", branch, BITS, if_cases, typed_by="V", thorough=_THOROUGH),
+    Operator("Loop", loop, BITS, loop_cases, typed_by="V", thorough=_THOROUGH),
+    Operator("Scan", scan, BITS, scan_cases, typed_by="V", thorough=_THOROUGH),
+]

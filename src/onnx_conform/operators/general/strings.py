@@ -1,0 +1,168 @@
+"""Operators on strings, and n-gram counting."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from onnx_conform import dtypes
+from onnx_conform.operators.combinations import pairwise
+from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.elementwise.binary import BinaryCases
+from onnx_conform.operators.inputs import choice, distinct, values
+from onnx_conform.oracle.node import Node
+from onnx_conform.oracle.rules import EXACT, ROUNDED
+from onnx_conform.oracle.val import Val
+
+
+def normalise(node: Node, x: Val) -> Val:
+    fold = (lambda word: word) if node.is_case_sensitive else str.lower
+    stop = {fold(word) for word in node.stopwords or ()}
+    node.silent("how the locale changes other scripts' case", not all(word.isascii() for word in x.data.flat))
+    change = {"LOWER": str.lower, "UPPER": str.upper}.get(node.case_change_action, lambda word: word)
+    kept = [change(word) for word in x.data.flat if fold(word) not in stop] or [""]
+    return Val.of(x.dtype, kept if x.ndim == 1 else [kept])
+
+
+def normalise_cases(t: Target) -> Iterator[Case]:
+    words = ["The", "cat", "the", "", "Sat On", "THE", "cat"]
+    options = {
+        "action": ("NONE", "LOWER", "UPPER"),
+        "stop": (False, True),
+        "sensitive": (False, True),
+        "row": (False, True),
+    }
+    yield Case("unchanged", values(words), is_case_sensitive=1)
+    for s in pairwise(**options):
+        settings = {"case_change_action": s.action, "is_case_sensitive": int(s.sensitive), "locale": "C"}
+        yield Case(
+            s.name, values([words] if s.row else words), stopwords=["the", "Cat"] if s.stop else None, **settings
+        )
+    for name, only in (("all_dropped", ["a", "a"]), ("all_dropped_from_a_row", [["a", "a"]])):
+        yield Case(name, values(only), stopwords=["a"], is_case_sensitive=1, locale="C")
+    yield Case("other_scripts", values(["Éa", "Straße"]), case_change_action="UPPER", locale="C.UTF-8", special=True)
+
+
+def split(node: Node, x: Val) -> tuple[Val, Val]:
+    limit = -1 if node.maxsplit is None else node.maxsplit
+    texts = x.data.ravel().tolist()
+    if node.delimiter:
+        node.silent("whether an empty string has one substring or none", "" in texts)
+    else:
+        is_cut_short = any(text.split(None, limit) != text.strip().split(None, limit) for text in texts)
+        node.silent("whether the suffix after the last split keeps its trailing whitespace", is_cut_short)
+        node.silent("which characters but the space are whitespace", any(re.search(r"[^\S ]", text) for text in texts))
+    parts = [text.split(node.delimiter, limit) if node.delimiter else text.strip().split(None, limit) for text in texts]
+    width = max(map(len, parts), default=0)
+    padded = np.array([row + [""] * (width - len(row)) for row in parts], object).reshape(*x.shape, width)
+    return Val.of(x.dtype, padded), Val.of(dtypes.I64, np.reshape([len(row) for row in parts], x.shape))
+
+
+def split_cases(t: Target) -> Iterator[Case]:
+    texts = [["a,b,,c", ",é,日本,"], ["  two   words", "x, ,y, ,z"]]
+    for delimiter, name in (
+        (",", "comma"),
+        (", ", "two_characters"),
+        ("é", "other_script"),
+        ("", "blank"),
+        (None, "absent"),
+    ):
+        for limit in (None, 1, 9):
+            yield Case(
+                f"{name}_at_most_{limit or 'any'}", values(texts), delimiter=delimiter, maxsplit=limit, outputs=2
+            )
+    yield Case("no_split", values(texts), delimiter=",", maxsplit=0, outputs=2)
+    yield Case("scalar", values("a b"), outputs=2)
+    yield Case("empty", distinct(0), outputs=2)
+    yield Case("trailing_spaces", values(["a b  "]), outputs=2)
+    yield Case("trailing_spaces_after_the_limit", values(["a b  "]), maxsplit=1, outputs=2, special=True)
+    yield Case("only_spaces", values(["  ", "a b"]), outputs=2)
+    yield Case("empty_string", values(["", "a,b"]), delimiter=",", outputs=2, special=True)
+    yield Case("reshaped", values(["a b"]), outputs=2).then(values(["a b c", "d"]))
+
+
+def full_match(node: Node, x: Val) -> Val:
+    """Python's syntax is RE2's for all but POSIX and Unicode classes, which `re` refuses or warns of."""
+    pattern = re.compile(node.pattern, re.ASCII)
+    return Val.of(dtypes.BOOL, np.reshape([bool(pattern.fullmatch(text)) for text in x.data.flat], x.shape))
+
+
+def match_cases(t: Target) -> Iterator[Case]:
+    texts = values([["ab", "abab", "xab", "abx", ""], ["é", "ab\n", "AB", "12", "٣"]])
+    patterns = {
+        "whole": "(ab)+",
+        "alternatives": "a|ab|abx",
+        "one_character": ".",
+        "dot": "ab.",
+        "nothing": "",
+        "digits": r"\d+",
+    }
+    for name, pattern in (
+        patterns | {"ignoring_case": "(?i)ab", "lazy": "a.*?", "anchored": "^ab$", "word": r"\w*"}
+    ).items():
+        yield Case(name, texts, pattern=pattern)
+    yield Case("scalar", values("ab"), pattern="ab")
+    yield Case("empty", distinct(2, 0), pattern="a")
+
+
+def count_ngrams(node: Node, x: Val) -> Val:
+    pool, starts = node.pool_strings or node.pool_int64s, node.ngram_counts
+    grams = [
+        tuple(pool[at : at + length])
+        for length, (start, end) in enumerate(zip(starts, [*starts[1:], len(pool)]), 1)
+        for at in range(start, end, length)
+    ]
+    rows = x.data if x.ndim == 2 else x.data[None]
+    counts, weights = np.zeros((len(rows), max(node.ngram_indexes) + 1)), np.ones(max(node.ngram_indexes) + 1)
+    for position, (gram, column) in enumerate(zip(grams, node.ngram_indexes)):
+        weights[column] = node.weights[position] if node.weights else 1
+        if node.min_gram_length <= len(gram) <= node.max_gram_length:
+            for stride in range(1, node.max_skip_count + 2 if len(gram) > 1 else 2):
+                for row, words in enumerate(rows.tolist()):
+                    counts[row, column] += sum(
+                        tuple(words[at::stride][: len(gram)]) == gram for at in range(len(words))
+                    )
+    is_reordered = node.ngram_indexes != sorted(node.ngram_indexes)
+    node.disputed("weights follow the pool, but its example has them follow the output", node.weights and is_reordered)
+    result = Val.of(dtypes.F32, np.minimum(counts, 1) if node.mode == "IDF" else counts)
+    result = result if node.mode == "TF" else result * Val.of(dtypes.F32, weights)
+    return result if x.ndim == 2 else result[0]
+
+
+def ngram_cases(t: Target) -> Iterator[Case]:
+    words: list[Any] = ["a", "é", "b c"] if t.dtype is dtypes.STRING else [3, -1, 2 ** (t.dtype.bits - 2) + 1]
+    a, b, c = words
+    pool: dict[str, Any] = {
+        "pool_strings" if t.dtype is dtypes.STRING else "pool_int64s": [a, c, a, b, b, b, c, a, a, b, c]
+    }
+    lengths = ((1, 3), (1, 1), (2, 2), (2, 3))
+    flags = {"batch": (False, True), "weights": (False, True), "reordered": (False, True)}
+    for s in pairwise(
+        lambda s: not (s.weights and s.reordered), mode=("TF", "IDF", "TFIDF"), lengths=lengths, skip=(0, 2), **flags
+    ):
+        yield Case(
+            s.name,
+            choice(words, *((3, 19) if s.batch else (19,))),
+            mode=s.mode,
+            min_gram_length=s.lengths[0],
+            max_gram_length=s.lengths[1],
+            max_skip_count=s.skip,
+            ngram_counts=[0, 2, 8],
+            ngram_indexes=[6, 0, 2, 1, 4, 3] if s.reordered else range(6),
+            weights=[0.5, 2.0, 3.0, 0.25, 1.5, 4.0] if s.weights else None,
+            **pool,
+        )
+
+
+def concat_cases(t: Target) -> Iterator[Case]:
+    return BinaryCases(left=lambda _: distinct, right=lambda _: distinct)(t)
+
+
+DECLARATIONS = [
+    Operator("StringConcat", lambda node, a, b: Val.of(a.dtype, a.data + b.data), EXACT, concat_cases),
+    Operator("StringNormalizer", normalise, EXACT, normalise_cases),
+    Operator("StringSplit", split, EXACT, split_cases),
+    Operator("RegexFullMatch", full_match, EXACT, match_cases),
+    Operator("TfIdfVectorizer", count_ngrams, ROUNDED, ngram_cases),
+]

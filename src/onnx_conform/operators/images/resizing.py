@@ -1,0 +1,176 @@
+"""The oracle of Resize and Upsample. Coordinates are exact fractions; backends hold them in float32."""
+
+import math
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import partial
+
+import numpy as np
+
+from onnx_conform import dtypes
+from onnx_conform.operators.images import interpolation
+from onnx_conform.operators.images.interpolation import is_short
+from onnx_conform.oracle import formats, sums
+from onnx_conform.oracle.node import Node
+from onnx_conform.oracle.val import Val, where
+from onnx_conform.tensors import Array
+
+_HALF = Fraction(1, 2)
+_LENGTH_ROUNDS = "rounding decides the output's length"
+CROP = "tf_crop_and_resize"
+
+
+@dataclass(frozen=True)
+class Axis:
+    length: int
+    resized: int
+    scale: Fraction
+    start: Fraction = Fraction(0)
+    end: Fraction = Fraction(1)
+
+    def line(self, transform: str) -> tuple[Fraction, Fraction]:
+        """The first coordinate, and the step to the next."""
+        step, last = 1 / self.scale, self.length - 1
+        if transform == CROP and self.resized == 1:
+            return (self.start + self.end) * last / 2, Fraction(0)
+        if transform in (CROP, "align_corners"):
+            return self.start * last, (self.end - self.start) * last / max(self.resized - 1, 1)
+        if transform == "pytorch_half_pixel" and self.resized == 1:
+            return Fraction(0), Fraction(0)
+        offset = (self.length - self.resized * step) / 2 if transform == "half_pixel_symmetric" else 0
+        firsts = {"asymmetric": Fraction(0), "tf_half_pixel_for_nn": step / 2}
+        return firsts.get(transform, offset + step / 2 - _HALF), step
+
+    def coordinates(self, transform: str) -> Array:
+        first, step = self.line(transform)
+        return np.array([float(first + at * step) for at in range(self.resized)])
+
+    def is_exact(self, transform: str) -> Array:
+        """Where every step of the formula is exact in float32."""
+        first, step = self.line(transform)
+        factors = [step, self.start, self.end] if transform in (CROP, "align_corners") else [self.scale]
+        if transform == "half_pixel_symmetric":
+            factors.append(self.resized / (self.scale * self.length))
+        at = self.coordinates(transform)
+        at_origin = (np.arange(self.resized) == 0) & (first == 0) & (transform in (CROP, "align_corners", "asymmetric"))
+        return np.asarray(is_short(at) & is_short(factors).all() | at_origin)
+
+    def slack(self) -> float:
+        extent = self.length * max(1, abs(float(self.start)), abs(float(self.end)))
+        return interpolation.COORDINATE_ROUNDINGS * formats.unit_roundoff(dtypes.F32) * extent
+
+
+def _fractions(node: Node, x: Val | None) -> list[Fraction]:
+    return [] if x is None else [Fraction(number) for number in node.exact(x).floats.flat]
+
+
+def _axes(node: Node, x: Val, roi: Val | None, scales: Val | None, sizes: Val | None) -> dict[int, Axis]:
+    chosen = sums.normalised(node.axes, x.ndim)
+    node.undefined("a repeated axis", len(set(chosen)) < len(chosen))
+    lengths, count = [x.shape[axis] for axis in chosen], len(chosen)
+    box = _fractions(node, roi if node.coordinate_transformation_mode == CROP else None)
+    box = box or [Fraction(0)] * count + [Fraction(1)] * count
+    if sizes is not None and sizes.size:
+        resized = sizes.integers()
+        factors = [Fraction(size, length) if length else Fraction(1) for size, length in zip(resized, lengths)]
+        if pick := {"not_larger": min, "not_smaller": max}.get(node.keep_aspect_ratio_policy):
+            factors = [pick(factors)] * count
+            widths = [factors[0] * length for length in lengths]
+            resized = [math.floor(width + _HALF) for width in widths]
+            node.disputed(_LENGTH_ROUNDS, not is_short(factors[0]) and any(width % 1 == _HALF for width in widths))
+    else:
+        factors = _fractions(node, scales)
+        spans = [end - start for start, end in zip(box, box[count:])]
+        node.disputed("the text scales the output's shape by roi, and shape inference does not", set(spans) != {1})
+        widths = [length * span * factor for length, span, factor in zip(lengths, spans, factors, strict=True)]
+        resized = [max(math.floor(width), 0) for width in widths]
+        node.disputed(_LENGTH_ROUNDS, [math.floor(np.float32(float(width))) != math.floor(width) for width in widths])
+    return {axis: Axis(*row) for axis, *row in zip(chosen, lengths, resized, factors, box, box[count:])}
+
+
+def _nearest(node: Node, axis: Axis, by_sizes: bool) -> Array:
+    transform, mode = node.coordinate_transformation_mode, node.nearest_mode
+    at = axis.coordinates(transform) + {"round_prefer_floor": -0.5, "round_prefer_ceil": 0.5}.get(mode, 0)
+    is_close = np.abs(at - np.rint(at)) <= axis.slack()
+    # Whole sizes give a true half, and the round_prefer modes exist to settle just that.
+    is_true_half = (at % 1 == 0) & (by_sizes and transform == "half_pixel" and mode.startswith("round"))
+    node.near_threshold(is_close & ~axis.is_exact(transform) & ~is_true_half)
+    indices = (np.ceil if mode in ("ceil", "round_prefer_floor") else np.floor)(at).astype(np.int64)
+    node.silent("which element comes before the first", (indices < 0) & (transform != CROP) & (axis.length > 1))
+    return np.clip(indices, 0, axis.length - 1)
+
+
+def _interpolated(node: Node, x: Val, along: int, axis: Axis) -> Val:
+    transform = node.coordinate_transformation_mode
+    at = axis.coordinates(transform)
+    stretch = max(1, float(1 / axis.scale)) if node.antialias else 1
+    indices, weights = interpolation.filter_taps(at, node.cubic_coeff_a if node.mode == "cubic" else None, stretch)
+    if node.exclude_outside:
+        weights = weights * ((indices >= 0) & (indices < axis.length))
+    total = weights.sum(-1, keepdims=True)
+    weights = weights / np.where(total == 0, 1, total)
+    is_exact = axis.is_exact(transform) & is_short(axis.line(transform)[1])  # the scale's reciprocal may be used
+    taps = x.moved(lambda array: np.moveaxis(array, along, -1)[..., np.clip(indices, 0, axis.length - 1)])
+    y = interpolation.blend(taps, weights, axis.slack() * ~is_exact, interpolation.peak_of(x), dtypes.F32)
+    return y.moved(lambda array: np.moveaxis(array, -1, along))
+
+
+def _note_doubts(node: Node, x: Val, along: int, axis: Axis) -> None:
+    transform = node.coordinate_transformation_mode
+    if np.all(x.data == x.data.take([0], along)):
+        return
+    node.silent("where align_corners puts a single element", transform == "align_corners" and axis.resized == 1)
+    node.silent("whether an axis of scale 1 is shifted", axis.scale == 1 and transform == "tf_half_pixel_for_nn")
+    from_lengths = replace(axis, scale=Fraction(axis.resized, axis.length))
+    node.disputed(
+        "the text takes the scale from the two lengths, and the examples take it as given",
+        from_lengths != axis and transform != "half_pixel_symmetric",
+    )
+
+
+def _resized(node: Node, x: Val, axes: dict[int, Axis], by_sizes: bool) -> Val:
+    shape = [axes[along].resized if along in axes else length for along, length in enumerate(x.shape)]
+    if 0 in shape or not x.size:
+        node.undefined("resizing nothing to something", 0 not in shape)
+        return Val.of(x.dtype, np.zeros(shape))
+    transform, is_number = node.coordinate_transformation_mode, x.dtype.is_float or x.dtype.is_integer
+    blends = node.mode != "nearest" and is_number
+    node.undefined(f"interpolating {x.dtype.name}", node.mode != "nearest" and not is_number)
+    y, outside = x.to(dtypes.F32) if blends and x.dtype.is_integer else x, np.zeros(shape, bool)
+    for along, axis in axes.items():
+        at = axis.coordinates(transform)
+        if axis.scale == 1 and transform == "tf_half_pixel_for_nn" and not blends:
+            at = _nearest(node, axis, by_sizes)
+        if axis.scale == 1 and np.array_equal(at, np.arange(axis.length)):
+            continue
+        _note_doubts(node, x, along, axis)
+        if transform == CROP:
+            from_edge = np.minimum(at, axis.length - 1 - at)
+            node.near_threshold((np.abs(from_edge) <= axis.slack()) & ~axis.is_exact(CROP))
+            outside |= (from_edge < 0).reshape(-1, *[1] * (x.ndim - 1 - along))
+        if blends:
+            y = _interpolated(node, y, along, axis)
+        else:
+            y = y.moved(partial(np.take, indices=_nearest(node, axis, by_sizes), axis=along))
+    if outside.any():
+        fill = node.extrapolation_value
+        node.silent("how extrapolation_value is converted", not is_number or (x.dtype.is_integer and fill % 1 != 0))
+        y = where(~outside, y, y.like(fill) if is_number else fill)
+    # Integer kernels may round after each axis, and hold their weights in fixed point.
+    return y if y.dtype is x.dtype else interpolation.as_integers(x.dtype, y, leeway=0.5)
+
+
+def upsample(node: Node, x: Val, scales: Val | None = None) -> Val:
+    """Also Resize-10. Neither says where it samples, but every convention repeats elements for a whole scale."""
+    scales = Val.of(dtypes.F32, node.scales) if scales is None else scales
+    is_repetition = np.all(scales.floats % 1 == 0) if node.mode == "nearest" else np.all(scales.floats == 1)
+    node.silent("at which coordinates it samples", not is_repetition)
+    usual = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    node = Node(node.op, node.version, usual | node.attributes, node.outputs, node.doubts, node.run_graph)
+    return _resized(node, x, _axes(node, x, None, scales, None), by_sizes=False)
+
+
+def resize(node: Node, x: Val, roi: Val | None = None, scales: Val | None = None, sizes: Val | None = None) -> Val:
+    if node.version < 11:
+        return upsample(node, x, roi)
+    return _resized(node, x, _axes(node, x, roi, scales, sizes), by_sizes=sizes is not None and sizes.size > 0)

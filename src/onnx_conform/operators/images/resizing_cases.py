@@ -1,0 +1,251 @@
+"""The cases of Resize and Upsample."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from onnx_conform import dtypes
+from onnx_conform.operators.combinations import label, pairwise
+from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.images.interpolation import INTERPOLATED
+from onnx_conform.operators.images.resizing import CROP, resize, upsample
+from onnx_conform.operators.inputs import Input, anything, distinct, integers, ints, signed, small, values
+
+# Lengths before and after. Each scale is a binary fraction, and so is each step of align_corners.
+_LENGTHS = {"up": [(4, 5), (2, 5), (6, 9)], "down": [(6, 3), (8, 5), (4, 3)], "mixed": [(2, 3), (8, 3), (3, 9)]}
+# Rank, and the axes that change.
+_LAYOUTS = {
+    "nchw": (4, [2, 3]),
+    "nhwc": (4, [1, 2]),
+    "matrix": (2, [0, 1]),
+    "ncw": (3, [2]),
+    "ncdhw": (5, [2, 3, 4]),
+}
+_ROUNDINGS = ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
+_MODES = ("nearest", "linear", "cubic")
+
+
+def _floats(numbers: Any) -> Input:
+    return values(numbers).of(dtypes.F32).constant()
+
+
+def _pixels(t: Target, *shape: int) -> Input:
+    """Integers stay clear of their type's limits, which a cubic overshoots."""
+    return integers(30, 90, *shape) if t.dtype.is_integer else small(*shape, limit=8)
+
+
+def _case(
+    t: Target,
+    name: str,
+    x: Input,
+    scales: Any = None,
+    sizes: Any = None,
+    roi: Input | None = None,
+    fed: bool = False,
+    transform: str | None = None,
+    **options: Any,
+) -> Case:
+    absent = _floats([]) if t.version == 11 else None
+    given = [_floats(scales).constant(not fed)] if sizes is None else [absent, ints(sizes).constant(not fed)]
+    return Case(name, x, roi or absent, *given, coordinate_transformation_mode=transform, **options)
+
+
+@cache
+def _settings(version: int, mode: str) -> list[Any]:
+    extra = {11: ["tf_half_pixel_for_nn"] if mode == "nearest" else [], 19: ["half_pixel_symmetric"]}.get(version, [])
+    filters = version >= 18 and mode != "nearest"
+    details: dict[str, dict[str, Any]] = {
+        "nearest": {"rounding": _ROUNDINGS},
+        "linear": {"exclude": (False, True)},
+        "cubic": {"exclude": (False, True), "a": (None, -0.5)},
+    }
+    settings = pairwise(
+        lambda s: (
+            not (s.transform == CROP and s.by.endswith("scales"))
+            and not (s.transform == "tf_half_pixel_for_nn" and "ceil" in s.rounding and s.layout != "matrix")
+            # Hardly a backend has these, so they get cases of their own and hide no other pair.
+            and not (mode == "cubic" and s.layout in ("ncw", "ncdhw"))
+            and not (mode == "linear" and s.exclude and not s.antialias)
+        ),
+        transform=("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric", CROP, *extra),
+        layout=tuple(_LAYOUTS),
+        direction=tuple(_LENGTHS),
+        by=("scales", "sizes", "fed_scales", "fed_sizes"),
+        antialias=(False, True) if filters else (False,),
+        **details[mode],
+    )
+    return list(settings)
+
+
+def _combined_cases(t: Target, mode: str) -> Iterator[Case]:
+    # The full list goes to float32 at the last versions; the others get a share of it.
+    stride = 1 if t.is_lead and t.version != 18 else 3 if t.is_lead else 6
+    for s in _settings(t.version, mode)[::stride]:
+        rank, axes = _LAYOUTS[s.layout]
+        shape, sizes, box = [2] * rank, [2] * rank, np.array([[0.0] * rank, [1.0] * rank])
+        for axis, lengths, ends in zip(
+            axes[::-1], _LENGTHS[s.direction][::-1], ((0.25, 0.75), (-0.25, 1.25), (0.5, 1))
+        ):
+            (shape[axis], sizes[axis]), box[:, axis] = lengths, ends
+        is_crop, rounding = s.transform == CROP, vars(s).get("rounding")
+        yield _case(
+            t,
+            f"{mode}_{s.name}",
+            distinct(*shape) if mode == "nearest" else _pixels(t, *shape),
+            np.divide(sizes, shape),
+            sizes if s.by.endswith("sizes") else None,
+            _floats(box.ravel()).constant("fed" not in s.by) if is_crop else None,
+            fed="fed" in s.by,
+            transform=s.transform,
+            mode=mode,
+            nearest_mode=rounding,
+            antialias=int(s.antialias) or None,
+            exclude_outside=int(vars(s).get("exclude", 0)) or None,
+            cubic_coeff_a=vars(s).get("a"),
+            extrapolation_value=11 if is_crop and t.dtype.kind in ("float", "int", "uint") else None,
+            special=rounding == "floor" and "half_pixel" in s.transform and s.direction != "down",
+        )
+
+
+def _nearest_cases(t: Target) -> Iterator[Case]:
+    for rounding in _ROUNDINGS:
+        options: dict[str, Any] = {"nearest_mode": rounding}
+        yield _case(t, f"ties_halved_{rounding}", distinct(1, 1, 4, 8), [1, 1, 0.5, 0.5], **options)
+        yield _case(
+            t, f"ties_doubled_{rounding}", distinct(1, 2, 3, 4), [1, 1, 2, 2], transform="asymmetric", **options
+        )
+    yield _case(t, "tie_of_whole_sizes", distinct(1, 1, 1, 40), sizes=[1, 1, 1, 12], nearest_mode="round_prefer_ceil")
+    yield _case(t, "tripled", distinct(1, 2, 3, 7), [1, 1, 3, 3], transform="asymmetric", nearest_mode="floor")
+    yield _case(t, "floor_before_the_first", distinct(1, 1, 1, 3), [1, 1, 1, 2], nearest_mode="floor", special=True)
+    yield _case(t, "batch_and_channels", distinct(2, 4, 2, 3), [2, 0.5, 1, 1])
+    yield _case(t, "rank_1", distinct(5), sizes=[7])
+    yield _case(t, "rank_6", distinct(1, 2, 1, 2, 2, 3), [2, 1, 3, 1, 0.5, 2])
+    yield _case(t, "scale_rounds_up_in_float32", distinct(1, 10), [1, 0.7], special=True)
+    yield _case(t, "fractional_length_of_flat_image", _flat(5, 7), [1, 1, 0.75, 1.65])
+
+
+def _flat(height: int, width: int) -> Input:
+    """One value a channel, so that only the output's shape is at stake."""
+    return distinct(1, 2, 1, 1).changed(lambda x: np.tile(x, (height, width)))
+
+
+def _mode_cases(t: Target, mode: str) -> Iterator[Case]:
+    def case(name: str, shape: tuple[int, ...], scales: Any = None, **options: Any) -> Case:
+        return _case(t, f"{mode}_{name}", _pixels(t, *shape), scales, mode=mode, **options)
+
+    image = (1, 2, 4, 6)
+    yield case("unchanged", image, [1, 1, 1, 1])
+    yield case("tail", (1, 3, 2, 67), [1, 1, 2, 2])
+    yield case("tail_of_channels", (1, 2, 3, 19), [1, 2, 2, 1])
+    yield case("empty_batch", (0, 2, 3, 3), [1, 1, 2, 2])
+    yield case("from_one", (1, 2, 1, 1), sizes=[1, 2, 3, 4])
+    yield case("odd_ratio", (1, 1, 7, 5), sizes=[1, 1, 3, 11])
+    for transform in ("half_pixel", "pytorch_half_pixel", "asymmetric", "align_corners"):
+        is_open = transform == "align_corners"
+        yield case(f"to_one_{transform}", (1, 2, 4, 8), sizes=[1, 2, 1, 1], transform=transform, special=is_open)
+    yield case("fractional_length", (1, 1, 5, 7), [1, 1, 1.5, 0.75], special=True)
+    yield case("roi_is_ignored", image, [1, 1, 2, 2], roi=_floats([0, 0, 0.25, 0.25, 1, 1, 0.5, 0.75]))
+    for name, box, sizes in (
+        ("to_one", [0.25, 0, 0.75, 0.5], [1, 1]),
+        ("flipped", [1, 0.75, 0, 0.25], [3, 5]),
+        ("same_size", [0.25, 0.5, 1, 1], [5, 9]),
+        ("default_fill", [-0.5, 0, 1, 1.5], [3, 5]),
+    ):
+        roi = _floats([0, 0, *box[:2], 1, 1, *box[2:]])
+        yield case(f"crop_{name}", (1, 2, 5, 9), sizes=[1, 2, *sizes], roi=roi, transform=CROP)
+    part = _floats([0, 0, 0, 0, 1, 1, 1, 0.5])
+    yield case("crop_by_scales", (1, 1, 2, 5), [1, 1, 1, 2], roi=part, transform=CROP, special=True)
+    if t.version >= 19:
+        yield case("symmetric_fractional", (1, 1, 5, 7), [1, 1, 1.7, 0.65], transform="half_pixel_symmetric")
+    if t.version < 18:
+        return
+    for axes in ([3, 2], [-2, -1], [-1]):
+        yield case(f"axes_{label(axes)}_scales", image, [2, 0.5][: len(axes)], axes=axes)
+        yield case(f"axes_{label(axes)}_sizes", image, sizes=[3, 12][-len(axes) :], axes=axes)
+    roi = _floats([0.25, 0, 0.75, 0.5])
+    yield case("crop_axes_3_2", (1, 2, 5, 9), sizes=[5, 3], roi=roi, transform=CROP, axes=[3, 2])
+    for policy in ("not_larger", "not_smaller"):
+        yield case(policy, image, sizes=[8, 3], axes=[2, 3], keep_aspect_ratio_policy=policy)
+
+
+def _aspect_cases(t: Target) -> Iterator[Case]:
+    for policy in ("not_larger", "not_smaller"):
+        kept: dict[str, Any] = {"keep_aspect_ratio_policy": policy}
+        sizes = [6, 99 if policy == "not_larger" else 1]
+        yield _case(t, f"{policy}_rounds_half_up", _flat(4, 3), sizes=sizes, axes=[2, 3], **kept)
+        yield _case(t, f"{policy}_fractional", distinct(1, 1, 4, 3), sizes=sizes, axes=[2, 3], special=True, **kept)
+        yield _case(t, f"{policy}_all_axes", distinct(4, 6), sizes=[2, 12], **kept)
+        yield _case(t, f"{policy}_negative_axes", distinct(2, 4, 6), sizes=[12, 2], axes=[-1, -2], fed=True, **kept)
+    yield _case(t, "nearest_ignores_antialias", distinct(1, 1, 4, 8), [1, 1, 0.5, 0.25], antialias=1)
+
+
+def resize_cases(t: Target) -> Iterator[Case]:
+    if t.version < 11:
+        yield from upsample_cases(t)
+        return
+    yield _case(t, "default", anything(1, 2, 3, 4), [1, 1, 2, 3])
+    is_number = t.dtype.is_float or t.dtype.is_integer
+    if is_number:
+        yield _case(t, "linear_doubled", _pixels(t, 1, 2, 3, 4), [1, 1, 2, 2], mode="linear", core=t.version >= 18)
+        yield _case(t, "cubic_doubled", _pixels(t, 1, 2, 3, 4), [1, 1, 2, 2], mode="cubic")
+    if t.dtype.is_float:
+        yield _case(t, "linear_rounding", signed(0.25, 4, 1, 2, 3, 4), [1, 1, 2, 4], mode="linear")
+    for mode in _MODES if is_number else ():
+        yield from _combined_cases(t, mode)
+        if t.is_lead and (t.version == 19 or (t.version, mode) in ((13, "linear"), (18, "nearest"))):
+            yield from _mode_cases(t, mode)
+    if not t.is_lead:
+        return
+    absent = _floats([]) if t.version == 11 else None
+    yield (
+        _case(t, "reshaped", small(1, 2, 3, 4), [1, 1, 2, 2], fed=True, mode="linear")
+        .then(small(2, 1, 4, 2), absent, _floats([1, 1, 0.5, 4]))
+        .then(small(2, 1, 4, 2), absent, _floats([1, 1, 2, 1]))
+    )
+    if t.version in (13, 19):
+        yield from _nearest_cases(t)
+    if t.version >= 18:
+        yield from _aspect_cases(t)
+    if t.version == 19:
+        yield _case(t, "cubic_ncw", small(1, 2, 5), [1, 1, 2], mode="cubic")
+        yield _case(t, "cubic_ncdhw", small(1, 1, 3, 4, 4), [1, 1, 2, 0.5, 2], mode="cubic")
+        yield _case(t, "linear_exclude_outside", small(1, 1, 3, 4), [1, 1, 2, 2], mode="linear", exclude_outside=1)
+        yield _case(t, "linear_channels", small(2, 4, 2, 3), [2, 0.5, 1, 1], mode="linear")
+        for dtype in (dtypes.F16, dtypes.F64):
+            roi = values([0.25, 0, 0.75, 0.5]).of(dtype)
+            yield _case(t, f"roi_{dtype.name}", small(5, 9), sizes=[3, 5], roi=roi, transform=CROP, mode="linear")
+
+
+def upsample_cases(t: Target) -> Iterator[Case]:
+    def case(name: str, x: Input, scales: Sequence[float], fed: bool = False, **options: Any) -> Case:
+        if t.version == 7:
+            return Case(name, x, scales=[float(scale) for scale in scales], **options)
+        return Case(name, x, _floats(scales).constant(not fed), **options)
+
+    yield case("default", anything(1, 2, 3, 4), [1, 1, 2, 3])
+    for scales in ([3], [2, 1], [1, 2, 4], [2, 3, 1, 1], [1, 2, 2, 1], [1, 1, 2, 3, 2]):
+        yield case(f"scales_{label(scales)}", distinct(*(2, 1, 3, 2, 3)[-len(scales) :]), scales, fed=len(scales) > 3)
+    yield case("tail", distinct(1, 2, 2, 67), [1, 1, 2, 2], mode="nearest")
+    yield case("empty_batch", distinct(0, 2, 2, 3), [1, 1, 2, 2])
+    yield case("fractional", distinct(1, 1, 3, 5), [1, 1, 1.5, 2.5], special=True)
+    yield case("linear_unchanged", _pixels(t, 1, 2, 3, 4), [1, 1, 1, 1], mode="linear", special=True)
+    yield case("linear", _pixels(t, 1, 2, 3, 4), [1, 1, 2, 4], mode="linear", special=True)
+    if t.op == "Resize":
+        yield case("halved", distinct(1, 1, 4, 6), [1, 1, 0.5, 0.5], special=True)
+    later = [] if t.version == 7 else [_floats([1, 1, 3, 1])]
+    yield case("reshaped", distinct(1, 2, 3, 4), [1, 1, 2, 2], fed=True).then(distinct(2, 1, 2, 5), *later)
+
+
+DECLARATIONS = [
+    Operator(
+        "Resize",
+        resize,
+        INTERPOLATED,
+        resize_cases,
+        changes=(13, 19),
+        thorough=(*dtypes.FLOATS, dtypes.U8, dtypes.I8, dtypes.I32),
+    ),
+    Operator("Upsample", upsample, INTERPOLATED, upsample_cases, thorough=(dtypes.F32, dtypes.U8)),
+]

@@ -1,0 +1,138 @@
+"""Operators that pick elements by index."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from onnx_conform import dtypes
+from onnx_conform.operators.combinations import label, pairwise
+from onnx_conform.operators.declare import WIDTHS, Case, Operator, Target
+from onnx_conform.operators.inputs import Input, anything, choice, integers, ints, values
+from onnx_conform.operators.movement.shared import SIZES, WITH_BYTES, WITH_STRINGS, along, axis_of, index
+from onnx_conform.oracle.node import Node
+from onnx_conform.oracle.rules import BITS
+from onnx_conform.oracle.val import Val
+from onnx_conform.tensors import Array
+
+
+def gather_elements(node: Node, x: Val, indices: Val) -> Val:
+    places = list(np.indices(indices.shape, sparse=True))
+    places[node.axis] = indices.data.astype(np.int64)
+    return x[tuple(places)]
+
+
+def indices_into(size: int, *shape: int, i32: bool = False) -> Input:
+    return integers(-size, size - 1, *shape).of(dtypes.I32 if i32 else dtypes.I64)
+
+
+def gather_elements_cases(t: Target) -> Iterator[Case]:
+    yield Case("default", anything(3, 19), indices_into(3, 4, 19))
+    options = {"smaller": (False, True), "i32": (False, True), "constant": (False, True)}
+    for s in pairwise(lambda s: -s.rank <= s.axis < s.rank, rank=(1, 3, 5), axis=(0, -1, 1), **options):
+        shape = (3, 4, 2, 2, 3)[: s.rank]
+        picked = [size - s.smaller for size in shape]
+        picked[s.axis] = 5
+        yield Case(
+            s.name, anything(*shape), indices_into(shape[s.axis], *picked, i32=s.i32).constant(s.constant), axis=s.axis
+        )
+    yield Case("empty", anything(3, 2), indices_into(3, 0, 2))
+
+
+def resolved(node: Node, indices: Val, sizes: Any) -> Array:
+    """Indices counted from the front. `sizes` broadcasts against them."""
+    places = indices.data.astype(np.int64)
+    node.silent("what a negative index means", node.version < 11 and np.any(places < 0))
+    node.undefined("an index out of range", (places < -np.asarray(sizes)) | (places >= sizes))
+    return np.asarray(places % np.maximum(sizes, 1), np.int64)
+
+
+def gather(node: Node, x: Val, indices: Val) -> Val:
+    axis = axis_of(node, x)
+    return along(x, axis, resolved(node, indices, x.shape[axis]))
+
+
+@cache
+def gather_settings() -> list[Any]:
+    options: Any = {"rank": (1, 3, 5), "axis": (0, 1, -1, -3), "index_rank": (0, 1, 2)}
+    return list(pairwise(lambda s: -s.rank <= s.axis < s.rank, **options, i32=(False, True), constant=(False, True)))
+
+
+def gather_cases(t: Target) -> Iterator[Case]:
+    def into(size: int, *shape: int, i32: bool = False) -> Input:
+        return integers(-size * (t.version >= 11), size - 1, *shape).of(dtypes.I32 if i32 else dtypes.I64)
+
+    yield Case("default", anything(5, 19), into(5, 2, 3))
+    for s in gather_settings():
+        indices = into(SIZES[: s.rank][s.axis], *(5, 2)[: s.index_rank], i32=s.i32).constant(s.constant)
+        yield Case(s.name, anything(*SIZES[: s.rank]), indices, axis=s.axis)
+    yield Case("rank_6", anything(*SIZES), into(2, 3), axis=3)
+    yield Case("both_ends", anything(4), index([-4, 3, -1, 0, 0], fed=True), special=t.version < 11)
+    yield Case("tail", anything(2, 300), into(300, 67), axis=1)
+    yield Case("constant_table", anything(7, 3).constant(), into(7, 2, 1, 2))
+    yield Case("no_indices", anything(3, 2), into(3, 2, 0))
+    yield Case("empty_slices", anything(3, 0), into(3, 2))
+    yield Case("reshaped", anything(3, 2), into(3, 2)).then(anything(9, 5), into(9, 7))
+
+
+def gather_nd(node: Node, x: Val, indices: Val) -> Val:
+    batch, depth = node.batch_dims or 0, indices.shape[-1]
+    places = resolved(node, indices, x.shape[batch : batch + depth])
+    return x[(*np.indices(indices.shape[:-1], sparse=True)[:batch], *np.moveaxis(places, -1, 0))]
+
+
+def tuples_into(sizes: tuple[int, ...], *shape: int, i32: bool = False) -> Input:
+    return Input(
+        lambda random, dtype: np.stack([random.randint(-size, size, shape, np.int64) for size in sizes], -1),
+        dtypes.I32 if i32 else dtypes.I64,
+    )
+
+
+@cache
+def gather_nd_settings(has_batch: bool, has_i32: bool) -> list[Any]:
+    options: Any = {"rank": (1, 3, 6), "batch": (0, 1, 2) if has_batch else (0,), "depth": (1, 2, 3)}
+    options |= {"list_rank": (0, 1, 2), "constant": (False, True), "i32": (False, True)[: 1 + has_i32]}
+    return list(pairwise(lambda s: s.batch + s.depth <= s.rank, **options))
+
+
+def gather_nd_cases(t: Target) -> Iterator[Case]:
+    yield Case("default", anything(3, 4, 19), tuples_into((3, 4), 5))
+    for s in gather_nd_settings(t.has("batch_dims"), t.version >= 29):
+        indices = tuples_into(SIZES[s.batch :][: s.depth], *SIZES[: s.batch], *(2, 3)[: s.list_rank], i32=s.i32)
+        yield Case(s.name, anything(*SIZES[: s.rank]), indices.constant(s.constant), batch_dims=s.batch or None)
+    yield Case("both_ends", anything(2, 5), ints([[-2, -5], [1, 4], [-1, -1], [0, 0], [0, 0]]))
+    yield Case("no_indices", anything(3, 2), tuples_into((3,), 0))
+    yield Case("empty_slices", anything(3, 0), tuples_into((3,), 2))
+    yield Case("reshaped", anything(3, 2), tuples_into((3,), 2)).then(anything(9, 5), tuples_into((9,), 7))
+
+
+def compress(node: Node, x: Val, condition: Val) -> Val:
+    node.negative_axes(node.axis)
+    x, axis = (x.reshape(x.size), 0) if node.axis is None else (x, axis_of(node, x))
+    node.silent("what a condition longer than the axis selects", condition.size > x.shape[axis])
+    return along(x, axis, np.flatnonzero(condition.data[: x.shape[axis]]))
+
+
+def compress_cases(t: Target) -> Iterator[Case]:
+    def flags(*bits: int) -> Input:
+        return values(bits).of(dtypes.BOOL)
+
+    yield Case("ordinary", anything(3, 5, 3), flags(1, 0, 1, 1, 0), axis=1)
+    yield Case("flattened", anything(3, 23), choice([False, True], 69).of(dtypes.BOOL))
+    yield Case("flattened_short", anything(2, 3), flags(0, 1, 0, 1).constant())
+    for rank, axis in ((1, 0), (2, 1), (6, 4), (3, -3), (5, -1)):
+        if axis >= 0 or t.version >= 11:
+            yield Case(f"rank_{rank}_axis_{label(axis)}", anything(*SIZES[:rank]), flags(1, 0, 1), axis=axis)
+    for name, bits in (("all", (1, 1, 1)), ("none", (0, 0, 0)), ("short", (0, 1)), ("no_condition", ())):
+        yield Case(name, anything(2, 3), flags(*bits), axis=1)
+    yield Case("empty", anything(0, 3), flags(1, 0, 1), axis=1)
+    yield Case("reshaped", anything(2, 3), flags(0, 1), axis=0).then(anything(4, 5), flags(1, 1, 0, 1))
+
+
+DECLARATIONS = [
+    Operator("GatherElements", gather_elements, BITS, gather_elements_cases, thorough=WIDTHS),
+    Operator("Gather", gather, BITS, gather_cases, changes=(11,), thorough=WITH_STRINGS),
+    Operator("GatherND", gather_nd, BITS, gather_nd_cases, thorough=WITH_BYTES, also=(13,)),
+    Operator("Compress", compress, BITS, compress_cases, thorough=WITH_BYTES, also=(11,)),
+]

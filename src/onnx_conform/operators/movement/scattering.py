@@ -1,0 +1,185 @@
+"""Operators that write elements by index."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from onnx_conform import dtypes
+from onnx_conform.dtypes import DType
+from onnx_conform.operators.combinations import pairwise
+from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.inputs import Input, Random, anything, ints, signed, small, values, wide
+from onnx_conform.operators.movement.gathering import indices_into, resolved, tuples_into
+from onnx_conform.operators.movement.shared import SIZES, WITH_WIDE, axis_of
+from onnx_conform.oracle import sums
+from onnx_conform.oracle.node import Node
+from onnx_conform.oracle.rules import BITS
+from onnx_conform.oracle.val import Val, concatenate, stack
+from onnx_conform.tensors import Array
+
+
+def scattered(node: Node, x: Val, targets: Array, updates: Val) -> Val:
+    """`targets` gives each update's position in the flattened data."""
+    pool = concatenate([x.reshape(x.size), updates.reshape(updates.size)])
+    sources, groups = np.arange(x.size), defaultdict(list)
+    for position, target in enumerate(targets.ravel().tolist()):
+        groups[target].append(x.size + position)
+    if node.reduction in (None, "none"):
+        node.undefined("two updates of one element", any(len(group) > 1 for group in groups.values()))
+        sources[targets.ravel()] = x.size + np.arange(targets.size)
+    elif groups:
+        if x.dtype.is_float:
+            node.silent("how NaN is reduced", np.isnan(pool.floats) & (node.reduction != "mean"))
+        sources[list(groups)] = pool.size + np.arange(len(groups))
+        pool = concatenate(
+            [pool, stack([_reduced(node, pool[np.array([at, *group])]) for at, group in groups.items()])]
+        )
+    return pool[sources].reshape(*x.shape)
+
+
+def _reduced(node: Node, group: Val) -> Val:
+    if node.reduction == "add":
+        return sums.total(group)
+    if node.reduction == "mul":
+        return sums.multiplied(np.prod, group, group.size)
+    if node.reduction != "mean":
+        return sums.extreme(group, None, keep=False, largest=node.reduction == "max")
+    return sums.mean(group) if group.dtype.is_float else Val.of(group.dtype, sums.total(group).item() // group.size)
+
+
+def scatter_elements(node: Node, x: Val, indices: Val, updates: Val) -> Val:
+    axis, places = axis_of(node, x), list(np.indices(indices.shape, sparse=True))
+    places[axis] = resolved(node, indices, x.shape[axis])
+    return scattered(node, x, np.arange(x.size).reshape(x.shape)[tuple(places)], updates)
+
+
+def scatter_nd(node: Node, x: Val, indices: Val, updates: Val) -> Val:
+    places = resolved(node, indices, x.shape[: indices.shape[-1]])
+    node.silent("what a negative index means", node.version < 29 and np.any(indices.data < 0))
+    targets = np.arange(x.size).reshape(x.shape)[tuple(np.moveaxis(places, -1, 0))]
+    return scattered(node, x, np.broadcast_to(targets, updates.shape), updates)
+
+
+def _reductions(t: Target) -> list[str]:
+    if t.dtype.kind not in ("float", "int", "uint"):
+        return []
+    return [
+        name for name, since in {"add": 16, "mul": 16, "max": 18, "min": 18, "mean": 29}.items() if t.version >= since
+    ]
+
+
+def _reduction_cases(t: Target, indices: Input, shape: tuple[int, ...]) -> Iterator[Case]:
+    """Data of shape [4, 3], and more updates than places."""
+    for reduction in _reductions(t):
+        limit = 2 if reduction == "mul" else 9
+        yield Case(
+            reduction,
+            small(4, 3, limit=limit),
+            indices,
+            small(*shape, limit=limit),
+            reduction=reduction,
+            core=reduction == "add",
+        )
+        if reduction != "mul" and t.dtype is dtypes.I64:
+            yield Case(f"{reduction}_wide", wide(58, 4, 3), indices, wide(58, *shape), reduction=reduction)
+        if t.dtype is dtypes.F32:
+            yield Case(
+                f"{reduction}_rounding", signed(0.5, 2, 4, 3), indices, signed(0.5, 2, *shape), reduction=reduction
+            )
+            yield Case(
+                f"{reduction}_nan",
+                small(4, 3),
+                indices,
+                values(np.full(shape, np.nan)),
+                reduction=reduction,
+                special=True,
+            )
+
+
+def _distinct_along(size: int, shape: list[int], axis: int, negative: bool, to: DType = dtypes.I64) -> Input:
+    def draw(random: Random, dtype: DType) -> Any:
+        order = np.argsort(random.uniform(size=[*shape[:axis], size, *shape[axis:][1:]]), axis)
+        picked = np.take(order, range(shape[axis]), axis)
+        return picked - size * negative * random.randint(0, 2, picked.shape, np.int64)
+
+    return Input(draw, to)
+
+
+def elements_cases(t: Target) -> Iterator[Case]:
+    yield Case("default", anything(5, 19), _distinct_along(5, [2, 19], 0, False), anything(2, 19))
+    flags = dict.fromkeys(("smaller", "negative", "i32", "constant"), (False, True))
+    for s in pairwise(
+        lambda s: -s.rank <= s.axis < s.rank and (t.version >= 11 or (s.axis >= 0 and not s.negative)),
+        rank=(1, 3, 6),
+        axis=(0, 1, -1),
+        **flags,
+    ):
+        sizes, axis = SIZES[: s.rank], s.axis % s.rank
+        shape = [size - s.smaller for size in sizes]
+        indices = _distinct_along(sizes[axis], shape, axis, s.negative, dtypes.I32 if s.i32 else dtypes.I64)
+        yield Case(s.name, anything(*sizes), indices.constant(s.constant), anything(*shape), axis=s.axis)
+    yield Case("no_updates", anything(3, 2), indices_into(3, 0, 2), anything(0, 2))
+    reshaped = Case("reshaped", anything(3, 2), _distinct_along(3, [1, 2], 0, False), anything(1, 2))
+    yield reshaped.then(anything(5, 7), _distinct_along(5, [4, 7], 0, False), anything(4, 7))
+    yield from _reduction_cases(t, indices_into(4, 5, 3), (5, 3))
+
+
+def _distinct_tuples(sizes: tuple[int, ...], *shape: int, to: DType = dtypes.I64) -> Input:
+    def draw(random: Random, dtype: DType) -> Any:
+        flat = random.permutation(math.prod(sizes))[: math.prod(shape)]
+        return np.stack(np.unravel_index(flat, sizes), -1).reshape(*shape, len(sizes))
+
+    return Input(draw, to)
+
+
+def nd_cases(t: Target) -> Iterator[Case]:
+    yield Case("default", anything(3, 4, 19), _distinct_tuples((3, 4), 5), anything(5, 19))
+    options: Any = {"rank": (1, 3, 6), "depth": (1, 2, 3), "list_rank": (0, 1, 2), "constant": (False, True)}
+    for s in pairwise(lambda s: s.depth <= s.rank, **options, i32=(False, True)[: 1 + (t.version >= 29)]):
+        listing = (2, 1)[: s.list_rank]
+        indices = _distinct_tuples(SIZES[: s.depth], *listing, to=dtypes.I32 if s.i32 else dtypes.I64)
+        yield Case(
+            s.name,
+            anything(*SIZES[: s.rank]),
+            indices.constant(s.constant),
+            anything(*listing, *SIZES[s.depth : s.rank]),
+        )
+    yield Case("negative", anything(3, 4), ints([[-1, -4], [0, -1]]).fed(), anything(2), special=True)
+    yield Case("no_updates", anything(3, 2), tuples_into((3,), 0), anything(0, 2))
+    reshaped = Case("reshaped", anything(3, 2), _distinct_tuples((3,), 1), anything(1, 2))
+    yield reshaped.then(anything(5, 7), _distinct_tuples((5,), 4), anything(4, 7))
+    yield from _reduction_cases(t, ints([[0], [3], [0], [1], [0]]).fed(), (5, 3))
+
+
+def tensor_scatter(node: Node, cache: Val, update: Val, starts: Val | None = None) -> Val:
+    axis, places = axis_of(node, cache), list(np.indices(update.shape, sparse=True))
+    if starts is not None:
+        places[axis] = places[axis] + starts.data.astype(np.int64)[places[0]]
+    if node.mode == "circular":
+        places[axis] = places[axis] % cache.shape[axis]
+    return scattered(node, cache, np.arange(cache.size).reshape(cache.shape)[tuple(places)], update)
+
+
+def tensor_scatter_cases(t: Target) -> Iterator[Case]:
+    yield Case("default", anything(2, 3, 5, 4), anything(2, 3, 2, 4), ints([3, 0]).fed())
+    for s in pairwise(
+        mode=("linear", "circular"), axis=(1, 2, -1, -2), starts=(None, "fed", "constant"), length=(0, 1, 3)
+    ):
+        shape = [2, 4, 4, 4]
+        shape[s.axis] = s.length
+        starts = [ints([3, 9] if s.mode == "circular" else [1, 0]).constant(s.starts == "constant")] if s.starts else []
+        yield Case(s.name, anything(2, 4, 4, 4), anything(*shape), *starts, axis=s.axis, mode=s.mode)
+    yield Case("reshaped", anything(1, 4, 2), anything(1, 1, 2), ints([2]).fed()).then(
+        anything(2, 6, 2), anything(2, 3, 2), ints([0, 3])
+    )
+
+
+DECLARATIONS = [
+    Operator("Scatter", scatter_elements, BITS, elements_cases, thorough=(dtypes.F32,)),
+    Operator("ScatterElements", scatter_elements, BITS, elements_cases, changes=(18,), thorough=WITH_WIDE, also=(18,)),
+    Operator("ScatterND", scatter_nd, BITS, nd_cases, changes=(18,), thorough=WITH_WIDE, also=(18,)),
+    Operator("TensorScatter", tensor_scatter, BITS, tensor_scatter_cases, thorough=(dtypes.F32, dtypes.U8)),
+]

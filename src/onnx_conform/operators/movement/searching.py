@@ -1,0 +1,125 @@
+"""TopK, Unique and NonZero, whose outputs depend on comparing elements."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from onnx_conform import dtypes
+from onnx_conform.operators import inputs
+from onnx_conform.operators.combinations import pairwise
+from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.inputs import Input, choice, distinct, ints, small, values
+from onnx_conform.operators.movement.shared import SIZES, WITH_WIDE, along, axis_of
+from onnx_conform.oracle.node import Node
+from onnx_conform.oracle.rules import EXACT, INF, NAN
+from onnx_conform.oracle.val import Val
+
+
+def top_k(node: Node, x: Val, k: Val | None = None) -> tuple[Val, Val]:
+    axis, count = axis_of(node, x), node.k if k is None else k.item()
+    node.silent("in which order the results come", node.sorted == 0 and count > 1)
+    order = np.argsort(node.exact(x).data if node.largest == 0 else -node.exact(x).data, axis, kind="stable")
+    chosen = np.take(order, np.arange(count), axis)
+    return x.moved(lambda array: np.take_along_axis(array, chosen, axis)), Val.of(dtypes.I64, chosen)
+
+
+def top_k_cases(t: Target) -> Iterator[Case]:
+    def case(name: str, x: Input, k: int, fed: bool = False, **options: Any) -> Case:
+        if t.version < 10:
+            return Case(name, x, k=k, outputs=2, **options)
+        return Case(name, x, ints([k]).constant(not fed), outputs=2, **options)
+
+    yield case("default", distinct(3, 19), 4)
+    ways = (False, True) if t.version >= 11 else (False,)
+    for s in pairwise(
+        lambda s: s.axis < s.rank,
+        rank=(1, 3, 6),
+        axis=(0, 1, -1),
+        every=(False, True),
+        smallest=ways,
+        fed=(False, True),
+    ):
+        k = SIZES[: s.rank][s.axis] if s.every else 1
+        yield case(s.name, distinct(*SIZES[: s.rank]), k, s.fed, axis=s.axis, largest=0 if s.smallest else None)
+    for smallest in ways:
+        name, largest = ("smallest", 0) if smallest else ("largest", None)
+        for k in (1, 5, 60):  # backends change method with k
+            yield case(f"ties_{name}_{k}", small(3, 67, limit=2), k, largest=largest, core=k == 5)
+        yield case(f"limits_{name}", values(inputs.close_rivals(t.dtype)), 2, largest=largest, core=True)
+    yield case("empty_batch", distinct(0, 3), 2)
+    if t.version >= 11:
+        yield case("unsorted_one", distinct(3, 19), 1, sorted=0)
+        yield case("unsorted", distinct(3, 19), 4, sorted=0, special=True)
+        yield case("reshaped", distinct(2, 3), 1, True).then(distinct(5, 19), ints([7]))
+    if t.dtype.is_float:
+        yield case("infinities", values([[1, np.inf, -np.inf], [-np.inf] * 3]), 2)
+        yield case("nan", values([[1, np.nan, 2], [np.nan, 3, 1]]), 2, special=True)
+
+
+def unique(node: Node, x: Val) -> tuple[Val, ...]:
+    x, axis = (x.reshape(x.size), 0) if node.axis is None else (x, axis_of(node, x))
+    if x.dtype.is_float:
+        node.disputed("whether NaNs are equal is not stated, and decides the shape", np.isnan(x.floats))
+    slices = [tuple(np.ravel(part).tolist()) for part in np.moveaxis(node.exact(x).data, axis, 0)]
+    first: dict[tuple[Any, ...], int] = {}
+    for position, key in enumerate(slices):
+        first.setdefault(key, position)
+    is_complex = x.dtype.kind == "complex"
+    node.silent("how complex numbers are ordered", is_complex and node.sorted)
+    keys = sorted(first) if node.sorted and not is_complex else list(first)
+    rank = {key: position for position, key in enumerate(keys)}
+    firsts, inverse = (
+        np.array([first[key] for key in keys], np.int64),
+        np.array([rank[key] for key in slices], np.int64),
+    )
+    listed = (firsts, inverse, np.bincount(inverse, minlength=len(keys)))
+    return along(x, axis, firsts), *(Val.of(dtypes.I64, numbers) for numbers in listed)
+
+
+def unique_cases(t: Target) -> Iterator[Case]:
+    def data(*shape: int, kinds: int = 3) -> Input:
+        words = ["b", "", "B", "ab"][:kinds]
+        return choice(words if t.dtype is dtypes.STRING else [1, 0, 5][:kinds], *shape)
+
+    yield Case("in_order_of_occurrence", data(3, 19), sorted=0, outputs=4)
+    if t.dtype.kind == "complex":
+        return
+    yield Case("sorted", data(3, 19), outputs=4, core=True)
+    for s in pairwise(axis=(0, 1, -1), unsorted=(False, True), outputs=(1, 2, 3, 4)):
+        shape = [2, 1, 1]
+        shape[s.axis] = 9
+        yield Case(s.name, data(*shape, kinds=2), axis=s.axis, sorted=int(not s.unsorted), outputs=s.outputs)
+    yield Case("scalar", data(), outputs=4)
+    yield Case("empty", data(0), outputs=4)
+    yield Case("reshaped", data(4), outputs=4).then(distinct(19))
+    if t.dtype.kind in ("int", "uint", "float"):
+        numbers = [number for number in inputs.landmarks(t.dtype) if number]
+        yield Case("limits", values([*numbers[::-1], *numbers[::3]]), outputs=4, core=t.dtype.bits == 64)
+
+
+def non_zero(node: Node, x: Val) -> Val:
+    node.silent(
+        "which strings are zero", x.dtype is dtypes.STRING and any(text not in ("", "a") for text in x.data.flat)
+    )
+    return Val.of(dtypes.I64, np.argwhere(node.exact(x).data.astype(bool)).T)
+
+
+def non_zero_cases(t: Target) -> Iterator[Case]:
+    zero, one = ("", "a") if t.dtype is dtypes.STRING else (0, 1j if t.dtype.kind == "complex" else 2)
+    for name, shape in {"matrix": (3, 19), "vector": (67,), "rank_6": SIZES, "empty": (2, 0)}.items():
+        yield Case(name, choice([zero, zero, one], *shape))
+    yield Case("none", values([[zero] * 3] * 2))
+    yield from (Case(f"scalar_{name}", values(value)) for name, value in (("zero", zero), ("not_zero", one)))
+    yield Case("reshaped", values([[one, zero]])).then(choice([zero, one], 5, 7))
+    if t.dtype.kind in ("int", "uint", "float"):
+        yield Case("limits", values(inputs.landmarks(t.dtype)), core=True)
+    if t.dtype.is_float:
+        yield Case("nan_and_infinities", values([np.nan, -0.0, -np.inf]))
+
+
+DECLARATIONS = [
+    Operator("TopK", top_k, EXACT.settling(INF), top_k_cases, thorough=(*WITH_WIDE, dtypes.F16), also=(11,)),
+    Operator("Unique", unique, EXACT.settling(INF), unique_cases, thorough=(*WITH_WIDE, dtypes.STRING), also=(11,)),
+    Operator("NonZero", non_zero, EXACT.settling(NAN, INF), non_zero_cases, thorough=(*WITH_WIDE, dtypes.BOOL)),
+]

@@ -1,0 +1,205 @@
+"""Operators that read or change a tensor's shape, or order its axes anew."""
+
+import math
+from collections.abc import Iterator
+from itertools import permutations
+
+import numpy as np
+
+from onnx_conform import dtypes
+from onnx_conform.operators.combinations import label
+from onnx_conform.operators.declare import WIDTHS, Case, Operator, Target
+from onnx_conform.operators.inputs import Input, anything, distinct, ints, optional, sequence
+from onnx_conform.operators.movement.shared import (
+    INT64_MAX,
+    INT64_MIN,
+    LEAD,
+    SIZES,
+    WITH_BYTES,
+    distinct_axes,
+    index,
+    listed,
+)
+from onnx_conform.oracle.node import Node
+from onnx_conform.oracle.rules import BITS
+from onnx_conform.oracle.val import Val
+
+
+def transpose_cases(t: Target) -> Iterator[Case]:
+    yield Case("default", anything(2, 3, 5))
+    yield Case("scalar", anything())
+    yield Case("vector", anything(5), perm=[0])
+    yield Case("empty", anything(2, 0, 3), perm=[2, 0, 1])
+    yield Case("tail", anything(35, 67))
+    for perm in [*permutations(range(3)), (0, 2, 3, 1), (0, 3, 1, 2), (3, 1, 4, 0, 2), (5, 0, 3, 1, 4, 2)]:
+        yield Case(f"perm_{label(perm)}", anything(*(2, 3, 5, 1, 2, 3)[: len(perm)]), perm=perm)
+    yield Case("reshaped", anything(2, 3)).then(anything(5, 17)).then(anything(1, 2))
+
+
+def identity_cases(t: Target) -> Iterator[Case]:
+    yield Case("ordinary", anything(3, 23))
+    for name, shape in (("scalar", ()), ("empty", (2, 0, 3)), ("rank_6", SIZES)):
+        yield Case(name, anything(*shape))
+    yield Case("constant", anything(7).constant())
+    yield Case("reshaped", anything(2, 3)).then(anything(5, 17)).then(anything(0, 2))
+    if t.version >= 14:
+        yield Case("sequence", sequence(anything(2, 3), anything(0, 3), anything(1, 5)), core=t.is_lead)
+        yield Case("sequence_empty", sequence())
+        yield Case("sequence_of_ranks", sequence(anything(), anything(3), anything(2, 1, 2)))
+    if t.version >= 16:
+        yield Case("optional", optional(anything(2, 3)), core=t.is_lead)
+        yield Case("optional_empty", optional(None))
+        yield Case("optional_sequence", optional(sequence(anything(3), anything(2))))
+
+
+def reshape(node: Node, x: Val, shape: Val) -> Val:
+    sizes = [x.shape[at] if size == 0 and not node.allowzero else size for at, size in enumerate(shape.integers())]
+    if -1 in sizes and 0 in sizes:
+        node.undefined("-1 beside a dimension of 0")
+        sizes[sizes.index(-1)] = math.prod(filter(None, x.shape)) // -math.prod(filter(None, sizes))
+    return x.reshape(*sizes)
+
+
+def reshape_cases(t: Target) -> Iterator[Case]:
+    yield Case("ordinary", anything(3, 5, 3), ints([5, 9]))
+    changes: dict[str, tuple[tuple[int, ...], list[int]]] = {
+        "inferred": ((2, 3, 4), [4, -1, 2]),
+        "inferred_alone": (SIZES, [-1]),
+        "copied": ((2, 3, 4), [4, 0, 2]),
+        "copied_and_inferred": ((2, 3, 4), [0, -1, 0, 1]),
+        "to_rank_6": ((48,), [2, 1, 3, 2, -1, 2]),
+        "to_scalar": ((1, 1), []),
+        "from_scalar": ((), [1, -1]),
+        "empty_copied": ((2, 0, 3), [0, 0, 5]),
+        "empty_inferred": ((2, 0, 3), [3, -1]),
+    }
+    for name, (before, after) in changes.items():
+        for fed in (False, True):
+            yield Case(name + "_fed" * fed, anything(*before), index(after, fed))
+    if t.has("allowzero"):
+        for fed in (False, True):
+            yield Case("allowzero" + "_fed" * fed, anything(2, 0, 3), index([0, 4], fed), allowzero=1)
+        yield Case("allowzero_past_the_rank", anything(0), ints([2, 3, 0]), allowzero=1)
+        yield Case("allowzero_inferred", anything(2, 6), ints([-1, 4]), allowzero=1)
+    yield Case("reshaped", anything(2, 6), index([3, 4], True)).then(anything(5, 4), ints([-1, 2]))
+    yield Case("reshaped_copied", anything(2, 3, 2), ints([0, -1])).then(anything(5, 1, 7), ints([0, -1]))
+
+
+def flatten(node: Node, x: Val) -> Val:
+    node.negative_axes(node.axis)
+    return x.reshape(math.prod(x.shape[: node.axis]), math.prod(x.shape[node.axis :]))
+
+
+def flatten_cases(t: Target) -> Iterator[Case]:
+    yield Case("default", anything(3, 5, 3))
+    for rank, axis in ((0, 0), (1, 0), (1, 1), (3, 0), (3, 2), (3, 3), (6, 4), (1, -1), (4, -1), (4, -4), (5, -2)):
+        if axis >= 0 or t.version >= 11:
+            yield Case(f"rank_{rank}_axis_{label(axis)}", anything(*SIZES[:rank]), axis=axis)
+    for axis in (1, 2):
+        yield Case(f"empty_axis_{axis}", anything(2, 0, 3), axis=axis)
+    yield Case("reshaped", anything(2, 3, 2)).then(anything(5, 1, 7))
+
+
+def squeeze(node: Node, x: Val, given: Val | None = None) -> Val:
+    axes = listed(given, node.axes)
+    node.silent("whether an empty list of axes counts as none given", axes == [] and 1 in x.shape)
+    return x.moved(lambda array: array.squeeze(None if axes is None else distinct_axes(node, axes, x.ndim)))
+
+
+def unsqueeze(node: Node, x: Val, given: Val | None = None) -> Val:
+    axes = listed(given, node.axes)
+    return x.moved(lambda array: np.expand_dims(array, distinct_axes(node, axes, x.ndim + len(axes))))
+
+
+def with_axes(t: Target, name: str, x: Input, axes: list[int], fed: bool = False, special: bool = False) -> Case:
+    return Case(name, x, index(axes, fed), special=special) if t.version >= 13 else Case(name, x, axes=axes)
+
+
+def axes_cases(t: Target, rows: list[tuple[tuple[int, ...], list[int]]]) -> Iterator[Case]:
+    for shape, axes in rows:
+        if t.version >= 11 or min(axes) >= 0:
+            for fed in (False, True)[: 1 + (t.version >= 13)]:
+                yield with_axes(
+                    t, f"shape_{label(shape)}_axes_{label(axes)}" + "_fed" * fed, anything(*shape), axes, fed
+                )
+
+
+def squeeze_cases(t: Target) -> Iterator[Case]:
+    yield with_axes(t, "ordinary", anything(1, 3, 1, 5), [2])
+    for shape in ((1, 3, 1, 2, 1), (1, 1), (2, 3), (), (1, 0, 1)):
+        yield Case(f"shape_{label(shape)}_all", anything(*shape))
+    yield from axes_cases(
+        t, [((1,), [0]), ((1, 2, 1, 1, 3, 1), [5, 0, 2]), ((1, 3, 1, 1), [-1, 0]), ((1, 2, 1), [-3]), ((0, 1, 1), [1])]
+    )
+    if t.version >= 13:
+        yield with_axes(t, "no_axes", anything(1, 3), [], special=True)
+        yield Case("reshaped", anything(1, 3, 1), index([0], True)).then(anything(5, 2, 1), ints([-1]))
+
+
+def unsqueeze_cases(t: Target) -> Iterator[Case]:
+    yield with_axes(t, "ordinary", anything(3, 5), [1])
+    rows = [((), [0]), ((2, 3, 4), [5, 0, 2]), ((2, 3), [-1, -2]), ((2, 3), [2, -4]), ((2, 3), [1, 2]), ((0, 2), [1])]
+    yield from axes_cases(t, rows)
+    if t.version >= 13:
+        yield with_axes(t, "no_axes", anything(2, 3), [])
+        yield Case("reshaped", anything(2, 3), index([0], True)).then(anything(5, 2), ints([-1]))
+
+
+def shape_cases(t: Target) -> Iterator[Case]:
+    yield Case("ordinary", distinct(3, 5, 2))
+    for name, shape in (("scalar", ()), ("empty", (2, 0, 3)), ("rank_6", SIZES), ("past_16_bits", (0, 70001))):
+        yield Case(name, distinct(*shape))
+    yield Case("constant", distinct(2, 3).constant())
+    yield Case("reshaped", distinct(2, 3)).then(distinct(5, 17)).then(distinct(0, 2))
+    if t.has("start"):
+        inside = [(1, None), (-1, None), (None, 2), (None, -1), (1, 3), (-3, -1), (None, 0), (2, 2), (3, 1)]
+        for start, end in [*inside, (-6, 9), (9, None), (None, -6), (INT64_MIN, INT64_MAX)]:
+            yield Case(f"start_{label(start)}_end_{label(end)}", distinct(2, 3, 1, 5), start=start, end=end)
+
+
+def depth_to_space(node: Node, x: Val) -> Val:
+    (batch, channels, height, width), block = x.shape, node.blocksize
+    depth = channels // block**2
+    if node.mode == "CRD":
+        blocks = x.reshape(batch, depth, block, block, height, width).transpose(0, 1, 4, 2, 5, 3)
+    else:
+        blocks = x.reshape(batch, block, block, depth, height, width).transpose(0, 3, 4, 1, 5, 2)
+    return blocks.reshape(batch, depth, height * block, width * block)
+
+
+def space_to_depth(node: Node, x: Val) -> Val:
+    (batch, channels), block = x.shape[:2], node.blocksize
+    height, width = (size // block for size in x.shape[2:])
+    order = (0, 1, 3, 5, 2, 4) if node.mode == "CRD" else (0, 3, 5, 1, 2, 4)
+    blocks = x.reshape(batch, channels, height, block, width, block).transpose(*order)
+    return blocks.reshape(batch, channels * block**2, height, width)
+
+
+def block_cases(t: Target) -> Iterator[Case]:
+    def data(block: int, batch: int, depth: int, height: int, width: int) -> Input:
+        if t.op == "DepthToSpace":
+            return anything(batch, depth * block**2, height, width)
+        return anything(batch, depth, height * block, width * block)
+
+    yield Case("default", data(2, 2, 3, 2, 3), blocksize=2)
+    for mode in ("DCR", "CRD") if t.has("mode") else (None,):
+        for block, *sizes in ((1, 2, 3, 2, 3), (2, 1, 2, 1, 19), (3, 2, 2, 3, 2), (4, 1, 1, 1, 1)):
+            yield Case(f"block_{block}_mode_{label(mode)}", data(block, *sizes), blocksize=block, mode=mode)
+    yield Case("empty_batch", data(2, 0, 2, 1, 3), blocksize=2)
+    yield Case("reshaped", data(2, 1, 2, 2, 3), blocksize=2).then(data(2, 2, 3, 1, 5))
+
+
+DECLARATIONS = [
+    Operator("Transpose", lambda node, x: x.transpose(*node.perm or ()), BITS, transpose_cases, thorough=WIDTHS),
+    Operator("Identity", lambda node, x: x, BITS, identity_cases, thorough=(dtypes.F32, dtypes.I64, dtypes.STRING)),
+    Operator("Reshape", reshape, BITS, reshape_cases, thorough=LEAD),
+    Operator("Flatten", flatten, BITS, flatten_cases, changes=(11,), thorough=LEAD),
+    Operator("Squeeze", squeeze, BITS, squeeze_cases, thorough=LEAD),
+    Operator("Unsqueeze", unsqueeze, BITS, unsqueeze_cases, thorough=LEAD),
+    Operator(
+        "Shape", lambda node, x: Val.of(dtypes.I64, x.shape[node.start : node.end]), BITS, shape_cases, thorough=LEAD
+    ),
+    Operator("Size", lambda node, x: Val.of(dtypes.I64, x.size), BITS, shape_cases, thorough=LEAD),
+    Operator("DepthToSpace", depth_to_space, BITS, block_cases, thorough=WITH_BYTES, also=(13,)),
+    Operator("SpaceToDepth", space_to_depth, BITS, block_cases, thorough=WITH_BYTES, also=(13,)),
+]

@@ -1,0 +1,40 @@
+"""What the operators that only move elements share."""
+
+from typing import Any
+
+from onnx_conform import dtypes
+from onnx_conform.operators.inputs import Input, values
+from onnx_conform.oracle.node import Node
+from onnx_conform.oracle.sums import normalised
+from onnx_conform.oracle.val import Val
+
+INT64_MAX, INT64_MIN = 2**63 - 1, -(2**63)
+# Where no element is touched one type stands for all. Otherwise a second width shows a stride in the wrong unit.
+LEAD = (dtypes.F32,)
+WITH_BYTES, WITH_WIDE = (dtypes.F32, dtypes.U8), (dtypes.F32, dtypes.I64)
+WITH_STRINGS = (dtypes.F32, dtypes.U8, dtypes.STRING)
+SIZES = (3, 4, 2, 2, 3, 2)  # its prefixes are the shapes of each rank
+
+
+def index(numbers: Any, fed: bool = False, i32: bool = False) -> Input:
+    return values(numbers).of(dtypes.I32 if i32 else dtypes.I64).constant(not fed)
+
+
+def listed(given: Val | None, otherwise: Any = None) -> Any:
+    """The integers of an optional input, or else those of the attribute that it replaced."""
+    return otherwise if given is None else given.integers()
+
+
+def axis_of(node: Node, x: Val) -> int:
+    return normalised(node.axis, x.ndim)[0]
+
+
+def distinct_axes(node: Node, axes: list[int] | None, rank: int) -> tuple[int, ...]:
+    node.negative_axes(axes)
+    found = normalised(axes, rank)
+    node.undefined("a repeated axis", len(set(found)) < len(found))
+    return found
+
+
+def along(x: Val, axis: int, places: Any) -> Val:
+    return x[(*[slice(None)] * axis, places)]

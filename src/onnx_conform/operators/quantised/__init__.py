@@ -1,0 +1,1 @@
+"""Quantising, packing, and arithmetic on quantised values."""

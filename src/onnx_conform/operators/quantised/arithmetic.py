@@ -1,0 +1,108 @@
+"""What QuantizeLinear, DequantizeLinear and their kin do to a value."""
+
+import numpy as np
+
+from onnx_conform import dtypes
+from onnx_conform.dtypes import DType
+from onnx_conform.operators.elementwise.conversion import to_short_float
+from onnx_conform.oracle import formats, sums
+from onnx_conform.oracle.node import Node
+from onnx_conform.oracle.rules import INF, NAN, Rule
+from onnx_conform.oracle.val import Val, computed
+from onnx_conform.tensors import Array
+
+QUANTIZED = Rule("the nearest value, ties to even; either neighbour where the division's rounding decides")
+QUANTIZED = QUANTIZED.settling(NAN, INF)
+
+
+def is_power_of_two(x: Val) -> Array:
+    return np.asarray((np.abs(np.frexp(x.floats)[0]) == 0.5) & (x.spread == 0))
+
+
+def divided(x: Val, scale: Val) -> Val:
+    """Exact for a power of two, even where a backend multiplies by the reciprocal."""
+    quotient = x / scale
+    assert quotient.error is not None
+    is_exact = is_power_of_two(scale) & (x.spread == 0)
+    return computed(x.dtype, quotient.data, np.where(is_exact, 0, quotient.error), ulps=0)
+
+
+def _for_each_element(node: Node, parameter: Val, shape: tuple[int, ...]) -> Val:
+    """A scale or zero point, in a shape that broadcasts to the data's."""
+    if parameter.size == 1:
+        return parameter.reshape()
+    if node.op == "QuantizeLinear" and node.version >= 21:
+        node.disputed("a vector is said to be quantised per tensor, whatever its scale", len(shape) == 1)
+    (axis,) = sums.normalised(1 if node.axis is None else node.axis, len(shape))
+    if node.block_size:
+        return parameter.moved(lambda array: array.take(np.arange(shape[axis]) // node.block_size, axis))
+    return parameter.reshape(parameter.size, *[1] * (len(shape) - axis - 1))
+
+
+def quantized(node: Node, quotient: Val, zero: Val, nearest: Array | None = None) -> Val:
+    """Round, add the zero point and saturate. `nearest` is the quotient to prefer, if not the true one."""
+    to, true = zero.dtype, quotient.floats
+    centre = true if nearest is None else nearest
+    node.silent(f"what {to.name} makes of NaN and infinity", to.is_integer and not np.isfinite(true).all())
+    reach = np.where(np.isfinite(true), quotient.spread, 0)
+    quotients = np.stack([centre, np.minimum(centre, true - reach), np.maximum(centre, true + reach)])
+    if to.is_integer:
+        results = np.clip(np.rint(np.nan_to_num(quotients)) + zero.floats, *formats.integer_range(to))
+    else:
+        # The text rounds before it adds the zero point; the sum has to be rounded again, so either order passes.
+        totals = np.concatenate([quotients, formats.to_grid(to, quotients)]) + zero.floats
+        results = _to_float(node, totals, to)
+        node.near_threshold(np.isnan(results).any(axis=0) != np.isnan(results).all(axis=0))
+    value, low, high = (Val.of(to, end).data for end in (results[0], results.min(axis=0), results.max(axis=0)))
+    return Val(to, value, ends=(low, high) if np.any(low < high) else None)
+
+
+def _to_float(node: Node, numbers: Array, to: DType) -> Array:
+    if to.bits == 8:
+        return to_short_float(node, numbers, to).data
+    node.silent(f"what {to.name} makes of NaN", np.isnan(numbers))
+    return formats.to_grid(to, np.clip(np.nan_to_num(numbers), *formats.extremes(to)))
+
+
+def quantize(node: Node, x: Val, scale: Val, zero: Val | None = None) -> Val:
+    zero = zero or Val.of(dtypes.by_code(node.output_dtype or dtypes.U8.code), 0)
+    scale, zero = (_for_each_element(node, parameter, x.shape) for parameter in (scale, zero))
+    node.silent("what a scale that is zero or not finite gives", (scale.floats == 0) | ~np.isfinite(scale.floats))
+    if node.precision:
+        precision = dtypes.by_code(node.precision)
+    else:  # no backend can divide in int32 or float8e8m0 and then round
+        precision = next((each.dtype for each in (scale, x) if each.dtype in dtypes.FLOATS), dtypes.F32)
+        node.silent("how an int32 scale divides", scale.dtype.is_integer and np.any(x.floats % scale.floats))
+    x, scale = x.to(precision), scale.to(precision)
+    literal = formats.round_to(precision, x.rounded().floats / scale.rounded().floats)
+    return quantized(node, divided(x, scale), zero, literal)
+
+
+def dequantize(node: Node, x: Val, scale: Val, zero: Val | None = None) -> Val:
+    to = dtypes.by_code(node.output_dtype) if node.output_dtype else scale.dtype
+    shifted = x.to(to)
+    if zero is not None:
+        node.silent("what a zero point does to int32", x.dtype is dtypes.I32 and np.any(zero.floats))
+        shifted = shifted - _for_each_element(node, zero, x.shape).to(to)
+    return shifted * _for_each_element(node, scale, x.shape).to(to)
+
+
+def dynamic_quantize(node: Node, x: Val) -> tuple[Val, Val, Val]:
+    node.silent("what an empty input gives", not x.size)
+    if not np.isfinite(x.floats).all():
+        node.silent("what NaN or infinite inputs give")
+    spread = x.spread.max(initial=0)
+    low, high = (computed(x.dtype, np.asarray(pick(x.floats, initial=0)), spread, 0) for pick in (np.min, np.max))
+    width = high - low
+    node.near_threshold(0 < width.spread >= width.floats)
+    if width.floats == 0:
+        scale = Val.of(x.dtype, 1)
+    else:
+        scale = width.rounded() / 255
+        # In float32, 255 times the reciprocal of 255 is 1, so this is exact however a backend divides.
+        if width.is_exact and is_power_of_two(Val(x.dtype, scale.data)):
+            scale = Val(x.dtype, scale.data)
+    stored = scale.rounded()
+    zero = quantize(node, -low, stored)
+    node.near_threshold(zero.ends is not None)
+    return quantize(node, x, stored, Val(zero.dtype, zero.data)), scale, zero

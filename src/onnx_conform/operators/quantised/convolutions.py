@@ -1,0 +1,168 @@
+"""ConvInteger and QLinearConv."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from onnx_conform import dtypes
+from onnx_conform.dtypes import DType
+from onnx_conform.operators.combinations import pairwise
+from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.inputs import Input, choice, integers, uniform, values
+from onnx_conform.operators.windows.convolutions import GROUPINGS, LAYERS, convolved
+from onnx_conform.operators.windows.sliding_windows import IMAGES, KERNELS, PADDINGS, geometry, sliding
+from onnx_conform.oracle import formats
+from onnx_conform.oracle.node import Node
+from onnx_conform.oracle.rules import EXACT, Rule
+from onnx_conform.oracle.val import Val
+from onnx_conform.tensors import Array
+
+REQUANTISED = Rule("the nearest integer; either neighbour where float32 arithmetic could reach a tie")
+_SCALING_STEPS = 6  # three scales, a reciprocal, a conversion and the zero point
+_BYTES = {"u8": dtypes.U8, "i8": dtypes.I8}
+
+
+def _centred(x: Val, zero_point: Val | None) -> Array:
+    """A zero point is a scalar, or has one element for each filter."""
+    offset = 0 if zero_point is None else zero_point.floats.reshape(-1, *[1] * (x.ndim - 1))
+    return np.asarray(x.floats - offset)
+
+
+def conv_integer(node: Node, x: Val, w: Val, x_zero: Val | None = None, w_zero: Val | None = None) -> Val:
+    windows = sliding(node, x.shape[2:], w.shape[2:])
+    return Val.of(dtypes.I32, convolved(node, windows, _centred(x, x_zero), _centred(w, w_zero)))
+
+
+def qlinear_conv(node: Node, *inputs: Val) -> Val:
+    x, x_scale, x_zero, w, w_scale, w_zero, y_scale, y_zero, bias = (*inputs, None)[:9]
+    assert x and x_scale and w and w_scale and y_scale and y_zero
+    windows, per_filter = sliding(node, x.shape[2:], w.shape[2:]), (-1, *[1] * (x.ndim - 2))
+    a, b, added = _centred(x, x_zero), _centred(w, w_zero), bias.floats.reshape(per_filter) if bias else 0
+    size = convolved(node, windows, np.abs(a), np.abs(b)) + np.abs(added)
+    node.silent("what an accumulator beyond 32 bits gives", size >= 2**31)
+    scale = x_scale.floats * w_scale.floats.reshape(per_filter) / y_scale.floats
+    real = (convolved(node, windows, a, b) + added) * scale
+    # A backend may dequantise first, and add in float32.
+    roundings = 2 * (math.prod(w.shape[1:]) + _SCALING_STEPS) * formats.unit_roundoff(dtypes.F32)
+    carried = sum(np.max(factor.spread / np.abs(factor.floats)) for factor in (x_scale, w_scale, y_scale))
+    slack = (roundings + carried) * (size * np.abs(scale) + np.abs(y_zero.floats))
+
+    def quantised(numbers: Array) -> Array:
+        stored = np.clip(np.rint(np.nan_to_num(numbers)) + y_zero.floats, *formats.integer_range(y_zero.dtype))
+        return Val.of(y_zero.dtype, stored).data
+
+    low, high = quantised(real - slack), quantised(real + slack)
+    return Val(y_zero.dtype, quantised(real), ends=(low, high) if np.any(low != high) else None)
+
+
+def _around_middle(dtype: DType, reach: int, *shape: int) -> Input:
+    middle = 128 * (dtype is dtypes.U8)
+    return integers(middle - reach, middle + reach, *shape).of(dtype)
+
+
+def _inputs(
+    t: Target,
+    grouping: Sequence[int],
+    image: Sequence[int],
+    kernel: Sequence[int],
+    w_type: DType,
+    y_type: DType,
+    *,
+    batch: int = 1,
+    w_zero: str | None = "scalar",
+    optional: bool = True,
+    fed: bool = False,
+) -> list[Input | None]:
+    """`optional` is ConvInteger's x_zero_point, or QLinearConv's bias. A sum of two products fits 16 bits."""
+    channels, features, group = grouping
+    per_filter = (features,) if w_zero == "per_filter" else ()
+    x, w = _around_middle(t.dtype, 100, batch, channels, *image), (features, channels // group, *kernel)
+    weights, x_zero = _around_middle(w_type, 30, *w), _around_middle(t.dtype, 20)
+    given_w_zero = _around_middle(w_type, 9 if w_zero else 0, *per_filter)
+    rest: list[Input | None]
+    if t.op == "ConvInteger":
+        rest = [weights, x_zero if optional else None, given_w_zero if w_zero else None]
+    else:
+        step = 0.008 * math.sqrt(math.prod(w[1:]))  # spreads the results over most of the type's range
+        x_scale, w_scale, y_scale = (
+            uniform(size, 1.5 * size, *shape).of(dtypes.F32)
+            for size, shape in ((0.02, ()), (0.01, per_filter), (step, ()))
+        )
+        bias = integers(-2000, 2000, features).of(dtypes.I32) if optional else None
+        rest = [x_scale, x_zero, weights, w_scale, given_w_zero, y_scale, _around_middle(y_type, 20), bias]
+    while rest[-1] is None:
+        rest.pop()
+    return [x, *(given and given.constant(not fed) for given in rest)]
+
+
+@cache
+def _settings() -> list[Any]:
+    return list(
+        pairwise(
+            rank=(1, 2, 3),
+            padding=PADDINGS,
+            strided=(False, True),
+            dilated=(False, True),
+            grouping=tuple(GROUPINGS),
+            w_zero=(None, "scalar", "per_filter"),
+            optional=(False, True),
+            fed=(False, True),
+        )
+    )
+
+
+def integer_cases(t: Target) -> Iterator[Case]:
+    dense, own = GROUPINGS["dense"], (t.dtype, t.dtype)
+    yield Case("ordinary", *_inputs(t, dense, (5, 6), (3, 2), *own, batch=2), pads=(1, 0, 2, 1), strides=(2, 1))
+    for at, s in enumerate(_settings()):
+        grouping, kernel = GROUPINGS[s.grouping], KERNELS[s.rank]
+        types = dtypes.I8 if at % 2 else t.dtype, t.dtype
+        options = {"batch": 1 + (s.rank < 3), "w_zero": s.w_zero, "optional": s.optional, "fed": s.fed}
+        yield Case(
+            s.name.replace("optional", "x_zero" if t.op == "ConvInteger" else "bias"),
+            *_inputs(t, grouping, IMAGES[s.rank], kernel, *types, **options),
+            group=grouping[2],
+            kernel_shape=kernel if at % 3 == 0 else None,
+            **geometry(s.rank, s.padding, s.strided, s.dilated),
+        )
+    for name, (grouping, image, kernel, attributes) in list(LAYERS.items())[:10]:
+        # Constant, symmetric, signed weights are what quantised models have, and what fast kernels ask for.
+        given = _inputs(t, grouping, image, kernel, dtypes.I8, t.dtype, w_zero=None)
+        yield Case(name, *given, group=grouping[2], **attributes)
+    yield Case("empty_batch", *_inputs(t, dense, (4, 4), (2, 2), *own, batch=0))
+    first, second = (
+        _inputs(t, dense, image, (2, 2), *own, batch=n, fed=True) for n, image in ((1, (4, 5)), (2, (6, 3)))
+    )
+    yield Case("reshaped", *first, pads=(1, 1, 1, 1)).then(*second).then(*first)
+    for w_name, w_type in _BYTES.items():
+        x, w = (choice(formats.integer_range(dtype), 2, 8, 2, 3).of(dtype) for dtype in (t.dtype, w_type))
+        if t.op == "ConvInteger":
+            yield Case(f"limits_w_{w_name}", x, w)
+            yield Case(f"w_{w_name}", *_inputs(t, dense, (4, 5), (2, 2), w_type, t.dtype), pads=(1, 1, 1, 1))
+            continue
+        yield Case(f"limits_w_{w_name}", *_scaled(x, w, 16384))
+        for y_name, y_type in _BYTES.items():
+            yield Case(f"w_{w_name}_y_{y_name}", *_inputs(t, dense, (4, 5), (2, 2), w_type, y_type), pads=(1, 1, 1, 1))
+    if t.op == "ConvInteger":
+        yield Case("past_24_bits", integers(120, 127, 1, 1200, 1, 3), integers(120, 127, 5, 1200, 1, 1))
+        return
+    ramp, one = values([[np.arange(35)]]).of(t.dtype), values([[[1]]]).of(t.dtype)
+    yield Case("saturation", *_scaled(ramp, one, 1 / 16, values([-17]).of(dtypes.I32)))
+    yield Case("large_bias", *_scaled(ramp, one, 2.0**20, values([99_000_000]).of(dtypes.I32)))
+    yield Case("ties_to_even", *_scaled(ramp, one, 2), strict=True, silent="QLinearConv does not say how ties round")
+
+
+def _scaled(x: Input, w: Input, y_scale: float, *bias: Input) -> list[Input]:
+    one, zero = values(1).of(dtypes.F32), values(0)
+    assert w.dtype is not None
+    rest = one, zero, w, one, zero.of(w.dtype), values(y_scale).of(dtypes.F32), values(3), *bias
+    return [x, *(given.constant() for given in rest)]
+
+
+DECLARATIONS = [
+    Operator("ConvInteger", conv_integer, EXACT, integer_cases),
+    Operator("QLinearConv", qlinear_conv, REQUANTISED, integer_cases),
+]

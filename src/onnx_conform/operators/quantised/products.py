@@ -1,0 +1,142 @@
+"""MatMulInteger and QLinearMatMul."""
+
+from collections.abc import Iterator
+from itertools import product
+
+import numpy as np
+
+from onnx_conform import dtypes
+from onnx_conform.dtypes import F32, I8, U8, DType
+from onnx_conform.operators.combinations import pairwise
+from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.inputs import Input, choice, integers, small, values
+from onnx_conform.operators.products.matrix_products import SHAPES
+from onnx_conform.operators.quantised.arithmetic import QUANTIZED, divided, is_power_of_two, quantized
+from onnx_conform.oracle import formats, sums
+from onnx_conform.oracle.node import Node
+from onnx_conform.oracle.rules import EXACT
+from onnx_conform.oracle.val import Val, computed
+
+_NO_TIES = 3 / 16  # as the output's scale it gives thirds
+
+
+def _by_row(parameter: Val) -> Val:
+    return parameter.reshape() if parameter.size == 1 else parameter[:, None] if parameter.ndim == 1 else parameter
+
+
+def _by_column(parameter: Val) -> Val:
+    return parameter.reshape() if parameter.size == 1 else parameter
+
+
+def matmul_integer(node: Node, a: Val, b: Val, a_zero: Val | None = None, b_zero: Val | None = None) -> Val:
+    a, b = (a - _by_row(a_zero) if a_zero else a), (b - _by_column(b_zero) if b_zero else b)
+    return Val(dtypes.I32, sums.matmul(a, b).data)
+
+
+def quantized_matmul(
+    node: Node, a: Val, a_scale: Val, a_zero: Val, b: Val, b_scale: Val, b_zero: Val, y_scale: Val, y_zero: Val
+) -> Val:
+    node.silent("along which axis y_scale runs", y_scale.size > 1)
+    for x in (a, b, a_scale, b_scale, y_scale):
+        node.silent("what NaN or infinite inputs give", ~np.isfinite(x.floats))
+    a, b = a.to(F32) - _by_row(a_zero).to(F32), b.to(F32) - _by_column(b_zero).to(F32)
+    total = sums.matmul(a, b)
+    # Powers of two scale whole numbers exactly, whether a backend does so before or after it adds them.
+    are_whole = a.is_exact and b.is_exact and not np.any(a.floats % 1) and not np.any(b.floats % 1)
+    if are_whole and all(is_power_of_two(scale).all() for scale in (a_scale, b_scale, y_scale)):
+        fits = np.abs(a.floats) @ np.abs(b.floats) <= 2**F32.precision
+        total = computed(F32, total.data, np.where(fits, 0, total.spread), ulps=0)
+    factor = divided(_by_row(a_scale) * _by_column(b_scale), _by_column(y_scale))
+    quotient = total * factor.to(F32)
+    # The real product may be held in the scales' type before it is quantised.
+    held = np.abs(formats.to_grid(y_scale.dtype, quotient.floats) - quotient.floats) > 0
+    error = quotient.spread + held * formats.step(y_scale.dtype, quotient.floats)
+    return quantized(node, computed(F32, quotient.data, error, ulps=0), _by_column(y_zero))
+
+
+def _moderate(dtype: DType, *shape: int) -> Input:
+    """No two products overflow 16 bits, so that this one common fault shows only in the cases made for it."""
+    return integers(*((0, 120) if dtype is U8 else (-60, 60)), *shape).of(dtype)
+
+
+def _extreme(dtype: DType, *shape: int) -> Input:
+    return choice(formats.integer_range(dtype), *shape).of(dtype)
+
+
+def matmul_integer_cases(t: Target) -> Iterator[Case]:
+    for other in (t.dtype, U8 if t.dtype is I8 else I8):
+
+        def operands(a: tuple[int, ...], b: tuple[int, ...], right: DType = other) -> list[Input]:
+            return [_moderate(t.dtype, *a), _moderate(right, *b), _moderate(t.dtype), _moderate(right)]
+
+        for name, shapes in list(SHAPES.items())[: None if other is I8 else 1]:
+            yield Case(f"{other.name}_{name}", *operands(*shapes))
+        a, b, a_zero, b_zero = operands((3, 131), (131, 19))
+        yield Case(f"{other.name}_inner_131", a, b, a_zero, b_zero)
+        yield Case(f"{other.name}_constant", a, b.constant(), a_zero.constant(), b_zero.constant())
+        extremes = _extreme(t.dtype, 5, 19), _extreme(other, 19, 5)
+        yield Case(f"{other.name}_extremes", *extremes)
+        zeros = values(formats.integer_range(t.dtype)[1]), values(formats.integer_range(other)[0]).of(other)
+        yield Case(f"{other.name}_extreme_zero_points", *extremes, *zeros)
+    for s in pairwise(a=(None, "scalar", "rows"), b=(None, "b_scalar", "columns")):
+        a_point = _moderate(t.dtype, *[4] * (s.a == "rows")) if s.a else None
+        b_points = [_moderate(I8, *[4] * (s.b == "columns"))] if s.b else []
+        points = [a_point, *b_points] if s.a or s.b else []
+        yield Case(f"zero_points_{s.name}", _moderate(t.dtype, 4, 4), _moderate(I8, 4, 4), *points)
+    a, b = _moderate(t.dtype, 2, 2, 3, 4), _moderate(I8, 2, 2, 4, 5)
+    yield Case("batch_rows", a, b, _moderate(t.dtype, 2, 2, 3, 1))
+    yield Case("batch_columns", a, b, None, _moderate(I8, 2, 2, 1, 5))
+    large = values(np.full((1, 1101), formats.integer_range(t.dtype)[1]))
+    yield Case("sum_beyond_f32", large, large.changed(np.transpose))
+    yield Case("reshaped", *operands((2, 3), (3, 4), I8)).then(*operands((5, 17), (17, 2), I8))
+
+
+def quantized_matmul_cases(t: Target) -> Iterator[Case]:
+    def operand(dtype: DType, shape: tuple[int, ...], scale: float, per: tuple[int, ...] = ()) -> list[Input]:
+        scales = values(scale * np.resize([1, 2, 0.5], per)).of(F32)
+        if dtype.is_float:
+            return [small(*shape).of(dtype), scales, values(np.zeros(per)).of(dtype)]
+        centre = 100 if dtype is U8 else -5
+        codes, zero = integers(-4, 4, *shape), integers(-1, 1, *per)
+        return [codes.changed(lambda x: x + centre).of(dtype), scales, zero.changed(lambda x: x + centre).of(dtype)]
+
+    def result(dtype: DType = t.dtype, scale: float = _NO_TIES) -> list[Input]:
+        return [values(scale).of(F32), values(0 if dtype.is_float else 127 if dtype is U8 else -3).of(dtype)]
+
+    right = I8 if t.dtype.is_integer else t.dtype
+
+    def operands(a: tuple[int, ...], b: tuple[int, ...], scale: float = _NO_TIES) -> list[Input]:
+        return [*operand(t.dtype, a, 0.5), *operand(right, b, 0.25), *result(scale=scale)]
+
+    yield Case("default", *operands((3, 4), (4, 5)))
+    yield Case("ties", *operands((5, 4), (4, 7), 0.25), core=True)
+    yield Case("saturated", *operands((5, 4), (4, 7), 2.0**-8 if t.dtype.is_integer else 2.0**-16))
+    for b, y in product((I8, U8), repeat=2) if t.dtype.is_integer else ((I8, t.dtype), (t.dtype, I8)):
+        mixed = *operand(t.dtype, (5, 3), 0.5), *operand(b, (3, 7), 0.25), *result(y)
+        yield Case(f"{b.name}_to_{y.name}", *mixed, core=True)
+    rounding = [*operand(t.dtype, (5, 6), 0.37), *operand(right, (6, 7), 0.11), *result(scale=0.023)]
+    yield Case("rounding", *rounding)
+    for dtype in t.types("TS")[1:] if t.version >= 21 else ():
+        yield Case(f"scales_{dtype.name}", *(x.of(dtype) if x.dtype is F32 else x for x in rounding))
+    if t.dtype.is_float:
+        return
+    for name, shapes in SHAPES.items():
+        yield Case(name, *operands(*shapes))
+    a, *rest = operands((3, 67), (67, 19))
+    yield Case("constant", a, *(given.constant() for given in rest))
+    # The text asks for K scales for the columns where it means N, so here the two are equal.
+    yield Case("per_column", *operand(t.dtype, (3, 4), 0.5), *operand(I8, (4, 4), 0.25, (4,)), *result())
+    yield Case("per_row", *operand(t.dtype, (4, 4), 0.5, (4,)), *operand(I8, (4, 4), 0.25), *result())
+    batches = (2, 1, 3, 3)
+    yield Case("batch_columns", *operand(t.dtype, batches, 0.5), *operand(I8, batches, 0.25, (2, 1, 1, 3)), *result())
+    yield Case("batch_rows", *operand(t.dtype, batches, 0.5, (2, 1, 3, 1)), *operand(I8, batches, 0.25), *result())
+    extremes = operands((5, 19), (19, 5), 384)
+    extremes[0], extremes[3] = _extreme(t.dtype, 5, 19), _extreme(I8, 19, 5)
+    yield Case("extremes", *extremes)
+    yield Case("reshaped", *operands((2, 3), (3, 4))).then(*operands((5, 17), (17, 2), 2 * _NO_TIES))
+
+
+DECLARATIONS = [
+    Operator("MatMulInteger", matmul_integer, EXACT, matmul_integer_cases),
+    Operator("QLinearMatMul", quantized_matmul, QUANTIZED, quantized_matmul_cases),
+]

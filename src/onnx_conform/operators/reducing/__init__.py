@@ -1,0 +1,1 @@
+"""Reductions, scans and what is built on them."""

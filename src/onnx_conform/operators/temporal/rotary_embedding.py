@@ -1,0 +1,81 @@
+"""RotaryEmbedding."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from onnx_conform import dtypes
+from onnx_conform.operators.combinations import pairwise
+from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.inputs import Input, integers, ints, signed, small
+from onnx_conform.operators.temporal.attention import join_heads, split_heads
+from onnx_conform.oracle.node import Node
+from onnx_conform.oracle.rules import CARRIED
+from onnx_conform.oracle.val import Val, concatenate, stack
+
+_POSITIONS = 7
+
+
+def rotary_embedding(node: Node, x: Val, cos: Val, sin: Val, position_ids: Val | None = None) -> Val:
+    heads = split_heads(x, node.num_heads) if x.ndim == 3 else x
+    width = node.rotary_embedding_dim or heads.shape[3]
+    if position_ids is not None:
+        positions = position_ids.data.astype(np.int64)
+        node.silent("what a negative position means", positions < 0)
+        cos, sin = cos[positions], sin[positions]
+    cos, sin = cos[:, None], sin[:, None]
+    if node.interleaved:
+        first, second = heads[..., 0:width:2], heads[..., 1:width:2]
+    else:
+        first, second = heads[..., : width // 2], heads[..., width // 2 : width]
+    pairs = stack([cos * first - sin * second, sin * first + cos * second], -1 if node.interleaved else -2)
+    y = concatenate([pairs.reshape(*heads.shape[:3], width), heads[..., width:]], -1)
+    return join_heads(y) if x.ndim == 3 else y
+
+
+def _inputs(
+    shape: tuple[int, int, int, int],
+    width: int | None = None,
+    packed: bool = False,
+    ids: str | None = "ids",
+    constant: bool = False,
+) -> list[Input]:
+    """The caches hold small integers: nothing requires them to be sines and cosines."""
+    batch, heads, length, size = shape
+    x = small(*((batch, length, heads * size) if packed else shape), limit=9)
+    table = small(*((_POSITIONS,) if ids else (batch, length)), (width or size) // 2, limit=9).constant(constant)
+    positions = integers(0, _POSITIONS - 1, batch, length).of(dtypes.I64).constant(ids == "constant_ids")
+    return [x, table, table, *([positions] if ids else [])]
+
+
+@cache
+def _settings() -> list[Any]:
+    both = (False, True)
+    return list(
+        pairwise(packed=both, interleaved=both, dim=(None, 2, 4, 8), ids=(None, "ids", "constant_ids"), constant=both)
+    )
+
+
+def cases(t: Target) -> Iterator[Case]:
+    yield Case("default", *_inputs((2, 3, 4, 8)))
+    yield Case("rounding", signed(0.25, 4, 2, 2, 3, 6), signed(0.125, 1, 2, 3, 3), signed(0.125, 1, 2, 3, 3))
+    for s in _settings()[: None if t.is_lead else 6]:
+        inputs = _inputs((2, 3, 3, 8), s.dim, s.packed, s.ids, s.constant)
+        heads = 3 if s.packed else None
+        yield Case(s.name, *inputs, num_heads=heads, interleaved=s.interleaved or None, rotary_embedding_dim=s.dim)
+    yield Case("tails", *_inputs((1, 2, 2, 38)))
+    yield Case("tails_interleaved", *_inputs((1, 2, 2, 38)), interleaved=1)
+    if t.is_lead:
+        yield Case("one_token", *_inputs((1, 1, 1, 2)))
+        yield Case("one_token_each", *_inputs((3, 2, 1, 4)))
+        yield Case("more_tokens_than_positions", *_inputs((1, 2, _POSITIONS + 2, 4)))
+        yield Case("num_heads_with_rank_4", *_inputs((2, 3, 2, 4)), num_heads=3)
+        yield Case("empty_batch", *_inputs((0, 2, 3, 4)))
+        yield Case("empty_sequence", *_inputs((2, 2, 0, 4)))
+        yield Case("negative_position", *_inputs((1, 2, 2, 4))[:3], ints([[-1, 2]]).fed(), special=True)
+        yield Case("reshaped", *_inputs((2, 2, 3, 4))).then(*_inputs((1, 2, 5, 4))).then(*_inputs((3, 2, 1, 4)))
+
+
+DECLARATIONS = [Operator("RotaryEmbedding", rotary_embedding, CARRIED, cases)]

@@ -1,0 +1,247 @@
+"""MaxPool, AveragePool, LpPool and their global forms."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from onnx_conform import dtypes
+from onnx_conform.operators import inputs
+from onnx_conform.operators.combinations import pairwise
+from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.inputs import Input, distinct, integers, signed, small, values
+from onnx_conform.operators.windows.sliding_windows import (
+    IMAGES,
+    KERNELS,
+    PADDINGS,
+    SAME,
+    Axis,
+    Windows,
+    geometry,
+    sliding,
+    trial_node,
+)
+from onnx_conform.oracle import formats, functions, sums
+from onnx_conform.oracle.node import Node
+from onnx_conform.oracle.rules import CARRIED, EXACT, INF
+from onnx_conform.oracle.val import Val
+
+
+def pooling_windows(node: Node, image: Sequence[int]) -> Windows:
+    windows = Windows([_pooled_axis(node, axis) for axis in sliding(node, image, node.kernel_shape).axes])
+    for axis in windows.axes:
+        positions = axis.positions()
+        if node.count_include_pad:
+            node.silent("whether a window counts beyond the padding", positions >= axis.length + axis.after)
+        elif node.op != "LpPool":
+            node.silent("what a window of only padding gives", ((positions < 0) | (positions >= axis.length)).all(0))
+    return windows
+
+
+def _pooled_axis(node: Node, axis: Axis) -> Axis:
+    rounded_up = -(-axis.travel // axis.stride) + 1
+    if node.auto_pad in (*SAME, "VALID"):
+        if (node.op, node.version) == ("AveragePool", 11) and not node.ceil_mode:
+            span = axis.length if node.auto_pad in SAME else axis.travel + 1
+            node.disputed("the text rounds the size down, and shape inference up", span % axis.stride)
+        if node.auto_pad in SAME:
+            node.disputed("the formula for SAME gives negative padding", axis.same_padding < 0)
+        elif node.ceil_mode:
+            node.disputed("ceil_mode changes VALID in shape inference, not in the text", rounded_up != axis.windows)
+        return axis
+    count = rounded_up if node.ceil_mode else axis.windows
+    if (count - 1) * axis.stride < axis.before + axis.length:
+        return axis.with_windows(count)
+    is_settled = node.version >= 22 and node.op != "LpPool" and node.ceil_mode and axis.after < axis.extent
+    node.disputed("text and shape inference do not both drop a window that starts in the end padding", not is_settled)
+    return axis.with_windows(count - bool(node.ceil_mode))
+
+
+def max_pool(node: Node, x: Val) -> Val | tuple[Val, Val]:
+    windows = pooling_windows(node, x.shape[2:])
+    lowest = -np.inf if x.dtype.is_float else formats.integer_range(x.dtype)[0]
+    taps = Val(x.dtype, windows.gather(x.data, lowest), None if x.error is None else windows.gather(x.error))
+    y = sums.extreme(taps, 2, keep=False)
+    if node.outputs == 1:
+        return y
+    node.exact(x)
+    is_largest = (taps.data == y.data[:, :, None]) & (windows.sources >= 0)
+    node.silent("which of equal elements to pick", is_largest.sum(2) > 1)
+    planes, plane = math.prod(x.shape[:2]), math.prod(windows.image)
+    numbering = np.arange(plane).reshape(windows.image, order="F" if node.storage_order else "C")
+    node.silent("whether column-major order covers batch and channel", node.storage_order and planes > 1)
+    numbers = np.add.outer(np.arange(planes).reshape(x.shape[:2]) * plane, numbering)
+    chosen = np.take_along_axis(windows.gather(numbers), is_largest.argmax(2, keepdims=True), 2)
+    return y, Val.of(dtypes.I64, chosen[:, :, 0])
+
+
+def _window_sums(windows: Windows, x: Val) -> Val:
+    return sums.summed(lambda array: windows.gather(array).sum(2), x, windows.taps)
+
+
+def average_pool(node: Node, x: Val) -> Val:
+    windows = pooling_windows(node, x.shape[2:])
+    count: Any = windows.taps if node.count_include_pad else (windows.sources >= 0).sum(0)
+    return _window_sums(windows, x) / x.like(count)
+
+
+def _norm(node: Node, x: Val, add_up: Callable[[Val], Val]) -> Val:
+    node.silent("what a norm with p below 1 is", node.p < 1)
+    if node.p == 1:
+        return add_up(abs(x))
+    powers = x * x if node.p == 2 else functions.power(abs(x), x.like(node.p))
+    return functions.power(add_up(powers), x.like(1 / node.p if node.p else np.inf))
+
+
+def lp_pool(node: Node, x: Val) -> Val:
+    return _norm(node, x, partial(_window_sums, pooling_windows(node, x.shape[2:])))
+
+
+def global_pool(node: Node, x: Val) -> Val:
+    axes = range(2, x.ndim)
+    node.silent("what an empty image gives", 0 in x.shape[2:])
+    if node.op == "GlobalLpPool":
+        return _norm(node, x, lambda powers: sums.total(powers, axes, keep=True))
+    return sums.extreme(x, axes, keep=True) if node.op == "GlobalMaxPool" else sums.mean(x, axes, keep=True)
+
+
+def _data(t: Target, *shape: int) -> Input:
+    if "Max" in t.op:
+        return distinct(*shape)
+    return small(*shape, limit=3 if t.dtype.bits == 16 else 9)
+
+
+def _attributes(s: Any) -> dict[str, Any]:
+    return geometry(s.rank, s.padding, s.strided, s.dilated) | {
+        "kernel_shape": KERNELS[s.rank],
+        "ceil_mode": s.ceil or None,
+        "count_include_pad": s.count_pad or None,
+        "storage_order": 1 if s.indices == "column_major" else None,
+        "p": s.p,
+    }
+
+
+@cache
+def _settings(t: Target) -> list[Any]:
+    def is_settled(s: Any) -> bool:
+        node = trial_node(t.op, t.version, _attributes(s))
+        pooling_windows(node, IMAGES[s.rank])
+        return not node.doubts
+
+    def if_has(attribute: str, *choices: Any) -> tuple[Any, ...]:
+        return (None, *choices) if t.has(attribute) else (None,)
+
+    return list(
+        pairwise(
+            is_settled,
+            rank=(1, 2, 3),
+            padding=PADDINGS if t.is_lead else ("uneven", "SAME_LOWER"),
+            strided=(False, True),
+            dilated=if_has("dilations", True),
+            ceil=if_has("ceil_mode", True),
+            count_pad=if_has("count_include_pad", True),
+            indices=if_has("storage_order", "indices", "column_major"),
+            p=if_has("p", 1, 3),
+        )
+    )
+
+
+def pool_cases(t: Target) -> Iterator[Case]:
+    data = partial(_data, t)
+    square: dict[str, Any] = {"kernel_shape": (3, 3), "pads": (1, 1, 1, 1)}
+    yield Case("ordinary", data(2, 3, 5, 6), kernel_shape=(2, 3), strides=(2, 1), pads=(1, 0, 0, 2))
+    for s in _settings(t):
+        planes = (1, 1) if s.indices == "column_major" else (2, 2) if t.is_lead else (1, 2)
+        yield Case(s.name, data(*planes, *IMAGES[s.rank]), outputs=2 if s.indices else 1, **_attributes(s))
+    yield Case("channels_19", data(1, 19, 3, 4), **square)
+    yield Case("empty_batch", data(0, 2, 4, 4), **square)
+    yield from _maximum_cases(t) if t.op == "MaxPool" else _sum_cases(t)
+    if not t.is_lead:
+        return
+    yield Case("channels_8", data(2, 8, 6, 6), kernel_shape=(2, 2), strides=(2, 2))
+    yield Case("channels_16", data(1, 16, 7, 9), strides=(2, 2), **square)
+    yield Case("long_rows", data(1, 2, 3, 67), **square)
+    yield Case("long_rows_strided", data(1, 2, 3, 67), strides=(1, 2), **square)
+    yield Case("whole_image", data(2, 3, 4, 5), kernel_shape=(4, 5))
+    yield Case("whole_image_padded", data(2, 3, 3, 3), **square)
+    yield Case("kernel_beyond_image", data(1, 2, 2, 1), **square)
+    yield Case("kernel_1_strided", data(1, 2, 5, 6), kernel_shape=(1, 1), strides=(2, 3))
+    for name, padding in (("reshaped", square), ("reshaped_same", {"kernel_shape": (3, 3), "auto_pad": "SAME_UPPER"})):
+        strides = (2, 2) if t.version > 11 else None
+        yield Case(name, data(1, 2, 4, 5), strides=strides, **padding).then(data(2, 3, 7, 4)).then(data(1, 1, 3, 3))
+    yield from _corner_cases(t)
+
+
+def _corner_cases(t: Target) -> Iterator[Case]:
+    def corner(name: str, length: int, kernel: int, stride: int, **attributes: Any) -> Case:
+        x = _data(t, 1, 2, length)
+        return Case(name, x, kernel_shape=[kernel], strides=[stride], special=True, **attributes)
+
+    yield corner("same_with_negative_padding", 8, 2, 4, auto_pad="SAME_UPPER")
+    yield corner("same_with_remainder", 7, 3, 2, auto_pad="SAME_UPPER")
+    if t.has("ceil_mode"):
+        yield corner("ceil_valid", 5, 2, 2, auto_pad="VALID", ceil_mode=1)
+        yield corner("ceil_overhang", 6, 3, 2, ceil_mode=1, core=True)
+        yield corner("ceil_window_starts_in_padding", 3, 2, 2, pads=(1, 1), ceil_mode=1)
+        yield corner("ceil_window_starts_past_the_end", 6, 1, 3, ceil_mode=1)
+        if t.has("count_include_pad"):
+            yield corner("ceil_overhang_count_pad", 4, 3, 2, pads=(1, 1), ceil_mode=1, count_include_pad=1)
+
+
+def _maximum_cases(t: Target) -> Iterator[Case]:
+    is_global = t.op == "GlobalMaxPool"
+    row: dict[str, Any] = {} if is_global else {"kernel_shape": [3], "pads": [1, 1]}
+
+    def rows(name: str, numbers: Any, **more: Any) -> Case:
+        return Case(name, values([numbers]), **(row | more))
+
+    yield rows("limits", inputs.close_rivals(t.dtype), core=True)
+    if t.dtype.kind != "uint":
+        padding: dict[str, Any] = {} if is_global else {"kernel_shape": (2, 2), "pads": (1, 1, 1, 1)}
+        yield Case("all_negative", integers(-99, -1, 1, 3, 4, 5), **padding)
+    if t.dtype.is_float:
+        yield rows("infinities", [[1, np.inf, -np.inf], [-np.inf] * 3, [-np.inf, -np.inf, -2]])
+        yield rows("nan", np.where(np.eye(3, dtype=bool), np.nan, np.arange(3.0)), special=True)
+    if t.has("storage_order"):
+        lowest = formats.extremes(t.dtype)[0]
+        yield rows("index_of_lowest_value", [[lowest], [lowest]], outputs=2)
+        if t.is_lead:
+            yield rows("index_of_ties", [[1, 1, 1, 2, 2]], outputs=2, special=True)
+            x = distinct(2, 2, 3, 4)
+            yield Case("column_major_channels", x, kernel_shape=(2, 2), storage_order=1, outputs=2, special=True)
+
+
+def _sum_cases(t: Target) -> Iterator[Case]:
+    row: dict[str, Any] = {} if t.op.startswith("Global") else {"kernel_shape": [3]}
+    yield Case("rounding", signed(0.25, 4, 2, 9, 5 if row else 3), core=True, **row)
+    if t.has("p"):
+        yield Case("rounding_p_3", signed(0.25, 4, 2, 5, 3), p=3, **row)
+    if t.is_lead:
+        yield Case("special_values", values([[[1, np.inf, 2, 3, 4, 5], [np.nan, 1, 2, 3, 4, 5]]]), special=True, **row)
+
+
+def global_cases(t: Target) -> Iterator[Case]:
+    data = partial(_data, t)
+    yield Case("ordinary", data(2, 3, 2, 3))
+    shapes = {"rank_1": (2, 3, 5), "rank_3": (2, 2, 2, 3, 2), "channels_19": (1, 19, 3, 3), "empty_batch": (0, 2, 3, 3)}
+    shapes["tail"] = (1, 3, 1, 19 if t.has("p") and t.dtype.bits == 16 else 67)
+    if t.is_lead:
+        shapes |= {"channels_8": (2, 8, 7, 7), "channels_16": (1, 16, 4, 5), "one_element": (2, 3, 1, 1)}
+        yield Case("reshaped", data(1, 2, 3, 4)).then(data(2, 5, 7, 3)).then(data(1, 1, 1, 2))
+    for name, shape in shapes.items():
+        yield Case(name, data(*shape))
+    for p in (1, 3, 4) if t.has("p") else ():
+        yield Case(f"p_{p}", data(2, 3, 2, 3), p=p)
+    yield from _maximum_cases(t) if t.op == "GlobalMaxPool" else _sum_cases(t)
+
+
+DECLARATIONS = [
+    Operator("MaxPool", max_pool, EXACT.settling(INF), pool_cases, changes=(22,)),
+    Operator("AveragePool", average_pool, CARRIED, pool_cases, changes=(22,)),
+    Operator("LpPool", lp_pool, CARRIED, pool_cases),
+    Operator("GlobalMaxPool", global_pool, EXACT.settling(INF), global_cases),
+    Operator("GlobalAveragePool", global_pool, CARRIED, global_cases),
+    Operator("GlobalLpPool", global_pool, CARRIED, global_cases),
+]

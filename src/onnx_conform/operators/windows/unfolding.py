@@ -1,0 +1,150 @@
+"""MaxUnpool and Col2Im, which spread windows back over an image."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from onnx_conform import dtypes
+from onnx_conform.dtypes import DType
+from onnx_conform.operators.combinations import pairwise
+from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.inputs import Input, Random, anything, distinct, ints, signed, small, values, wide
+from onnx_conform.operators.windows.sliding_windows import (
+    EXPLICIT_PADDINGS,
+    IMAGES,
+    KERNELS,
+    declared_axes,
+    geometry,
+    sliding,
+    trial_node,
+)
+from onnx_conform.oracle import sums
+from onnx_conform.oracle.node import Node
+from onnx_conform.oracle.rules import BITS, SUMMED
+from onnx_conform.oracle.val import Val, combined, filler
+
+
+def _placed(x: Val, targets: Any, shape: Sequence[int]) -> Val:
+    """Zeros, but for each element of `x` at its flat target. A target of -1 drops it."""
+    sources = np.full(math.prod(shape) + 1, -1)
+    sources[targets.ravel()] = np.arange(x.size)
+    return combined(lambda array, zero: np.append(array, zero)[sources[:-1]].reshape(shape), x, filler(x))
+
+
+def max_unpool(node: Node, x: Val, indices: Val, output_shape: Val | None = None) -> Val:
+    axes = declared_axes(node, x.shape[2:], node.kernel_shape)
+    image = [(axis.length - 1) * axis.stride + axis.kernel - axis.before - axis.after for axis in axes]
+    shape = output_shape.integers() if output_shape else [*x.shape[:2], *image]
+    targets = indices.data.astype(np.int64)
+    is_outside = (targets < 0) | (targets >= math.prod(shape))
+    node.undefined("an index outside the output", is_outside)
+    targets = np.where(is_outside, -1, targets)
+    y = _placed(x, targets, shape)
+    kept = np.append(y.floats, 0)[targets]
+    node.silent("which of two values for one index is kept", not np.array_equal(kept, x.floats, equal_nan=True))
+    return y
+
+
+def _unpool_inputs(planes: tuple[int, int], image: Sequence[int], attributes: dict[str, Any]) -> list[Input]:
+    """What a MaxPool of such an image could have given: an index from each window, none twice."""
+    windows = sliding(trial_node("MaxPool", 22, attributes), image, attributes["kernel_shape"])
+
+    def draw(random: Random, dtype: DType) -> Any:
+        chosen: list[int] = []
+        for start in np.arange(math.prod(planes)) * math.prod(image):
+            for sources in windows.sources.reshape(windows.taps, -1).T:
+                free = np.setdiff1d(start + sources[sources >= 0], chosen)
+                chosen.append(free[random.randint(len(free), dtype=np.int64)])
+        return np.reshape(chosen, (*planes, *windows.shape))
+
+    return [anything(*planes, *windows.shape), Input(draw, dtypes.I64)]
+
+
+def unpool_cases(t: Target) -> Iterator[Case]:
+    halving: dict[str, Any] = {"kernel_shape": (2, 2), "strides": (2, 2)}
+    yield Case("ordinary", *_unpool_inputs((2, 3), (4, 6), halving), **halving)
+    for s in pairwise(
+        lambda s: s.strided or not s.padded,
+        rank=(1, 2, 3) if t.is_lead else (2,),
+        strided=(False, True),
+        padded=(False, True),
+        output_shape=(None, "constant", "fed"),
+    ):
+        attributes: dict[str, Any] = {
+            "kernel_shape": (3, 2, 2)[: s.rank],
+            "strides": (2, 3, 2)[: s.rank] if s.strided else None,
+            "pads": (1, 0, 1)[: s.rank] + (0, 1, 1)[: s.rank] if s.padded else None,
+        }
+        axes = declared_axes(trial_node(t.op, t.version, attributes), (3, 2, 2)[: s.rank], attributes["kernel_shape"])
+        spare = bool(s.output_shape and s.strided and not s.padded)  # a last row that no window reached
+        image = [(axis.length - 1) * axis.stride + axis.kernel - axis.before - axis.after + spare for axis in axes]
+        shape = [ints([2, 2, *image]).constant(s.output_shape == "constant")] if s.output_shape else []
+        yield Case(s.name, *_unpool_inputs((2, 2), image, attributes), *shape, **attributes)
+    yield Case("empty_batch", *_unpool_inputs((0, 2), (4, 4), halving), **halving)
+    yield Case("channels_19", *_unpool_inputs((1, 19), (2, 4), halving), **halving)
+    yield Case("shared_maximum", values([[[5, 5, -2]]]), ints([[[1, 1, 3]]]), kernel_shape=[2], strides=[1])
+    reshaped = Case("reshaped", *_unpool_inputs((1, 2), (4, 4), halving), **halving)
+    yield reshaped.then(*_unpool_inputs((2, 3), (2, 6), halving)).then(*_unpool_inputs((1, 1), (2, 2), halving))
+
+
+def col2im(node: Node, x: Val, image_shape: Val, block_shape: Val) -> Val:
+    windows = sliding(node, image_shape.integers(), block_shape.integers())
+    planes, plane = (x.shape[0], x.shape[1] // windows.taps), math.prod(windows.image)
+    columns = x.reshape(*planes, windows.taps, *windows.shape)
+    terms = windows.scatter(np.ones((1, 1, *columns.shape[2:])))
+    if x.dtype.kind in ("bool", "string"):
+        node.silent(f"how to add values of type {x.dtype.name}", terms > 1)
+        node.silent("what a string that no block covers is", x.dtype is dtypes.STRING and (terms == 0).any())
+    elif terms.max(initial=0) > 1:
+        if x.dtype.kind == "complex":
+            return Val(x.dtype, windows.scatter(columns.data))
+        return sums.summed(windows.scatter, columns, terms)
+    targets = np.add.outer(np.arange(math.prod(planes)) * plane, windows.sources)
+    return _placed(columns, np.where(windows.sources < 0, -1, targets), (*planes, *windows.image))
+
+
+def _fold_inputs(
+    data: Any, planes: tuple[int, int], image: Sequence[int], block: Sequence[int], fed: bool = False, **attributes: Any
+) -> list[Input]:
+    windows = sliding(trial_node("Col2Im", 18, attributes), image, block)
+    x = data(planes[0], planes[1] * windows.taps, math.prod(windows.shape))
+    return [x, ints(image).constant(not fed), ints(block).constant(not fed)]
+
+
+@cache
+def _fold_settings() -> list[Any]:
+    either = (False, True)
+    return list(pairwise(rank=(2, 3), padding=EXPLICIT_PADDINGS, strided=either, dilated=either, fed=either))
+
+
+def fold_cases(t: Target) -> Iterator[Case]:
+    yield Case("tiles", *_fold_inputs(distinct, (2, 2), (4, 6), (2, 3), strides=(2, 3)), strides=(2, 3))
+    if t.dtype.kind in ("bool", "string"):
+        return
+    padded: dict[str, Any] = {"pads": (1, 0, 2, 1)}
+    yield Case("overlapping", *_fold_inputs(small, (2, 2), (4, 5), (3, 2), **padded), core=True, **padded)
+    if t.dtype.is_float:
+        yield Case("rounding", *_fold_inputs(lambda *shape: signed(0.25, 4, *shape), (1, 2), (3, 4), (2, 2)), core=True)
+    elif t.dtype.is_integer:
+        bits = t.dtype.bits - 3
+        yield Case("wide", *_fold_inputs(lambda *shape: wide(bits, *shape), (1, 2), (3, 4), (2, 2)), core=True)
+    for s in _fold_settings():
+        attributes = geometry(s.rank, s.padding, s.strided, s.dilated)
+        yield Case(
+            s.name, *_fold_inputs(small, (2, 2), IMAGES[s.rank], KERNELS[s.rank], s.fed, **attributes), **attributes
+        )
+    yield Case("long_rows", *_fold_inputs(small, (1, 1), (2, 67), (2, 3)))
+    yield Case("channels_19", *_fold_inputs(small, (1, 19), (3, 3), (2, 2)))
+    yield Case("one_block", *_fold_inputs(small, (2, 2), (3, 4), (3, 4)))
+    yield Case("empty_batch", *_fold_inputs(small, (0, 2), (3, 4), (2, 2)))
+    first, second = _fold_inputs(small, (1, 2), (3, 4), (2, 2), True), _fold_inputs(small, (2, 1), (5, 3), (3, 1), True)
+    yield Case("reshaped", *first).then(*second).then(*first)
+
+
+DECLARATIONS = [
+    Operator("MaxUnpool", max_unpool, BITS, unpool_cases),
+    Operator("Col2Im", col2im, SUMMED, fold_cases, thorough=(dtypes.F32, dtypes.F16, dtypes.I32)),
+]
