@@ -14,6 +14,7 @@ from onnx_conform import models
 from onnx_conform.operators import DECLARATIONS, OPERATORS, schemas
 from onnx_conform.oracle import formats
 from onnx_conform.run.compare import compare
+from onnx_conform.run.config import Config
 from onnx_conform.suite.reader import Suite
 from onnx_conform.suite.records import ADVISORY
 from onnx_conform.suite.values import data_sets
@@ -90,6 +91,18 @@ def test_shipped_expectations_hold(extended, run, backend):
         assert outcome["ReduceSum/13/i64/wide"]["status"] == "wrong"
 
 
+def test_every_finding_names_a_case_that_is_expected_to_fail(official, extended):
+    ids = {entry.id for suite in (official, extended) for entry in Suite(suite).manifest.cases}
+    text = (ROOT / "docs/findings.md").read_text()
+    found = re.findall(r"onnx-conform repro (\S+) --backend (\w+)` \|", text)
+    assert f"{len(found)} distinct bugs" in text
+    assert f"{len(found)} distinct bugs" in (ROOT / "README.md").read_text()
+    configs = {backend: Config.shipped(backend) for _, backend in found}
+    assert [case_id for case_id, _ in found if case_id not in ids] == []
+    # We ship no expectations for IREE on the extended cases.
+    assert [i for i, backend in found if backend != "iree" and not configs[backend].expectations.get(i)] == []
+
+
 def test_no_shipped_expectation_is_unexplained():
     assert [path.name for path in (ROOT / "config/backends").iterdir() if "not yet explained" in path.read_text()] == []
 
@@ -120,6 +133,7 @@ def test_seeded_faults_are_caught_and_sound_variants_are_not(extended):
 
 def test_coverage(official, extended, conform, run):
     assert "397 of 1695" in conform("coverage", official).out
+    assert "1695 of 1695" in conform("coverage", extended).out
     assert "8 of 8" in conform("coverage", extended, "--op", "ReduceSum").out
     run(extended, "--op", "ReduceSum")
     header, row = conform("coverage", "results.jsonl", "--op", "ReduceSum").out.splitlines()[:2]

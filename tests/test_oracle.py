@@ -13,7 +13,6 @@ from onnx import helper
 from support import ROOT
 
 from onnx_conform import dtypes, models
-from onnx_conform.operators import OPERATORS
 from onnx_conform.oracle import formats, sums
 from onnx_conform.oracle.evaluate import evaluate
 from onnx_conform.oracle.expected import basis_of, expected_outputs
@@ -42,7 +41,7 @@ def evaluated(op, opset, inputs, outputs=1, **attributes):
     return expected, basis_of([evaluation], expected)[0]
 
 
-@pytest.mark.parametrize("known", [known for known in KNOWN if known["op"] in OPERATORS], ids=lambda known: known["id"])
+@pytest.mark.parametrize("known", KNOWN, ids=lambda known: known["id"])
 def test_known_answer(known):
     inputs, answers = ([value and tensor(value) for value in known[side]] for side in ("inputs", "expected"))
     expected, basis = evaluated(known["op"], known["opset"], inputs, len(answers), **known["attributes"])
@@ -59,7 +58,7 @@ def test_known_answer(known):
 def test_oracle_meets_its_expectations_on_the_official_cases(official, run):
     outcome = run(official, "--backend", "oracle")
     assert outcome.code == 0, outcome.out
-    assert list(outcome.statuses.values()).count("pass") > 800
+    assert list(outcome.statuses.values()).count("pass") > 2150
 
 
 def test_oracle_imports_no_backend():
@@ -84,6 +83,11 @@ def test_wide_integers_are_rounded_once():
 def test_float64_keeps_the_sign_of_a_zero_divisor():
     (expected,), _ = evaluated("Div", 14, [Tensor.from_numpy(np.float64([1.5])), Tensor.from_numpy(np.float64([-0.0]))])
     assert expected.value.numbers().tolist() == [-np.inf]
+
+
+def test_where_the_spec_leaves_the_shape_open_no_shape_binds():
+    inputs = [Tensor.from_numpy(np.float32([[1, 2]])), Tensor.from_numpy(np.int64([]))]
+    assert evaluated("Squeeze", 21, inputs)[1] == "disputed"
 
 
 def test_mean_whose_sum_overflows_accuses_nobody():

@@ -35,6 +35,10 @@ class Node:
     def silent(self, about: str, when: Any = True) -> None:
         self._doubt("silent", f"{self.op}-{self.version} does not say {about}", when)
 
+    def silent_on_shape(self, about: str, when: Any = True) -> None:
+        """Under `silent` the output's shape would still bind."""
+        self._doubt("disputed", f"{self.op}-{self.version} does not say {about}", when)
+
     def undefined(self, what: str, when: Any = True) -> None:
         self._doubt("undefined", f"{self.op}-{self.version} leaves {what} undefined", when)
 

@@ -125,7 +125,7 @@ def _decoded(node: Node, data: bytes) -> Array | None:
 def image_decoder(node: Node, stream: Val) -> Val:
     image, is_grey = _decoded(node, bytes(stream.integers())), node.pixel_format == "Grayscale"
     if image is None:
-        node.silent("what shape the empty matrix has")
+        node.silent_on_shape("what shape the empty matrix has")
         return Val.of(dtypes.U8, np.zeros((0, 0, 1 if is_grey else 3)))
     rgb = np.broadcast_to(image, (*image.shape[:2], 3))
     if is_grey:

@@ -110,7 +110,7 @@ def gather_nd_cases(t: Target) -> Iterator[Case]:
 def compress(node: Node, x: Val, condition: Val) -> Val:
     node.negative_axes(node.axis)
     x, axis = (x.reshape(x.size), 0) if node.axis is None else (x, axis_of(node, x))
-    node.silent("what a condition longer than the axis selects", condition.size > x.shape[axis])
+    node.silent_on_shape("what a condition longer than the axis selects", condition.size > x.shape[axis])
     return along(x, axis, np.flatnonzero(condition.data[: x.shape[axis]]))
 
 

@@ -52,7 +52,7 @@ def split(node: Node, x: Val, given: Val | None = None) -> tuple[Val, ...]:
         length = x.shape[axis]
         sizes = [-(-length // count)] * count
         node.undefined("an uneven split", node.version < 18 and length % count)
-        node.silent("how to split when nothing is left for the last part", 0 < length <= sum(sizes[1:]))
+        node.silent_on_shape("how to split when nothing is left for the last part", 0 < length <= sum(sizes[1:]))
     return tuple(along(x, axis, slice(end - size, end)) for size, end in zip(sizes, accumulate(sizes)))
 
 

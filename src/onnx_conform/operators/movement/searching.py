@@ -99,7 +99,7 @@ def unique_cases(t: Target) -> Iterator[Case]:
 
 
 def non_zero(node: Node, x: Val) -> Val:
-    node.silent(
+    node.silent_on_shape(
         "which strings are zero", x.dtype is dtypes.STRING and any(text not in ("", "a") for text in x.data.flat)
     )
     return Val.of(dtypes.I64, np.argwhere(node.exact(x).data.astype(bool)).T)

@@ -102,7 +102,7 @@ def flatten_cases(t: Target) -> Iterator[Case]:
 
 def squeeze(node: Node, x: Val, given: Val | None = None) -> Val:
     axes = listed(given, node.axes)
-    node.silent("whether an empty list of axes counts as none given", axes == [] and 1 in x.shape)
+    node.silent_on_shape("whether an empty list of axes counts as none given", axes == [] and 1 in x.shape)
     return x.moved(lambda array: array.squeeze(None if axes is None else distinct_axes(node, axes, x.ndim)))
 
 

@@ -22,13 +22,13 @@ _BOTH = (False, True)
 def sliced(node: Node, x: Val, *given: Val | None) -> Val:
     starts, ends, axes, steps = map(listed, (*given, None, None, None, None), (node.starts, node.ends, node.axes, None))
     if axes is None:
-        node.silent("what fewer starts than axes mean", node.version >= 10 and len(starts) < x.ndim)
+        node.silent_on_shape("what fewer starts than axes mean", node.version >= 10 and len(starts) < x.ndim)
         axes = list(range(len(starts)))
     for axis, start, end, step in zip(distinct_axes(node, axes, x.ndim), starts, ends, steps or [1] * len(starts)):
         size, backwards = x.shape[axis], step < 0
         start, end = (place + size if place < 0 else place for place in (start, end))
         # numpy, to which the text refers, takes nothing here; the clamping of version 13 takes the first element.
-        node.silent(
+        node.silent_on_shape(
             "where a backward slice from before the start begins", node.version < 13 and backwards and start < 0
         )
         start, end = min(max(start, 0), size - backwards), min(max(end, -backwards), size - backwards)
@@ -105,7 +105,7 @@ def bordered(node: Node, x: Val, axis: int, before: int, after: int, mode: str, 
     size, cut_before, cut_after = x.shape[axis], max(-before, 0), max(-after, 0)
     kept, widest = size - cut_before - cut_after, max(before, after, 0)
     sources = _border_sources(mode, size, before, after)
-    node.silent("what removing more elements than there are gives", kept < 0)
+    node.silent_on_shape("what removing more elements than there are gives", kept < 0)
     if mode != "constant" and widest:
         node.undefined("a border copied from no elements", kept <= 0)
         node.silent("how to reflect further than the axis is long", mode == "reflect" and widest >= kept)

@@ -204,7 +204,7 @@ def causal_conv(node: Node, x: Val, w: Val, bias: Val | None = None, past: Val |
     (batch, channels, length), kernel, dilation = x.shape, w.shape[2], node.dilation or 1
     past = past or Val.of(x.dtype, np.zeros((batch, channels, (kernel - 1) * dilation)))
     samples = concatenate([past, x], 2)
-    node.silent("what an empty input gives", node.version < 29 and not length)
+    node.silent_on_shape("what an empty input gives", node.version < 29 and not length)
     z = conv(trial_node("Conv", 22, {"group": channels, "dilations": [dilation]}), samples, w, bias)
     if node.activation != "none":
         z = functions.apply(lambda m, z: z * functions.logistic(m, z), z, functions.GATED)

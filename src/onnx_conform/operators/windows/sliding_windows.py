@@ -151,6 +151,6 @@ def sliding(node: Node, image: Sequence[int], kernel: Sequence[int]) -> Windows:
         if node.auto_pad in SAME:
             dispute_early_same(node, axis)
             axis = axis.padded(*split_padding(node, max(axis.same_padding, 0)))
-        node.silent("what a kernel larger than the padded input gives", axis.travel < 0)
+        node.silent_on_shape("what a kernel larger than the padded input gives", axis.travel < 0)
         axes.append(axis.with_windows(max(axis.travel // axis.stride + 1, 0)))
     return Windows(axes)
