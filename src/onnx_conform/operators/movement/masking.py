@@ -54,8 +54,8 @@ def triangle_cases(t: Target) -> Iterator[Case]:
     yield Case("default", anything(5, 19))
     shapes = ((4, 4), (5, 2), (2, 5), (1, 3), (2, 1, 2, 1, 3, 3))
     for s in pairwise(shape=shapes, k=(None, 1, -1, 9, -9), lower=(False, True), fed=(False, True)):
-        k = [] if s.k is None else [ints(s.k).constant(not s.fed)]
-        yield Case(s.name, anything(*s.shape), *k, upper=int(not s.lower))
+        diagonal = [] if s.k is None else [ints(s.k).constant(not s.fed)]
+        yield Case(s.name, anything(*s.shape), *diagonal, upper=int(not s.lower))
     for upper, k in ((0, INT64_MAX), (1, -INT64_MAX), (0, 2**32 - 1), (1, 2**32)):
         yield Case(f"upper_{upper}_k_{label(k)}", anything(3, 3), ints(k).fed(), upper=upper)
     yield Case("empty", anything(2, 0, 3))
