@@ -60,7 +60,7 @@ def test_sample_meets_the_shipped_expectations(official, run):
         "det_2d",
         "identity_sequence",
         "cast_FLOAT_to_INT2",
-        "tfidf*levelempty",
+        "adagrad",
     ]
     outcome = run(official, "--backend", "iree", *(f"-ktest_{name}" for name in names))
     assert outcome.code == 0, outcome.out

@@ -2,7 +2,6 @@
 
 from collections import ChainMap, defaultdict
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,9 +11,7 @@ from onnx import numpy_helper
 from faults.call import Call
 from faults.declare import Variant
 from onnx_conform import models
-from onnx_conform.oracle.evaluate import require_known
-from onnx_conform.oracle.val import Val
-from onnx_conform.tensors import Tensor
+from onnx_conform.oracle.evaluate import require_known, version_and_attributes
 
 Scope = ChainMap[str, Any]
 
@@ -55,11 +52,11 @@ class Prepared:
         return [scope[output.name] for output in graph.output]
 
     def _call(self, node: onnx.NodeProto, scope: Scope) -> Call:
-        version, defaults = _version_and_defaults(node.op_type, models.default_opset(self.model) or 1)
+        version, attributes = version_and_attributes(node, models.default_opset(self.model) or 1)
         return Call(
             node.op_type,
             version,
-            defaults | {attribute.name: _attribute(attribute) for attribute in node.attribute},
+            attributes,
             [scope[name] if name else None for name in node.input],
             len(node.output),
             self.states[tuple(node.output)],
@@ -71,19 +68,3 @@ def _scope(graph: onnx.GraphProto, inputs: list[Any], outer: Scope) -> Scope:
     scope = outer.new_child({tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer})
     scope.update(zip((value.name for value in models.fed_inputs(graph)), inputs, strict=True))
     return scope
-
-
-def _attribute(attribute: onnx.AttributeProto) -> Any:
-    value = onnx.helper.get_attribute_value(attribute)
-    if attribute.type == attribute.STRINGS:
-        return [text.decode() for text in value]
-    if attribute.type == attribute.TENSOR:
-        return Val.from_tensor(Tensor.from_numpy(numpy_helper.to_array(value)))
-    return value.decode() if attribute.type == attribute.STRING else value
-
-
-@cache
-def _version_and_defaults(op: str, opset: int) -> tuple[int, dict[str, Any]]:
-    schema = onnx.defs.get_schema(op, opset)
-    defaults = {name: about.default_value for name, about in schema.attributes.items()}
-    return schema.since_version, {name: _attribute(value) for name, value in defaults.items() if value.name}

@@ -13,7 +13,8 @@ class Extended:
     def parts(self, selection: Selection) -> list[str]:
         from onnx_conform.operators import DECLARATIONS
 
-        return sorted(DECLARATIONS, key=lambda name: (not name.startswith("Cast"), name))
+        wanted = [name for name in DECLARATIONS if selection.may_take_under(f"{self.name}/{name}/")]
+        return sorted(wanted, key=lambda name: (not name.startswith("Cast"), name))
 
     def load(self, part: str, selection: Selection) -> Iterator[Case]:
         from onnx_conform.generate.extended_case import build_case, case_id, operators_of

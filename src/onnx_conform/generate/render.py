@@ -70,6 +70,10 @@ def _leading_type(graph: onnx.GraphProto, first: DataSetRecord) -> str:
         for constant in graph.initializer:
             if graph.node[0].input[:1] == [constant.name]:
                 return dtypes.by_code(constant.data_type).name
+        if not any(graph.node[0].input) and graph.node[0].op_type.startswith("Optional"):
+            return "optional"
+    if first.inputs and (first.inputs[0].optional or first.inputs[0].kind == "sequence"):
+        return "optional" if first.inputs[0].optional else "sequence"
     return (first.inputs or first.outputs)[0].dtype
 
 

@@ -39,8 +39,7 @@ class Evaluation:
 
     def _run_node(self, proto: onnx.NodeProto, scope: Scope) -> tuple[Item, ...]:
         operator = OPERATORS[proto.op_type]
-        version, defaults = _schema_facts(proto.op_type, self.opset)
-        attributes = defaults | {attribute.name: _attribute(attribute) for attribute in proto.attribute}
+        version, attributes = version_and_attributes(proto, self.opset)
 
         def run_subgraph(graph: onnx.GraphProto, inputs: list[Item]) -> list[Item]:
             return [_stored(output, node) for output in self.run_graph(graph, inputs, scope)]
@@ -118,6 +117,12 @@ def _in_range(item: Item, node: Node, rule: rules.Rule) -> Item:
 
 def _constant(tensor: onnx.TensorProto) -> Val:
     return Val.from_tensor(Tensor.from_numpy(numpy_helper.to_array(tensor)))
+
+
+def version_and_attributes(node: onnx.NodeProto, opset: int) -> tuple[int, dict[str, Any]]:
+    """The attributes include the schema's defaults."""
+    version, defaults = _schema_facts(node.op_type, opset)
+    return version, defaults | {attribute.name: _attribute(attribute) for attribute in node.attribute}
 
 
 def _attribute(attribute: onnx.AttributeProto) -> Any:

@@ -146,7 +146,7 @@ class CaseEntry(Record, kw_only=True, gc=False):
     id: str
     hash: str  # of case.json, which holds the hashes of the other files
     ops: tuple[str, ...]
-    dtype: str  # of the first input, or of the first output where there is no input
+    dtype: str  # of the first input, or "sequence" or "optional"; of the first output where there is no input
     opset: int | None = None
     has_f32: bool = False  # among its inputs and outputs
     origin: str | None = None  # where it came from, if its id does not say

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from onnx_conform.errors import ConformError, suggest
-from onnx_conform.patterns import Patterns
+from onnx_conform.patterns import Patterns, expand, fixed_folder
 from onnx_conform.suite.records import CaseEntry
 
 
@@ -27,6 +27,11 @@ class Selection:
 
     def takes_id(self, case_id: str) -> bool:
         return not self.globs or bool(self._patterns.matching(case_id))
+
+    def may_take_under(self, folder: str) -> bool:
+        """False only if no id in the folder, which ends in `/`, can match."""
+        heads = [fixed_folder(glob) for pattern in self.globs for glob in expand(pattern)]
+        return not heads or any(head.startswith(folder) or folder.startswith(head) for head in heads)
 
     def takes_ops(self, ops: Iterable[str]) -> bool:
         return not self.ops or not {op.lower() for op in self.ops}.isdisjoint(op.lower() for op in ops)
