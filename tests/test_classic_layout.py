@@ -162,9 +162,10 @@ def test_generation_on_the_oldest_onnx(run):
         "-k",
         "official/*",
         "-k",
-        "*/f32/*scalar*",
+        "extended/{Add,Conv,Cast,DFT}/*/f32/*",
     )
     assert done.returncode == 0, done.stderr
+    assert "extended/DFT/17/f32/irfft_axis_0: left out: the checker of onnx 1.19.0 rejects it" in done.stdout
     assert Suite(Path("tests_generated")).manifest.sources["official"].versions[0]["onnx"] == "1.19.0"
     assert set(run("tests_generated", "--op", "Add", "-k", "test_add*", "-k", "extended/*").statuses.values()) == {
         "pass"

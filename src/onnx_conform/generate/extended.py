@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from onnx_conform.generate.case import Case
+from onnx_conform.generate.case import Case, LeftOut
 from onnx_conform.suite.selection import Selection
 
 
@@ -16,7 +16,9 @@ class Extended:
         wanted = [name for name in DECLARATIONS if selection.may_take_under(f"{self.name}/{name}/")]
         return sorted(wanted, key=lambda name: (not name.startswith("Cast"), name))
 
-    def load(self, part: str, selection: Selection) -> Iterator[Case]:
+    def load(self, part: str, selection: Selection) -> Iterator[Case | LeftOut]:
+        import onnx
+
         from onnx_conform.generate.extended_case import build_case, case_id, operators_of
         from onnx_conform.operators import DECLARATIONS, OPERATORS, schemas
 
@@ -26,4 +28,10 @@ class Extended:
             if selection.takes_id(case_id(target, declared)) and (
                 not selection.ops or selection.takes_ops(operators_of(target, declared))
             ):
-                yield build_case(target, declared)
+                try:
+                    yield build_case(target, declared)
+                except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
+                    if onnx.defs.onnx_opset_version() == schemas.LAST_OPSET:  # then the fault is ours
+                        raise
+                    reason = f"left out: the checker of onnx {onnx.__version__} rejects it: {error}"
+                    yield LeftOut(case_id(target, declared), reason)
