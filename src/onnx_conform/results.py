@@ -69,14 +69,18 @@ class Result(Line, kw_only=True):
         return len(set(self.attempts)) > 1
 
     @property
+    def at_stage(self) -> str:
+        """To follow the status. A mismatch needs none: it is always found after the run."""
+        return f" at {self.stage}" if self.stage and not self.kind else ""
+
+    @property
     def expectation(self) -> str:
         return f"expected {' or '.join(self.expected)}: {self.reason}" if self.expected else "expected pass"
 
     @property
     def explanation(self) -> str:
         """All that is known of the outcome, as plain text."""
-        stage = f" at {self.stage}" if self.stage and not self.kind else ""
-        lines = [f"{self.status}{stage}: {self.message}".removesuffix(": "), self.expectation]
+        lines = [f"{self.status}{self.at_stage}: {self.message}".removesuffix(": "), self.expectation]
         lines += [f"rule: {self.rule}"] if self.rule else []
         lines += [f"attempts: {', '.join(self.attempts)}"] if self.attempts else []
         lines += [f"{e.role} {e.type}, from element {e.start}: {' '.join(e.elements)}" for e in self.excerpts]

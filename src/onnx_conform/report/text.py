@@ -63,10 +63,9 @@ def _transition(result: Result, before: str) -> str:
 
 def _problem(problem: Problem, before: str) -> _Item:
     case = problem.smallest
-    stage = f" at {case.stage}" if case.stage and not case.kind else ""
     details = [f"smallest: {one_line(case.id)}", one_line(case.message, 300)]
     details += [f"known: {one_line(case.reason)}"] if case.reason and not case.unexpected else []
-    title = f"{problem.title}: {_transition(case, before)}{stage}, {plural(len(problem.results), 'case')}"
+    title = f"{problem.title}: {_transition(case, before)}{case.at_stage}, {plural(len(problem.results), 'case')}"
     return _Item(title, [detail for detail in details if detail])
 
 

@@ -39,10 +39,9 @@ class Tally:
 
 
 def outcome_line(result: Result) -> str:
-    stage = f" at {result.stage}" if result.stage and not result.kind else ""
     expected = f" (expected {' or '.join(result.expected)})" if result.expected and result.unexpected else ""
     message = f": {one_line(result.message, 400)}" if result.message else ""
-    return f"{result.status}{stage}{expected}  {one_line(result.id)}{message}"
+    return f"{result.status}{result.at_stage}{expected}  {one_line(result.id)}{message}"
 
 
 @contextmanager

@@ -26,14 +26,15 @@ def update_expectations(
     text = read_text(path, limits.CONFIG_BYTES) if path.exists() else ""
     line_end = "\r\n" if "\r\n" in text else "\n"
     document = tomlkit.parse(text.replace("\r\n", "\n"))
-    earlier = (whole.settings.expect if whole else [])[: -len(_config(document, path).settings.expect) or None]
+    own = _config(document, path)
+    earlier = (whole.settings.expect if whole else [])[: -len(own.settings.expect) or None]
     observed = {
         result.id: result
         for result in results
         if result.unexpected or not (result.status == "skipped" or result.despite)
     }
     changed = _unexpected(_config(document, path, earlier), observed.values())
-    _drop_outdated(document, _config(document, path), changed, suite_ids)
+    _drop_outdated(document, own, changed, suite_ids)
     document = tomlkit.parse(_without_gone_entries(document))
     _add_entries(document, _unexpected(_config(document, path, earlier), observed.values()), observed, suite_ids)
     document["version"] = version

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform import dtypes
 from onnx_conform.dtypes import DType
 from onnx_conform.operators import inputs
 from onnx_conform.operators.combinations import label
@@ -101,4 +100,4 @@ def function(name: str, formula: Formula, ulps: Ulps, settles: tuple[str, ...] =
 
 def literally_finite(x: Array, dtype: DType) -> Any:
     """Where exp(x) is well inside the type's range."""
-    return x < np.log(formats.largest(dtype if dtype.is_float else dtypes.F64)) - 1
+    return x < np.log(formats.largest(dtype)) - 1
