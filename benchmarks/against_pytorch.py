@@ -12,11 +12,11 @@ import torch
 from onnx import numpy_helper
 from torch.nn import functional
 
-from onnx_conform.run.compare import compare
 from onnx_conform.suite.reader import Suite
 from onnx_conform.suite.records import ADVISORY, MODEL
 from onnx_conform.suite.values import data_sets
-from onnx_conform.tensors import Tensor, to_python
+from onnx_conform.values.compare import compare
+from onnx_conform.values.tensors import Tensor, to_python
 
 
 def reduction(name: str) -> str:

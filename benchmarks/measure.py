@@ -12,8 +12,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from onnx_conform.processes import cpu_count
-from onnx_conform.resources import PACKAGE
+from onnx_conform.support.processes import cpu_count
+from onnx_conform.support.resources import PACKAGE
 
 CONFORM = [sys.executable, "-m", "onnx_conform"]
 Command = Sequence[str | Path]

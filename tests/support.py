@@ -17,7 +17,7 @@ from onnx_conform.generate.overrides import Overrides
 from onnx_conform.generate.recipes import Recipe
 from onnx_conform.generate.upstream import upstream_case
 from onnx_conform.suite.selection import Selection
-from onnx_conform.tensors import Tensor
+from onnx_conform.values.tensors import Tensor
 
 ROOT = Path(__file__).resolve().parents[1]
 COMMAND = [sys.executable, "-m", "onnx_conform"]

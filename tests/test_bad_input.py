@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from support import identity, make_suite, write
 
-from onnx_conform import limits
 from onnx_conform.suite.records import digest
+from onnx_conform.support import limits
 
 
 @pytest.fixture

@@ -2,11 +2,11 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from onnx_conform.run.compare import Allowance, compare
 from onnx_conform.suite import values
 from onnx_conform.suite.records import Check
 from onnx_conform.suite.values import Expected, Interval
-from onnx_conform.tensors import from_python
+from onnx_conform.values.compare import Allowance, compare
+from onnx_conform.values.tensors import from_python
 
 TOLERANCE = Check(rule="tolerance", rtol=1e-3, atol=1e-7)
 nan, inf = np.nan, np.inf

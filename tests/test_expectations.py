@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import identity, make_suite, node_case, write
 
-from onnx_conform.patterns import Patterns
-from onnx_conform.results import Result
-from onnx_conform.run.collapse import collapse
-from onnx_conform.run.config import Config
-from onnx_conform.run.update import update_expectations
+from onnx_conform.expectations.collapse import collapse
+from onnx_conform.expectations.config import Config
+from onnx_conform.expectations.update import update_expectations
+from onnx_conform.results.records import Result
+from onnx_conform.support.patterns import Patterns
 
 UNRULY = ("--backend", "unruly_backend")
 

@@ -10,15 +10,15 @@ import onnx
 import pytest
 from support import ROOT, snapshot, write
 
-from onnx_conform import models
+from onnx_conform.bounds import formats
+from onnx_conform.expectations.config import Config
 from onnx_conform.operators import DECLARATIONS, OPERATORS, schemas
-from onnx_conform.oracle import formats
-from onnx_conform.run.compare import compare
-from onnx_conform.run.config import Config
 from onnx_conform.suite.reader import Suite
 from onnx_conform.suite.records import ADVISORY
 from onnx_conform.suite.values import data_sets
-from onnx_conform.tensors import Tensor
+from onnx_conform.values import models
+from onnx_conform.values.compare import compare
+from onnx_conform.values.tensors import Tensor
 
 
 def test_ids_are_portable_and_every_version_has_cases(extended):

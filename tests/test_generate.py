@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from support import identity, make_suite, node_case, recipe_of, snapshot, write
 
-from onnx_conform.errors import ConformError
 from onnx_conform.generate import pipeline
 from onnx_conform.suite.reader import Suite
+from onnx_conform.support.errors import ConformError
 
 ONE, TWO = np.float32([1]), np.float32([2])
 ENTRY = '[[override]]\ncases = "a"\nreason = "because"\n'

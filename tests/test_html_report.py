@@ -12,8 +12,8 @@ from onnx_conform.report import html, html_data
 from onnx_conform.report.content import Report
 from onnx_conform.report.history import Night, with_runs
 from onnx_conform.report.runs import Run
-from onnx_conform.resources import resource
-from onnx_conform.results import FORMAT, Excerpt, Result, Start
+from onnx_conform.results.records import FORMAT, Excerpt, Result, Start
+from onnx_conform.support.resources import resource
 
 MARKUP = "</script><!--<script><img src=x onerror=document.title=1>"
 HOSTILE = f"{MARKUP}\x1b[31mred\x00\ud800 '$(id)' " + "x" * 1_000_000

@@ -11,13 +11,13 @@ import numpy as np
 import pytest
 from support import identity, make_suite, node_case, write
 
-from onnx_conform import dtypes
 from onnx_conform.backends.base import Origin
 from onnx_conform.backends.iree_backend import Options
 from onnx_conform.backends.iree_tools import find_tool
 from onnx_conform.backends.module_cache import ModuleCache
-from onnx_conform.iree_import import to_mlir
-from onnx_conform.oracle.val import Val
+from onnx_conform.bounds.val import Val
+from onnx_conform.support.iree_import import to_mlir
+from onnx_conform.values import dtypes
 
 needs_iree = pytest.mark.skipif(not importlib.util.find_spec("iree"), reason="the iree extra is not installed")
 ONE = np.float32([1, 2])

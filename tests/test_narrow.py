@@ -7,13 +7,13 @@ import onnx
 import pytest
 from support import identity, make_suite, node_case, recipe_of
 
-from onnx_conform import dtypes
 from onnx_conform.generate import pipeline
 from onnx_conform.generate.case import CannotWrite
 from onnx_conform.generate.narrow import narrowed, stored_case
-from onnx_conform.run.compare import compare
 from onnx_conform.suite.reader import Suite
-from onnx_conform.tensors import from_python
+from onnx_conform.values import dtypes
+from onnx_conform.values.compare import compare
+from onnx_conform.values.tensors import from_python
 
 
 def f32(*numbers):

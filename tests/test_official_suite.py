@@ -9,8 +9,8 @@ import onnx
 import pytest
 from support import ROOT, snapshot, write
 
-from onnx_conform import models
 from onnx_conform.backends import restamp
+from onnx_conform.values import models
 
 
 def flags(suite, name):

@@ -12,14 +12,14 @@ from hypothesis import strategies as st
 from onnx import helper
 from support import ROOT
 
-from onnx_conform import dtypes, models
-from onnx_conform.oracle import formats, sums
+from onnx_conform.bounds import formats, sums
+from onnx_conform.bounds.val import Val
 from onnx_conform.oracle.evaluate import evaluate
 from onnx_conform.oracle.expected import basis_of, expected_outputs
-from onnx_conform.oracle.val import Val
-from onnx_conform.run.compare import compare
 from onnx_conform.suite.records import ADVISORY
-from onnx_conform.tensors import Tensor
+from onnx_conform.values import dtypes, models
+from onnx_conform.values.compare import compare
+from onnx_conform.values.tensors import Tensor
 
 # Model-labelled, from the operators' text; most follow a public bug report, which the id names.
 KNOWN = [json.loads(line) for line in (ROOT / "tests/data/known-answers.jsonl").read_text().splitlines()]

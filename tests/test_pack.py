@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support import identity, make_suite, node_case, snapshot, write
 
-from onnx_conform import limits
+from onnx_conform.support import limits
 
 ONE = np.float32([1])
 

@@ -1,9 +1,9 @@
 import pytest
 from support import identity, make_suite, write
 
-from onnx_conform.errors import ConformError
-from onnx_conform.results import Result
-from onnx_conform.run.config_files import load_config
+from onnx_conform.expectations.config_files import load_config
+from onnx_conform.results.records import Result
+from onnx_conform.support.errors import ConformError
 
 IREE = """{
   // JSON5: comments, bare keys and trailing commas

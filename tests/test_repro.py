@@ -10,13 +10,13 @@ import numpy as np
 import pytest
 from support import identity, make_suite, node_case, write
 
-from onnx_conform import dtypes
 from onnx_conform.repro.literals import literal, text_block
 from onnx_conform.repro.rules import rule_for
-from onnx_conform.run.compare import compare
 from onnx_conform.suite.records import Check
 from onnx_conform.suite.values import Expected, Interval
-from onnx_conform.tensors import Tensor
+from onnx_conform.values import dtypes
+from onnx_conform.values.compare import compare
+from onnx_conform.values.tensors import Tensor
 
 NAMES = {"np": np, "ml_dtypes": ml_dtypes, "inf": np.inf, "nan": np.nan}
 X = np.arange(24, dtype=np.float32).reshape(4, 6)

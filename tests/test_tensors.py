@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from onnx import numpy_helper
 
-from onnx_conform import dtypes
-from onnx_conform.errors import ConformError
-from onnx_conform.tensors import Tensor
+from onnx_conform.support.errors import ConformError
+from onnx_conform.values import dtypes
+from onnx_conform.values.tensors import Tensor
 
 NUMERIC = [dtype for dtype in dtypes.ALL if dtype is not dtypes.STRING]
 

@@ -10,8 +10,8 @@ from onnx import numpy_helper
 
 from faults.call import Call
 from faults.declare import Variant
-from onnx_conform import models
 from onnx_conform.oracle.evaluate import require_known, version_and_attributes
+from onnx_conform.values import models
 
 Scope = ChainMap[str, Any]
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform import dtypes
+from onnx_conform.bounds import formats
+from onnx_conform.bounds.val import Item, Val
 from onnx_conform.operators import OPERATORS
-from onnx_conform.oracle import formats
+from onnx_conform.operators.node import Node
 from onnx_conform.oracle.evaluate import to_item, to_value
-from onnx_conform.oracle.node import Node
-from onnx_conform.oracle.val import Item, Val
-from onnx_conform.tensors import Array, from_python, to_python
+from onnx_conform.values import dtypes
+from onnx_conform.values.tensors import Array, from_python, to_python
 
 
 @dataclass(frozen=True)

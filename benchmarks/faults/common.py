@@ -8,8 +8,8 @@ from onnx import helper
 
 from faults.call import Call
 from faults.declare import Condition, Kernel
-from onnx_conform import dtypes
-from onnx_conform.tensors import Array
+from onnx_conform.values import dtypes
+from onnx_conform.values.tensors import Array
 
 SUMS = "ReduceSum ReduceMean ReduceL1 ReduceSumSquare ReduceL2 ReduceLogSum"
 REDUCE = f"{SUMS} ReduceLogSumExp ReduceProd ReduceMax ReduceMin"

@@ -8,13 +8,13 @@ import onnx
 from faults.backend import Backend, Prepared
 from faults.call import Call
 from faults.declare import Variant
-from onnx_conform.errors import Unsupported
-from onnx_conform.run.compare import Comparison, Mismatch, compare
-from onnx_conform.run.execute import verdict
 from onnx_conform.suite import records
 from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.suite.values import data_sets
-from onnx_conform.tensors import from_python, to_python
+from onnx_conform.support.errors import Unsupported
+from onnx_conform.values.compare import Comparison, Mismatch, compare
+from onnx_conform.values.tensors import from_python, to_python
+from onnx_conform.workers.execute import verdict
 
 
 class Trial:

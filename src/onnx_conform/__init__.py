@@ -1,6 +1,6 @@
 """Generate and run ONNX conformance tests. The public API is `Unsupported` and `cli.main`."""
 
-from onnx_conform.errors import Unsupported
+from onnx_conform.support.errors import Unsupported
 
 __version__ = "0.1.0"
 __all__ = ["Unsupported", "__version__"]

@@ -11,8 +11,8 @@ import numpy as np
 from faults.call import Call
 from faults.common import FLOAT, both, to, typed
 from faults.declare import Kernel, sound
-from onnx_conform.oracle import formats
-from onnx_conform.tensors import Array
+from onnx_conform.bounds import formats
+from onnx_conform.values.tensors import Array
 
 
 def erf(x: Array) -> Array:

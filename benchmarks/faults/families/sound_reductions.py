@@ -9,7 +9,7 @@ import numpy as np
 from faults.call import Call
 from faults.common import FLOAT, SUMS, both, reduced_axes
 from faults.declare import Kernel, sound
-from onnx_conform.tensors import Array
+from onnx_conform.values.tensors import Array
 
 Fold = Callable[[np.ufunc, Array], Array]
 

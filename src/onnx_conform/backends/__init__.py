@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from onnx_conform import toml_config
+from onnx_conform.support import toml_config
 
 if TYPE_CHECKING:
     from onnx_conform.backends.base import Backend

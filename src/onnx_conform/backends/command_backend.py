@@ -10,10 +10,10 @@ import msgspec
 from onnx_conform.backends import value_lists
 from onnx_conform.backends.base import Failed, Job, Origin, Run
 from onnx_conform.backends.programs import record_command, run_program
-from onnx_conform.errors import ConformError, Unsupported
 from onnx_conform.suite.records import MODEL
-from onnx_conform.tensors import Value
-from onnx_conform.toml_config import Section
+from onnx_conform.support.errors import ConformError, Unsupported
+from onnx_conform.support.toml_config import Section
+from onnx_conform.values.tensors import Value
 
 DECLINED = 77  # the exit code for "skipped" in automake, meson and ctest
 _PLACEHOLDER = re.compile(r"\{(model|folder|ops|id|config_dir)\}")

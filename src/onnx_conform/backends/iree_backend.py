@@ -11,16 +11,17 @@ from typing import Annotated
 
 import msgspec
 
-from onnx_conform import dtypes, iree_import
 from onnx_conform.backends import iree_tools, module_cache
 from onnx_conform.backends.base import Job, Malformed, Origin, Run
 from onnx_conform.backends.programs import Finished, record_command, run_program
 from onnx_conform.backends.value_lists import read_tensor
-from onnx_conform.errors import ConformError, Unsupported
-from onnx_conform.limits import MIB
 from onnx_conform.suite.records import MODEL, ValueRecord
-from onnx_conform.tensors import Value
-from onnx_conform.toml_config import Section
+from onnx_conform.support import iree_import
+from onnx_conform.support.errors import ConformError, Unsupported
+from onnx_conform.support.limits import MIB
+from onnx_conform.support.toml_config import Section
+from onnx_conform.values import dtypes
+from onnx_conform.values.tensors import Value
 
 _SOURCE, _MODULE = "model.mlir", "model.vmfb"
 _REFUSED = 1000  # in place of an exit code, where the importer refused the model

@@ -7,8 +7,8 @@ import sysconfig
 from pathlib import Path
 
 from onnx_conform.backends.base import Origin
-from onnx_conform.errors import ConformError
-from onnx_conform.iree_import import INSTALL
+from onnx_conform.support.errors import ConformError
+from onnx_conform.support.iree_import import INSTALL
 
 _IN_PACKAGE = {"iree-compile": "compiler/_mlir_libs", "iree-run-module": "_runtime_libs"}
 

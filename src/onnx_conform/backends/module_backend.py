@@ -17,9 +17,9 @@ from onnx import numpy_helper
 
 from onnx_conform import backends
 from onnx_conform.backends.base import Job, Malformed, Origin, Run
-from onnx_conform.errors import ConformError, Unsupported, suggest
-from onnx_conform.tensors import Value, from_python, to_python
-from onnx_conform.toml_config import Section
+from onnx_conform.support.errors import ConformError, Unsupported, suggest
+from onnx_conform.support.toml_config import Section
+from onnx_conform.values.tensors import Value, from_python, to_python
 
 ENTRY_POINTS = "onnx_conform.backends"
 

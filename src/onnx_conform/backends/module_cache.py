@@ -8,9 +8,9 @@ from pathlib import Path
 
 import msgspec
 
-from onnx_conform.errors import ConformError
-from onnx_conform.files import write_atomically
-from onnx_conform.text import warn
+from onnx_conform.support.errors import ConformError
+from onnx_conform.support.files import write_atomically
+from onnx_conform.support.text import warn
 
 _OURS = re.compile(r"[0-9a-f]{64}\.cached")
 _DIGEST_BYTES = 32

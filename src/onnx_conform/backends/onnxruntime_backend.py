@@ -8,12 +8,12 @@ from typing import Any, Literal
 import msgspec
 import onnxruntime as ort
 
-from onnx_conform import dtypes
 from onnx_conform.backends import restamp
 from onnx_conform.backends.base import Failed, Job, Origin, Run
-from onnx_conform.errors import ConformError, Unsupported
-from onnx_conform.tensors import Tensor, Value, from_python, leaves, to_python
-from onnx_conform.toml_config import Section
+from onnx_conform.support.errors import ConformError, Unsupported
+from onnx_conform.support.toml_config import Section
+from onnx_conform.values import dtypes
+from onnx_conform.values.tensors import Tensor, Value, from_python, leaves, to_python
 
 _LEVELS = {
     "none": "ORT_DISABLE_ALL",

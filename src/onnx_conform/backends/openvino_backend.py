@@ -6,11 +6,11 @@ from typing import Any, Literal
 import msgspec
 import numpy as np
 
-from onnx_conform import dtypes
 from onnx_conform.backends.base import Failed, Job, Malformed, Origin, Run
-from onnx_conform.errors import ConformError, Unsupported
-from onnx_conform.tensors import Tensor, Value
-from onnx_conform.toml_config import Section
+from onnx_conform.support.errors import ConformError, Unsupported
+from onnx_conform.support.toml_config import Section
+from onnx_conform.values import dtypes
+from onnx_conform.values.tensors import Tensor, Value
 
 try:
     import openvino as ov

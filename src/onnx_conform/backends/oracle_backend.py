@@ -5,7 +5,7 @@ import onnx
 from onnx_conform import __version__
 from onnx_conform.backends.base import Job, Origin, Run
 from onnx_conform.oracle.evaluate import evaluate, require_known, to_value
-from onnx_conform.toml_config import Section
+from onnx_conform.support.toml_config import Section
 
 
 class Options(Section):

@@ -11,8 +11,8 @@ from onnx.reference import ReferenceEvaluator
 from onnx_conform.backends.base import Job, Origin, Run
 from onnx_conform.backends.module_backend import declining, outputs_of
 from onnx_conform.suite.records import ValueRecord
-from onnx_conform.tensors import Tensor, Value, to_python
-from onnx_conform.toml_config import Section
+from onnx_conform.support.toml_config import Section
+from onnx_conform.values.tensors import Tensor, Value, to_python
 
 
 class Options(Section):

@@ -4,13 +4,14 @@ import math
 from collections.abc import Iterator
 from pathlib import Path
 
-from onnx_conform import dtypes, limits
 from onnx_conform.backends.base import Malformed
-from onnx_conform.dtypes import DType
-from onnx_conform.errors import ConformError
-from onnx_conform.files import read_bytes, read_text
 from onnx_conform.suite.records import check_relative, check_shape
-from onnx_conform.tensors import Tensor, Value
+from onnx_conform.support import limits
+from onnx_conform.support.errors import ConformError
+from onnx_conform.support.files import read_bytes, read_text
+from onnx_conform.values import dtypes
+from onnx_conform.values.dtypes import DType
+from onnx_conform.values.tensors import Tensor, Value
 
 INPUTS, OUTPUTS = "inputs.txt", "outputs.txt"
 _DEEPEST = 8

@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from types import FrameType
 
 from onnx_conform import __version__
-from onnx_conform.errors import ConformError
-from onnx_conform.text import clean
+from onnx_conform.support.errors import ConformError
+from onnx_conform.support.text import clean
 
 OK, UNEXPECTED, CANNOT, INTERRUPTED = 0, 1, 2, 130
 

@@ -3,10 +3,10 @@
 import argparse
 from pathlib import Path
 
-from onnx_conform.processes import cpu_count
 from onnx_conform.suite.reader import DEFAULT_SUITE, Suite
 from onnx_conform.suite.records import CaseEntry
 from onnx_conform.suite.selection import Selection, find_case
+from onnx_conform.support.processes import cpu_count
 
 
 def add_suite(parser: argparse.ArgumentParser) -> None:

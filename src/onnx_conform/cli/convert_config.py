@@ -6,10 +6,10 @@ from pathlib import Path
 import msgspec
 
 from onnx_conform import cli
-from onnx_conform.errors import ConformError
-from onnx_conform.files import write_atomically
-from onnx_conform.processes import cpu_count
 from onnx_conform.suite.selection import Selection
+from onnx_conform.support.errors import ConformError
+from onnx_conform.support.files import write_atomically
+from onnx_conform.support.processes import cpu_count
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     import tomlkit
 
-    from onnx_conform.run.config_files import load_config
+    from onnx_conform.expectations.config_files import load_config
     from onnx_conform.run.default_suite import open_for_run
 
     if arguments.out and arguments.out.exists():

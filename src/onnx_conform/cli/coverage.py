@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from onnx_conform.report.coverage import Coverage
+    from onnx_conform.generate.coverage import Coverage
 
     coverage = Coverage.of(arguments.path, shared.selection(arguments))
     print("\n".join(coverage.missing() if arguments.missing else coverage.table()))

@@ -6,10 +6,11 @@ import sys
 import time
 from pathlib import Path
 
-from onnx_conform import cli, iree_import
+from onnx_conform import cli
 from onnx_conform.cli import arguments as shared
 from onnx_conform.suite.reader import DEFAULT_SUITE
-from onnx_conform.text import clean, one_line, plural, warn
+from onnx_conform.support import iree_import
+from onnx_conform.support.text import clean, one_line, plural, warn
 
 _DRIFT_LINES = 50
 

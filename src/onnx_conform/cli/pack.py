@@ -11,7 +11,7 @@ from onnx_conform.cli import arguments as shared
 from onnx_conform.suite import records, transaction
 from onnx_conform.suite.pack import write_pack
 from onnx_conform.suite.reader import Suite
-from onnx_conform.text import plural
+from onnx_conform.support.text import plural
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -5,8 +5,8 @@ import gc
 from pathlib import Path
 
 from onnx_conform import cli
-from onnx_conform.errors import ConformError
-from onnx_conform.files import write_atomically
+from onnx_conform.support.errors import ConformError
+from onnx_conform.support.files import write_atomically
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from onnx_conform import backends, cli
 from onnx_conform.cli import arguments as shared
-from onnx_conform.errors import ConformError
-from onnx_conform.files import write_atomically
-from onnx_conform.run.config_files import load_config
+from onnx_conform.expectations.config_files import load_config
 from onnx_conform.run.session import Session
-from onnx_conform.text import clean, one_line
+from onnx_conform.support.errors import ConformError
+from onnx_conform.support.files import write_atomically
+from onnx_conform.support.text import clean, one_line
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -10,18 +10,18 @@ import msgspec
 
 from onnx_conform import backends, cli
 from onnx_conform.cli import arguments as shared
-from onnx_conform.errors import ConformError
-from onnx_conform.processes import uninterrupted
-from onnx_conform.results import End, Result
+from onnx_conform.expectations.config import Config, Settings
+from onnx_conform.expectations.config_files import is_foreign, load_config
+from onnx_conform.results.records import End, Result
 from onnx_conform.run import console
-from onnx_conform.run.config import Config, Settings
-from onnx_conform.run.config_files import is_foreign, load_config
 from onnx_conform.run.default_suite import open_for_run
 from onnx_conform.run.recording import Recording, check_replaceable
 from onnx_conform.run.session import Session
 from onnx_conform.suite.records import CaseEntry
 from onnx_conform.suite.selection import share
-from onnx_conform.text import plural, warn
+from onnx_conform.support.errors import ConformError
+from onnx_conform.support.processes import uninterrupted
+from onnx_conform.support.text import plural, warn
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -130,7 +130,7 @@ def _run(session: Session, selected: list[CaseEntry], arguments: argparse.Namesp
 
 
 def _update(session: Session, path: Path, version: str, results: list[Result]) -> int:
-    from onnx_conform.run.update import update_expectations
+    from onnx_conform.expectations.update import update_expectations
 
     suite_ids = [session.id_of(entry) for entry in session.suite.manifest.cases]
     changed = update_expectations(path, version, results, suite_ids, session.config)

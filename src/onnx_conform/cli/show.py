@@ -4,7 +4,7 @@ import argparse
 
 from onnx_conform import cli
 from onnx_conform.cli import arguments as shared
-from onnx_conform.text import clean
+from onnx_conform.support.text import clean
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

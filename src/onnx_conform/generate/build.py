@@ -8,12 +8,12 @@ from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass, field
 
-from onnx_conform.errors import ConformError
 from onnx_conform.generate.case import CannotWrite, LeftOut, Source
 from onnx_conform.generate.recipes import Recipe
-from onnx_conform.processes import die_with_parent
 from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.suite.records import CaseEntry
+from onnx_conform.support.errors import ConformError
+from onnx_conform.support.processes import die_with_parent
 
 # Takes a rendered case; returns lines of drift.
 Sink = Callable[[CaseFiles], list[str]]

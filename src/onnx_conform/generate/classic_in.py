@@ -7,13 +7,13 @@ from pathlib import Path
 
 import msgspec
 
-from onnx_conform import limits
-from onnx_conform.errors import ConformError
-from onnx_conform.files import read_text
 from onnx_conform.generate.case import Case, LeftOut
 from onnx_conform.suite import records
 from onnx_conform.suite.selection import Selection
-from onnx_conform.toml_config import Tolerance
+from onnx_conform.support import limits
+from onnx_conform.support.errors import ConformError
+from onnx_conform.support.files import read_text
+from onnx_conform.support.toml_config import Tolerance
 
 _DATA_SET = re.compile(r"test_data_set_(\d+)")
 
@@ -63,10 +63,10 @@ def _refuse(error: OSError) -> None:
 
 
 def _read_case(case_id: str, folder: Path) -> Case:
-    from onnx_conform import models
     from onnx_conform.generate import protos
     from onnx_conform.generate.upstream import upstream_case
     from onnx_conform.suite.values import UPSTREAM_ATOL, UPSTREAM_RTOL
+    from onnx_conform.values import models
 
     model = protos.read_model(folder / records.MODEL)
     data_sets = []

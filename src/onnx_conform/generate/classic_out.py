@@ -5,15 +5,15 @@ import json
 import msgspec
 import numpy as np
 
-from onnx_conform import dtypes, models
+from onnx_conform.bounds import formats
 from onnx_conform.generate.case import CannotWrite, Case
 from onnx_conform.generate.protos import value_proto
 from onnx_conform.generate.render import case_files
-from onnx_conform.oracle import formats
 from onnx_conform.suite import records, values
 from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.suite.values import Expected
-from onnx_conform.tensors import Array, Tensor, leaves
+from onnx_conform.values import dtypes, models
+from onnx_conform.values.tensors import Array, Tensor, leaves
 
 _LOOSEST = 16  # times our own bound, on a typical element
 

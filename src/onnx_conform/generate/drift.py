@@ -3,14 +3,15 @@
 import msgspec
 import numpy as np
 
-from onnx_conform import dtypes, limits
-from onnx_conform.errors import ConformError
 from onnx_conform.suite import records
 from onnx_conform.suite.reader import CaseFiles, Suite
 from onnx_conform.suite.records import CaseRecord, ValueRecord
 from onnx_conform.suite.values import Interval
-from onnx_conform.tensors import Tensor
-from onnx_conform.text import warn
+from onnx_conform.support import limits
+from onnx_conform.support.errors import ConformError
+from onnx_conform.support.text import warn
+from onnx_conform.values import dtypes
+from onnx_conform.values.tensors import Tensor
 
 
 def drift(suite: Suite, fresh: CaseFiles, listed_hash: str | None) -> list[str]:

@@ -5,20 +5,20 @@ import hashlib
 import numpy as np
 import onnx
 
-from onnx_conform import models
-from onnx_conform.dtypes import DType
+from onnx_conform.bounds import formats
+from onnx_conform.bounds.val import Val, computed
 from onnx_conform.generate import extended_model
 from onnx_conform.generate.case import Case
 from onnx_conform.operators import declare
 from onnx_conform.operators.declare import Graph, Target
 from onnx_conform.operators.inputs import Input, Random
-from onnx_conform.oracle import formats
 from onnx_conform.oracle.evaluate import Evaluation, evaluate
 from onnx_conform.oracle.expected import basis_of, expected_outputs, is_toothless
-from onnx_conform.oracle.val import Val, computed
 from onnx_conform.suite.records import ADVISORY
 from onnx_conform.suite.values import DataSet
-from onnx_conform.tensors import Tensor, Value
+from onnx_conform.values import models
+from onnx_conform.values.dtypes import DType
+from onnx_conform.values.tensors import Tensor, Value
 
 _DRAWS = 40
 

@@ -6,12 +6,12 @@ from typing import Any
 import onnx
 from onnx import helper
 
-from onnx_conform import models
-from onnx_conform.dtypes import DType
 from onnx_conform.operators import schemas
 from onnx_conform.operators.declare import Case, Graph, Target
 from onnx_conform.operators.inputs import Input
-from onnx_conform.tensors import Tensor, Value, leaves
+from onnx_conform.values import models
+from onnx_conform.values.dtypes import DType
+from onnx_conform.values.tensors import Tensor, Value, leaves
 
 _FIRST_IR_WITH_CONSTANTS = 4  # before it, an initializer must be a graph input too
 

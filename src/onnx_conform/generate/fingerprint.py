@@ -6,13 +6,13 @@ from importlib import metadata
 import msgspec
 
 from onnx_conform import __version__
-from onnx_conform.errors import ConformError
-from onnx_conform.resources import PACKAGE, resource
 from onnx_conform.suite.reader import Suite
+from onnx_conform.support.errors import ConformError
+from onnx_conform.support.resources import PACKAGE, resource
 
 _LIBRARIES = ("onnx", "numpy", "ml_dtypes", "mpmath")
 # Folders whose code has no say in a suite's bytes.
-_NOT_GENERATING = {"backends", "cli", "report", "run"}
+_NOT_GENERATING = {"backends", "cli", "expectations", "report", "repro", "results", "run", "workers"}
 
 
 def versions() -> dict[str, str]:

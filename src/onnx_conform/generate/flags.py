@@ -1,7 +1,7 @@
 """The flag file that `iree-run-module --flagfile` reads."""
 
-from onnx_conform.resources import template
 from onnx_conform.suite.records import DataSetRecord, ValueRecord
+from onnx_conform.support.resources import template
 
 
 def why_no_flag_file(data_set: DataSetRecord) -> str | None:

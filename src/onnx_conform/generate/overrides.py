@@ -7,12 +7,13 @@ from typing import Literal
 
 import msgspec
 
-from onnx_conform import dtypes, toml_config
-from onnx_conform.errors import ConformError
 from onnx_conform.generate.case import Case
-from onnx_conform.patterns import fixed_folder
 from onnx_conform.suite.records import AppliedOverride, Check
-from onnx_conform.toml_config import Entry, Section, Tolerance
+from onnx_conform.support import toml_config
+from onnx_conform.support.errors import ConformError
+from onnx_conform.support.patterns import fixed_folder
+from onnx_conform.support.toml_config import Entry, Section, Tolerance
+from onnx_conform.values import dtypes
 
 
 class InputOverride(Section, kw_only=True):
@@ -89,7 +90,7 @@ class Overrides:
 
 
 def _apply(override: Override, case: Case) -> None:
-    from onnx_conform import models
+    from onnx_conform.values import models
 
     graph = case.model.graph
     if override.skip is not None:
@@ -125,7 +126,7 @@ def _position(side: str, names: list[str], key: str) -> int:
 
 
 def _set_tolerance(case: Case, position: int, rtol: float | None, atol: float | None) -> None:
-    from onnx_conform import models
+    from onnx_conform.values import models
 
     dtype = dtypes.by_code(models.element_code(case.model.graph.output[position].type))
     if (rtol, atol) == (None, None) or dtype.kind not in ("float", "complex"):

@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from onnx_conform.errors import ConformError
-from onnx_conform.files import write_tree
 from onnx_conform.generate import fingerprint
 from onnx_conform.generate.build import Built, build
 from onnx_conform.generate.case import Source
@@ -13,6 +11,8 @@ from onnx_conform.suite import records
 from onnx_conform.suite.reader import CaseFiles, Suite
 from onnx_conform.suite.records import CaseEntry, Manifest, SourceRecord
 from onnx_conform.suite.transaction import transaction
+from onnx_conform.support.errors import ConformError
+from onnx_conform.support.files import write_tree
 
 
 @dataclass

@@ -9,12 +9,13 @@ import numpy as np
 import onnx
 from onnx import external_data_helper, numpy_helper
 
-from onnx_conform import dtypes, limits, models
-from onnx_conform.errors import ConformError
-from onnx_conform.files import check_size, read_bytes
 from onnx_conform.suite.records import check_shape
-from onnx_conform.tensors import Tensor, Value, describe
-from onnx_conform.text import one_line
+from onnx_conform.support import limits
+from onnx_conform.support.errors import ConformError
+from onnx_conform.support.files import check_size, read_bytes
+from onnx_conform.support.text import one_line
+from onnx_conform.values import dtypes, models
+from onnx_conform.values.tensors import Tensor, Value, describe
 
 _MESSAGES: dict[str | None, Any] = {
     "tensor_type": onnx.TensorProto,

@@ -5,17 +5,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from onnx_conform import dtypes, iree_import
-from onnx_conform.errors import ConformError, Unsupported, suggest
 from onnx_conform.generate.case import Case, LeftOut, Source
 from onnx_conform.generate.classic_in import Folder
 from onnx_conform.generate.extended import Extended
 from onnx_conform.generate.official import Official
 from onnx_conform.generate.overrides import Overrides
-from onnx_conform.resources import resource
 from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.suite.selection import Selection
-from onnx_conform.text import one_line
+from onnx_conform.support import iree_import
+from onnx_conform.support.errors import ConformError, Unsupported, suggest
+from onnx_conform.support.resources import resource
+from onnx_conform.support.text import one_line
+from onnx_conform.values import dtypes
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Recipe:
         return source.is_fixed and not (self.mlir or self.narrow) and self.layout == "bin"
 
     def takes(self, case: Case) -> bool:
-        from onnx_conform import models
+        from onnx_conform.values import models
 
         model, selection = case.model, self.selection
         return (

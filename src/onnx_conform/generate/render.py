@@ -3,15 +3,15 @@
 import msgspec
 import onnx
 
-from onnx_conform import dtypes, models
-from onnx_conform.errors import ConformError
 from onnx_conform.generate import flags
 from onnx_conform.generate.case import Case
 from onnx_conform.suite import records
 from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.suite.records import CaseEntry, CaseRecord, DataSetRecord, ValueRecord
 from onnx_conform.suite.values import DataSet
-from onnx_conform.tensors import Tensor, Value, describe
+from onnx_conform.support.errors import ConformError
+from onnx_conform.values import dtypes, models
+from onnx_conform.values.tensors import Tensor, Value, describe
 
 
 def render(case: Case) -> CaseFiles:

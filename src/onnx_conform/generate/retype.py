@@ -6,11 +6,11 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from onnx_conform import dtypes, models
-from onnx_conform.dtypes import DType
+from onnx_conform.bounds import formats
 from onnx_conform.generate.case import CannotWrite
-from onnx_conform.oracle import formats
-from onnx_conform.tensors import Tensor
+from onnx_conform.values import dtypes, models
+from onnx_conform.values.dtypes import DType
+from onnx_conform.values.tensors import Tensor
 
 _F32 = dtypes.F32.code
 _TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype")

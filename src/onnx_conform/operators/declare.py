@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from onnx_conform import dtypes
-from onnx_conform.dtypes import DType
+from onnx_conform.bounds.rules import Rule
+from onnx_conform.bounds.val import Val
 from onnx_conform.operators import schemas
 from onnx_conform.operators.inputs import Input
-from onnx_conform.oracle.rules import Rule
-from onnx_conform.oracle.val import Val
+from onnx_conform.values import dtypes
+from onnx_conform.values.dtypes import DType
 
 
 class Case:

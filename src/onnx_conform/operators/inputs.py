@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform import dtypes
-from onnx_conform.dtypes import DType
-from onnx_conform.oracle import formats
-from onnx_conform.oracle.val import Val
-from onnx_conform.tensors import Array, Tensor
+from onnx_conform.bounds import formats
+from onnx_conform.bounds.val import Val
+from onnx_conform.values import dtypes
+from onnx_conform.values.dtypes import DType
+from onnx_conform.values.tensors import Array, Tensor
 
 Random = np.random.RandomState  # its streams, unlike Generator's, are the same in every numpy release
 _WORDS = ("", "a", "B", "two words", "é", "日本", "0", " x ", "tab\t", "😀", "longer than a small-string buffer")

@@ -5,8 +5,8 @@ from functools import cache
 
 import onnx
 
-from onnx_conform import dtypes
-from onnx_conform.dtypes import DType
+from onnx_conform.values import dtypes
+from onnx_conform.values.dtypes import DType
 
 # The oracles were written from these opsets. A later version may mean something else.
 FIRST_OPSET, LAST_OPSET = 7, 29

@@ -9,14 +9,14 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from onnx_conform import models
-from onnx_conform.errors import Unsupported
+from onnx_conform.bounds import formats, rules
+from onnx_conform.bounds.val import Item, Val
 from onnx_conform.operators import OPERATORS
+from onnx_conform.operators.node import Doubt, Node
 from onnx_conform.operators.schemas import known_versions
-from onnx_conform.oracle import formats, rules
-from onnx_conform.oracle.node import Doubt, Node
-from onnx_conform.oracle.val import Item, Val
-from onnx_conform.tensors import Tensor, Value
+from onnx_conform.support.errors import Unsupported
+from onnx_conform.values import models
+from onnx_conform.values.tensors import Tensor, Value
 
 Scope = ChainMap[str, Item]
 

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from onnx_conform import dtypes
-from onnx_conform.oracle import formats, rules
+from onnx_conform.bounds import formats, rules
+from onnx_conform.bounds.val import Item, Val
 from onnx_conform.oracle.evaluate import Evaluation, to_value
-from onnx_conform.oracle.val import Item, Val
 from onnx_conform.suite import values
 from onnx_conform.suite.records import Basis, Check
 from onnx_conform.suite.values import Expected, Interval
-from onnx_conform.tensors import Array, Tensor
+from onnx_conform.values import dtypes
+from onnx_conform.values.tensors import Array, Tensor
 
 _STRICT_ULPS = 64
 STRICT_RULE = f"{_STRICT_ULPS} ULP, as a careful backend manages"

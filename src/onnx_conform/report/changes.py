@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from onnx_conform.report.runs import Run
-from onnx_conform.results import FAILURES, Result
+from onnx_conform.results.records import FAILURES, Result
 
 _SOUND = ("pass", "differs")
 

@@ -7,8 +7,8 @@ from onnx_conform.report.changes import Changes, baseline_of, changes
 from onnx_conform.report.history import Night
 from onnx_conform.report.problems import Problem, problems
 from onnx_conform.report.runs import Run
-from onnx_conform.results import Result
-from onnx_conform.text import plural
+from onnx_conform.results.records import Result
+from onnx_conform.support.text import plural
 
 
 @dataclass

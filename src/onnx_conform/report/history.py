@@ -4,10 +4,10 @@ from pathlib import Path
 
 import msgspec
 
-from onnx_conform import limits
-from onnx_conform.errors import ConformError
-from onnx_conform.files import read_text, write_atomically
 from onnx_conform.report.runs import Run
+from onnx_conform.support import limits
+from onnx_conform.support.errors import ConformError
+from onnx_conform.support.files import read_text, write_atomically
 
 FORMAT = 1
 

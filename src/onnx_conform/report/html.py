@@ -6,7 +6,7 @@ import json
 
 from onnx_conform.report.content import Report
 from onnx_conform.report.html_data import page_data
-from onnx_conform.resources import resource, template
+from onnx_conform.support.resources import resource, template
 
 _SCRIPTS = ("data", "elements", "trend", "summary", "filters", "map", "cases", "details", "main")
 

@@ -6,8 +6,8 @@ from typing import Any
 from onnx_conform.report.content import Report, Section
 from onnx_conform.report.history import Night
 from onnx_conform.report.problems import Problem, operator_of
-from onnx_conform.results import GRAVEST_FIRST, MARKS, Excerpt, Result
-from onnx_conform.text import clean, one_line
+from onnx_conform.results.records import GRAVEST_FIRST, MARKS, Excerpt, Result
+from onnx_conform.support.text import clean, one_line
 
 # Logs, commands and values of all backends together. Past it, a case keeps only a short explanation.
 EVIDENCE_CHARACTERS = 8_000_000

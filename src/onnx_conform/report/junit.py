@@ -5,8 +5,8 @@ from xml.sax.saxutils import escape, quoteattr
 
 from onnx_conform.report.content import Report
 from onnx_conform.report.runs import Run
-from onnx_conform.results import Result
-from onnx_conform.text import clean, one_line
+from onnx_conform.results.records import Result
+from onnx_conform.support.text import clean, one_line
 
 
 def render(report: Report) -> str:

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from onnx_conform.results import FAILURES, GRAVEST_FIRST, Result, Status
-from onnx_conform.text import one_line
+from onnx_conform.results.records import FAILURES, GRAVEST_FIRST, Result, Status
+from onnx_conform.support.text import one_line
 
 
 @dataclass

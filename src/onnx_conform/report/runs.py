@@ -8,9 +8,9 @@ from pathlib import Path
 
 import msgspec
 
-from onnx_conform.errors import ConformError
-from onnx_conform.results import FORMAT, End, Result, Start, read_lines
-from onnx_conform.text import one_line, warn
+from onnx_conform.results.records import FORMAT, End, Result, Start, read_lines
+from onnx_conform.support.errors import ConformError
+from onnx_conform.support.text import one_line, warn
 
 
 @dataclass

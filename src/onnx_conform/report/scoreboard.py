@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from onnx_conform import limits
-from onnx_conform.errors import ConformError
-from onnx_conform.files import read_text, write_atomically
 from onnx_conform.report.runs import Run
+from onnx_conform.support import limits
+from onnx_conform.support.errors import ConformError
+from onnx_conform.support.files import read_text, write_atomically
 
 _COLUMNS = {"pass": "passed", "skipped": "skipped", "differs": "skipped"}  # all else has failed
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from onnx_conform.report.content import Report, Section
 from onnx_conform.report.problems import Problem
-from onnx_conform.results import STATUSES, Result
-from onnx_conform.text import one_line, plural
+from onnx_conform.results.records import STATUSES, Result
+from onnx_conform.support.text import one_line, plural
 
 _PROBLEMS, _CASES = 25, 10
 _MARKDOWN_BYTES = 60_000  # fits a pull request's comment as well as a job summary

@@ -8,10 +8,11 @@ from typing import Any
 
 import msgspec
 
-from onnx_conform import backends, dtypes
+from onnx_conform import backends
 from onnx_conform.backends import command_backend, iree_backend, module_backend
 from onnx_conform.run.session import Session
 from onnx_conform.suite.records import CaseRecord, ValueRecord
+from onnx_conform.values import dtypes
 
 _OPENVINO_NAMES = {"bool": "boolean", "f8e4m3fn": "f8e4m3"}
 

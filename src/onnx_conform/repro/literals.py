@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform import dtypes
-from onnx_conform.dtypes import DType
-from onnx_conform.tensors import Array, Tensor, Value
+from onnx_conform.values import dtypes
+from onnx_conform.values.dtypes import DType
+from onnx_conform.values.tensors import Array, Tensor, Value
 
 _WIDTH = 100
 _MOST_SPELT_OUT = 1024  # elements

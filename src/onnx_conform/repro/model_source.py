@@ -7,9 +7,9 @@ from typing import Any
 import onnx
 from onnx import numpy_helper
 
-from onnx_conform import models
 from onnx_conform.repro.literals import compressed, text_block
-from onnx_conform.tensors import Tensor
+from onnx_conform.values import models
+from onnx_conform.values.tensors import Tensor
 
 _LONGEST_TEXT = 100_000
 

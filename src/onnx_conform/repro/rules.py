@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from onnx_conform import dtypes
 from onnx_conform.repro.literals import literal
-from onnx_conform.run.protocol import Widening
 from onnx_conform.suite import values
 from onnx_conform.suite.values import Expected, Interval
-from onnx_conform.tensors import Tensor, leaves
+from onnx_conform.values import dtypes
+from onnx_conform.values.tensors import Tensor, leaves
+from onnx_conform.workers.protocol import Widening
 
 _SAME = "(got == want) | np.isnan(got) & np.isnan(want)"
 

@@ -8,17 +8,17 @@ from collections.abc import Sequence
 
 import onnx
 
-from onnx_conform import dtypes, models
 from onnx_conform.repro.glue import glue_for
 from onnx_conform.repro.literals import literal, text_block
 from onnx_conform.repro.model_source import model_source
 from onnx_conform.repro.rules import Rule, rule_for
 from onnx_conform.repro.trials import Trial
-from onnx_conform.resources import template
-from onnx_conform.run.protocol import Task
 from onnx_conform.run.session import Session
 from onnx_conform.suite.records import ADVISORY
-from onnx_conform.text import one_line
+from onnx_conform.support.resources import template
+from onnx_conform.support.text import one_line
+from onnx_conform.values import dtypes, models
+from onnx_conform.workers.protocol import Task
 
 _LOWERED_OPSET = re.compile(r"opset lowered from \d+ to (\d+)")
 _LOWERED_IR = re.compile(r"IR version lowered to (\d+)")

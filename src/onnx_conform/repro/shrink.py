@@ -6,15 +6,15 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 
-from onnx_conform.errors import Unsupported
 from onnx_conform.generate.case import Case
 from onnx_conform.oracle.evaluate import require_known
 from onnx_conform.repro import cuts
 from onnx_conform.repro.candidates import cut_case, sliceable_shapes
 from onnx_conform.repro.trials import Trial, Trials
-from onnx_conform.results import Result
-from onnx_conform.tensors import leaves
-from onnx_conform.text import plural
+from onnx_conform.results.records import Result
+from onnx_conform.support.errors import Unsupported
+from onnx_conform.support.text import plural
+from onnx_conform.values.tensors import leaves
 
 _MOST_ATTEMPTS = 400
 _MOST_SECONDS = 20.0

@@ -9,16 +9,16 @@ from pathlib import Path
 import msgspec
 import onnx
 
-from onnx_conform.files import write_tree
 from onnx_conform.generate.case import Case
 from onnx_conform.generate.render import render
-from onnx_conform.results import Result
-from onnx_conform.run.pool import Pool
-from onnx_conform.run.protocol import Task
+from onnx_conform.results.records import Result
 from onnx_conform.run.session import Session
 from onnx_conform.suite.reader import CaseFiles, Suite
 from onnx_conform.suite.records import CASE_JSON, MODEL, CaseEntry, digest
 from onnx_conform.suite.values import data_sets
+from onnx_conform.support.files import write_tree
+from onnx_conform.workers.pool import Pool
+from onnx_conform.workers.protocol import Task
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""Run cases on a backend in worker processes, and judge what it returns."""
+"""One run: its cases, console and results file, from the command line or pytest."""

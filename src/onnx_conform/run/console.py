@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from onnx_conform.results import STATUSES, Result
-from onnx_conform.text import one_line, plural
+from onnx_conform.results.records import STATUSES, Result
+from onnx_conform.support.text import one_line, plural
 
 _LISTED = 100
 _QUIET_SECONDS = 10

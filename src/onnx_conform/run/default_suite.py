@@ -6,7 +6,7 @@ from pathlib import Path
 from onnx_conform.suite.reader import DEFAULT_SUITE, Suite
 from onnx_conform.suite.records import MANIFEST, CaseEntry
 from onnx_conform.suite.selection import Selection
-from onnx_conform.text import plural, warn
+from onnx_conform.support.text import plural, warn
 
 
 def open_for_run(path: Path | None, selection: Selection, jobs: int) -> tuple[Suite, list[CaseEntry]]:

@@ -7,16 +7,16 @@ from typing import Any
 
 import pytest
 
-from onnx_conform.errors import ConformError
-from onnx_conform.processes import cpu_count
-from onnx_conform.results import Result
-from onnx_conform.run.config_files import load_config
+from onnx_conform.expectations.config_files import load_config
+from onnx_conform.results.records import Result
 from onnx_conform.run.default_suite import open_for_run
-from onnx_conform.run.pool import Pool
 from onnx_conform.run.session import Session
 from onnx_conform.suite.records import CaseEntry
 from onnx_conform.suite.selection import Selection
-from onnx_conform.text import one_line
+from onnx_conform.support.errors import ConformError
+from onnx_conform.support.processes import cpu_count
+from onnx_conform.support.text import one_line
+from onnx_conform.workers.pool import Pool
 
 _NAME = "onnx-conform"
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import msgspec
 
-from onnx_conform.errors import ConformError
 from onnx_conform.report.runs import difference, read_file
-from onnx_conform.results import Line, Result, Start, read_lines
+from onnx_conform.results.records import Line, Result, Start, read_lines
+from onnx_conform.support.errors import ConformError
 
 _START = b'{"run":"start"'
 

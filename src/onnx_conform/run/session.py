@@ -9,13 +9,13 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from onnx_conform import __version__
-from onnx_conform.results import FAILURES, FORMAT, Result, Start
-from onnx_conform.run.config import Config
-from onnx_conform.run.pool import Pool
-from onnx_conform.run.protocol import Setup, Task
+from onnx_conform.expectations.config import Config
+from onnx_conform.results.records import FAILURES, FORMAT, Result, Start
 from onnx_conform.suite.reader import Suite
 from onnx_conform.suite.records import SOURCES, CaseEntry, digest, narrowed_id
 from onnx_conform.suite.selection import share
+from onnx_conform.workers.pool import Pool
+from onnx_conform.workers.protocol import Setup, Task
 
 _LISTED_PATTERNS = 10
 

@@ -10,7 +10,7 @@ import onnx
 from onnx_conform.suite import records
 from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.suite.values import data_sets
-from onnx_conform.tensors import Tensor, Value, describe_value, format_element
+from onnx_conform.values.tensors import Tensor, Value, describe_value, format_element
 
 _MODEL_CHARACTERS = 6000
 

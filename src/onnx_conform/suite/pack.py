@@ -8,11 +8,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import BinaryIO
 
-from onnx_conform import limits
-from onnx_conform.errors import ConformError
-from onnx_conform.files import atomic_file, check_size
 from onnx_conform.suite import records
-from onnx_conform.text import one_line
+from onnx_conform.support import limits
+from onnx_conform.support.errors import ConformError
+from onnx_conform.support.files import atomic_file, check_size
+from onnx_conform.support.text import one_line
 
 # The zip's comment ends with a checksum of all that is before it, so that damage anywhere shows at once.
 _SEAL = b"onnx-conform crc32 "

@@ -7,14 +7,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from onnx_conform import dtypes, limits
-from onnx_conform.errors import ConformError
-from onnx_conform.files import read_bytes
-from onnx_conform.patterns import escape
 from onnx_conform.suite import records
 from onnx_conform.suite.pack import Pack
 from onnx_conform.suite.records import CaseEntry, CaseRecord, Manifest
 from onnx_conform.suite.transaction import finish_interrupted_commit
+from onnx_conform.support import limits
+from onnx_conform.support.errors import ConformError
+from onnx_conform.support.files import read_bytes
+from onnx_conform.support.patterns import escape
+from onnx_conform.values import dtypes
 
 DEFAULT_SUITE = Path("tests_generated")
 

@@ -8,8 +8,9 @@ from typing import Annotated, Literal, TypeVar
 
 import msgspec
 
-from onnx_conform import dtypes, limits
-from onnx_conform.errors import ConformError
+from onnx_conform.support import limits
+from onnx_conform.support.errors import ConformError
+from onnx_conform.values import dtypes
 
 FORMAT = 1
 MANIFEST = "manifest.json"

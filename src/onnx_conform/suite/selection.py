@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from onnx_conform.errors import ConformError, suggest
-from onnx_conform.patterns import Patterns, expand, fixed_folder
 from onnx_conform.suite.records import CaseEntry
+from onnx_conform.support.errors import ConformError, suggest
+from onnx_conform.support.patterns import Patterns, expand, fixed_folder
 
 
 @dataclass(frozen=True)

@@ -14,12 +14,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from onnx_conform import limits
-from onnx_conform.errors import ConformError
-from onnx_conform.files import read_bytes
-from onnx_conform.processes import uninterrupted
 from onnx_conform.suite import records
 from onnx_conform.suite.records import CaseRecord, Manifest
+from onnx_conform.support import limits
+from onnx_conform.support.errors import ConformError
+from onnx_conform.support.files import read_bytes
+from onnx_conform.support.processes import uninterrupted
 
 MARKER = ".onnx-conform"
 MARKER_TEXT = b"onnx-conform generates this folder. To change a case, add an override.\n"

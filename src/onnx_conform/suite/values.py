@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from onnx_conform import dtypes
-from onnx_conform.errors import ConformError
 from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.suite.records import CASE_JSON, Check, ValueRecord
-from onnx_conform.tensors import Array, Tensor, Value
+from onnx_conform.support.errors import ConformError
+from onnx_conform.values import dtypes
+from onnx_conform.values.tensors import Array, Tensor, Value
 
 # The flag byte of each element of an interval.
 NAN_ACCEPTED, ZERO_ACCEPTED, ZERO_SIGN_CHECKED, UNCHECKED = 1, 2, 4, 8

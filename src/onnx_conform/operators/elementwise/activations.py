@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform import dtypes
+from onnx_conform.bounds.functions import BOUNDED, GATED, Ulps, apply, are_close, logistic, maximum
+from onnx_conform.bounds.rules import CARRIED, EXACT, INF, ROUNDED, Rule
+from onnx_conform.bounds.val import Val, computed, where
 from onnx_conform.operators.declare import Case, Operator, Target
 from onnx_conform.operators.elementwise.unary import UnaryCases, function, literally_finite
 from onnx_conform.operators.inputs import float_landmarks, small, uniform, values, wide
-from onnx_conform.oracle.functions import BOUNDED, GATED, Ulps, apply, are_close, logistic, maximum
-from onnx_conform.oracle.node import Node
-from onnx_conform.oracle.rules import CARRIED, EXACT, INF, ROUNDED, Rule
-from onnx_conform.oracle.val import Val, computed, where
+from onnx_conform.operators.node import Node
+from onnx_conform.values import dtypes
 
 _SMOOTH, _GATED = Rule(f"{BOUNDED}, times the attributes"), Rule(str(GATED))
 

@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform import dtypes
-from onnx_conform.dtypes import DType
+from onnx_conform.bounds import formats, sums
+from onnx_conform.bounds.functions import maximum, minimum, power
+from onnx_conform.bounds.rules import EXACT, INF, NAN, ROUNDED, SUMMED, Rule
+from onnx_conform.bounds.val import Val, combined, computed
 from onnx_conform.operators import inputs
 from onnx_conform.operators.combinations import label
 from onnx_conform.operators.declare import Case, Operator, Target
 from onnx_conform.operators.elementwise.binary import BinaryCases, Data, ordinary, pairs
 from onnx_conform.operators.inputs import integers, signed, small, uniform, values
-from onnx_conform.oracle import formats, sums
-from onnx_conform.oracle.functions import maximum, minimum, power
-from onnx_conform.oracle.node import Node, either_integer
-from onnx_conform.oracle.rules import EXACT, INF, NAN, ROUNDED, SUMMED, Rule
-from onnx_conform.oracle.val import Val, combined, computed
-from onnx_conform.tensors import Array
+from onnx_conform.operators.node import Node, either_integer
+from onnx_conform.values import dtypes
+from onnx_conform.values.dtypes import DType
+from onnx_conform.values.tensors import Array
 
 _IEEE = ROUNDED.settling(NAN, INF, by_policy=True)
 

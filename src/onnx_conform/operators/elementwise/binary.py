@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform.dtypes import DType
+from onnx_conform.bounds import formats
 from onnx_conform.operators import inputs
 from onnx_conform.operators.declare import Case, Target
 from onnx_conform.operators.inputs import Input, lazily, signed, small, values, wide
-from onnx_conform.oracle import formats
-from onnx_conform.tensors import Array
+from onnx_conform.values.dtypes import DType
+from onnx_conform.values.tensors import Array
 
 Shape = tuple[int, ...]
 Data = Callable[..., Input]

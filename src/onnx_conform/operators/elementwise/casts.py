@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform import dtypes
-from onnx_conform.dtypes import BOOL, E8M0, STRING, DType
+from onnx_conform.bounds import formats
+from onnx_conform.bounds.rules import BITS, INF, NAN, Rule
+from onnx_conform.bounds.val import Val
 from onnx_conform.operators import inputs
 from onnx_conform.operators.declare import Case, Operator, Target
 from onnx_conform.operators.elementwise.conversion import convert
 from onnx_conform.operators.inputs import Input, anything, distinct, integers, lazily, values
-from onnx_conform.oracle import formats
-from onnx_conform.oracle.node import Node
-from onnx_conform.oracle.rules import BITS, INF, NAN, Rule
-from onnx_conform.oracle.val import Val
-from onnx_conform.tensors import Array, Tensor
+from onnx_conform.operators.node import Node
+from onnx_conform.values import dtypes
+from onnx_conform.values.dtypes import BOOL, E8M0, STRING, DType
+from onnx_conform.values.tensors import Array, Tensor
 
 _RULE = Rule("exact, or either neighbour where the spec names no rounding").settling(NAN, INF)
 _NEAREST = "the spec names no rounding here; this asks for the usual one"

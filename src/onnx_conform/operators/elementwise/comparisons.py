@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform import dtypes
-from onnx_conform.dtypes import DType
+from onnx_conform.bounds import formats
+from onnx_conform.bounds.functions import are_close, maximum, minimum
+from onnx_conform.bounds.rules import BITS, EXACT, INF, NAN
+from onnx_conform.bounds.val import Val, where
 from onnx_conform.operators.declare import Case, Operator, Target
 from onnx_conform.operators.elementwise.binary import BinaryCases, Data, ordinary, pairs
 from onnx_conform.operators.inputs import anything, choice, distinct, integers, landmarks, small, subnormals, values
-from onnx_conform.oracle import formats
-from onnx_conform.oracle.functions import are_close, maximum, minimum
-from onnx_conform.oracle.node import Node
-from onnx_conform.oracle.rules import BITS, EXACT, INF, NAN
-from onnx_conform.oracle.val import Val, where
+from onnx_conform.operators.node import Node
+from onnx_conform.values import dtypes
+from onnx_conform.values.dtypes import DType
 
 
 def _often_equal(dtype: DType) -> Data:

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from onnx_conform import dtypes
-from onnx_conform.dtypes import DType
-from onnx_conform.oracle import formats
-from onnx_conform.oracle.node import Node, either_integer
-from onnx_conform.oracle.val import Val, computed
-from onnx_conform.tensors import Array
+from onnx_conform.bounds import formats
+from onnx_conform.bounds.val import Val, computed
+from onnx_conform.operators.node import Node, either_integer
+from onnx_conform.values import dtypes
+from onnx_conform.values.dtypes import DType
+from onnx_conform.values.tensors import Array
 
 
 def convert(node: Node, x: Val, to: DType) -> Val:

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform.dtypes import DType
+from onnx_conform.bounds import formats
+from onnx_conform.bounds.functions import Ulps, apply
+from onnx_conform.bounds.precise import Formula
+from onnx_conform.bounds.rules import Rule
 from onnx_conform.operators import inputs
 from onnx_conform.operators.combinations import label
 from onnx_conform.operators.declare import Case, Operator, Target
 from onnx_conform.operators.inputs import lazily, small, uniform, values
-from onnx_conform.oracle import formats
-from onnx_conform.oracle.functions import Ulps, apply
-from onnx_conform.oracle.precise import Formula
-from onnx_conform.oracle.rules import Rule
-from onnx_conform.tensors import Array
+from onnx_conform.values.dtypes import DType
+from onnx_conform.values.tensors import Array
 
 # Tells the inputs that can fail a backend from those that cannot.
 Domain = Callable[[Array, DType], Any]

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform import dtypes
+from onnx_conform.bounds import formats
+from onnx_conform.bounds.functions import BOUNDED, EXP, LOG, PERIODIC, ROOT, Ulps, apply
+from onnx_conform.bounds.precise import Formula
+from onnx_conform.bounds.rules import EXACT, INF, NAN, SUBNORMAL, Rule
+from onnx_conform.bounds.val import Val
 from onnx_conform.operators.declare import Case, Operator, Target
 from onnx_conform.operators.elementwise.unary import UnaryCases, function, literally_finite
 from onnx_conform.operators.inputs import small
-from onnx_conform.oracle import formats
-from onnx_conform.oracle.functions import BOUNDED, EXP, LOG, PERIODIC, ROOT, Ulps, apply
-from onnx_conform.oracle.node import Node, either_integer
-from onnx_conform.oracle.precise import Formula
-from onnx_conform.oracle.rules import EXACT, INF, NAN, SUBNORMAL, Rule
-from onnx_conform.oracle.val import Val
-from onnx_conform.tensors import Array
+from onnx_conform.operators.node import Node, either_integer
+from onnx_conform.values import dtypes
+from onnx_conform.values.tensors import Array
 
 _HYPERBOLIC = Ulps(32, 4, floor=1, nudge=2)
 _ROUNDING = EXACT.settling(NAN, INF)

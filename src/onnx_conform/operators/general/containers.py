@@ -6,13 +6,13 @@ from typing import Any
 
 from onnx import helper
 
-from onnx_conform import dtypes
+from onnx_conform.bounds.rules import BITS
+from onnx_conform.bounds.val import Item, Val, concatenate, stack
 from onnx_conform.operators.combinations import label
 from onnx_conform.operators.declare import Case, Operator, Target
 from onnx_conform.operators.inputs import Input, anything, distinct, ints, optional, sequence, values
-from onnx_conform.oracle.node import Node
-from onnx_conform.oracle.rules import BITS
-from onnx_conform.oracle.val import Item, Val, concatenate, stack
+from onnx_conform.operators.node import Node
+from onnx_conform.values import dtypes
 
 
 def ragged() -> Input:

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform import dtypes
+from onnx_conform.bounds.rules import BITS
+from onnx_conform.bounds.val import Item, Val, stack
 from onnx_conform.operators.combinations import pairwise
 from onnx_conform.operators.declare import Case, Graph, Operator, Target
 from onnx_conform.operators.inputs import Input, anything, distinct, ints, small, values
-from onnx_conform.oracle.node import Node
-from onnx_conform.oracle.rules import BITS
-from onnx_conform.oracle.val import Item, Val, stack
+from onnx_conform.operators.node import Node
+from onnx_conform.values import dtypes
 
 _THOROUGH = (dtypes.F32, dtypes.I64)
 

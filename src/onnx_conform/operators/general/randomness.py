@@ -11,15 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform import dtypes
-from onnx_conform.dtypes import DType
+from onnx_conform.bounds import formats
+from onnx_conform.bounds.rules import BITS, DISTRIBUTED
+from onnx_conform.bounds.val import Val
 from onnx_conform.operators.declare import Case, Operator, Target
 from onnx_conform.operators.inputs import Input, anything, distinct, values
-from onnx_conform.oracle import formats
-from onnx_conform.oracle.node import Node
-from onnx_conform.oracle.rules import BITS, DISTRIBUTED
-from onnx_conform.oracle.val import Val
-from onnx_conform.tensors import Array
+from onnx_conform.operators.node import Node
+from onnx_conform.values import dtypes
+from onnx_conform.values.dtypes import DType
+from onnx_conform.values.tensors import Array
 
 _CHANCE = 1e-10  # for each row; the suite has under ten thousand
 _DRAWS = 4096

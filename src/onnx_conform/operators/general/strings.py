@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform import dtypes
+from onnx_conform.bounds.rules import EXACT, ROUNDED
+from onnx_conform.bounds.val import Val
 from onnx_conform.operators.combinations import pairwise
 from onnx_conform.operators.declare import Case, Operator, Target
 from onnx_conform.operators.elementwise.binary import BinaryCases
 from onnx_conform.operators.inputs import choice, distinct, values
-from onnx_conform.oracle.node import Node
-from onnx_conform.oracle.rules import EXACT, ROUNDED
-from onnx_conform.oracle.val import Val
+from onnx_conform.operators.node import Node
+from onnx_conform.values import dtypes
 
 
 def normalise(node: Node, x: Val) -> Val:

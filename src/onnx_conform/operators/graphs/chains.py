@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from onnx_conform import dtypes
-from onnx_conform.dtypes import DType
 from onnx_conform.operators.declare import Family, Graph
 from onnx_conform.operators.inputs import Input, distinct, integers, ints, signed, small, uniform, values
+from onnx_conform.values import dtypes
+from onnx_conform.values.dtypes import DType
 
 _OPSET = 21
 

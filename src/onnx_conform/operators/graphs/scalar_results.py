@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform import dtypes
-from onnx_conform.dtypes import DType
+from onnx_conform.bounds.functions import exp, log, sqrt
+from onnx_conform.bounds.sums import mean, total
+from onnx_conform.bounds.val import Val, stack, where
 from onnx_conform.operators.declare import Family, Graph
 from onnx_conform.operators.inputs import Input, Random, ints, signed, small, uniform, values
-from onnx_conform.oracle.functions import exp, log, sqrt
-from onnx_conform.oracle.sums import mean, total
-from onnx_conform.oracle.val import Val, stack, where
+from onnx_conform.values import dtypes
+from onnx_conform.values.dtypes import DType
 
 _OPSET = 18
 _SHAPES = {"scalar": (), "one": (1,), "vector": (7,), "rank_3": (2, 1, 3)}

@@ -6,11 +6,11 @@ import zlib
 
 import numpy as np
 
-from onnx_conform import dtypes
-from onnx_conform.errors import Unsupported
-from onnx_conform.oracle.node import Node
-from onnx_conform.oracle.val import Val
-from onnx_conform.tensors import Array
+from onnx_conform.bounds.val import Val
+from onnx_conform.operators.node import Node
+from onnx_conform.support.errors import Unsupported
+from onnx_conform.values import dtypes
+from onnx_conform.values.tensors import Array
 
 PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 PNG_CHANNELS = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}  # by colour type

@@ -7,10 +7,10 @@ from functools import partial
 
 import numpy as np
 
+from onnx_conform.bounds.rules import EXACT
 from onnx_conform.operators.declare import Case, Operator, Target
 from onnx_conform.operators.images.decoding import ADAM7, PNG_CHANNELS, PNG_SIGNATURE, image_decoder
 from onnx_conform.operators.inputs import Input, Random
-from onnx_conform.oracle.rules import EXACT
 
 Encoder = Callable[[Random], bytes]
 _HEIGHT, _WIDTH = 6, 11  # no row fills a whole number of words

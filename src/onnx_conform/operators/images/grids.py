@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform import dtypes
-from onnx_conform.dtypes import DType
+from onnx_conform.bounds import formats, precise, sums
+from onnx_conform.bounds.rules import CARRIED
+from onnx_conform.bounds.val import Val, stack, where
 from onnx_conform.operators.combinations import label, pairwise
 from onnx_conform.operators.declare import Case, Operator, Target
 from onnx_conform.operators.images import interpolation
 from onnx_conform.operators.inputs import Input, anything, choice, distinct, integers, ints, signed, small, values
-from onnx_conform.oracle import formats, precise, sums
-from onnx_conform.oracle.node import Node
-from onnx_conform.oracle.rules import CARRIED
-from onnx_conform.oracle.val import Val, stack, where
-from onnx_conform.tensors import Array
+from onnx_conform.operators.node import Node
+from onnx_conform.values import dtypes
+from onnx_conform.values.dtypes import DType
+from onnx_conform.values.tensors import Array
 
 _CUBIC_A = -0.75  # as in the examples, and in the PyTorch function that the text refers to
 _POSITION_ROUNDINGS = 16  # of the function body's -1 + step / 2 + i * step, where step = 2 / length

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform import dtypes
-from onnx_conform.dtypes import DType
-from onnx_conform.oracle import formats, sums
-from onnx_conform.oracle.node import either_integer
-from onnx_conform.oracle.rules import Rule
-from onnx_conform.oracle.val import Val, computed
-from onnx_conform.tensors import Array
+from onnx_conform.bounds import formats, sums
+from onnx_conform.bounds.rules import Rule
+from onnx_conform.bounds.val import Val, computed
+from onnx_conform.operators.node import either_integer
+from onnx_conform.values import dtypes
+from onnx_conform.values.dtypes import DType
+from onnx_conform.values.tensors import Array
 
 INTERPOLATED = Rule("a weighted sum along each axis, at a coordinate up to 8 roundings off unless it is exact")
 COORDINATE_ROUNDINGS = 8

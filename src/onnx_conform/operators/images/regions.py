@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform import dtypes
+from onnx_conform.bounds import formats, sums
+from onnx_conform.bounds.rules import EXACT
+from onnx_conform.bounds.val import Val, stack
 from onnx_conform.operators.combinations import label, pairwise
 from onnx_conform.operators.declare import Case, Operator, Target
 from onnx_conform.operators.images import interpolation
 from onnx_conform.operators.inputs import Input, Random, distinct, integers, ints, signed, small, uniform, values
-from onnx_conform.oracle import formats, sums
-from onnx_conform.oracle.node import Node
-from onnx_conform.oracle.rules import EXACT
-from onnx_conform.oracle.val import Val, stack
-from onnx_conform.tensors import Array
+from onnx_conform.operators.node import Node
+from onnx_conform.values import dtypes
+from onnx_conform.values.tensors import Array
 
 
 def _samples(node: Node, ends: Val, bins: int, length: int) -> tuple[Array, Array, Array]:

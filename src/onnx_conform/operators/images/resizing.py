@@ -7,13 +7,13 @@ from functools import partial
 
 import numpy as np
 
-from onnx_conform import dtypes
+from onnx_conform.bounds import formats, sums
+from onnx_conform.bounds.val import Val, where
 from onnx_conform.operators.images import interpolation
 from onnx_conform.operators.images.interpolation import is_short
-from onnx_conform.oracle import formats, sums
-from onnx_conform.oracle.node import Node
-from onnx_conform.oracle.val import Val, where
-from onnx_conform.tensors import Array
+from onnx_conform.operators.node import Node
+from onnx_conform.values import dtypes
+from onnx_conform.values.tensors import Array
 
 _HALF = Fraction(1, 2)
 _LENGTH_ROUNDS = "rounding decides the output's length"

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform import dtypes
 from onnx_conform.operators.combinations import label, pairwise
 from onnx_conform.operators.declare import Case, Operator, Target
 from onnx_conform.operators.images.interpolation import INTERPOLATED
 from onnx_conform.operators.images.resizing import CROP, resize, upsample
 from onnx_conform.operators.inputs import Input, anything, distinct, integers, ints, signed, small, values
+from onnx_conform.values import dtypes
 
 # Lengths before and after. Each scale is a binary fraction, and so is each step of align_corners.
 _LENGTHS = {"up": [(4, 5), (2, 5), (6, 9)], "down": [(6, 3), (8, 5), (4, 3)], "mixed": [(2, 3), (8, 3), (3, 9)]}

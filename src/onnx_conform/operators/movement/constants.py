@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 from onnx import SparseTensorProto, TensorProto, helper, numpy_helper
 
-from onnx_conform import dtypes, models
-from onnx_conform.dtypes import DType
+from onnx_conform.bounds import formats
+from onnx_conform.bounds.rules import BITS, Rule
+from onnx_conform.bounds.val import Val, computed, filler, where
 from onnx_conform.operators.combinations import label
 from onnx_conform.operators.declare import Case, Operator, Target
 from onnx_conform.operators.inputs import Input, Random, anything, distinct, ints, values
 from onnx_conform.operators.movement.shared import INT64_MAX, INT64_MIN, LEAD, SIZES, WITH_WIDE, index
-from onnx_conform.oracle import formats
-from onnx_conform.oracle.node import Node
-from onnx_conform.oracle.rules import BITS, Rule
-from onnx_conform.oracle.val import Val, computed, filler, where
-from onnx_conform.tensors import Tensor
+from onnx_conform.operators.node import Node
+from onnx_conform.values import dtypes, models
+from onnx_conform.values.dtypes import DType
+from onnx_conform.values.tensors import Tensor
 
 _PLAIN_VALUES = {"float": dtypes.F32, "int": dtypes.I64, "string": dtypes.STRING}
 

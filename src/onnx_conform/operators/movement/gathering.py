@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform import dtypes
+from onnx_conform.bounds.rules import BITS
+from onnx_conform.bounds.val import Val
 from onnx_conform.operators.combinations import label, pairwise
 from onnx_conform.operators.declare import WIDTHS, Case, Operator, Target
 from onnx_conform.operators.inputs import Input, anything, choice, integers, ints, values
 from onnx_conform.operators.movement.shared import SIZES, WITH_BYTES, WITH_STRINGS, along, axis_of, index
-from onnx_conform.oracle.node import Node
-from onnx_conform.oracle.rules import BITS
-from onnx_conform.oracle.val import Val
-from onnx_conform.tensors import Array
+from onnx_conform.operators.node import Node
+from onnx_conform.values import dtypes
+from onnx_conform.values.tensors import Array
 
 
 def gather_elements(node: Node, x: Val, indices: Val) -> Val:

@@ -5,13 +5,13 @@ from itertools import accumulate
 
 import numpy as np
 
+from onnx_conform.bounds.rules import BITS
+from onnx_conform.bounds.val import Val, concatenate
 from onnx_conform.operators.combinations import label
 from onnx_conform.operators.declare import Case, Operator, Target
 from onnx_conform.operators.inputs import Input, anything, ints
 from onnx_conform.operators.movement.shared import SIZES, WITH_BYTES, WITH_STRINGS, along, axis_of, index, listed
-from onnx_conform.oracle.node import Node
-from onnx_conform.oracle.rules import BITS
-from onnx_conform.oracle.val import Val, concatenate
+from onnx_conform.operators.node import Node
 
 _RANKS_AND_AXES = ((1, 0), (2, 0), (3, 1), (4, 3), (6, 2), (1, -1), (3, -3), (5, -2))
 

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from onnx_conform import dtypes
+from onnx_conform.bounds.rules import BITS
+from onnx_conform.bounds.val import Val, filler, where
 from onnx_conform.operators.combinations import label, pairwise
 from onnx_conform.operators.declare import Case, Operator, Target
 from onnx_conform.operators.inputs import anything, distinct, integers, ints, values
 from onnx_conform.operators.movement.shared import INT64_MAX, WITH_BYTES
-from onnx_conform.oracle.node import Node
-from onnx_conform.oracle.rules import BITS
-from onnx_conform.oracle.val import Val, filler, where
+from onnx_conform.operators.node import Node
+from onnx_conform.values import dtypes
 
 
 def one_hot(node: Node, indices: Val, depth: Val, choices: Val) -> Val:

@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform import dtypes
-from onnx_conform.dtypes import DType
+from onnx_conform.bounds import sums
+from onnx_conform.bounds.rules import BITS
+from onnx_conform.bounds.val import Val, concatenate, stack
 from onnx_conform.operators.combinations import pairwise
 from onnx_conform.operators.declare import Case, Operator, Target
 from onnx_conform.operators.inputs import Input, Random, anything, ints, signed, small, values, wide
 from onnx_conform.operators.movement.gathering import indices_into, resolved, tuples_into
 from onnx_conform.operators.movement.shared import SIZES, WITH_WIDE, axis_of
-from onnx_conform.oracle import sums
-from onnx_conform.oracle.node import Node
-from onnx_conform.oracle.rules import BITS
-from onnx_conform.oracle.val import Val, concatenate, stack
-from onnx_conform.tensors import Array
+from onnx_conform.operators.node import Node
+from onnx_conform.values import dtypes
+from onnx_conform.values.dtypes import DType
+from onnx_conform.values.tensors import Array
 
 
 def scattered(node: Node, x: Val, targets: Array, updates: Val) -> Val:

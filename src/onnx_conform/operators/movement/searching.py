@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform import dtypes
+from onnx_conform.bounds.rules import EXACT, INF, NAN
+from onnx_conform.bounds.val import Val
 from onnx_conform.operators import inputs
 from onnx_conform.operators.combinations import pairwise
 from onnx_conform.operators.declare import Case, Operator, Target
 from onnx_conform.operators.inputs import Input, choice, distinct, ints, small, values
 from onnx_conform.operators.movement.shared import SIZES, WITH_WIDE, along, axis_of
-from onnx_conform.oracle.node import Node
-from onnx_conform.oracle.rules import EXACT, INF, NAN
-from onnx_conform.oracle.val import Val
+from onnx_conform.operators.node import Node
+from onnx_conform.values import dtypes
 
 
 def top_k(node: Node, x: Val, k: Val | None = None) -> tuple[Val, Val]:

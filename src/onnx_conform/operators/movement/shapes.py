@@ -6,7 +6,8 @@ from itertools import permutations
 
 import numpy as np
 
-from onnx_conform import dtypes
+from onnx_conform.bounds.rules import BITS
+from onnx_conform.bounds.val import Val
 from onnx_conform.operators.combinations import label
 from onnx_conform.operators.declare import WIDTHS, Case, Operator, Target
 from onnx_conform.operators.inputs import Input, anything, distinct, ints, optional, sequence
@@ -20,9 +21,8 @@ from onnx_conform.operators.movement.shared import (
     index,
     listed,
 )
-from onnx_conform.oracle.node import Node
-from onnx_conform.oracle.rules import BITS
-from onnx_conform.oracle.val import Val
+from onnx_conform.operators.node import Node
+from onnx_conform.values import dtypes
 
 
 def transpose_cases(t: Target) -> Iterator[Case]:

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from onnx_conform import dtypes
+from onnx_conform.bounds.sums import normalised
+from onnx_conform.bounds.val import Val
 from onnx_conform.operators.inputs import Input, values
-from onnx_conform.oracle.node import Node
-from onnx_conform.oracle.sums import normalised
-from onnx_conform.oracle.val import Val
+from onnx_conform.operators.node import Node
+from onnx_conform.values import dtypes
 
 INT64_MAX, INT64_MIN = 2**63 - 1, -(2**63)
 # Where no element is touched one type stands for all. Otherwise a second width shows a stride in the wrong unit.

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform.dtypes import BF16, F16, F32, F64
+from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.operators.combinations import label, pairwise
 from onnx_conform.operators.declare import Case, Operator, Target
 from onnx_conform.operators.inputs import Input, Random, signed, small, uniform, values
 from onnx_conform.operators.norms import oracles
-from onnx_conform.oracle.rules import CARRIED
+from onnx_conform.values.dtypes import BF16, F16, F32, F64
 
 _CANCELS = "the spec allows forms that cancel here, such as E[x^2] - E[x]^2"
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from onnx_conform import dtypes
-from onnx_conform.dtypes import DType
-from onnx_conform.oracle import formats, sums
-from onnx_conform.oracle.functions import power, sqrt
-from onnx_conform.oracle.node import Node
-from onnx_conform.oracle.val import Val, computed, where
+from onnx_conform.bounds import formats, sums
+from onnx_conform.bounds.functions import power, sqrt
+from onnx_conform.bounds.val import Val, computed, where
+from onnx_conform.operators.node import Node
+from onnx_conform.values import dtypes
+from onnx_conform.values.dtypes import DType
 
 
 def _widened(x: Val, error: object) -> Val:

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform import dtypes
+from onnx_conform.bounds import formats, precise
+from onnx_conform.bounds.rules import Rule
+from onnx_conform.bounds.val import Val, computed
 from onnx_conform.operators.declare import Case, Operator, Target
 from onnx_conform.operators.inputs import Input, Random, small, values
-from onnx_conform.oracle import formats, precise
-from onnx_conform.oracle.node import Node
-from onnx_conform.oracle.rules import Rule
-from onnx_conform.oracle.val import Val, computed
-from onnx_conform.tensors import Array
+from onnx_conform.operators.node import Node
+from onnx_conform.values import dtypes
+from onnx_conform.values.tensors import Array
 
 _RULE = Rule("2n(n + 1) roundings of the product of the n rows' lengths, and those of a sum of logarithms")
 

@@ -7,12 +7,12 @@ from functools import reduce
 
 import numpy as np
 
+from onnx_conform.bounds import sums
+from onnx_conform.bounds.rules import SUMMED
+from onnx_conform.bounds.val import Val
 from onnx_conform.operators.declare import Case, Operator, Target
 from onnx_conform.operators.inputs import signed, small, wide
-from onnx_conform.oracle import sums
-from onnx_conform.oracle.node import Node
-from onnx_conform.oracle.rules import SUMMED
-from onnx_conform.oracle.val import Val
+from onnx_conform.operators.node import Node
 
 
 def _symbols(term: str, hidden: int) -> list[str]:

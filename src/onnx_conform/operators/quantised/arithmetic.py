@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from onnx_conform import dtypes
-from onnx_conform.dtypes import DType
+from onnx_conform.bounds import formats, sums
+from onnx_conform.bounds.rules import INF, NAN, Rule
+from onnx_conform.bounds.val import Val, computed
 from onnx_conform.operators.elementwise.conversion import to_short_float
-from onnx_conform.oracle import formats, sums
-from onnx_conform.oracle.node import Node
-from onnx_conform.oracle.rules import INF, NAN, Rule
-from onnx_conform.oracle.val import Val, computed
-from onnx_conform.tensors import Array
+from onnx_conform.operators.node import Node
+from onnx_conform.values import dtypes
+from onnx_conform.values.dtypes import DType
+from onnx_conform.values.tensors import Array
 
 QUANTIZED = Rule("the nearest value, ties to even; either neighbour where the division's rounding decides")
 QUANTIZED = QUANTIZED.settling(NAN, INF)

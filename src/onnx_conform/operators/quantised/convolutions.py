@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform import dtypes
-from onnx_conform.dtypes import DType
+from onnx_conform.bounds import formats
+from onnx_conform.bounds.rules import EXACT, Rule
+from onnx_conform.bounds.val import Val
 from onnx_conform.operators.combinations import pairwise
 from onnx_conform.operators.declare import Case, Operator, Target
 from onnx_conform.operators.inputs import Input, choice, integers, uniform, values
+from onnx_conform.operators.node import Node
 from onnx_conform.operators.windows.convolutions import GROUPINGS, LAYERS, convolved
 from onnx_conform.operators.windows.sliding_windows import IMAGES, KERNELS, PADDINGS, geometry, sliding
-from onnx_conform.oracle import formats
-from onnx_conform.oracle.node import Node
-from onnx_conform.oracle.rules import EXACT, Rule
-from onnx_conform.oracle.val import Val
-from onnx_conform.tensors import Array
+from onnx_conform.values import dtypes
+from onnx_conform.values.dtypes import DType
+from onnx_conform.values.tensors import Array
 
 REQUANTISED = Rule("the nearest integer; either neighbour where float32 arithmetic could reach a tie")
 _SCALING_STEPS = 6  # three scales, a reciprocal, a conversion and the zero point

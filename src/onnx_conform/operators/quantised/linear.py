@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform import dtypes
-from onnx_conform.dtypes import BF16, E8M0, F16, F32, I8, I16, I32, U8, DType
+from onnx_conform.bounds import formats
+from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.operators.combinations import pairwise
 from onnx_conform.operators.declare import Case, Operator, Target
 from onnx_conform.operators.inputs import Input, Random, choice, integers, signed, uniform, values, with_neighbours
 from onnx_conform.operators.quantised.arithmetic import QUANTIZED, dequantize, dynamic_quantize, quantize
-from onnx_conform.oracle import formats
-from onnx_conform.oracle.rules import CARRIED
-from onnx_conform.tensors import Array
+from onnx_conform.values import dtypes
+from onnx_conform.values.dtypes import BF16, E8M0, F16, F32, I8, I16, I32, U8, DType
+from onnx_conform.values.tensors import Array
 
 # The data's shape, axis and block size. Equal dimensions let a wrong axis give a wrong answer, not an error.
 _LAYOUTS: dict[str, tuple[tuple[int, ...], int | None, int | None]] = {

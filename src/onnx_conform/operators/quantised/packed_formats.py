@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform import dtypes
-from onnx_conform.dtypes import DType
-from onnx_conform.errors import Unsupported
+from onnx_conform.bounds.rules import EXACT, NAN
+from onnx_conform.bounds.val import Val
 from onnx_conform.operators.declare import Case, Operator, Target
 from onnx_conform.operators.inputs import Input, Random, signed, values
-from onnx_conform.oracle.node import Node
-from onnx_conform.oracle.rules import EXACT, NAN
-from onnx_conform.oracle.val import Val
+from onnx_conform.operators.node import Node
+from onnx_conform.support.errors import Unsupported
+from onnx_conform.values import dtypes
+from onnx_conform.values.dtypes import DType
 
 _Q4_0, _ELEMENTS, _BYTES = "gguf:q4_0", 32, 18
 

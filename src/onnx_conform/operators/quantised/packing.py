@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform import dtypes
+from onnx_conform.bounds.rules import EXACT
+from onnx_conform.bounds.val import Val
 from onnx_conform.operators.combinations import pairwise
 from onnx_conform.operators.declare import Case, Operator, Target
 from onnx_conform.operators.inputs import Input, integers, ints, values
-from onnx_conform.oracle.node import Node
-from onnx_conform.oracle.rules import EXACT
-from onnx_conform.oracle.val import Val
-from onnx_conform.tensors import Array
+from onnx_conform.operators.node import Node
+from onnx_conform.values import dtypes
+from onnx_conform.values.tensors import Array
 
 
 def _digits(number: int, base: int, count: int) -> list[int]:

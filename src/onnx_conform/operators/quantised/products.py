@@ -5,17 +5,17 @@ from itertools import product
 
 import numpy as np
 
-from onnx_conform import dtypes
-from onnx_conform.dtypes import F32, I8, U8, DType
+from onnx_conform.bounds import formats, sums
+from onnx_conform.bounds.rules import EXACT
+from onnx_conform.bounds.val import Val, computed
 from onnx_conform.operators.combinations import pairwise
 from onnx_conform.operators.declare import Case, Operator, Target
 from onnx_conform.operators.inputs import Input, choice, integers, small, values
+from onnx_conform.operators.node import Node
 from onnx_conform.operators.products.matrix_products import SHAPES
 from onnx_conform.operators.quantised.arithmetic import QUANTIZED, divided, is_power_of_two, quantized
-from onnx_conform.oracle import formats, sums
-from onnx_conform.oracle.node import Node
-from onnx_conform.oracle.rules import EXACT
-from onnx_conform.oracle.val import Val, computed
+from onnx_conform.values import dtypes
+from onnx_conform.values.dtypes import F32, I8, U8, DType
 
 _NO_TIES = 3 / 16  # as the output's scale it gives thirds
 

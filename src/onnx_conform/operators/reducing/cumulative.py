@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform import dtypes
+from onnx_conform.bounds import sums
+from onnx_conform.bounds.rules import CARRIED, EXACT, INF, MULTIPLIED, NAN, SUMMED
+from onnx_conform.bounds.val import Val, stack
 from onnx_conform.operators import inputs
 from onnx_conform.operators.combinations import label, pairwise
 from onnx_conform.operators.declare import Case, Operator, Target
 from onnx_conform.operators.inputs import Input, choice, distinct, ints, signed, small, uniform, values, wide
-from onnx_conform.oracle import sums
-from onnx_conform.oracle.node import Node
-from onnx_conform.oracle.rules import CARRIED, EXACT, INF, MULTIPLIED, NAN, SUMMED
-from onnx_conform.oracle.val import Val, stack
-from onnx_conform.tensors import Array
+from onnx_conform.operators.node import Node
+from onnx_conform.values import dtypes
+from onnx_conform.values.tensors import Array
 
 # A shape and an axis of it, for each rank.
 _RANKS = [((7,), 0), ((3, 4), 1), ((2, 5, 3), 1), ((3, 2, 2, 3), 0), ((2, 1, 3, 2, 2), 2), ((2, 1, 2, 2, 2, 3), 5)]

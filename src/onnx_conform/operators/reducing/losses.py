@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform import dtypes
+from onnx_conform.bounds import sums
+from onnx_conform.bounds.rules import CARRIED
+from onnx_conform.bounds.val import Val, where
 from onnx_conform.operators.combinations import pairwise
 from onnx_conform.operators.declare import Case, Operator, Target
 from onnx_conform.operators.inputs import Input, Random, ints, uniform, values
-from onnx_conform.oracle import sums
-from onnx_conform.oracle.node import Node
-from onnx_conform.oracle.rules import CARRIED
-from onnx_conform.oracle.val import Val, where
+from onnx_conform.operators.node import Node
+from onnx_conform.values import dtypes
 
 _CLASSES = 4
 

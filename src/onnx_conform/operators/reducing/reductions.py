@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform import dtypes
-from onnx_conform.dtypes import DType
+from onnx_conform.bounds import formats, sums
+from onnx_conform.bounds.functions import log, sqrt
+from onnx_conform.bounds.rules import CARRIED, EXACT, INF, MULTIPLIED, SUMMED, Rule
+from onnx_conform.bounds.val import Val
 from onnx_conform.operators import inputs
 from onnx_conform.operators.combinations import label
 from onnx_conform.operators.declare import Case, Operator, Target
 from onnx_conform.operators.inputs import Input, Random, distinct, ints, signed, small, uniform, values, wide
-from onnx_conform.oracle import formats, sums
-from onnx_conform.oracle.functions import log, sqrt
-from onnx_conform.oracle.node import Node, either_integer
-from onnx_conform.oracle.rules import CARRIED, EXACT, INF, MULTIPLIED, SUMMED, Rule
-from onnx_conform.oracle.val import Val
+from onnx_conform.operators.node import Node, either_integer
+from onnx_conform.values import dtypes
+from onnx_conform.values.dtypes import DType
 
 Reduce = Callable[[Node, Val, tuple[int, ...], bool], Val]
 Shape = tuple[int, ...]

@@ -6,13 +6,13 @@ from functools import partial
 
 import numpy as np
 
+from onnx_conform.bounds import formats, sums
+from onnx_conform.bounds.rules import CARRIED, EXACT, INF
+from onnx_conform.bounds.val import Val
 from onnx_conform.operators.combinations import label
 from onnx_conform.operators.declare import Case, Operator, Target
 from onnx_conform.operators.inputs import close_rivals, small, uniform, values
-from onnx_conform.oracle import formats, sums
-from onnx_conform.oracle.node import Node
-from onnx_conform.oracle.rules import CARRIED, EXACT, INF
-from onnx_conform.oracle.val import Val
+from onnx_conform.operators.node import Node
 
 
 def along_axis(normalise: Callable[[Node, Val, int], Val]) -> Callable[[Node, Val], Val]:

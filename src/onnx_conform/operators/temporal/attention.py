@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform import dtypes
-from onnx_conform.dtypes import DType
+from onnx_conform.bounds import formats, sums
+from onnx_conform.bounds.functions import tanh
+from onnx_conform.bounds.rules import CARRIED, INF
+from onnx_conform.bounds.val import Val, computed, concatenate, where
 from onnx_conform.operators.combinations import label, pairwise
 from onnx_conform.operators.declare import Case, Operator, Target
 from onnx_conform.operators.inputs import Input, Random, ints, signed, small, uniform, values
-from onnx_conform.oracle import formats, sums
-from onnx_conform.oracle.functions import tanh
-from onnx_conform.oracle.node import Node
-from onnx_conform.oracle.rules import CARRIED, INF
-from onnx_conform.oracle.val import Val, computed, concatenate, where
-from onnx_conform.tensors import Array
+from onnx_conform.operators.node import Node
+from onnx_conform.values import dtypes
+from onnx_conform.values.dtypes import DType
+from onnx_conform.values.tensors import Array
 
 _FLOAT_BY_CODE = {dtype.code: dtype for dtype in dtypes.FLOATS}
 

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform import dtypes
+from onnx_conform.bounds import formats, precise, sums
+from onnx_conform.bounds.rules import Rule
+from onnx_conform.bounds.val import Val, computed
 from onnx_conform.operators.combinations import label, pairwise
 from onnx_conform.operators.declare import Case, Operator, Target
 from onnx_conform.operators.inputs import Input, integers, ints, signed, small, values
-from onnx_conform.oracle import formats, precise, sums
-from onnx_conform.oracle.node import Node
-from onnx_conform.oracle.rules import Rule
-from onnx_conform.oracle.val import Val, computed
-from onnx_conform.tensors import Array
+from onnx_conform.operators.node import Node
+from onnx_conform.values import dtypes
+from onnx_conform.values.tensors import Array
 
 TRANSFORMED = Rule("16(n + 2) roundings of the sum of the signal's magnitudes; in 16 bits, n + 4")
 

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform import dtypes
-from onnx_conform.dtypes import DType
+from onnx_conform.bounds import sums
+from onnx_conform.bounds.functions import exp
+from onnx_conform.bounds.rules import CARRIED
+from onnx_conform.bounds.val import Val, concatenate, stack
 from onnx_conform.operators.combinations import pairwise
 from onnx_conform.operators.declare import Case, Operator, Target
 from onnx_conform.operators.inputs import Input, choice, signed, small, uniform, values
+from onnx_conform.operators.node import Node
 from onnx_conform.operators.temporal.attention import join_heads, repeat_heads, scale_factor, split_heads
-from onnx_conform.oracle import sums
-from onnx_conform.oracle.functions import exp
-from onnx_conform.oracle.node import Node
-from onnx_conform.oracle.rules import CARRIED
-from onnx_conform.oracle.val import Val, concatenate, stack
+from onnx_conform.values import dtypes
+from onnx_conform.values.dtypes import DType
 
 _IN_FLOAT32_FROM = 29
 

@@ -6,11 +6,11 @@ from functools import partial
 
 import numpy as np
 
+from onnx_conform.bounds import sums
+from onnx_conform.bounds.functions import GATED, Ulps, apply, are_close, maximum, minimum, sigmoid, tanh
+from onnx_conform.bounds.val import Val, concatenate, stack, where
 from onnx_conform.operators.elementwise.activations import elu, hard_sigmoid, leaky, softplus
-from onnx_conform.oracle import sums
-from onnx_conform.oracle.functions import GATED, Ulps, apply, are_close, maximum, minimum, sigmoid, tanh
-from onnx_conform.oracle.node import Node
-from onnx_conform.oracle.val import Val, concatenate, stack, where
+from onnx_conform.operators.node import Node
 
 Activation = Callable[[Val], Val]
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}

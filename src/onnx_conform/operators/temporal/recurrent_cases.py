@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-from onnx_conform import dtypes
+from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.operators.combinations import pairwise
 from onnx_conform.operators.declare import Case, Operator, Target
 from onnx_conform.operators.inputs import Input, signed, small, uniform, values
 from onnx_conform.operators.temporal.recurrent import DEFAULT_ACTIVATIONS, GATES, recurrence
-from onnx_conform.oracle.rules import CARRIED
+from onnx_conform.values import dtypes
 
 _PARAMETERS = {
     "Relu": (),

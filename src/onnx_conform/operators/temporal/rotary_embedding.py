@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform import dtypes
+from onnx_conform.bounds.rules import CARRIED
+from onnx_conform.bounds.val import Val, concatenate, stack
 from onnx_conform.operators.combinations import pairwise
 from onnx_conform.operators.declare import Case, Operator, Target
 from onnx_conform.operators.inputs import Input, integers, ints, signed, small
+from onnx_conform.operators.node import Node
 from onnx_conform.operators.temporal.attention import join_heads, split_heads
-from onnx_conform.oracle.node import Node
-from onnx_conform.oracle.rules import CARRIED
-from onnx_conform.oracle.val import Val, concatenate, stack
+from onnx_conform.values import dtypes
 
 _POSITIONS = 7
 

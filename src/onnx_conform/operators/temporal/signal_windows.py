@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform import dtypes
+from onnx_conform.bounds import precise
+from onnx_conform.bounds.rules import ROUNDED, Rule
+from onnx_conform.bounds.val import Val, computed
 from onnx_conform.operators.declare import Case, Operator, Target
 from onnx_conform.operators.images import interpolation
 from onnx_conform.operators.inputs import values
-from onnx_conform.oracle import precise
-from onnx_conform.oracle.node import Node
-from onnx_conform.oracle.rules import ROUNDED, Rule
-from onnx_conform.oracle.val import Val, computed
-from onnx_conform.tensors import Array
+from onnx_conform.operators.node import Node
+from onnx_conform.values import dtypes
+from onnx_conform.values.tensors import Array
 
 WINDOWED = Rule("64 float32 ULP of the coefficients' total, as the function body works in float32")
 _COEFFICIENTS = {

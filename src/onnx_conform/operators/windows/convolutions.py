@@ -8,9 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from onnx_conform.bounds import functions, sums
+from onnx_conform.bounds.rules import CARRIED, SUMMED
+from onnx_conform.bounds.val import Val, concatenate
 from onnx_conform.operators.combinations import pairwise
 from onnx_conform.operators.declare import Case, Operator, Target
 from onnx_conform.operators.inputs import Input, signed, small, values
+from onnx_conform.operators.node import Node
 from onnx_conform.operators.windows.sliding_windows import (
     IMAGES,
     KERNELS,
@@ -24,11 +28,7 @@ from onnx_conform.operators.windows.sliding_windows import (
     split_padding,
     trial_node,
 )
-from onnx_conform.oracle import functions, sums
-from onnx_conform.oracle.node import Node
-from onnx_conform.oracle.rules import CARRIED, SUMMED
-from onnx_conform.oracle.val import Val, concatenate
-from onnx_conform.tensors import Array
+from onnx_conform.values.tensors import Array
 
 # Input channels, output channels and groups.
 GROUPINGS = {"dense": (2, 3, 1), "grouped": (4, 6, 2), "depthwise": (3, 3, 3), "multiplier": (2, 4, 2)}

@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from onnx_conform.bounds import formats, sums
+from onnx_conform.bounds.rules import CARRIED
+from onnx_conform.bounds.val import Val
 from onnx_conform.operators.combinations import pairwise
 from onnx_conform.operators.declare import Case, Operator, Target
 from onnx_conform.operators.inputs import Input, choice, integers, small, uniform, values
+from onnx_conform.operators.node import Node
 from onnx_conform.operators.windows.convolutions import by_channel, weighted
 from onnx_conform.operators.windows.sliding_windows import Windows, flat_positions, planes_with, sliding, trial_node
-from onnx_conform.oracle import formats, sums
-from onnx_conform.oracle.node import Node
-from onnx_conform.oracle.rules import CARRIED
-from onnx_conform.oracle.val import Val
 
 _SHAPES = {1: ((7,), (3,)), 2: ((4, 5), (2, 3)), 3: ((3, 4, 3), (2, 1, 2))}  # image and kernel
 

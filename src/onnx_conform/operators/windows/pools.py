@@ -7,11 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform import dtypes
+from onnx_conform.bounds import formats, functions, sums
+from onnx_conform.bounds.rules import CARRIED, EXACT, INF
+from onnx_conform.bounds.val import Val
 from onnx_conform.operators import inputs
 from onnx_conform.operators.combinations import pairwise
 from onnx_conform.operators.declare import Case, Operator, Target
 from onnx_conform.operators.inputs import Input, distinct, integers, signed, small, values
+from onnx_conform.operators.node import Node
 from onnx_conform.operators.windows.sliding_windows import (
     IMAGES,
     KERNELS,
@@ -23,10 +26,7 @@ from onnx_conform.operators.windows.sliding_windows import (
     sliding,
     trial_node,
 )
-from onnx_conform.oracle import formats, functions, sums
-from onnx_conform.oracle.node import Node
-from onnx_conform.oracle.rules import CARRIED, EXACT, INF
-from onnx_conform.oracle.val import Val
+from onnx_conform.values import dtypes
 
 
 def pooling_windows(node: Node, image: Sequence[int]) -> Windows:

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform.oracle.node import Node
-from onnx_conform.tensors import Array
+from onnx_conform.operators.node import Node
+from onnx_conform.values.tensors import Array
 
 SAME = ("SAME_UPPER", "SAME_LOWER")
 EXPLICIT_PADDINGS = (None, "even", "uneven")

@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform import dtypes
-from onnx_conform.dtypes import DType
+from onnx_conform.bounds import sums
+from onnx_conform.bounds.rules import BITS, SUMMED
+from onnx_conform.bounds.val import Val, combined, filler
 from onnx_conform.operators.combinations import pairwise
 from onnx_conform.operators.declare import Case, Operator, Target
 from onnx_conform.operators.inputs import Input, Random, anything, distinct, ints, signed, small, values, wide
+from onnx_conform.operators.node import Node
 from onnx_conform.operators.windows.sliding_windows import (
     EXPLICIT_PADDINGS,
     IMAGES,
@@ -21,10 +23,8 @@ from onnx_conform.operators.windows.sliding_windows import (
     sliding,
     trial_node,
 )
-from onnx_conform.oracle import sums
-from onnx_conform.oracle.node import Node
-from onnx_conform.oracle.rules import BITS, SUMMED
-from onnx_conform.oracle.val import Val, combined, filler
+from onnx_conform.values import dtypes
+from onnx_conform.values.dtypes import DType
 
 
 def _placed(x: Val, targets: Any, shape: Sequence[int]) -> Val:

@@ -1,0 +1,97 @@
+"""The ranges of the numeric types, and rounding to them."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from onnx_conform.values import dtypes
+from onnx_conform.values.dtypes import DType
+from onnx_conform.values.tensors import Array, Tensor, float_table
+
+
+@cache
+def integer_range(dtype: DType) -> tuple[int, int]:
+    if dtype is dtypes.BOOL:
+        return 0, 1
+    return (0, 2**dtype.bits - 1) if dtype.kind == "uint" else (-(2 ** (dtype.bits - 1)), 2 ** (dtype.bits - 1) - 1)
+
+
+def wrap(dtype: DType, integers: Array) -> Array:
+    low, _ = integer_range(dtype)
+    return np.asarray((integers - low) % 2**dtype.bits + low, object)
+
+
+def smallest_normal(dtype: DType) -> float:
+    assert dtype.format is not None
+    return 2.0 ** ((dtype is not dtypes.E8M0) - dtype.format.bias)
+
+
+@cache
+def largest(dtype: DType) -> float:
+    assert dtype.format is not None
+    if dtype.bits <= 8:
+        table = float_table(dtype)
+        return float(table[np.isfinite(table)].max())
+    return (2 - 2.0 ** (1 - dtype.precision)) * 2.0**dtype.format.bias
+
+
+def extremes(dtype: DType) -> tuple[Any, Any]:
+    """The lowest and the highest finite value."""
+    return (-largest(dtype), largest(dtype)) if dtype.is_float else integer_range(dtype)
+
+
+def unit_roundoff(dtype: DType) -> float:
+    return 2.0**-dtype.precision
+
+
+def step(dtype: DType, numbers: Any) -> Array:
+    """One ULP: the gap between neighbouring values of the type at each magnitude."""
+    magnitude = np.clip(np.abs(numbers), smallest_normal(dtype), largest(dtypes.F64))
+    return np.asarray(np.ldexp(1.0, np.frexp(magnitude)[1] - dtype.precision))
+
+
+def to_grid(dtype: DType, numbers: Array, rounding: Callable[[Array], Array] = np.rint) -> Array:
+    """Round to the type's precision, by default to nearest even, as if its exponent had no upper limit."""
+    if dtype is dtypes.F64:
+        return numbers
+    gap = step(dtype, numbers)
+    return np.asarray(rounding(numbers / gap) * gap)
+
+
+def round_to(dtype: DType, numbers: Array, rounding: Callable[[Array], Array] = np.rint) -> Array:
+    rounded = to_grid(dtype, numbers, rounding)
+    return np.where(np.abs(rounded) > largest(dtype), np.copysign(np.inf, rounded), rounded)
+
+
+def is_subnormal(dtype: DType, numbers: Array) -> Array:
+    return np.asarray((numbers != 0) & (np.abs(numbers) < smallest_normal(dtype)))
+
+
+def all_values(dtype: DType) -> Array:
+    """What each code of a type of at most 16 bits stands for."""
+    return Tensor(dtype, np.arange(2**dtype.bits).astype(f"uint{max(dtype.bits, 8)}").view(dtype.storage)).numbers()
+
+
+def encode(dtype: DType, numbers: Array) -> Tensor:
+    """Numbers that the type holds exactly, as a tensor."""
+    if dtype.is_float:  # processors differ in the sign of the NaN that they make
+        numbers = np.where(np.isnan(numbers), np.nan, numbers)
+    if dtype.is_native:
+        return Tensor(dtype, numbers.astype(dtype.storage))
+    if dtype.is_integer:
+        return Tensor(dtype, np.asarray(numbers.astype(np.int64) % 2**dtype.bits, np.uint8))
+    if dtype is dtypes.BF16:
+        return Tensor(dtype, np.asarray(numbers.astype(np.float32).view(np.uint32) >> 16, np.uint16))
+    codes = _codes(dtype)
+    return Tensor(dtype, np.array([codes[number.hex()] for number in numbers.flat], np.uint8).reshape(numbers.shape))
+
+
+@cache
+def _codes(dtype: DType) -> dict[str, int]:
+    table = float_table(dtype).tolist()
+    positive_half = len(table) if dtype is dtypes.E8M0 else len(table) // 2
+    codes = {number.hex(): code for code, number in enumerate(table)}
+    codes |= {number.hex(): code for code, number in enumerate(table[:positive_half])}
+    return {(-0.0).hex(): 0} | codes

@@ -1,0 +1,148 @@
+"""Sums, products and extremes of many terms, with bounds that hold for any order and for FMA."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from onnx_conform.bounds import formats
+from onnx_conform.bounds.functions import exp, log
+from onnx_conform.bounds.val import Val, computed, product_error
+from onnx_conform.values import dtypes
+from onnx_conform.values.dtypes import DType
+from onnx_conform.values.tensors import Array
+
+Axes = int | Sequence[int] | None
+Bilinear = Callable[[Array, Array], Any]
+
+
+def normalised(axes: Axes, rank: int) -> tuple[int, ...]:
+    listed = range(rank) if axes is None else [axes] if isinstance(axes, int) else axes
+    if any(not -rank <= axis < rank for axis in listed):
+        raise ValueError(f"axes {list(listed)} are outside a tensor of rank {rank}")
+    return tuple(axis % rank for axis in listed)
+
+
+def count(x: Val, axes: Axes) -> int:
+    return math.prod(x.shape[axis] for axis in normalised(axes, x.ndim))
+
+
+def total(x: Val, axes: Axes = None, keep: bool = False) -> Val:
+    over = normalised(axes, x.ndim)
+    return summed(lambda array: np.sum(array, over, keepdims=keep), x, count(x, over))
+
+
+def mean(x: Val, axes: Axes = None, keep: bool = False) -> Val:
+    return total(x, axes, keep) / count(x, axes)
+
+
+def summed(add_up: Callable[[Array], Any], x: Val, terms: Any) -> Val:
+    """`add_up` gives sums of at most `terms` elements each."""
+    if not x.dtype.is_float:
+        return Val(x.dtype, np.asarray(add_up(x.data), object))
+    grain = _grain(x)
+    data = add_up(x.floats if grain else x.operand)
+    return _accumulated(x.dtype, data, add_up(x.spread), add_up(_finite_size(x)), terms, grain)
+
+
+def contracted(multiply: Bilinear, a: Val, b: Val, terms: int, bias: Val | None = None, whole: bool = False) -> Val:
+    """`multiply` gives sums of `terms` products each.
+
+    With `whole`, every element of `a` counts as its largest: Winograd and FFT mix neighbouring ones.
+    """
+    if not a.dtype.is_float:
+        result = Val(a.dtype, np.asarray(multiply(a.data, b.data), object))
+        return result if bias is None else result + bias
+    grain = _grain(a) * _grain(b) if bias is None else min(_grain(a) * _grain(b), _grain(bias))
+    data = multiply(a.floats, b.floats) if grain else multiply(a.operand, b.operand)
+    size_a = _finite_size(a)
+    size = multiply(np.full(a.shape, size_a.max(initial=0)) if whole else size_a, _finite_size(b))
+    carried = product_error(multiply, a, b)
+    if bias is not None:
+        data, size, carried = (
+            data + (bias.floats if grain else bias.operand),
+            size + _finite_size(bias),
+            carried + bias.spread,
+        )
+    return _accumulated(a.dtype, data, carried, size, terms + (bias is not None), grain)
+
+
+def matmul(a: Val, b: Val, bias: Val | None = None) -> Val:
+    return contracted(np.matmul, a, b, a.shape[-1], bias)
+
+
+def _finite_size(x: Val) -> Array:
+    return np.where(np.isfinite(x.floats), np.abs(x.floats), 0) + x.spread
+
+
+def _grain(x: Val) -> float:
+    """A power of two of which every element is a small multiple, or 0. Sums of those are exact in float64."""
+    if np.abs(x.floats).max(initial=0) <= 2**12:
+        for grain in (1, 1 / 2, 1 / 4, 1 / 16):
+            if x.spread.max(initial=0) <= grain * 2.0**-13 * (x.dtype.bits == 16) and not np.any(x.floats % grain):
+                return grain if x.data.dtype != object or np.all(x.data == x.floats) else 0
+    return 0
+
+
+def _accumulated(dtype: DType, data: Any, carried: Any, size: Any, terms: Any, grain: float) -> Val:
+    """2(n + 1) roundings of the sum of the terms' magnitudes."""
+    unit = formats.unit_roundoff(dtype)
+    # Where every partial sum is exact, a 16-bit type needs no more than a float32 accumulator does.
+    is_exact = size <= grain * 2**dtype.precision
+    rounding = np.where(is_exact, min(unit, formats.unit_roundoff(dtypes.F32)), unit) * size
+    flushed = np.where(is_exact | (size == 0), 0, formats.smallest_normal(dtype))
+    error = carried + 2 * (terms + 1) * np.maximum(rounding, flushed)
+    error = np.where(size > formats.largest(dtype), np.inf, error)
+    data = np.asarray(data)
+    return computed(dtype, data if data.dtype == object else data.astype(np.float64), error, ulps=0)
+
+
+def multiplied(multiply_up: Callable[[Array], Any], x: Val, terms: Any) -> Val:
+    """`multiply_up` gives products of at most `terms` elements each."""
+    if not x.dtype.is_float:
+        return Val(x.dtype, np.asarray(multiply_up(x.data), object))
+    data = np.asarray(multiply_up(x.operand), x.operand.dtype)
+    size = np.where(np.isfinite(x.floats) & (x.floats != 0), np.abs(x.floats), 1)
+    rounds = multiply_up(1.0 + (np.frexp(size)[0] != 0.5)) > 1  # powers of two multiply exactly
+    growth = np.expm1(terms * np.log1p(2 * formats.unit_roundoff(x.dtype))) * rounds
+    result = np.abs(data.astype(np.float64))
+    carried = multiply_up(np.abs(x.floats) + x.spread) - multiply_up(np.abs(x.floats)) if not x.is_exact else 0
+    error = np.where(np.isfinite(result), result * growth + carried, 0)
+    may_leave_range = (multiply_up(np.maximum(size, 1)) > formats.largest(x.dtype)) | (
+        multiply_up(np.minimum(size, 1)) < formats.smallest_normal(x.dtype)
+    )
+    return computed(x.dtype, data, np.where(may_leave_range, np.inf, error), exact_if_possible=True)
+
+
+def extreme(x: Val, axes: Axes, keep: bool, largest: bool = True) -> Val:
+    """The maximum or minimum; of nothing, the value that any other beats."""
+    over, pick = normalised(axes, x.ndim), np.max if largest else np.min
+    low, high = (-np.inf, np.inf) if x.dtype.is_float else formats.integer_range(x.dtype)
+    numbers = x.floats if x.dtype.is_float and not np.isfinite(x.floats).all() else x.data
+    data = np.asarray(pick(numbers, over, keepdims=keep, initial=low if largest else high), numbers.dtype)
+    return Val(x.dtype, data, None if x.error is None else np.asarray(np.max(x.spread, over, keepdims=keep, initial=0)))
+
+
+def _shifted(x: Val, axes: Axes) -> tuple[Val, Val]:
+    """Minus the maximum, which is taken as exact: any shift gives the same softmax."""
+    peak = extreme(x, axes, keep=True)
+    shift = Val(x.dtype, np.where(np.isfinite(peak.floats), peak.data, 0.0))
+    return x - shift, shift
+
+
+def softmax(x: Val, axes: Axes) -> Val:
+    exponentials = exp(_shifted(x, axes)[0])
+    return exponentials / total(exponentials, axes, keep=True)
+
+
+def log_softmax(x: Val, axes: Axes) -> Val:
+    shifted, _ = _shifted(x, axes)
+    return shifted - log(total(exp(shifted), axes, keep=True))
+
+
+def log_sum_exp(x: Val, axes: Axes, keep: bool = False) -> Val:
+    shifted, shift = _shifted(x, axes)
+    result = log(total(exp(shifted), axes, keep=True)) + shift
+    result = computed(x.dtype, result.data, result.error, ulps=4)  # unshifted, Log's steps are the result's
+    return result if keep else result.moved(lambda array: array.squeeze(normalised(axes, x.ndim)))

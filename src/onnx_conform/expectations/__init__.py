@@ -1,0 +1,1 @@
+"""A backend's config: reading ours and our peers', and updating it."""

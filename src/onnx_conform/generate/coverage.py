@@ -1,0 +1,83 @@
+"""Which pairs of operator and first-input type have a single-node case, and how they fared."""
+
+import zipfile
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from onnx_conform.operators import schemas
+from onnx_conform.results.records import GRAVEST_FIRST, MARKS, Result, read_lines
+from onnx_conform.suite.reader import Suite
+from onnx_conform.suite.records import CaseEntry
+from onnx_conform.suite.selection import Selection
+from onnx_conform.support.errors import ConformError
+from onnx_conform.values import dtypes
+
+Pair = tuple[str, str]
+
+
+@dataclass
+class Coverage:
+    allowed: dict[str, list[str]]
+    seen: dict[Pair, Counter[str]]  # by status, or under "" for a suite
+
+    @classmethod
+    def of(cls, path: Path, selection: Selection) -> "Coverage":
+        cases: list[Result] | list[CaseEntry]
+        if path.is_file() and not zipfile.is_zipfile(path):
+            if selection.max_opset:
+                raise ConformError(f"{path}: results do not say their opset; give --max-opset to `run`")
+            cases = [line for line in read_lines(path) if isinstance(line, Result)]
+        else:
+            cases = [entry for entry in Suite(path).manifest.cases if selection.takes_opset(entry.opset)]
+        selected = [case for case in cases if selection.takes_id(case.id) and selection.takes_ops(case.ops)]
+        if not selected:
+            raise ConformError(f"{path}: no case selected")
+        seen: dict[Pair, Counter[str]] = defaultdict(Counter)
+        for case in selected:
+            if case.op:
+                seen[case.op, case.dtype][case.status if isinstance(case, Result) else ""] += 1
+        allowed = {
+            op: [dtype.name for dtype in schemas.first_input_types(op)]
+            for op in sorted(schemas.history())
+            if selection.takes_ops([op]) and schemas.first_input_types(op)
+        }
+        return cls(allowed, seen)
+
+    def table(self) -> Iterator[str]:
+        columns = [dtype.name for dtype in dtypes.ALL if any(dtype.name in types for types in self.allowed.values())]
+        first = max(map(len, self.allowed), default=0)
+
+        def row(title: str, cells: list[str]) -> str:
+            return (title.ljust(first) + "".join(c.rjust(max(len(t), 3) + 1) for t, c in zip(columns, cells))).rstrip()
+
+        yield row("", columns)
+        for op in self.allowed:
+            yield row(op, [self._cell(op, dtype) for dtype in columns])
+        yield ""
+        if any("" in counts for counts in self.seen.values()):
+            yield "A number counts cases. '.' is an allowed type with none."
+        else:
+            legend = ", ".join(f"{MARKS[status]} {status}" for status in GRAVEST_FIRST)
+            yield f"The gravest outcome: {legend}. '.' is an allowed type with no case."
+
+    def _cell(self, op: str, dtype: str) -> str:
+        if not (counts := self.seen.get((op, dtype))):
+            return "." if dtype in self.allowed[op] else ""
+        return str(counts[""]) if "" in counts else next(MARKS[status] for status in GRAVEST_FIRST if counts[status])
+
+    def missing(self) -> Iterator[str]:
+        for op, types in self.allowed.items():
+            if lacking := [dtype for dtype in types if (op, dtype) not in self.seen]:
+                yield f"{op}: {' '.join(lacking)}"
+
+    def totals(self) -> Iterator[str]:
+        pairs = [(op, dtype) for op, types in self.allowed.items() for dtype in types]
+        for title, among in (
+            ("pairs of operator and type", pairs),
+            ("with bf16", [p for p in pairs if p[1] == "bf16"]),
+        ):
+            covered = sum(pair in self.seen for pair in among)
+            if among:
+                yield f"{title}: {covered} of {len(among)} have a single-node case ({covered / len(among):.1%})"

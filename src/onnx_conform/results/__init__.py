@@ -1,0 +1,1 @@
+"""What happened to each case, as records and as a file."""

@@ -1,0 +1,171 @@
+"""The records of a results file (JSON Lines), and how it is read."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+import msgspec
+
+from onnx_conform.support import limits
+from onnx_conform.support.errors import ConformError
+from onnx_conform.support.text import one_line, warn
+
+FORMAT = 1
+
+Status = Literal["pass", "wrong", "imprecise", "differs", "unsupported", "error", "crash", "timeout", "skipped"]
+STATUSES: tuple[Status, ...] = get_args(Status)
+FAILURES: tuple[Status, ...] = ("wrong", "imprecise", "unsupported", "error", "crash", "timeout")
+GRAVEST_FIRST: tuple[Status, ...] = (
+    "wrong", "crash", "timeout", "error", "imprecise", "differs", "pass", "unsupported", "skipped",
+)  # fmt: skip
+MARKS: dict[Status, str] = dict(zip(GRAVEST_FIRST, "XCTEi~+us"))
+Stage = Literal["prepare", "import", "compile", "run"]
+
+
+class Line(msgspec.Struct, omit_defaults=True, kw_only=True, gc=False):
+    pass
+
+
+class Excerpt(Line, kw_only=True):
+    """A few elements of one value, in row-major order from `start`."""
+
+    role: Literal["input", "expected", "actual"]
+    name: str
+    type: str
+    start: int = 0
+    elements: tuple[str, ...] = ()
+    size: int = 0
+    marked: tuple[int, ...] = ()  # positions in `elements` that break the rule
+
+
+class Result(Line, kw_only=True):
+    id: str
+    status: Status
+    ops: tuple[str, ...]
+    dtype: str = ""
+    op: str | None = None  # of a single-node case
+    hash: str = ""  # the start of the case's hash: tells a changed case from a changed backend
+    size: int = 0  # bytes of model and values
+    seconds: float = 0.0
+    stage: Stage | None = None
+    kind: str | None = None  # of mismatch
+    message: str = ""
+    rule: str | None = None
+    worst: float | None = None  # the largest error, as a fraction of its bound
+    excerpts: tuple[Excerpt, ...] = ()
+    notes: tuple[str, ...] = ()
+    commands: tuple[str, ...] = ()
+    log: str = ""
+    attempts: tuple[Status, ...] = ()  # where the case ran more than once
+    expected: tuple[Status, ...] = ()  # where the config says so
+    reason: str = ""  # the config's
+    despite: str = ""  # the reason of a skip that --run-skipped set aside
+    unexpected: bool = False
+
+    @property
+    def is_flaky(self) -> bool:
+        return len(set(self.attempts)) > 1
+
+    @property
+    def at_stage(self) -> str:
+        """To follow the status. A mismatch needs none: it is always found after the run."""
+        return f" at {self.stage}" if self.stage and not self.kind else ""
+
+    @property
+    def expectation(self) -> str:
+        return f"expected {' or '.join(self.expected)}: {self.reason}" if self.expected else "expected pass"
+
+    @property
+    def explanation(self) -> str:
+        """All that is known of the outcome, as plain text."""
+        lines = [f"{self.status}{self.at_stage}: {self.message}".removesuffix(": "), self.expectation]
+        lines += [f"rule: {self.rule}"] if self.rule else []
+        lines += [f"attempts: {', '.join(self.attempts)}"] if self.attempts else []
+        lines += [f"{e.role} {e.type}, from element {e.start}: {' '.join(e.elements)}" for e in self.excerpts]
+        return "\n".join([*lines, *self.notes, *(f"$ {command}" for command in self.commands), self.log]).rstrip()
+
+    @property
+    def cause(self) -> str:
+        """The message without what differs between cases that fail alike."""
+        if self.kind:
+            return f"{self.kind} mismatch"
+        return _normalised(self.message[:600])
+
+
+@lru_cache(maxsize=4096)
+def _normalised(message: str) -> str:
+    return one_line(_PARTICULARS.sub("…", one_line(message, 600)), 200).removesuffix(": …")
+
+
+_PARTICULARS = re.compile(
+    r"""(?:/[\w.+-]+){2,}(?::\d+)*"""  # paths
+    r"""|'[^' ]+'|"[^" ]+\""""  # names
+    r"""|[\[{][-\d,?. ]*[\]}]|0x[0-9a-f]+"""  # shapes and addresses
+    r"""|(?<![A-Za-z\d(])(?<!opset )(?<!stops at )-?\d[\d.x]*"""  # numbers, but not versions
+)
+
+
+class Start(Line, kw_only=True, tag_field="run", tag="start"):
+    format: int
+    backend: str
+    version: str
+    options: dict[str, Any] = {}
+    tool: str = ""  # onnx-conform's version
+    started: str = ""
+    suite: str = ""  # a hash of the selected cases of all shards
+    cases: int = 0  # in this shard
+    shard: tuple[int, int] = (1, 1)
+    versions: dict[str, str] = {}  # that generated the suite
+
+
+class End(Line, kw_only=True, tag_field="run", tag="end"):
+    counts: dict[str, int]
+    unexpected: int
+    seconds: float
+    interrupted: bool = False
+
+
+class _Probe(msgspec.Struct):
+    id: Any = None
+    run: Any = None
+    format: int = FORMAT
+
+
+def read_lines(path: Path) -> Iterator[Result | Start | End]:
+    decode = msgspec.json.Decoder(Result).decode
+    try:
+        with path.open("rb") as file:
+            for number, raw in enumerate(iter(lambda: file.readline(limits.RESULT_LINE_BYTES), b""), 1):
+                try:
+                    line = decode(raw) if raw.startswith(b'{"id"') else _other_line(raw, path)
+                except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+                    if len(raw) >= limits.RESULT_LINE_BYTES:
+                        raise ConformError(
+                            f"{path}: line {number} is past the limit of {limits.RESULT_LINE_BYTES} bytes"
+                        ) from None
+                    if raw.endswith(b"\n") or number == 1:
+                        raise ConformError(f"{path}: line {number} is not a result: {error}") from None
+                    warn(f"{path}: line {number}, the last, is torn; read up to it")
+                    return
+                if line is not None:
+                    yield line
+    except OSError as error:
+        raise ConformError(f"{path}: {error.strerror}") from None
+
+
+def _other_line(raw: bytes, path: Path) -> Result | Start | End | None:
+    raw = raw.removeprefix(b"\xef\xbb\xbf")
+    if not raw.strip():
+        return None
+    probe = msgspec.json.decode(raw, type=_Probe)
+    if probe.id is not None:
+        return msgspec.json.decode(raw, type=Result)
+    if probe.format > FORMAT:
+        raise ConformError(
+            f"{path}: format version {probe.format} is newer than this release reads ({FORMAT}); upgrade onnx-conform"
+        )
+    if probe.run == "start":
+        return msgspec.json.decode(raw, type=Start)
+    return msgspec.json.decode(raw, type=End) if probe.run == "end" else None

@@ -1,0 +1,81 @@
+"""Bounded reads and atomic writes."""
+
+import codecs
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from onnx_conform.support.errors import ConformError
+
+
+def read_bytes(path: str | Path, limit: int, exact: bool = False) -> bytes:
+    """The file's bytes. With `exact`, `limit` is the only size that it may have."""
+    try:
+        # O_NONBLOCK: opening a named pipe must not hang.
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            info = os.fstat(descriptor)
+            if not stat.S_ISREG(info.st_mode):
+                raise ConformError(f"{path}: not a regular file")
+            check_size(str(path), info.st_size, limit, exact)
+            return os.read(descriptor, info.st_size)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        raise ConformError(f"{path}: {error.strerror}") from None
+
+
+def check_size(name: str, size: int, limit: int, exact: bool) -> None:
+    if exact and size != limit:
+        raise ConformError(f"{name}: wrong size, {size} bytes where its type and shape need {limit}")
+    if size > limit:
+        raise ConformError(f"{name}: {size} bytes is past the limit of {limit}")
+
+
+def read_text(path: Path, limit: int) -> str:
+    """Text as editors save it: UTF-8, or UTF-16 with a byte order mark. Line ends are kept."""
+    data = read_bytes(path, limit)
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return data.decode("utf-16" if is_utf16 else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise ConformError(f"{path}: line {line} is not valid UTF-8; save the file as UTF-8") from None
+
+
+@contextmanager
+def atomic_file(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` only once it is complete."""
+    target = path.resolve()
+    aside = target.with_name(f".{target.name}.{os.getpid()}.tmp")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with aside.open("w+b") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            if target.exists():
+                aside.chmod(stat.S_IMODE(target.stat().st_mode))
+            aside.replace(target)
+        finally:
+            aside.unlink(missing_ok=True)
+    except OSError as error:
+        raise ConformError(f"{path}: cannot write: {error.strerror}") from None
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    with atomic_file(path) as file:
+        file.write(data)
+
+
+def write_tree(folder: str | Path, files: dict[str, bytes]) -> None:
+    """Write files, named by relative paths, into a folder that nobody reads yet."""
+    for subfolder in {name.rpartition("/")[0] for name in files}:
+        os.makedirs(f"{folder}/{subfolder}", exist_ok=True)
+    for name, data in files.items():
+        with open(f"{folder}/{name}", "wb") as file:
+            file.write(data)

@@ -1,0 +1,202 @@
+"""Judge a backend's outputs: count, kind, length, type and shape first, then every element."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from onnx_conform.suite import values
+from onnx_conform.suite.values import Expected, Interval
+from onnx_conform.support.text import plural
+from onnx_conform.values import dtypes
+from onnx_conform.values.tensors import Array, Tensor, Value, describe_value, format_element
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """A tolerance that is accepted besides the case's own rule."""
+
+    rtol: float
+    atol: float
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    kind: str
+    message: str
+    name: str = ""
+    expected: Value = None
+    actual: Value = None
+    rule: str | None = None
+    bad: Array | None = None  # flat; None where it is the structure that is wrong
+    worst_at: int = 0
+    is_slight: bool = False  # inside upstream's default tolerance
+
+
+@dataclass
+class Comparison:
+    mismatch: Mismatch | None = None
+    worst: float | None = None  # the largest finite error, as a fraction of its bound
+
+    def add(self, mismatch: Mismatch) -> None:
+        """Keep the gravest: structure, then values, then slight errors."""
+        if self.mismatch is None or _gravity(mismatch) > _gravity(self.mismatch):
+            self.mismatch = mismatch
+
+
+def _gravity(mismatch: Mismatch) -> tuple[bool, bool]:
+    return mismatch.bad is None, not mismatch.is_slight
+
+
+def compare(
+    names: list[str],
+    expected: list[Expected],
+    actual: list[Value],
+    allowance: Allowance | None = None,
+    into: Comparison | None = None,
+) -> Comparison:
+    comparison = into or Comparison()
+    if len(actual) != len(expected):
+        comparison.add(Mismatch("count", f"expected {plural(len(expected), 'output')}, got {len(actual)}"))
+        return comparison
+    for name, want, got in zip(names, expected, actual):
+        for pair in _pairs(name, want.value, got):
+            if isinstance(pair, Mismatch):
+                comparison.add(pair)
+            else:
+                _compare_elements(*pair, want, allowance, comparison)
+    return comparison
+
+
+def _pairs(name: str, want: Value, got: Value) -> Iterator[Mismatch | tuple[str, Tensor, Tensor]]:
+    def mismatch(kind: str, message: str) -> Mismatch:
+        return Mismatch(kind, f"{name}: {message}", name, want, got)
+
+    if type(want) is not type(got):
+        yield mismatch("kind", f"expected {describe_value(want)}, got {describe_value(got)}")
+    elif isinstance(want, list) and isinstance(got, list):
+        if len(want) != len(got):
+            yield mismatch("length", f"expected {describe_value(want)}, got {describe_value(got)}")
+        else:
+            for position, items in enumerate(zip(want, got)):
+                yield from _pairs(f"{name}[{position}]", *items)
+    elif isinstance(want, Tensor) and isinstance(got, Tensor):
+        if want.dtype is not got.dtype:
+            yield mismatch("dtype", f"expected type {want.dtype.name}, got {got.dtype.name}")
+        elif want.shape != got.shape:
+            yield mismatch("shape", f"expected {_shape(want)}, got {_shape(got)}")
+        else:
+            yield name, want, got
+
+
+def _shape(tensor: Tensor) -> str:
+    return f"shape {list(tensor.shape)}" if tensor.shape else "a 0-D tensor"
+
+
+def _compare_elements(
+    name: str, want: Tensor, got: Tensor, expected: Expected, allowance: Allowance | None, into: Comparison
+) -> None:
+    dtype = want.dtype
+    if expected.check.rule == "sorted" and got.shape:
+        order = np.argsort(got.numbers(), axis=-1, kind="stable")
+        name, got = f"{name}, sorted", Tensor(dtype, np.take_along_axis(got.data, order, -1))
+    if dtype is not dtypes.STRING and want.data.tobytes() == got.data.tobytes():
+        return
+    wanted, gotten = want.numbers().ravel(), got.numbers().ravel()
+    is_slight = False
+    with np.errstate(all="ignore"):
+        if dtype.kind in ("float", "complex"):
+            good, error = _judge_floats(wanted, gotten, expected)
+            if allowance:
+                good |= within(wanted, gotten, allowance.rtol, allowance.atol)
+            if expected.check.rule in ("tolerance", "interval"):
+                into.worst = max(into.worst or 0.0, float(error[np.isfinite(error)].max(initial=0)))
+        else:
+            good, error = _judge_exact(wanted, gotten)
+            if interval := expected.interval:
+                good |= (interval.low.numbers().ravel() <= gotten) & (gotten <= interval.high.numbers().ravel())
+        if good.all():
+            return
+        bad = ~good
+        if expected.check.rule == "interval" and dtype.is_float:
+            rtol = values.BF16_RTOL if dtype is dtypes.BF16 else values.UPSTREAM_RTOL
+            near = within(wanted, gotten, rtol, values.UPSTREAM_ATOL) & (wanted != gotten)
+            is_slight = bool(near[bad].all())
+        at = int(np.argmax(np.where(bad, np.where(np.isnan(error), np.inf, error), -1)))
+    index = [int(coordinate) for coordinate in np.unravel_index(at, want.shape)]
+    place = f"{bad.sum()} of {bad.size} elements differ; worst at {index}: " if want.shape else ""
+    message = (
+        f"{name}: {place}expected {format_element(dtype, wanted[at])}, "
+        f"got {format_element(dtype, gotten[at])} ({_bound(want, wanted, at, expected)})"
+    )
+    kind = _kind(want, wanted[at], gotten[at])
+    into.add(Mismatch(kind, message, name, want, got, expected.check.description, bad, at, is_slight))
+
+
+def _judge_exact(wanted: Array, gotten: Array) -> tuple[Array, Array]:
+    if wanted.dtype.kind == "b":
+        wanted, gotten = wanted.view(np.uint8) != 0, gotten.view(np.uint8) != 0
+    good = np.asarray(wanted == gotten)
+    if wanted.dtype.kind not in "iu":
+        return good, np.ones(good.shape)
+    return good, np.abs(wanted.astype(np.float64) - gotten.astype(np.float64))
+
+
+def _judge_floats(wanted: Array, gotten: Array, expected: Expected) -> tuple[Array, Array]:
+    """Which elements pass, and each error: as a fraction of its bound where there is one."""
+    check, distance = expected.check, np.abs(gotten - wanted)
+    if expected.interval:
+        return _judge_interval(wanted, gotten, expected.interval)
+    if check.rule == "tolerance":
+        rtol, atol = check.rtol or 0.0, check.atol or 0.0
+        return within(wanted, gotten, rtol, atol), distance / (atol + rtol * np.abs(wanted))
+    return _same(wanted, gotten, signed_zero=check.rule == "bits"), distance
+
+
+def _judge_interval(wanted: Array, gotten: Array, interval: Interval) -> tuple[Array, Array]:
+    low, high, flags = interval.low.numbers().ravel(), interval.high.numbers().ravel(), interval.flags.ravel()
+    good = (low <= gotten) & (gotten <= high)
+    error = np.where(good | (gotten != 0), np.abs(gotten - wanted), 0)
+    error /= np.where(gotten > wanted, high - wanted, wanted - low)
+    good |= (flags & values.NAN_ACCEPTED != 0) & np.isnan(gotten)
+    good |= (flags & values.ZERO_ACCEPTED != 0) & (gotten == 0)
+    good &= ~((flags & values.ZERO_SIGN_CHECKED != 0) & (gotten == 0) & (np.signbit(gotten) != np.signbit(wanted)))
+    unchecked = flags & values.UNCHECKED != 0
+    return good | unchecked, np.where(unchecked, 0, error)
+
+
+def _same(wanted: Array, gotten: Array, signed_zero: bool = False) -> Array:
+    if wanted.dtype.kind == "c":
+        parts = [_same(part(wanted), part(gotten), signed_zero) for part in (np.real, np.imag)]
+        return np.asarray(parts[0] & parts[1])
+    equal = wanted == gotten
+    if signed_zero:
+        equal &= np.signbit(wanted) == np.signbit(gotten)
+    return np.asarray(equal | (np.isnan(wanted) & np.isnan(gotten)))
+
+
+def within(wanted: Array, gotten: Array, rtol: float, atol: float) -> Array:
+    """No tolerance makes a NaN or an infinity match anything but itself."""
+    near = np.abs(gotten - wanted) <= atol + rtol * np.abs(wanted)
+    return np.asarray((near & np.isfinite(wanted) & np.isfinite(gotten)) | _same(wanted, gotten))
+
+
+def _kind(want: Tensor, wanted: float, gotten: float) -> str:
+    if want.dtype.is_float:
+        if np.isnan(wanted) or np.isnan(gotten):
+            return "NaN"
+        if np.isinf(wanted) or np.isinf(gotten):
+            return "infinity"
+        if wanted == gotten:
+            return "sign of zero"
+    return "value"
+
+
+def _bound(want: Tensor, wanted: Array, at: int, expected: Expected) -> str:
+    check, interval = expected.check, expected.interval
+    if interval:
+        low, high = (format_element(want.dtype, end.numbers().flat[at]) for end in (interval.low, interval.high))
+        return "bound: exact" if low == high else f"bound: {low} to {high}"
+    if check.rule == "tolerance" and want.dtype.kind in ("float", "complex") and np.isfinite(wanted[at]):
+        return f"bound: +/-{(check.atol or 0.0) + (check.rtol or 0.0) * abs(wanted[at]):.3g}"
+    return "bound: exact"

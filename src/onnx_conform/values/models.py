@@ -1,0 +1,87 @@
+"""Facts about an ONNX model."""
+
+from collections.abc import Iterable, Iterator
+from functools import cache
+
+import onnx
+
+from onnx_conform.values import dtypes
+from onnx_conform.values.tensors import Tensor
+
+DEFAULT_DOMAINS = ("", "ai.onnx")
+
+
+def walk(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
+    """The nodes and those of their subgraphs."""
+    for node in nodes:
+        yield node
+        for graph in subgraphs(node):
+            yield from walk(graph.node)
+
+
+def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
+    for attribute in node.attribute:
+        if attribute.HasField("g"):
+            yield attribute.g
+        yield from attribute.graphs
+
+
+def operators(model: onnx.ModelProto) -> list[str]:
+    bodies = [model.graph.node, *(function.node for function in model.functions)]
+    return sorted({node.op_type for body in bodies for node in walk(body)})
+
+
+def default_opset(model: onnx.ModelProto) -> int | None:
+    return next((entry.version for entry in model.opset_import if entry.domain in DEFAULT_DOMAINS), None)
+
+
+def lowest_opset(model: onnx.ModelProto) -> int | None:
+    """The lowest default-domain opset at which every node still has the schema that it has now."""
+    opset = default_opset(model)
+    if opset is None or model.functions:
+        return opset
+    lowest = 1
+    for node in walk(model.graph.node):
+        # An operator of another domain may expand to default-domain ones that we cannot see.
+        since = since_version(node.op_type, opset) if node.domain in DEFAULT_DOMAINS else opset
+        lowest = max(lowest, since)
+    return lowest
+
+
+@cache
+def since_version(op_type: str, opset: int) -> int:
+    if opset > onnx.defs.onnx_opset_version() or not onnx.defs.has(op_type, opset):
+        return opset
+    return onnx.defs.get_schema(op_type, opset).since_version
+
+
+def fed_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
+    """The inputs that need a value, in graph order."""
+    initialised = {tensor.name for tensor in graph.initializer}
+    return [value for value in graph.input if value.name not in initialised]
+
+
+def tensor_proto(name: str, tensor: Tensor) -> onnx.TensorProto:
+    proto = onnx.TensorProto(name=name, data_type=tensor.dtype.code, dims=tensor.shape)
+    if tensor.dtype is dtypes.STRING:
+        proto.string_data.extend(text.encode("utf-8", "surrogateescape") for text in tensor.data.flat)
+    else:
+        proto.raw_data = tensor.to_bytes()
+    return proto
+
+
+def tensor_type(declared: onnx.TypeProto) -> onnx.TypeProto.Tensor:
+    """Of a tensor, or of the tensors in a sequence or optional."""
+    if declared.HasField("optional_type"):
+        return tensor_type(declared.optional_type.elem_type)
+    if declared.HasField("sequence_type"):
+        return tensor_type(declared.sequence_type.elem_type)
+    return declared.tensor_type
+
+
+def element_code(declared: onnx.TypeProto) -> int:
+    return tensor_type(declared).elem_type
+
+
+def has_float32(graph: onnx.GraphProto) -> bool:
+    return any(element_code(info.type) == dtypes.F32.code for info in (*graph.input, *graph.output))

@@ -1,0 +1,1 @@
+"""Run cases on a backend in worker processes, and judge what it returns."""

@@ -1,0 +1,63 @@
+"""What a run and its workers say to each other, one JSON line at a time."""
+
+from typing import Any
+
+import msgspec
+
+from onnx_conform.results.records import Result, Stage
+from onnx_conform.suite.records import CaseEntry
+
+
+class Setup(msgspec.Struct, kw_only=True):
+    suite: str
+    backend: str
+    options: dict[str, Any]
+    config: str  # for messages
+    import_path: list[str]
+    narrow: str | None = None
+    scratch: str = ""
+
+
+class Widening(msgspec.Struct):
+    rtol: float
+    atol: float
+    reason: str
+
+
+class Task(msgspec.Struct, omit_defaults=True):
+    entry: CaseEntry
+    widening: Widening | None = None
+    skip_run: str | None = None  # why the case is only compiled
+    original: CaseEntry | None = None  # the stored case to narrow
+    run_skipped: bool = False  # even if the case itself says to skip it
+
+    def result(self, status: Any, **details: Any) -> Result:
+        entry = self.entry
+        return Result(
+            id=entry.id, status=status, ops=entry.ops, dtype=entry.dtype, op=entry.op, hash=entry.hash[:16], **details
+        )
+
+
+class Ready(msgspec.Struct, tag=True):
+    version: str
+
+
+class Progress(msgspec.Struct, tag=True, omit_defaults=True):
+    """What the run must know if the worker says nothing more."""
+
+    stage: Stage | None = None  # starts a new deadline
+    command: str | None = None
+    group: int | None = None  # the process group of a program that the worker waits for; 0 when it ends
+
+
+class Done(msgspec.Struct, tag=True):
+    result: Result
+
+
+class Fatal(msgspec.Struct, tag=True):
+    """The fault is not the backend's, so the run stops without a verdict."""
+
+    message: str
+
+
+Message = Ready | Progress | Done | Fatal

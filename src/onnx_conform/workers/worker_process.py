@@ -1,0 +1,109 @@
+"""The run's side of one worker: its process, its pipes and what it is doing."""
+
+import os
+import selectors
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+
+import msgspec
+
+from onnx_conform.results.records import Stage
+from onnx_conform.support.processes import kill_descendants, kill_group
+from onnx_conform.support.resources import PACKAGE
+from onnx_conform.support.text import clean
+from onnx_conform.workers.protocol import Message, Setup, Task
+
+_LOG_BYTES = 4000
+_LAUNCH = (
+    "import sys; sys.path.append(sys.argv[1]); from onnx_conform.workers.worker import main;"
+    "main(*map(int, sys.argv[2:]))"
+)
+_DECODER: msgspec.json.Decoder[Message] = msgspec.json.Decoder(Message)
+
+
+class WorkerProcess:
+    def __init__(self, setup: Setup, selector: selectors.BaseSelector) -> None:
+        self.is_ready = False
+        self.task: Task | None = None
+        self.stage: Stage = "prepare"
+        self.stage_began = time.monotonic()
+        self.commands: list[str] = []
+        self.program_group = 0
+        self._selector = selector
+        self._unread = self._log = b""
+        self._scratch = tempfile.mkdtemp(prefix="onnx-conform-")
+        task_end, self._tasks = os.pipe()
+        self._messages, message_end = os.pipe()
+        self._output, output_end = os.pipe()
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", "-u", "-c", _LAUNCH, str(PACKAGE.parent), str(task_end), str(message_end)],
+            stdin=subprocess.DEVNULL,
+            stdout=output_end,
+            stderr=output_end,
+            pass_fds=(task_end, message_end),
+            env={"OPENBLAS_NUM_THREADS": "1", **os.environ, "ORT_DISABLE_TELEMETRY": "1"},
+            start_new_session=True,
+        )
+        for descriptor in (task_end, message_end, output_end):
+            os.close(descriptor)
+        for descriptor in (self._messages, self._output):
+            os.set_blocking(descriptor, False)
+            selector.register(descriptor, selectors.EVENT_READ, self)
+        self._send(msgspec.structs.replace(setup, scratch=self._scratch))
+
+    def begin(self, task: Task) -> None:
+        self.task, self.commands, self._log = task, [], b""
+        self.stage, self.stage_began = "prepare", time.monotonic()
+        self._send(task)
+
+    def _send(self, message: Setup | Task) -> None:
+        data = msgspec.json.encode(message) + b"\n"
+        with suppress(BrokenPipeError):  # it died; the pool sees that next
+            while data:
+                data = data[os.write(self._tasks, data) :]
+
+    def read(self) -> list[Message]:
+        self._unread += self._available(self._messages)
+        # After the messages, so that the log is complete for any result among them.
+        self._log = (self._log + self._available(self._output))[-_LOG_BYTES:]
+        *lines, self._unread = self._unread.split(b"\n")
+        try:
+            return [_DECODER.decode(line) for line in lines]
+        except (msgspec.DecodeError, UnicodeDecodeError):  # the backend wrote into our pipe
+            kill_group(self.process.pid)
+            return []
+
+    def _available(self, descriptor: int) -> bytes:
+        try:
+            data = os.read(descriptor, 1 << 16)
+        except BlockingIOError:
+            return b""
+        if not data:
+            with suppress(KeyError):
+                self._selector.unregister(descriptor)
+        return data
+
+    @property
+    def has_hung_up(self) -> bool:
+        return self._messages not in self._selector.get_map()
+
+    @property
+    def log(self) -> str:
+        """The end of what the backend printed during this case."""
+        return clean(self._log.decode("utf-8", "replace"), _LOG_BYTES)
+
+    def kill(self) -> None:
+        if self.process.poll() is None:
+            kill_descendants(self.process.pid)
+        for group in filter(None, (self.process.pid, self.program_group)):
+            kill_group(group)
+        self.process.wait()
+        for descriptor in (self._tasks, self._messages, self._output):
+            with suppress(KeyError):
+                self._selector.unregister(descriptor)
+            os.close(descriptor)
+        shutil.rmtree(self._scratch, ignore_errors=True)
