@@ -13,8 +13,9 @@ from onnx import numpy_helper
 from torch.nn import functional
 
 from onnx_conform.suite.reader import Suite
-from onnx_conform.suite.records import ADVISORY, MODEL
+from onnx_conform.suite.records import MODEL
 from onnx_conform.suite.values import data_sets
+from onnx_conform.values.checks import ADVISORY
 from onnx_conform.values.compare import compare
 from onnx_conform.values.tensors import Tensor, to_python
 

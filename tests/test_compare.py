@@ -2,10 +2,9 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from onnx_conform.suite import values
-from onnx_conform.suite.records import Check
-from onnx_conform.suite.values import Expected, Interval
+from onnx_conform.values.checks import Check
 from onnx_conform.values.compare import Allowance, compare
+from onnx_conform.values.expected import NAN_ACCEPTED, UNCHECKED, ZERO_ACCEPTED, ZERO_SIGN_CHECKED, Expected, Interval
 from onnx_conform.values.tensors import from_python
 
 TOLERANCE = Check(rule="tolerance", rtol=1e-3, atol=1e-7)
@@ -97,11 +96,11 @@ def test_only_the_bits_rule_sees_the_sign_of_zero():
     ("want", "low", "high", "flags", "good", "bad"),
     [
         (2, 1, 3, 0, [1, 3], [0, 0.999, 3.001, nan, inf]),
-        (2, 1, 3, values.NAN_ACCEPTED, [nan, 2], [4]),
-        (2, 1, 3, values.ZERO_ACCEPTED, [0, -0.0], [0.5]),
-        (-0.0, 0, 0, values.ZERO_SIGN_CHECKED, [-0.0], [0.0]),
-        (nan, nan, nan, values.NAN_ACCEPTED, [-nan], [0, inf]),
-        (2, 2, 2, values.UNCHECKED, [7, nan], []),
+        (2, 1, 3, NAN_ACCEPTED, [nan, 2], [4]),
+        (2, 1, 3, ZERO_ACCEPTED, [0, -0.0], [0.5]),
+        (-0.0, 0, 0, ZERO_SIGN_CHECKED, [-0.0], [0.0]),
+        (nan, nan, nan, NAN_ACCEPTED, [-nan], [0, inf]),
+        (2, 2, 2, UNCHECKED, [7, nan], []),
     ],
 )
 def test_interval(want, low, high, flags, good, bad):

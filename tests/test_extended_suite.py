@@ -14,9 +14,9 @@ from onnx_conform.bounds import formats
 from onnx_conform.expectations.config import Config
 from onnx_conform.operators import DECLARATIONS, OPERATORS, schemas
 from onnx_conform.suite.reader import Suite
-from onnx_conform.suite.records import ADVISORY
 from onnx_conform.suite.values import data_sets
 from onnx_conform.values import models
+from onnx_conform.values.checks import ADVISORY
 from onnx_conform.values.compare import compare
 from onnx_conform.values.tensors import Tensor
 

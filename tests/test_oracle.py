@@ -16,8 +16,8 @@ from onnx_conform.bounds import formats, sums
 from onnx_conform.bounds.val import Val
 from onnx_conform.oracle.evaluate import evaluate
 from onnx_conform.oracle.expected import basis_of, expected_outputs
-from onnx_conform.suite.records import ADVISORY
 from onnx_conform.values import dtypes, models
+from onnx_conform.values.checks import ADVISORY
 from onnx_conform.values.compare import compare
 from onnx_conform.values.tensors import Tensor
 

@@ -12,10 +12,10 @@ from support import identity, make_suite, node_case, write
 
 from onnx_conform.repro.literals import literal, text_block
 from onnx_conform.repro.rules import rule_for
-from onnx_conform.suite.records import Check
-from onnx_conform.suite.values import Expected, Interval
 from onnx_conform.values import dtypes
+from onnx_conform.values.checks import Check
 from onnx_conform.values.compare import compare
+from onnx_conform.values.expected import Expected, Interval
 from onnx_conform.values.tensors import Tensor
 
 NAMES = {"np": np, "ml_dtypes": ml_dtypes, "inf": np.inf, "nan": np.nan}

@@ -12,6 +12,7 @@ from onnx_conform.suite import records
 from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.suite.values import data_sets
 from onnx_conform.support.errors import Unsupported
+from onnx_conform.values.checks import ADVISORY
 from onnx_conform.values.compare import Comparison, Mismatch, compare
 from onnx_conform.values.tensors import from_python, to_python
 from onnx_conform.workers.execute import verdict
@@ -30,7 +31,7 @@ class Trial:
         try:
             mismatch = self._mismatch(variant)
         except Exception:
-            if self.record.basis in records.ADVISORY or not self._passes_oracle:
+            if self.record.basis in ADVISORY or not self._passes_oracle:
                 return None
             raise
         if mismatch and verdict(self.record, mismatch) in ("wrong", "imprecise") and self._passes_oracle:

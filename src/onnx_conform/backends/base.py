@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from onnx_conform.backends.progress import Progress
 from onnx_conform.results.records import Stage
 from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.suite.records import MODEL
 from onnx_conform.support.files import write_tree
 from onnx_conform.support.text import clean
 from onnx_conform.values.tensors import Value
-from onnx_conform.workers.protocol import Progress
 
 # Takes a data set's inputs and its number; gives the outputs.
 Run = Callable[[list[Value], int], list[Value]]

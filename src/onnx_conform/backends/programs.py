@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from onnx_conform.backends.base import Crashed, Failed, Job
+from onnx_conform.backends.progress import Progress
 from onnx_conform.support.errors import ConformError
 from onnx_conform.support.processes import describe_exit, kill_descendants, kill_group
-from onnx_conform.workers.protocol import Progress
 
 _KEPT_BYTES = 1 << 15  # of the start of the output, and of its end
 

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol
 
-from onnx_conform.suite.records import AppliedOverride, Basis
+from onnx_conform.suite.records import AppliedOverride
 from onnx_conform.suite.selection import Selection
+from onnx_conform.values.checks import Basis
 
 if TYPE_CHECKING:
     import onnx
 
-    from onnx_conform.suite.values import DataSet
+    from onnx_conform.values.expected import DataSet
 
 
 @dataclass

@@ -65,8 +65,8 @@ def _refuse(error: OSError) -> None:
 def _read_case(case_id: str, folder: Path) -> Case:
     from onnx_conform.generate import protos
     from onnx_conform.generate.upstream import upstream_case
-    from onnx_conform.suite.values import UPSTREAM_ATOL, UPSTREAM_RTOL
     from onnx_conform.values import models
+    from onnx_conform.values.expected import UPSTREAM_ATOL, UPSTREAM_RTOL
 
     model = protos.read_model(folder / records.MODEL)
     data_sets = []

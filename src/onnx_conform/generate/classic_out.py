@@ -9,10 +9,11 @@ from onnx_conform.bounds import formats
 from onnx_conform.generate.case import CannotWrite, Case
 from onnx_conform.generate.protos import value_proto
 from onnx_conform.generate.render import case_files
-from onnx_conform.suite import records, values
+from onnx_conform.suite import records
 from onnx_conform.suite.reader import CaseFiles
-from onnx_conform.suite.values import Expected
 from onnx_conform.values import dtypes, models
+from onnx_conform.values.checks import ADVISORY
+from onnx_conform.values.expected import BF16_RTOL, UNCHECKED, ZERO_ACCEPTED, Expected
 from onnx_conform.values.tensors import Array, Tensor, leaves
 
 _LOOSEST = 16  # times our own bound, on a typical element
@@ -43,7 +44,7 @@ def render_classic(case: Case, rendered: CaseFiles) -> CaseFiles:
 def _tolerance(case: Case) -> tuple[float, float]:
     if case.skip:
         raise CannotWrite(f"it is skipped: {case.skip}")
-    if case.basis in records.ADVISORY:
+    if case.basis in ADVISORY:
         raise CannotWrite(f"its values cannot fail a backend: {case.note}")
     outputs = [output for data_set in case.data_sets for output in data_set.outputs if leaves(output.value)]
     floats = [output for output in outputs if leaves(output.value)[0].dtype.kind in ("float", "complex")]
@@ -58,7 +59,7 @@ def _tolerance(case: Case) -> tuple[float, float]:
         return _fitted(floats)
     rtol, atol = min(rtol for rtol, _, _ in stated), min(atol for _, atol, _ in stated)
     # onnx's runner itself grants bfloat16 a wider rtol.
-    granted = {(max(rtol, values.BF16_RTOL) if dtype is dtypes.BF16 else rtol, atol, dtype) for _, _, dtype in stated}
+    granted = {(max(rtol, BF16_RTOL) if dtype is dtypes.BF16 else rtol, atol, dtype) for _, _, dtype in stated}
     if not stated <= granted | {(rtol, atol, dtypes.BF16)} or any(o.check.rule != "tolerance" for o in floats):
         raise CannotWrite("its outputs have different tolerances")
     return rtol, atol
@@ -100,12 +101,12 @@ def _reach(output: Expected) -> tuple[Array, Array, Array]:
     expected = tensor.numbers()
     reach = np.zeros(expected.shape)
     if interval:
-        if output.check.rule != "interval" or np.any(interval.flags & values.UNCHECKED):
+        if output.check.rule != "interval" or np.any(interval.flags & UNCHECKED):
             raise CannotWrite("a tolerance cannot express its rule")
         low, high = interval.low.numbers(), interval.high.numbers()
         if np.any(np.isinf(expected) & (low != high)):
             raise CannotWrite("its bounds are open-ended")
         reach = np.maximum(high - expected, expected - low)
-        reach = np.where(interval.flags & values.ZERO_ACCEPTED, np.maximum(reach, np.abs(expected)), reach)
+        reach = np.where(interval.flags & ZERO_ACCEPTED, np.maximum(reach, np.abs(expected)), reach)
     finite = np.isfinite(expected)
     return np.abs(expected)[finite], reach[finite], formats.step(tensor.dtype, expected)[finite]

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from onnx_conform.operators import schemas
-from onnx_conform.results.records import GRAVEST_FIRST, MARKS, Result, read_lines
+from onnx_conform.results.reading import read_lines
+from onnx_conform.results.records import GRAVEST_FIRST, MARKS, Result
 from onnx_conform.suite.reader import Suite
 from onnx_conform.suite.records import CaseEntry
 from onnx_conform.suite.selection import Selection

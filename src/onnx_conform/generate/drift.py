@@ -6,11 +6,11 @@ import numpy as np
 from onnx_conform.suite import records
 from onnx_conform.suite.reader import CaseFiles, Suite
 from onnx_conform.suite.records import CaseRecord, ValueRecord
-from onnx_conform.suite.values import Interval
 from onnx_conform.support import limits
 from onnx_conform.support.errors import ConformError
 from onnx_conform.support.text import warn
 from onnx_conform.values import dtypes
+from onnx_conform.values.expected import Interval
 from onnx_conform.values.tensors import Tensor
 
 

@@ -14,10 +14,10 @@ from onnx_conform.operators.declare import Graph, Target
 from onnx_conform.operators.inputs import Input, Random
 from onnx_conform.oracle.evaluate import Evaluation, evaluate
 from onnx_conform.oracle.expected import basis_of, expected_outputs, is_toothless
-from onnx_conform.suite.records import ADVISORY
-from onnx_conform.suite.values import DataSet
 from onnx_conform.values import models
+from onnx_conform.values.checks import ADVISORY
 from onnx_conform.values.dtypes import DType
+from onnx_conform.values.expected import DataSet
 from onnx_conform.values.tensors import Tensor, Value
 
 _DRAWS = 40

@@ -13,12 +13,14 @@ from onnx_conform.generate.retype import fixed_at_float32, retyped, rounded
 from onnx_conform.oracle.evaluate import evaluate
 from onnx_conform.oracle.expected import basis_of, expected_outputs, is_toothless
 from onnx_conform.suite.reader import CaseFiles
-from onnx_conform.suite.records import ADVISORY, MODEL, Basis, Check, narrowed_id
-from onnx_conform.suite.values import DataSet, Expected, data_sets
+from onnx_conform.suite.records import MODEL, narrowed_id
+from onnx_conform.suite.values import data_sets
 from onnx_conform.support.errors import Unsupported
 from onnx_conform.support.text import one_line
 from onnx_conform.values import dtypes, models
+from onnx_conform.values.checks import ADVISORY, Basis, Check
 from onnx_conform.values.dtypes import DType
+from onnx_conform.values.expected import DataSet, Expected
 from onnx_conform.values.tensors import Tensor, Value, from_python, leaves, to_python
 
 _REFERENCE_ROUNDINGS = 8  # of the largest output, where no bound can be derived

@@ -8,12 +8,13 @@ from typing import Literal
 import msgspec
 
 from onnx_conform.generate.case import Case
-from onnx_conform.suite.records import AppliedOverride, Check
+from onnx_conform.suite.records import AppliedOverride
 from onnx_conform.support import toml_config
 from onnx_conform.support.errors import ConformError
 from onnx_conform.support.patterns import fixed_folder
 from onnx_conform.support.toml_config import Entry, Section, Tolerance
 from onnx_conform.values import dtypes
+from onnx_conform.values.checks import Check
 
 
 class InputOverride(Section, kw_only=True):

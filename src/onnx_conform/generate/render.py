@@ -8,9 +8,9 @@ from onnx_conform.generate.case import Case
 from onnx_conform.suite import records
 from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.suite.records import CaseEntry, CaseRecord, DataSetRecord, ValueRecord
-from onnx_conform.suite.values import DataSet
 from onnx_conform.support.errors import ConformError
 from onnx_conform.values import dtypes, models
+from onnx_conform.values.expected import DataSet
 from onnx_conform.values.tensors import Tensor, Value, describe
 
 

@@ -7,9 +7,9 @@ import onnx
 from onnx import numpy_helper
 
 from onnx_conform.generate.case import Case
-from onnx_conform.suite.records import Check
-from onnx_conform.suite.values import BF16_RTOL, DataSet, Expected
 from onnx_conform.values import dtypes, models
+from onnx_conform.values.checks import Check
+from onnx_conform.values.expected import BF16_RTOL, DataSet, Expected
 from onnx_conform.values.tensors import Tensor, Value
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from onnx_conform.bounds.val import Item, Val
-from onnx_conform.suite.records import Basis
+from onnx_conform.values.checks import Basis
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Array
 

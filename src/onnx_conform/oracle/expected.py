@@ -7,10 +7,9 @@ import numpy as np
 from onnx_conform.bounds import formats, rules
 from onnx_conform.bounds.val import Item, Val
 from onnx_conform.oracle.evaluate import Evaluation, to_value
-from onnx_conform.suite import values
-from onnx_conform.suite.records import Basis, Check
-from onnx_conform.suite.values import Expected, Interval
 from onnx_conform.values import dtypes
+from onnx_conform.values.checks import Basis, Check
+from onnx_conform.values.expected import NAN_ACCEPTED, UNCHECKED, ZERO_ACCEPTED, ZERO_SIGN_CHECKED, Expected, Interval
 from onnx_conform.values.tensors import Array, Tensor
 
 _STRICT_ULPS = 64
@@ -76,14 +75,14 @@ def _interval(x: Val, strict: bool) -> Interval:
     dtype, flags = x.dtype, np.zeros(x.shape, np.uint8)
     low, high = x.ends or _ends(x, _STRICT_ULPS * formats.step(dtype, x.floats) if strict else x.error)
     if dtype.is_float:
-        flags |= np.uint8(values.NAN_ACCEPTED) * np.isnan(x.floats)
+        flags |= np.uint8(NAN_ACCEPTED) * np.isnan(x.floats)
         if dtype.bits >= 16:  # a subnormal may be flushed
             tiny = formats.smallest_normal(dtype)
-            flags |= np.uint8(values.ZERO_ACCEPTED) * ((low < tiny) & (high > -tiny))
+            flags |= np.uint8(ZERO_ACCEPTED) * ((low < tiny) & (high > -tiny))
         if x.signed_zeros is not None:
-            flags |= np.uint8(values.ZERO_SIGN_CHECKED) * x.signed_zeros
+            flags |= np.uint8(ZERO_SIGN_CHECKED) * x.signed_zeros
         if x.error is not None and not strict:
-            flags |= np.uint8(values.UNCHECKED) * np.isinf(x.error)
+            flags |= np.uint8(UNCHECKED) * np.isinf(x.error)
     return Interval(formats.encode(dtype, np.asarray(low)), formats.encode(dtype, np.asarray(high)), flags)
 
 
@@ -106,6 +105,6 @@ def is_toothless(output: Expected) -> bool:
     interval = output.interval
     if interval is None or not isinstance(output.value, Tensor) or not output.value.numbers().any():
         return False
-    unchecked = interval.flags & values.UNCHECKED != 0
+    unchecked = interval.flags & UNCHECKED != 0
     takes_zero = (interval.low.numbers() <= 0) & (interval.high.numbers() >= 0)
     return bool(np.all(takes_zero | unchecked) or unchecked.mean() > 0.25)

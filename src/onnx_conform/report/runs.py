@@ -8,7 +8,8 @@ from pathlib import Path
 
 import msgspec
 
-from onnx_conform.results.records import FORMAT, End, Result, Start, read_lines
+from onnx_conform.results.reading import read_lines
+from onnx_conform.results.records import FORMAT, End, Result, Start
 from onnx_conform.support.errors import ConformError
 from onnx_conform.support.text import one_line, warn
 

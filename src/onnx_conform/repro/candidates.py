@@ -10,9 +10,9 @@ from onnx_conform.generate.case import Case
 from onnx_conform.oracle.evaluate import evaluate
 from onnx_conform.oracle.expected import STRICT_RULE, basis_of, expected_outputs
 from onnx_conform.repro.cuts import Cut, Shapes
-from onnx_conform.suite.records import ADVISORY
-from onnx_conform.suite.values import DataSet
 from onnx_conform.values import models
+from onnx_conform.values.checks import ADVISORY
+from onnx_conform.values.expected import DataSet
 from onnx_conform.values.tensors import Tensor, Value
 
 

@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from onnx_conform.repro.literals import literal
-from onnx_conform.suite import values
-from onnx_conform.suite.values import Expected, Interval
 from onnx_conform.values import dtypes
+from onnx_conform.values.expected import NAN_ACCEPTED, UNCHECKED, ZERO_ACCEPTED, ZERO_SIGN_CHECKED, Expected, Interval
 from onnx_conform.values.tensors import Tensor, leaves
 from onnx_conform.workers.protocol import Widening
 
@@ -66,11 +65,11 @@ def _add_interval(rule: Rule, want: Tensor, interval: Interval) -> None:
     if not want.dtype.is_float:
         rule.test += " | (got == want)"
         return
-    if (mask := where(values.NAN_ACCEPTED, "may_be_nan")) is not None:
+    if (mask := where(NAN_ACCEPTED, "may_be_nan")) is not None:
         rule.test += f" | {mask}np.isnan(got)"
-    if (mask := where(values.ZERO_ACCEPTED, "may_be_zero")) is not None:
+    if (mask := where(ZERO_ACCEPTED, "may_be_zero")) is not None:
         rule.test += f" | {mask}(got == 0)"
-    if (mask := where(values.ZERO_SIGN_CHECKED, "sign_matters")) is not None:
+    if (mask := where(ZERO_SIGN_CHECKED, "sign_matters")) is not None:
         rule.test = f"({rule.test}) & ~({mask}(got == 0) & (np.signbit(got) != np.signbit(want)))"
-    if (mask := where(values.UNCHECKED, "unchecked")) is not None:
+    if (mask := where(UNCHECKED, "unchecked")) is not None:
         rule.test += f" | {mask}True"

@@ -14,10 +14,10 @@ from onnx_conform.repro.model_source import model_source
 from onnx_conform.repro.rules import Rule, rule_for
 from onnx_conform.repro.trials import Trial
 from onnx_conform.run.session import Session
-from onnx_conform.suite.records import ADVISORY
 from onnx_conform.support.resources import template
 from onnx_conform.support.text import one_line
 from onnx_conform.values import dtypes, models
+from onnx_conform.values.checks import ADVISORY
 from onnx_conform.workers.protocol import Task
 
 _LOWERED_OPSET = re.compile(r"opset lowered from \d+ to (\d+)")

@@ -1,16 +1,12 @@
-"""The records of a results file (JSON Lines), and how it is read."""
+"""The records of a results file."""
 
 import re
-from collections.abc import Iterator
 from functools import lru_cache
-from pathlib import Path
 from typing import Any, Literal, get_args
 
 import msgspec
 
-from onnx_conform.support import limits
-from onnx_conform.support.errors import ConformError
-from onnx_conform.support.text import one_line, warn
+from onnx_conform.support.text import one_line
 
 FORMAT = 1
 
@@ -125,47 +121,3 @@ class End(Line, kw_only=True, tag_field="run", tag="end"):
     unexpected: int
     seconds: float
     interrupted: bool = False
-
-
-class _Probe(msgspec.Struct):
-    id: Any = None
-    run: Any = None
-    format: int = FORMAT
-
-
-def read_lines(path: Path) -> Iterator[Result | Start | End]:
-    decode = msgspec.json.Decoder(Result).decode
-    try:
-        with path.open("rb") as file:
-            for number, raw in enumerate(iter(lambda: file.readline(limits.RESULT_LINE_BYTES), b""), 1):
-                try:
-                    line = decode(raw) if raw.startswith(b'{"id"') else _other_line(raw, path)
-                except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-                    if len(raw) >= limits.RESULT_LINE_BYTES:
-                        raise ConformError(
-                            f"{path}: line {number} is past the limit of {limits.RESULT_LINE_BYTES} bytes"
-                        ) from None
-                    if raw.endswith(b"\n") or number == 1:
-                        raise ConformError(f"{path}: line {number} is not a result: {error}") from None
-                    warn(f"{path}: line {number}, the last, is torn; read up to it")
-                    return
-                if line is not None:
-                    yield line
-    except OSError as error:
-        raise ConformError(f"{path}: {error.strerror}") from None
-
-
-def _other_line(raw: bytes, path: Path) -> Result | Start | End | None:
-    raw = raw.removeprefix(b"\xef\xbb\xbf")
-    if not raw.strip():
-        return None
-    probe = msgspec.json.decode(raw, type=_Probe)
-    if probe.id is not None:
-        return msgspec.json.decode(raw, type=Result)
-    if probe.format > FORMAT:
-        raise ConformError(
-            f"{path}: format version {probe.format} is newer than this release reads ({FORMAT}); upgrade onnx-conform"
-        )
-    if probe.run == "start":
-        return msgspec.json.decode(raw, type=Start)
-    return msgspec.json.decode(raw, type=End) if probe.run == "end" else None

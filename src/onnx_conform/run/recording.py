@@ -6,7 +6,8 @@ from pathlib import Path
 import msgspec
 
 from onnx_conform.report.runs import difference, read_file
-from onnx_conform.results.records import Line, Result, Start, read_lines
+from onnx_conform.results.reading import read_lines
+from onnx_conform.results.records import Line, Result, Start
 from onnx_conform.support.errors import ConformError
 
 _START = b'{"run":"start"'

@@ -11,6 +11,7 @@ import msgspec
 from onnx_conform.support import limits
 from onnx_conform.support.errors import ConformError
 from onnx_conform.values import dtypes
+from onnx_conform.values.checks import Basis, Check
 
 FORMAT = 1
 MANIFEST = "manifest.json"
@@ -19,10 +20,6 @@ MODEL = "model.onnx"
 FLAG_FILE = "run_module_io_flags.txt"
 # The first part of a case id.
 SOURCES = frozenset({"official", "extended", "imported", "narrow-f16", "narrow-bf16"})
-
-Basis = Literal["upstream", "specified", "policy", "random", "undefined", "silent", "disputed"]
-# With these, values can only give `differs`.
-ADVISORY: frozenset[Basis] = frozenset({"random", "undefined", "silent", "disputed"})
 
 Count = Annotated[int, msgspec.Meta(ge=0)]
 _UNSAFE_PATH = re.compile(r"(?:^|/)\.{0,2}(?:/|$)|^[A-Za-z]:|[\x00-\x1f\x7f\\\ud800-\udfff]")
@@ -53,23 +50,6 @@ def check_shape(dtype: dtypes.DType, shape: tuple[int, ...]) -> None:
 
 class Record(msgspec.Struct, omit_defaults=True, kw_only=True):
     pass
-
-
-class Check(Record, kw_only=True):
-    """How an output's elements are judged. Only floats get a tolerance."""
-
-    rule: Literal["tolerance", "bits", "value", "interval", "sorted"]
-    rtol: float | None = None
-    atol: float | None = None
-    file: str | None = None  # the interval's ends
-    text: str | None = None  # where the interval comes from
-
-    @property
-    def description(self) -> str:
-        if self.rule == "tolerance":
-            return f"rtol {self.rtol or 0:g}, atol {self.atol or 0:g}"
-        fixed = {"bits": "the same bits (any NaN matches)", "value": "the same value"}
-        return self.text or fixed.get(self.rule, "an interval")
 
 
 class ValueRecord(Record, kw_only=True):

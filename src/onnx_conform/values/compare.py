@@ -5,10 +5,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from onnx_conform.suite import values
-from onnx_conform.suite.values import Expected, Interval
 from onnx_conform.support.text import plural
 from onnx_conform.values import dtypes
+from onnx_conform.values.expected import (
+    BF16_RTOL,
+    NAN_ACCEPTED,
+    UNCHECKED,
+    UPSTREAM_ATOL,
+    UPSTREAM_RTOL,
+    ZERO_ACCEPTED,
+    ZERO_SIGN_CHECKED,
+    Expected,
+    Interval,
+)
 from onnx_conform.values.tensors import Array, Tensor, Value, describe_value, format_element
 
 
@@ -119,8 +128,8 @@ def _compare_elements(
             return
         bad = ~good
         if expected.check.rule == "interval" and dtype.is_float:
-            rtol = values.BF16_RTOL if dtype is dtypes.BF16 else values.UPSTREAM_RTOL
-            near = within(wanted, gotten, rtol, values.UPSTREAM_ATOL) & (wanted != gotten)
+            rtol = BF16_RTOL if dtype is dtypes.BF16 else UPSTREAM_RTOL
+            near = within(wanted, gotten, rtol, UPSTREAM_ATOL) & (wanted != gotten)
             is_slight = bool(near[bad].all())
         at = int(np.argmax(np.where(bad, np.where(np.isnan(error), np.inf, error), -1)))
     index = [int(coordinate) for coordinate in np.unravel_index(at, want.shape)]
@@ -158,10 +167,10 @@ def _judge_interval(wanted: Array, gotten: Array, interval: Interval) -> tuple[A
     good = (low <= gotten) & (gotten <= high)
     error = np.where(good | (gotten != 0), np.abs(gotten - wanted), 0)
     error /= np.where(gotten > wanted, high - wanted, wanted - low)
-    good |= (flags & values.NAN_ACCEPTED != 0) & np.isnan(gotten)
-    good |= (flags & values.ZERO_ACCEPTED != 0) & (gotten == 0)
-    good &= ~((flags & values.ZERO_SIGN_CHECKED != 0) & (gotten == 0) & (np.signbit(gotten) != np.signbit(wanted)))
-    unchecked = flags & values.UNCHECKED != 0
+    good |= (flags & NAN_ACCEPTED != 0) & np.isnan(gotten)
+    good |= (flags & ZERO_ACCEPTED != 0) & (gotten == 0)
+    good &= ~((flags & ZERO_SIGN_CHECKED != 0) & (gotten == 0) & (np.signbit(gotten) != np.signbit(wanted)))
+    unchecked = flags & UNCHECKED != 0
     return good | unchecked, np.where(unchecked, 0, error)
 
 

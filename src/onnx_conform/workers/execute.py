@@ -5,15 +5,17 @@ from collections.abc import Callable
 from pathlib import Path
 
 from onnx_conform.backends.base import Backend, Crashed, Failed, Job, Malformed
+from onnx_conform.backends.progress import Progress
 from onnx_conform.results.records import Result, Stage, Status
 from onnx_conform.suite.reader import CaseFiles
-from onnx_conform.suite.records import ADVISORY, CASE_JSON, CaseRecord, ValueRecord
+from onnx_conform.suite.records import CASE_JSON, CaseRecord, ValueRecord
 from onnx_conform.suite.values import data_sets
 from onnx_conform.support.errors import ConformError, Unsupported
 from onnx_conform.support.text import clean
+from onnx_conform.values.checks import ADVISORY
 from onnx_conform.values.compare import Allowance, Comparison, Mismatch, compare
 from onnx_conform.workers.excerpts import excerpts
-from onnx_conform.workers.protocol import Progress, Task
+from onnx_conform.workers.protocol import Task
 
 
 def execute(backend: Backend, case: CaseFiles, task: Task, scratch: Path, tell: Callable[[Progress], None]) -> Result:

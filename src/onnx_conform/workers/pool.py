@@ -6,10 +6,11 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from types import TracebackType
 
+from onnx_conform.backends.progress import Progress
 from onnx_conform.results.records import Result, Stage
 from onnx_conform.support.errors import ConformError
 from onnx_conform.support.processes import describe_exit, uninterrupted
-from onnx_conform.workers.protocol import Done, Fatal, Progress, Ready, Setup, Task
+from onnx_conform.workers.protocol import Done, Fatal, Ready, Setup, Task
 from onnx_conform.workers.worker_process import WorkerProcess
 
 _TICK_SECONDS = 0.05

@@ -4,7 +4,8 @@ from typing import Any
 
 import msgspec
 
-from onnx_conform.results.records import Result, Stage
+from onnx_conform.backends.progress import Progress
+from onnx_conform.results.records import Result
 from onnx_conform.suite.records import CaseEntry
 
 
@@ -40,14 +41,6 @@ class Task(msgspec.Struct, omit_defaults=True):
 
 class Ready(msgspec.Struct, tag=True):
     version: str
-
-
-class Progress(msgspec.Struct, tag=True, omit_defaults=True):
-    """What the run must know if the worker says nothing more."""
-
-    stage: Stage | None = None  # starts a new deadline
-    command: str | None = None
-    group: int | None = None  # the process group of a program that the worker waits for; 0 when it ends
 
 
 class Done(msgspec.Struct, tag=True):

@@ -1,0 +1,46 @@
+"""What is expected of an output."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from onnx_conform.values.checks import Check
+from onnx_conform.values.tensors import Array, Tensor, Value
+
+# The flag byte of each element of an interval.
+NAN_ACCEPTED, ZERO_ACCEPTED, ZERO_SIGN_CHECKED, UNCHECKED = 1, 2, 4, 8
+
+# The default tolerance of onnx's own runner, and the least that it grants bfloat16.
+UPSTREAM_RTOL, UPSTREAM_ATOL, BF16_RTOL = 1e-3, 1e-7, 2**-6
+
+
+@dataclass(frozen=True)
+class Interval:
+    low: Tensor
+    high: Tensor
+    flags: Array
+
+    def to_bytes(self) -> bytes:
+        return self.low.to_bytes() + self.high.to_bytes() + self.flags.astype(np.uint8).tobytes()
+
+    @classmethod
+    def from_bytes(cls, like: Tensor, raw: bytes) -> "Interval":
+        size = like.dtype.byte_size(math.prod(like.shape))
+        low, high = (Tensor.from_bytes(like.dtype, like.shape, raw[at : at + size]) for at in (0, size))
+        return cls(low, high, np.frombuffer(raw[2 * size :], np.uint8).reshape(like.shape))
+
+
+@dataclass(frozen=True)
+class Expected:
+    """An output's value and how it is judged."""
+
+    value: Value
+    check: Check
+    interval: Interval | None = None
+
+
+@dataclass(frozen=True)
+class DataSet:
+    inputs: list[Value]
+    outputs: list[Expected]
