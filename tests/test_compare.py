@@ -2,8 +2,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from onnx_conform.values.checks import Check
-from onnx_conform.values.compare import Allowance, compare
+from onnx_conform.values.checks import Allowance, Check
+from onnx_conform.values.compare import compare
 from onnx_conform.values.expected import NAN_ACCEPTED, UNCHECKED, ZERO_ACCEPTED, ZERO_SIGN_CHECKED, Expected, Interval
 from onnx_conform.values.tensors import from_python
 

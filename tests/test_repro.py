@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 from support import identity, make_suite, node_case, write
 
+from onnx_conform.repro.criteria import rule_for
 from onnx_conform.repro.literals import literal, text_block
-from onnx_conform.repro.rules import rule_for
 from onnx_conform.values import dtypes
 from onnx_conform.values.checks import Check
 from onnx_conform.values.compare import compare

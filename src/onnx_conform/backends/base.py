@@ -15,7 +15,7 @@ from onnx_conform.support.text import clean
 from onnx_conform.values.tensors import Value
 
 # Takes a data set's inputs and its number; gives the outputs.
-Run = Callable[[list[Value], int], list[Value]]
+Inference = Callable[[list[Value], int], list[Value]]
 
 
 class Crashed(Exception):
@@ -79,4 +79,4 @@ class Job:
 class Backend(Protocol):
     version: str
 
-    def prepare(self, job: Job) -> Run: ...
+    def prepare(self, job: Job) -> Inference: ...

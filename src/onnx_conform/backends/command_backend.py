@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from onnx_conform.backends import value_lists
-from onnx_conform.backends.base import Failed, Job, Origin, Run
+from onnx_conform.backends.base import Failed, Inference, Job, Origin
 from onnx_conform.backends.programs import record_command, run_program
 from onnx_conform.suite.records import MODEL
 from onnx_conform.support.errors import ConformError, Unsupported
@@ -48,7 +48,7 @@ class Adapter:
             "or give its path, absolute or from the config file's folder"
         )
 
-    def prepare(self, job: Job) -> Run:
+    def prepare(self, job: Job) -> Inference:
         folder = job.write({MODEL: job.model})  # never the expected outputs: a program could pass them off as its own
         if self._compile:
             job.enter("compile")

@@ -12,7 +12,7 @@ from typing import Annotated
 import msgspec
 
 from onnx_conform.backends import iree_tools, module_cache
-from onnx_conform.backends.base import Job, Malformed, Origin, Run
+from onnx_conform.backends.base import Inference, Job, Malformed, Origin
 from onnx_conform.backends.programs import Finished, record_command, run_program
 from onnx_conform.backends.value_lists import read_tensor
 from onnx_conform.suite.records import MODEL, ValueRecord
@@ -83,7 +83,7 @@ class Adapter:
                 return None, iree_import.importer_version()
         return iree_tools.find_tool("iree-import-onnx", self._options.importer, self._origin), ""
 
-    def prepare(self, job: Job) -> Run:
+    def prepare(self, job: Job) -> Inference:
         record = job.case.record
         job.enter("import")
         if record.no_flag_file:

@@ -16,7 +16,7 @@ import onnx
 from onnx import numpy_helper
 
 from onnx_conform import backends
-from onnx_conform.backends.base import Job, Malformed, Origin, Run
+from onnx_conform.backends.base import Inference, Job, Malformed, Origin
 from onnx_conform.support.errors import ConformError, Unsupported, suggest
 from onnx_conform.support.toml_config import Section
 from onnx_conform.values.tensors import Value, from_python, to_python
@@ -38,7 +38,7 @@ class Adapter:
         if _answers_no(self._backend, "supports_device", options.device):
             raise ConformError(f"backend {name} does not support device {options.device!r}")
 
-    def prepare(self, job: Job) -> Run:
+    def prepare(self, job: Job) -> Inference:
         model, device = onnx.load_from_string(job.model), self._options.device
         with declining():
             if _answers_no(self._backend, "is_compatible", model, device):

@@ -9,7 +9,7 @@ import msgspec
 import onnxruntime as ort
 
 from onnx_conform.backends import restamp
-from onnx_conform.backends.base import Failed, Job, Origin, Run
+from onnx_conform.backends.base import Failed, Inference, Job, Origin
 from onnx_conform.support.errors import ConformError, Unsupported
 from onnx_conform.support.toml_config import Section
 from onnx_conform.values import dtypes
@@ -66,7 +66,7 @@ class Adapter:
         for key, value in (no_fallback | options.session_config).items():
             settings.add_session_config_entry(key, value)
 
-    def prepare(self, job: Job) -> Run:
+    def prepare(self, job: Job) -> Inference:
         try:
             session = self._load(job)
         except Exception as error:

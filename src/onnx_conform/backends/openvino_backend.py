@@ -6,7 +6,7 @@ from typing import Any, Literal
 import msgspec
 import numpy as np
 
-from onnx_conform.backends.base import Failed, Job, Malformed, Origin, Run
+from onnx_conform.backends.base import Failed, Inference, Job, Malformed, Origin
 from onnx_conform.support.errors import ConformError, Unsupported
 from onnx_conform.support.toml_config import Section
 from onnx_conform.values import dtypes
@@ -53,7 +53,7 @@ class Adapter:
         except RuntimeError as error:
             raise ConformError(f"{origin.config}: OpenVINO cannot use {self._device}: {_classified(error)}") from None
 
-    def prepare(self, job: Job) -> Run:
+    def prepare(self, job: Job) -> Inference:
         record = job.case.record.data_sets[0]
         if any(value.kind != "tensor" or value.optional for value in (*record.inputs, *record.outputs)):
             raise Unsupported("OpenVINO's API takes and returns only tensors")

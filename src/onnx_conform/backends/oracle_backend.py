@@ -3,7 +3,7 @@
 import onnx
 
 from onnx_conform import __version__
-from onnx_conform.backends.base import Job, Origin, Run
+from onnx_conform.backends.base import Inference, Job, Origin
 from onnx_conform.oracle.evaluate import evaluate, require_known, to_value
 from onnx_conform.support.toml_config import Section
 
@@ -16,7 +16,7 @@ class Adapter:
     def __init__(self, options: Options, origin: Origin) -> None:
         self.version = __version__
 
-    def prepare(self, job: Job) -> Run:
+    def prepare(self, job: Job) -> Inference:
         model = onnx.load_from_string(job.model)
         require_known(model)
         return lambda inputs, _: [to_value(output) for output in evaluate(model, inputs).outputs]

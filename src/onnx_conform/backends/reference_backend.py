@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from onnx.reference import ReferenceEvaluator
 
-from onnx_conform.backends.base import Job, Origin, Run
+from onnx_conform.backends.base import Inference, Job, Origin
 from onnx_conform.backends.module_backend import declining, outputs_of
 from onnx_conform.suite.records import ValueRecord
 from onnx_conform.support.toml_config import Section
@@ -25,7 +25,7 @@ class Adapter:
         warnings.simplefilter("ignore")
         np.seterr(all="ignore")
 
-    def prepare(self, job: Job) -> Run:
+    def prepare(self, job: Job) -> Inference:
         with declining():
             evaluator = ReferenceEvaluator(onnx.load_from_string(job.model))
         record = job.case.record.data_sets[0]

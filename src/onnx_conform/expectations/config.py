@@ -13,7 +13,8 @@ from onnx_conform.support.errors import ConformError
 from onnx_conform.support.patterns import fixed_folder, is_literal
 from onnx_conform.support.resources import resource
 from onnx_conform.support.toml_config import Entry, EntryT, Seconds, Section, Tolerance
-from onnx_conform.workers.protocol import Task, Widening
+from onnx_conform.values.checks import Allowance
+from onnx_conform.workers.protocol import Task
 
 DEFAULT_TIMEOUT = 60.0
 
@@ -24,7 +25,7 @@ class Skip(Entry, kw_only=True):
     stage: Literal["compile", "run"] = "compile"  # "run": compile the case, then stop
 
 
-class Widen(Entry, kw_only=True):
+class AllowanceEntry(Entry, kw_only=True):
     rtol: Tolerance = 0.0
     atol: Tolerance = 0.0
 
@@ -54,7 +55,7 @@ class Settings(Section, kw_only=True):
     options: dict[str, Any] = msgspec.field(default_factory=dict)
     timeouts: dict[Stage, Seconds] = msgspec.field(default_factory=dict)
     skip: list[Skip] = msgspec.field(default_factory=list)
-    tolerance: list[Widen] = msgspec.field(default_factory=list)
+    tolerance: list[AllowanceEntry] = msgspec.field(default_factory=list)
     expect: list[Expect] = msgspec.field(default_factory=list)
 
 
@@ -105,8 +106,8 @@ class Config:
             if skip.stage == "compile":
                 return task.result("skipped", message=skip.reason)
             task.skip_run = skip.reason
-        if widen := self.tolerances.get(entry.id):
-            task.widening = Widening(widen.rtol, widen.atol, widen.reason)
+        if listed := self.tolerances.get(entry.id):
+            task.allowance = Allowance(listed.rtol, listed.atol, listed.reason)
         return task
 
     def judge(self, result: Result) -> Result:

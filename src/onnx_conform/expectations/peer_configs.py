@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from onnx_conform.expectations.config import Expect, Expectable, Settings, Skip, Widen
+from onnx_conform.expectations.config import AllowanceEntry, Expect, Expectable, Settings, Skip
 from onnx_conform.support import limits, toml_config
 from onnx_conform.support.errors import ConformError
 from onnx_conform.support.files import read_text
@@ -115,14 +115,14 @@ def _from_iree(config: _Iree, path: Path) -> Settings:
 
 def _from_overrides(config: _Overrides, path: Path) -> Settings:
     # Its defaults were chosen for onnx's cases, and would blunt the extended ones.
-    defaults = Widen(
+    defaults = AllowanceEntry(
         cases="{official,imported}/*",
         rtol=config.rtol_default,
         atol=config.atol_default,
         reason=f"the defaults in {path.name}",
     )
     named = [
-        Widen(
+        AllowanceEntry(
             cases=escape(name),
             rtol=config.rtol_overrides.get(name, config.rtol_default),
             atol=config.atol_overrides.get(name, config.atol_default),

@@ -24,14 +24,14 @@ class Extended:
 
         if part in OPERATORS and not schemas.may_hold_subgraphs(part) and not selection.takes_ops([part]):
             return
-        for target, declared in DECLARATIONS[part].planned():
-            if selection.takes_id(case_id(target, declared)) and (
-                not selection.ops or selection.takes_ops(operators_of(target, declared))
+        for target, draft in DECLARATIONS[part].planned():
+            if selection.takes_id(case_id(target, draft)) and (
+                not selection.ops or selection.takes_ops(operators_of(target, draft))
             ):
                 try:
-                    yield build_case(target, declared)
+                    yield build_case(target, draft)
                 except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
                     if onnx.defs.onnx_opset_version() == schemas.LAST_OPSET:  # then the fault is ours
                         raise
                     reason = f"left out: the checker of onnx {onnx.__version__} rejects it: {error}"
-                    yield LeftOut(case_id(target, declared), reason)
+                    yield LeftOut(case_id(target, draft), reason)

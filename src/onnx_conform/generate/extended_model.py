@@ -7,7 +7,7 @@ import onnx
 from onnx import helper
 
 from onnx_conform.operators import schemas
-from onnx_conform.operators.declare import Case, Graph, Target
+from onnx_conform.operators.declare import Draft, Graph, Target
 from onnx_conform.operators.inputs import Input
 from onnx_conform.values import models
 from onnx_conform.values.dtypes import DType
@@ -16,12 +16,12 @@ from onnx_conform.values.tensors import Tensor, Value, leaves
 _FIRST_IR_WITH_CONSTANTS = 4  # before it, an initializer must be a graph input too
 
 
-def input_names(target: Target, case: Case) -> list[str]:
+def input_names(target: Target, draft: Draft) -> list[str]:
     """The schema's names; an empty one for an input that is left out."""
-    if isinstance(case, Graph):
-        return case.input_names
-    names = _formal_names(schemas.history()[target.op][target.version].inputs, len(case.data_sets[0]))
-    return [name if given else "" for name, given in zip(names, case.data_sets[0])]
+    if isinstance(draft, Graph):
+        return draft.input_names
+    names = _formal_names(schemas.history()[target.op][target.version].inputs, len(draft.data_sets[0]))
+    return [name if given else "" for name, given in zip(names, draft.data_sets[0])]
 
 
 def _formal_names(parameters: Any, count: int) -> list[str]:
@@ -31,14 +31,14 @@ def _formal_names(parameters: Any, count: int) -> list[str]:
     return names[:count]
 
 
-def nodes(target: Target, case: Case) -> list[onnx.NodeProto]:
-    if isinstance(case, Graph):
-        return [onnx.parser.parse_node(line) for line in _typed(case.text, target.dtype).splitlines()]
-    inputs = input_names(target, case)
-    outputs = _formal_names(schemas.history()[target.op][target.version].outputs, case.outputs)
+def nodes(target: Target, draft: Draft) -> list[onnx.NodeProto]:
+    if isinstance(draft, Graph):
+        return [onnx.parser.parse_node(line) for line in _typed(draft.text, target.dtype).splitlines()]
+    inputs = input_names(target, draft)
+    outputs = _formal_names(schemas.history()[target.op][target.version].outputs, draft.outputs)
     node = helper.make_node(target.op, inputs, [f"{name}_out" if name in inputs else name for name in outputs])
     declared = schemas.history()[target.op][target.version].attributes
-    for name, value in sorted(case.attributes.items()):
+    for name, value in sorted(draft.attributes.items()):
         kind: Any = declared[name].type
         kind = kind.value
         if kind == onnx.AttributeProto.GRAPH:
@@ -55,10 +55,10 @@ def _typed(text: str, dtype: DType) -> str:
     return text.replace("$T", str(dtype.code)).replace("$t", dtype.onnx_name)
 
 
-def unfinished_model(target: Target, case: Case, data_sets: list[list[Value]]) -> onnx.ModelProto:
+def unfinished_model(target: Target, draft: Draft, data_sets: list[list[Value]]) -> onnx.ModelProto:
     """The model but for its outputs' types, which the oracle has yet to give."""
-    body, inputs, constants = nodes(target, case), [], []
-    for position, (name, given) in enumerate(zip(input_names(target, case), case.data_sets[0])):
+    body, inputs, constants = nodes(target, draft), [], []
+    for position, (name, given) in enumerate(zip(input_names(target, draft), draft.data_sets[0])):
         values = [data_set[position] for data_set in data_sets]
         if given and given.is_constant:
             assert isinstance(values[0], Tensor)

@@ -13,8 +13,8 @@ from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 
 
-class Case:
-    """One node, its inputs in order (None leaves one out), and its attributes (None leaves one out).
+class Draft:
+    """A case before its inputs are drawn: one node, its inputs in order, and its attributes. None leaves one out.
 
     core: also generated where a version or type gets only a few cases. So is the first case.
     special: may turn out advisory. Any other case must be settled by the spec or our bounds.
@@ -61,7 +61,7 @@ class Case:
         return other
 
 
-class Graph(Case):
+class Graph(Draft):
     """Several nodes in onnx's text syntax, one a line. The last gives the output, and `$T` is the type's code.
 
     definition: gives the expected value from the inputs, in place of the graph.
@@ -90,7 +90,7 @@ class Target:
         return name in schema.attributes or any(parameter.name == name for parameter in schema.inputs)
 
 
-Cases = Callable[[Target], Iterable[Case]]
+Cases = Callable[[Target], Iterable[Draft]]
 # Where an operator only moves elements, these stand for each width and for strings.
 WIDTHS = (dtypes.F32, dtypes.BF16, dtypes.I64, dtypes.U8, dtypes.STRING)
 
@@ -113,7 +113,7 @@ class Operator:
     thorough: tuple[DType, ...] | None = None
     also: tuple[int, ...] = ()
 
-    def planned(self) -> Iterator[tuple[Target, Case]]:
+    def planned(self) -> Iterator[tuple[Target, Draft]]:
         versions = [v for v in schemas.known_versions(self.name) if not schemas.history()[self.name][v].deprecated]
         types = {version: schemas.tensor_types(self.name, version, self.typed_by) for version in versions}
         for version, following in zip(versions, [*versions[1:], None]):
@@ -149,7 +149,7 @@ class Family:
     types: tuple[DType, ...]
     cases: Callable[[DType], Iterable[Graph]]
 
-    def planned(self) -> Iterator[tuple[Target, Case]]:
+    def planned(self) -> Iterator[tuple[Target, Draft]]:
         for dtype in self.types:
             for case in self.cases(dtype):
                 yield Target(self.name, self.opset, dtype, dtype is self.types[0]), case

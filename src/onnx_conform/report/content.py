@@ -12,7 +12,7 @@ from onnx_conform.support.text import plural
 
 
 @dataclass
-class Section:
+class BackendSection:
     """One backend's part."""
 
     run: Run
@@ -63,10 +63,12 @@ class Section:
 
 @dataclass
 class Report:
-    sections: list[Section]
+    sections: list[BackendSection]
     history: list[Night]  # oldest first, with these runs and their baselines
 
     @classmethod
     def of(cls, runs: list[Run], baselines: list[Run], history: list[Night]) -> "Report":
         pairs = [(run, baseline_of(run, runs, baselines)) for run in runs]
-        return cls([Section(run, changes(run, baseline) if baseline else None) for run, baseline in pairs], history)
+        return cls(
+            [BackendSection(run, changes(run, baseline) if baseline else None) for run, baseline in pairs], history
+        )

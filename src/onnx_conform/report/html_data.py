@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from onnx_conform.report.content import Report, Section
+from onnx_conform.report.content import BackendSection, Report
 from onnx_conform.report.history import Night
 from onnx_conform.report.problems import Problem, operator_of
 from onnx_conform.results.records import GRAVEST_FIRST, MARKS, Excerpt, Result
@@ -80,7 +80,7 @@ def page_data(report: Report) -> dict[str, Any]:
     }
 
 
-def _summary(section: Section, history: list[Night]) -> dict[str, Any]:
+def _summary(section: BackendSection, history: list[Night]) -> dict[str, Any]:
     run, start = section.run, section.run.start
     baseline = section.changes.baseline if section.changes else None
     return {
@@ -104,7 +104,7 @@ def _summary(section: Section, history: list[Night]) -> dict[str, Any]:
     }
 
 
-def _nights(section: Section, history: list[Night]) -> list[Night]:
+def _nights(section: BackendSection, history: list[Night]) -> list[Night]:
     """Those that lead up to this run. A baseline is one even if it ran later, as an old release may have."""
     start = section.run.start
     baseline = section.changes.baseline.start if section.changes else start
@@ -121,7 +121,7 @@ def _pairs(values: dict[str, Any]) -> str:
     return one_line(", ".join(f"{key}={value}" for key, value in values.items()), 300)
 
 
-def _results(section: Section, cases: _Cases, strings: _Strings, budget: int) -> dict[str, Any]:
+def _results(section: BackendSection, cases: _Cases, strings: _Strings, budget: int) -> dict[str, Any]:
     changes = section.changes
     results = [*section.run.results.values(), *(changes.removed if changes else ())]
     rows = {result.id: row for row, result in enumerate(results)}
@@ -159,7 +159,7 @@ def _results(section: Section, cases: _Cases, strings: _Strings, budget: int) ->
     }
 
 
-def _most_wanted_first(section: Section, results: list[Result]) -> Iterator[Result]:
+def _most_wanted_first(section: BackendSection, results: list[Result]) -> Iterator[Result]:
     """With repeats. What the summary links to comes before the rest."""
     found = [*section.regressions, *section.unexpected, *section.known]
     yield from (problem.smallest for problem in found)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from onnx_conform.report.content import Report, Section
+from onnx_conform.report.content import BackendSection, Report
 from onnx_conform.report.problems import Problem
 from onnx_conform.results.records import STATUSES, Result
 from onnx_conform.support.text import one_line, plural
@@ -26,7 +26,7 @@ class _List:
     more: int
 
 
-def _lists(section: Section) -> Iterator[_List]:
+def _lists(section: BackendSection) -> Iterator[_List]:
     changes = section.changes
 
     def grouped(heading: str, found: list[Problem], limit: int = _PROBLEMS) -> _List:
@@ -69,11 +69,11 @@ def _problem(problem: Problem, before: str) -> _Item:
     return _Item(title, [detail for detail in details if detail])
 
 
-def _counts(section: Section) -> str:
+def _counts(section: BackendSection) -> str:
     return ", ".join(f"{section.run.counts[status]} {status}" for status in STATUSES if section.run.counts[status])
 
 
-def _since(section: Section) -> str:
+def _since(section: BackendSection) -> str:
     if section.changes is None:
         return ""
     baseline = section.changes.baseline
@@ -99,7 +99,7 @@ def markdown(report: Report) -> str:
     return "\n".join(_cut(list(_markdown_blocks(section)), share) for section in report.sections)
 
 
-def _markdown_blocks(section: Section) -> Iterator[str]:
+def _markdown_blocks(section: BackendSection) -> Iterator[str]:
     yield f"## {_code(section.run.title)}\n\n**{section.headline}**\n\n{_counts(section)}\n"
     if section.changes:
         yield f"\nCompared with {_code(_since(section))}\n"

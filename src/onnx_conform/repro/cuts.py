@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 
-Axis = tuple[str, int]  # a tensor's name, and one of its axes
-Cut = dict[Axis, Sequence[int]]  # the indices to keep
+TensorAxis = tuple[str, int]  # a tensor's name, and one of its axes
+Cut = dict[TensorAxis, Sequence[int]]  # the indices to keep
 Shapes = Mapping[str, tuple[int, ...]]
 
 _SHORT_AXIS = 8
@@ -28,7 +28,7 @@ def cuts(shapes: Shapes) -> Iterator[Cut]:
                 yield dict.fromkeys(group, kept)
 
 
-def _axes_that_may_be_tied(shapes: Shapes) -> Iterator[tuple[int, tuple[Axis, ...]]]:
+def _axes_that_may_be_tied(shapes: Shapes) -> Iterator[tuple[int, tuple[TensorAxis, ...]]]:
     """Equal sizes are only a hint; the checker and the oracle refuse a wrong guess."""
     sizes = {(name, axis): size for name, shape in shapes.items() for axis, size in enumerate(shape) if size > 1}
     for size in sorted(set(sizes.values()), reverse=True):

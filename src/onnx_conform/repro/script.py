@@ -8,10 +8,10 @@ from collections.abc import Sequence
 
 import onnx
 
+from onnx_conform.repro.criteria import Criterion, criterion_for
 from onnx_conform.repro.glue import glue_for
 from onnx_conform.repro.literals import literal, text_block
 from onnx_conform.repro.model_source import model_source
-from onnx_conform.repro.rules import Rule, rule_for
 from onnx_conform.repro.trials import Trial
 from onnx_conform.run.session import Session
 from onnx_conform.support.resources import template
@@ -38,15 +38,15 @@ def write_script(trial: Trial, session: Session, version: str, notes: Sequence[s
     first = record.data_sets[0]
     input_types, output_types = ([dtypes.by_name(v.dtype) for v in side] for side in (first.inputs, first.outputs))
     planned = session.config.plan(trial.entry)
-    widening = planned.widening if isinstance(planned, Task) else None
+    allowance = planned.allowance if isinstance(planned, Task) else None
     # Once the real fault is gone, values that the spec leaves open must not keep the script failing.
     is_advisory = case.basis in ADVISORY and result.status != "differs"
-    any_value = Rule("any value of this type and shape", "True")
+    any_value = Criterion("any value of this type and shape", "True")
     data_sets = [
         {
             "inputs": [(about.name, literal(value)) for about, value in zip(first.inputs, data_set.inputs)],
             "outputs": [
-                (about.name, literal(output.value), any_value if is_advisory else rule_for(output, widening))
+                (about.name, literal(output.value), any_value if is_advisory else criterion_for(output, allowance))
                 for about, output in zip(first.outputs, data_set.outputs)
                 if not (is_advisory and case.basis == "disputed")
             ],

@@ -24,3 +24,11 @@ class Check(msgspec.Struct, omit_defaults=True, kw_only=True):
             return f"rtol {self.rtol or 0:g}, atol {self.atol or 0:g}"
         fixed = {"bits": "the same bits (any NaN matches)", "value": "the same value"}
         return self.text or fixed.get(self.rule, "an interval")
+
+
+class Allowance(msgspec.Struct, frozen=True):
+    """A tolerance that a backend's config accepts besides the case's own rule."""
+
+    rtol: float
+    atol: float
+    reason: str = ""

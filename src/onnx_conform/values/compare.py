@@ -7,6 +7,7 @@ import numpy as np
 
 from onnx_conform.support.text import plural
 from onnx_conform.values import dtypes
+from onnx_conform.values.checks import Allowance
 from onnx_conform.values.expected import (
     BF16_RTOL,
     NAN_ACCEPTED,
@@ -19,14 +20,6 @@ from onnx_conform.values.expected import (
     Interval,
 )
 from onnx_conform.values.tensors import Array, Tensor, Value, describe_value, format_element
-
-
-@dataclass(frozen=True)
-class Allowance:
-    """A tolerance that is accepted besides the case's own rule."""
-
-    rtol: float
-    atol: float
 
 
 @dataclass(frozen=True)

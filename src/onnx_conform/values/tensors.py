@@ -18,6 +18,7 @@ from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 
 Array: TypeAlias = NDArray[Any]
+Shape: TypeAlias = tuple[int, ...]
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,7 @@ from onnx_conform.suite.values import data_sets
 from onnx_conform.support.errors import ConformError, Unsupported
 from onnx_conform.support.text import clean
 from onnx_conform.values.checks import ADVISORY
-from onnx_conform.values.compare import Allowance, Comparison, Mismatch, compare
+from onnx_conform.values.compare import Comparison, Mismatch, compare
 from onnx_conform.workers.excerpts import excerpts
 from onnx_conform.workers.protocol import Task
 
@@ -39,10 +39,8 @@ def execute(backend: Backend, case: CaseFiles, task: Task, scratch: Path, tell: 
 def _attempt(backend: Backend, job: Job, task: Task) -> Result:
     record = job.case.record
     sets = data_sets(job.case)
-    allowance = None
-    if widening := task.widening:
-        allowance = Allowance(widening.rtol, widening.atol)
-        job.notes.append(f"also accepting rtol {widening.rtol:g}, atol {widening.atol:g}: {widening.reason}")
+    if allowance := task.allowance:
+        job.notes.append(f"also accepting rtol {allowance.rtol:g}, atol {allowance.atol:g}: {allowance.reason}")
     comparison, failing = Comparison(), 0
     try:
         run = backend.prepare(job)

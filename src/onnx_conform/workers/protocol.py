@@ -7,6 +7,7 @@ import msgspec
 from onnx_conform.backends.progress import Progress
 from onnx_conform.results.records import Result
 from onnx_conform.suite.records import CaseEntry
+from onnx_conform.values.checks import Allowance
 
 
 class Setup(msgspec.Struct, kw_only=True):
@@ -19,15 +20,9 @@ class Setup(msgspec.Struct, kw_only=True):
     scratch: str = ""
 
 
-class Widening(msgspec.Struct):
-    rtol: float
-    atol: float
-    reason: str
-
-
 class Task(msgspec.Struct, omit_defaults=True):
     entry: CaseEntry
-    widening: Widening | None = None
+    allowance: Allowance | None = None
     skip_run: str | None = None  # why the case is only compiled
     original: CaseEntry | None = None  # the stored case to narrow
     run_skipped: bool = False  # even if the case itself says to skip it

@@ -8,7 +8,7 @@ import numpy as np
 from onnx_conform.bounds.functions import BOUNDED, GATED, Ulps, apply, are_close, logistic, maximum
 from onnx_conform.bounds.rules import CARRIED, EXACT, INF, ROUNDED, Rule
 from onnx_conform.bounds.val import Val, computed, where
-from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.elementwise.unary import UnaryCases, function, literally_finite
 from onnx_conform.operators.inputs import float_landmarks, small, uniform, values, wide
 from onnx_conform.operators.node import Node
@@ -81,34 +81,34 @@ def shrink(node: Node, x: Val) -> Val:
     return where(x.data < -node.lambd, x + node.bias, where(x.data > node.lambd, x - node.bias, 0))
 
 
-def shrink_cases(t: Target) -> Iterator[Case]:
+def shrink_cases(t: Target) -> Iterator[Draft]:
     if t.dtype.is_float:
         yield from UnaryCases(settings=[{"lambd": 1.5, "bias": 0.75}, {"lambd": 2.0, "bias": -1.0}])(t)
         return
-    yield Case("ordinary", small(3, 67, limit=9), lambd=0.0, bias=1.0)
-    yield Case("lambd_2", small(3, 67, limit=9), lambd=2.0, bias=1.0, special=True)
-    yield Case("fractions", small(3, 67, limit=9), lambd=1.5, bias=0.5, special=True)
-    yield Case("scalar", small(), lambd=0.0)
-    yield Case("empty", small(0, 3), lambd=0.0)
-    yield Case("wide", wide(t.dtype.bits - 2, 67), lambd=0.0, bias=1.0)
+    yield Draft("ordinary", small(3, 67, limit=9), lambd=0.0, bias=1.0)
+    yield Draft("lambd_2", small(3, 67, limit=9), lambd=2.0, bias=1.0, special=True)
+    yield Draft("fractions", small(3, 67, limit=9), lambd=1.5, bias=0.5, special=True)
+    yield Draft("scalar", small(), lambd=0.0)
+    yield Draft("empty", small(0, 3), lambd=0.0)
+    yield Draft("wide", wide(t.dtype.bits - 2, 67), lambd=0.0, bias=1.0)
 
 
-def prelu_cases(t: Target) -> Iterator[Case]:
+def prelu_cases(t: Target) -> Iterator[Draft]:
     def data(*shape: int) -> Any:
         return uniform(-3, 3, *shape) if t.dtype.is_float else small(*shape, limit=9)
 
-    yield Case("same_shape", data(3, 67), data(3, 67))
+    yield Draft("same_shape", data(3, 67), data(3, 67))
     for name, shape in {"scalar": (), "one": (1,), "last": (3,), "channels": (3, 1, 1), "rows": (2, 1, 3, 1)}.items():
-        yield Case(f"slope_{name}", data(2, 3, 3, 3), data(*shape))
-        yield Case(f"slope_{name}_constant", data(2, 3, 3, 3), data(*shape).constant())
-    yield Case("scalar", data(), data())
-    yield Case("empty", data(0, 3), data(3))
+        yield Draft(f"slope_{name}", data(2, 3, 3, 3), data(*shape))
+        yield Draft(f"slope_{name}_constant", data(2, 3, 3, 3), data(*shape).constant())
+    yield Draft("scalar", data(), data())
+    yield Draft("empty", data(0, 3), data(3))
     if t.dtype.is_float:
-        yield Case("magnitudes", values(float_landmarks(t.dtype)), values([0.25]))
-        yield Case("infinities", values([-np.inf, 3, np.inf, -4] * 5), values([2, 2, 0.125, 0.5] * 5))
-        yield Case("nan", values([np.nan, -1] * 9), values([0.5]), special=True)
+        yield Draft("magnitudes", values(float_landmarks(t.dtype)), values([0.25]))
+        yield Draft("infinities", values([-np.inf, 3, np.inf, -4] * 5), values([2, 2, 0.125, 0.5] * 5))
+        yield Draft("nan", values([np.nan, -1] * 9), values([0.5]), special=True)
     else:
-        yield Case("wide", wide(t.dtype.bits - 4, 67), small(67))
+        yield Draft("wide", wide(t.dtype.bits - 4, 67), small(67))
 
 
 def geglu(node: Node, gate: Val, linear: Val) -> Val:
@@ -116,12 +116,12 @@ def geglu(node: Node, gate: Val, linear: Val) -> Val:
     return (gelu(gate.to(working), node.approximate) * linear.to(working)).to(gate.dtype)
 
 
-def gated_cases(**setting: Any) -> Callable[[Target], Iterator[Case]]:
-    def cases(t: Target) -> Iterator[Case]:
+def gated_cases(**setting: Any) -> Callable[[Target], Iterator[Draft]]:
+    def cases(t: Target) -> Iterator[Draft]:
         for name, shape in {"ordinary": (3, 67), "scalar": (), "empty": (2, 0), "rank_4": (2, 3, 1, 5)}.items():
-            yield Case(name, uniform(-1 if name == "scalar" else -6, 6, *shape), uniform(1, 3, *shape))
-        yield Case("_".join(setting), uniform(-6, 6, 3, 67), uniform(-3, 3, 3, 67), **setting)
-        yield Case("large", values([-100, -30, 30, 100]), values([2, -2, 2, -2]))
+            yield Draft(name, uniform(-1 if name == "scalar" else -6, 6, *shape), uniform(1, 3, *shape))
+        yield Draft("_".join(setting), uniform(-6, 6, 3, 67), uniform(-3, 3, 3, 67), **setting)
+        yield Draft("large", values([-100, -30, 30, 100]), values([2, -2, 2, -2]))
 
     return cases
 

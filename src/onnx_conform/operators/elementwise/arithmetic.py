@@ -14,7 +14,7 @@ from onnx_conform.bounds.rules import EXACT, INF, NAN, ROUNDED, SUMMED, Rule
 from onnx_conform.bounds.val import Val, combined, computed
 from onnx_conform.operators import inputs
 from onnx_conform.operators.combinations import label
-from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.elementwise.binary import BinaryCases, Data, ordinary, pairs
 from onnx_conform.operators.inputs import integers, signed, small, uniform, values
 from onnx_conform.operators.node import Node, either_integer
@@ -43,11 +43,11 @@ def _divisible(a: Array, b: Array, dtype: DType) -> Any:
     return (b != 0) & ~((a == formats.integer_range(dtype)[0]) & (b == -1))
 
 
-def divide_cases(t: Target) -> Iterator[Case]:
+def divide_cases(t: Target) -> Iterator[Draft]:
     if t.version >= 14 or t.dtype.is_float:
         yield from BinaryCases(defined=_divisible, left=_dividends)(t)
     else:
-        yield Case("positive", integers(0, 100, 67), integers(1, 9, 67))
+        yield Draft("positive", integers(0, 100, 67), integers(1, 9, 67))
 
 
 def _dividends(dtype: DType) -> Data:
@@ -83,7 +83,7 @@ def _has_remainder(a: Array, b: Array, dtype: DType) -> Any:
     return (b != 0) & ~formats.is_subnormal(dtype, remainder)
 
 
-def modulo_cases(t: Target) -> Iterator[Case]:
+def modulo_cases(t: Target) -> Iterator[Draft]:
     dtype = t.dtype
     shapes = BinaryCases(defined=_has_remainder, left=partial(_quarters, 40), right=partial(_quarters, 3))
     truncated = replace(shapes, attributes={"fmod": 1}, prefix="fmod_")
@@ -95,14 +95,14 @@ def modulo_cases(t: Target) -> Iterator[Case]:
         if t.version >= 28:
             yield from shapes.shapes(t)
             specials = [0.0, -0.0, 3, -2, np.inf, -np.inf, np.nan]
-            yield Case("special_values", *pairs(specials, specials))
+            yield Draft("special_values", *pairs(specials, specials))
         return
     yield from shapes(t)
     if t.version != 13:
         yield truncated.case("same_shape", shapes.left(dtype)(3, 67), shapes.right(dtype)(3, 67), core=True)
         yield from truncated.values(t)
     if dtype.kind == "int":
-        yield Case("lowest_by_minus_one", values([formats.integer_range(dtype)[0], 5]), values([-1, -1]))
+        yield Draft("lowest_by_minus_one", values([formats.integer_range(dtype)[0], 5]), values([-1, -1]))
 
 
 def _quarters(limit: int, dtype: DType) -> Data:
@@ -126,7 +126,7 @@ def raise_to(node: Node, base: Val, exponent: Val) -> Val:
     return either_integer(base.dtype, power(base.to(dtypes.F32), exponent))
 
 
-def power_cases(t: Target) -> Iterator[Case]:
+def power_cases(t: Target) -> Iterator[Draft]:
     dtype = t.dtype
     base = partial(uniform, 0.25, 4) if dtype.is_float else partial(small, limit=7)
     exponent = partial(uniform, -2, 2) if dtype.is_float else partial(integers, 0, 5)
@@ -134,19 +134,19 @@ def power_cases(t: Target) -> Iterator[Case]:
     either_sign = ordinary(dtype) if dtype.is_float else base
     for other in t.types("T1") if t.version >= 12 else [dtype]:
         lowest = -3 if dtype.is_float and other.kind != "uint" else 0
-        yield Case(f"whole_exponent_{other.name}", either_sign(67), integers(lowest, 4, 67).of(other))
+        yield Draft(f"whole_exponent_{other.name}", either_sign(67), integers(lowest, 4, 67).of(other))
     for constant in (0, 1, 2, 3, *((0.5, -0.5, -1, -2, 1.5) if dtype.is_float else ())):  # optimisers rewrite these
-        yield Case(
+        yield Draft(
             f"constant_{label(constant)}", (base if constant % 1 else either_sign)(67), values(constant).constant()
         )
     if dtype.is_float:
-        yield Case("zero_base", values([0, -0.0, 0, 2]), values([2, 3, 0.5, 2]))
-        yield Case("magnitudes", values(inputs.float_landmarks(dtype)[-8:-1]), values([[0.25], [-0.5], [0.9]]))
+        yield Draft("zero_base", values([0, -0.0, 0, 2]), values([2, 3, 0.5, 2]))
+        yield Draft("magnitudes", values(inputs.float_landmarks(dtype)[-8:-1]), values([[0.25], [-0.5], [0.9]]))
         specials = [0.0, -1.5, 1, 0.5, np.inf, -np.inf, np.nan]
-        yield Case("special_values", *pairs(specials, specials), special=True)
+        yield Draft("special_values", *pairs(specials, specials), special=True)
         if t.version >= 12:
             odd = values([2**24 + 1, 2**31 + 1, 2**53 + 1, 2**53 + 2]).of(dtypes.I64)
-            yield Case(
+            yield Draft(
                 "sign_from_wide_exponent",
                 values([-1] * 4),
                 odd,
@@ -155,9 +155,9 @@ def power_cases(t: Target) -> Iterator[Case]:
             )
     else:
         top = 39 if dtype.bits == 64 else 19
-        yield Case("wide", values([3, -3, 7, 2, 46337, 3]), values([top, top, top // 2, dtype.bits - 2, 2, top - 1]))
-        yield Case("fractional_exponent", values([100, 9, 50]), values([1.5, 2.5, 0.5]).of(dtypes.F32))
-        yield Case("negative_exponent", values([1, -1, 2, -3]), values([-1, -3, -1, -2]), special=True)
+        yield Draft("wide", values([3, -3, 7, 2, 46337, 3]), values([top, top, top // 2, dtype.bits - 2, 2, top - 1]))
+        yield Draft("fractional_exponent", values([100, 9, 50]), values([1.5, 2.5, 0.5]).of(dtypes.F32))
+        yield Draft("negative_exponent", values([1, -1, 2, -3]), values([-1, -3, -1, -2]), special=True)
 
 
 def added(node: Node, *terms: Val) -> Val:
@@ -165,16 +165,16 @@ def added(node: Node, *terms: Val) -> Val:
     return sums.total(stacked, 0)
 
 
-def variadic_cases(is_sum: bool) -> Callable[[Target], Iterator[Case]]:
-    def cases(t: Target) -> Iterator[Case]:
+def variadic_cases(is_sum: bool) -> Callable[[Target], Iterator[Draft]]:
+    def cases(t: Target) -> Iterator[Draft]:
         data = small if is_sum and t.dtype.bits == 16 else ordinary(t.dtype)
-        yield Case("three", data(3, 67), data(3, 67), data(3, 67))
-        yield Case("one", data(3, 5))
-        yield Case("twelve", *[data(19)] * 12)
+        yield Draft("three", data(3, 67), data(3, 67), data(3, 67))
+        yield Draft("one", data(3, 5))
+        yield Draft("twelve", *[data(19)] * 12)
         if t.version < 8:
             return
-        yield Case("three_broadcast", data(3), data(2, 1), data(4, 1, 1), core=True)
-        yield Case("last_is_widest", data(), data(1), data(2, 19).constant())
+        yield Draft("three_broadcast", data(3), data(2, 1), data(4, 1, 1), core=True)
+        yield Draft("last_is_widest", data(), data(1), data(2, 19).constant())
         if is_sum:
             yield from BinaryCases(defined=lambda a, b, dtype: np.abs(a) + np.abs(b) < formats.largest(dtype) / 2)(t)
         else:

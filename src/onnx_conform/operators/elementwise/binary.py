@@ -9,12 +9,11 @@ import numpy as np
 
 from onnx_conform.bounds import formats
 from onnx_conform.operators import inputs
-from onnx_conform.operators.declare import Case, Target
+from onnx_conform.operators.declare import Draft, Target
 from onnx_conform.operators.inputs import Input, lazily, signed, small, values, wide
 from onnx_conform.values.dtypes import DType
-from onnx_conform.values.tensors import Array
+from onnx_conform.values.tensors import Array, Shape
 
-Shape = tuple[int, ...]
 Data = Callable[..., Input]
 
 BROADCASTS: dict[str, tuple[Shape, Shape]] = {
@@ -65,14 +64,14 @@ class BinaryCases:
     attributes: dict[str, Any] = field(default_factory=dict)
     prefix: str = ""
 
-    def __call__(self, t: Target) -> Iterator[Case]:
+    def __call__(self, t: Target) -> Iterator[Draft]:
         yield from self.shapes(t)
         yield from self.values(t)
 
-    def case(self, name: str, *operands: Input, **options: Any) -> Case:
-        return Case(self.prefix + name, *operands, **options, **self.attributes)
+    def case(self, name: str, *operands: Input, **options: Any) -> Draft:
+        return Draft(self.prefix + name, *operands, **options, **self.attributes)
 
-    def shapes(self, t: Target) -> Iterator[Case]:
+    def shapes(self, t: Target) -> Iterator[Draft]:
         left, right = self.left(t.dtype), self.right(t.dtype)
         for name, (a, b) in (BROADCASTS | (_FOR_THE_LEAD_TYPE if t.is_lead else {})).items():
             yield self.case(name, left(*a), right(*b))
@@ -82,7 +81,7 @@ class BinaryCases:
             reshaped = self.case("reshaped", left(2, 3), right(2, 3)).then(left(5, 1), right(1, 17))
             yield reshaped.then(left(1, 4), right(3, 4)).then(left(2, 3), right(2, 3))
 
-    def values(self, t: Target) -> Iterator[Case]:
+    def values(self, t: Target) -> Iterator[Draft]:
         dtype, numbers = t.dtype, inputs.landmarks(t.dtype)
         yield self.case("limits", *pairs(numbers, numbers, partial(self._is_settled, dtype)), core=True)
         if dtype.is_float:

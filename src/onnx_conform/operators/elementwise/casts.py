@@ -10,7 +10,7 @@ from onnx_conform.bounds import formats
 from onnx_conform.bounds.rules import BITS, INF, NAN, Rule
 from onnx_conform.bounds.val import Val
 from onnx_conform.operators import inputs
-from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.elementwise.conversion import convert
 from onnx_conform.operators.inputs import Input, anything, distinct, integers, lazily, values
 from onnx_conform.operators.node import Node
@@ -137,12 +137,12 @@ def _text_cases(to: DType) -> Iterator[tuple[str, Input, dict[str, Any]]]:
         yield "", values(["1", "2", "0.5"]), {"special": True}
 
 
-def cast_cases(t: Target) -> Iterator[Case]:
-    def case(name: str, data: Input, to: DType, **options: Any) -> Case:
+def cast_cases(t: Target) -> Iterator[Draft]:
+    def case(name: str, data: Input, to: DType, **options: Any) -> Draft:
         if t.op == "Cast":
-            return Case(name, data, to=to.code, **options)
+            return Draft(name, data, to=to.code, **options)
         options["special"] = options.get("special") or "round_mode" in options
-        return Case(name, data, distinct(1).of(to), **options)
+        return Draft(name, data, distinct(1).of(to), **options)
 
     for to in t.types("T2"):
         for suffix, data, options in _text_cases(to) if t.dtype is STRING else _number_cases(t.dtype, to):
@@ -169,18 +169,18 @@ def bit_cast(node: Node, x: Val) -> Val:
     return Val.from_tensor(Tensor.from_bytes(to, x.shape, raw))
 
 
-def bit_cast_cases(t: Target) -> Iterator[Case]:
+def bit_cast_cases(t: Target) -> Iterator[Draft]:
     targets = [to for to in t.types("T2") if to.bits == t.dtype.bits]
     for to in targets:
         flags = Input(lambda random, dtype: Tensor.from_bytes(dtype, (7,), bytes([0, 1, 1, 0, 1, 0, 0])))
-        yield Case(f"to_{to.name}", flags if to is BOOL else anything(3, 67), to=to.code)
+        yield Draft(f"to_{to.name}", flags if to is BOOL else anything(3, 67), to=to.code)
     if t.dtype in dtypes.FLOATS:
         exponent = (2 ** (t.dtype.bits - t.dtype.precision) - 1) << (t.dtype.precision - 1)
         codes = [(exponent | low) % 2**t.dtype.bits for low in (2 ** (t.dtype.precision - 2) + 5, -3, -1)]
         payloads = Tensor(t.dtype, np.array(codes, f"uint{t.dtype.bits}").view(t.dtype.storage))
-        yield Case("nan_payloads", values(payloads), to=dtypes.by_name(f"u{t.dtype.bits}").code)
-    yield Case("scalar", anything(), to=targets[0].code)
-    yield Case("empty", anything(2, 0), to=targets[0].code)
+        yield Draft("nan_payloads", values(payloads), to=dtypes.by_name(f"u{t.dtype.bits}").code)
+    yield Draft("scalar", anything(), to=targets[0].code)
+    yield Draft("empty", anything(2, 0), to=targets[0].code)
 
 
 DECLARATIONS = [

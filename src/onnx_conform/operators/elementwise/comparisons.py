@@ -12,7 +12,7 @@ from onnx_conform.bounds import formats
 from onnx_conform.bounds.functions import are_close, maximum, minimum
 from onnx_conform.bounds.rules import BITS, EXACT, INF, NAN
 from onnx_conform.bounds.val import Val, where
-from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.elementwise.binary import BinaryCases, Data, ordinary, pairs
 from onnx_conform.operators.inputs import anything, choice, distinct, integers, landmarks, small, subnormals, values
 from onnx_conform.operators.node import Node
@@ -45,7 +45,7 @@ def shift(node: Node, x: Val, amount: Val) -> Val:
     return Val(x.dtype, formats.wrap(x.dtype, x.data << steps if node.direction == "LEFT" else x.data >> steps))
 
 
-def shift_cases(t: Target) -> Iterator[Case]:
+def shift_cases(t: Target) -> Iterator[Draft]:
     bits, numbers = t.dtype.bits, landmarks(t.dtype)
     beyond = [
         bits,
@@ -74,38 +74,38 @@ def clip(node: Node, x: Val, low: Val | None = None, high: Val | None = None) ->
     return x if high is None else minimum(x, high.reshape())
 
 
-def clip_cases(t: Target) -> Iterator[Case]:
+def clip_cases(t: Target) -> Iterator[Draft]:
     dtype, data = t.dtype, ordinary(t.dtype)
     if t.version < 11:
-        yield Case("both", data(3, 67), min=-1.5, max=2.0)
-        yield Case("min_only", data(3, 67), min=0.5)
-        yield Case("max_only", data(3, 67), max=-0.5)
+        yield Draft("both", data(3, 67), min=-1.5, max=2.0)
+        yield Draft("min_only", data(3, 67), min=0.5)
+        yield Draft("max_only", data(3, 67), max=-0.5)
         return
     low, high, limits = values(2 if dtype.kind == "uint" else -2), values(3), values(landmarks(dtype))
-    yield Case("both", data(3, 67), low, high)
-    yield Case("both_constant", data(3, 67), low.constant(), high.constant())
-    yield Case("min_only", limits, low, core=True)
-    yield Case("max_only", limits, None, high.constant(), core=True)
-    yield Case("neither", limits)
-    yield Case("limits", limits, low, high)
-    yield Case("limits_constant", limits, low.constant(), high.constant())
-    yield Case("wide_bounds", limits, *(values(landmarks(dtype)[at]).constant() for at in (1, -2)))
-    yield Case("min_above_max", data(67), high, low, special=True)
-    yield Case("min_above_max_constant", data(67), high.constant(), low.constant(), special=True)
-    yield Case("scalar", values(5), low, high)
-    yield Case("empty", data(0, 3), low, high)
-    yield Case("new_bounds", data(5), low, high).then(data(19), values(0), values(1))
+    yield Draft("both", data(3, 67), low, high)
+    yield Draft("both_constant", data(3, 67), low.constant(), high.constant())
+    yield Draft("min_only", limits, low, core=True)
+    yield Draft("max_only", limits, None, high.constant(), core=True)
+    yield Draft("neither", limits)
+    yield Draft("limits", limits, low, high)
+    yield Draft("limits_constant", limits, low.constant(), high.constant())
+    yield Draft("wide_bounds", limits, *(values(landmarks(dtype)[at]).constant() for at in (1, -2)))
+    yield Draft("min_above_max", data(67), high, low, special=True)
+    yield Draft("min_above_max_constant", data(67), high.constant(), low.constant(), special=True)
+    yield Draft("scalar", values(5), low, high)
+    yield Draft("empty", data(0, 3), low, high)
+    yield Draft("new_bounds", data(5), low, high).then(data(19), values(0), values(1))
     if dtype.is_float:
-        yield Case("infinities", values([np.inf, -np.inf, 1] * 7), low, high)
-        yield Case("infinities_unbounded", values([np.inf, -np.inf, 1] * 7), special=True)
-        yield Case("nan", values([np.nan, 5, 1] * 7), low, high, special=True)
-        yield Case("subnormals", values(subnormals(dtype)), low, high, special=True)
+        yield Draft("infinities", values([np.inf, -np.inf, 1] * 7), low, high)
+        yield Draft("infinities_unbounded", values([np.inf, -np.inf, 1] * 7), special=True)
+        yield Draft("nan", values([np.nan, 5, 1] * 7), low, high, special=True)
+        yield Draft("subnormals", values(subnormals(dtype)), low, high, special=True)
 
 
-def where_cases(t: Target) -> Iterator[Case]:
-    def case(name: str, *shapes: tuple[int, ...], constant: bool = False) -> Case:
+def where_cases(t: Target) -> Iterator[Draft]:
+    def case(name: str, *shapes: tuple[int, ...], constant: bool = False) -> Draft:
         condition, x, y = shapes
-        return Case(name, distinct(*condition).of(dtypes.BOOL).constant(constant), anything(*x), anything(*y))
+        return Draft(name, distinct(*condition).of(dtypes.BOOL).constant(constant), anything(*x), anything(*y))
 
     yield case("same_shape", (3, 67), (3, 67), (3, 67))
     yield case("scalars", (), (), ())

@@ -13,7 +13,7 @@ from onnx_conform.bounds.precise import Formula
 from onnx_conform.bounds.rules import Rule
 from onnx_conform.operators import inputs
 from onnx_conform.operators.combinations import label
-from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import lazily, small, uniform, values
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Array
@@ -31,50 +31,50 @@ class UnaryCases:
     settings: Sequence[dict[str, Any]] = field(default_factory=tuple)
     has_tails: bool = False  # the bound is absolute, so results near zero get a stricter, advisory case
 
-    def __call__(self, t: Target) -> Iterator[Case]:
+    def __call__(self, t: Target) -> Iterator[Draft]:
         data = partial(uniform, *self.typical) if t.dtype.is_float else small
-        yield Case("ordinary", data(3, 67))
-        yield Case("scalar", data())
-        yield Case("empty", data(2, 0, 3))
+        yield Draft("ordinary", data(3, 67))
+        yield Draft("scalar", data())
+        yield Draft("empty", data(2, 0, 3))
         for setting in self.settings:
-            yield Case(label([*setting.items()]), data(3, 67), core=True, **setting)
+            yield Draft(label([*setting.items()]), data(3, 67), core=True, **setting)
         if t.is_lead:
-            yield Case("rank_6", data(2, 1, 3, 1, 2, 2))
-            yield Case("long", data(4099))
-            yield Case("reshaped", data(2, 3)).then(data(5, 17)).then(data(1, 2)).then(data(2, 3))
+            yield Draft("rank_6", data(2, 1, 3, 1, 2, 2))
+            yield Draft("long", data(4099))
+            yield Draft("reshaped", data(2, 3)).then(data(5, 17)).then(data(1, 2)).then(data(2, 3))
         if t.dtype.is_float:
             yield from self._float_cases(t.dtype)
         elif t.dtype.is_integer:
             yield from self._integer_cases(t.dtype)
 
-    def _integer_cases(self, dtype: DType) -> Iterator[Case]:
+    def _integer_cases(self, dtype: DType) -> Iterator[Draft]:
         low = formats.integer_range(dtype)[0]
         numbers = formats.all_values(dtype).tolist() if dtype.bits <= 16 else inputs.integer_landmarks(dtype)
         name = "every_value" if dtype.bits <= 16 else "limits"
-        yield Case(name, values([number for number in numbers if number != low or not low]), core=True)
+        yield Draft(name, values([number for number in numbers if number != low or not low]), core=True)
         if low:
-            yield Case("lowest", values([low, 1] * 9), special=True)
+            yield Draft("lowest", values([low, 1] * 9), special=True)
 
-    def _float_cases(self, dtype: DType) -> Iterator[Case]:
+    def _float_cases(self, dtype: DType) -> Iterator[Draft]:
         def numbers(inside: bool) -> Array:
             x = _candidates(dtype)
             return x[self.domain(x, dtype) == inside]
 
-        yield Case("every_value" if dtype.bits <= 16 else "magnitudes", lazily(lambda: numbers(True)), core=True)
+        yield Draft("every_value" if dtype.bits <= 16 else "magnitudes", lazily(lambda: numbers(True)), core=True)
         if not self.domain(inputs.float_landmarks(dtype), dtype).all():
-            yield Case("outside_domain", lazily(lambda: numbers(False)), silent=self.outside)
+            yield Draft("outside_domain", lazily(lambda: numbers(False)), silent=self.outside)
         if dtype.bits >= 16:
             every = formats.all_values(dtype) if dtype.bits == 16 else inputs.subnormals(dtype)
-            yield Case("subnormals", values(every[formats.is_subnormal(dtype, every)]), special=True)
-        yield Case("nan", values([np.nan, 1, 1] * 11), special=True)
+            yield Draft("subnormals", values(every[formats.is_subnormal(dtype, every)]), special=True)
+        yield Draft("nan", values([np.nan, 1, 1] * 11), special=True)
         if dtype.format and dtype.format.specials == "ieee":
             for setting in ({}, *self.settings[:2]):
                 name = label(["infinities", *setting.items()])
-                yield Case(name, values([np.inf, -np.inf, 1] * 11), special=True, **setting)
+                yield Draft(name, values([np.inf, -np.inf, 1] * 11), special=True, **setting)
         if self.has_tails and dtype.bits > 16:
             tails = np.array([-20, -15.5, -13, -1e-3, -1e-6, 1e-6, 1e-3, 1 - 1e-4, 1 + 1e-4, 1.5707963, 3.1415926])
             reason = "our bound is absolute near zero; this asks for relative accuracy there"
-            yield Case("tails", values(tails[self.domain(tails, dtype)]), silent=reason, strict=True)
+            yield Draft("tails", values(tails[self.domain(tails, dtype)]), silent=reason, strict=True)
 
 
 def _candidates(dtype: DType) -> Array:

@@ -11,7 +11,7 @@ from onnx_conform.bounds.functions import BOUNDED, EXP, LOG, PERIODIC, ROOT, Ulp
 from onnx_conform.bounds.precise import Formula
 from onnx_conform.bounds.rules import EXACT, INF, NAN, SUBNORMAL, Rule
 from onnx_conform.bounds.val import Val
-from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.elementwise.unary import UnaryCases, function, literally_finite
 from onnx_conform.operators.inputs import small
 from onnx_conform.operators.node import Node, either_integer
@@ -66,10 +66,10 @@ def erf(node: Node, x: Val) -> Val:
     return apply(lambda m, x: m.erf(x), x, BOUNDED)
 
 
-def erf_cases(t: Target) -> Iterable[Case]:
+def erf_cases(t: Target) -> Iterable[Draft]:
     if t.dtype.is_integer:
         return [
-            Case("ordinary", small(67, limit=9), silent="a later version drops integers, whose rounding is unstated")
+            Draft("ordinary", small(67, limit=9), silent="a later version drops integers, whose rounding is unstated")
         ]
     return UnaryCases((-3, 3), has_tails=True)(t)
 

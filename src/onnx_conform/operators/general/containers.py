@@ -9,7 +9,7 @@ from onnx import helper
 from onnx_conform.bounds.rules import BITS
 from onnx_conform.bounds.val import Item, Val, concatenate, stack
 from onnx_conform.operators.combinations import label
-from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, anything, distinct, ints, optional, sequence, values
 from onnx_conform.operators.node import Node
 from onnx_conform.values import dtypes
@@ -30,11 +30,11 @@ def insert(node: Node, items: list[Item], tensor: Val, position: Val | None = No
     return [*items[:at], tensor, *items[at:]]
 
 
-def insert_cases(t: Target) -> Iterator[Case]:
-    yield Case("at_the_back", ragged(), anything(2, 2))
-    yield from (Case(name, ragged(), anything(2, 2), at) for name, at in _positions(t, 0, 2, 4, -1, -4))
-    yield Case("into_nothing", sequence(), anything(3), ints(0))
-    yield Case("other_lengths", ragged(), anything(1, 1)).then(sequence(distinct(1, 1)), anything(2, 3))
+def insert_cases(t: Target) -> Iterator[Draft]:
+    yield Draft("at_the_back", ragged(), anything(2, 2))
+    yield from (Draft(name, ragged(), anything(2, 2), at) for name, at in _positions(t, 0, 2, 4, -1, -4))
+    yield Draft("into_nothing", sequence(), anything(3), ints(0))
+    yield Draft("other_lengths", ragged(), anything(1, 1)).then(sequence(distinct(1, 1)), anything(2, 3))
 
 
 def erase(node: Node, items: list[Item], position: Val | None = None) -> list[Item]:
@@ -42,33 +42,33 @@ def erase(node: Node, items: list[Item], position: Val | None = None) -> list[It
     return [item for at, item in enumerate(items) if at != gone]
 
 
-def erase_cases(t: Target) -> Iterator[Case]:
-    yield Case("the_last", ragged())
-    yield from (Case(name, ragged(), at) for name, at in _positions(t, 0, 1, 3, -2, -4))
-    yield Case("the_only_one", sequence(distinct(2)))
+def erase_cases(t: Target) -> Iterator[Draft]:
+    yield Draft("the_last", ragged())
+    yield from (Draft(name, ragged(), at) for name, at in _positions(t, 0, 1, 3, -2, -4))
+    yield Draft("the_only_one", sequence(distinct(2)))
 
 
-def at_cases(t: Target) -> Iterator[Case]:
-    yield from (Case(name, ragged(), at) for name, at in _positions(t, 1, 0, 2, 3, -1, -4))
-    yield Case("other_positions", ragged(), ints(0).fed()).then(ragged(), ints(-1))
+def at_cases(t: Target) -> Iterator[Draft]:
+    yield from (Draft(name, ragged(), at) for name, at in _positions(t, 1, 0, 2, 3, -1, -4))
+    yield Draft("other_positions", ragged(), ints(0).fed()).then(ragged(), ints(-1))
 
 
-def length_cases(t: Target) -> Iterator[Case]:
-    yield Case("four", ragged())
-    yield Case("none", sequence())
-    yield Case("other_lengths", sequence(distinct(1, 2))).then(ragged())
+def length_cases(t: Target) -> Iterator[Draft]:
+    yield Draft("four", ragged())
+    yield Draft("none", sequence())
+    yield Draft("other_lengths", sequence(distinct(1, 2))).then(ragged())
 
 
-def construct_cases(t: Target) -> Iterator[Case]:
-    yield Case("ragged", anything(2, 3), anything(1, 4), anything(0, 2))
-    yield Case("one_scalar", anything())
-    yield Case("twelve", *[anything(2)] * 11, anything(2).constant())
+def construct_cases(t: Target) -> Iterator[Draft]:
+    yield Draft("ragged", anything(2, 3), anything(1, 4), anything(0, 2))
+    yield Draft("one_scalar", anything())
+    yield Draft("twelve", *[anything(2)] * 11, anything(2).constant())
 
 
-def empty_cases(t: Target) -> Iterator[Case]:
-    yield Case("typed", dtype=t.dtype.code)
+def empty_cases(t: Target) -> Iterator[Draft]:
+    yield Draft("typed", dtype=t.dtype.code)
     if t.dtype is dtypes.F32:
-        yield Case("default")
+        yield Draft("default")
 
 
 def split_to_sequence(node: Node, x: Val, split: Val | None = None) -> list[Val]:
@@ -82,25 +82,25 @@ def split_to_sequence(node: Node, x: Val, split: Val | None = None) -> list[Val]
     return parts if node.keepdims or split is not None else [part.moved(lambda a: a.squeeze(axis)) for part in parts]
 
 
-def split_cases(t: Target) -> Iterator[Case]:
-    yield Case("default", anything(3, 4))
-    yield Case("drop_the_axis", anything(2, 3, 2), axis=-2, keepdims=0)
-    yield Case("to_scalars", anything(3), keepdims=0)
-    yield Case("uneven_chunks", anything(2, 7), ints(3), axis=1)
-    yield Case("chunk_past_the_end", anything(2, 3), values(5).of(dtypes.I32), axis=1)
-    yield Case("keepdims_is_ignored_with_a_chunk", anything(3, 2), ints(1), keepdims=0)
-    yield Case("keepdims_is_ignored_with_lengths", anything(2, 2), ints([1, 1]), keepdims=0)
-    yield Case("lengths", anything(2, 6), ints([1, 3, 2]).fed(), axis=-1).then(anything(3, 4), ints([2, 1, 1]))
-    yield Case("length_0", anything(3, 2), ints([2, 0, 1]), special=True)
+def split_cases(t: Target) -> Iterator[Draft]:
+    yield Draft("default", anything(3, 4))
+    yield Draft("drop_the_axis", anything(2, 3, 2), axis=-2, keepdims=0)
+    yield Draft("to_scalars", anything(3), keepdims=0)
+    yield Draft("uneven_chunks", anything(2, 7), ints(3), axis=1)
+    yield Draft("chunk_past_the_end", anything(2, 3), values(5).of(dtypes.I32), axis=1)
+    yield Draft("keepdims_is_ignored_with_a_chunk", anything(3, 2), ints(1), keepdims=0)
+    yield Draft("keepdims_is_ignored_with_lengths", anything(2, 2), ints([1, 1]), keepdims=0)
+    yield Draft("lengths", anything(2, 6), ints([1, 3, 2]).fed(), axis=-1).then(anything(3, 4), ints([2, 1, 1]))
+    yield Draft("length_0", anything(3, 2), ints([2, 0, 1]), special=True)
 
 
-def concat_cases(t: Target) -> Iterator[Case]:
-    yield Case("ragged", sequence(distinct(2, 3), distinct(2, 1), distinct(2, 0), distinct(2, 4)), axis=1)
+def concat_cases(t: Target) -> Iterator[Draft]:
+    yield Draft("ragged", sequence(distinct(2, 3), distinct(2, 1), distinct(2, 0), distinct(2, 4)), axis=1)
     alike = sequence(*[anything(2, 3)] * 4)
     for new_axis, axis in ((0, 0), (0, -1), (0, -2), (1, 0), (1, 1), (1, 2), (1, -1), (1, -3)):
-        yield Case(f"{'stack' if new_axis else 'join'}_{label(axis)}", alike, axis=axis, new_axis=new_axis)
-    yield Case("stack_scalars", sequence(*[anything()] * 3), axis=0, new_axis=1)
-    yield Case("one_item", sequence(anything(2, 3)), axis=0).then(alike)
+        yield Draft(f"{'stack' if new_axis else 'join'}_{label(axis)}", alike, axis=axis, new_axis=new_axis)
+    yield Draft("stack_scalars", sequence(*[anything()] * 3), axis=0, new_axis=1)
+    yield Draft("one_item", sequence(anything(2, 3)), axis=0).then(alike)
 
 
 def sequence_map(node: Node, items: list[Item], *more: Item) -> tuple[list[Item], ...]:
@@ -111,33 +111,33 @@ def sequence_map(node: Node, items: list[Item], *more: Item) -> tuple[list[Item]
     return tuple([row[at] for row in rows] for at in range(node.outputs))
 
 
-def map_cases(t: Target) -> Iterator[Case]:
+def map_cases(t: Target) -> Iterator[Draft]:
     copy = "body ($t[N, M] item) => ($t[N, M] copy) { copy = Identity(item) }"
     swap = "body ($t[N, M] a, $t[P, Q] b) => ($t[P, Q] second, $t[N, M] first)"
     swap += " { second = Identity(b) first = Identity(a) }"
-    yield Case("copy", ragged(), body=copy)
-    yield Case("nothing", sequence(), body=copy)
-    yield Case("two_sequences", ragged(), ragged(), body=swap, outputs=2)
-    yield Case("sequence_and_tensor", ragged(), distinct(2, 2), body=swap, outputs=2)
+    yield Draft("copy", ragged(), body=copy)
+    yield Draft("nothing", sequence(), body=copy)
+    yield Draft("two_sequences", ragged(), ragged(), body=swap, outputs=2)
+    yield Draft("sequence_and_tensor", ragged(), distinct(2, 2), body=swap, outputs=2)
 
 
-def optional_cases(t: Target) -> Iterator[Case]:
-    yield Case("tensor", anything(2, 3))
-    yield Case("sequence", ragged())
-    yield Case("nothing", type=helper.make_tensor_type_proto(t.dtype.code, []))
+def optional_cases(t: Target) -> Iterator[Draft]:
+    yield Draft("tensor", anything(2, 3))
+    yield Draft("sequence", ragged())
+    yield Draft("nothing", type=helper.make_tensor_type_proto(t.dtype.code, []))
 
 
-def held_cases(t: Target) -> Iterator[Case]:
+def held_cases(t: Target) -> Iterator[Draft]:
     if t.version >= 18:
-        yield Case("plain_tensor", anything(2, 3))
-        yield Case("plain_sequence", ragged())
-    yield Case("tensor", optional(distinct(2, 3)))
-    yield Case("sequence", optional(ragged()))
-    yield Case("empty_tensor", optional(distinct(0, 3)))
+        yield Draft("plain_tensor", anything(2, 3))
+        yield Draft("plain_sequence", ragged())
+    yield Draft("tensor", optional(distinct(2, 3)))
+    yield Draft("sequence", optional(ragged()))
+    yield Draft("empty_tensor", optional(distinct(0, 3)))
     if t.op == "OptionalHasElement":
-        yield Case("nothing", optional(None))
-        yield Case("then_nothing", optional(distinct(2))).then(optional(None)).then(optional(distinct(2)))
-        yield from [Case("no_input")] if t.version >= 18 else []
+        yield Draft("nothing", optional(None))
+        yield Draft("then_nothing", optional(distinct(2))).then(optional(None)).then(optional(distinct(2)))
+        yield from [Draft("no_input")] if t.version >= 18 else []
 
 
 def _declare(name: str, oracle: Callable[..., Any], cases: Any, **options: Any) -> Operator:

@@ -9,7 +9,7 @@ import numpy as np
 from onnx_conform.bounds.rules import BITS
 from onnx_conform.bounds.val import Item, Val, stack
 from onnx_conform.operators.combinations import pairwise
-from onnx_conform.operators.declare import Case, Graph, Operator, Target
+from onnx_conform.operators.declare import Draft, Graph, Operator, Target
 from onnx_conform.operators.inputs import Input, anything, distinct, ints, small, values
 from onnx_conform.operators.node import Node
 from onnx_conform.values import dtypes
@@ -29,7 +29,7 @@ def _if(condition: str, then: str, otherwise: str) -> str:
     return f"y = If({condition}) <then_branch = yes () => {then}, else_branch = no () => {otherwise}>"
 
 
-def if_cases(t: Target) -> Iterator[Case]:
+def if_cases(t: Target) -> Iterator[Draft]:
     def picking(name: str, shape: str) -> str:
         return f"($t{shape} picked_{name}) {{ picked_{name} = Identity({name}) }}"
 
@@ -73,12 +73,12 @@ def loop(node: Node, trips: Val | None = None, condition: Val | None = None, *in
     return *state, *(_stacked(node, [row[at] for row in scanned], info) for at, info in enumerate(declared))
 
 
-def loop_cases(t: Target) -> Iterator[Case]:
+def loop_cases(t: Target) -> Iterator[Draft]:
     swap = """body (int64 i, bool go, $t[3] a, $t[3] b) => (bool still, $t[3] next_a, $t[3] next_b, $t[3] seen) {
         still = Identity(go) next_a = Identity(b) next_b = Identity(a) seen = Identity(a) }"""
 
-    def swapping(name: str, trips: Input, condition: Input | None, **options: Any) -> Case:
-        return Case(name, trips, condition, anything(3), anything(3), body=swap, outputs=3, **options)
+    def swapping(name: str, trips: Input, condition: Input | None, **options: Any) -> Draft:
+        return Draft(name, trips, condition, anything(3), anything(3), body=swap, outputs=3, **options)
 
     yield swapping("three_trips", ints(3).fed(), flag(True))
     yield swapping("constant_trips", ints(2), flag(True).constant())
@@ -91,15 +91,15 @@ def loop_cases(t: Target) -> Iterator[Case]:
         two = Constant<value = int64 {{2}}>() still = Less(i, two) step = Cast<to = $T>(i) next = Add(sum, step)
         seen = Identity(i) }}"""
     plain, listing = counting.format(more=""), counting.format(more=", int64 seen")
-    yield Case("while", None, flag(True), small(3), body=listing, outputs=2)
-    yield Case("condition_stops_it", ints(9).fed(), flag(True), small(3), body=listing, outputs=2)
-    yield Case("trips_stop_it", ints(2).fed(), flag(True), small(3), body=listing, outputs=2)
-    yield Case("condition_is_ignored_without_its_input", ints(5).fed(), None, small(3), body=plain)
-    yield Case("false_from_the_start", ints(5).fed(), flag(False), small(3), body=plain)
-    yield Case("negative_trips", ints(-1).fed(), flag(True), small(3), body=plain)
+    yield Draft("while", None, flag(True), small(3), body=listing, outputs=2)
+    yield Draft("condition_stops_it", ints(9).fed(), flag(True), small(3), body=listing, outputs=2)
+    yield Draft("trips_stop_it", ints(2).fed(), flag(True), small(3), body=listing, outputs=2)
+    yield Draft("condition_is_ignored_without_its_input", ints(5).fed(), None, small(3), body=plain)
+    yield Draft("false_from_the_start", ints(5).fed(), flag(False), small(3), body=plain)
+    yield Draft("negative_trips", ints(-1).fed(), flag(True), small(3), body=plain)
     growing = """body (int64 i, bool go, $t[N] so_far) => (bool still, $t[M] longer) {
         still = Identity(go) longer = Concat<axis = 0>(so_far, so_far) }"""
-    yield Case("growing_state", ints(3).fed(), flag(True), distinct(2), body=growing)
+    yield Draft("growing_state", ints(3).fed(), flag(True), distinct(2), body=growing)
 
 
 def scan(node: Node, *inputs: Any) -> tuple[Item, ...]:
@@ -140,31 +140,31 @@ def _scan(node: Node, inputs: Any, directions: list[int] | None) -> tuple[Val, .
     return *state, *gathered
 
 
-def scan_cases(t: Target) -> Iterator[Case]:
+def scan_cases(t: Target) -> Iterator[Draft]:
     delay = """body ($t[2, 3] last, $t[2, 3] item) => ($t[2, 3] next, $t[2, 3] seen) {
         next = Identity(item) seen = Identity(last) }"""
     common: dict[str, Any] = {"body": delay, "num_scan_inputs": 1, "outputs": 2}
     if t.version == 8:
-        yield Case("forward", None, anything(2, 2, 3), anything(2, 4, 2, 3), **common)
-        yield Case("reverse", None, anything(2, 2, 3), anything(2, 4, 2, 3), directions=[1], **common)
-        yield Case("full_lengths", ints([4, 4]).fed(), anything(2, 2, 3), anything(2, 4, 2, 3), **common)
+        yield Draft("forward", None, anything(2, 2, 3), anything(2, 4, 2, 3), **common)
+        yield Draft("reverse", None, anything(2, 2, 3), anything(2, 4, 2, 3), directions=[1], **common)
+        yield Draft("full_lengths", ints([4, 4]).fed(), anything(2, 2, 3), anything(2, 4, 2, 3), **common)
         return
-    yield Case("forward", anything(2, 3), anything(4, 2, 3), **common)
-    yield Case("other_lengths", anything(2, 3), anything(1, 2, 3), **common).then(anything(2, 3), anything(5, 2, 3))
-    yield Case("no_item", anything(2, 3), anything(0, 2, 3), special=True, **common)
+    yield Draft("forward", anything(2, 3), anything(4, 2, 3), **common)
+    yield Draft("other_lengths", anything(2, 3), anything(1, 2, 3), **common).then(anything(2, 3), anything(5, 2, 3))
+    yield Draft("no_item", anything(2, 3), anything(0, 2, 3), special=True, **common)
     axes = (0, 1, -1) if t.version >= 11 else (0, 1, 2)
     for s in pairwise(input_axis=axes, output_axis=axes, reverse=(False, True), prepend=(False, True)):
         shape = [2, 3]
         shape.insert(s.input_axis % 3, 4)
         settings: dict[str, Any] = {"scan_input_axes": [s.input_axis], "scan_output_axes": [s.output_axis]}
         settings |= {"scan_input_directions": [int(s.reverse)], "scan_output_directions": [int(s.prepend)]}
-        yield Case(s.name, anything(2, 3), anything(*shape), **settings, **common)
+        yield Draft(s.name, anything(2, 3), anything(*shape), **settings, **common)
     both = (
         """body ($t[3] sum, $t[3] a, $t[3] b) => ($t[3] next, $t[3] seen) { seen = Sub(a, b) next = Add(sum, seen) }"""
     )
     if t.dtype in _THOROUGH:
         operands = small(3), small(4, 3), small(4, 3)
-        yield Case("two_directions", *operands, body=both, num_scan_inputs=2, scan_input_directions=[0, 1], outputs=2)
+        yield Draft("two_directions", *operands, body=both, num_scan_inputs=2, scan_input_directions=[0, 1], outputs=2)
 
 
 DECLARATIONS = [

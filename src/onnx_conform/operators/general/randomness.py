@@ -14,7 +14,7 @@ import numpy as np
 from onnx_conform.bounds import formats
 from onnx_conform.bounds.rules import BITS, DISTRIBUTED
 from onnx_conform.bounds.val import Val
-from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, anything, distinct, values
 from onnx_conform.operators.node import Node
 from onnx_conform.values import dtypes
@@ -95,12 +95,12 @@ def dropout(node: Node, x: Val, ratio: Val | None = None, training: Val | None =
     return _coin(node, x.dtype, kept, working, scaled), _coin(node, dtypes.BOOL, kept, working)
 
 
-def generator_cases(**setting: float) -> Callable[[Target], Iterator[Case]]:
-    def cases(t: Target) -> Iterator[Case]:
-        def case(name: str, shape: tuple[int, ...], to: DType | None, **attributes: Any) -> Case:
+def generator_cases(**setting: float) -> Callable[[Target], Iterator[Draft]]:
+    def cases(t: Target) -> Iterator[Draft]:
+        def case(name: str, shape: tuple[int, ...], to: DType | None, **attributes: Any) -> Draft:
             if t.op.endswith("Like"):
-                return Case(name, distinct(*shape), dtype=to and to.code, **attributes)
-            return Case(name, shape=shape, dtype=(to or t.dtype).code, **attributes)
+                return Draft(name, distinct(*shape), dtype=to and to.code, **attributes)
+            return Draft(name, shape=shape, dtype=(to or t.dtype).code, **attributes)
 
         own = None if t.dtype.is_float else dtypes.F32
         yield case("default", (_DRAWS,), own)
@@ -117,37 +117,37 @@ def _rows(*numbers: float) -> Input:
     return Input(lambda random, dtype: np.repeat(np.reshape(numbers, (-1, 1)), _DRAWS, axis=1))
 
 
-def bernoulli_cases(t: Target) -> Iterator[Case]:
-    yield Case("even", _rows(0.5, 0.5))
-    yield Case("uneven", _rows(0, 0.25, 0.875, 1), special=True)
-    yield Case("seeded", _rows(0.5), seed=7.0)
+def bernoulli_cases(t: Target) -> Iterator[Draft]:
+    yield Draft("even", _rows(0.5, 0.5))
+    yield Draft("uneven", _rows(0, 0.25, 0.875, 1), special=True)
+    yield Draft("seeded", _rows(0.5), seed=7.0)
     for to in t.types("T2") if t.is_lead else ():
-        yield Case(f"to_{to.name}", _rows(0.5), dtype=to.code)
+        yield Draft(f"to_{to.name}", _rows(0.5), dtype=to.code)
 
 
-def multinomial_cases(t: Target) -> Iterator[Case]:
+def multinomial_cases(t: Target) -> Iterator[Draft]:
     logits = values([[0, 1, -1, 0.5], [2, 0, 0, 0]])
-    yield Case("two_rows", logits, sample_size=_DRAWS)
-    yield Case("to_i64_seeded", logits, sample_size=_DRAWS, dtype=dtypes.I64.code, seed=7.0)
-    yield Case("large_logits", values([[100, 101, 100], [-100, -100, -101]]), sample_size=_DRAWS)
-    yield Case("all_but_certain", values([[-60, 0, -60]]))
+    yield Draft("two_rows", logits, sample_size=_DRAWS)
+    yield Draft("to_i64_seeded", logits, sample_size=_DRAWS, dtype=dtypes.I64.code, seed=7.0)
+    yield Draft("large_logits", values([[100, 101, 100], [-100, -100, -101]]), sample_size=_DRAWS)
+    yield Draft("all_but_certain", values([[-60, 0, -60]]))
 
 
-def dropout_cases(t: Target) -> Iterator[Case]:
-    yield Case("inference", anything(3, 19))
+def dropout_cases(t: Target) -> Iterator[Draft]:
+    yield Draft("inference", anything(3, 19))
     if t.version < 12:
-        yield Case("ratio_is_ignored", anything(3, 19), ratio=0.25)
-        yield Case("mask", anything(3, 19), outputs=2, special=True)
+        yield Draft("ratio_is_ignored", anything(3, 19), ratio=0.25)
+        yield Draft("mask", anything(3, 19), outputs=2, special=True)
         return
     ratio, on, off = values(0.75).of(dtypes.F32), values(True).of(dtypes.BOOL), values(False).of(dtypes.BOOL)
-    yield Case("inference_mask", anything(3, 19), ratio, outputs=2)
-    yield Case("not_training", anything(3, 19), ratio.constant(), off.constant(), outputs=2)
-    yield Case("scalar", anything(), ratio, off)
-    yield Case("training_ratio_0", anything(3, 19), values(0).of(dtypes.F32), on, outputs=2)
-    yield Case("training", _rows(1, 3), ratio, on, outputs=2)
-    yield Case("training_default_ratio", _rows(3), None, on.constant(), seed=7)
-    yield Case("training_ratio_f64", _rows(3), ratio.of(dtypes.F64).constant(), on)
-    yield Case("then_training", _rows(3), ratio, off).then(_rows(3), ratio, on).then(_rows(3), ratio, off)
+    yield Draft("inference_mask", anything(3, 19), ratio, outputs=2)
+    yield Draft("not_training", anything(3, 19), ratio.constant(), off.constant(), outputs=2)
+    yield Draft("scalar", anything(), ratio, off)
+    yield Draft("training_ratio_0", anything(3, 19), values(0).of(dtypes.F32), on, outputs=2)
+    yield Draft("training", _rows(1, 3), ratio, on, outputs=2)
+    yield Draft("training_default_ratio", _rows(3), None, on.constant(), seed=7)
+    yield Draft("training_ratio_f64", _rows(3), ratio.of(dtypes.F64).constant(), on)
+    yield Draft("then_training", _rows(3), ratio, off).then(_rows(3), ratio, on).then(_rows(3), ratio, off)
 
 
 _UNIFORM, _NORMAL = generator_cases(low=-3.0, high=5.0), generator_cases(mean=-3.0, scale=2.5)

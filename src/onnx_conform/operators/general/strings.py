@@ -9,7 +9,7 @@ import numpy as np
 from onnx_conform.bounds.rules import EXACT, ROUNDED
 from onnx_conform.bounds.val import Val
 from onnx_conform.operators.combinations import pairwise
-from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.elementwise.binary import BinaryCases
 from onnx_conform.operators.inputs import choice, distinct, values
 from onnx_conform.operators.node import Node
@@ -25,7 +25,7 @@ def normalise(node: Node, x: Val) -> Val:
     return Val.of(x.dtype, kept if x.ndim == 1 else [kept])
 
 
-def normalise_cases(t: Target) -> Iterator[Case]:
+def normalise_cases(t: Target) -> Iterator[Draft]:
     words = ["The", "cat", "the", "", "Sat On", "THE", "cat"]
     options = {
         "action": ("NONE", "LOWER", "UPPER"),
@@ -33,15 +33,15 @@ def normalise_cases(t: Target) -> Iterator[Case]:
         "sensitive": (False, True),
         "row": (False, True),
     }
-    yield Case("unchanged", values(words), is_case_sensitive=1)
+    yield Draft("unchanged", values(words), is_case_sensitive=1)
     for s in pairwise(**options):
         settings = {"case_change_action": s.action, "is_case_sensitive": int(s.sensitive), "locale": "C"}
-        yield Case(
+        yield Draft(
             s.name, values([words] if s.row else words), stopwords=["the", "Cat"] if s.stop else None, **settings
         )
     for name, only in (("all_dropped", ["a", "a"]), ("all_dropped_from_a_row", [["a", "a"]])):
-        yield Case(name, values(only), stopwords=["a"], is_case_sensitive=1, locale="C")
-    yield Case("other_scripts", values(["Éa", "Straße"]), case_change_action="UPPER", locale="C.UTF-8", special=True)
+        yield Draft(name, values(only), stopwords=["a"], is_case_sensitive=1, locale="C")
+    yield Draft("other_scripts", values(["Éa", "Straße"]), case_change_action="UPPER", locale="C.UTF-8", special=True)
 
 
 def split(node: Node, x: Val) -> tuple[Val, Val]:
@@ -59,7 +59,7 @@ def split(node: Node, x: Val) -> tuple[Val, Val]:
     return Val.of(x.dtype, padded), Val.of(dtypes.I64, np.reshape([len(row) for row in parts], x.shape))
 
 
-def split_cases(t: Target) -> Iterator[Case]:
+def split_cases(t: Target) -> Iterator[Draft]:
     texts = [["a,b,,c", ",é,日本,"], ["  two   words", "x, ,y, ,z"]]
     for delimiter, name in (
         (",", "comma"),
@@ -69,17 +69,17 @@ def split_cases(t: Target) -> Iterator[Case]:
         (None, "absent"),
     ):
         for limit in (None, 1, 9):
-            yield Case(
+            yield Draft(
                 f"{name}_at_most_{limit or 'any'}", values(texts), delimiter=delimiter, maxsplit=limit, outputs=2
             )
-    yield Case("no_split", values(texts), delimiter=",", maxsplit=0, outputs=2)
-    yield Case("scalar", values("a b"), outputs=2)
-    yield Case("empty", distinct(0), outputs=2)
-    yield Case("trailing_spaces", values(["a b  "]), outputs=2)
-    yield Case("trailing_spaces_after_the_limit", values(["a b  "]), maxsplit=1, outputs=2, special=True)
-    yield Case("only_spaces", values(["  ", "a b"]), outputs=2)
-    yield Case("empty_string", values(["", "a,b"]), delimiter=",", outputs=2, special=True)
-    yield Case("reshaped", values(["a b"]), outputs=2).then(values(["a b c", "d"]))
+    yield Draft("no_split", values(texts), delimiter=",", maxsplit=0, outputs=2)
+    yield Draft("scalar", values("a b"), outputs=2)
+    yield Draft("empty", distinct(0), outputs=2)
+    yield Draft("trailing_spaces", values(["a b  "]), outputs=2)
+    yield Draft("trailing_spaces_after_the_limit", values(["a b  "]), maxsplit=1, outputs=2, special=True)
+    yield Draft("only_spaces", values(["  ", "a b"]), outputs=2)
+    yield Draft("empty_string", values(["", "a,b"]), delimiter=",", outputs=2, special=True)
+    yield Draft("reshaped", values(["a b"]), outputs=2).then(values(["a b c", "d"]))
 
 
 def full_match(node: Node, x: Val) -> Val:
@@ -88,7 +88,7 @@ def full_match(node: Node, x: Val) -> Val:
     return Val.of(dtypes.BOOL, np.reshape([bool(pattern.fullmatch(text)) for text in x.data.flat], x.shape))
 
 
-def match_cases(t: Target) -> Iterator[Case]:
+def match_cases(t: Target) -> Iterator[Draft]:
     texts = values([["ab", "abab", "xab", "abx", ""], ["é", "ab\n", "AB", "12", "٣"]])
     patterns = {
         "whole": "(ab)+",
@@ -101,9 +101,9 @@ def match_cases(t: Target) -> Iterator[Case]:
     for name, pattern in (
         patterns | {"ignoring_case": "(?i)ab", "lazy": "a.*?", "anchored": "^ab$", "word": r"\w*"}
     ).items():
-        yield Case(name, texts, pattern=pattern)
-    yield Case("scalar", values("ab"), pattern="ab")
-    yield Case("empty", distinct(2, 0), pattern="a")
+        yield Draft(name, texts, pattern=pattern)
+    yield Draft("scalar", values("ab"), pattern="ab")
+    yield Draft("empty", distinct(2, 0), pattern="a")
 
 
 def count_ngrams(node: Node, x: Val) -> Val:
@@ -130,7 +130,7 @@ def count_ngrams(node: Node, x: Val) -> Val:
     return result if x.ndim == 2 else result[0]
 
 
-def ngram_cases(t: Target) -> Iterator[Case]:
+def ngram_cases(t: Target) -> Iterator[Draft]:
     words: list[Any] = ["a", "é", "b c"] if t.dtype is dtypes.STRING else [3, -1, 2 ** (t.dtype.bits - 2) + 1]
     a, b, c = words
     pool: dict[str, Any] = {
@@ -141,7 +141,7 @@ def ngram_cases(t: Target) -> Iterator[Case]:
     for s in pairwise(
         lambda s: not (s.weights and s.reordered), mode=("TF", "IDF", "TFIDF"), lengths=lengths, skip=(0, 2), **flags
     ):
-        yield Case(
+        yield Draft(
             s.name,
             choice(words, *((3, 19) if s.batch else (19,))),
             mode=s.mode,
@@ -155,7 +155,7 @@ def ngram_cases(t: Target) -> Iterator[Case]:
         )
 
 
-def concat_cases(t: Target) -> Iterator[Case]:
+def concat_cases(t: Target) -> Iterator[Draft]:
     return BinaryCases(left=lambda _: distinct, right=lambda _: distinct)(t)
 
 

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from onnx_conform.bounds.rules import EXACT
-from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.images.decoding import ADAM7, PNG_CHANNELS, PNG_SIGNATURE, image_decoder
 from onnx_conform.operators.inputs import Input, Random
 
@@ -95,14 +95,14 @@ _UNSETTLED: dict[str, Encoder] = {
 }
 
 
-def cases(t: Target) -> Iterator[Case]:
+def cases(t: Target) -> Iterator[Draft]:
     for name, encoder in (_COLOUR | _GREY | _VARIANTS | _UNSETTLED).items():
-        yield Case(name, _file(encoder), special=name in _UNSETTLED)
+        yield Draft(name, _file(encoder), special=name in _UNSETTLED)
     for name, encoder in (_COLOUR | _GREY).items():
-        yield Case(f"{name}_to_bgr", _file(encoder), pixel_format="BGR")
-        yield Case(f"{name}_to_grayscale", _file(encoder), pixel_format="Grayscale", special=name in _COLOUR)
-    yield Case("constant", _file(_COLOUR["ppm"]).constant(), pixel_format="RGB")
-    yield Case("reshaped", _file(_COLOUR["ppm"])).then(_file(partial(_png, colour=2, width=3)))
+        yield Draft(f"{name}_to_bgr", _file(encoder), pixel_format="BGR")
+        yield Draft(f"{name}_to_grayscale", _file(encoder), pixel_format="Grayscale", special=name in _COLOUR)
+    yield Draft("constant", _file(_COLOUR["ppm"]).constant(), pixel_format="RGB")
+    yield Draft("reshaped", _file(_COLOUR["ppm"])).then(_file(partial(_png, colour=2, width=3)))
 
 
 DECLARATIONS = [Operator("ImageDecoder", image_decoder, EXACT, cases)]

@@ -10,7 +10,7 @@ from onnx_conform.bounds import formats, precise, sums
 from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.bounds.val import Val, stack, where
 from onnx_conform.operators.combinations import label, pairwise
-from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.images import interpolation
 from onnx_conform.operators.inputs import Input, anything, choice, distinct, integers, ints, signed, small, values
 from onnx_conform.operators.node import Node
@@ -97,7 +97,7 @@ def _sample_settings(has_ranks: bool) -> list[Any]:
     return list(settings)
 
 
-def sample_cases(t: Target) -> Iterator[Case]:
+def sample_cases(t: Target) -> Iterator[Draft]:
     grid_type = t.dtype if t.dtype in t.types("T2") else dtypes.F32
 
     def eighths(reach: float, *shape: int) -> Input:
@@ -107,13 +107,13 @@ def sample_cases(t: Target) -> Iterator[Case]:
     def pixels(*shape: int) -> Input:
         return integers(30, 90, *shape) if t.dtype.is_integer else small(*shape, limit=8)
 
-    def case(name: str, x: Input, grid: Input, mode: str = "linear", **options: Any) -> Case:
-        return Case(name, x, grid, mode=f"bi{mode}" if t.version < 20 and mode != "nearest" else mode, **options)
+    def case(name: str, x: Input, grid: Input, mode: str = "linear", **options: Any) -> Draft:
+        return Draft(name, x, grid, mode=f"bi{mode}" if t.version < 20 and mode != "nearest" else mode, **options)
 
     yield case("nearest", anything(2, 2, 3, 4), eighths(1, 2, 3, 5, 2), "nearest")
     if not (t.dtype.is_float or t.dtype.is_integer):
         return
-    yield Case("default", pixels(2, 2, 3, 4), eighths(1.5, 2, 3, 5, 2), core=t.dtype.is_float)
+    yield Draft("default", pixels(2, 2, 3, 4), eighths(1.5, 2, 3, 5, 2), core=t.dtype.is_float)
     if t.is_lead:
         for mode in ("linear", "nearest", "cubic"):
             for padding in ("zeros", "border", "reflection"):
@@ -173,24 +173,24 @@ def affine_grid(node: Node, theta: Val, size: Val) -> Val:
     return sums.matmul(points, theta.transpose(0, 2, 1)).reshape(batch, *lengths, len(lengths))
 
 
-def affine_cases(t: Target) -> Iterator[Case]:
-    yield Case("default", small(2, 2, 3), ints([2, 3, 2, 4]))
+def affine_cases(t: Target) -> Iterator[Draft]:
+    yield Draft("default", small(2, 2, 3), ints([2, 3, 2, 4]))
     for s in pairwise(lengths=((3, 5), (4, 7), (2, 3, 5), (3, 2, 4)), align=(0, 1), batch=(2, 3), fed=(False, True)):
         size = ints([s.batch, 3, *s.lengths]).constant(not s.fed)
-        yield Case(s.name, small(s.batch, len(s.lengths), len(s.lengths) + 1), size, align_corners=s.align)
-    yield Case("one_image", small(1, 2, 3), ints([1, 3, 2, 4]), special=True)
-    yield Case("one_volume", small(1, 3, 4), ints([1, 3, 2, 4, 2]))
-    yield Case("rounding", signed(0.25, 2, 2, 2, 3), ints([2, 1, 4, 2]))
+        yield Draft(s.name, small(s.batch, len(s.lengths), len(s.lengths) + 1), size, align_corners=s.align)
+    yield Draft("one_image", small(1, 2, 3), ints([1, 3, 2, 4]), special=True)
+    yield Draft("one_volume", small(1, 3, 4), ints([1, 3, 2, 4, 2]))
+    yield Draft("rounding", signed(0.25, 2, 2, 2, 3), ints([2, 1, 4, 2]))
     if not t.is_lead:
         return
     for lengths in ((1, 3), (3, 1), (1, 2, 3)):
         theta, size = small(2, len(lengths), len(lengths) + 1), ints([2, 1, *lengths])
-        yield Case(f"single_{label(lengths)}", theta, size)
-        yield Case(f"single_{label(lengths)}_aligned", theta, size, align_corners=1, special=True)
-    yield Case("tail", small(2, 2, 3), ints([2, 1, 2, 67]))
-    yield Case("empty_batch", small(0, 2, 3), ints([0, 1, 2, 3]))
-    yield Case("constant_theta", small(2, 2, 3).constant(), ints([2, 1, 2, 3]).fed())
-    yield Case("reshaped", small(2, 2, 3), ints([2, 1, 2, 3]).fed()).then(small(3, 2, 3), ints([3, 2, 5, 2]))
+        yield Draft(f"single_{label(lengths)}", theta, size)
+        yield Draft(f"single_{label(lengths)}_aligned", theta, size, align_corners=1, special=True)
+    yield Draft("tail", small(2, 2, 3), ints([2, 1, 2, 67]))
+    yield Draft("empty_batch", small(0, 2, 3), ints([0, 1, 2, 3]))
+    yield Draft("constant_theta", small(2, 2, 3).constant(), ints([2, 1, 2, 3]).fed())
+    yield Draft("reshaped", small(2, 2, 3), ints([2, 1, 2, 3]).fed()).then(small(3, 2, 3), ints([3, 2, 5, 2]))
 
 
 DECLARATIONS = [

@@ -10,7 +10,7 @@ from onnx_conform.bounds import formats, sums
 from onnx_conform.bounds.rules import EXACT
 from onnx_conform.bounds.val import Val, stack
 from onnx_conform.operators.combinations import label, pairwise
-from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.images import interpolation
 from onnx_conform.operators.inputs import Input, Random, distinct, integers, ints, signed, small, uniform, values
 from onnx_conform.operators.node import Node
@@ -60,10 +60,10 @@ def roi_align(node: Node, x: Val, rois: Val, batch_indices: Val) -> Val:
     return stack(regions)
 
 
-def align_cases(t: Target) -> Iterator[Case]:
+def align_cases(t: Target) -> Iterator[Draft]:
     batches, boxes = ints([1, 0]).fed(), np.array([[1, 0.5, 5, 4.5], [2.5, 1, 4.5, 5]])
     shift = 0.5 * (t.version >= 16)
-    yield Case("default", integers(1, 8, 2, 2, 6, 7), values([[1, 2, 3, 3], [3, 1, 4, 3]]), batches)
+    yield Draft("default", integers(1, 8, 2, 2, 6, 7), values([[1, 2, 3, 3], [3, 1, 4, 3]]), batches)
     settings = pairwise(
         transform=("half_pixel", "output_half_pixel") if t.version >= 16 else (None,),
         ratio=(0, 1, 2, 3) if t.dtype.bits > 16 else (0, 1, 2),
@@ -72,7 +72,7 @@ def align_cases(t: Target) -> Iterator[Case]:
         constant_rois=(False, True),
     )
     for s in list(settings)[:: 1 if t.is_lead else 2]:
-        yield Case(
+        yield Draft(
             s.name,
             small(2, 2 if t.is_lead else 1, 6, 7, limit=8),
             values(boxes / (s.scale or 1)).constant(s.constant_rois),
@@ -85,21 +85,21 @@ def align_cases(t: Target) -> Iterator[Case]:
         )
     grid: dict[str, Any] = {"output_height": 2, "output_width": 2}
     on_pixels = values(np.array([[0.5, 0.5, 4.5, 4.5], [1.5, 0.5, 5.5, 2.5]]) + shift)
-    yield Case("max_on_pixels", integers(1, 99, 2, 2, 6, 7), on_pixels, batches, mode="max", **grid)
+    yield Draft("max_on_pixels", integers(1, 99, 2, 2, 6, 7), on_pixels, batches, mode="max", **grid)
     if t.dtype.bits > 16:
         anywhere = uniform(1, 2, 2, 4).changed(lambda corners: corners + np.array([0, 0, 3, 3]))
-        yield Case("rounding", signed(0.25, 4, 2, 1, 7, 7), anywhere, batches, **grid)
+        yield Draft("rounding", signed(0.25, 4, 2, 1, 7, 7), anywhere, batches, **grid)
     if not t.is_lead:
         return
     x = distinct(2, 2, 6, 7)
-    yield Case("max_between_pixels", x, values(boxes), batches, mode="max", special=True, **grid)
-    yield Case("max_of_negatives", integers(-99, -1, 2, 2, 6, 7), on_pixels, batches, mode="max", special=True, **grid)
-    yield Case("beyond_the_image", x, values([[-3, -2, 4, 3], [3, 2, 10, 9]]), batches, special=True, **grid)
+    yield Draft("max_between_pixels", x, values(boxes), batches, mode="max", special=True, **grid)
+    yield Draft("max_of_negatives", integers(-99, -1, 2, 2, 6, 7), on_pixels, batches, mode="max", special=True, **grid)
+    yield Draft("beyond_the_image", x, values([[-3, -2, 4, 3], [3, 2, 10, 9]]), batches, special=True, **grid)
     tiny = values([[2, 2, 2.5, 2.25], [3.25, 1, 3.5, 1.5]])
-    yield Case("within_a_pixel", x, tiny, batches, special=t.version < 16, **grid)
-    yield Case("tail", small(2, 19, 6, 7), values(boxes), batches, **grid)
-    yield Case("no_regions", x, small(0, 4), ints([]).fed(), **grid)
-    yield Case("reshaped", x, values(boxes), batches, **grid).then(small(3, 1, 8, 6), values(boxes[1:]), ints([2]))
+    yield Draft("within_a_pixel", x, tiny, batches, special=t.version < 16, **grid)
+    yield Draft("tail", small(2, 19, 6, 7), values(boxes), batches, **grid)
+    yield Draft("no_regions", x, small(0, 4), ints([]).fed(), **grid)
+    yield Draft("reshaped", x, values(boxes), batches, **grid).then(small(3, 1, 8, 6), values(boxes[1:]), ints([2]))
 
 
 def _pooled(image: Val, corners: Array, shape: list[int], end_included: bool) -> Val:
@@ -135,27 +135,27 @@ def _peaks(batch: int, channels: int, offset: int = 0) -> Input:
     return integers(1, 60, batch, channels, 9, 12).changed(lambda x: x + 60 * centres + offset)
 
 
-def pool_cases(t: Target) -> Iterator[Case]:
+def pool_cases(t: Target) -> Iterator[Draft]:
     rois = np.array([[1, 0, 0, 8, 5], [0, 3, 3, 11, 8]])
-    yield Case("default", _peaks(2, 2), values(rois), pooled_shape=[2, 3])
+    yield Draft("default", _peaks(2, 2), values(rois), pooled_shape=[2, 3])
     for shape, scale in (([1, 1], 0.5), ([2, 1], 0.25), ([1, 3], 2)):
         scaled = values(rois / [1, *[scale] * 4]).constant(scale == 2)
-        yield Case(
+        yield Draft(
             f"shape_{label(shape)}_scale_{label(scale)}", _peaks(2, 2), scaled, pooled_shape=shape, spatial_scale=scale
         )
-    yield Case("negative", _peaks(2, 2, -200), values(rois), pooled_shape=[2, 3])
+    yield Draft("negative", _peaks(2, 2, -200), values(rois), pooled_shape=[2, 3])
     if not t.is_lead:
         return
-    yield Case("tail", _peaks(2, 19), values(rois), pooled_shape=[2, 3])
-    yield Case("no_regions", _peaks(1, 2), small(0, 5), pooled_shape=[2, 3])
-    yield Case("reshaped", _peaks(2, 2), values(rois), pooled_shape=[2, 3]).then(_peaks(1, 3), values(rois[1:]))
+    yield Draft("tail", _peaks(2, 19), values(rois), pooled_shape=[2, 3])
+    yield Draft("no_regions", _peaks(1, 2), small(0, 5), pooled_shape=[2, 3])
+    yield Draft("reshaped", _peaks(2, 2), values(rois), pooled_shape=[2, 3]).then(_peaks(1, 3), values(rois[1:]))
     for name, box in (
         ("far_corner", [0, 0, 5, 3]),
         ("uneven_bins", [1, 1, 7, 5]),
         ("fractional_corners", [0.5, 1.25, 6.5, 4.75]),
         ("beyond_the_image", [6, 4, 20, 16]),
     ):
-        yield Case(name, distinct(1, 2, 9, 12), values([[0, *box]]), pooled_shape=[2, 3], special=True)
+        yield Draft(name, distinct(1, 2, 9, 12), values([[0, *box]]), pooled_shape=[2, 3], special=True)
 
 
 def _overlaps(node: Node, boxes: Array) -> tuple[Array, Array]:
@@ -209,12 +209,12 @@ def _boxes(batch: int, count: int, layout: str = "corners", span: int = 6) -> In
     return Input(draw)
 
 
-def suppression_cases(t: Target) -> Iterator[Case]:
+def suppression_cases(t: Target) -> Iterator[Draft]:
     def limits(most: int, *thresholds: float | None, fed: bool = False) -> list[Input | None]:
         given = [ints(most), *(None if number is None else values(number) for number in thresholds)]
         return [x and x.constant(not fed) for x in given]
 
-    yield Case("ordinary", _boxes(2, 9), distinct(2, 3, 9), *limits(4, 0.25, -9.5))
+    yield Draft("ordinary", _boxes(2, 9), distinct(2, 3, 9), *limits(4, 0.25, -9.5))
     for s in pairwise(
         layout=("corners", "flipped", "centres"),
         most=(1, 3, 2**63 - 1),
@@ -223,7 +223,7 @@ def suppression_cases(t: Target) -> Iterator[Case]:
         fed=(False, True),
     ):
         given = limits(s.most, s.iou, s.score, fed=s.fed)
-        yield Case(
+        yield Draft(
             s.name, _boxes(2, 12, s.layout), distinct(2, 2, 12), *given, center_point_box=int(s.layout == "centres")
         )
     falling = values([[[0.75, 0.5, 0.25]]])
@@ -236,18 +236,18 @@ def suppression_cases(t: Target) -> Iterator[Case]:
         ("identical_at_threshold_1", [[0, 0, 1, 1]] * 3, 1),
         ("one_without_area", [[0, 0, 2, 2], [1, 1, 1, 1], [0, 0, 2, 1.5]], 0.5),
     ):
-        yield Case(name, values([rows]), falling, *limits(3, threshold), core=name.startswith("iou"))
-    yield Case("score_equal_to_threshold", apart, falling, *limits(3, 0.5, 0.5), special=True)
-    yield Case("all_below_threshold", apart, falling, *limits(3, 0.5, 1))
-    yield Case("no_limit_given", apart, falling)
-    yield Case("limit_0", apart, falling, *limits(0, 0.5))
-    yield Case("only_limit_given", _boxes(1, 9), distinct(1, 2, 9), *limits(9))
-    yield Case("equal_scores", apart, values([[[0.5, 0.5, 0.5]]]), *limits(2, 0.5), special=True)
-    yield Case("none_with_area", values(np.ones((1, 3, 4))), falling, *limits(3, 0.5), special=True)
-    yield Case("no_boxes", _boxes(1, 0), distinct(1, 2, 0), *limits(3, 0.5))
-    yield Case("many", _boxes(1, 131, span=20), distinct(1, 2, 131), *limits(200, 0.25))
-    yield Case("normalised", uniform(0, 1, 1, 19, 4), uniform(0, 1, 1, 2, 19), *limits(19, 0.3, 0.1))
-    yield Case("reshaped", _boxes(1, 5), distinct(1, 2, 5), *limits(3, 0.25, fed=True)).then(
+        yield Draft(name, values([rows]), falling, *limits(3, threshold), core=name.startswith("iou"))
+    yield Draft("score_equal_to_threshold", apart, falling, *limits(3, 0.5, 0.5), special=True)
+    yield Draft("all_below_threshold", apart, falling, *limits(3, 0.5, 1))
+    yield Draft("no_limit_given", apart, falling)
+    yield Draft("limit_0", apart, falling, *limits(0, 0.5))
+    yield Draft("only_limit_given", _boxes(1, 9), distinct(1, 2, 9), *limits(9))
+    yield Draft("equal_scores", apart, values([[[0.5, 0.5, 0.5]]]), *limits(2, 0.5), special=True)
+    yield Draft("none_with_area", values(np.ones((1, 3, 4))), falling, *limits(3, 0.5), special=True)
+    yield Draft("no_boxes", _boxes(1, 0), distinct(1, 2, 0), *limits(3, 0.5))
+    yield Draft("many", _boxes(1, 131, span=20), distinct(1, 2, 131), *limits(200, 0.25))
+    yield Draft("normalised", uniform(0, 1, 1, 19, 4), uniform(0, 1, 1, 2, 19), *limits(19, 0.3, 0.1))
+    yield Draft("reshaped", _boxes(1, 5), distinct(1, 2, 5), *limits(3, 0.25, fed=True)).then(
         _boxes(2, 11), distinct(2, 1, 11), *limits(7, 0.125)
     )
 

@@ -21,7 +21,7 @@ CROP = "tf_crop_and_resize"
 
 
 @dataclass(frozen=True)
-class Axis:
+class ResizedAxis:
     length: int
     resized: int
     scale: Fraction
@@ -64,7 +64,7 @@ def _fractions(node: Node, x: Val | None) -> list[Fraction]:
     return [] if x is None else [Fraction(number) for number in node.exact(x).floats.flat]
 
 
-def _axes(node: Node, x: Val, roi: Val | None, scales: Val | None, sizes: Val | None) -> dict[int, Axis]:
+def _axes(node: Node, x: Val, roi: Val | None, scales: Val | None, sizes: Val | None) -> dict[int, ResizedAxis]:
     chosen = sums.normalised(node.axes, x.ndim)
     node.undefined("a repeated axis", len(set(chosen)) < len(chosen))
     lengths, count = [x.shape[axis] for axis in chosen], len(chosen)
@@ -85,10 +85,10 @@ def _axes(node: Node, x: Val, roi: Val | None, scales: Val | None, sizes: Val | 
         widths = [length * span * factor for length, span, factor in zip(lengths, spans, factors, strict=True)]
         resized = [max(math.floor(width), 0) for width in widths]
         node.disputed(_LENGTH_ROUNDS, [math.floor(np.float32(float(width))) != math.floor(width) for width in widths])
-    return {axis: Axis(*row) for axis, *row in zip(chosen, lengths, resized, factors, box, box[count:])}
+    return {axis: ResizedAxis(*row) for axis, *row in zip(chosen, lengths, resized, factors, box, box[count:])}
 
 
-def _nearest(node: Node, axis: Axis, by_sizes: bool) -> Array:
+def _nearest(node: Node, axis: ResizedAxis, by_sizes: bool) -> Array:
     transform, mode = node.coordinate_transformation_mode, node.nearest_mode
     at = axis.coordinates(transform) + {"round_prefer_floor": -0.5, "round_prefer_ceil": 0.5}.get(mode, 0)
     is_close = np.abs(at - np.rint(at)) <= axis.slack()
@@ -100,7 +100,7 @@ def _nearest(node: Node, axis: Axis, by_sizes: bool) -> Array:
     return np.clip(indices, 0, axis.length - 1)
 
 
-def _interpolated(node: Node, x: Val, along: int, axis: Axis) -> Val:
+def _interpolated(node: Node, x: Val, along: int, axis: ResizedAxis) -> Val:
     transform = node.coordinate_transformation_mode
     at = axis.coordinates(transform)
     stretch = max(1, float(1 / axis.scale)) if node.antialias else 1
@@ -115,7 +115,7 @@ def _interpolated(node: Node, x: Val, along: int, axis: Axis) -> Val:
     return y.moved(lambda array: np.moveaxis(array, -1, along))
 
 
-def _note_doubts(node: Node, x: Val, along: int, axis: Axis) -> None:
+def _note_doubts(node: Node, x: Val, along: int, axis: ResizedAxis) -> None:
     transform = node.coordinate_transformation_mode
     if np.all(x.data == x.data.take([0], along)):
         return
@@ -128,7 +128,7 @@ def _note_doubts(node: Node, x: Val, along: int, axis: Axis) -> None:
     )
 
 
-def _resized(node: Node, x: Val, axes: dict[int, Axis], by_sizes: bool) -> Val:
+def _resized(node: Node, x: Val, axes: dict[int, ResizedAxis], by_sizes: bool) -> Val:
     shape = [axes[along].resized if along in axes else length for along, length in enumerate(x.shape)]
     if 0 in shape or not x.size:
         node.undefined("resizing nothing to something", 0 not in shape)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from onnx_conform.operators.combinations import label, pairwise
-from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.images.interpolation import INTERPOLATED
 from onnx_conform.operators.images.resizing import CROP, resize, upsample
 from onnx_conform.operators.inputs import Input, anything, distinct, integers, ints, signed, small, values
@@ -46,10 +46,10 @@ def _case(
     fed: bool = False,
     transform: str | None = None,
     **options: Any,
-) -> Case:
+) -> Draft:
     absent = _floats([]) if t.version == 11 else None
     given = [_floats(scales).constant(not fed)] if sizes is None else [absent, ints(sizes).constant(not fed)]
-    return Case(name, x, roi or absent, *given, coordinate_transformation_mode=transform, **options)
+    return Draft(name, x, roi or absent, *given, coordinate_transformation_mode=transform, **options)
 
 
 @cache
@@ -79,7 +79,7 @@ def _settings(version: int, mode: str) -> list[Any]:
     return list(settings)
 
 
-def _combined_cases(t: Target, mode: str) -> Iterator[Case]:
+def _combined_cases(t: Target, mode: str) -> Iterator[Draft]:
     # The full list goes to float32 at the last versions; the others get a share of it.
     stride = 1 if t.is_lead and t.version != 18 else 3 if t.is_lead else 6
     for s in _settings(t.version, mode)[::stride]:
@@ -109,7 +109,7 @@ def _combined_cases(t: Target, mode: str) -> Iterator[Case]:
         )
 
 
-def _nearest_cases(t: Target) -> Iterator[Case]:
+def _nearest_cases(t: Target) -> Iterator[Draft]:
     for rounding in _ROUNDINGS:
         options: dict[str, Any] = {"nearest_mode": rounding}
         yield _case(t, f"ties_halved_{rounding}", distinct(1, 1, 4, 8), [1, 1, 0.5, 0.5], **options)
@@ -131,8 +131,8 @@ def _flat(height: int, width: int) -> Input:
     return distinct(1, 2, 1, 1).changed(lambda x: np.tile(x, (height, width)))
 
 
-def _mode_cases(t: Target, mode: str) -> Iterator[Case]:
-    def case(name: str, shape: tuple[int, ...], scales: Any = None, **options: Any) -> Case:
+def _mode_cases(t: Target, mode: str) -> Iterator[Draft]:
+    def case(name: str, shape: tuple[int, ...], scales: Any = None, **options: Any) -> Draft:
         return _case(t, f"{mode}_{name}", _pixels(t, *shape), scales, mode=mode, **options)
 
     image = (1, 2, 4, 6)
@@ -170,7 +170,7 @@ def _mode_cases(t: Target, mode: str) -> Iterator[Case]:
         yield case(policy, image, sizes=[8, 3], axes=[2, 3], keep_aspect_ratio_policy=policy)
 
 
-def _aspect_cases(t: Target) -> Iterator[Case]:
+def _aspect_cases(t: Target) -> Iterator[Draft]:
     for policy in ("not_larger", "not_smaller"):
         kept: dict[str, Any] = {"keep_aspect_ratio_policy": policy}
         sizes = [6, 99 if policy == "not_larger" else 1]
@@ -181,7 +181,7 @@ def _aspect_cases(t: Target) -> Iterator[Case]:
     yield _case(t, "nearest_ignores_antialias", distinct(1, 1, 4, 8), [1, 1, 0.5, 0.25], antialias=1)
 
 
-def resize_cases(t: Target) -> Iterator[Case]:
+def resize_cases(t: Target) -> Iterator[Draft]:
     if t.version < 11:
         yield from upsample_cases(t)
         return
@@ -218,11 +218,11 @@ def resize_cases(t: Target) -> Iterator[Case]:
             yield _case(t, f"roi_{dtype.name}", small(5, 9), sizes=[3, 5], roi=roi, transform=CROP, mode="linear")
 
 
-def upsample_cases(t: Target) -> Iterator[Case]:
-    def case(name: str, x: Input, scales: Sequence[float], fed: bool = False, **options: Any) -> Case:
+def upsample_cases(t: Target) -> Iterator[Draft]:
+    def case(name: str, x: Input, scales: Sequence[float], fed: bool = False, **options: Any) -> Draft:
         if t.version == 7:
-            return Case(name, x, scales=[float(scale) for scale in scales], **options)
-        return Case(name, x, _floats(scales).constant(not fed), **options)
+            return Draft(name, x, scales=[float(scale) for scale in scales], **options)
+        return Draft(name, x, _floats(scales).constant(not fed), **options)
 
     yield case("default", anything(1, 2, 3, 4), [1, 1, 2, 3])
     for scales in ([3], [2, 1], [1, 2, 4], [2, 3, 1, 1], [1, 2, 2, 1], [1, 1, 2, 3, 2]):

@@ -12,7 +12,7 @@ from onnx_conform.bounds import formats
 from onnx_conform.bounds.rules import BITS, Rule
 from onnx_conform.bounds.val import Val, computed, filler, where
 from onnx_conform.operators.combinations import label
-from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, Random, anything, distinct, ints, values
 from onnx_conform.operators.movement.shared import INT64_MAX, INT64_MIN, LEAD, SIZES, WITH_WIDE, index
 from onnx_conform.operators.node import Node
@@ -45,22 +45,22 @@ def constant(node: Node) -> Val:
     return value if name == "value" else Val.of(_PLAIN_VALUES[name.removeprefix("value_").removesuffix("s")], value)
 
 
-def constant_cases(t: Target) -> Iterator[Case]:
+def constant_cases(t: Target) -> Iterator[Draft]:
     tensor = drawn(anything(3, 5), t.dtype)
-    yield Case("ordinary", value=tensor)
+    yield Draft("ordinary", value=tensor)
     if t.dtype is not dtypes.STRING:
         unpacked = helper.make_tensor("value", t.dtype.code, tensor.shape, tensor.to_numpy().ravel())
-        yield Case("not_raw_data", value=unpacked, core=not t.is_lead)
+        yield Draft("not_raw_data", value=unpacked, core=not t.is_lead)
     for name, shape in (("scalar", ()), ("one_element", (1,)), ("empty", (2, 0)), ("rank_6", SIZES)):
-        yield Case(name, value=drawn(anything(*shape), t.dtype))
+        yield Draft(name, value=drawn(anything(*shape), t.dtype))
     if t.dtype in dtypes.FLOATS:
         specials = values([-0.0, np.nan, np.inf, -np.inf, formats.step(t.dtype, 0)])
-        yield Case("special_values", value=drawn(specials, t.dtype), core=not t.is_lead)
+        yield Draft("special_values", value=drawn(specials, t.dtype), core=not t.is_lead)
     if t.has("sparse_value") and t.dtype is not dtypes.STRING:
         entries = models.tensor_proto("entries", drawn(anything(3), t.dtype))
         for name, places in (("flat", np.array([1, 4, 11])), ("coordinates", np.array([[0, 1], [1, 0], [2, 3]]))):
             indices = helper.make_tensor("places", TensorProto.INT64, places.shape, places.ravel().tolist())
-            yield Case(f"sparse_{name}", sparse_value=helper.make_sparse_tensor(entries, indices, [3, 4]))
+            yield Draft(f"sparse_{name}", sparse_value=helper.make_sparse_tensor(entries, indices, [3, 4]))
     lists: dict[str, list[Any]] = {
         "float": [0.1, -0.0, 3e38],
         "int": [2**53 + 1, INT64_MIN, INT64_MAX],
@@ -70,7 +70,7 @@ def constant_cases(t: Target) -> Iterator[Case]:
         if t.has("value_int") and t.dtype is _PLAIN_VALUES[kind]:
             forms: dict[str, Any] = {"": items[0], "s": items, "s_of_one": items[:1], "s_of_none": []}
             for form, value in forms.items():
-                yield Case(f"value_{kind}{form}", **{f"value_{kind}{form[:1]}": value})
+                yield Draft(f"value_{kind}{form}", **{f"value_{kind}{form[:1]}": value})
 
 
 def constant_of_shape(node: Node, shape: Val) -> Val:
@@ -78,19 +78,19 @@ def constant_of_shape(node: Node, shape: Val) -> Val:
     return value.reshape().moved(lambda array: np.broadcast_to(array, shape.integers()))
 
 
-def constant_of_shape_cases(t: Target) -> Iterator[Case]:
+def constant_of_shape_cases(t: Target) -> Iterator[Draft]:
     is_tiny = t.dtype.bits < 8 or t.dtype is dtypes.BOOL  # random bits might be 0
     value = drawn(values([1]) if is_tiny else anything(1), t.dtype)
-    yield Case("ordinary", index([3, 23], fed=True), value=value)
+    yield Draft("ordinary", index([3, 23], fed=True), value=value)
     for shape in ((), (1,), (2, 0, 3), SIZES):
         for fed in (False, True):
-            yield Case(f"shape_{label(shape)}" + "_fed" * fed, index(shape, fed), value=value)
-    yield Case("reshaped", index([2, 3], fed=True), value=value).then(ints([5, 19])).then(ints([0, 1]))
+            yield Draft(f"shape_{label(shape)}" + "_fed" * fed, index(shape, fed), value=value)
+    yield Draft("reshaped", index([2, 3], fed=True), value=value).then(ints([5, 19])).then(ints([0, 1]))
     if t.is_lead:
-        yield Case("default", ints([2, 3]))
+        yield Draft("default", ints([2, 3]))
     if t.dtype in dtypes.FLOATS:
         for name, number in (("negative_zero", -0.0), ("negative_infinity", -np.inf), ("nan", np.nan)):
-            yield Case(name, ints([5]), value=drawn(values([number]), t.dtype), core=not t.is_lead)
+            yield Draft(name, ints([5]), value=drawn(values([number]), t.dtype), core=not t.is_lead)
 
 
 def eye_like(node: Node, x: Val) -> Val:
@@ -98,15 +98,15 @@ def eye_like(node: Node, x: Val) -> Val:
     return where(columns - rows == node.k, Val.of(dtypes.by_code(node.dtype) if node.dtype else x.dtype, 1), 0)
 
 
-def eye_like_cases(t: Target) -> Iterator[Case]:
-    yield Case("default", distinct(3, 4))
+def eye_like_cases(t: Target) -> Iterator[Draft]:
+    yield Draft("default", distinct(3, 4))
     for shape, diagonals in (((3, 5), (1, 4, 5, -1, -3)), ((5, 3), (0, 2, -1, -4, 2**32, -9)), ((1, 1), (0,))):
         for k in diagonals:
-            yield Case(f"shape_{label(shape)}_k_{label(k)}", distinct(*shape), k=k)
-    yield Case("empty", distinct(0, 3))
+            yield Draft(f"shape_{label(shape)}_k_{label(k)}", distinct(*shape), k=k)
+    yield Draft("empty", distinct(0, 3))
     for dtype in t.types("T2"):
-        yield Case(f"to_{dtype.name}", distinct(3, 2), dtype=dtype.code)
-    yield Case("reshaped", distinct(2, 3), k=1).then(distinct(5, 19))
+        yield Draft(f"to_{dtype.name}", distinct(3, 2), dtype=dtype.code)
+    yield Draft("reshaped", distinct(2, 3), k=1).then(distinct(5, 19))
 
 
 def _range_length(node: Node, working: DType, start: Any, limit: Any, delta: Any) -> int:
@@ -138,9 +138,9 @@ def number_range(node: Node, start: Val, limit: Val, delta: Val) -> Val:
     return Val.of(dtype, result.floats) if result.is_exact else result
 
 
-def range_cases(t: Target) -> Iterator[Case]:
-    def case(name: str, *numbers: float, fed: bool = True, **more: Any) -> Case:
-        return Case(name, *(values(number).constant(not fed) for number in numbers), **more)
+def range_cases(t: Target) -> Iterator[Draft]:
+    def case(name: str, *numbers: float, fed: bool = True, **more: Any) -> Draft:
+        return Draft(name, *(values(number).constant(not fed) for number in numbers), **more)
 
     yield case("ordinary", -3, 9, 2)
     yield case("uneven", 1, 11, 3, fed=False)

@@ -9,7 +9,7 @@ import numpy as np
 from onnx_conform.bounds.rules import BITS
 from onnx_conform.bounds.val import Val
 from onnx_conform.operators.combinations import label, pairwise
-from onnx_conform.operators.declare import WIDTHS, Case, Operator, Target
+from onnx_conform.operators.declare import WIDTHS, Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, anything, choice, integers, ints, values
 from onnx_conform.operators.movement.shared import SIZES, WITH_BYTES, WITH_STRINGS, along, axis_of, index
 from onnx_conform.operators.node import Node
@@ -27,17 +27,17 @@ def indices_into(size: int, *shape: int, i32: bool = False) -> Input:
     return integers(-size, size - 1, *shape).of(dtypes.I32 if i32 else dtypes.I64)
 
 
-def gather_elements_cases(t: Target) -> Iterator[Case]:
-    yield Case("default", anything(3, 19), indices_into(3, 4, 19))
+def gather_elements_cases(t: Target) -> Iterator[Draft]:
+    yield Draft("default", anything(3, 19), indices_into(3, 4, 19))
     options = {"smaller": (False, True), "i32": (False, True), "constant": (False, True)}
     for s in pairwise(lambda s: -s.rank <= s.axis < s.rank, rank=(1, 3, 5), axis=(0, -1, 1), **options):
         shape = (3, 4, 2, 2, 3)[: s.rank]
         picked = [size - s.smaller for size in shape]
         picked[s.axis] = 5
-        yield Case(
+        yield Draft(
             s.name, anything(*shape), indices_into(shape[s.axis], *picked, i32=s.i32).constant(s.constant), axis=s.axis
         )
-    yield Case("empty", anything(3, 2), indices_into(3, 0, 2))
+    yield Draft("empty", anything(3, 2), indices_into(3, 0, 2))
 
 
 def resolved(node: Node, indices: Val, sizes: Any) -> Array:
@@ -59,21 +59,21 @@ def gather_settings() -> list[Any]:
     return list(pairwise(lambda s: -s.rank <= s.axis < s.rank, **options, i32=(False, True), constant=(False, True)))
 
 
-def gather_cases(t: Target) -> Iterator[Case]:
+def gather_cases(t: Target) -> Iterator[Draft]:
     def into(size: int, *shape: int, i32: bool = False) -> Input:
         return integers(-size * (t.version >= 11), size - 1, *shape).of(dtypes.I32 if i32 else dtypes.I64)
 
-    yield Case("default", anything(5, 19), into(5, 2, 3))
+    yield Draft("default", anything(5, 19), into(5, 2, 3))
     for s in gather_settings():
         indices = into(SIZES[: s.rank][s.axis], *(5, 2)[: s.index_rank], i32=s.i32).constant(s.constant)
-        yield Case(s.name, anything(*SIZES[: s.rank]), indices, axis=s.axis)
-    yield Case("rank_6", anything(*SIZES), into(2, 3), axis=3)
-    yield Case("both_ends", anything(4), index([-4, 3, -1, 0, 0], fed=True), special=t.version < 11)
-    yield Case("tail", anything(2, 300), into(300, 67), axis=1)
-    yield Case("constant_table", anything(7, 3).constant(), into(7, 2, 1, 2))
-    yield Case("no_indices", anything(3, 2), into(3, 2, 0))
-    yield Case("empty_slices", anything(3, 0), into(3, 2))
-    yield Case("reshaped", anything(3, 2), into(3, 2)).then(anything(9, 5), into(9, 7))
+        yield Draft(s.name, anything(*SIZES[: s.rank]), indices, axis=s.axis)
+    yield Draft("rank_6", anything(*SIZES), into(2, 3), axis=3)
+    yield Draft("both_ends", anything(4), index([-4, 3, -1, 0, 0], fed=True), special=t.version < 11)
+    yield Draft("tail", anything(2, 300), into(300, 67), axis=1)
+    yield Draft("constant_table", anything(7, 3).constant(), into(7, 2, 1, 2))
+    yield Draft("no_indices", anything(3, 2), into(3, 2, 0))
+    yield Draft("empty_slices", anything(3, 0), into(3, 2))
+    yield Draft("reshaped", anything(3, 2), into(3, 2)).then(anything(9, 5), into(9, 7))
 
 
 def gather_nd(node: Node, x: Val, indices: Val) -> Val:
@@ -96,15 +96,15 @@ def gather_nd_settings(has_batch: bool, has_i32: bool) -> list[Any]:
     return list(pairwise(lambda s: s.batch + s.depth <= s.rank, **options))
 
 
-def gather_nd_cases(t: Target) -> Iterator[Case]:
-    yield Case("default", anything(3, 4, 19), tuples_into((3, 4), 5))
+def gather_nd_cases(t: Target) -> Iterator[Draft]:
+    yield Draft("default", anything(3, 4, 19), tuples_into((3, 4), 5))
     for s in gather_nd_settings(t.has("batch_dims"), t.version >= 29):
         indices = tuples_into(SIZES[s.batch :][: s.depth], *SIZES[: s.batch], *(2, 3)[: s.list_rank], i32=s.i32)
-        yield Case(s.name, anything(*SIZES[: s.rank]), indices.constant(s.constant), batch_dims=s.batch or None)
-    yield Case("both_ends", anything(2, 5), ints([[-2, -5], [1, 4], [-1, -1], [0, 0], [0, 0]]))
-    yield Case("no_indices", anything(3, 2), tuples_into((3,), 0))
-    yield Case("empty_slices", anything(3, 0), tuples_into((3,), 2))
-    yield Case("reshaped", anything(3, 2), tuples_into((3,), 2)).then(anything(9, 5), tuples_into((9,), 7))
+        yield Draft(s.name, anything(*SIZES[: s.rank]), indices.constant(s.constant), batch_dims=s.batch or None)
+    yield Draft("both_ends", anything(2, 5), ints([[-2, -5], [1, 4], [-1, -1], [0, 0], [0, 0]]))
+    yield Draft("no_indices", anything(3, 2), tuples_into((3,), 0))
+    yield Draft("empty_slices", anything(3, 0), tuples_into((3,), 2))
+    yield Draft("reshaped", anything(3, 2), tuples_into((3,), 2)).then(anything(9, 5), tuples_into((9,), 7))
 
 
 def compress(node: Node, x: Val, condition: Val) -> Val:
@@ -114,20 +114,20 @@ def compress(node: Node, x: Val, condition: Val) -> Val:
     return along(x, axis, np.flatnonzero(condition.data[: x.shape[axis]]))
 
 
-def compress_cases(t: Target) -> Iterator[Case]:
+def compress_cases(t: Target) -> Iterator[Draft]:
     def flags(*bits: int) -> Input:
         return values(bits).of(dtypes.BOOL)
 
-    yield Case("ordinary", anything(3, 5, 3), flags(1, 0, 1, 1, 0), axis=1)
-    yield Case("flattened", anything(3, 23), choice([False, True], 69).of(dtypes.BOOL))
-    yield Case("flattened_short", anything(2, 3), flags(0, 1, 0, 1).constant())
+    yield Draft("ordinary", anything(3, 5, 3), flags(1, 0, 1, 1, 0), axis=1)
+    yield Draft("flattened", anything(3, 23), choice([False, True], 69).of(dtypes.BOOL))
+    yield Draft("flattened_short", anything(2, 3), flags(0, 1, 0, 1).constant())
     for rank, axis in ((1, 0), (2, 1), (6, 4), (3, -3), (5, -1)):
         if axis >= 0 or t.version >= 11:
-            yield Case(f"rank_{rank}_axis_{label(axis)}", anything(*SIZES[:rank]), flags(1, 0, 1), axis=axis)
+            yield Draft(f"rank_{rank}_axis_{label(axis)}", anything(*SIZES[:rank]), flags(1, 0, 1), axis=axis)
     for name, bits in (("all", (1, 1, 1)), ("none", (0, 0, 0)), ("short", (0, 1)), ("no_condition", ())):
-        yield Case(name, anything(2, 3), flags(*bits), axis=1)
-    yield Case("empty", anything(0, 3), flags(1, 0, 1), axis=1)
-    yield Case("reshaped", anything(2, 3), flags(0, 1), axis=0).then(anything(4, 5), flags(1, 1, 0, 1))
+        yield Draft(name, anything(2, 3), flags(*bits), axis=1)
+    yield Draft("empty", anything(0, 3), flags(1, 0, 1), axis=1)
+    yield Draft("reshaped", anything(2, 3), flags(0, 1), axis=0).then(anything(4, 5), flags(1, 1, 0, 1))
 
 
 DECLARATIONS = [

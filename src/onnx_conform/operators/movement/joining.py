@@ -8,7 +8,7 @@ import numpy as np
 from onnx_conform.bounds.rules import BITS
 from onnx_conform.bounds.val import Val, concatenate
 from onnx_conform.operators.combinations import label
-from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, anything, ints
 from onnx_conform.operators.movement.shared import SIZES, WITH_BYTES, WITH_STRINGS, along, axis_of, index, listed
 from onnx_conform.operators.node import Node
@@ -31,17 +31,17 @@ def concat(node: Node, *parts: Val) -> Val:
     return concatenate(parts, node.axis)
 
 
-def concat_cases(t: Target) -> Iterator[Case]:
-    yield Case("ordinary", anything(3, 2), anything(3, 35), anything(3, 1), axis=1)
+def concat_cases(t: Target) -> Iterator[Draft]:
+    yield Draft("ordinary", anything(3, 2), anything(3, 35), anything(3, 1), axis=1)
     for rank, axis in placements(t):
-        yield Case(f"rank_{rank}_axis_{label(axis)}", sized(rank, axis, 2), sized(rank, axis, 3), axis=axis)
-    yield Case("one_input", anything(2, 3), axis=1)
-    yield Case("many_inputs", *(anything(2, 1 + at % 3) for at in range(17)), axis=1)
-    yield Case("constant_between", anything(2, 1), anything(2, 3).constant(), anything(2, 2), axis=1)
-    yield Case("some_empty", *(anything(2, size) for size in (0, 3, 0, 2, 0)), axis=1)
-    yield Case("all_empty", anything(2, 0), anything(2, 0), axis=1)
-    yield Case("empty_other_axis", anything(0, 2), anything(0, 3), axis=1)
-    case = Case("reshaped", anything(2, 3), anything(2, 1), axis=1)
+        yield Draft(f"rank_{rank}_axis_{label(axis)}", sized(rank, axis, 2), sized(rank, axis, 3), axis=axis)
+    yield Draft("one_input", anything(2, 3), axis=1)
+    yield Draft("many_inputs", *(anything(2, 1 + at % 3) for at in range(17)), axis=1)
+    yield Draft("constant_between", anything(2, 1), anything(2, 3).constant(), anything(2, 2), axis=1)
+    yield Draft("some_empty", *(anything(2, size) for size in (0, 3, 0, 2, 0)), axis=1)
+    yield Draft("all_empty", anything(2, 0), anything(2, 0), axis=1)
+    yield Draft("empty_other_axis", anything(0, 2), anything(0, 3), axis=1)
+    case = Draft("reshaped", anything(2, 3), anything(2, 1), axis=1)
     yield case.then(anything(5, 2), anything(5, 17)).then(anything(1, 0), anything(1, 2))
 
 
@@ -56,14 +56,14 @@ def split(node: Node, x: Val, given: Val | None = None) -> tuple[Val, ...]:
     return tuple(along(x, axis, slice(end - size, end)) for size, end in zip(sizes, accumulate(sizes)))
 
 
-def split_cases(t: Target) -> Iterator[Case]:
-    def by_sizes(name: str, x: Input, sizes: list[int], axis: int | None, fed: bool = False) -> Case:
+def split_cases(t: Target) -> Iterator[Draft]:
+    def by_sizes(name: str, x: Input, sizes: list[int], axis: int | None, fed: bool = False) -> Draft:
         if t.version < 13:
-            return Case(name, x, split=sizes, axis=axis, outputs=len(sizes))
-        return Case(name, x, index(sizes, fed), axis=axis, outputs=len(sizes))
+            return Draft(name, x, split=sizes, axis=axis, outputs=len(sizes))
+        return Draft(name, x, index(sizes, fed), axis=axis, outputs=len(sizes))
 
-    def equally(name: str, x: Input, count: int, axis: int | None, special: bool = False) -> Case:
-        return Case(name, x, axis=axis, outputs=count, special=special, num_outputs=count if t.version >= 18 else None)
+    def equally(name: str, x: Input, count: int, axis: int | None, special: bool = False) -> Draft:
+        return Draft(name, x, axis=axis, outputs=count, special=special, num_outputs=count if t.version >= 18 else None)
 
     yield by_sizes("ordinary", anything(3, 39), [3, 35, 1], 1)
     yield equally("default", anything(6, 2), 3, None)
@@ -88,29 +88,29 @@ def expand(node: Node, x: Val, shape: Val) -> Val:
     return x.moved(lambda array: np.broadcast_to(array, np.broadcast_shapes(x.shape, tuple(shape.integers()))))
 
 
-def repeated(rows: list[tuple[tuple[int, ...], list[int]]]) -> Iterator[Case]:
+def repeated(rows: list[tuple[tuple[int, ...], list[int]]]) -> Iterator[Draft]:
     for at, (shape, operand) in enumerate(rows):
-        yield Case(f"shape_{label(shape)}_by_{label(operand)}", anything(*shape), index(operand, fed=at % 2 == 1))
+        yield Draft(f"shape_{label(shape)}_by_{label(operand)}", anything(*shape), index(operand, fed=at % 2 == 1))
 
 
-def expand_cases(t: Target) -> Iterator[Case]:
-    yield Case("ordinary", anything(3, 1, 3), ints([2, 3, 5, 3]))
+def expand_cases(t: Target) -> Iterator[Draft]:
+    yield Draft("ordinary", anything(3, 1, 3), ints([2, 3, 5, 3]))
     yield from repeated([((), []), ((), [2, 3]), ((3,), []), ((2, 3), [2, 3]), ((2, 3), [1, 1, 1]), ((3, 1), [1, 67])])
     yield from repeated([((2, 3, 1), [4]), ((1, 19), [7, 1]), ((2, 1, 2, 1, 3, 1), [1, 3, 1, 2, 1, 2])])
     yield from repeated([((2, 1), [1, 0]), ((0, 1), [1, 3]), ((3,), [0, 3])])
-    yield Case("reshaped", anything(2, 1), index([1, 3], True)).then(anything(1, 5), ints([4, 1]))
+    yield Draft("reshaped", anything(2, 1), index([1, 3], True)).then(anything(1, 5), ints([4, 1]))
 
 
 def tile(node: Node, x: Val, repeats: Val) -> Val:
     return x[np.ix_(*(np.arange(size * count) % size for size, count in zip(x.shape, repeats.integers(), strict=True)))]
 
 
-def tile_cases(t: Target) -> Iterator[Case]:
-    yield Case("ordinary", anything(3, 5), ints([2, 3]))
+def tile_cases(t: Target) -> Iterator[Draft]:
+    yield Draft("ordinary", anything(3, 5), ints([2, 3]))
     yield from repeated([((), []), ((3,), [23]), ((2, 3), [1, 1]), ((2, 19), [3, 1]), ((3, 1), [1, 35])])
     yield from repeated([((2, 3, 2), [1, 2, 1]), ((1, 2, 3), [2, 3, 1]), ((2, 1, 2, 1, 2, 2), [1, 3, 2, 1, 1, 2])])
     yield from repeated([((2, 3), [2, 0]), ((0, 3), [2, 2])])
-    yield Case("reshaped", anything(2, 3), index([1, 2], True)).then(anything(3, 5), ints([4, 1]))
+    yield Draft("reshaped", anything(2, 3), index([1, 2], True)).then(anything(3, 5), ints([4, 1]))
 
 
 DECLARATIONS = [

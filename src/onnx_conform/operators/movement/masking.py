@@ -7,7 +7,7 @@ import numpy as np
 from onnx_conform.bounds.rules import BITS
 from onnx_conform.bounds.val import Val, filler, where
 from onnx_conform.operators.combinations import label, pairwise
-from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import anything, distinct, integers, ints, values
 from onnx_conform.operators.movement.shared import INT64_MAX, WITH_BYTES
 from onnx_conform.operators.node import Node
@@ -22,11 +22,11 @@ def one_hot(node: Node, indices: Val, depth: Val, choices: Val) -> Val:
     return choices[np.moveaxis(hot, -1, node.axis)]
 
 
-def one_hot_cases(t: Target) -> Iterator[Case]:
+def one_hot_cases(t: Target) -> Iterator[Draft]:
     choices, depth = distinct(2).of(dtypes.F32), ints(5)
     lowest = -7 if t.dtype.kind != "uint" and t.version >= 11 else 0
-    yield Case("ordinary", integers(0, 4, 3, 7), depth, choices)
-    yield Case("beyond_both_ends", values(range(lowest, 8)), depth, choices, core=True)
+    yield Draft("ordinary", integers(0, 4, 3, 7), depth, choices)
+    yield Draft("beyond_both_ends", values(range(lowest, 8)), depth, choices, core=True)
     for s in pairwise(
         lambda s: -s.rank - 1 <= s.axis <= s.rank and (s.axis >= -1 or t.version >= 11),
         rank=(1, 2, 4),
@@ -35,13 +35,13 @@ def one_hot_cases(t: Target) -> Iterator[Case]:
         fed=(False, True),
     ):
         given = ints([4] if s.depth_vector else 4).constant(not s.fed)
-        yield Case(s.name, integers(0, 3, *(2, 3, 1, 2)[: s.rank]), given, choices.constant(not s.fed), axis=s.axis)
-    yield Case("empty", integers(0, 3, 2, 0), depth, choices)
-    yield Case("reshaped", integers(0, 1, 3), ints(2).fed(), choices).then(integers(0, 6, 19), ints(7), choices)
+        yield Draft(s.name, integers(0, 3, *(2, 3, 1, 2)[: s.rank]), given, choices.constant(not s.fed), axis=s.axis)
+    yield Draft("empty", integers(0, 3, 2, 0), depth, choices)
+    yield Draft("reshaped", integers(0, 1, 3), ints(2).fed(), choices).then(integers(0, 6, 19), ints(7), choices)
     if t.dtype is dtypes.I64:
-        yield Case("wide", values([2**32 + 1, -(2**32) + 1, 1]), depth, choices, special=True)
-        yield from (Case(f"values_{to.name}", integers(0, 4, 7), depth, distinct(2).of(to)) for to in t.types("T3"))
-        yield from (Case(f"depth_{of.name}", integers(0, 4, 7), depth.of(of), choices) for of in t.types("T2"))
+        yield Draft("wide", values([2**32 + 1, -(2**32) + 1, 1]), depth, choices, special=True)
+        yield from (Draft(f"values_{to.name}", integers(0, 4, 7), depth, distinct(2).of(to)) for to in t.types("T3"))
+        yield from (Draft(f"depth_{of.name}", integers(0, 4, 7), depth.of(of), choices) for of in t.types("T2"))
 
 
 def triangle(node: Node, x: Val, k: Val | None = None) -> Val:
@@ -50,16 +50,16 @@ def triangle(node: Node, x: Val, k: Val | None = None) -> Val:
     return where(columns - rows >= diagonal if node.upper else columns - rows <= diagonal, x, filler(x))
 
 
-def triangle_cases(t: Target) -> Iterator[Case]:
-    yield Case("default", anything(5, 19))
+def triangle_cases(t: Target) -> Iterator[Draft]:
+    yield Draft("default", anything(5, 19))
     shapes = ((4, 4), (5, 2), (2, 5), (1, 3), (2, 1, 2, 1, 3, 3))
     for s in pairwise(shape=shapes, k=(None, 1, -1, 9, -9), lower=(False, True), fed=(False, True)):
         diagonal = [] if s.k is None else [ints(s.k).constant(not s.fed)]
-        yield Case(s.name, anything(*s.shape), *diagonal, upper=int(not s.lower))
+        yield Draft(s.name, anything(*s.shape), *diagonal, upper=int(not s.lower))
     for upper, k in ((0, INT64_MAX), (1, -INT64_MAX), (0, 2**32 - 1), (1, 2**32)):
-        yield Case(f"upper_{upper}_k_{label(k)}", anything(3, 3), ints(k).fed(), upper=upper)
-    yield Case("empty", anything(2, 0, 3))
-    yield Case("reshaped", anything(2, 3), ints(0).fed()).then(anything(5, 4), ints(-2))
+        yield Draft(f"upper_{upper}_k_{label(k)}", anything(3, 3), ints(k).fed(), upper=upper)
+    yield Draft("empty", anything(2, 0, 3))
+    yield Draft("reshaped", anything(2, 3), ints(0).fed()).then(anything(5, 4), ints(-2))
 
 
 def reverse_sequences(node: Node, x: Val, lengths: Val) -> Val:
@@ -69,15 +69,15 @@ def reverse_sequences(node: Node, x: Val, lengths: Val) -> Val:
     return x[tuple(places)]
 
 
-def reverse_cases(t: Target) -> Iterator[Case]:
-    yield Case("default", anything(5, 3, 7), ints([5, 1, 3]).fed())
+def reverse_cases(t: Target) -> Iterator[Draft]:
+    yield Draft("default", anything(5, 3, 7), ints([5, 1, 3]).fed())
     for s in pairwise(batch_first=(False, True), rank=(2, 3, 6), constant=(False, True)):
         shape = (*((3, 4) if s.batch_first else (4, 3)), 2, 1, 2, 3)[: s.rank]
         lengths = ints([2, 4, 3]).constant(s.constant)
-        yield Case(s.name, anything(*shape), lengths, batch_axis=int(not s.batch_first), time_axis=int(s.batch_first))
-    yield Case("length_0", anything(4, 2), ints([0, 4]).fed())
-    yield Case("empty", anything(3, 2, 0), ints([1, 2]).fed())
-    yield Case("reshaped", anything(2, 2), ints([2, 1]).fed()).then(anything(7, 3), ints([7, 4, 2]))
+        yield Draft(s.name, anything(*shape), lengths, batch_axis=int(not s.batch_first), time_axis=int(s.batch_first))
+    yield Draft("length_0", anything(4, 2), ints([0, 4]).fed())
+    yield Draft("empty", anything(3, 2, 0), ints([1, 2]).fed())
+    yield Draft("reshaped", anything(2, 2), ints([2, 1]).fed()).then(anything(7, 3), ints([7, 4, 2]))
 
 
 DECLARATIONS = [

@@ -11,7 +11,7 @@ from onnx_conform.bounds import sums
 from onnx_conform.bounds.rules import BITS
 from onnx_conform.bounds.val import Val, concatenate, stack
 from onnx_conform.operators.combinations import pairwise
-from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, Random, anything, ints, signed, small, values, wide
 from onnx_conform.operators.movement.gathering import indices_into, resolved, tuples_into
 from onnx_conform.operators.movement.shared import SIZES, WITH_WIDE, axis_of
@@ -71,11 +71,11 @@ def _reductions(t: Target) -> list[str]:
     ]
 
 
-def _reduction_cases(t: Target, indices: Input, shape: tuple[int, ...]) -> Iterator[Case]:
+def _reduction_cases(t: Target, indices: Input, shape: tuple[int, ...]) -> Iterator[Draft]:
     """Data of shape [4, 3], and more updates than places."""
     for reduction in _reductions(t):
         limit = 2 if reduction == "mul" else 9
-        yield Case(
+        yield Draft(
             reduction,
             small(4, 3, limit=limit),
             indices,
@@ -84,12 +84,12 @@ def _reduction_cases(t: Target, indices: Input, shape: tuple[int, ...]) -> Itera
             core=reduction == "add",
         )
         if reduction != "mul" and t.dtype is dtypes.I64:
-            yield Case(f"{reduction}_wide", wide(58, 4, 3), indices, wide(58, *shape), reduction=reduction)
+            yield Draft(f"{reduction}_wide", wide(58, 4, 3), indices, wide(58, *shape), reduction=reduction)
         if t.dtype is dtypes.F32:
-            yield Case(
+            yield Draft(
                 f"{reduction}_rounding", signed(0.5, 2, 4, 3), indices, signed(0.5, 2, *shape), reduction=reduction
             )
-            yield Case(
+            yield Draft(
                 f"{reduction}_nan",
                 small(4, 3),
                 indices,
@@ -108,8 +108,8 @@ def _distinct_along(size: int, shape: list[int], axis: int, negative: bool, to: 
     return Input(draw, to)
 
 
-def elements_cases(t: Target) -> Iterator[Case]:
-    yield Case("default", anything(5, 19), _distinct_along(5, [2, 19], 0, False), anything(2, 19))
+def elements_cases(t: Target) -> Iterator[Draft]:
+    yield Draft("default", anything(5, 19), _distinct_along(5, [2, 19], 0, False), anything(2, 19))
     flags = dict.fromkeys(("smaller", "negative", "i32", "constant"), (False, True))
     for s in pairwise(
         lambda s: -s.rank <= s.axis < s.rank and (t.version >= 11 or (s.axis >= 0 and not s.negative)),
@@ -120,9 +120,9 @@ def elements_cases(t: Target) -> Iterator[Case]:
         sizes, axis = SIZES[: s.rank], s.axis % s.rank
         shape = [size - s.smaller for size in sizes]
         indices = _distinct_along(sizes[axis], shape, axis, s.negative, dtypes.I32 if s.i32 else dtypes.I64)
-        yield Case(s.name, anything(*sizes), indices.constant(s.constant), anything(*shape), axis=s.axis)
-    yield Case("no_updates", anything(3, 2), indices_into(3, 0, 2), anything(0, 2))
-    reshaped = Case("reshaped", anything(3, 2), _distinct_along(3, [1, 2], 0, False), anything(1, 2))
+        yield Draft(s.name, anything(*sizes), indices.constant(s.constant), anything(*shape), axis=s.axis)
+    yield Draft("no_updates", anything(3, 2), indices_into(3, 0, 2), anything(0, 2))
+    reshaped = Draft("reshaped", anything(3, 2), _distinct_along(3, [1, 2], 0, False), anything(1, 2))
     yield reshaped.then(anything(5, 7), _distinct_along(5, [4, 7], 0, False), anything(4, 7))
     yield from _reduction_cases(t, indices_into(4, 5, 3), (5, 3))
 
@@ -135,21 +135,21 @@ def _distinct_tuples(sizes: tuple[int, ...], *shape: int, to: DType = dtypes.I64
     return Input(draw, to)
 
 
-def nd_cases(t: Target) -> Iterator[Case]:
-    yield Case("default", anything(3, 4, 19), _distinct_tuples((3, 4), 5), anything(5, 19))
+def nd_cases(t: Target) -> Iterator[Draft]:
+    yield Draft("default", anything(3, 4, 19), _distinct_tuples((3, 4), 5), anything(5, 19))
     options: Any = {"rank": (1, 3, 6), "depth": (1, 2, 3), "list_rank": (0, 1, 2), "constant": (False, True)}
     for s in pairwise(lambda s: s.depth <= s.rank, **options, i32=(False, True)[: 1 + (t.version >= 29)]):
         listing = (2, 1)[: s.list_rank]
         indices = _distinct_tuples(SIZES[: s.depth], *listing, to=dtypes.I32 if s.i32 else dtypes.I64)
-        yield Case(
+        yield Draft(
             s.name,
             anything(*SIZES[: s.rank]),
             indices.constant(s.constant),
             anything(*listing, *SIZES[s.depth : s.rank]),
         )
-    yield Case("negative", anything(3, 4), ints([[-1, -4], [0, -1]]).fed(), anything(2), special=True)
-    yield Case("no_updates", anything(3, 2), tuples_into((3,), 0), anything(0, 2))
-    reshaped = Case("reshaped", anything(3, 2), _distinct_tuples((3,), 1), anything(1, 2))
+    yield Draft("negative", anything(3, 4), ints([[-1, -4], [0, -1]]).fed(), anything(2), special=True)
+    yield Draft("no_updates", anything(3, 2), tuples_into((3,), 0), anything(0, 2))
+    reshaped = Draft("reshaped", anything(3, 2), _distinct_tuples((3,), 1), anything(1, 2))
     yield reshaped.then(anything(5, 7), _distinct_tuples((5,), 4), anything(4, 7))
     yield from _reduction_cases(t, ints([[0], [3], [0], [1], [0]]).fed(), (5, 3))
 
@@ -163,16 +163,16 @@ def tensor_scatter(node: Node, cache: Val, update: Val, starts: Val | None = Non
     return scattered(node, cache, np.arange(cache.size).reshape(cache.shape)[tuple(places)], update)
 
 
-def tensor_scatter_cases(t: Target) -> Iterator[Case]:
-    yield Case("default", anything(2, 3, 5, 4), anything(2, 3, 2, 4), ints([3, 0]).fed())
+def tensor_scatter_cases(t: Target) -> Iterator[Draft]:
+    yield Draft("default", anything(2, 3, 5, 4), anything(2, 3, 2, 4), ints([3, 0]).fed())
     for s in pairwise(
         mode=("linear", "circular"), axis=(1, 2, -1, -2), starts=(None, "fed", "constant"), length=(0, 1, 3)
     ):
         shape = [2, 4, 4, 4]
         shape[s.axis] = s.length
         starts = [ints([3, 9] if s.mode == "circular" else [1, 0]).constant(s.starts == "constant")] if s.starts else []
-        yield Case(s.name, anything(2, 4, 4, 4), anything(*shape), *starts, axis=s.axis, mode=s.mode)
-    yield Case("reshaped", anything(1, 4, 2), anything(1, 1, 2), ints([2]).fed()).then(
+        yield Draft(s.name, anything(2, 4, 4, 4), anything(*shape), *starts, axis=s.axis, mode=s.mode)
+    yield Draft("reshaped", anything(1, 4, 2), anything(1, 1, 2), ints([2]).fed()).then(
         anything(2, 6, 2), anything(2, 3, 2), ints([0, 3])
     )
 

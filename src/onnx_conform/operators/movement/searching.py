@@ -9,7 +9,7 @@ from onnx_conform.bounds.rules import EXACT, INF, NAN
 from onnx_conform.bounds.val import Val
 from onnx_conform.operators import inputs
 from onnx_conform.operators.combinations import pairwise
-from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, choice, distinct, ints, small, values
 from onnx_conform.operators.movement.shared import SIZES, WITH_WIDE, along, axis_of
 from onnx_conform.operators.node import Node
@@ -24,11 +24,11 @@ def top_k(node: Node, x: Val, k: Val | None = None) -> tuple[Val, Val]:
     return x.moved(lambda array: np.take_along_axis(array, chosen, axis)), Val.of(dtypes.I64, chosen)
 
 
-def top_k_cases(t: Target) -> Iterator[Case]:
-    def case(name: str, x: Input, k: int, fed: bool = False, **options: Any) -> Case:
+def top_k_cases(t: Target) -> Iterator[Draft]:
+    def case(name: str, x: Input, k: int, fed: bool = False, **options: Any) -> Draft:
         if t.version < 10:
-            return Case(name, x, k=k, outputs=2, **options)
-        return Case(name, x, ints([k]).constant(not fed), outputs=2, **options)
+            return Draft(name, x, k=k, outputs=2, **options)
+        return Draft(name, x, ints([k]).constant(not fed), outputs=2, **options)
 
     yield case("default", distinct(3, 19), 4)
     ways = (False, True) if t.version >= 11 else (False,)
@@ -77,25 +77,25 @@ def unique(node: Node, x: Val) -> tuple[Val, ...]:
     return along(x, axis, firsts), *(Val.of(dtypes.I64, numbers) for numbers in listed)
 
 
-def unique_cases(t: Target) -> Iterator[Case]:
+def unique_cases(t: Target) -> Iterator[Draft]:
     def data(*shape: int, kinds: int = 3) -> Input:
         words = ["b", "", "B", "ab"][:kinds]
         return choice(words if t.dtype is dtypes.STRING else [1, 0, 5][:kinds], *shape)
 
-    yield Case("in_order_of_occurrence", data(3, 19), sorted=0, outputs=4)
+    yield Draft("in_order_of_occurrence", data(3, 19), sorted=0, outputs=4)
     if t.dtype.kind == "complex":
         return
-    yield Case("sorted", data(3, 19), outputs=4, core=True)
+    yield Draft("sorted", data(3, 19), outputs=4, core=True)
     for s in pairwise(axis=(0, 1, -1), unsorted=(False, True), outputs=(1, 2, 3, 4)):
         shape = [2, 1, 1]
         shape[s.axis] = 9
-        yield Case(s.name, data(*shape, kinds=2), axis=s.axis, sorted=int(not s.unsorted), outputs=s.outputs)
-    yield Case("scalar", data(), outputs=4)
-    yield Case("empty", data(0), outputs=4)
-    yield Case("reshaped", data(4), outputs=4).then(distinct(19))
+        yield Draft(s.name, data(*shape, kinds=2), axis=s.axis, sorted=int(not s.unsorted), outputs=s.outputs)
+    yield Draft("scalar", data(), outputs=4)
+    yield Draft("empty", data(0), outputs=4)
+    yield Draft("reshaped", data(4), outputs=4).then(distinct(19))
     if t.dtype.kind in ("int", "uint", "float"):
         numbers = [number for number in inputs.landmarks(t.dtype) if number]
-        yield Case("limits", values([*numbers[::-1], *numbers[::3]]), outputs=4, core=t.dtype.bits == 64)
+        yield Draft("limits", values([*numbers[::-1], *numbers[::3]]), outputs=4, core=t.dtype.bits == 64)
 
 
 def non_zero(node: Node, x: Val) -> Val:
@@ -105,17 +105,17 @@ def non_zero(node: Node, x: Val) -> Val:
     return Val.of(dtypes.I64, np.argwhere(node.exact(x).data.astype(bool)).T)
 
 
-def non_zero_cases(t: Target) -> Iterator[Case]:
+def non_zero_cases(t: Target) -> Iterator[Draft]:
     zero, one = ("", "a") if t.dtype is dtypes.STRING else (0, 1j if t.dtype.kind == "complex" else 2)
     for name, shape in {"matrix": (3, 19), "vector": (67,), "rank_6": SIZES, "empty": (2, 0)}.items():
-        yield Case(name, choice([zero, zero, one], *shape))
-    yield Case("none", values([[zero] * 3] * 2))
-    yield from (Case(f"scalar_{name}", values(value)) for name, value in (("zero", zero), ("not_zero", one)))
-    yield Case("reshaped", values([[one, zero]])).then(choice([zero, one], 5, 7))
+        yield Draft(name, choice([zero, zero, one], *shape))
+    yield Draft("none", values([[zero] * 3] * 2))
+    yield from (Draft(f"scalar_{name}", values(value)) for name, value in (("zero", zero), ("not_zero", one)))
+    yield Draft("reshaped", values([[one, zero]])).then(choice([zero, one], 5, 7))
     if t.dtype.kind in ("int", "uint", "float"):
-        yield Case("limits", values(inputs.landmarks(t.dtype)), core=True)
+        yield Draft("limits", values(inputs.landmarks(t.dtype)), core=True)
     if t.dtype.is_float:
-        yield Case("nan_and_infinities", values([np.nan, -0.0, -np.inf]))
+        yield Draft("nan_and_infinities", values([np.nan, -0.0, -np.inf]))
 
 
 DECLARATIONS = [

@@ -9,7 +9,7 @@ import numpy as np
 from onnx_conform.bounds.rules import BITS
 from onnx_conform.bounds.val import Val
 from onnx_conform.operators.combinations import label
-from onnx_conform.operators.declare import WIDTHS, Case, Operator, Target
+from onnx_conform.operators.declare import WIDTHS, Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, anything, distinct, ints, optional, sequence
 from onnx_conform.operators.movement.shared import (
     INT64_MAX,
@@ -25,31 +25,31 @@ from onnx_conform.operators.node import Node
 from onnx_conform.values import dtypes
 
 
-def transpose_cases(t: Target) -> Iterator[Case]:
-    yield Case("default", anything(2, 3, 5))
-    yield Case("scalar", anything())
-    yield Case("vector", anything(5), perm=[0])
-    yield Case("empty", anything(2, 0, 3), perm=[2, 0, 1])
-    yield Case("tail", anything(35, 67))
+def transpose_cases(t: Target) -> Iterator[Draft]:
+    yield Draft("default", anything(2, 3, 5))
+    yield Draft("scalar", anything())
+    yield Draft("vector", anything(5), perm=[0])
+    yield Draft("empty", anything(2, 0, 3), perm=[2, 0, 1])
+    yield Draft("tail", anything(35, 67))
     for perm in [*permutations(range(3)), (0, 2, 3, 1), (0, 3, 1, 2), (3, 1, 4, 0, 2), (5, 0, 3, 1, 4, 2)]:
-        yield Case(f"perm_{label(perm)}", anything(*(2, 3, 5, 1, 2, 3)[: len(perm)]), perm=perm)
-    yield Case("reshaped", anything(2, 3)).then(anything(5, 17)).then(anything(1, 2))
+        yield Draft(f"perm_{label(perm)}", anything(*(2, 3, 5, 1, 2, 3)[: len(perm)]), perm=perm)
+    yield Draft("reshaped", anything(2, 3)).then(anything(5, 17)).then(anything(1, 2))
 
 
-def identity_cases(t: Target) -> Iterator[Case]:
-    yield Case("ordinary", anything(3, 23))
+def identity_cases(t: Target) -> Iterator[Draft]:
+    yield Draft("ordinary", anything(3, 23))
     for name, shape in (("scalar", ()), ("empty", (2, 0, 3)), ("rank_6", SIZES)):
-        yield Case(name, anything(*shape))
-    yield Case("constant", anything(7).constant())
-    yield Case("reshaped", anything(2, 3)).then(anything(5, 17)).then(anything(0, 2))
+        yield Draft(name, anything(*shape))
+    yield Draft("constant", anything(7).constant())
+    yield Draft("reshaped", anything(2, 3)).then(anything(5, 17)).then(anything(0, 2))
     if t.version >= 14:
-        yield Case("sequence", sequence(anything(2, 3), anything(0, 3), anything(1, 5)), core=t.is_lead)
-        yield Case("sequence_empty", sequence())
-        yield Case("sequence_of_ranks", sequence(anything(), anything(3), anything(2, 1, 2)))
+        yield Draft("sequence", sequence(anything(2, 3), anything(0, 3), anything(1, 5)), core=t.is_lead)
+        yield Draft("sequence_empty", sequence())
+        yield Draft("sequence_of_ranks", sequence(anything(), anything(3), anything(2, 1, 2)))
     if t.version >= 16:
-        yield Case("optional", optional(anything(2, 3)), core=t.is_lead)
-        yield Case("optional_empty", optional(None))
-        yield Case("optional_sequence", optional(sequence(anything(3), anything(2))))
+        yield Draft("optional", optional(anything(2, 3)), core=t.is_lead)
+        yield Draft("optional_empty", optional(None))
+        yield Draft("optional_sequence", optional(sequence(anything(3), anything(2))))
 
 
 def reshape(node: Node, x: Val, shape: Val) -> Val:
@@ -60,8 +60,8 @@ def reshape(node: Node, x: Val, shape: Val) -> Val:
     return x.reshape(*sizes)
 
 
-def reshape_cases(t: Target) -> Iterator[Case]:
-    yield Case("ordinary", anything(3, 5, 3), ints([5, 9]))
+def reshape_cases(t: Target) -> Iterator[Draft]:
+    yield Draft("ordinary", anything(3, 5, 3), ints([5, 9]))
     changes: dict[str, tuple[tuple[int, ...], list[int]]] = {
         "inferred": ((2, 3, 4), [4, -1, 2]),
         "inferred_alone": (SIZES, [-1]),
@@ -75,14 +75,14 @@ def reshape_cases(t: Target) -> Iterator[Case]:
     }
     for name, (before, after) in changes.items():
         for fed in (False, True):
-            yield Case(name + "_fed" * fed, anything(*before), index(after, fed))
+            yield Draft(name + "_fed" * fed, anything(*before), index(after, fed))
     if t.has("allowzero"):
         for fed in (False, True):
-            yield Case("allowzero" + "_fed" * fed, anything(2, 0, 3), index([0, 4], fed), allowzero=1)
-        yield Case("allowzero_past_the_rank", anything(0), ints([2, 3, 0]), allowzero=1)
-        yield Case("allowzero_inferred", anything(2, 6), ints([-1, 4]), allowzero=1)
-    yield Case("reshaped", anything(2, 6), index([3, 4], True)).then(anything(5, 4), ints([-1, 2]))
-    yield Case("reshaped_copied", anything(2, 3, 2), ints([0, -1])).then(anything(5, 1, 7), ints([0, -1]))
+            yield Draft("allowzero" + "_fed" * fed, anything(2, 0, 3), index([0, 4], fed), allowzero=1)
+        yield Draft("allowzero_past_the_rank", anything(0), ints([2, 3, 0]), allowzero=1)
+        yield Draft("allowzero_inferred", anything(2, 6), ints([-1, 4]), allowzero=1)
+    yield Draft("reshaped", anything(2, 6), index([3, 4], True)).then(anything(5, 4), ints([-1, 2]))
+    yield Draft("reshaped_copied", anything(2, 3, 2), ints([0, -1])).then(anything(5, 1, 7), ints([0, -1]))
 
 
 def flatten(node: Node, x: Val) -> Val:
@@ -90,14 +90,14 @@ def flatten(node: Node, x: Val) -> Val:
     return x.reshape(math.prod(x.shape[: node.axis]), math.prod(x.shape[node.axis :]))
 
 
-def flatten_cases(t: Target) -> Iterator[Case]:
-    yield Case("default", anything(3, 5, 3))
+def flatten_cases(t: Target) -> Iterator[Draft]:
+    yield Draft("default", anything(3, 5, 3))
     for rank, axis in ((0, 0), (1, 0), (1, 1), (3, 0), (3, 2), (3, 3), (6, 4), (1, -1), (4, -1), (4, -4), (5, -2)):
         if axis >= 0 or t.version >= 11:
-            yield Case(f"rank_{rank}_axis_{label(axis)}", anything(*SIZES[:rank]), axis=axis)
+            yield Draft(f"rank_{rank}_axis_{label(axis)}", anything(*SIZES[:rank]), axis=axis)
     for axis in (1, 2):
-        yield Case(f"empty_axis_{axis}", anything(2, 0, 3), axis=axis)
-    yield Case("reshaped", anything(2, 3, 2)).then(anything(5, 1, 7))
+        yield Draft(f"empty_axis_{axis}", anything(2, 0, 3), axis=axis)
+    yield Draft("reshaped", anything(2, 3, 2)).then(anything(5, 1, 7))
 
 
 def squeeze(node: Node, x: Val, given: Val | None = None) -> Val:
@@ -111,11 +111,11 @@ def unsqueeze(node: Node, x: Val, given: Val | None = None) -> Val:
     return x.moved(lambda array: np.expand_dims(array, distinct_axes(node, axes, x.ndim + len(axes))))
 
 
-def with_axes(t: Target, name: str, x: Input, axes: list[int], fed: bool = False, special: bool = False) -> Case:
-    return Case(name, x, index(axes, fed), special=special) if t.version >= 13 else Case(name, x, axes=axes)
+def with_axes(t: Target, name: str, x: Input, axes: list[int], fed: bool = False, special: bool = False) -> Draft:
+    return Draft(name, x, index(axes, fed), special=special) if t.version >= 13 else Draft(name, x, axes=axes)
 
 
-def axes_cases(t: Target, rows: list[tuple[tuple[int, ...], list[int]]]) -> Iterator[Case]:
+def axes_cases(t: Target, rows: list[tuple[tuple[int, ...], list[int]]]) -> Iterator[Draft]:
     for shape, axes in rows:
         if t.version >= 11 or min(axes) >= 0:
             for fed in (False, True)[: 1 + (t.version >= 13)]:
@@ -124,37 +124,37 @@ def axes_cases(t: Target, rows: list[tuple[tuple[int, ...], list[int]]]) -> Iter
                 )
 
 
-def squeeze_cases(t: Target) -> Iterator[Case]:
+def squeeze_cases(t: Target) -> Iterator[Draft]:
     yield with_axes(t, "ordinary", anything(1, 3, 1, 5), [2])
     for shape in ((1, 3, 1, 2, 1), (1, 1), (2, 3), (), (1, 0, 1)):
-        yield Case(f"shape_{label(shape)}_all", anything(*shape))
+        yield Draft(f"shape_{label(shape)}_all", anything(*shape))
     yield from axes_cases(
         t, [((1,), [0]), ((1, 2, 1, 1, 3, 1), [5, 0, 2]), ((1, 3, 1, 1), [-1, 0]), ((1, 2, 1), [-3]), ((0, 1, 1), [1])]
     )
     if t.version >= 13:
         yield with_axes(t, "no_axes", anything(1, 3), [], special=True)
-        yield Case("reshaped", anything(1, 3, 1), index([0], True)).then(anything(5, 2, 1), ints([-1]))
+        yield Draft("reshaped", anything(1, 3, 1), index([0], True)).then(anything(5, 2, 1), ints([-1]))
 
 
-def unsqueeze_cases(t: Target) -> Iterator[Case]:
+def unsqueeze_cases(t: Target) -> Iterator[Draft]:
     yield with_axes(t, "ordinary", anything(3, 5), [1])
     rows = [((), [0]), ((2, 3, 4), [5, 0, 2]), ((2, 3), [-1, -2]), ((2, 3), [2, -4]), ((2, 3), [1, 2]), ((0, 2), [1])]
     yield from axes_cases(t, rows)
     if t.version >= 13:
         yield with_axes(t, "no_axes", anything(2, 3), [])
-        yield Case("reshaped", anything(2, 3), index([0], True)).then(anything(5, 2), ints([-1]))
+        yield Draft("reshaped", anything(2, 3), index([0], True)).then(anything(5, 2), ints([-1]))
 
 
-def shape_cases(t: Target) -> Iterator[Case]:
-    yield Case("ordinary", distinct(3, 5, 2))
+def shape_cases(t: Target) -> Iterator[Draft]:
+    yield Draft("ordinary", distinct(3, 5, 2))
     for name, shape in (("scalar", ()), ("empty", (2, 0, 3)), ("rank_6", SIZES), ("past_16_bits", (0, 70001))):
-        yield Case(name, distinct(*shape))
-    yield Case("constant", distinct(2, 3).constant())
-    yield Case("reshaped", distinct(2, 3)).then(distinct(5, 17)).then(distinct(0, 2))
+        yield Draft(name, distinct(*shape))
+    yield Draft("constant", distinct(2, 3).constant())
+    yield Draft("reshaped", distinct(2, 3)).then(distinct(5, 17)).then(distinct(0, 2))
     if t.has("start"):
         inside = [(1, None), (-1, None), (None, 2), (None, -1), (1, 3), (-3, -1), (None, 0), (2, 2), (3, 1)]
         for start, end in [*inside, (-6, 9), (9, None), (None, -6), (INT64_MIN, INT64_MAX)]:
-            yield Case(f"start_{label(start)}_end_{label(end)}", distinct(2, 3, 1, 5), start=start, end=end)
+            yield Draft(f"start_{label(start)}_end_{label(end)}", distinct(2, 3, 1, 5), start=start, end=end)
 
 
 def depth_to_space(node: Node, x: Val) -> Val:
@@ -175,18 +175,18 @@ def space_to_depth(node: Node, x: Val) -> Val:
     return blocks.reshape(batch, channels * block**2, height, width)
 
 
-def block_cases(t: Target) -> Iterator[Case]:
+def block_cases(t: Target) -> Iterator[Draft]:
     def data(block: int, batch: int, depth: int, height: int, width: int) -> Input:
         if t.op == "DepthToSpace":
             return anything(batch, depth * block**2, height, width)
         return anything(batch, depth, height * block, width * block)
 
-    yield Case("default", data(2, 2, 3, 2, 3), blocksize=2)
+    yield Draft("default", data(2, 2, 3, 2, 3), blocksize=2)
     for mode in ("DCR", "CRD") if t.has("mode") else (None,):
         for block, *sizes in ((1, 2, 3, 2, 3), (2, 1, 2, 1, 19), (3, 2, 2, 3, 2), (4, 1, 1, 1, 1)):
-            yield Case(f"block_{block}_mode_{label(mode)}", data(block, *sizes), blocksize=block, mode=mode)
-    yield Case("empty_batch", data(2, 0, 2, 1, 3), blocksize=2)
-    yield Case("reshaped", data(2, 1, 2, 2, 3), blocksize=2).then(data(2, 2, 3, 1, 5))
+            yield Draft(f"block_{block}_mode_{label(mode)}", data(block, *sizes), blocksize=block, mode=mode)
+    yield Draft("empty_batch", data(2, 0, 2, 1, 3), blocksize=2)
+    yield Draft("reshaped", data(2, 1, 2, 2, 3), blocksize=2).then(data(2, 2, 3, 1, 5))
 
 
 DECLARATIONS = [

@@ -9,7 +9,7 @@ import numpy as np
 from onnx_conform.bounds.rules import BITS
 from onnx_conform.bounds.val import Val, filler, where
 from onnx_conform.operators.combinations import label, pairwise
-from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, anything, ints
 from onnx_conform.operators.movement.shared import INT64_MAX, INT64_MIN, WITH_BYTES, along, distinct_axes, index, listed
 from onnx_conform.operators.node import Node
@@ -42,11 +42,11 @@ def slice_settings() -> list[Any]:
     return list(pairwise(rank=(1, 3, 6), axes=axes, step=(None, 2, -1, -2), fed=_BOTH, i32=_BOTH))
 
 
-def slice_cases(t: Target) -> Iterator[Case]:
-    def case(name: str, x: Input, *lists: Any, fed: bool = False, i32: bool = False) -> Case:
+def slice_cases(t: Target) -> Iterator[Draft]:
+    def case(name: str, x: Input, *lists: Any, fed: bool = False, i32: bool = False) -> Draft:
         if t.version == 1:
-            return Case(name, x, starts=lists[0], ends=lists[1], axes=(*lists, None)[2])
-        return Case(name, x, *(None if numbers is None else index(numbers, fed, i32) for numbers in lists))
+            return Draft(name, x, starts=lists[0], ends=lists[1], axes=(*lists, None)[2])
+        return Draft(name, x, *(None if numbers is None else index(numbers, fed, i32) for numbers in lists))
 
     yield case("ordinary", anything(4, 39), [1, 2], [3, -2])
     for s in slice_settings() if t.version != 11 else ():
@@ -135,12 +135,12 @@ def pad_settings(modes: tuple[str, ...], has_axes: bool, has_inputs: bool) -> li
     return list(pairwise(mode=modes, rank=(1, 3, 5), axes=axes, fed=_BOTH[: 1 + has_inputs], value=_BOTH))
 
 
-def pad_cases(t: Target) -> Iterator[Case]:
-    def case(name: str, x: Input, pads: list[int], value: bool = False, fed: bool = False, **more: Any) -> Case:
+def pad_cases(t: Target) -> Iterator[Draft]:
+    def case(name: str, x: Input, pads: list[int], value: bool = False, fed: bool = False, **more: Any) -> Draft:
         if t.version == 2:
-            return Case(name, x, pads=pads, value=-2.5 if value else None, **more)
+            return Draft(name, x, pads=pads, value=-2.5 if value else None, **more)
         rest = [anything().constant(not fed) if value else None, more.pop("axes", None)]
-        return Case(name, x, index(pads, fed), *rest[: 2 if rest[1] else value], **more)
+        return Draft(name, x, index(pads, fed), *rest[: 2 if rest[1] else value], **more)
 
     modes = ("constant", "reflect", "edge", "wrap")[: 3 + (t.version >= 19)]
     yield case("ordinary", anything(3, 5), [1, 2, 0, 1], value=True, fed=True)
@@ -178,14 +178,14 @@ def center_crop_pad(node: Node, x: Val, shape: Val) -> Val:
     return x
 
 
-def center_cases(t: Target) -> Iterator[Case]:
-    yield Case("ordinary", anything(6, 4), ints([3, 7]))
+def center_cases(t: Target) -> Iterator[Draft]:
+    yield Draft("ordinary", anything(6, 4), ints([3, 7]))
     for before, after in ((7, 3), (7, 4), (6, 1), (3, 7), (3, 6), (4, 5), (4, 4), (0, 3), (3, 0)):
-        yield Case(f"from_{before}_to_{after}", anything(before), index([after], fed=after % 2 == 0, i32=before == 3))
+        yield Draft(f"from_{before}_to_{after}", anything(before), index([after], fed=after % 2 == 0, i32=before == 3))
     for rank, axes in ((3, [1]), (3, [2, 0]), (4, [-1, -3]), (6, [-6, 4])):
         x, sizes = anything(*(4, 3, 5, 2, 2, 2)[:rank]), [2, 5][: len(axes)]
-        yield Case(f"rank_{rank}_axes_{label(axes)}", x, index(sizes, fed=rank == 3, i32=rank == 4), axes=axes)
-    yield Case("reshaped", anything(2, 7), index([5, 4], True)).then(anything(6, 3), ints([3, 19]))
+        yield Draft(f"rank_{rank}_axes_{label(axes)}", x, index(sizes, fed=rank == 3, i32=rank == 4), axes=axes)
+    yield Draft("reshaped", anything(2, 7), index([5, 4], True)).then(anything(6, 3), ints([3, 19]))
 
 
 DECLARATIONS = [

@@ -8,7 +8,7 @@ import numpy as np
 
 from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.operators.combinations import label, pairwise
-from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, Random, signed, small, uniform, values
 from onnx_conform.operators.norms import oracles
 from onnx_conform.values.dtypes import BF16, F16, F32, F64
@@ -54,75 +54,75 @@ def _stash_types(t: Target) -> Iterator[tuple[str, int]]:
         yield f"stash_{stash.name}", stash.code
 
 
-def batch_cases(t: Target) -> Iterator[Case]:
+def batch_cases(t: Target) -> Iterator[Draft]:
     def operands(x: Input, *channels: int) -> list[Input]:
         return [x, _factors(*channels), _offsets(*channels), _offsets(*channels), uniform(0.5, 4, *channels)]
 
-    yield Case("default", *operands(_data(2, 3, 2, 3), 3))
-    yield Case("epsilon", *operands(_data(3, 3, 3), 3), epsilon=2, momentum=0.5, core=True)
+    yield Draft("default", *operands(_data(2, 3, 2, 3), 3))
+    yield Draft("epsilon", *operands(_data(3, 3, 3), 3), epsilon=2, momentum=0.5, core=True)
     shapes = {"rank_2": (4, 3), "rank_5": (2, 2, 2, 1, 3), "tails": (1, 2, 35), "many_channels": (2, 19, 1, 1)}
     for name, shape in (shapes | {"one_channel": (2, 1, 3), "empty_batch": (0, 3, 2)}).items():
-        yield Case(name, *operands(_data(*shape), shape[1]))
+        yield Draft(name, *operands(_data(*shape), shape[1]))
     x, *parameters = operands(signed(0.25, 4, 2, 3, 2, 2), 3)
-    yield Case("constant", x, *(given.constant() for given in parameters))
-    yield Case("reshaped", *operands(_data(2, 3, 2), 3)).then(*operands(_data(1, 5, 7), 5))
+    yield Draft("constant", x, *(given.constant() for given in parameters))
+    yield Draft("reshaped", *operands(_data(2, 3, 2), 3)).then(*operands(_data(1, 5, 7), 5))
     if t.dtype is not F16:
-        yield Case("small_variance", x, *parameters[:3], values([0, 1e-6, 1e-4]))
+        yield Draft("small_variance", x, *parameters[:3], values([0, 1e-6, 1e-4]))
     if t.dtype.bits > 16:
         far = values([1000, 1001, 999.5])
-        yield Case("large_mean", _data(2, 3, 2, plus=1000), *parameters[:2], far, parameters[3])
+        yield Draft("large_mean", _data(2, 3, 2, plus=1000), *parameters[:2], far, parameters[3])
     if t.version >= 9:
-        yield Case("rank_1", *operands(_data(5), 1))
+        yield Draft("rank_1", *operands(_data(5), 1))
     else:
-        yield Case("not_spatial", *operands(_data(2, 3, 4), 3, 4), spatial=0)
+        yield Draft("not_spatial", *operands(_data(2, 3, 4), 3, 4), spatial=0)
     if t.version < 14:
         return
     other = F16 if t.dtype is F32 else F32
     statistics = [given.of(other) for given in parameters[2:]]
-    yield Case(f"statistics_{other.name}", x, *parameters[:2], *statistics)
+    yield Draft(f"statistics_{other.name}", x, *parameters[:2], *statistics)
     if t.version >= 15:
-        yield Case(f"parameters_{other.name}", x, *(given.of(other) for given in parameters))
-        yield Case(f"scale_{other.name}", x, *(given.of(other) for given in parameters[:2]), *parameters[2:])
+        yield Draft(f"parameters_{other.name}", x, *(given.of(other) for given in parameters))
+        yield Draft(f"scale_{other.name}", x, *(given.of(other) for given in parameters[:2]), *parameters[2:])
     training: dict[str, Any] = {"training_mode": 1, "outputs": 3}
-    yield Case("training", *operands(_data(2, 3, 2), 3), **training, core=True)
-    yield Case("training_rank_2", *operands(_data(4, 3), 3), momentum=0.25, epsilon=2, **training)
-    yield Case("training_momentum_0", *operands(_data(2, 2, 1, 2), 2), momentum=0, **training)
-    yield Case(f"training_statistics_{other.name}", _data(2, 3, 2), *parameters[:2], *statistics, **training)
+    yield Draft("training", *operands(_data(2, 3, 2), 3), **training, core=True)
+    yield Draft("training_rank_2", *operands(_data(4, 3), 3), momentum=0.25, epsilon=2, **training)
+    yield Draft("training_momentum_0", *operands(_data(2, 2, 1, 2), 2), momentum=0, **training)
+    yield Draft(f"training_statistics_{other.name}", _data(2, 3, 2), *parameters[:2], *statistics, **training)
     if t.dtype.bits > 16:
-        yield Case("training_rounding", x, *(given.constant() for given in parameters), **training)
-        yield Case("training_tails", *operands(_data(2, 2, 19), 2), momentum=1, **training)
-        yield Case("training_large_mean", *operands(_data(2, 2, 3, plus=3000), 2), **training)
+        yield Draft("training_rounding", x, *(given.constant() for given in parameters), **training)
+        yield Draft("training_tails", *operands(_data(2, 2, 19), 2), momentum=1, **training)
+        yield Draft("training_large_mean", *operands(_data(2, 2, 3, plus=3000), 2), **training)
     if t.dtype is F16 and t.version >= 15:
-        yield Case("training_sum_beyond_f16", *operands(_data(2, 2, 16, times=64), 2), **training)
+        yield Draft("training_sum_beyond_f16", *operands(_data(2, 2, 16, times=64), 2), **training)
 
 
-def instance_cases(t: Target) -> Iterator[Case]:
+def instance_cases(t: Target) -> Iterator[Draft]:
     def operands(x: Input, channels: int) -> list[Input]:
         return [x, _factors(channels), _offsets(channels)]
 
-    yield Case("default", *operands(values([[[-3, 1, 3, -1], [2, -2, -2, 2]], [[1, 1, -3, 1], [0, 4, -4, 0]]]), 2))
-    yield Case("epsilon", *operands(_data(3, 3, 2, 2), 3), epsilon=2, core=True)
+    yield Draft("default", *operands(values([[[-3, 1, 3, -1], [2, -2, -2, 2]], [[1, 1, -3, 1], [0, 4, -4, 0]]]), 2))
+    yield Draft("epsilon", *operands(_data(3, 3, 2, 2), 3), epsilon=2, core=True)
     shapes = {"rank_5": (2, 2, 2, 1, 2), "many_channels": (1, 19, 4), "empty_batch": (0, 3, 4)}
     for name, shape in (shapes | ({"tails": (1, 2, 35)} if t.dtype is not BF16 else {})).items():
-        yield Case(name, *operands(_data(*shape), shape[1]))
-    yield Case("one_element", *operands(_data(2, 3, 1, times=0.25), 3), epsilon=0.5)
-    yield Case("constant", _data(2, 3, 2, 2), _factors(3).constant(), _offsets(3).constant())
+        yield Draft(name, *operands(_data(*shape), shape[1]))
+    yield Draft("one_element", *operands(_data(2, 3, 1, times=0.25), 3), epsilon=0.5)
+    yield Draft("constant", _data(2, 3, 2, 2), _factors(3).constant(), _offsets(3).constant())
     for name, x in _hard_inputs(t, 2, 2, 4):
         if name != "zeros" or t.dtype is not F16:
-            yield Case(name, *operands(x, 2))
-    yield Case("reshaped", *operands(_data(2, 3, 4), 3)).then(*operands(_data(1, 2, 5), 2))
+            yield Draft(name, *operands(x, 2))
+    yield Draft("reshaped", *operands(_data(2, 3, 4), 3)).then(*operands(_data(1, 2, 5), 2))
     if t.is_lead:
-        yield Case("huge_mean", _far_from_zero(1, 2, 8), values([1, 2]), values([0, 0]), strict=True, silent=_CANCELS)
+        yield Draft("huge_mean", _far_from_zero(1, 2, 8), values([1, 2]), values([0, 0]), strict=True, silent=_CANCELS)
 
 
-def layer_cases(t: Target) -> Iterator[Case]:
+def layer_cases(t: Target) -> Iterator[Draft]:
     """Of LayerNormalization and RMSNormalization."""
     has_bias = t.has("B")
 
     def operands(x: Input, *shape: int) -> list[Input]:
         return [x, _factors(*shape), _offsets(*shape)][: 2 + has_bias]
 
-    yield Case("default", *operands(_data(2, 3, 4), 4))
+    yield Draft("default", *operands(_data(2, 3, 4), 4))
     settings = pairwise(
         axis=(0, 1, 2, -1, -2, -3) if t.is_lead else (0, 1, -1),
         epsilon=(None, 2),
@@ -133,99 +133,99 @@ def layer_cases(t: Target) -> Iterator[Case]:
     for s in settings:
         shape = (2, 3, 3)
         parameters = [given.constant(s.constant) for given in operands(_data(), *shape[s.axis :])[1 : 2 + s.bias]]
-        yield Case(s.name, _data(*shape), *parameters, axis=s.axis, epsilon=s.epsilon, outputs=s.outputs or 1)
+        yield Draft(s.name, _data(*shape), *parameters, axis=s.axis, epsilon=s.epsilon, outputs=s.outputs or 1)
     every = 3 if has_bias else 1
     for name, size in {"vector": (5,), "tails": (2, 35), "rank_5": (2, 1, 2, 2, 4), "empty_batch": (0, 4)}.items():
-        yield Case(name, *operands(_data(*size), size[-1]))
-    yield Case("one_element", *operands(_data(3, 1), 1), epsilon=0.5)
+        yield Draft(name, *operands(_data(*size), size[-1]))
+    yield Draft("one_element", *operands(_data(3, 1), 1), epsilon=0.5)
     for name, x in _hard_inputs(t, 3, 5):
-        yield Case(name, *operands(x, 5), outputs=every if name == "small_variance" else 1)
+        yield Draft(name, *operands(x, 5), outputs=every if name == "small_variance" else 1)
     for name, code in _stash_types(t):
-        yield Case(name, *operands(_data(3, 4), 4), stash_type=code, outputs=every)
-    yield Case("scale_of_one", *operands(_data(2, 4), 1))
-    yield Case("scale_with_leading_1", *operands(_data(2, 3, 4), 1, 1, 4))
+        yield Draft(name, *operands(_data(3, 4), 4), stash_type=code, outputs=every)
+    yield Draft("scale_of_one", *operands(_data(2, 4), 1))
+    yield Draft("scale_with_leading_1", *operands(_data(2, 3, 4), 1, 1, 4))
     for size in ((4,), (3, 1), (2, 1, 4)) if t.is_lead else ():
-        yield Case(f"broadcast_{label(size)}", *operands(_data(2, 3, 4), *size), axis=1, special=has_bias)
-    yield Case("reshaped", *operands(_data(2, 4), 4)).then(*operands(_data(3, 7), 7))
+        yield Draft(f"broadcast_{label(size)}", *operands(_data(2, 3, 4), *size), axis=1, special=has_bias)
+    yield Draft("reshaped", *operands(_data(2, 4), 4)).then(*operands(_data(3, 7), 7))
     if not has_bias:
         other = F16 if t.dtype is F32 else F32
-        yield Case(f"scale_{other.name}", _data(3, 4), _factors(4).of(other))
+        yield Draft(f"scale_{other.name}", _data(3, 4), _factors(4).of(other))
     elif t.is_lead:
-        yield Case("huge_mean", _far_from_zero(2, 8), _factors(8), strict=True, silent=_CANCELS)
+        yield Draft("huge_mean", _far_from_zero(2, 8), _factors(8), strict=True, silent=_CANCELS)
 
 
-def group_cases(t: Target) -> Iterator[Case]:
+def group_cases(t: Target) -> Iterator[Draft]:
     def operands(x: Input, channels: int) -> list[Input]:
         return [x, _factors(channels), _offsets(channels)]
 
-    yield Case("default", *operands(_data(2, 4, 2, 2), 4), num_groups=2)
+    yield Draft("default", *operands(_data(2, 4, 2, 2), 4), num_groups=2)
     for s in pairwise(groups=(1, 2, 3, 6), rank=(3, 4, 5) if t.is_lead else (3,), epsilon=(None, 2), constant=(0, 1)):
         x, *parameters = operands(_data(*{3: (2, 6, 4), 4: (1, 6, 2, 3), 5: (2, 6, 2, 1, 2)}[s.rank]), 6)
         parameters = [given.constant(bool(s.constant)) for given in parameters]
-        yield Case(s.name, x, *parameters, num_groups=s.groups, epsilon=s.epsilon)
-    yield Case("rank_2", *operands(_data(3, 8), 8), num_groups=2)
-    yield Case("tails", *operands(_data(1, 2, 35), 2), num_groups=2)
-    yield Case("empty_batch", *operands(_data(0, 4, 2), 4), num_groups=2, special=True)
+        yield Draft(s.name, x, *parameters, num_groups=s.groups, epsilon=s.epsilon)
+    yield Draft("rank_2", *operands(_data(3, 8), 8), num_groups=2)
+    yield Draft("tails", *operands(_data(1, 2, 35), 2), num_groups=2)
+    yield Draft("empty_batch", *operands(_data(0, 4, 2), 4), num_groups=2, special=True)
     for name, x in _hard_inputs(t, 2, 4, 3):
-        yield Case(name, *operands(x, 4), num_groups=2)
+        yield Draft(name, *operands(x, 4), num_groups=2)
     for name, code in _stash_types(t):
-        yield Case(name, *operands(_data(2, 4, 2), 4), num_groups=2, stash_type=code)
-    yield Case("reshaped", *operands(_data(2, 4, 3), 4), num_groups=2).then(*operands(_data(1, 6, 5), 6))
+        yield Draft(name, *operands(_data(2, 4, 2), 4), num_groups=2, stash_type=code)
+    yield Draft("reshaped", *operands(_data(2, 4, 3), 4), num_groups=2).then(*operands(_data(1, 6, 5), 6))
     if t.is_lead:
         far = _far_from_zero(1, 2, 8), values([1, 2]), values([0, 0])
-        yield Case("huge_mean", *far, num_groups=2, strict=True, silent=_CANCELS)
+        yield Draft("huge_mean", *far, num_groups=2, strict=True, silent=_CANCELS)
 
 
-def lp_cases(t: Target) -> Iterator[Case]:
-    yield Case("default", _data(3, 4))
+def lp_cases(t: Target) -> Iterator[Draft]:
+    yield Draft("default", _data(3, 4))
     for p in (1, 2):
         for axis in (0, 1, -1, -3) if t.is_lead else (1,):
-            yield Case(f"p_{p}_axis_{label(axis)}", _data(3, 3, 3), p=p, axis=axis, core=axis == 1)
-        yield Case(f"p_{p}_zero_norm", values([[0, 0, 0], [1, 0, -2]]), p=p)
-        yield Case(f"p_{p}_tails", small(2, 35, limit=2), p=p)
-        yield Case(f"p_{p}_rounding", signed(0.25, 4, 5, 3), p=p)
+            yield Draft(f"p_{p}_axis_{label(axis)}", _data(3, 3, 3), p=p, axis=axis, core=axis == 1)
+        yield Draft(f"p_{p}_zero_norm", values([[0, 0, 0], [1, 0, -2]]), p=p)
+        yield Draft(f"p_{p}_tails", small(2, 35, limit=2), p=p)
+        yield Draft(f"p_{p}_rounding", signed(0.25, 4, 5, 3), p=p)
         if t.dtype is not F16:
-            yield Case(f"p_{p}_tiny", _data(2, 3, times=2.0**-50), p=p)
+            yield Draft(f"p_{p}_tiny", _data(2, 3, times=2.0**-50), p=p)
     for name, shape in {"vector": (5,), "one_element": (3, 1), "empty_batch": (0, 3), "empty_axis": (3, 0)}.items():
-        yield Case(name, _data(*shape))
-    yield Case("reshaped", _data(2, 3)).then(_data(4, 5))
+        yield Draft(name, _data(*shape))
+    yield Draft("reshaped", _data(2, 3)).then(_data(4, 5))
 
 
-def mean_variance_cases(t: Target) -> Iterator[Case]:
+def mean_variance_cases(t: Target) -> Iterator[Draft]:
     # onnx's checker infers version 13 from a function body that takes only float32, and no default for axes.
     if t.version < 29 and not t.is_lead:
         return
     usual = [0, 2, 3] if t.version == 13 else None
-    yield Case("default", values([[[[-3, 1]], [[2, -2]]], [[[3, -1]], [[-4, 4]]]]), axes=usual)
+    yield Draft("default", values([[[[-3, 1]], [[2, -2]]], [[[3, -1]], [[-4, 4]]]]), axes=usual)
     for axes in ([0], [1], [2], [0, 2], [2, 1], [0, 1, 2], [-1], [-3, 1]) if t.is_lead else ([1], [0, 2]):
         rows = uniform(-2, 2, 4, 4, 4)
-        yield Case(f"axes_{label(axes)}", rows, axes=axes, special=min(axes) < 0 and t.version < 11)
-    yield Case("images", _data(2, 3, 2, 2), axes=usual, core=True)
-    yield Case("rank_5", _data(2, 2, 2, 2, 2), axes=usual)
-    yield Case("empty_batch", _data(0, 4), axes=[1])
-    yield Case("no_axes", _data(2, 3), axes=[], special=t.version < 29)
-    yield Case("reshaped", _data(2, 2, 1, 2), axes=usual).then(_data(1, 3, 2, 3))
-    yield Case("tails", _data(2, 35), axes=[1])
-    yield Case("large_mean", _data(2, 6, plus=3000 if t.version >= 29 and t.dtype.bits > 16 else 20), axes=[1])
-    yield Case("small_variance", _data(2, 4, times=2.0**-14), axes=[1])
+        yield Draft(f"axes_{label(axes)}", rows, axes=axes, special=min(axes) < 0 and t.version < 11)
+    yield Draft("images", _data(2, 3, 2, 2), axes=usual, core=True)
+    yield Draft("rank_5", _data(2, 2, 2, 2, 2), axes=usual)
+    yield Draft("empty_batch", _data(0, 4), axes=[1])
+    yield Draft("no_axes", _data(2, 3), axes=[], special=t.version < 29)
+    yield Draft("reshaped", _data(2, 2, 1, 2), axes=usual).then(_data(1, 3, 2, 3))
+    yield Draft("tails", _data(2, 35), axes=[1])
+    yield Draft("large_mean", _data(2, 6, plus=3000 if t.version >= 29 and t.dtype.bits > 16 else 20), axes=[1])
+    yield Draft("small_variance", _data(2, 4, times=2.0**-14), axes=[1])
     if t.dtype is not F16 and t.version >= 13:
-        yield Case("variance_near_epsilon", _data(2, 4, times=2.0**-30), axes=[1])
-        yield Case("zeros", values(np.zeros((2, 4))), axes=[1])
+        yield Draft("variance_near_epsilon", _data(2, 4, times=2.0**-30), axes=[1])
+        yield Draft("zeros", values(np.zeros((2, 4))), axes=[1])
     if t.version >= 29:
-        yield Case("epsilon", _data(2, 4), axes=[1], epsilon=2)
-        yield Case("squares_beyond_f16", _data(2, 4, times=512), axes=[1])
+        yield Draft("epsilon", _data(2, 4), axes=[1], epsilon=2)
+        yield Draft("squares_beyond_f16", _data(2, 4, times=512), axes=[1])
 
 
-def local_response_cases(t: Target) -> Iterator[Case]:
-    yield Case("default", _data(2, 5, 2, 2, times=16), size=3)
+def local_response_cases(t: Target) -> Iterator[Draft]:
+    yield Draft("default", _data(2, 5, 2, 2, times=16), size=3)
     settings = pairwise(size=(1, 2, 3, 4, 5, 9) if t.is_lead else (2, 5), beta=(None, 0.5, 1), bias=(None, 2))
     for s in settings:
-        yield Case(s.name, _data(2, 6, 1, 2), size=s.size, alpha=s.size / 4, beta=s.beta, bias=s.bias)
+        yield Draft(s.name, _data(2, 6, 1, 2), size=s.size, alpha=s.size / 4, beta=s.beta, bias=s.bias)
     shapes = {"rank_3": (2, 4, 3), "rank_5": (1, 4, 2, 1, 2), "one_channel": (2, 1, 2, 2), "empty_batch": (0, 3, 2, 2)}
     for name, shape in (shapes | {"tails": (1, 3, 5, 7), "many_channels": (1, 19, 1, 2)}).items():
-        yield Case(name, _data(*shape), size=3, alpha=1.5)
-    yield Case("rounding", signed(0.25, 4, 1, 4, 2, 2), size=3, alpha=0.75, beta=0.6, bias=1.3, core=True)
-    yield Case("reshaped", _data(1, 3, 2, 2), size=3, alpha=1.5).then(_data(2, 5, 1, 3))
+        yield Draft(name, _data(*shape), size=3, alpha=1.5)
+    yield Draft("rounding", signed(0.25, 4, 1, 4, 2, 2), size=3, alpha=0.75, beta=0.6, bias=1.3, core=True)
+    yield Draft("reshaped", _data(1, 3, 2, 2), size=3, alpha=1.5).then(_data(2, 5, 1, 3))
 
 
 DECLARATIONS = [

@@ -9,7 +9,7 @@ import numpy as np
 from onnx_conform.bounds import formats, precise
 from onnx_conform.bounds.rules import Rule
 from onnx_conform.bounds.val import Val, computed
-from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, Random, small, values
 from onnx_conform.operators.node import Node
 from onnx_conform.values import dtypes
@@ -59,21 +59,21 @@ def _well_conditioned(size: int, *batch: int) -> Input:
     return Input(draw)
 
 
-def cases(t: Target) -> Iterator[Case]:
-    yield Case("default", _well_conditioned(2))
+def cases(t: Target) -> Iterator[Draft]:
+    yield Draft("default", _well_conditioned(2))
     for size in (1, 3, 4, 5, 9, 17)[: {dtypes.BF16: 3, dtypes.F16: 5}.get(t.dtype)]:
-        yield Case(f"size_{size}", _well_conditioned(size), core=size == 3)
-    yield Case("batch", _well_conditioned(3, 5))
-    yield Case("batch_rank_4", _well_conditioned(2, 2, 3))
-    yield Case("batch_of_one", _well_conditioned(2, 1))
-    yield Case("integers", small(4, 3, 3))
-    yield Case("permutations", values([np.eye(3)[list(order)] for order in ((1, 0, 2), (1, 2, 0), (2, 1, 0))]))
-    yield Case("tiny_pivot", values([[2.0**-12 if t.dtype.bits == 16 else 1e-20, 1, 1], [1, 1, -1], [1, -1, 0.5]]))
-    yield Case("singular", values([[[1, 2, 3], [2, 4, 6], [1, 0, 1]], [[0, 1, 2], [0, 3, 1], [0, 1, 1]]]))
-    yield Case("zeros", values(np.zeros((3, 3))))
-    yield Case("empty_batch", small(0, 2, 2))
-    yield Case("size_0", small(2, 0, 0), special=True)
-    yield Case("reshaped", _well_conditioned(2, 3)).then(_well_conditioned(3, 2))
+        yield Draft(f"size_{size}", _well_conditioned(size), core=size == 3)
+    yield Draft("batch", _well_conditioned(3, 5))
+    yield Draft("batch_rank_4", _well_conditioned(2, 2, 3))
+    yield Draft("batch_of_one", _well_conditioned(2, 1))
+    yield Draft("integers", small(4, 3, 3))
+    yield Draft("permutations", values([np.eye(3)[list(order)] for order in ((1, 0, 2), (1, 2, 0), (2, 1, 0))]))
+    yield Draft("tiny_pivot", values([[2.0**-12 if t.dtype.bits == 16 else 1e-20, 1, 1], [1, 1, -1], [1, -1, 0.5]]))
+    yield Draft("singular", values([[[1, 2, 3], [2, 4, 6], [1, 0, 1]], [[0, 1, 2], [0, 3, 1], [0, 1, 1]]]))
+    yield Draft("zeros", values(np.zeros((3, 3))))
+    yield Draft("empty_batch", small(0, 2, 2))
+    yield Draft("size_0", small(2, 0, 0), special=True)
+    yield Draft("reshaped", _well_conditioned(2, 3)).then(_well_conditioned(3, 2))
 
 
 DECLARATIONS = [Operator("Det", determinant, _RULE, cases)]

@@ -10,7 +10,7 @@ import numpy as np
 from onnx_conform.bounds import sums
 from onnx_conform.bounds.rules import SUMMED
 from onnx_conform.bounds.val import Val
-from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import signed, small, wide
 from onnx_conform.operators.node import Node
 
@@ -108,19 +108,19 @@ _EQUATIONS: dict[str, tuple[str, list[tuple[int, ...]]]] = {
 _FOR_EVERY_TYPE = 7
 
 
-def cases(t: Target) -> Iterator[Case]:
+def cases(t: Target) -> Iterator[Draft]:
     for name, (equation, shapes) in list(_EQUATIONS.items())[: None if t.is_lead else _FOR_EVERY_TYPE]:
         if t.is_lead or t.version < 28 or t.dtype.is_float or name in ("matmul", "row_sums"):
-            yield Case(name, *(small(*shape) for shape in shapes), equation=equation)
+            yield Draft(name, *(small(*shape) for shape in shapes), equation=equation)
     if t.dtype.is_float:
-        yield Case("rounding", signed(0.25, 4, 5, 3), signed(0.25, 4, 3, 7), equation="ij,jk->ik")
+        yield Draft("rounding", signed(0.25, 4, 5, 3), signed(0.25, 4, 3, 7), equation="ij,jk->ik")
     elif t.dtype.bits > 8:
-        yield Case("wide", wide(t.dtype.bits - 6, 5, 3), small(3, 5), equation="ij,jk->ik")
+        yield Draft("wide", wide(t.dtype.bits - 6, 5, 3), small(3, 5), equation="ij,jk->ik")
     if t.is_lead:
-        yield Case("constant", small(3, 4), small(5, 4).constant(), equation="ij,kj->ik")
-        yield Case("letter_broadcast", small(2, 3), small(1, 3), equation="ij,ij->i", special=True)
-        yield Case("ellipsis_summed", small(2, 3), equation="...i->i", special=True)
-        yield Case("reshaped", small(2, 3), small(3, 4), equation="ij,jk->ki").then(small(5, 7), small(7, 2))
+        yield Draft("constant", small(3, 4), small(5, 4).constant(), equation="ij,kj->ik")
+        yield Draft("letter_broadcast", small(2, 3), small(1, 3), equation="ij,ij->i", special=True)
+        yield Draft("ellipsis_summed", small(2, 3), equation="...i->i", special=True)
+        yield Draft("reshaped", small(2, 3), small(3, 4), equation="ij,jk->ki").then(small(5, 7), small(7, 2))
 
 
 DECLARATIONS = [Operator("Einsum", einsum, SUMMED, cases, also=(12,))]

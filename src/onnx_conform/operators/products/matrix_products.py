@@ -10,7 +10,7 @@ from onnx_conform.bounds import sums
 from onnx_conform.bounds.rules import INF, NAN, SUMMED
 from onnx_conform.bounds.val import Val, computed
 from onnx_conform.operators.combinations import pairwise
-from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, integers, signed, small, values, wide
 from onnx_conform.operators.node import Node
 from onnx_conform.values import dtypes
@@ -32,16 +32,16 @@ SHAPES = {
 }
 
 
-def matmul_cases(t: Target) -> Iterator[Case]:
+def matmul_cases(t: Target) -> Iterator[Draft]:
     for name, (a, b) in SHAPES.items():
-        yield Case(name, small(*a), small(*b))
-    yield Case("inner_131", small(3, 131, limit=1), small(131, 5, limit=1))
-    yield Case("constant_right", small(3, 17), small(17, 19).constant())
-    yield Case("reshaped", small(2, 3), small(3, 4)).then(small(5, 17), small(17, 2)).then(small(1, 3), small(3, 1))
+        yield Draft(name, small(*a), small(*b))
+    yield Draft("inner_131", small(3, 131, limit=1), small(131, 5, limit=1))
+    yield Draft("constant_right", small(3, 17), small(17, 19).constant())
+    yield Draft("reshaped", small(2, 3), small(3, 4)).then(small(5, 17), small(17, 2)).then(small(1, 3), small(3, 1))
     if t.dtype.is_float:
-        yield Case("rounding", signed(0.25, 4, 9, 3), signed(0.25, 4, 3, 7), core=True)
+        yield Draft("rounding", signed(0.25, 4, 9, 3), signed(0.25, 4, 3, 7), core=True)
     else:
-        yield Case("wide", wide(t.dtype.bits - 6, 5, 3), small(3, 5), core=True)
+        yield Draft("wide", wide(t.dtype.bits - 6, 5, 3), small(3, 5), core=True)
 
 
 def gemm(node: Node, a: Val, b: Val, c: Val | None = None) -> Val:
@@ -79,38 +79,38 @@ def _gemm_settings(needs_bias: bool) -> list[Any]:
     )
 
 
-def gemm_cases(t: Target) -> Iterator[Case]:
-    yield Case("default", small(3, 4), small(4, 5), small(3, 5))
-    yield Case("scaled_square", small(4, 4), small(4, 4), small(4), transA=1, transB=1, alpha=2, beta=3, core=True)
-    yield Case("linear_layer", small(3, 17, limit=2), small(19, 17).constant(), small(19).constant(), transB=1)
-    yield Case("inner_0", small(3, 0), small(0, 2), small(3, 2), beta=2)
-    yield Case("inner_131", small(3, 131, limit=1), small(131, 5, limit=1), small(5))
+def gemm_cases(t: Target) -> Iterator[Draft]:
+    yield Draft("default", small(3, 4), small(4, 5), small(3, 5))
+    yield Draft("scaled_square", small(4, 4), small(4, 4), small(4), transA=1, transB=1, alpha=2, beta=3, core=True)
+    yield Draft("linear_layer", small(3, 17, limit=2), small(19, 17).constant(), small(19).constant(), transB=1)
+    yield Draft("inner_0", small(3, 0), small(0, 2), small(3, 2), beta=2)
+    yield Draft("inner_131", small(3, 131, limit=1), small(131, 5, limit=1), small(5))
     if t.dtype.is_float:
         rounding = signed(0.25, 4, 9, 3), signed(0.25, 4, 3, 7), signed(0.25, 4, 7)
-        yield Case("rounding", *rounding, alpha=0.3, beta=-1.7, core=True)
+        yield Draft("rounding", *rounding, alpha=0.3, beta=-1.7, core=True)
         specials = values([np.nan, np.inf, -np.inf])
-        yield Case("beta_0_special_c", small(2, 4), small(4, 3), specials, beta=0, special=t.version < 29)
+        yield Draft("beta_0_special_c", small(2, 4), small(4, 3), specials, beta=0, special=t.version < 29)
     else:
-        yield Case("wide", wide(t.dtype.bits - 6, 5, 3), small(3, 5), small(5), core=True)
-        yield Case("fractional_alpha", small(3, 4), small(4, 5), small(5), alpha=0.5, special=True)
+        yield Draft("wide", wide(t.dtype.bits - 6, 5, 3), small(3, 5), small(5), core=True)
+        yield Draft("fractional_alpha", small(3, 4), small(4, 5), small(5), alpha=0.5, special=True)
     if t.version >= 29:
-        yield Case("vector", small(4), small(4, 5), small(5))
-        yield Case("vector_transposed", small(4), small(5, 4), small(), transA=1, transB=1)
-        yield Case("batch", small(2, 3, 4), small(4, 5), small(2, 1, 5), beta=2)
-        yield Case("batch_transposed", small(2, 3, 4, 3), small(4, 5), small(3, 1), transA=1)
+        yield Draft("vector", small(4), small(4, 5), small(5))
+        yield Draft("vector_transposed", small(4), small(5, 4), small(), transA=1, transB=1)
+        yield Draft("batch", small(2, 3, 4), small(4, 5), small(2, 1, 5), beta=2)
+        yield Draft("batch_transposed", small(2, 3, 4, 3), small(4, 5), small(3, 1), transA=1)
     if not t.is_lead:
         return
     for s in _gemm_settings(t.version < 11):
         a, b = small(*((4, 3) if s.transA else (3, 4))), small(*((5, 4) if s.transB else (4, 5))).constant(s.constant)
         c = [small(*_BIAS_SHAPES[s.c]).constant(s.constant)] if s.c else []
-        yield Case(s.name, a, b, *c, transA=int(s.transA), transB=int(s.transB), alpha=s.alpha, beta=s.beta)
+        yield Draft(s.name, a, b, *c, transA=int(s.transA), transB=int(s.transB), alpha=s.alpha, beta=s.beta)
     sizes = {"empty_rows": (0, 3, 2), "empty_columns": (2, 3, 0), "inner_1": (3, 1, 2), "one_row": (1, 9, 19)}
     for name, (m, k, n) in (sizes | {"one_column": (19, 9, 1), "tails": (19, 5, 35)}).items():
-        yield Case(name, small(m, k), small(k, n), small(n), alpha=2)
-    yield Case("square_column_bias", small(4, 3), small(3, 4), small(4, 1))
-    yield Case("alpha_0", small(3, 4), small(4, 5), small(3, 5), alpha=0)
-    yield Case("trans_2", small(4, 4), small(4, 4), small(4), transA=2, transB=2)
-    yield Case("reshaped", small(2, 3), small(3, 4), small(4)).then(small(5, 17), small(17, 2), small(2))
+        yield Draft(name, small(m, k), small(k, n), small(n), alpha=2)
+    yield Draft("square_column_bias", small(4, 3), small(3, 4), small(4, 1))
+    yield Draft("alpha_0", small(3, 4), small(4, 5), small(3, 5), alpha=0)
+    yield Draft("trans_2", small(4, 4), small(4, 4), small(4), transA=2, transB=2)
+    yield Draft("reshaped", small(2, 3), small(3, 4), small(4)).then(small(5, 17), small(17, 2), small(2))
 
 
 def grouped_matmul(node: Node, x: Val, weights: Val, indices: Val, bias: Val | None = None) -> Val:
@@ -121,23 +121,23 @@ def grouped_matmul(node: Node, x: Val, weights: Val, indices: Val, bias: Val | N
     return sums.matmul(x[:, None, None, :], chosen, bias and bias[groups][:, :, None, :])[:, :, 0]
 
 
-def grouped_matmul_cases(t: Target) -> Iterator[Case]:
+def grouped_matmul_cases(t: Target) -> Iterator[Draft]:
     def operands(m: int, k: int, n: int, selected: int, groups: int = 4, limit: int = 3) -> list[Input]:
         indices = integers(0, groups - 1, m, selected).of(dtypes.I64)
         return [small(m, k, limit=limit), small(groups, k, n, limit=limit), indices, small(groups, n)]
 
-    yield Case("default", *operands(3, 4, 5, 2))
+    yield Draft("default", *operands(3, 4, 5, 2))
     for s in pairwise(transB=(False, True), bias=(False, True), i32=(False, True), constant=(False, True)):
         x, weights, indices, bias = operands(5, 3, 3 if s.bias else 2, 3)
         weights = weights.changed(lambda array: array.swapaxes(1, 2)) if s.transB else weights
         rest = [weights, indices.of(dtypes.I32 if s.i32 else dtypes.I64), bias][: 2 + s.bias]
-        yield Case(s.name, x, *(given.constant(s.constant) for given in rest), transB=int(s.transB))
+        yield Draft(s.name, x, *(given.constant(s.constant) for given in rest), transB=int(s.transB))
     sizes = {"no_rows": (0, 3, 2, 2), "no_selections": (3, 3, 2, 0), "inner_0": (3, 0, 2, 2), "inner_1": (3, 1, 2, 1)}
     for name, size in (sizes | {"one_group": (3, 4, 2, 2, 1), "unused_groups": (2, 3, 2, 1, 9)}).items():
-        yield Case(name, *operands(*size))
-    yield Case("tails", *operands(2, 35, 19, 2, 2, limit=1))
-    yield Case("rounding", signed(0.25, 4, 4, 3), signed(0.25, 4, 4, 3, 5), operands(4, 3, 5, 2)[2])
-    yield Case("reshaped", *operands(2, 3, 4, 1)).then(*operands(5, 2, 3, 2, 3))
+        yield Draft(name, *operands(*size))
+    yield Draft("tails", *operands(2, 35, 19, 2, 2, limit=1))
+    yield Draft("rounding", signed(0.25, 4, 4, 3), signed(0.25, 4, 4, 3, 5), operands(4, 3, 5, 2)[2])
+    yield Draft("reshaped", *operands(2, 3, 4, 1)).then(*operands(5, 2, 3, 2, 3))
 
 
 DECLARATIONS = [

@@ -11,7 +11,7 @@ from onnx_conform.bounds import formats
 from onnx_conform.bounds.rules import EXACT, Rule
 from onnx_conform.bounds.val import Val
 from onnx_conform.operators.combinations import pairwise
-from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, choice, integers, uniform, values
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.windows.convolutions import GROUPINGS, LAYERS, convolved
@@ -114,14 +114,14 @@ def _settings() -> list[Any]:
     )
 
 
-def integer_cases(t: Target) -> Iterator[Case]:
+def integer_cases(t: Target) -> Iterator[Draft]:
     dense, own = GROUPINGS["dense"], (t.dtype, t.dtype)
-    yield Case("ordinary", *_inputs(t, dense, (5, 6), (3, 2), *own, batch=2), pads=(1, 0, 2, 1), strides=(2, 1))
+    yield Draft("ordinary", *_inputs(t, dense, (5, 6), (3, 2), *own, batch=2), pads=(1, 0, 2, 1), strides=(2, 1))
     for at, s in enumerate(_settings()):
         grouping, kernel = GROUPINGS[s.grouping], KERNELS[s.rank]
         types = dtypes.I8 if at % 2 else t.dtype, t.dtype
         options = {"batch": 1 + (s.rank < 3), "w_zero": s.w_zero, "optional": s.optional, "fed": s.fed}
-        yield Case(
+        yield Draft(
             s.name.replace("optional", "x_zero" if t.op == "ConvInteger" else "bias"),
             *_inputs(t, grouping, IMAGES[s.rank], kernel, *types, **options),
             group=grouping[2],
@@ -131,28 +131,28 @@ def integer_cases(t: Target) -> Iterator[Case]:
     for name, (grouping, image, kernel, attributes) in list(LAYERS.items())[:10]:
         # Constant, symmetric, signed weights are what quantised models have, and what fast kernels ask for.
         given = _inputs(t, grouping, image, kernel, dtypes.I8, t.dtype, w_zero=None)
-        yield Case(name, *given, group=grouping[2], **attributes)
-    yield Case("empty_batch", *_inputs(t, dense, (4, 4), (2, 2), *own, batch=0))
+        yield Draft(name, *given, group=grouping[2], **attributes)
+    yield Draft("empty_batch", *_inputs(t, dense, (4, 4), (2, 2), *own, batch=0))
     first, second = (
         _inputs(t, dense, image, (2, 2), *own, batch=n, fed=True) for n, image in ((1, (4, 5)), (2, (6, 3)))
     )
-    yield Case("reshaped", *first, pads=(1, 1, 1, 1)).then(*second).then(*first)
+    yield Draft("reshaped", *first, pads=(1, 1, 1, 1)).then(*second).then(*first)
     for w_name, w_type in _BYTES.items():
         x, w = (choice(formats.integer_range(dtype), 2, 8, 2, 3).of(dtype) for dtype in (t.dtype, w_type))
         if t.op == "ConvInteger":
-            yield Case(f"limits_w_{w_name}", x, w)
-            yield Case(f"w_{w_name}", *_inputs(t, dense, (4, 5), (2, 2), w_type, t.dtype), pads=(1, 1, 1, 1))
+            yield Draft(f"limits_w_{w_name}", x, w)
+            yield Draft(f"w_{w_name}", *_inputs(t, dense, (4, 5), (2, 2), w_type, t.dtype), pads=(1, 1, 1, 1))
             continue
-        yield Case(f"limits_w_{w_name}", *_scaled(x, w, 16384))
+        yield Draft(f"limits_w_{w_name}", *_scaled(x, w, 16384))
         for y_name, y_type in _BYTES.items():
-            yield Case(f"w_{w_name}_y_{y_name}", *_inputs(t, dense, (4, 5), (2, 2), w_type, y_type), pads=(1, 1, 1, 1))
+            yield Draft(f"w_{w_name}_y_{y_name}", *_inputs(t, dense, (4, 5), (2, 2), w_type, y_type), pads=(1, 1, 1, 1))
     if t.op == "ConvInteger":
-        yield Case("past_24_bits", integers(120, 127, 1, 1200, 1, 3), integers(120, 127, 5, 1200, 1, 1))
+        yield Draft("past_24_bits", integers(120, 127, 1, 1200, 1, 3), integers(120, 127, 5, 1200, 1, 1))
         return
     ramp, one = values([[np.arange(35)]]).of(t.dtype), values([[[1]]]).of(t.dtype)
-    yield Case("saturation", *_scaled(ramp, one, 1 / 16, values([-17]).of(dtypes.I32)))
-    yield Case("large_bias", *_scaled(ramp, one, 2.0**20, values([99_000_000]).of(dtypes.I32)))
-    yield Case("ties_to_even", *_scaled(ramp, one, 2), strict=True, silent="QLinearConv does not say how ties round")
+    yield Draft("saturation", *_scaled(ramp, one, 1 / 16, values([-17]).of(dtypes.I32)))
+    yield Draft("large_bias", *_scaled(ramp, one, 2.0**20, values([99_000_000]).of(dtypes.I32)))
+    yield Draft("ties_to_even", *_scaled(ramp, one, 2), strict=True, silent="QLinearConv does not say how ties round")
 
 
 def _scaled(x: Input, w: Input, y_scale: float, *bias: Input) -> list[Input]:

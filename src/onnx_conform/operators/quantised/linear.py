@@ -10,7 +10,7 @@ import numpy as np
 from onnx_conform.bounds import formats
 from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.operators.combinations import pairwise
-from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, Random, choice, integers, signed, uniform, values, with_neighbours
 from onnx_conform.operators.quantised.arithmetic import QUANTIZED, dequantize, dynamic_quantize, quantize
 from onnx_conform.values import dtypes
@@ -86,7 +86,7 @@ def _quantize_settings(layouts: tuple[str, ...], targets: tuple[str, ...]) -> li
     return list(pairwise(layout=layouts, to=targets, constant=(False, True)))
 
 
-def quantize_cases(t: Target) -> Iterator[Case]:
+def quantize_cases(t: Target) -> Iterator[Draft]:
     targets = t.types("T3" if t.version >= 23 else "T2")
     source = t.dtype if t.dtype.is_float else F32
     scale_type = F32 if t.version < 19 or (t.version >= 23 and t.dtype is I32) else t.dtype
@@ -104,67 +104,67 @@ def quantize_cases(t: Target) -> Iterator[Case]:
         step = unit if scale_type is I32 else unit / 8
         return integers(-30, 30, *shape).changed(lambda array: (2 * array + 1) * step)
 
-    yield Case("default", data(3, 5), scale(), values(11).of(U8))
+    yield Draft("default", data(3, 5), scale(), values(11).of(U8))
     if scale_type is I32:
-        yield Case("remainders", values([1, 2, 3, 6, 7, 10]), scale(), special=True)
+        yield Draft("remainders", values([1, 2, 3, 6, 7, 10]), scale(), special=True)
         return
     for to in targets if t.is_lead or t.version < 28 else targets[:2]:
         x = values(_quotients(to, source) * unit)
         zero = values(_odd_zero_point(to)).of(to)
-        yield Case(f"ties_to_{to.name}", x, scale(), zero, core=to.name in ("i8", "f4e2m1"))
+        yield Draft(f"ties_to_{to.name}", x, scale(), zero, core=to.name in ("i8", "f4e2m1"))
     if t.version >= 28 and not t.is_lead:  # version 28 only adds the 6-bit types
         return
-    yield Case("no_zero_point", data(2, 19), scale())
-    yield Case("rounding", uniform(-90, 90, 67), scale(0.7), values(3).of(I8))
+    yield Draft("no_zero_point", data(2, 19), scale())
+    yield Draft("rounding", uniform(-90, 90, 67), scale(0.7), values(3).of(I8))
     huge = [sign * size for size in (300, 40000, 2**31 - 128, 3e9, 1e30) for sign in (1, -1)]
     huge = [number for number in huge if abs(number) <= formats.extremes(t.dtype)[1]]
-    yield Case("far_out_of_range", values(np.resize(huge, 35)), scale(1), values(3).of(I8))
+    yield Draft("far_out_of_range", values(np.resize(huge, 35)), scale(1), values(3).of(I8))
     if t.has("precision"):
         if t.dtype in (F16, BF16):
-            yield Case("precision_f32", signed(64, 99, 19), scale(0.007), values(0).of(I16), precision=F32.code)
-            yield Case("scale_f32_to_i16", signed(64, 99, 19), scale(0.007).of(F32), values(0).of(I16))
+            yield Draft("precision_f32", signed(64, 99, 19), scale(0.007), values(0).of(I16), precision=F32.code)
+            yield Draft("scale_f32_to_i16", signed(64, 99, 19), scale(0.007).of(F32), values(0).of(I16))
         else:
-            yield Case("precision_f16", uniform(-90, 90, 19), scale(0.7), values(0).of(I8), precision=F16.code)
+            yield Draft("precision_f16", uniform(-90, 90, 19), scale(0.7), values(0).of(I8), precision=F16.code)
         for other in t.types("T2"):
             if other is not scale_type:
                 x = values(np.arange(-19, 19, 2) * (4 if other is I32 else 1))
-                yield Case(f"scale_{other.name}", x, values(4).of(other), values(1).of(I8), core=other is E8M0)
+                yield Draft(f"scale_{other.name}", x, values(4).of(other), values(1).of(I8), core=other is E8M0)
     main_targets = ("u8", "i8", "i4", "f8e4m3fn") if t.is_lead and t.version in (21, 25) else ("i8",)
     layouts = _layouts(t) if t.is_lead else _layouts(t)[::5]
     for s in _quantize_settings(tuple(layouts), main_targets):
         shape, scale_shape, options = _layout(s.layout)
         parameters = scales(*scale_shape), _zero_points(dtypes.by_name(s.to), *scale_shape)
         if t.is_lead or not s.constant:
-            yield Case(s.name, data(*shape), *(given.constant(s.constant) for given in parameters), **options)
+            yield Draft(s.name, data(*shape), *(given.constant(s.constant) for given in parameters), **options)
     if not t.is_lead:
         return
-    yield Case("scalar", values(2.625), scale(), values(3).of(U8))
-    yield Case("empty", data(0, 3), scale(), values(3).of(U8))
-    yield Case("constant", data(67), scale().constant(), values(-3).of(I8).constant())
-    yield Case("negative_scale", data(19), scale(-0.5), values(3).of(I8))
-    yield Case("scale_of_shape_1", data(2, 3), scales(1), _zero_points(U8, 1), silent="a per-tensor scale is a scalar")
-    yield Case("reshaped", data(2, 3), scale(), values(9).of(U8)).then(data(5, 7), scale(2), values(100).of(U8))
+    yield Draft("scalar", values(2.625), scale(), values(3).of(U8))
+    yield Draft("empty", data(0, 3), scale(), values(3).of(U8))
+    yield Draft("constant", data(67), scale().constant(), values(-3).of(I8).constant())
+    yield Draft("negative_scale", data(19), scale(-0.5), values(3).of(I8))
+    yield Draft("scale_of_shape_1", data(2, 3), scales(1), _zero_points(U8, 1), silent="a per-tensor scale is a scalar")
+    yield Draft("reshaped", data(2, 3), scale(), values(9).of(U8)).then(data(5, 7), scale(2), values(100).of(U8))
     specials = values([np.inf, -np.inf, np.nan, 1])
-    yield Case("not_finite", specials, scale(), values(3).of(I8), special=True)
+    yield Draft("not_finite", specials, scale(), values(3).of(I8), special=True)
     if t.has("axis"):
-        yield Case("axis_unused", data(2, 3), scale(), values(3).of(I8), axis=0)
-        yield Case("per_axis_no_zero_point", data(2, 3, 2), scales(3))
-        yield Case("per_axis_vector", data(3), scales(3), _zero_points(I8, 3), axis=0, special=t.version >= 21)
+        yield Draft("axis_unused", data(2, 3), scale(), values(3).of(I8), axis=0)
+        yield Draft("per_axis_no_zero_point", data(2, 3, 2), scales(3))
+        yield Draft("per_axis_vector", data(3), scales(3), _zero_points(I8, 3), axis=0, special=t.version >= 21)
     for to in targets:
         zero = values(0).of(to)
         if to.is_float and to.bits == 8:
             top = formats.largest(to)
             x = values([1.3, top, top * 1.01, -top * 1.01, top * 1.2, -top * 1.2, 1e30])
-            yield Case(f"unsaturated_{to.name}", x, scale(1), zero, saturate=0)
-            yield Case(f"not_finite_to_{to.name}", specials, scale(), zero, special=True)
+            yield Draft(f"unsaturated_{to.name}", x, scale(1), zero, saturate=0)
+            yield Draft(f"not_finite_to_{to.name}", specials, scale(), zero, special=True)
         if to.name in ("f8e4m3fn", "f4e2m1"):
-            yield Case(f"zero_point_{to.name}", values([-1, -0.5, 0, 0.25, 0.5, 1]), scale(), values(1).of(to))
+            yield Draft(f"zero_point_{to.name}", values([-1, -0.5, 0, 0.25, 0.5, 1]), scale(), values(1).of(to))
         if t.has("output_dtype") and to.name in ("i8", "u16", "u4", "i2", "f8e5m2", "f4e2m1"):
-            yield Case(f"output_dtype_{to.name}", data(3, 5), scale(), output_dtype=to.code)
+            yield Draft(f"output_dtype_{to.name}", data(3, 5), scale(), output_dtype=to.code)
     if t.has("output_dtype"):
-        yield Case("output_dtype_and_zero_point", data(7), scale(), values(-3).of(I8), output_dtype=I8.code)
-        yield Case("blocks_no_zero_point", data(2, 6), scales(2, 3), block_size=2, output_dtype=I8.code)
-        yield Case("saturate_0_to_i8", values([-200, 1, 200]), scale(), values(0).of(I8), saturate=0)
+        yield Draft("output_dtype_and_zero_point", data(7), scale(), values(-3).of(I8), output_dtype=I8.code)
+        yield Draft("blocks_no_zero_point", data(2, 6), scales(2, 3), block_size=2, output_dtype=I8.code)
+        yield Draft("saturate_0_to_i8", values([-200, 1, 200]), scale(), values(0).of(I8), saturate=0)
 
 
 def _codes(*shape: int) -> Input:
@@ -177,7 +177,7 @@ def _codes(*shape: int) -> Input:
     return Input(draw)
 
 
-def dequantize_cases(t: Target) -> Iterator[Case]:
+def dequantize_cases(t: Target) -> Iterator[Draft]:
     def scales(*shape: int, dtype: DType = F32) -> Input:
         return _in_turn([0.25, 0.5, 2, 4] if dtype is E8M0 else [0.3, 0.75, 1.1, 2, 5], *shape).of(dtype)
 
@@ -186,49 +186,49 @@ def dequantize_cases(t: Target) -> Iterator[Case]:
 
     low, high = formats.extremes(t.dtype)
     every = _finite_values(t.dtype) if t.dtype.bits <= 8 else np.linspace(low, high, 67).round()
-    yield Case("whole_range", values(every), scales(), values(_odd_zero_point(t.dtype)))
-    yield Case("no_zero_point", _codes(3, 5), scales())
+    yield Draft("whole_range", values(every), scales(), values(_odd_zero_point(t.dtype)))
+    yield Draft("no_zero_point", _codes(3, 5), scales())
     if t.version >= 28 and not t.is_lead and t.dtype.bits != 6:  # version 28 only adds the 6-bit types
         return
     if t.dtype.is_integer and t.dtype is not I32:
         ends = values([low, low + 1, high - 1, high])
-        yield Case("zero_point_highest", ends, scales(), values(high), core=t.version < 21)
-        yield Case("zero_point_lowest", ends, scales(), values(low))
+        yield Draft("zero_point_highest", ends, scales(), values(high), core=t.version < 21)
+        yield Draft("zero_point_lowest", ends, scales(), values(low))
     else:
-        yield Case("nonzero_zero_point", _codes(7), scales(), values(2), special=t.dtype is I32)
+        yield Draft("nonzero_zero_point", _codes(7), scales(), values(2), special=t.dtype is I32)
     if t.dtype.is_float and t.dtype.bits == 8:
         table = formats.all_values(t.dtype)
-        yield Case("not_finite", values([1, *table[~np.isfinite(table)]]), scales(), special=True)
+        yield Draft("not_finite", values([1, *table[~np.isfinite(table)]]), scales(), special=True)
     for other in t.types("T2")[1:] if t.version >= 19 else ():
         if t.is_lead or other is (E8M0 if t.dtype.is_float else F16):
             output = F32.code if other is E8M0 else None
             parameters = scales(3, dtype=other), zero(3)
-            yield Case(f"scale_{other.name}", _codes(2, 3, 3), *parameters, output_dtype=output, core=t.version == 24)
+            yield Draft(f"scale_{other.name}", _codes(2, 3, 3), *parameters, output_dtype=output, core=t.version == 24)
     is_common = t.is_lead or t.dtype.name in ("u8", "i4")
     for position, name in enumerate(_layouts(t) if is_common else _layouts(t)[::5]):
         shape, scale_shape, options = _layout(name)
         operands = _codes(*shape), scales(*scale_shape).constant(position % 2 == 1), zero(*scale_shape)
-        yield Case(name, *operands[:2], operands[2].constant(position % 2 == 1), **options)
+        yield Draft(name, *operands[:2], operands[2].constant(position % 2 == 1), **options)
     if not is_common:
         return
-    yield Case("scalar", values(5), scales(), values(2))
-    yield Case("empty", _codes(0, 3), scales(), zero())
-    yield Case("constant_parameters", _codes(67), scales().constant(), zero().constant())
-    yield Case("constant_weights", _codes(3, 5).constant(), scales(), zero().constant())
-    yield Case("negative_scale", _codes(7), values(-0.3).of(F32), zero())
-    yield Case("scale_of_shape_1", _codes(2, 3), scales(1), zero(1), silent="a per-tensor scale is a scalar")
-    yield Case("reshaped", _codes(2, 3), scales(), zero()).then(_codes(5, 7), scales(), zero())
+    yield Draft("scalar", values(5), scales(), values(2))
+    yield Draft("empty", _codes(0, 3), scales(), zero())
+    yield Draft("constant_parameters", _codes(67), scales().constant(), zero().constant())
+    yield Draft("constant_weights", _codes(3, 5).constant(), scales(), zero().constant())
+    yield Draft("negative_scale", _codes(7), values(-0.3).of(F32), zero())
+    yield Draft("scale_of_shape_1", _codes(2, 3), scales(1), zero(1), silent="a per-tensor scale is a scalar")
+    yield Draft("reshaped", _codes(2, 3), scales(), zero()).then(_codes(5, 7), scales(), zero())
     if t.has("axis"):
-        yield Case("per_axis_no_zero_point", _codes(3, 2), scales(3), axis=0)
-        yield Case("per_axis_vector", _codes(3), scales(3), zero(3), axis=0)
+        yield Draft("per_axis_no_zero_point", _codes(3, 2), scales(3), axis=0)
+        yield Draft("per_axis_vector", _codes(3), scales(3), zero(3), axis=0)
     if t.has("block_size"):
-        yield Case("blocks_no_zero_point", _codes(2, 6), scales(2, 3), block_size=2)
+        yield Draft("blocks_no_zero_point", _codes(2, 6), scales(2, 3), block_size=2)
     for source, to in ((F32, F16), (F16, F32), (F32, BF16), (BF16, F16)) if t.has("output_dtype") and t.is_lead else ():
         parameters = scales(dtype=source), zero()
-        yield Case(f"scale_{source.name}_to_{to.name}", _codes(19), *parameters, output_dtype=to.code, core=True)
+        yield Draft(f"scale_{source.name}_to_{to.name}", _codes(19), *parameters, output_dtype=to.code, core=True)
 
 
-def dynamic_quantize_cases(t: Target) -> Iterator[Case]:
+def dynamic_quantize_cases(t: Target) -> Iterator[Draft]:
     halves = np.arange(-3, 8) + 0.5
     inputs = {
         "default": uniform(-3, 5, 3, 5),
@@ -247,9 +247,9 @@ def dynamic_quantize_cases(t: Target) -> Iterator[Case]:
         "huge": uniform(-3e30, 5e30, 19),
     }
     for name, x in inputs.items():
-        yield Case(name, x, outputs=3)
-    yield Case("empty", uniform(0, 1, 0, 3), outputs=3, special=True)
-    yield Case("reshaped", uniform(-9, 9, 2, 3), outputs=3).then(uniform(-1, 2, 5, 7))
+        yield Draft(name, x, outputs=3)
+    yield Draft("empty", uniform(0, 1, 0, 3), outputs=3, special=True)
+    yield Draft("reshaped", uniform(-9, 9, 2, 3), outputs=3).then(uniform(-1, 2, 5, 7))
 
 
 DECLARATIONS = [

@@ -8,7 +8,7 @@ import numpy as np
 
 from onnx_conform.bounds.rules import EXACT, NAN
 from onnx_conform.bounds.val import Val
-from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, Random, signed, values
 from onnx_conform.operators.node import Node
 from onnx_conform.support.errors import Unsupported
@@ -41,10 +41,10 @@ def _blocks(scales: Input) -> Input:
     return Input(draw)
 
 
-def cases(t: Target) -> Iterator[Case]:
-    def case(name: str, *shape: int, scales: Any = None, constant: bool = False, **options: Any) -> Case:
+def cases(t: Target) -> Iterator[Draft]:
+    def case(name: str, *shape: int, scales: Any = None, constant: bool = False, **options: Any) -> Draft:
         drawn = signed(0.01, 4, math.prod(shape) // _ELEMENTS) if scales is None else values(scales)
-        return Case(name, _blocks(drawn).constant(constant), format=_Q4_0, shape=list(shape), **options)
+        return Draft(name, _blocks(drawn).constant(constant), format=_Q4_0, shape=list(shape), **options)
 
     yield case("q4_0", 3, 64)
     yield case("q4_0_one_block", 32)

@@ -10,7 +10,7 @@ import numpy as np
 from onnx_conform.bounds.rules import EXACT
 from onnx_conform.bounds.val import Val
 from onnx_conform.operators.combinations import pairwise
-from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, integers, ints, values
 from onnx_conform.operators.node import Node
 from onnx_conform.values import dtypes
@@ -71,7 +71,7 @@ def unpack(node: Node, x: Val, count: Val) -> Val:
     return Val(dtypes.U8, _by_row(unpack_row, x.data, node.axis, length))
 
 
-def cases(t: Target) -> Iterator[Case]:
+def cases(t: Target) -> Iterator[Draft]:
     """Each layout is packed by Pack's cases and unpacked by Unpack's."""
 
     def operands(shape: tuple[int, ...], codes: Input | None = None, **options: Any) -> list[Input]:
@@ -82,10 +82,10 @@ def cases(t: Target) -> Iterator[Case]:
         words = codes.changed(partial(_packed, radix=radix, group=group, axis=axis, word_bits=t.dtype.bits))
         return [words, ints(shape[axis])]
 
-    def for_each_word(name: str, shape: tuple[int, ...], codes: Input | None = None, **options: Any) -> Iterator[Case]:
-        yield Case(name, *operands(shape, codes, **options), **options)
+    def for_each_word(name: str, shape: tuple[int, ...], codes: Input | None = None, **options: Any) -> Iterator[Draft]:
+        yield Draft(name, *operands(shape, codes, **options), **options)
         if t.op == "Pack":
-            yield Case(f"{name}_u32", *operands(shape, codes, **options), **options, output_type=dtypes.U32.code)
+            yield Draft(f"{name}_u32", *operands(shape, codes, **options), **options, output_type=dtypes.U32.code)
 
     for bits in (3, 1, 2, 4, 5, 6, 7, 8):
         yield from for_each_word(f"bits_{bits}", (2, 35), bits=bits)
@@ -101,10 +101,10 @@ def cases(t: Target) -> Iterator[Case]:
     yield from for_each_word("empty_axis", (2, 0), bits=3)
     yield from for_each_word("empty_rows", (0, 11), bits=3)
     first, second = ([given.fed() for given in operands(shape, bits=3)] for shape in ((2, 5), (3, 23)))
-    yield Case("reshaped", *first, bits=3).then(*second)
+    yield Draft("reshaped", *first, bits=3).then(*second)
     if t.op == "Unpack":
-        yield Case("padding_bits_set", values([[2**t.dtype.bits - 1], [2**t.dtype.bits - 22]]), ints(2), bits=3)
-        yield Case("padding_digits_set", values([[242], [200]]), ints(2), radix=3, group_size=5)
+        yield Draft("padding_bits_set", values([[2**t.dtype.bits - 1], [2**t.dtype.bits - 22]]), ints(2), bits=3)
+        yield Draft("padding_digits_set", values([[242], [200]]), ints(2), radix=3, group_size=5)
 
 
 DECLARATIONS = [Operator("Pack", pack, EXACT, cases), Operator("Unpack", unpack, EXACT, cases)]

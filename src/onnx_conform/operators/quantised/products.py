@@ -9,7 +9,7 @@ from onnx_conform.bounds import formats, sums
 from onnx_conform.bounds.rules import EXACT
 from onnx_conform.bounds.val import Val, computed
 from onnx_conform.operators.combinations import pairwise
-from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, choice, integers, small, values
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.products.matrix_products import SHAPES
@@ -63,35 +63,35 @@ def _extreme(dtype: DType, *shape: int) -> Input:
     return choice(formats.integer_range(dtype), *shape).of(dtype)
 
 
-def matmul_integer_cases(t: Target) -> Iterator[Case]:
+def matmul_integer_cases(t: Target) -> Iterator[Draft]:
     for other in (t.dtype, U8 if t.dtype is I8 else I8):
 
         def operands(a: tuple[int, ...], b: tuple[int, ...], right: DType = other) -> list[Input]:
             return [_moderate(t.dtype, *a), _moderate(right, *b), _moderate(t.dtype), _moderate(right)]
 
         for name, shapes in list(SHAPES.items())[: None if other is I8 else 1]:
-            yield Case(f"{other.name}_{name}", *operands(*shapes))
+            yield Draft(f"{other.name}_{name}", *operands(*shapes))
         a, b, a_zero, b_zero = operands((3, 131), (131, 19))
-        yield Case(f"{other.name}_inner_131", a, b, a_zero, b_zero)
-        yield Case(f"{other.name}_constant", a, b.constant(), a_zero.constant(), b_zero.constant())
+        yield Draft(f"{other.name}_inner_131", a, b, a_zero, b_zero)
+        yield Draft(f"{other.name}_constant", a, b.constant(), a_zero.constant(), b_zero.constant())
         extremes = _extreme(t.dtype, 5, 19), _extreme(other, 19, 5)
-        yield Case(f"{other.name}_extremes", *extremes)
+        yield Draft(f"{other.name}_extremes", *extremes)
         zeros = values(formats.integer_range(t.dtype)[1]), values(formats.integer_range(other)[0]).of(other)
-        yield Case(f"{other.name}_extreme_zero_points", *extremes, *zeros)
+        yield Draft(f"{other.name}_extreme_zero_points", *extremes, *zeros)
     for s in pairwise(a=(None, "scalar", "rows"), b=(None, "b_scalar", "columns")):
         a_point = _moderate(t.dtype, *[4] * (s.a == "rows")) if s.a else None
         b_points = [_moderate(I8, *[4] * (s.b == "columns"))] if s.b else []
         points = [a_point, *b_points] if s.a or s.b else []
-        yield Case(f"zero_points_{s.name}", _moderate(t.dtype, 4, 4), _moderate(I8, 4, 4), *points)
+        yield Draft(f"zero_points_{s.name}", _moderate(t.dtype, 4, 4), _moderate(I8, 4, 4), *points)
     a, b = _moderate(t.dtype, 2, 2, 3, 4), _moderate(I8, 2, 2, 4, 5)
-    yield Case("batch_rows", a, b, _moderate(t.dtype, 2, 2, 3, 1))
-    yield Case("batch_columns", a, b, None, _moderate(I8, 2, 2, 1, 5))
+    yield Draft("batch_rows", a, b, _moderate(t.dtype, 2, 2, 3, 1))
+    yield Draft("batch_columns", a, b, None, _moderate(I8, 2, 2, 1, 5))
     large = values(np.full((1, 1101), formats.integer_range(t.dtype)[1]))
-    yield Case("sum_beyond_f32", large, large.changed(np.transpose))
-    yield Case("reshaped", *operands((2, 3), (3, 4), I8)).then(*operands((5, 17), (17, 2), I8))
+    yield Draft("sum_beyond_f32", large, large.changed(np.transpose))
+    yield Draft("reshaped", *operands((2, 3), (3, 4), I8)).then(*operands((5, 17), (17, 2), I8))
 
 
-def quantized_matmul_cases(t: Target) -> Iterator[Case]:
+def quantized_matmul_cases(t: Target) -> Iterator[Draft]:
     def operand(dtype: DType, shape: tuple[int, ...], scale: float, per: tuple[int, ...] = ()) -> list[Input]:
         scales = values(scale * np.resize([1, 2, 0.5], per)).of(F32)
         if dtype.is_float:
@@ -108,32 +108,32 @@ def quantized_matmul_cases(t: Target) -> Iterator[Case]:
     def operands(a: tuple[int, ...], b: tuple[int, ...], scale: float = _NO_TIES) -> list[Input]:
         return [*operand(t.dtype, a, 0.5), *operand(right, b, 0.25), *result(scale=scale)]
 
-    yield Case("default", *operands((3, 4), (4, 5)))
-    yield Case("ties", *operands((5, 4), (4, 7), 0.25), core=True)
-    yield Case("saturated", *operands((5, 4), (4, 7), 2.0**-8 if t.dtype.is_integer else 2.0**-16))
+    yield Draft("default", *operands((3, 4), (4, 5)))
+    yield Draft("ties", *operands((5, 4), (4, 7), 0.25), core=True)
+    yield Draft("saturated", *operands((5, 4), (4, 7), 2.0**-8 if t.dtype.is_integer else 2.0**-16))
     for b, y in product((I8, U8), repeat=2) if t.dtype.is_integer else ((I8, t.dtype), (t.dtype, I8)):
         mixed = *operand(t.dtype, (5, 3), 0.5), *operand(b, (3, 7), 0.25), *result(y)
-        yield Case(f"{b.name}_to_{y.name}", *mixed, core=True)
+        yield Draft(f"{b.name}_to_{y.name}", *mixed, core=True)
     rounding = [*operand(t.dtype, (5, 6), 0.37), *operand(right, (6, 7), 0.11), *result(scale=0.023)]
-    yield Case("rounding", *rounding)
+    yield Draft("rounding", *rounding)
     for dtype in t.types("TS")[1:] if t.version >= 21 else ():
-        yield Case(f"scales_{dtype.name}", *(x.of(dtype) if x.dtype is F32 else x for x in rounding))
+        yield Draft(f"scales_{dtype.name}", *(x.of(dtype) if x.dtype is F32 else x for x in rounding))
     if t.dtype.is_float:
         return
     for name, shapes in SHAPES.items():
-        yield Case(name, *operands(*shapes))
+        yield Draft(name, *operands(*shapes))
     a, *rest = operands((3, 67), (67, 19))
-    yield Case("constant", a, *(given.constant() for given in rest))
+    yield Draft("constant", a, *(given.constant() for given in rest))
     # The text asks for K scales for the columns where it means N, so here the two are equal.
-    yield Case("per_column", *operand(t.dtype, (3, 4), 0.5), *operand(I8, (4, 4), 0.25, (4,)), *result())
-    yield Case("per_row", *operand(t.dtype, (4, 4), 0.5, (4,)), *operand(I8, (4, 4), 0.25), *result())
+    yield Draft("per_column", *operand(t.dtype, (3, 4), 0.5), *operand(I8, (4, 4), 0.25, (4,)), *result())
+    yield Draft("per_row", *operand(t.dtype, (4, 4), 0.5, (4,)), *operand(I8, (4, 4), 0.25), *result())
     batches = (2, 1, 3, 3)
-    yield Case("batch_columns", *operand(t.dtype, batches, 0.5), *operand(I8, batches, 0.25, (2, 1, 1, 3)), *result())
-    yield Case("batch_rows", *operand(t.dtype, batches, 0.5, (2, 1, 3, 1)), *operand(I8, batches, 0.25), *result())
+    yield Draft("batch_columns", *operand(t.dtype, batches, 0.5), *operand(I8, batches, 0.25, (2, 1, 1, 3)), *result())
+    yield Draft("batch_rows", *operand(t.dtype, batches, 0.5, (2, 1, 3, 1)), *operand(I8, batches, 0.25), *result())
     extremes = operands((5, 19), (19, 5), 384)
     extremes[0], extremes[3] = _extreme(t.dtype, 5, 19), _extreme(I8, 19, 5)
-    yield Case("extremes", *extremes)
-    yield Case("reshaped", *operands((2, 3), (3, 4))).then(*operands((5, 17), (17, 2), 2 * _NO_TIES))
+    yield Draft("extremes", *extremes)
+    yield Draft("reshaped", *operands((2, 3), (3, 4))).then(*operands((5, 17), (17, 2), 2 * _NO_TIES))
 
 
 DECLARATIONS = [

@@ -11,7 +11,7 @@ from onnx_conform.bounds.rules import CARRIED, EXACT, INF, MULTIPLIED, NAN, SUMM
 from onnx_conform.bounds.val import Val, stack
 from onnx_conform.operators import inputs
 from onnx_conform.operators.combinations import label, pairwise
-from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, choice, distinct, ints, signed, small, uniform, values, wide
 from onnx_conform.operators.node import Node
 from onnx_conform.values import dtypes
@@ -33,18 +33,18 @@ def position_of(find: Callable[..., Any]) -> Callable[[Node, Val], Val]:
     return oracle
 
 
-def position_cases(t: Target) -> Iterator[Case]:
-    yield Case("default", distinct(3, 4))
+def position_cases(t: Target) -> Iterator[Draft]:
+    yield Draft("default", distinct(3, 4))
     for shape, axis in _RANKS:
         for keep in (0, 1):
             signed_axis = axis - len(shape) * (keep != len(shape) % 2 and t.version >= 11)
-            yield Case(
+            yield Draft(
                 f"rank_{len(shape)}_axis_{label(signed_axis)}_keep_{keep}",
                 distinct(*shape),
                 axis=signed_axis,
                 keepdims=keep,
             )
-    yield Case(
+    yield Draft(
         "empty_result",
         distinct(0, 3),
         axis=1,
@@ -54,22 +54,22 @@ def position_cases(t: Target) -> Iterator[Case]:
     if t.version < 12:
         return
     for name, shape, axis in (("inner", (19, 131), 1), ("outer", (131, 19), 0)):
-        yield Case(f"tail_{name}", choice(range(100), *shape), axis=axis, keepdims=0)
+        yield Draft(f"tail_{name}", choice(range(100), *shape), axis=axis, keepdims=0)
         for last in (0, 1):
-            yield Case(
+            yield Draft(
                 f"ties_{name}_last_{last}",
                 small(*shape, limit=2),
                 axis=axis,
                 select_last_index=last,
                 core=name == "inner",
             )
-    yield Case("limits", values(inputs.close_rivals(t.dtype)), axis=1, core=True)
+    yield Draft("limits", values(inputs.close_rivals(t.dtype)), axis=1, core=True)
     if t.is_lead:
-        yield Case("past_16_bits", values(np.eye(1, 66000, 65999) - np.eye(1, 66000, 65998)), axis=1)
-        yield Case("reshaped", distinct(2, 3), axis=1).then(distinct(5, 19)).then(distinct(1, 2))
+        yield Draft("past_16_bits", values(np.eye(1, 66000, 65999) - np.eye(1, 66000, 65998)), axis=1)
+        yield Draft("reshaped", distinct(2, 3), axis=1).then(distinct(5, 19)).then(distinct(1, 2))
     if t.dtype.is_float:
-        yield Case("infinities", values([[1, np.inf, -np.inf], [-np.inf] * 3, [np.inf] * 3]), axis=1)
-        yield Case("nan", values(np.where(np.eye(5, dtype=bool), np.nan, np.arange(5.0))), axis=1, special=True)
+        yield Draft("infinities", values([[1, np.inf, -np.inf], [-np.inf] * 3, [np.inf] * 3]), axis=1)
+        yield Draft("nan", values(np.where(np.eye(5, dtype=bool), np.nan, np.arange(5.0))), axis=1, special=True)
 
 
 def running(is_product: bool) -> Callable[[Node, Val, Val], Val]:
@@ -90,14 +90,14 @@ def running(is_product: bool) -> Callable[[Node, Val, Val], Val]:
     return oracle
 
 
-def running_cases(is_product: bool) -> Callable[[Target], Iterator[Case]]:
-    def cases(t: Target) -> Iterator[Case]:
+def running_cases(is_product: bool) -> Callable[[Target], Iterator[Draft]]:
+    def cases(t: Target) -> Iterator[Draft]:
         def data(*shape: int) -> Input:
             if is_product and max(shape) > 9:
                 return choice([2, *[1, 1 if t.dtype.kind == "uint" else -1] * 12], *shape)
             return small(*shape, limit=1 if max(shape) > 40 else 3)
 
-        yield Case("ordinary", data(3, 5), ints(1))
+        yield Draft("ordinary", data(3, 5), ints(1))
         for s in pairwise(
             rank=range(1, 7),
             exclusive=(False, True),
@@ -108,23 +108,23 @@ def running_cases(is_product: bool) -> Callable[[Target], Iterator[Case]]:
         ):
             shape, axis = _RANKS[s.rank - 1]
             along = values(axis - s.rank * s.negative).of(dtypes.I32 if s.i32 else dtypes.I64).constant(not s.fed)
-            yield Case(s.name, data(*shape), along, exclusive=int(s.exclusive), reverse=int(s.reverse))
-        yield Case("tail_inner", data(3, 67), ints(1))
-        yield Case("tail_outer", data(67, 19), ints(0), reverse=1)
-        yield Case("length_1_exclusive", data(3, 1), ints(1), exclusive=1)
-        yield Case("empty_axis", data(2, 0), ints(1), exclusive=1)
-        yield Case("empty_other", data(0, 3), ints(1))
-        yield Case("reshaped", data(2, 3), ints(1).fed()).then(data(5, 4), ints(0)).then(data(1, 2), ints(-1))
+            yield Draft(s.name, data(*shape), along, exclusive=int(s.exclusive), reverse=int(s.reverse))
+        yield Draft("tail_inner", data(3, 67), ints(1))
+        yield Draft("tail_outer", data(67, 19), ints(0), reverse=1)
+        yield Draft("length_1_exclusive", data(3, 1), ints(1), exclusive=1)
+        yield Draft("empty_axis", data(2, 0), ints(1), exclusive=1)
+        yield Draft("empty_other", data(0, 3), ints(1))
+        yield Draft("reshaped", data(2, 3), ints(1).fed()).then(data(5, 4), ints(0)).then(data(1, 2), ints(-1))
         if t.dtype.is_integer:
-            yield Case(
+            yield Draft(
                 "wide", wide((t.dtype.bits - 1) // 3 if is_product else t.dtype.bits - 4, 19, 3), ints(1), core=True
             )
             return
-        yield Case("rounding", signed(0.5, 2, 67, 3), ints(1), core=True)
+        yield Draft("rounding", signed(0.5, 2, 67, 3), ints(1), core=True)
         # An exclusive scan must not be an inclusive one with the last term taken out again.
         awkward = [[2, 0, 3], [3, 2, 0]] if is_product else [[1, 2.0 ** (t.dtype.precision + 2), 1]]
-        yield Case("exclusive_ignores_its_own_term", values(awkward), ints(1), exclusive=1)
-        yield Case("special_values", values([[1, np.inf, 2], [1, np.nan, 2]]), ints(1), exclusive=1, special=True)
+        yield Draft("exclusive_ignores_its_own_term", values(awkward), ints(1), exclusive=1)
+        yield Draft("special_values", values([[1, np.inf, 2], [1, np.nan, 2]]), ints(1), exclusive=1, special=True)
 
     return cases
 
@@ -140,16 +140,16 @@ def log_cumulative_sum_exp(node: Node, x: Val) -> Val:
     return stack(prefixes, along).to(x.dtype)
 
 
-def log_cumulative_cases(t: Target) -> Iterator[Case]:
-    yield Case("default", uniform(-3, 3, 4, 5))
+def log_cumulative_cases(t: Target) -> Iterator[Draft]:
+    yield Draft("default", uniform(-3, 3, 4, 5))
     for shape, axis in _RANKS:
         axis -= len(shape) * (len(shape) % 2)
-        yield Case(f"rank_{len(shape)}_axis_{label(axis)}", uniform(-3, 3, *shape), axis=axis)
-    yield Case("tail", uniform(-3, 3, 2, 35), axis=1)
-    yield Case("empty", uniform(-3, 3, 2, 0), axis=1)
-    yield Case("large_logits", values([[-1000, -1001, 1000, 999], [500, 2, 500, -3]]), axis=1)
+        yield Draft(f"rank_{len(shape)}_axis_{label(axis)}", uniform(-3, 3, *shape), axis=axis)
+    yield Draft("tail", uniform(-3, 3, 2, 35), axis=1)
+    yield Draft("empty", uniform(-3, 3, 2, 0), axis=1)
+    yield Draft("large_logits", values([[-1000, -1001, 1000, 999], [500, 2, 500, -3]]), axis=1)
     specials = [[-np.inf, -np.inf, 1, 2], [1, np.inf, np.inf, np.nan], [np.nan, np.inf, 1, 1], [np.inf, -np.inf, 1, 1]]
-    yield Case("special_values", values(specials), axis=1)
+    yield Draft("special_values", values(specials), axis=1)
 
 
 DECLARATIONS = [

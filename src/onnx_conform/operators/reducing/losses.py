@@ -9,7 +9,7 @@ from onnx_conform.bounds import sums
 from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.bounds.val import Val, where
 from onnx_conform.operators.combinations import pairwise
-from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, Random, ints, uniform, values
 from onnx_conform.operators.node import Node
 from onnx_conform.values import dtypes
@@ -44,13 +44,13 @@ def _labels(shape: tuple[int, ...], ignored: int | None) -> Input:
     return Input(draw, dtypes.I64)
 
 
-def cases(t: Target) -> Iterator[Case]:
+def cases(t: Target) -> Iterator[Draft]:
     has_softmax = t.op == "SoftmaxCrossEntropyLoss"
 
     def scores(batch: int, *rest: int) -> Input:
         return uniform(-2, 2 if has_softmax else -0.25, batch, _CLASSES, *rest)
 
-    yield Case("default", scores(3), _labels((3,), None))
+    yield Draft("default", scores(3), _labels((3,), None))
     settings = pairwise(
         reduction=("none", "sum", "mean"),
         rank=(2, 3, 4),
@@ -64,15 +64,15 @@ def cases(t: Target) -> Iterator[Case]:
         labels = _labels(shape, s.ignore).of(dtypes.I32 if s.i32 else dtypes.I64)
         weights = [uniform(0.25, 3, _CLASSES).constant(s.weights != "weights")] if s.weights else []
         options = {"reduction": s.reduction, "ignore_index": s.ignore, "outputs": 1 + s.log_prob}
-        yield Case(s.name, scores(*shape), labels, *weights, **options)
+        yield Draft(s.name, scores(*shape), labels, *weights, **options)
     for reduction in ("none", "sum", "mean"):
-        yield Case(f"{reduction}_of_one", scores(1), _labels((1,), None), reduction=reduction)
-        yield Case(
+        yield Draft(f"{reduction}_of_one", scores(1), _labels((1,), None), reduction=reduction)
+        yield Draft(
             f"{reduction}_all_ignored", scores(2), ints([1, 1]).fed(), reduction=reduction, ignore_index=1, special=True
         )
-    yield Case("reshaped", scores(2), _labels((2,), None)).then(scores(5), _labels((5,), None))
+    yield Draft("reshaped", scores(2), _labels((2,), None)).then(scores(5), _labels((5,), None))
     large = np.array([[96], [-96], [120]]) * (1 if t.dtype.bits == 16 else 100) + np.array([0, 1, 2, -200])
-    yield Case("large_logits", values(large), ints([0, 1, 3]).fed(), reduction="none", core=True)
+    yield Draft("large_logits", values(large), ints([0, 1, 3]).fed(), reduction="none", core=True)
 
 
 DECLARATIONS = [

@@ -13,16 +13,16 @@ from onnx_conform.bounds.rules import CARRIED, EXACT, INF, MULTIPLIED, SUMMED, R
 from onnx_conform.bounds.val import Val
 from onnx_conform.operators import inputs
 from onnx_conform.operators.combinations import label
-from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, Random, distinct, ints, signed, small, uniform, values, wide
 from onnx_conform.operators.node import Node, either_integer
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
+from onnx_conform.values.tensors import Shape
 
 Reduce = Callable[[Node, Val, tuple[int, ...], bool], Val]
-Shape = tuple[int, ...]
 # Gives data of this shape whose reduction over so many terms is exact, or well conditioned.
-Data = Callable[[DType, Shape, int], Input]
+Terms = Callable[[DType, Shape, int], Input]
 
 _SHAPES = [(), (5,), (3, 4), (2, 3, 4), (3, 2, 2, 3), (2, 3, 1, 2, 2), (2, 1, 3, 2, 2, 2)]
 _SPREAD_OUT = [(), (0,), (1, 0), (1, 2, 0), (2, 0, 3, 1), (3, 0, 4, 1, 2), (4, 2, 0, 5, 3, 1)]
@@ -117,10 +117,10 @@ def _rivals(dtype: DType, shape: Shape, count: int) -> Input:
 
 @dataclass(frozen=True)
 class ReduceCases:
-    data: Data
+    data: Terms
     more: Callable[[DType], Iterator[tuple[str, Input, dict[str, Any]]]]  # reduced over their last axis
 
-    def __call__(self, t: Target) -> Iterator[Case]:
+    def __call__(self, t: Target) -> Iterator[Draft]:
         yield self._case(t, "axes_0_2", (2, 3, 4), [0, 2], keepdims=0)
         if t.dtype.is_float or not t.op.startswith("ReduceLog"):  # version 28 dropped their integer types
             yield from self._axes(t)
@@ -133,7 +133,7 @@ class ReduceCases:
                 rows = np.where(np.eye(19, dtype=bool), special, np.arange(19.0) % 3 + 1)
                 yield _with_axes(t, name, values(np.vstack([rows, -rows[:2]])), [1], special=True)
 
-    def _case(self, t: Target, name: str, shape: Shape, axes: Sequence[int] | None, **options: Any) -> Case:
+    def _case(self, t: Target, name: str, shape: Shape, axes: Sequence[int] | None, **options: Any) -> Draft:
         count = (
             math.prod(shape[axis] for axis in axes)
             if axes
@@ -143,7 +143,7 @@ class ReduceCases:
         )
         return _with_axes(t, name, self.data(t.dtype, shape, count), axes, **options)
 
-    def _axes(self, t: Target) -> Iterator[Case]:
+    def _axes(self, t: Target) -> Iterator[Draft]:
         """Every number of axes at every rank; signs, keepdims and the way that axes are given take turns."""
         for rank, shape in enumerate(_SHAPES):
             for number in range(1, rank + 1):
@@ -163,7 +163,7 @@ class ReduceCases:
             first.then(self.data(t.dtype, shape, shape[axis]), ints([axis]))
         yield first
 
-    def _no_axes(self, t: Target) -> Iterator[Case]:
+    def _no_axes(self, t: Target) -> Iterator[Draft]:
         yield self._case(t, "all_to_0d", (2, 3, 4), None, keepdims=0, core=True)
         yield self._case(t, "all_kept", (2, 3, 4), None)
         if t.has("noop_with_empty_axes"):
@@ -173,7 +173,7 @@ class ReduceCases:
             yield self._case(t, "noop_empty_axes", (2, 3), [], noop_with_empty_axes=1, fed=True)
             yield self._case(t, "noop_with_axes", (2, 3), [1], noop_with_empty_axes=1)
 
-    def _lengths(self, t: Target) -> Iterator[Case]:
+    def _lengths(self, t: Target) -> Iterator[Draft]:
         yield self._case(t, "empty_result", (0, 3), [1], keepdims=0)
         if not (t.op == "ReduceMean" or (t.op.startswith("ReduceLog") and t.dtype.is_integer)):
             yield self._case(t, "empty_set", (2, 0, 3), [1], special=True)
@@ -187,10 +187,10 @@ class ReduceCases:
 
 def _with_axes(
     t: Target, name: str, data: Input, axes: Sequence[int] | None, fed: bool = False, **options: Any
-) -> Case:
+) -> Draft:
     if not t.has("noop_with_empty_axes"):
-        return Case(name, data, axes=axes, **options)
-    return Case(name, data, *([] if axes is None else [ints(axes).constant(not fed)]), **options)
+        return Draft(name, data, axes=axes, **options)
+    return Draft(name, data, *([] if axes is None else [ints(axes).constant(not fed)]), **options)
 
 
 More = Iterator[tuple[str, Input, dict[str, Any]]]
@@ -260,7 +260,7 @@ def _extreme_values(dtype: DType) -> More:
         yield "subnormals", values(inputs.subnormals(dtype).reshape(-1, 2)), {"special": True}
 
 
-def _declare(name: str, reduce: Reduce, rule: Rule, data: Data, more: Callable[[DType], More]) -> Operator:
+def _declare(name: str, reduce: Reduce, rule: Rule, data: Terms, more: Callable[[DType], More]) -> Operator:
     return Operator(name, reducing(reduce), rule, ReduceCases(data, more))
 
 

@@ -10,7 +10,7 @@ from onnx_conform.bounds import formats, sums
 from onnx_conform.bounds.rules import CARRIED, EXACT, INF
 from onnx_conform.bounds.val import Val
 from onnx_conform.operators.combinations import label
-from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import close_rivals, small, uniform, values
 from onnx_conform.operators.node import Node
 
@@ -34,33 +34,33 @@ def hardmax(node: Node, x: Val, axis: int) -> Val:
     return Val(x.dtype, result)
 
 
-def cases(t: Target) -> Iterator[Case]:
+def cases(t: Target) -> Iterator[Draft]:
     logits = partial(uniform, -2, 2)
-    yield Case("default_axis", logits(2, 3, 2))
+    yield Draft("default_axis", logits(2, 3, 2))
     for shape in ((5,), (3, 4), (2, 3, 2), (2, 2, 1, 3)):
         for axis in range(-len(shape) if t.version >= 11 else 0, len(shape)):
             if t.is_lead or axis >= 0 or len(shape) == 3:
-                yield Case(f"rank_{len(shape)}_axis_{label(axis)}", logits(*shape), axis=axis)
-    yield Case("rank_6", logits(2, 1, 2, 2, 3, 2), axis=4)
-    yield Case("one_class", logits(3, 1), axis=1)
-    yield Case("ties", small(19, 5, limit=2), axis=1)
+                yield Draft(f"rank_{len(shape)}_axis_{label(axis)}", logits(*shape), axis=axis)
+    yield Draft("rank_6", logits(2, 1, 2, 2, 3, 2), axis=4)
+    yield Draft("one_class", logits(3, 1), axis=1)
+    yield Draft("ties", small(19, 5, limit=2), axis=1)
     if t.op == "Hardmax":
-        yield Case("close_rivals", values(close_rivals(t.dtype)), axis=1)
-    yield Case("empty_batch", logits(0, 3), axis=1)
-    yield Case("empty_axis", logits(2, 0), axis=1)
-    yield Case("reshaped", logits(2, 3), axis=1).then(logits(5, 7)).then(logits(1, 2))
+        yield Draft("close_rivals", values(close_rivals(t.dtype)), axis=1)
+    yield Draft("empty_batch", logits(0, 3), axis=1)
+    yield Draft("empty_axis", logits(2, 0), axis=1)
+    yield Draft("reshaped", logits(2, 3), axis=1).then(logits(5, 7)).then(logits(1, 2))
     long = 19 if t.dtype.bits == 16 else 131
-    yield Case("tail_inner", logits(3, long), axis=1)
+    yield Draft("tail_inner", logits(3, long), axis=1)
     if t.version >= 13:
-        yield Case("tail_outer", logits(long, 19), axis=0)
+        yield Draft("tail_outer", logits(long, 19), axis=0)
     # Each row needs its own shift.
     offsets = np.array([[96], [-96], [0], [120]]) * (1 if t.dtype.bits == 16 else 100)
-    yield Case("large_logits", values(offsets + np.array([0, 1, 2, -1])), axis=1, core=True)
-    yield Case("wide_gaps", values([[0, -200, -1], [300, 0, 100]]), axis=1)
-    yield Case("near_the_limit", values([[formats.largest(t.dtype) / 4] * 2 + [0]]), axis=1)
-    yield Case("masked", values([[1, -np.inf, 2], [-np.inf, 0, -np.inf]]), axis=1, special=True)
+    yield Draft("large_logits", values(offsets + np.array([0, 1, 2, -1])), axis=1, core=True)
+    yield Draft("wide_gaps", values([[0, -200, -1], [300, 0, 100]]), axis=1)
+    yield Draft("near_the_limit", values([[formats.largest(t.dtype) / 4] * 2 + [0]]), axis=1)
+    yield Draft("masked", values([[1, -np.inf, 2], [-np.inf, 0, -np.inf]]), axis=1, special=True)
     unsettled = values([[np.nan, 1, 2], [1, np.inf, 2], [-np.inf] * 3])
-    yield Case("special_values", unsettled, axis=1, special=True)
+    yield Draft("special_values", unsettled, axis=1, special=True)
 
 
 DECLARATIONS = [

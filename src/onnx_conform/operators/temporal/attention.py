@@ -12,7 +12,7 @@ from onnx_conform.bounds.functions import tanh
 from onnx_conform.bounds.rules import CARRIED, INF
 from onnx_conform.bounds.val import Val, computed, concatenate, where
 from onnx_conform.operators.combinations import label, pairwise
-from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, Random, ints, signed, small, uniform, values
 from onnx_conform.operators.node import Node
 from onnx_conform.values import dtypes
@@ -150,12 +150,12 @@ def _inputs(
     return inputs
 
 
-def _case(t: Target, name: str, shaping: dict[str, Any] | None = None, **options: Any) -> Case:
+def _case(t: Target, name: str, shaping: dict[str, Any] | None = None, **options: Any) -> Draft:
     shaping = shaping or {}
     usual: dict[str, Any] = {"outputs": 1 if shaping.get("past") is None else 3}
     if shaping.get("packed"):
         usual["q_num_heads"], usual["kv_num_heads"] = shaping.get("heads", (2, 2))
-    return Case(name, *_inputs(t, **shaping), **usual | options)
+    return Draft(name, *_inputs(t, **shaping), **usual | options)
 
 
 @cache
@@ -174,7 +174,7 @@ def _settings(version: int) -> list[Any]:
     )
 
 
-def _combined(t: Target) -> Iterator[Case]:
+def _combined(t: Target) -> Iterator[Draft]:
     for s in _settings(t.version)[: None if t.is_lead else 6]:
         shaping = {
             "packed": s.packed,
@@ -190,7 +190,7 @@ def _combined(t: Target) -> Iterator[Case]:
         yield _case(t, s.name, shaping, is_causal=s.causal or None, softcap=softcap, scale=s.scale, **window)
 
 
-def _masked(t: Target) -> Iterator[Case]:
+def _masked(t: Target) -> Iterator[Draft]:
     # Batch and heads are equal in number, so a mask that is aligned to the wrong one still fits.
     for at, shape in enumerate([(4,), (1, 4), (2, 3, 4), (2, 1, 1, 4), (1, 2, 3, 4), (2, 1, 3, 4), (2, 2, 3, 4)]):
         for kind in ("bool", "float"):
@@ -219,7 +219,7 @@ def _masked(t: Target) -> Iterator[Case]:
             yield _case(t, f"window_{label((left, right))}_more_queries", {"lengths": (6, 4)}, **window)
 
 
-def _edges(t: Target) -> Iterator[Case]:
+def _edges(t: Target) -> Iterator[Draft]:
     for name, lengths in {"square": (4, 4), "more_keys": (2, 5), "more_queries": (5, 2), "one_query": (1, 4)}.items():
         yield _case(t, f"causal_{name}", {"lengths": lengths}, is_causal=1)
     yield _case(t, "causal_decode", {"lengths": (1, 1), "past": 4}, is_causal=1)
@@ -232,12 +232,12 @@ def _edges(t: Target) -> Iterator[Case]:
     yield _case(t, "scale_3", scale=3.0)
     yield _case(t, "scale_0", scale=0.0)
     yield _case(t, "negative_scale", scale=-0.5, special=True)
-    yield Case("value_f16", *_inputs(t)[:2], uniform(1, 4, 2, 2, 4, 3).of(dtypes.F16), special=True)
+    yield Draft("value_f16", *_inputs(t)[:2], uniform(1, 4, 2, 2, 4, 3).of(dtypes.F16), special=True)
     reshaped = _case(t, "reshaped", {"past": 2}, is_causal=1)
     yield reshaped.then(*_inputs(t, lengths=(1, 1), past=6, batch=1)).then(*_inputs(t, lengths=(5, 5), past=1, batch=3))
 
 
-def cases(t: Target) -> Iterator[Case]:
+def cases(t: Target) -> Iterator[Draft]:
     # With a scale of 1 or 1/4 no float32 constant is rounded, so float64 is held to its own precision.
     yield _case(t, "plain", {"lengths": (3, 3)}, scale=0.25)
     yield _case(t, "default_scale", {"sizes": (3, 2), "packed": True}, core=True)
@@ -246,7 +246,7 @@ def cases(t: Target) -> Iterator[Case]:
         yield _case(t, f"hidden_{kind}", {"mask": _mask(kind, 3, 4)}, scale=1.0, core=kind == "bool_row")
     # Q times K overflows float16 unless each is scaled first, and exp overflows unless the maximum is taken off.
     query, key = values(np.full((1, 1, 2, 2), 512)), values([[[[512, 448], [-512, 64], [448, 512], [448, 448]]]])
-    yield Case("large_scores", query, key, uniform(1, 4, 1, 1, 4, 3), scale=2.0**-12, core=True)
+    yield Draft("large_scores", query, key, uniform(1, 4, 1, 1, 4, 3), scale=2.0**-12, core=True)
     for precision in dtypes.FLOATS:
         if t.is_lead or precision is dtypes.F32:
             shaping = {"past": 1, "lengths": (2, 2)}

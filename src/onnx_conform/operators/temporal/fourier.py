@@ -10,7 +10,7 @@ from onnx_conform.bounds import formats, precise, sums
 from onnx_conform.bounds.rules import Rule
 from onnx_conform.bounds.val import Val, computed
 from onnx_conform.operators.combinations import label, pairwise
-from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, integers, ints, signed, small, values
 from onnx_conform.operators.node import Node
 from onnx_conform.values import dtypes
@@ -106,7 +106,7 @@ def _dft_settings(version: int) -> list[Any]:
     return list(settings)
 
 
-def dft_cases(t: Target) -> Iterator[Case]:
+def dft_cases(t: Target) -> Iterator[Draft]:
     def case(
         name: str,
         kind: str,
@@ -115,18 +115,18 @@ def dft_cases(t: Target) -> Iterator[Case]:
         length: int | None = None,
         fed: bool = False,
         i32: bool = False,
-    ) -> Case:
+    ) -> Draft:
         x = _signal(kind, shape, (1 if t.version < 20 else -2) if axis is None else axis, length)
         given = [None if length is None else values(length).of(dtypes.I32 if i32 else dtypes.I64).constant(not fed)]
         given += [ints(axis).constant(not fed)] if axis is not None and t.version >= 20 else []
         options: dict[str, Any] = {"inverse": _KINDS[kind][1] or None, "onesided": _KINDS[kind][2] or None}
-        return Case(name, x, *(given if any(given) else []), axis=axis if t.version < 20 else None, **options)
+        return Draft(name, x, *(given if any(given) else []), axis=axis if t.version < 20 else None, **options)
 
     yield case("default", "complex", (2, 4))
     for s in _dft_settings(t.version)[:: 1 if t.is_lead else 4]:
         yield case(s.name, s.kind, (3, 5, 4), s.axis, s.length, s.fed, s.i32)
     for length in (5, 8):
-        yield Case(f"rounding_{length}", signed(0.25, 4, 2, length, 2), core=length == 5)
+        yield Draft(f"rounding_{length}", signed(0.25, 4, 2, length, 2), core=length == 5)
     if not t.is_lead:
         return
     for kind, length in zip(tuple(_KINDS) * 2, (1, 2, 1, 2, 1, 2, 64, 67, 30, 16, 35, 33)):
@@ -134,10 +134,10 @@ def dft_cases(t: Target) -> Iterator[Case]:
     for shape, axis in (((6,), 0), ((2, 2, 3, 2), 2), ((19, 4), 1)):
         yield case(f"shape_{label(shape)}", "complex", shape, axis)
     yield case("empty_batch", "complex", (0, 4))
-    yield Case("irfft_of_any_spectrum", small(2, 5, 2), inverse=1, onesided=1, special=True)
-    yield Case("reshaped", small(2, 8, 2)).then(small(1, 5, 2)).then(small(3, 4, 2)).then(small(1, 7, 2))
+    yield Draft("irfft_of_any_spectrum", small(2, 5, 2), inverse=1, onesided=1, special=True)
+    yield Draft("reshaped", small(2, 8, 2)).then(small(1, 5, 2)).then(small(3, 4, 2)).then(small(1, 7, 2))
     yield (
-        Case("length_changes", small(2, 6, 1), ints(8).fed())
+        Draft("length_changes", small(2, 6, 1), ints(8).fed())
         .then(small(2, 6, 1), ints(5))
         .then(small(2, 6, 1), ints(6))
     )
@@ -156,22 +156,22 @@ def _stft_settings() -> list[Any]:
     return list(settings)
 
 
-def stft_cases(t: Target) -> Iterator[Case]:
-    yield Case("default", small(2, 9, 1), ints(2), integers(1, 4, 4))
+def stft_cases(t: Target) -> Iterator[Draft]:
+    yield Draft("default", small(2, 9, 1), ints(2), integers(1, 4, 4))
     for s in _stft_settings()[:: 1 if t.is_lead else 2]:
         step, size = (values(n).of(dtypes.I32 if s.i32 else dtypes.I64).constant(not s.fed) for n in (s.step, s.size))
         window = small(s.size).constant(not s.fed) if "window" in s.frame else None
         signal = small(2, s.size + s.step * 2 + s.step // 2, 1 + (s.kind == "complex"))
-        yield Case(s.name, signal, step, window, *[size] * ("length" in s.frame), onesided=int(s.kind == "onesided"))
-    yield Case("rounding", signed(0.25, 4, 1, 9, 1), ints(2), signed(0.25, 1, 5))
+        yield Draft(s.name, signal, step, window, *[size] * ("length" in s.frame), onesided=int(s.kind == "onesided"))
+    yield Draft("rounding", signed(0.25, 4, 1, 9, 1), ints(2), signed(0.25, 1, 5))
     if not t.is_lead:
         return
-    yield Case("whole_signal", small(2, 6, 1), ints(2))
-    yield Case("one_frame", small(2, 8, 1), ints(3), small(8))
-    yield Case("frames_of_one", small(1, 5, 1), ints(2), small(1))
-    yield Case("long", small(1, 131, 1), ints(16), small(35))
-    yield Case("empty_batch", small(0, 8, 1), ints(2), small(4))
-    yield Case("reshaped", small(1, 9, 1), ints(2).fed(), small(4)).then(small(2, 14, 1), ints(3), small(5))
+    yield Draft("whole_signal", small(2, 6, 1), ints(2))
+    yield Draft("one_frame", small(2, 8, 1), ints(3), small(8))
+    yield Draft("frames_of_one", small(1, 5, 1), ints(2), small(1))
+    yield Draft("long", small(1, 131, 1), ints(16), small(35))
+    yield Draft("empty_batch", small(0, 8, 1), ints(2), small(4))
+    yield Draft("reshaped", small(1, 9, 1), ints(2).fed(), small(4)).then(small(2, 14, 1), ints(3), small(5))
 
 
 DECLARATIONS = [Operator("DFT", dft, TRANSFORMED, dft_cases), Operator("STFT", stft, TRANSFORMED, stft_cases)]

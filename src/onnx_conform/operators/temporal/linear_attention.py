@@ -12,7 +12,7 @@ from onnx_conform.bounds.functions import exp
 from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.bounds.val import Val, concatenate, stack
 from onnx_conform.operators.combinations import pairwise
-from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, choice, signed, small, uniform, values
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.temporal.attention import join_heads, repeat_heads, scale_factor, split_heads
@@ -93,10 +93,10 @@ def _inputs(
     return inputs
 
 
-def _case(t: Target, name: str, shaping: dict[str, Any], **options: Any) -> Case:
+def _case(t: Target, name: str, shaping: dict[str, Any], **options: Any) -> Draft:
     q_heads, kv_heads, v_heads = shaping.get("heads", (2, 2, 0))
     usual = {"q_num_heads": q_heads, "kv_num_heads": kv_heads, "v_num_heads": v_heads or None, "outputs": 2}
-    return Case(name, *_inputs(t, **shaping), update_rule=shaping.get("rule"), **usual | options)
+    return Draft(name, *_inputs(t, **shaping), update_rule=shaping.get("rule"), **usual | options)
 
 
 _HEADS = {"mha": (2, 2, 0), "gqa": (4, 2, 0), "mqa": (3, 1, 0), "more_values": (2, 2, 6)}
@@ -119,7 +119,7 @@ def _settings(has_value_heads: bool) -> list[Any]:
     )
 
 
-def cases(t: Target) -> Iterator[Case]:
+def cases(t: Target) -> Iterator[Draft]:
     yield _case(t, "linear", {"rule": "linear", "sizes": (4, 3)})
     yield _case(t, "default", {}, core=True)
     for s in _settings(t.has("v_num_heads"))[: None if t.is_lead else 5]:
@@ -133,7 +133,7 @@ def cases(t: Target) -> Iterator[Case]:
         # A 16-bit state would lose each of the ones.
         ones, tokens = values(np.ones((1, 17, 1))), values(np.reshape([4096, *[1] * 15, -4096], (1, 17, 1)))
         options: dict[str, Any] = {"q_num_heads": 1, "kv_num_heads": 1, "update_rule": "linear", "outputs": 3}
-        yield Case("state_stays_float32", ones, ones, tokens, **options)
+        yield Draft("state_stays_float32", ones, ones, tokens, **options)
     if t.is_lead:
         yield _case(t, "decode", {"steps": 1, "past": t.dtype})
         yield _case(t, "negative_scale", {}, scale=-2.0)

@@ -6,7 +6,7 @@ from typing import Any
 
 from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.operators.combinations import pairwise
-from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, signed, small, uniform, values
 from onnx_conform.operators.temporal.recurrent import DEFAULT_ACTIVATIONS, GATES, recurrence
 from onnx_conform.values import dtypes
@@ -65,11 +65,11 @@ def _inputs(
     return inputs
 
 
-def _case(t: Target, name: str, shaping: dict[str, Any] | None = None, **options: Any) -> Case:
+def _case(t: Target, name: str, shaping: dict[str, Any] | None = None, **options: Any) -> Draft:
     shaping = {"sizes": (2, 2, 2, 2) if t.dtype.bits == 16 else (3, 2, 2, 3)} | (shaping or {})
     inputs = _inputs(t, **shaping, direction=options.get("direction"), layout=options.get("layout"))
     usual: dict[str, Any] = {"hidden_size": shaping["sizes"][3], "outputs": 3 if t.op == "LSTM" else 2}
-    return Case(name, *inputs, **usual | options)
+    return Draft(name, *inputs, **usual | options)
 
 
 def _lengths(*lengths: int) -> Input:
@@ -94,7 +94,7 @@ def _settings(op: str, has_layout: bool) -> list[Any]:
     )
 
 
-def _combined(t: Target) -> Iterator[Case]:
+def _combined(t: Target) -> Iterator[Draft]:
     # Many backends lack layout 1, so the pairs of the other options are also covered without it.
     settings = [*_settings(t.op, False), *(s for s in _settings(t.op, t.has("layout")) if s.batchwise)]
     for s in settings if t.is_lead else settings[:5]:
@@ -109,7 +109,7 @@ def _combined(t: Target) -> Iterator[Case]:
         yield _case(t, s.name, shaping, direction=s.direction, clip=1.25 if s.clip else None, **options)
 
 
-def _activated(t: Target) -> Iterator[Case]:
+def _activated(t: Target) -> Iterator[Draft]:
     usual = DEFAULT_ACTIVATIONS[t.op]
     for name, parameters in _PARAMETERS.items():
         alpha, beta = ([[value] * len(usual) for value in parameters] + [None, None])[:2]
@@ -126,7 +126,7 @@ def _activated(t: Target) -> Iterator[Case]:
     yield _case(t, "alpha_of_the_last", activations=late, activation_alpha=[0.5], special=True, **both)
 
 
-def _edges(t: Target) -> Iterator[Case]:
+def _edges(t: Target) -> Iterator[Draft]:
     yield _case(t, "only_y", outputs=1)
     yield _case(t, "no_hidden_size", hidden_size=None)
     yield _case(t, "constant_state", {"constant": "W R B h c"})
@@ -157,7 +157,7 @@ def _edges(t: Target) -> Iterator[Case]:
         yield _case(t, "cell_beyond_clip", {"positive": True}, clip=0.5, special=True)
 
 
-def cases(t: Target) -> Iterator[Case]:
+def cases(t: Target) -> Iterator[Draft]:
     yield _case(t, "default", {"optional": "", "positive": True})
     yield _case(t, "with_state", core=True)
     if t.op == "GRU":
@@ -170,7 +170,7 @@ def cases(t: Target) -> Iterator[Case]:
     if t.is_lead and t.has("layout"):
         yield from _activated(t)
     far = _inputs(t, "", (1, 5, 1, 2))[1:]
-    yield Case("saturated", values([[[-400], [-60], [24], [60], [400]]]), *far, hidden_size=2)
+    yield Draft("saturated", values([[[-400], [-60], [24], [60], [400]]]), *far, hidden_size=2)
 
 
 DECLARATIONS = [Operator(op, recurrence, CARRIED, cases) for op in GATES]

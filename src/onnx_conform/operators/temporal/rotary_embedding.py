@@ -9,7 +9,7 @@ import numpy as np
 from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.bounds.val import Val, concatenate, stack
 from onnx_conform.operators.combinations import pairwise
-from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, integers, ints, signed, small
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.temporal.attention import join_heads, split_heads
@@ -58,24 +58,24 @@ def _settings() -> list[Any]:
     )
 
 
-def cases(t: Target) -> Iterator[Case]:
-    yield Case("default", *_inputs((2, 3, 4, 8)))
-    yield Case("rounding", signed(0.25, 4, 2, 2, 3, 6), signed(0.125, 1, 2, 3, 3), signed(0.125, 1, 2, 3, 3))
+def cases(t: Target) -> Iterator[Draft]:
+    yield Draft("default", *_inputs((2, 3, 4, 8)))
+    yield Draft("rounding", signed(0.25, 4, 2, 2, 3, 6), signed(0.125, 1, 2, 3, 3), signed(0.125, 1, 2, 3, 3))
     for s in _settings()[: None if t.is_lead else 6]:
         inputs = _inputs((2, 3, 3, 8), s.dim, s.packed, s.ids, s.constant)
         heads = 3 if s.packed else None
-        yield Case(s.name, *inputs, num_heads=heads, interleaved=s.interleaved or None, rotary_embedding_dim=s.dim)
-    yield Case("tails", *_inputs((1, 2, 2, 38)))
-    yield Case("tails_interleaved", *_inputs((1, 2, 2, 38)), interleaved=1)
+        yield Draft(s.name, *inputs, num_heads=heads, interleaved=s.interleaved or None, rotary_embedding_dim=s.dim)
+    yield Draft("tails", *_inputs((1, 2, 2, 38)))
+    yield Draft("tails_interleaved", *_inputs((1, 2, 2, 38)), interleaved=1)
     if t.is_lead:
-        yield Case("one_token", *_inputs((1, 1, 1, 2)))
-        yield Case("one_token_each", *_inputs((3, 2, 1, 4)))
-        yield Case("more_tokens_than_positions", *_inputs((1, 2, _POSITIONS + 2, 4)))
-        yield Case("num_heads_with_rank_4", *_inputs((2, 3, 2, 4)), num_heads=3)
-        yield Case("empty_batch", *_inputs((0, 2, 3, 4)))
-        yield Case("empty_sequence", *_inputs((2, 2, 0, 4)))
-        yield Case("negative_position", *_inputs((1, 2, 2, 4))[:3], ints([[-1, 2]]).fed(), special=True)
-        yield Case("reshaped", *_inputs((2, 2, 3, 4))).then(*_inputs((1, 2, 5, 4))).then(*_inputs((3, 2, 1, 4)))
+        yield Draft("one_token", *_inputs((1, 1, 1, 2)))
+        yield Draft("one_token_each", *_inputs((3, 2, 1, 4)))
+        yield Draft("more_tokens_than_positions", *_inputs((1, 2, _POSITIONS + 2, 4)))
+        yield Draft("num_heads_with_rank_4", *_inputs((2, 3, 2, 4)), num_heads=3)
+        yield Draft("empty_batch", *_inputs((0, 2, 3, 4)))
+        yield Draft("empty_sequence", *_inputs((2, 2, 0, 4)))
+        yield Draft("negative_position", *_inputs((1, 2, 2, 4))[:3], ints([[-1, 2]]).fed(), special=True)
+        yield Draft("reshaped", *_inputs((2, 2, 3, 4))).then(*_inputs((1, 2, 5, 4))).then(*_inputs((3, 2, 1, 4)))
 
 
 DECLARATIONS = [Operator("RotaryEmbedding", rotary_embedding, CARRIED, cases)]

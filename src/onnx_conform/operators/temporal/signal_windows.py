@@ -8,7 +8,7 @@ import numpy as np
 from onnx_conform.bounds import precise
 from onnx_conform.bounds.rules import ROUNDED, Rule
 from onnx_conform.bounds.val import Val, computed
-from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.images import interpolation
 from onnx_conform.operators.inputs import values
 from onnx_conform.operators.node import Node
@@ -40,25 +40,25 @@ def window(node: Node, size: Val) -> Val:
     return _output(node, data.astype(np.float64), 2.0**-17 * (abs(a) + abs(b) + c))
 
 
-def window_cases(t: Target) -> Iterator[Case]:
-    yield Case("default", values(10))
+def window_cases(t: Target) -> Iterator[Draft]:
+    yield Draft("default", values(10))
     for size, periodic in ((2, 1), (3, 0), (8, 0), (9, 1), (67, 0), (400, 1)):
-        yield Case(f"size_{size}_periodic_{periodic}", values(size).constant(size % 2 == 0), periodic=periodic)
-    yield Case("reshaped", values(5)).then(values(12)).then(values(3))
+        yield Draft(f"size_{size}_periodic_{periodic}", values(size).constant(size % 2 == 0), periodic=periodic)
+    yield Draft("reshaped", values(5)).then(values(12)).then(values(3))
     if not t.is_lead:
         return
-    yield Case("one_periodic", values(1), special=True, silent="a window of one element is 1 by another convention")
-    yield Case("one_symmetric", values(1), periodic=0, special=True)
-    yield Case("empty", values(0), special=True)
+    yield Draft("one_periodic", values(1), special=True, silent="a window of one element is 1 by another convention")
+    yield Draft("one_symmetric", values(1), periodic=0, special=True)
+    yield Draft("empty", values(0), special=True)
     scaled: dict[str, Any] = {"alpha": 60, "beta": 40} if t.has("alpha") else {}
     for dtype in t.types("T2"):
         silent = "rounding decides whether the peak is cast to 0 or 1" if dtype.is_integer and not scaled else None
         if not silent or dtype in (dtypes.I32, dtypes.U8):
             options = scaled if dtype.is_integer else {}
-            yield Case(f"to_{dtype.name}", values(7), output_datatype=dtype.code, silent=silent, **options)
+            yield Draft(f"to_{dtype.name}", values(7), output_datatype=dtype.code, silent=silent, **options)
     if scaled:
-        yield Case("alpha", values(9), alpha=0.75)
-        yield Case("beta_symmetric", values(9), beta=-0.25, periodic=0)
+        yield Draft("alpha", values(9), alpha=0.75)
+        yield Draft("beta_symmetric", values(9), beta=-0.25, periodic=0)
 
 
 def mel_weight_matrix(node: Node, bands: Val, dft_length: Val, sample_rate: Val, lower: Val, upper: Val) -> Val:
@@ -77,20 +77,20 @@ def mel_weight_matrix(node: Node, bands: Val, dft_length: Val, sample_rate: Val,
     return _output(node, weights, 0)
 
 
-def mel_cases(t: Target) -> Iterator[Case]:
+def mel_cases(t: Target) -> Iterator[Draft]:
     def inputs(bands: int, length: int, low: float, high: float, edges: dtypes.DType = dtypes.F32) -> list[Any]:
         return [values(bands), values(length), values(8192), values(low).of(edges), values(high).of(edges)]
 
-    yield Case("one_bin", *inputs(1, 16, 1472, 1600))
-    yield Case("odd_length", *(x.constant() for x in inputs(1, 15, 1568, 1712)))
-    yield Case("reshaped", *inputs(1, 16, 1472, 1600)).then(*inputs(1, 32, 1248, 1312))
-    yield Case("whole_range", *inputs(8, 32, 0, 4096), special=True)
-    yield Case("part_of_the_range", *inputs(5, 63, 300, 3400), special=True)
+    yield Draft("one_bin", *inputs(1, 16, 1472, 1600))
+    yield Draft("odd_length", *(x.constant() for x in inputs(1, 15, 1568, 1712)))
+    yield Draft("reshaped", *inputs(1, 16, 1472, 1600)).then(*inputs(1, 32, 1248, 1312))
+    yield Draft("whole_range", *inputs(8, 32, 0, 4096), special=True)
+    yield Draft("part_of_the_range", *inputs(5, 63, 300, 3400), special=True)
     for dtype in t.types("T2")[1:] if t.is_lead else ():
-        yield Case(f"edges_{dtype.name}", *inputs(1, 16, 1472, 1600, dtype))
+        yield Draft(f"edges_{dtype.name}", *inputs(1, 16, 1472, 1600, dtype))
     for dtype in t.types("T3") if t.is_lead else ():
         silent = "rounding decides whether the peak is cast to 0 or 1" if dtype.is_integer else None
-        yield Case(f"to_{dtype.name}", *inputs(1, 16, 1472, 1600), output_datatype=dtype.code, silent=silent)
+        yield Draft(f"to_{dtype.name}", *inputs(1, 16, 1472, 1600), output_datatype=dtype.code, silent=silent)
 
 
 DECLARATIONS = [

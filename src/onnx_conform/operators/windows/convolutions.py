@@ -12,7 +12,7 @@ from onnx_conform.bounds import functions, sums
 from onnx_conform.bounds.rules import CARRIED, SUMMED
 from onnx_conform.bounds.val import Val, concatenate
 from onnx_conform.operators.combinations import pairwise
-from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, signed, small, values
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.windows.sliding_windows import (
@@ -161,15 +161,15 @@ def _settings(op: str, version: int, is_lead: bool) -> list[Any]:
     )
 
 
-def conv_cases(t: Target) -> Iterator[Case]:
+def conv_cases(t: Target) -> Iterator[Draft]:
     operands, dense = partial(_operands, t), GROUPINGS["dense"]
-    yield Case("ordinary", *operands(2, dense, (5, 6), (3, 2)), pads=(1, 0, 2, 1), strides=(2, 1))
+    yield Draft("ordinary", *operands(2, dense, (5, 6), (3, 2)), pads=(1, 0, 2, 1), strides=(2, 1))
     for at, s in enumerate(_settings(t.op, t.version, t.is_lead)):
         grouping = GROUPINGS[s.grouping]
         x, w, bias = operands(1 + (s.rank < 3), grouping, _image(t.op, s.rank), KERNELS[s.rank])
         attributes = _attributes(s.rank, s.padding, s.strided, s.dilated, s.sizing)
         attributes["kernel_shape"] = KERNELS[s.rank] if at % 2 else None
-        yield Case(
+        yield Draft(
             s.name,
             x,
             *(given.constant(not s.fed) for given in (w, bias)[: 1 + s.bias]),
@@ -178,26 +178,26 @@ def conv_cases(t: Target) -> Iterator[Case]:
         )
     for name, (grouping, image, kernel, attributes) in list(LAYERS.items())[: None if t.is_lead else 3]:
         x, w, bias = operands(1, grouping, image, kernel)
-        yield Case(name, x, w.constant(), bias.constant(), group=grouping[2], **attributes)
+        yield Draft(name, x, w.constant(), bias.constant(), group=grouping[2], **attributes)
     filters = (3, 1) if t.op == "Conv" else (1, 3)
-    yield Case("rounding", signed(0.25, 4, 2, 1, 4, 5), signed(0.25, 4, *filters, 2, 2), signed(0.25, 4, 3), core=True)
-    yield Case("empty_batch", *operands(0, dense, (4, 4), (2, 2)))
+    yield Draft("rounding", signed(0.25, 4, 2, 1, 4, 5), signed(0.25, 4, *filters, 2, 2), signed(0.25, 4, 3), core=True)
+    yield Draft("empty_batch", *operands(0, dense, (4, 4), (2, 2)))
     if not t.is_lead:
         return
-    yield Case("channels_19_fed", *operands(2, (19, 19, 1), (3, 4), (2, 3)))
+    yield Draft("channels_19_fed", *operands(2, (19, 19, 1), (3, 4), (2, 3)))
     x, w, bias = operands(1, dense, (4, 5), (3, 3))
-    yield Case("constant_weights_fed_bias", x, w.constant(), bias)
-    yield Case("reshaped", x, w, bias).then(*operands(2, (3, 5, 1), (6, 3), (2, 1))).then(x, w, bias)
-    same = Case("reshaped_same", x, w.constant(), auto_pad="SAME_UPPER", strides=(2, 2) if t.version > 1 else None)
+    yield Draft("constant_weights_fed_bias", x, w.constant(), bias)
+    yield Draft("reshaped", x, w, bias).then(*operands(2, (3, 5, 1), (6, 3), (2, 1))).then(x, w, bias)
+    same = Draft("reshaped_same", x, w.constant(), auto_pad="SAME_UPPER", strides=(2, 2) if t.version > 1 else None)
     yield same.then(small(2, 2, 7, 4), w.constant()).then(small(1, 2, 3, 3), w.constant())
     x, w, _ = operands(1, dense, (8,), (2,))
-    yield Case("same_with_stride_beyond_kernel", x, w, auto_pad="SAME_UPPER", strides=[4], special=True)
-    yield Case("special_values", values([[[1, np.inf, 2, 3, np.nan, 4]]]), values([[[1, 2]]]), special=True)
+    yield Draft("same_with_stride_beyond_kernel", x, w, auto_pad="SAME_UPPER", strides=[4], special=True)
+    yield Draft("special_values", values([[[1, np.inf, 2, 3, np.nan, 4]]]), values([[[1, 2]]]), special=True)
     if t.op == "ConvTranspose":
-        yield Case("output_shape_overrides_pads", x, w, strides=[2], pads=[3, 0], output_shape=[14])
-        yield Case("output_shape_odd_padding", x, w, strides=[2], output_shape=[15], special=True)
-        yield Case("output_shape_beyond_input", x, w, strides=[2], output_shape=[17], special=True)
-        yield Case("same_output_padding", x, w, strides=[2], output_padding=[1], auto_pad="SAME_UPPER", special=True)
+        yield Draft("output_shape_overrides_pads", x, w, strides=[2], pads=[3, 0], output_shape=[14])
+        yield Draft("output_shape_odd_padding", x, w, strides=[2], output_shape=[15], special=True)
+        yield Draft("output_shape_beyond_input", x, w, strides=[2], output_shape=[17], special=True)
+        yield Draft("same_output_padding", x, w, strides=[2], output_padding=[1], auto_pad="SAME_UPPER", special=True)
 
 
 def causal_conv(node: Node, x: Val, w: Val, bias: Val | None = None, past: Val | None = None) -> tuple[Val, Val]:
@@ -211,12 +211,12 @@ def causal_conv(node: Node, x: Val, w: Val, bias: Val | None = None, past: Val |
     return z, samples[:, :, length:]
 
 
-def causal_cases(t: Target) -> Iterator[Case]:
+def causal_cases(t: Target) -> Iterator[Draft]:
     def operands(batch: int, channels: int, length: int, kernel: int, dilation: int = 1) -> list[Input]:
         state = small(batch, channels, (kernel - 1) * dilation)
         return [small(batch, channels, length), small(channels, 1, kernel), small(channels), state]
 
-    yield Case("ordinary", *operands(2, 3, 5, 4), outputs=2)
+    yield Draft("ordinary", *operands(2, 3, 5, 4), outputs=2)
     for s in pairwise(
         length=(1, 2, 19) if t.is_lead else (1, 19),
         kernel=(1, 2, 4) if t.is_lead else (4,),
@@ -229,15 +229,15 @@ def causal_cases(t: Target) -> Iterator[Case]:
         x, w, bias, state = operands(2, 3, s.length, s.kernel, s.dilation or 1)
         given = x, w.constant(not s.fed), bias.constant(not s.fed) if s.bias else None, state if s.state else None
         count = 4 if s.state else 2 + s.bias
-        yield Case(s.name, *given[:count], outputs=2, dilation=s.dilation, activation=s.activation)
-    yield Case("channels_19", *operands(1, 19, 35, 3), outputs=2, activation="none")
-    yield Case("empty_batch", *operands(0, 2, 3, 3), outputs=2)
+        yield Draft(s.name, *given[:count], outputs=2, dilation=s.dilation, activation=s.activation)
+    yield Draft("channels_19", *operands(1, 19, 35, 3), outputs=2, activation="none")
+    yield Draft("empty_batch", *operands(0, 2, 3, 3), outputs=2)
     if t.version >= 29:
-        yield Case("empty_input", *operands(2, 3, 0, 3), outputs=2)
-    yield Case("reshaped", *operands(1, 3, 7, 3), outputs=2).then(*operands(1, 3, 1, 3)).then(*operands(2, 5, 4, 2))
+        yield Draft("empty_input", *operands(2, 3, 0, 3), outputs=2)
+    yield Draft("reshaped", *operands(1, 3, 7, 3), outputs=2).then(*operands(1, 3, 1, 3)).then(*operands(2, 5, 4, 2))
     for activation in ("none", "silu"):
         reals = (signed(0.25, 2, *shape) for shape in ((2, 3, 7), (3, 1, 3), (3,), (2, 3, 2)))
-        yield Case(f"rounding_{activation}", *reals, outputs=2, activation=activation, core=True)
+        yield Draft(f"rounding_{activation}", *reals, outputs=2, activation=activation, core=True)
 
 
 DECLARATIONS = [

@@ -13,7 +13,7 @@ from onnx_conform.bounds import formats, sums
 from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.bounds.val import Val
 from onnx_conform.operators.combinations import pairwise
-from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, choice, integers, small, uniform, values
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.windows.convolutions import by_channel, weighted
@@ -97,9 +97,9 @@ def _settings(is_lead: bool) -> list[Any]:
     )
 
 
-def deform_cases(t: Target) -> Iterator[Case]:
+def deform_cases(t: Target) -> Iterator[Draft]:
     padded: dict[str, Any] = {"pads": (1, 1, 1, 1)}
-    yield Case("ordinary", *_inputs(2, padded, batch=2, channels=1, halves=True), **padded)
+    yield Draft("ordinary", *_inputs(2, padded, batch=2, channels=1, halves=True), **padded)
     for at, s in enumerate(_settings(t.is_lead)):
         attributes: dict[str, Any] = {
             "pads": (2, 1, 1, 1, 1, 2)[: 2 * s.rank] if s.padded else None,
@@ -111,16 +111,16 @@ def deform_cases(t: Target) -> Iterator[Case]:
         }
         x, w, offset, bias, mask = _inputs(s.rank, attributes, batch=1 + t.is_lead, halves=s.halves)
         given = x, w.constant(at % 3 == 0), offset, bias.constant(at % 3 == 0) if s.bias else None, mask
-        yield Case(s.name, *given[: 5 if s.mask else 3 + s.bias], **attributes)
+        yield Draft(s.name, *given[: 5 if s.mask else 3 + s.bias], **attributes)
     x, w, offset = uniform(2, 4, 1, 1, 2, 3), uniform(1, 2, 2, 1, 1, 2), uniform(-0.9, 0.9, 1, 4, 4, 4)
     if t.dtype.bits > 16:  # in 16 bits, the rounding of a position leaves little to check
-        yield Case("rounding", x, w, offset, uniform(1, 2, 2), uniform(0.5, 1, 1, 2, 4, 4), core=True, **padded)
-    yield Case("empty_batch", *_inputs(2, {}, batch=0))
+        yield Draft("rounding", x, w, offset, uniform(1, 2, 2), uniform(0.5, 1, 1, 2, 4, 4), core=True, **padded)
+    yield Draft("empty_batch", *_inputs(2, {}, batch=0))
     if t.is_lead:
-        yield Case("channels_19", *_inputs(2, padded, channels=19, halves=True), **padded)
-        yield Case("reshaped", *_inputs(2, {})).then(*_inputs(2, {}, batch=2, channels=3, image=(6, 3)))
-        yield Case("far_outside", x, w, choice([0, 0, 0, 0, 1e4, -1e4], 1, 4, 2, 2))
-        yield Case("just_outside", x, w, values(np.full((1, 4, 2, 2), -0.5)), special=True)
+        yield Draft("channels_19", *_inputs(2, padded, channels=19, halves=True), **padded)
+        yield Draft("reshaped", *_inputs(2, {})).then(*_inputs(2, {}, batch=2, channels=3, image=(6, 3)))
+        yield Draft("far_outside", x, w, choice([0, 0, 0, 0, 1e4, -1e4], 1, 4, 2, 2))
+        yield Draft("just_outside", x, w, values(np.full((1, 4, 2, 2), -0.5)), special=True)
 
 
 DECLARATIONS = [Operator("DeformConv", deform_conv, CARRIED, deform_cases)]

@@ -12,7 +12,7 @@ from onnx_conform.bounds.rules import CARRIED, EXACT, INF
 from onnx_conform.bounds.val import Val
 from onnx_conform.operators import inputs
 from onnx_conform.operators.combinations import pairwise
-from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, distinct, integers, signed, small, values
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.windows.sliding_windows import (
@@ -148,36 +148,36 @@ def _settings(t: Target) -> list[Any]:
     )
 
 
-def pool_cases(t: Target) -> Iterator[Case]:
+def pool_cases(t: Target) -> Iterator[Draft]:
     data = partial(_data, t)
     square: dict[str, Any] = {"kernel_shape": (3, 3), "pads": (1, 1, 1, 1)}
-    yield Case("ordinary", data(2, 3, 5, 6), kernel_shape=(2, 3), strides=(2, 1), pads=(1, 0, 0, 2))
+    yield Draft("ordinary", data(2, 3, 5, 6), kernel_shape=(2, 3), strides=(2, 1), pads=(1, 0, 0, 2))
     for s in _settings(t):
         planes = (1, 1) if s.indices == "column_major" else (2, 2) if t.is_lead else (1, 2)
-        yield Case(s.name, data(*planes, *IMAGES[s.rank]), outputs=2 if s.indices else 1, **_attributes(s))
-    yield Case("channels_19", data(1, 19, 3, 4), **square)
-    yield Case("empty_batch", data(0, 2, 4, 4), **square)
+        yield Draft(s.name, data(*planes, *IMAGES[s.rank]), outputs=2 if s.indices else 1, **_attributes(s))
+    yield Draft("channels_19", data(1, 19, 3, 4), **square)
+    yield Draft("empty_batch", data(0, 2, 4, 4), **square)
     yield from _maximum_cases(t) if t.op == "MaxPool" else _sum_cases(t)
     if not t.is_lead:
         return
-    yield Case("channels_8", data(2, 8, 6, 6), kernel_shape=(2, 2), strides=(2, 2))
-    yield Case("channels_16", data(1, 16, 7, 9), strides=(2, 2), **square)
-    yield Case("long_rows", data(1, 2, 3, 67), **square)
-    yield Case("long_rows_strided", data(1, 2, 3, 67), strides=(1, 2), **square)
-    yield Case("whole_image", data(2, 3, 4, 5), kernel_shape=(4, 5))
-    yield Case("whole_image_padded", data(2, 3, 3, 3), **square)
-    yield Case("kernel_beyond_image", data(1, 2, 2, 1), **square)
-    yield Case("kernel_1_strided", data(1, 2, 5, 6), kernel_shape=(1, 1), strides=(2, 3))
+    yield Draft("channels_8", data(2, 8, 6, 6), kernel_shape=(2, 2), strides=(2, 2))
+    yield Draft("channels_16", data(1, 16, 7, 9), strides=(2, 2), **square)
+    yield Draft("long_rows", data(1, 2, 3, 67), **square)
+    yield Draft("long_rows_strided", data(1, 2, 3, 67), strides=(1, 2), **square)
+    yield Draft("whole_image", data(2, 3, 4, 5), kernel_shape=(4, 5))
+    yield Draft("whole_image_padded", data(2, 3, 3, 3), **square)
+    yield Draft("kernel_beyond_image", data(1, 2, 2, 1), **square)
+    yield Draft("kernel_1_strided", data(1, 2, 5, 6), kernel_shape=(1, 1), strides=(2, 3))
     for name, padding in (("reshaped", square), ("reshaped_same", {"kernel_shape": (3, 3), "auto_pad": "SAME_UPPER"})):
         strides = (2, 2) if t.version > 11 else None
-        yield Case(name, data(1, 2, 4, 5), strides=strides, **padding).then(data(2, 3, 7, 4)).then(data(1, 1, 3, 3))
+        yield Draft(name, data(1, 2, 4, 5), strides=strides, **padding).then(data(2, 3, 7, 4)).then(data(1, 1, 3, 3))
     yield from _corner_cases(t)
 
 
-def _corner_cases(t: Target) -> Iterator[Case]:
-    def corner(name: str, length: int, kernel: int, stride: int, **attributes: Any) -> Case:
+def _corner_cases(t: Target) -> Iterator[Draft]:
+    def corner(name: str, length: int, kernel: int, stride: int, **attributes: Any) -> Draft:
         x = _data(t, 1, 2, length)
-        return Case(name, x, kernel_shape=[kernel], strides=[stride], special=True, **attributes)
+        return Draft(name, x, kernel_shape=[kernel], strides=[stride], special=True, **attributes)
 
     yield corner("same_with_negative_padding", 8, 2, 4, auto_pad="SAME_UPPER")
     yield corner("same_with_remainder", 7, 3, 2, auto_pad="SAME_UPPER")
@@ -190,17 +190,17 @@ def _corner_cases(t: Target) -> Iterator[Case]:
             yield corner("ceil_overhang_count_pad", 4, 3, 2, pads=(1, 1), ceil_mode=1, count_include_pad=1)
 
 
-def _maximum_cases(t: Target) -> Iterator[Case]:
+def _maximum_cases(t: Target) -> Iterator[Draft]:
     is_global = t.op == "GlobalMaxPool"
     row: dict[str, Any] = {} if is_global else {"kernel_shape": [3], "pads": [1, 1]}
 
-    def rows(name: str, numbers: Any, **more: Any) -> Case:
-        return Case(name, values([numbers]), **(row | more))
+    def rows(name: str, numbers: Any, **more: Any) -> Draft:
+        return Draft(name, values([numbers]), **(row | more))
 
     yield rows("limits", inputs.close_rivals(t.dtype), core=True)
     if t.dtype.kind != "uint":
         padding: dict[str, Any] = {} if is_global else {"kernel_shape": (2, 2), "pads": (1, 1, 1, 1)}
-        yield Case("all_negative", integers(-99, -1, 1, 3, 4, 5), **padding)
+        yield Draft("all_negative", integers(-99, -1, 1, 3, 4, 5), **padding)
     if t.dtype.is_float:
         yield rows("infinities", [[1, np.inf, -np.inf], [-np.inf] * 3, [-np.inf, -np.inf, -2]])
         yield rows("nan", np.where(np.eye(3, dtype=bool), np.nan, np.arange(3.0)), special=True)
@@ -210,30 +210,30 @@ def _maximum_cases(t: Target) -> Iterator[Case]:
         if t.is_lead:
             yield rows("index_of_ties", [[1, 1, 1, 2, 2]], outputs=2, special=True)
             x = distinct(2, 2, 3, 4)
-            yield Case("column_major_channels", x, kernel_shape=(2, 2), storage_order=1, outputs=2, special=True)
+            yield Draft("column_major_channels", x, kernel_shape=(2, 2), storage_order=1, outputs=2, special=True)
 
 
-def _sum_cases(t: Target) -> Iterator[Case]:
+def _sum_cases(t: Target) -> Iterator[Draft]:
     row: dict[str, Any] = {} if t.op.startswith("Global") else {"kernel_shape": [3]}
-    yield Case("rounding", signed(0.25, 4, 2, 9, 5 if row else 3), core=True, **row)
+    yield Draft("rounding", signed(0.25, 4, 2, 9, 5 if row else 3), core=True, **row)
     if t.has("p"):
-        yield Case("rounding_p_3", signed(0.25, 4, 2, 5, 3), p=3, **row)
+        yield Draft("rounding_p_3", signed(0.25, 4, 2, 5, 3), p=3, **row)
     if t.is_lead:
-        yield Case("special_values", values([[[1, np.inf, 2, 3, 4, 5], [np.nan, 1, 2, 3, 4, 5]]]), special=True, **row)
+        yield Draft("special_values", values([[[1, np.inf, 2, 3, 4, 5], [np.nan, 1, 2, 3, 4, 5]]]), special=True, **row)
 
 
-def global_cases(t: Target) -> Iterator[Case]:
+def global_cases(t: Target) -> Iterator[Draft]:
     data = partial(_data, t)
-    yield Case("ordinary", data(2, 3, 2, 3))
+    yield Draft("ordinary", data(2, 3, 2, 3))
     shapes = {"rank_1": (2, 3, 5), "rank_3": (2, 2, 2, 3, 2), "channels_19": (1, 19, 3, 3), "empty_batch": (0, 2, 3, 3)}
     shapes["tail"] = (1, 3, 1, 19 if t.has("p") and t.dtype.bits == 16 else 67)
     if t.is_lead:
         shapes |= {"channels_8": (2, 8, 7, 7), "channels_16": (1, 16, 4, 5), "one_element": (2, 3, 1, 1)}
-        yield Case("reshaped", data(1, 2, 3, 4)).then(data(2, 5, 7, 3)).then(data(1, 1, 1, 2))
+        yield Draft("reshaped", data(1, 2, 3, 4)).then(data(2, 5, 7, 3)).then(data(1, 1, 1, 2))
     for name, shape in shapes.items():
-        yield Case(name, data(*shape))
+        yield Draft(name, data(*shape))
     for p in (1, 3, 4) if t.has("p") else ():
-        yield Case(f"p_{p}", data(2, 3, 2, 3), p=p)
+        yield Draft(f"p_{p}", data(2, 3, 2, 3), p=p)
     yield from _maximum_cases(t) if t.op == "GlobalMaxPool" else _sum_cases(t)
 
 

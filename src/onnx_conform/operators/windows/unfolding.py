@@ -11,7 +11,7 @@ from onnx_conform.bounds import sums
 from onnx_conform.bounds.rules import BITS, SUMMED
 from onnx_conform.bounds.val import Val, combined, filler
 from onnx_conform.operators.combinations import pairwise
-from onnx_conform.operators.declare import Case, Operator, Target
+from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, Random, anything, distinct, ints, signed, small, values, wide
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.windows.sliding_windows import (
@@ -63,9 +63,9 @@ def _unpool_inputs(planes: tuple[int, int], image: Sequence[int], attributes: di
     return [anything(*planes, *windows.shape), Input(draw, dtypes.I64)]
 
 
-def unpool_cases(t: Target) -> Iterator[Case]:
+def unpool_cases(t: Target) -> Iterator[Draft]:
     halving: dict[str, Any] = {"kernel_shape": (2, 2), "strides": (2, 2)}
-    yield Case("ordinary", *_unpool_inputs((2, 3), (4, 6), halving), **halving)
+    yield Draft("ordinary", *_unpool_inputs((2, 3), (4, 6), halving), **halving)
     for s in pairwise(
         lambda s: s.strided or not s.padded,
         rank=(1, 2, 3) if t.is_lead else (2,),
@@ -82,11 +82,11 @@ def unpool_cases(t: Target) -> Iterator[Case]:
         spare = bool(s.output_shape and s.strided and not s.padded)  # a last row that no window reached
         image = [(axis.length - 1) * axis.stride + axis.kernel - axis.before - axis.after + spare for axis in axes]
         shape = [ints([2, 2, *image]).constant(s.output_shape == "constant")] if s.output_shape else []
-        yield Case(s.name, *_unpool_inputs((2, 2), image, attributes), *shape, **attributes)
-    yield Case("empty_batch", *_unpool_inputs((0, 2), (4, 4), halving), **halving)
-    yield Case("channels_19", *_unpool_inputs((1, 19), (2, 4), halving), **halving)
-    yield Case("shared_maximum", values([[[5, 5, -2]]]), ints([[[1, 1, 3]]]), kernel_shape=[2], strides=[1])
-    reshaped = Case("reshaped", *_unpool_inputs((1, 2), (4, 4), halving), **halving)
+        yield Draft(s.name, *_unpool_inputs((2, 2), image, attributes), *shape, **attributes)
+    yield Draft("empty_batch", *_unpool_inputs((0, 2), (4, 4), halving), **halving)
+    yield Draft("channels_19", *_unpool_inputs((1, 19), (2, 4), halving), **halving)
+    yield Draft("shared_maximum", values([[[5, 5, -2]]]), ints([[[1, 1, 3]]]), kernel_shape=[2], strides=[1])
+    reshaped = Draft("reshaped", *_unpool_inputs((1, 2), (4, 4), halving), **halving)
     yield reshaped.then(*_unpool_inputs((2, 3), (2, 6), halving)).then(*_unpool_inputs((1, 1), (2, 2), halving))
 
 
@@ -120,28 +120,30 @@ def _fold_settings() -> list[Any]:
     return list(pairwise(rank=(2, 3), padding=EXPLICIT_PADDINGS, strided=either, dilated=either, fed=either))
 
 
-def fold_cases(t: Target) -> Iterator[Case]:
-    yield Case("tiles", *_fold_inputs(distinct, (2, 2), (4, 6), (2, 3), strides=(2, 3)), strides=(2, 3))
+def fold_cases(t: Target) -> Iterator[Draft]:
+    yield Draft("tiles", *_fold_inputs(distinct, (2, 2), (4, 6), (2, 3), strides=(2, 3)), strides=(2, 3))
     if t.dtype.kind in ("bool", "string"):
         return
     padded: dict[str, Any] = {"pads": (1, 0, 2, 1)}
-    yield Case("overlapping", *_fold_inputs(small, (2, 2), (4, 5), (3, 2), **padded), core=True, **padded)
+    yield Draft("overlapping", *_fold_inputs(small, (2, 2), (4, 5), (3, 2), **padded), core=True, **padded)
     if t.dtype.is_float:
-        yield Case("rounding", *_fold_inputs(lambda *shape: signed(0.25, 4, *shape), (1, 2), (3, 4), (2, 2)), core=True)
+        yield Draft(
+            "rounding", *_fold_inputs(lambda *shape: signed(0.25, 4, *shape), (1, 2), (3, 4), (2, 2)), core=True
+        )
     elif t.dtype.is_integer:
         bits = t.dtype.bits - 3
-        yield Case("wide", *_fold_inputs(lambda *shape: wide(bits, *shape), (1, 2), (3, 4), (2, 2)), core=True)
+        yield Draft("wide", *_fold_inputs(lambda *shape: wide(bits, *shape), (1, 2), (3, 4), (2, 2)), core=True)
     for s in _fold_settings():
         attributes = geometry(s.rank, s.padding, s.strided, s.dilated)
-        yield Case(
+        yield Draft(
             s.name, *_fold_inputs(small, (2, 2), IMAGES[s.rank], KERNELS[s.rank], s.fed, **attributes), **attributes
         )
-    yield Case("long_rows", *_fold_inputs(small, (1, 1), (2, 67), (2, 3)))
-    yield Case("channels_19", *_fold_inputs(small, (1, 19), (3, 3), (2, 2)))
-    yield Case("one_block", *_fold_inputs(small, (2, 2), (3, 4), (3, 4)))
-    yield Case("empty_batch", *_fold_inputs(small, (0, 2), (3, 4), (2, 2)))
+    yield Draft("long_rows", *_fold_inputs(small, (1, 1), (2, 67), (2, 3)))
+    yield Draft("channels_19", *_fold_inputs(small, (1, 19), (3, 3), (2, 2)))
+    yield Draft("one_block", *_fold_inputs(small, (2, 2), (3, 4), (3, 4)))
+    yield Draft("empty_batch", *_fold_inputs(small, (0, 2), (3, 4), (2, 2)))
     first, second = _fold_inputs(small, (1, 2), (3, 4), (2, 2), True), _fold_inputs(small, (2, 1), (5, 3), (3, 1), True)
-    yield Case("reshaped", *first).then(*second).then(*first)
+    yield Draft("reshaped", *first).then(*second).then(*first)
 
 
 DECLARATIONS = [

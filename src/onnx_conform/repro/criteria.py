@@ -1,4 +1,4 @@
-"""The rules of run/compare.py, as Python source with only the terms that one output needs."""
+"""The rules of values/compare.py, as Python source with only the terms that one output needs."""
 
 from dataclasses import dataclass, field
 
@@ -6,49 +6,49 @@ import numpy as np
 
 from onnx_conform.repro.literals import literal
 from onnx_conform.values import dtypes
+from onnx_conform.values.checks import Allowance
 from onnx_conform.values.expected import NAN_ACCEPTED, UNCHECKED, ZERO_ACCEPTED, ZERO_SIGN_CHECKED, Expected, Interval
 from onnx_conform.values.tensors import Tensor, leaves
-from onnx_conform.workers.protocol import Widening
 
 _SAME = "(got == want) | np.isnan(got) & np.isnan(want)"
 
 
 @dataclass
-class Rule:
+class Criterion:
     text: str
     test: str = "got == want"  # of each element
     arrays: dict[str, str] = field(default_factory=dict)  # the test's other names, and their source
 
 
-def rule_for(expected: Expected, widening: Widening | None) -> Rule:
-    check, rule = expected.check, Rule(expected.check.description)
+def criterion_for(expected: Expected, allowance: Allowance | None) -> Criterion:
+    check, criterion = expected.check, Criterion(expected.check.description)
     kind = next((tensor.dtype.kind for tensor in leaves(expected.value)), None)
     if expected.interval and isinstance(expected.value, Tensor):
-        _add_interval(rule, expected.value, expected.interval)
+        _add_interval(criterion, expected.value, expected.interval)
         if check.rule == "sorted" and expected.value.shape:
-            rule.test = f"(lambda got: {rule.test})(np.sort(got, axis=-1))"
+            criterion.test = f"(lambda got: {criterion.test})(np.sort(got, axis=-1))"
     elif kind not in ("float", "complex"):
-        rule.text = "the same value"
+        criterion.text = "the same value"
     elif check.rule == "tolerance":
-        rule.test = _close(check.rtol or 0.0, check.atol or 0.0)
+        criterion.test = _close(check.rtol or 0.0, check.atol or 0.0)
     else:
-        rule.test = _SAME
+        criterion.test = _SAME
         if check.rule == "bits":
-            rule.test = _SAME.replace(" | ", " & (np.signbit(got) == np.signbit(want)) | ")
+            criterion.test = _SAME.replace(" | ", " & (np.signbit(got) == np.signbit(want)) | ")
         if kind == "complex":
             parts = "for got, want in [(got.real, want.real), (got.imag, want.imag)]"
-            rule.test = f"np.all([{rule.test} {parts}], axis=0)"
-    if widening and kind in ("float", "complex"):
-        rule.test += f" | {_close(widening.rtol, widening.atol)}"
-        rule.text += f", or rtol {widening.rtol:g}, atol {widening.atol:g}: {widening.reason}"
-    return rule
+            criterion.test = f"np.all([{criterion.test} {parts}], axis=0)"
+    if allowance and kind in ("float", "complex"):
+        criterion.test += f" | {_close(allowance.rtol, allowance.atol)}"
+        criterion.text += f", or rtol {allowance.rtol:g}, atol {allowance.atol:g}: {allowance.reason}"
+    return criterion
 
 
 def _close(rtol: float, atol: float) -> str:
     return f"np.isclose(got, want, rtol={rtol!r}, atol={atol!r}, equal_nan=True)"
 
 
-def _add_interval(rule: Rule, want: Tensor, interval: Interval) -> None:
+def _add_interval(criterion: Criterion, want: Tensor, interval: Interval) -> None:
     def where(flag: int, name: str) -> str | None:
         """What confines a term to the flagged elements; None if there are none."""
         mask = np.asarray(interval.flags & flag != 0)
@@ -56,20 +56,20 @@ def _add_interval(rule: Rule, want: Tensor, interval: Interval) -> None:
             return None
         if mask.all():
             return ""
-        rule.arrays[name] = literal(Tensor(dtypes.BOOL, mask))
+        criterion.arrays[name] = literal(Tensor(dtypes.BOOL, mask))
         return f"{name} & "
 
     widened = "" if want.dtype.is_native else ".astype(float)"
-    rule.arrays = {"low": literal(interval.low) + widened, "high": literal(interval.high) + widened}
-    rule.test = "(low <= got) & (got <= high)"
+    criterion.arrays = {"low": literal(interval.low) + widened, "high": literal(interval.high) + widened}
+    criterion.test = "(low <= got) & (got <= high)"
     if not want.dtype.is_float:
-        rule.test += " | (got == want)"
+        criterion.test += " | (got == want)"
         return
     if (mask := where(NAN_ACCEPTED, "may_be_nan")) is not None:
-        rule.test += f" | {mask}np.isnan(got)"
+        criterion.test += f" | {mask}np.isnan(got)"
     if (mask := where(ZERO_ACCEPTED, "may_be_zero")) is not None:
-        rule.test += f" | {mask}(got == 0)"
+        criterion.test += f" | {mask}(got == 0)"
     if (mask := where(ZERO_SIGN_CHECKED, "sign_matters")) is not None:
-        rule.test = f"({rule.test}) & ~({mask}(got == 0) & (np.signbit(got) != np.signbit(want)))"
+        criterion.test = f"({criterion.test}) & ~({mask}(got == 0) & (np.signbit(got) != np.signbit(want)))"
     if (mask := where(UNCHECKED, "unchecked")) is not None:
-        rule.test += f" | {mask}True"
+        criterion.test += f" | {mask}True"
