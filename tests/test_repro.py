@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from support import identity, make_suite, node_case, write
 
-from onnx_conform.repro.criteria import rule_for
+from onnx_conform.repro.criteria import criterion_for
 from onnx_conform.repro.literals import literal, text_block
 from onnx_conform.values import dtypes
 from onnx_conform.values.checks import Check
@@ -141,8 +141,22 @@ def test_rules_agree_with_the_runner():
         for flags in range(16)
     ]
     for output in outputs:
-        rule = rule_for(output, None)
+        rule = criterion_for(output, None)
         scope = NAMES | {name: eval(source, NAMES) for name, source in rule.arrays.items()}
         for got in map(tensor, numbers):
             accepted = eval(rule.test, scope | {"got": got.data, "want": output.value.data})
             assert np.all(accepted) == (compare(["y"], [output], [got]).mismatch is None)
+
+
+def test_script_takes_the_lowered_opset_from_the_result(official, conform, run):
+    case = "test_groupedmatmul_zero_selections_expanded"
+    assert run(official, "-k", case)[case]["lowered"]["opset"] == 28
+    assert '"" : 28' in conform("repro", official, case, "--no-shrink").out
+
+
+@needs("openvino")
+def test_script_has_the_settings_that_the_adapter_used(conform):
+    suite = make_suite([node_case("add", "Add", [X, X], [X])])
+    write("c.toml", "backend = 'openvino'\n[options.properties]\nINFERENCE_NUM_THREADS = 2")
+    script = conform("repro", suite, "add", "--config", "c.toml", "--no-shrink").out
+    assert "'INFERENCE_NUM_THREADS': 2, 'ENABLE_CPU_PINNING': False" in script

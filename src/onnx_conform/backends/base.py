@@ -4,10 +4,12 @@ import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
+
+import msgspec
 
 from onnx_conform.backends.progress import Progress
-from onnx_conform.results.records import Stage
+from onnx_conform.results.records import Lowering, Stage
 from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.suite.records import MODEL
 from onnx_conform.support.files import write_tree
@@ -48,6 +50,7 @@ class Job:
         self.notes: list[str] = []
         self.commands: list[str] = []
         self.log = ""
+        self.lowered: Lowering | None = None
         self._folder = scratch / "case"
         self._used_folder = False
 
@@ -58,6 +61,11 @@ class Job:
     def enter(self, stage: Stage) -> None:
         self.stage = stage
         self.tell(Progress(stage))
+
+    def lower(self, **versions: int) -> None:
+        """Note that the model is given another opset or IR version."""
+        self.lowered = msgspec.structs.replace(self.lowered or Lowering(), **versions)
+        self.tell(Progress(lowered=self.lowered))
 
     def record(self, command: str) -> None:
         """Note a shell command that repeats a step."""
@@ -78,5 +86,6 @@ class Job:
 
 class Backend(Protocol):
     version: str
+    settings: dict[str, Any]  # its options with every default resolved, for templates/repro/; must survive JSON
 
     def prepare(self, job: Job) -> Inference: ...

@@ -33,6 +33,7 @@ class Adapter:
         self.version, self._options, self._origin = options.version, options, origin
         self._compile = self._located(options.compile, may_be_built=False)
         self._run = self._located(options.run, may_be_built=bool(options.compile))
+        self.settings = {"compile": self._compile, "run": self._run, "env": options.env, "folder": str(origin.folder)}
 
     def _located(self, command: list[str], may_be_built: bool) -> list[str]:
         """A relative path starts at the config file, since the program runs elsewhere."""

@@ -75,6 +75,15 @@ class Adapter:
         files += [self._importer] if self._importer else []
         build = [about, importer_version, metadata.version("onnx"), *map(self._cache.fingerprint, files)]
         self._build = (build, options.compile_flags)
+        # A reproducer is for other machines, so it names a program by its path only if the config does.
+        self.settings = {
+            "importer": str(self._importer) if options.importer else "iree-import-onnx",
+            "compiler": str(self._compiler) if options.compiler else "iree-compile",
+            "runtime": str(self._runtime) if options.runtime else "iree-run-module",
+            "compile_flags": options.compile_flags,
+            "run_flags": options.run_flags,
+            "upgrade_opset": options.upgrade_opset,
+        }
 
     def _find_importer(self) -> tuple[Path | None, str]:
         """None for the one in this Python, which saves starting a process."""

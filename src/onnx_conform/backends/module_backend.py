@@ -32,7 +32,9 @@ class Options(Section, kw_only=True):
 class Adapter:
     def __init__(self, options: Options, origin: Origin) -> None:
         self._options, name = options, origin.name
-        self._backend, self.version = _import(name)
+        module, attribute = _resolved(name)
+        self._backend, self.version = _import(name, module, attribute)
+        self.settings = {"module": module, "attribute": attribute, "device": options.device, "prepare": options.prepare}
         if not callable(getattr(self._backend, "prepare", None)):
             raise ConformError(f"backend {name} has no prepare(model, device); name the object as MODULE:ATTR")
         if _answers_no(self._backend, "supports_device", options.device):
@@ -61,9 +63,13 @@ def _answers_no(backend: Any, method: str, *arguments: Any) -> bool:
     return answer is not None and not answer
 
 
-def _import(name: str) -> tuple[Any, str]:
+def _resolved(name: str) -> tuple[str, str]:
     registered = metadata.entry_points(group=ENTRY_POINTS)
     module_name, _, attribute = (registered[name].value if name in registered.names else name).partition(":")
+    return module_name, attribute
+
+
+def _import(name: str, module_name: str, attribute: str) -> tuple[Any, str]:
     sys.path.insert(0, os.getcwd())
     try:
         module = importlib.import_module(module_name)
@@ -71,7 +77,8 @@ def _import(name: str) -> tuple[Any, str]:
         if isinstance(backend, type) and _needs_instance(backend):
             backend = backend()
     except Exception as error:
-        hint = suggest(name, [*backends.BUILT_IN, *registered.names]) if isinstance(error, ModuleNotFoundError) else ""
+        known = [*backends.BUILT_IN, *metadata.entry_points(group=ENTRY_POINTS).names]
+        hint = suggest(name, known) if isinstance(error, ModuleNotFoundError) else ""
         raise ConformError(f"cannot load backend {name}{hint}: {type(error).__name__}: {error}") from None
     owners = (backend, module, sys.modules.get(module_name.partition(".")[0]))
     return backend, str(next(filter(None, (getattr(owner, "__version__", None) for owner in owners)), "unknown"))

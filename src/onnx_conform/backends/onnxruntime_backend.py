@@ -57,14 +57,21 @@ class Adapter:
         self._options = options
         self._opset_ceiling: int | None = None
         ort.set_default_logger_severity(4)
-        self._session_options = settings = ort.SessionOptions()
-        settings.graph_optimization_level = getattr(ort.GraphOptimizationLevel, _LEVELS[options.optimization])
-        settings.intra_op_num_threads = options.threads
-        settings.log_severity_level = 4
         # Otherwise the CPU would quietly pass the cases that the chosen provider lacks.
         no_fallback = {} if options.provider == _CPU else {"session.disable_cpu_ep_fallback": "1"}
-        for key, value in (no_fallback | options.session_config).items():
-            settings.add_session_config_entry(key, value)
+        self.settings: dict[str, Any] = {
+            "provider": options.provider,
+            "provider_options": options.provider_options,
+            "level": _LEVELS[options.optimization],
+            "threads": options.threads,
+            "session_config": no_fallback | options.session_config,
+        }
+        self._session_options = session = ort.SessionOptions()
+        session.graph_optimization_level = getattr(ort.GraphOptimizationLevel, self.settings["level"])
+        session.intra_op_num_threads = options.threads
+        session.log_severity_level = 4
+        for key, value in self.settings["session_config"].items():
+            session.add_session_config_entry(key, value)
 
     def prepare(self, job: Job) -> Inference:
         try:
@@ -92,6 +99,7 @@ class Adapter:
                 if not self._options.lower_opset or (record.lowest_opset or opset) > ceiling:
                     raise Unsupported(f"needs opset {opset}; this onnxruntime stops at {ceiling}")
                 job.notes.append(f"opset lowered from {opset} to {ceiling}; every node's schema is the same")
+                job.lower(opset=ceiling)
                 model, opset = restamp.with_opset(model, ceiling), ceiling
             try:
                 return self._session(model)
@@ -100,6 +108,7 @@ class Adapter:
                     self._opset_ceiling = int(found[1])
                 elif (found := _IR_CEILING.search(str(error))) and self._options.lower_opset and not lowered_ir:
                     job.notes.append(f"IR version lowered to {found[1]}")
+                    job.lower(ir_version=int(found[1]))
                     model, lowered_ir = restamp.with_ir_version(model, int(found[1])), True
                 else:
                     raise

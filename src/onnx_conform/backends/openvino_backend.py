@@ -45,6 +45,8 @@ class Adapter:
         if options.device == "CPU":
             self._properties |= {"INFERENCE_NUM_THREADS": 1, "ENABLE_CPU_PINNING": False}
         self._properties |= options.properties
+        their_names = {ours: theirs for theirs, ours in _OUR_NAMES.items()}
+        self.settings = {"device": self._device, "properties": self._properties, "type_names": their_names}
         try:  # a wrong device or property is the config's fault, not each case's
             parameter = ov.opset13.parameter([1], ov.Type.f32)
             self._core.compile_model(

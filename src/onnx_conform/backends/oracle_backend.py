@@ -1,5 +1,7 @@
 """Our own oracle as a backend, to check it against cases that it did not make."""
 
+from typing import Any
+
 import onnx
 
 from onnx_conform import __version__
@@ -15,6 +17,7 @@ class Options(Section):
 class Adapter:
     def __init__(self, options: Options, origin: Origin) -> None:
         self.version = __version__
+        self.settings: dict[str, Any] = {}
 
     def prepare(self, job: Job) -> Inference:
         model = onnx.load_from_string(job.model)

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from onnx_conform.results.records import Stage
+from onnx_conform.results.records import Lowering, Stage
 
 
 class Progress(msgspec.Struct, tag=True, omit_defaults=True):
@@ -10,4 +10,5 @@ class Progress(msgspec.Struct, tag=True, omit_defaults=True):
 
     stage: Stage | None = None  # starts a new deadline
     command: str | None = None
+    lowered: Lowering | None = None
     group: int | None = None  # the process group of a program that the worker waits for; 0 when it ends

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import onnx
@@ -22,6 +23,7 @@ class Options(Section):
 class Adapter:
     def __init__(self, options: Options, origin: Origin) -> None:
         self.version = onnx.__version__
+        self.settings: dict[str, Any] = {}
         warnings.simplefilter("ignore")
         np.seterr(all="ignore")
 

@@ -44,7 +44,7 @@ def main(arguments: argparse.Namespace) -> int:
         if not arguments.no_shrink:
             trial, summary = shrink(trial, trials)
             _remark(summary)
-        script = write_script(trial, session, trials.version, trials.notes(trial))
+        script = write_script(trial, session, trials.version, trials.settings)
     if arguments.out:
         write_atomically(arguments.out, script.encode())
         _remark(f"Wrote {arguments.out}.")

@@ -20,6 +20,7 @@ from onnx_conform.run.session import Session
 from onnx_conform.suite.records import CaseEntry
 from onnx_conform.suite.selection import share
 from onnx_conform.support.errors import ConformError
+from onnx_conform.support.ids import name_of
 from onnx_conform.support.processes import uninterrupted
 from onnx_conform.support.text import plural, warn
 
@@ -72,7 +73,7 @@ def _to_narrow(entries: list[CaseEntry], suite: Path) -> list[CaseEntry]:
     by_name: dict[str, CaseEntry] = {}
     for entry in entries:
         if entry.has_f32 and not entry.source.startswith("narrow-"):
-            other = by_name.setdefault(entry.id.partition("/")[2], entry)
+            other = by_name.setdefault(name_of(entry.id), entry)
             if other is not entry:
                 raise ConformError(f"{suite}: {other.id} and {entry.id} would get one id; select one source with -k")
     if not by_name:

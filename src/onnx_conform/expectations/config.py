@@ -10,6 +10,7 @@ from onnx_conform.results.records import Result, Stage, Status
 from onnx_conform.suite.records import CaseEntry
 from onnx_conform.support import toml_config
 from onnx_conform.support.errors import ConformError
+from onnx_conform.support.ids import source_of
 from onnx_conform.support.patterns import fixed_folder, is_literal
 from onnx_conform.support.resources import resource
 from onnx_conform.support.toml_config import Entry, EntryT, Seconds, Section, Tolerance
@@ -134,5 +135,5 @@ class Config:
             pattern
             for lookup in (self.skips, self.tolerances, self.expectations)
             for pattern in (lookup.patterns.patterns[at] for at in lookup.patterns.unmatched(case_ids))
-            if fixed_folder(pattern).partition("/")[0] not in partial_sources
+            if source_of(fixed_folder(pattern)) not in partial_sources
         ]

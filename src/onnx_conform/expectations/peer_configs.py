@@ -15,6 +15,7 @@ from onnx_conform.expectations.config import AllowanceEntry, Expect, Expectable,
 from onnx_conform.support import limits, toml_config
 from onnx_conform.support.errors import ConformError
 from onnx_conform.support.files import read_text
+from onnx_conform.support.ids import source_of
 from onnx_conform.support.patterns import escape
 from onnx_conform.support.toml_config import Section, Tolerance
 
@@ -22,7 +23,7 @@ SUFFIXES = (".json", ".jsonc", ".json5")
 # As in IREE's suite, a timeout is never an expected failure.
 _ANY_FAILURE: list[Expectable] = ["wrong", "imprecise", "unsupported", "error", "crash"]
 _IREE_OPSET = 17  # its suite upgrades older models to this
-_UPSTREAM = ("official/", "imported/")
+_UPSTREAM = ("official", "imported")
 _ALWAYS_FILTERED = (
     "current_failing_tests",
     "tests_with_pre_opset7_dependencies",
@@ -141,7 +142,7 @@ def _from_filters(table: Any, path: Path, case_ids: list[str], options: dict[str
     filters = {f"{group} in {path.name}": groups.get(group, []) for group in applied}
     filters["onnxruntime's own suite leaves out every FLOAT16 case"] = ["FLOAT16"]
     suffix = "_cuda" if provider in ("CUDA", "Tensorrt") else "_cpu"
-    left = [case_id for case_id in case_ids if case_id.startswith(_UPSTREAM)]
+    left = [case_id for case_id in case_ids if source_of(case_id) in _UPSTREAM]
     skips = []
     for reason, entries in filters.items():
         try:

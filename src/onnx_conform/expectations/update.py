@@ -98,14 +98,15 @@ def _add_entries(document: Any, changed: dict[str, Result], observed: dict[str, 
         groups[_statuses(result), _reason(result)].append(result.id)
     neighbours: dict[str, list[str]] = defaultdict(list)
     for case_id in suite_ids:
-        neighbours[_family(case_id)].append(case_id)
+        neighbours[_top_folders(case_id)].append(case_id)
     for (statuses, reason), ids in sorted(groups.items()):
-        nearby = {other for family in set(map(_family, ids)) for other in neighbours[family]} - set(ids)
+        nearby = {other for top in set(map(_top_folders, ids)) for other in neighbours[top]} - set(ids)
         forbidden = [other for other in nearby if other not in observed or observed[other].status != "differs"]
         _extend_or_append(document, statuses, reason, collapse(ids, forbidden))
 
 
-def _family(case_id: str) -> str:
+def _top_folders(case_id: str) -> str:
+    """No pattern that `collapse` makes reaches outside these."""
     return "/".join(case_id.split("/")[:2])
 
 
@@ -119,8 +120,7 @@ def _reason(result: Result) -> str:
         return "passes, unlike the other cases of an earlier pattern"
     if not result.kind:
         return result.cause or result.status
-    family = result.id.split("/")[1] if result.id.startswith("extended/") else ", ".join(result.ops[:3])
-    return f"not yet explained: {result.cause} in {family}"
+    return f"not yet explained: {result.cause} in {result.family or ', '.join(result.ops[:3])}"
 
 
 def _extend_or_append(document: Any, statuses: tuple[str, ...], reason: str, patterns: list[str]) -> None:

@@ -22,6 +22,7 @@ class Case:
     basis: Basis
     note: str | None = None
     skip: str | None = None
+    family: str | None = None
     declared: dict[tuple[str, int], str] = field(default_factory=dict)  # by ("input" | "output", position)
     more_files: dict[str, bytes] = field(default_factory=dict)
     overrides: list[AppliedOverride] = field(default_factory=list)

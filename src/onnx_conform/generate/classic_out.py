@@ -11,6 +11,7 @@ from onnx_conform.generate.protos import value_proto
 from onnx_conform.generate.render import case_files
 from onnx_conform.suite import records
 from onnx_conform.suite.reader import CaseFiles
+from onnx_conform.support import ids
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.checks import ADVISORY
 from onnx_conform.values.expected import BF16_RTOL, UNCHECKED, ZERO_ACCEPTED, Expected
@@ -35,8 +36,7 @@ def render_classic(case: Case, rendered: CaseFiles) -> CaseFiles:
                 proto = value_proto(info.name, value, info.type)
                 files[f"test_data_set_{number}/{side}_{position}.pb"] = proto.SerializeToString(deterministic=True)
     # onnx's loader looks one folder deep, and its runner wants names that start with test_.
-    source, _, name = case.id.partition("/")
-    name = name.replace("/", "_")
+    source, name = ids.source_of(case.id), ids.name_of(case.id).replace("/", "_")
     flat = f"{source}/{name if name.startswith('test_') else f'test_{name}'}"
     return case_files(msgspec.structs.replace(rendered.record, id=flat), files)
 

@@ -61,7 +61,7 @@ def _draw_case(name: str, target: Target, draft: Draft, random: Random) -> Case:
     basis, note = basis_of(evaluations, [output for row in outputs for output in row])
     if draft.silent and basis in ("specified", "policy", "silent"):
         basis, note = "silent", draft.silent
-    return Case(name, model, [DataSet(*pair) for pair in zip(fed, outputs)], basis, note)
+    return Case(name, model, [DataSet(*pair) for pair in zip(fed, outputs)], basis, note, family=target.op)
 
 
 def _draw(given: Input | None, random: Random, dtype: DType) -> Value:

@@ -13,9 +13,10 @@ from onnx_conform.generate.retype import fixed_at_float32, retyped, rounded
 from onnx_conform.oracle.evaluate import evaluate
 from onnx_conform.oracle.expected import basis_of, expected_outputs, is_toothless
 from onnx_conform.suite.reader import CaseFiles
-from onnx_conform.suite.records import MODEL, narrowed_id
+from onnx_conform.suite.records import MODEL
 from onnx_conform.suite.values import data_sets
 from onnx_conform.support.errors import Unsupported
+from onnx_conform.support.ids import narrowed_id
 from onnx_conform.support.text import one_line
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.checks import ADVISORY, Basis, Check

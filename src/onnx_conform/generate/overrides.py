@@ -11,6 +11,7 @@ from onnx_conform.generate.case import Case
 from onnx_conform.suite.records import AppliedOverride
 from onnx_conform.support import toml_config
 from onnx_conform.support.errors import ConformError
+from onnx_conform.support.ids import source_of
 from onnx_conform.support.patterns import fixed_folder
 from onnx_conform.support.toml_config import Entry, Section, Tolerance
 from onnx_conform.values import dtypes
@@ -86,7 +87,7 @@ class Overrides:
         return [
             f"{self._paths[index]}: {pattern!r} matches no case"
             for index in self._patterns.unmatched(case_ids)
-            if fixed_folder(pattern := self._patterns.patterns[index]).partition("/")[0] not in unseen_sources
+            if source_of(fixed_folder(pattern := self._patterns.patterns[index])) not in unseen_sources
         ]
 
 

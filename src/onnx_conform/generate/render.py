@@ -9,6 +9,7 @@ from onnx_conform.suite import records
 from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.suite.records import CaseEntry, CaseRecord, DataSetRecord, ValueRecord
 from onnx_conform.support.errors import ConformError
+from onnx_conform.support.ids import source_of
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.expected import DataSet
 from onnx_conform.values.tensors import Tensor, Value, describe
@@ -59,8 +60,9 @@ def manifest_entry(case: Case, rendered: CaseFiles, origin: str) -> CaseEntry:
         dtype=_leading_type(graph, record.data_sets[0]),
         opset=record.opset,
         has_f32=models.has_float32(graph),
-        origin=None if record.id.startswith(f"{origin}/") else origin,
+        origin=None if source_of(record.id) == origin else origin,
         op=graph.node[0].op_type if len(graph.node) == 1 else None,
+        family=case.family,
     )
 
 

@@ -28,9 +28,8 @@ class Problem:
 
 def operator_of(result: Result) -> str:
     """What a case is about: its one operator, its extended family, or all that its graph uses."""
-    if result.id.startswith("extended/"):
-        return result.id.split("/")[1]
-    return result.op or "+".join(result.ops[:4]) + ("+..." if len(result.ops) > 4 else "") or "?"
+    graph = "+".join(result.ops[:4]) + ("+..." if len(result.ops) > 4 else "")
+    return result.family or result.op or graph or "?"
 
 
 def problems(results: Iterable[Result]) -> list[Problem]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from onnx_conform.report.runs import Run
-from onnx_conform.support import limits
+from onnx_conform.support import ids, limits
 from onnx_conform.support.errors import ConformError
 from onnx_conform.support.files import read_text, write_atomically
 
@@ -26,8 +26,8 @@ def _write_run(folder: Path, run: Run) -> None:
     # The scoreboard compares backends on onnx's own cases.
     lists: dict[str, list[str]] = {"passed": [], "failed": [], "skipped": []}
     for case_id, result in run.results.items():
-        if case_id.startswith("official/"):
-            name = f"OnnxBackendNodeModelTest::{case_id.removeprefix('official/')}_cpu"
+        if ids.source_of(case_id) == "official":
+            name = f"OnnxBackendNodeModelTest::{ids.name_of(case_id)}_cpu"
             lists[_COLUMNS.get(result.status, "failed")].append(name)
     try:
         date = datetime.fromisoformat(run.start.started).strftime("%m/%d/%Y %H:%M:%S")

@@ -2,9 +2,8 @@
 
 import ast
 import copy
-import re
 import textwrap
-from collections.abc import Sequence
+from typing import Any
 
 import onnx
 
@@ -13,6 +12,7 @@ from onnx_conform.repro.glue import glue_for
 from onnx_conform.repro.literals import literal, text_block
 from onnx_conform.repro.model_source import model_source
 from onnx_conform.repro.trials import Trial
+from onnx_conform.results.records import Lowering
 from onnx_conform.run.session import Session
 from onnx_conform.support.resources import template
 from onnx_conform.support.text import one_line
@@ -20,8 +20,6 @@ from onnx_conform.values import dtypes, models
 from onnx_conform.values.checks import ADVISORY
 from onnx_conform.workers.protocol import Task
 
-_LOWERED_OPSET = re.compile(r"opset lowered from \d+ to (\d+)")
-_LOWERED_IR = re.compile(r"IR version lowered to (\d+)")
 _STANDARD_MODULES = (
     "base64", "ctypes", "faulthandler", "importlib", "inspect", "operator", "os", "re", "subprocess", "sys",
     "sysconfig", "tempfile", "zlib",
@@ -33,7 +31,7 @@ _IMPORTS = (
 )
 
 
-def write_script(trial: Trial, session: Session, version: str, notes: Sequence[str]) -> str:
+def write_script(trial: Trial, session: Session, version: str, settings: dict[str, Any]) -> str:
     case, record, result = trial.case, trial.stored.record, trial.result
     first = record.data_sets[0]
     input_types, output_types = ([dtypes.by_name(v.dtype) for v in side] for side in (first.inputs, first.outputs))
@@ -55,10 +53,10 @@ def write_script(trial: Trial, session: Session, version: str, notes: Sequence[s
     ]
     body = template("repro/script.py.j2").render(
         py=ascii,
-        backend=glue_for(session, record),
+        backend=glue_for(session.backend, settings, record),
         status=result.status,
         seconds=session.config.timeouts(session.timeout)[result.stage or "run"] if result.status == "timeout" else None,
-        model=model_source(_as_loaded(case.model, notes)),
+        model=model_source(_as_loaded(case.model, result.lowered)),
         data_sets=data_sets,
         outputs=first.outputs,
         has_containers=any(value.optional or value.kind != "tensor" for value in (*first.inputs, *first.outputs)),
@@ -67,29 +65,29 @@ def write_script(trial: Trial, session: Session, version: str, notes: Sequence[s
         has_raw_inputs=not all(dtype.is_native for dtype in input_types),
         has_raw_outputs=not all(dtype.is_native for dtype in output_types),
     )
-    summary = _summary(trial, f"{session.backend} {version}", notes)
+    summary = _summary(trial, f"{session.backend} {version}")
     return f"{text_block(summary)}\n{_imports(body)}\n{body}"
 
 
-def _as_loaded(model: onnx.ModelProto, notes: Sequence[str]) -> onnx.ModelProto:
+def _as_loaded(model: onnx.ModelProto, lowered: Lowering | None) -> onnx.ModelProto:
+    if lowered is None:
+        return model
     model = copy.deepcopy(model)
-    for note in notes:
-        if found := _LOWERED_IR.match(note):
-            model.ir_version = int(found[1])
-        elif found := _LOWERED_OPSET.match(note):
-            for entry in model.opset_import:
-                entry.version = int(found[1]) if entry.domain in models.DEFAULT_DOMAINS else entry.version
+    model.ir_version = lowered.ir_version or model.ir_version
+    for entry in model.opset_import:
+        if entry.domain in models.DEFAULT_DOMAINS:
+            entry.version = lowered.opset or entry.version
     return model
 
 
-def _summary(trial: Trial, backend: str, notes: Sequence[str]) -> str:
+def _summary(trial: Trial, backend: str) -> str:
     case, result = trial.case, trial.result
     lines = [
         f"{backend}, {result.status}: {result.message}",
         f"{'Shrunk from' if trial.is_shrunk else 'From'} onnx-conform's {case.id}. Exits 1 until this is fixed.",
         f"Basis: {case.basis}" + (f" ({case.note})" if case.note else ""),
         *(["The spec does not settle this result, so it may be no bug."] if result.status == "differs" else []),
-        *(note for note in notes if _LOWERED_OPSET.match(note) or _LOWERED_IR.match(note)),
+        *(["The model has the lower opset or IR version that the backend needs."] if result.lowered else []),
     ]
     return "\n".join(textwrap.fill(one_line(line, 600), 116, break_on_hyphens=False) for line in lines)
 

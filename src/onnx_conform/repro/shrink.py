@@ -1,7 +1,6 @@
 """Make a failing case smaller for as long as it fails in the same way."""
 
 import math
-import re
 import time
 from collections.abc import Iterator
 from dataclasses import replace
@@ -19,7 +18,6 @@ from onnx_conform.values.tensors import leaves
 _MOST_ATTEMPTS = 400
 _MOST_SECONDS = 20.0
 _MOST_ELEMENTS = 1 << 20  # the oracle cannot be stopped halfway
-_WORST_AT = re.compile(r"worst at \[([\d, ]+)\]")
 
 
 def shrink(original: Trial, trials: Trials) -> tuple[Trial, str]:
@@ -63,8 +61,7 @@ def _candidates(trial: Trial, may_slice: bool) -> Iterator[Case | None]:
             yield from (replace(case, data_sets=sets[:at] + sets[at + 1 :]) for at in range(len(sets)))
     elif may_slice:
         shapes = sliceable_shapes(case)
-        worst = _WORST_AT.search(trial.result.message)
-        if worst and (cut := cuts.to_element(shapes, [int(at) for at in worst[1].split(",")])):
+        if cut := cuts.to_element(shapes, trial.result.worst_at):
             yield cut_case(case, cut)
         yield from (cut_case(case, cut) for cut in cuts.cuts(shapes))
 

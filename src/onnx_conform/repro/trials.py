@@ -18,7 +18,6 @@ from onnx_conform.suite.records import CASE_JSON, MODEL, CaseEntry, digest
 from onnx_conform.suite.values import data_sets
 from onnx_conform.support.files import write_tree
 from onnx_conform.workers.pool import Pool
-from onnx_conform.workers.protocol import Task
 
 
 @dataclass(frozen=True)
@@ -36,6 +35,7 @@ class Trials:
     def __init__(self, session: Session, pool: Pool) -> None:
         self._session, self._pool = session, pool
         self.version = pool.start()
+        self.settings = pool.settings
 
     def run_stored(self, stored: CaseFiles, entry: CaseEntry) -> Trial:
         record, first = stored.record, stored.record.data_sets[0]
@@ -53,14 +53,6 @@ class Trials:
         stored = render(case)
         entry = msgspec.structs.replace(original, hash=digest(stored.files[CASE_JSON]))
         return Trial(case, stored, entry, self._result(stored, entry), is_shrunk=True)
-
-    def notes(self, trial: Trial) -> tuple[str, ...]:
-        """What the adapter changed in the model. A lost worker takes that with it, so load the model again."""
-        result = trial.result
-        if result.status in ("crash", "timeout") and result.stage == "run":
-            self._store(trial.stored)
-            (result,) = self._pool.run([Task(trial.entry, skip_run="only loaded")])
-        return result.notes
 
     def _result(self, stored: CaseFiles, entry: CaseEntry) -> Result:
         self._store(stored)

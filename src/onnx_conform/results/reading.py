@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from onnx_conform.results.records import FORMAT, End, Result, Start
-from onnx_conform.support import limits
+from onnx_conform.support import ids, limits
 from onnx_conform.support.errors import ConformError
 from onnx_conform.support.text import warn
 
@@ -34,6 +34,8 @@ def read_lines(path: Path) -> Iterator[Result | Start | End]:
                         raise ConformError(f"{path}: line {number} is not a result: {error}") from None
                     warn(f"{path}: line {number}, the last, is torn; read up to it")
                     return
+                if isinstance(line, Result) and line.family is None:
+                    line.family = ids.family_in_first_release(line.id)
                 if line is not None:
                     yield line
     except OSError as error:

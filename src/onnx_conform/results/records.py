@@ -36,12 +36,20 @@ class Excerpt(Line, kw_only=True):
     marked: tuple[int, ...] = ()  # positions in `elements` that break the rule
 
 
+class Lowering(Line, kw_only=True):
+    """The versions that an adapter put in place of the model's own, so that its backend would take it."""
+
+    opset: int | None = None
+    ir_version: int | None = None
+
+
 class Result(Line, kw_only=True):
     id: str
     status: Status
     ops: tuple[str, ...]
     dtype: str = ""
     op: str | None = None  # of a single-node case
+    family: str | None = None  # of an extended case
     hash: str = ""  # the start of the case's hash: tells a changed case from a changed backend
     size: int = 0  # bytes of model and values
     seconds: float = 0.0
@@ -50,6 +58,8 @@ class Result(Line, kw_only=True):
     message: str = ""
     rule: str | None = None
     worst: float | None = None  # the largest error, as a fraction of its bound
+    worst_at: tuple[int, ...] = ()  # the index of the element that the message is about
+    lowered: Lowering | None = None
     excerpts: tuple[Excerpt, ...] = ()
     notes: tuple[str, ...] = ()
     commands: tuple[str, ...] = ()

@@ -31,7 +31,7 @@ class Tally:
     def add(self, result: Result) -> None:
         self.counts[result.status] += 1
         self.unexpected[result.status] += result.unexpected
-        self.lowered += result.status == "pass" and any("opset lowered" in note for note in result.notes)
+        self.lowered += result.status == "pass" and bool(result.lowered and result.lowered.opset)
         if result.despite and result.status in ("pass", "differs"):
             self.needless_skips.append(f"{result.id} ({result.despite})")
         if result.is_flaky:

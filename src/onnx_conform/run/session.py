@@ -12,8 +12,9 @@ from onnx_conform import __version__
 from onnx_conform.expectations.config import Config
 from onnx_conform.results.records import FAILURES, FORMAT, Result, Start
 from onnx_conform.suite.reader import Suite
-from onnx_conform.suite.records import SOURCES, CaseEntry, digest, narrowed_id
+from onnx_conform.suite.records import SOURCES, CaseEntry, digest
 from onnx_conform.suite.selection import share
+from onnx_conform.support.ids import narrowed_id
 from onnx_conform.workers.pool import Pool
 from onnx_conform.workers.protocol import Setup, Task
 

@@ -8,7 +8,7 @@ from typing import Annotated, Literal, TypeVar
 
 import msgspec
 
-from onnx_conform.support import limits
+from onnx_conform.support import ids, limits
 from onnx_conform.support.errors import ConformError
 from onnx_conform.values import dtypes
 from onnx_conform.values.checks import Basis, Check
@@ -23,10 +23,6 @@ SOURCES = frozenset({"official", "extended", "imported", "narrow-f16", "narrow-b
 
 Count = Annotated[int, msgspec.Meta(ge=0)]
 _UNSAFE_PATH = re.compile(r"(?:^|/)\.{0,2}(?:/|$)|^[A-Za-z]:|[\x00-\x1f\x7f\\\ud800-\udfff]")
-
-
-def narrowed_id(case_id: str, half: str) -> str:
-    return f"narrow-{half}/{case_id.partition('/')[2]}"
 
 
 def is_plain_path(path: str) -> bool:
@@ -132,13 +128,15 @@ class CaseEntry(Record, kw_only=True, gc=False):
     has_f32: bool = False  # among its inputs and outputs
     origin: str | None = None  # where it came from, if its id does not say
     op: str | None = None  # of a single-node case
+    family: str | None = None  # of an extended case: the operator or group of graphs that declares it
 
     def __post_init__(self) -> None:
         check_relative(self.id)
+        self.family = self.family or ids.family_in_first_release(self.id)
 
     @property
     def source(self) -> str:
-        return self.id.partition("/")[0]
+        return ids.source_of(self.id)
 
 
 class SourceRecord(Record, kw_only=True):

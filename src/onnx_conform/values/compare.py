@@ -34,6 +34,12 @@ class Mismatch:
     worst_at: int = 0
     is_slight: bool = False  # inside upstream's default tolerance
 
+    @property
+    def worst_index(self) -> tuple[int, ...]:
+        if self.bad is None or not isinstance(self.expected, Tensor):
+            return ()
+        return tuple(map(int, np.unravel_index(self.worst_at, self.expected.shape)))
+
 
 @dataclass
 class Comparison:

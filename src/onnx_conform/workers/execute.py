@@ -29,7 +29,7 @@ def execute(backend: Backend, case: CaseFiles, task: Task, scratch: Path, tell: 
         job.clean_up()
     result.seconds = round(time.perf_counter() - started, 4)
     result.size = sum(len(data) for name, data in case.files.items() if name != CASE_JSON)
-    result.notes = tuple(clean(note) for note in job.notes)
+    result.notes, result.lowered = tuple(clean(note) for note in job.notes), job.lowered
     result.message, result.despite = clean(result.message), clean(case.record.skip or "")
     if result.status != "pass":
         result.commands, result.log = tuple(job.commands), clean(job.log, 4000)
@@ -74,6 +74,7 @@ def _attempt(backend: Backend, job: Job, task: Task) -> Result:
         message=mismatch.message,
         rule=clean("; ".join(filter(None, [mismatch.rule, f"basis: {record.basis}", record.note]))),
         worst=worst,
+        worst_at=mismatch.worst_index,
         excerpts=excerpts(_names(record.data_sets[failing].inputs, "input "), sets[failing].inputs, mismatch),
     )
 

@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from types import TracebackType
+from typing import Any
 
 from onnx_conform.backends.progress import Progress
 from onnx_conform.results.records import Result, Stage
@@ -25,6 +26,7 @@ class Pool:
         self._confirming: dict[WorkerProcess, Task] = {}  # fresh workers, each kept for a case that crashed
         self._first_crashes: dict[str, Result] = {}
         self._version: str | None = None
+        self.settings: dict[str, Any] = {}  # the adapter's, once it has started
 
     def __enter__(self) -> "Pool":
         return self
@@ -85,11 +87,12 @@ class Pool:
         finished = []
         for message in worker.read():
             match message:
-                case Progress(stage, command, group):
+                case Progress(stage, command, lowered, group):
                     if stage:
                         worker.stage, worker.stage_began = stage, time.monotonic()
                     if command:
                         worker.commands.append(command)
+                    worker.lowered = lowered or worker.lowered
                     if group is not None:
                         worker.program_group = group
                 case Done(result):
@@ -97,8 +100,8 @@ class Pool:
                         result.log = result.log or worker.log
                     worker.task = None
                     finished.append(result)
-                case Ready(version):
-                    worker.is_ready, self._version = True, version
+                case Ready(version, settings):
+                    worker.is_ready, self._version, self.settings = True, version, settings
                 case Fatal(text):
                     raise ConformError(text)
         return finished
@@ -148,7 +151,7 @@ class Pool:
     def _failure(worker: WorkerProcess, task: Task, status: str, message: str) -> Result:
         seconds = round(time.monotonic() - worker.stage_began, 4)
         details = {"stage": worker.stage, "log": worker.log, "commands": tuple(worker.commands)}
-        return task.result(status, message=message, seconds=seconds, **details)
+        return task.result(status, message=message, seconds=seconds, lowered=worker.lowered, **details)
 
     def _with_first_crash(self, result: Result) -> Result:
         if first := self._first_crashes.pop(result.id, None):

@@ -29,13 +29,13 @@ class Task(msgspec.Struct, omit_defaults=True):
 
     def result(self, status: Any, **details: Any) -> Result:
         entry = self.entry
-        return Result(
-            id=entry.id, status=status, ops=entry.ops, dtype=entry.dtype, op=entry.op, hash=entry.hash[:16], **details
-        )
+        about: dict[str, Any] = {"ops": entry.ops, "dtype": entry.dtype, "op": entry.op, "family": entry.family}
+        return Result(id=entry.id, status=status, hash=entry.hash[:16], **about, **details)
 
 
 class Ready(msgspec.Struct, tag=True):
     version: str
+    settings: dict[str, Any]
 
 
 class Done(msgspec.Struct, tag=True):

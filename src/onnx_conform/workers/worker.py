@@ -43,7 +43,7 @@ def main(task_descriptor: int, message_descriptor: int) -> None:
             sys.path += [folder for folder in setup.import_path if folder not in sys.path]
             backend = backends.load(setup.backend, setup.options, setup.config)
             suite = Suite(Path(setup.suite))
-            tell(Ready(clean(backend.version, 200)))
+            tell(Ready(clean(backend.version, 200), backend.settings))
             for line in tasks:
                 task = msgspec.json.decode(line, type=Task)
                 case = suite.case(task.original or task.entry)
@@ -70,7 +70,7 @@ def _narrowed(case: CaseFiles, task: Task, half: str) -> CaseFiles | Result:
     except CannotWrite as cause:
         return task.result("skipped", message=clean(f"cannot be narrowed: {cause}"))
     files = render(made)
-    task.entry = manifest_entry(made, files, "")
+    task.entry = manifest_entry(replace(made, family=task.entry.family), files, "")
     return replace(
         files, copy_command=f": copy {shlex.quote(made.id)} here from a suite made with generate --narrow {half}"
     )

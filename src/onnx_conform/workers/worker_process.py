@@ -11,7 +11,7 @@ from contextlib import suppress
 
 import msgspec
 
-from onnx_conform.results.records import Stage
+from onnx_conform.results.records import Lowering, Stage
 from onnx_conform.support.processes import kill_descendants, kill_group
 from onnx_conform.support.resources import PACKAGE
 from onnx_conform.support.text import clean
@@ -32,6 +32,7 @@ class WorkerProcess:
         self.stage: Stage = "prepare"
         self.stage_began = time.monotonic()
         self.commands: list[str] = []
+        self.lowered: Lowering | None = None
         self.program_group = 0
         self._selector = selector
         self._unread = self._log = b""
@@ -56,7 +57,7 @@ class WorkerProcess:
         self._send(msgspec.structs.replace(setup, scratch=self._scratch))
 
     def begin(self, task: Task) -> None:
-        self.task, self.commands, self._log = task, [], b""
+        self.task, self.commands, self.lowered, self._log = task, [], None, b""
         self.stage, self.stage_began = "prepare", time.monotonic()
         self._send(task)
 
