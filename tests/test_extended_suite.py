@@ -28,7 +28,7 @@ def test_ids_are_portable_and_every_version_has_cases(extended):
     assert len({name.lower() for name in DECLARATIONS}) == len(DECLARATIONS)
     wanted = {
         (op, str(version))
-        for op in OPERATORS
+        for _, op in OPERATORS
         for version in schemas.known_versions(op)
         if not schemas.history()[op][version].deprecated
     }

@@ -14,8 +14,7 @@ from support import ROOT
 
 from onnx_conform.bounds import formats, sums
 from onnx_conform.bounds.val import Val
-from onnx_conform.oracle.evaluate import evaluate
-from onnx_conform.oracle.expected import basis_of, expected_outputs
+from onnx_conform.oracle.expect import expect, grounds_of
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.checks import ADVISORY
 from onnx_conform.values.compare import compare
@@ -36,9 +35,8 @@ def evaluated(op, opset, inputs, outputs=1, **attributes):
     node = helper.make_node(op, names, [f"y{at}" for at in range(outputs)], **attributes)
     constants = [models.tensor_proto(name, value) for name, value in zip(names, inputs) if value]
     graph = helper.make_graph([node], "g", [], [helper.make_empty_tensor_value_info(y) for y in node.output], constants)
-    evaluation = evaluate(helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)]), [])
-    expected = expected_outputs(evaluation)
-    return expected, basis_of([evaluation], expected)[0]
+    answer = expect(helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)]), [])
+    return answer.outputs, grounds_of([answer]).basis
 
 
 @pytest.mark.parametrize("known", KNOWN, ids=lambda known: known["id"])

@@ -10,7 +10,7 @@ from onnx import numpy_helper
 
 from faults.call import Call
 from faults.declare import Variant
-from onnx_conform.oracle.evaluate import require_known, version_and_attributes
+from onnx_conform.oracle.nodes import opsets_of, require_known, version_and_attributes
 from onnx_conform.values import models
 
 Scope = ChainMap[str, Any]
@@ -52,7 +52,7 @@ class Prepared:
         return [scope[output.name] for output in graph.output]
 
     def _call(self, node: onnx.NodeProto, scope: Scope) -> Call:
-        version, attributes = version_and_attributes(node, models.default_opset(self.model) or 1)
+        version, attributes = version_and_attributes(node, opsets_of(self.model))
         return Call(
             node.op_type,
             version,

@@ -52,8 +52,8 @@ class Call:
     def right(self, *inputs: Any, op: str | None = None, version: int | None = None, **attributes: Any) -> Any:
         """The oracle's answer, with the given inputs in place of all the node's, and any other changes."""
         op = op or self.op
-        node = Node(op, version or self.version, self.attributes | attributes, self.output_count, [], self._subgraph)
-        results = OPERATORS[op].oracle(node, *map(_item, inputs or self.inputs))
+        node = Node(op, version or self.version, self.attributes | attributes, self.output_count, self._subgraph)
+        results = OPERATORS["", op].oracle(node, *map(_item, inputs or self.inputs))
         outputs = tuple(map(_numpy, results[: self.output_count] if isinstance(results, tuple) else [results]))
         return outputs if len(outputs) > 1 else outputs[0]
 

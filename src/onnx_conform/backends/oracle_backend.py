@@ -6,7 +6,8 @@ import onnx
 
 from onnx_conform import __version__
 from onnx_conform.backends.base import Inference, Job, Origin
-from onnx_conform.oracle.evaluate import evaluate, require_known, to_value
+from onnx_conform.oracle.expect import true_values
+from onnx_conform.oracle.nodes import require_known
 from onnx_conform.support.toml_config import Section
 
 
@@ -22,4 +23,4 @@ class Adapter:
     def prepare(self, job: Job) -> Inference:
         model = onnx.load_from_string(job.model)
         require_known(model)
-        return lambda inputs, _: [to_value(output) for output in evaluate(model, inputs).outputs]
+        return lambda inputs, _: true_values(model, inputs)

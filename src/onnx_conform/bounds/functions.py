@@ -1,13 +1,13 @@
 """Functions of one element at a time, each with our bound on its error."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from onnx_conform.bounds import formats, precise
 from onnx_conform.bounds.precise import FLOAT64, Formula
-from onnx_conform.bounds.val import Val, computed, filler, where
+from onnx_conform.bounds.val import Val, computed
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Array
 
@@ -40,26 +40,59 @@ GATED = Ulps(32, 4, floor=1, grows=True)
 PERIODIC = Ulps(32, 4, floor=1, nudge=1)
 
 
-def apply(formula: Formula, x: Val, ulps: Ulps, scale: float = 1) -> Val:
+@dataclass(frozen=True)
+class Curve:
+    """Where a function stops being monotonic. Between these points, an interval's ends give its extremes."""
+
+    turns: tuple[float, ...] = ()
+    poles: tuple[float, ...] = ()
+    period: float | None = None  # after which the turns and poles come again
+    domain: tuple[float, float] = (-np.inf, np.inf)  # outside it the result is NaN
+
+    def nearest(self, point: float, x: Array) -> Array:
+        return (
+            np.full(x.shape, point) if self.period is None else point + np.rint((x - point) / self.period) * self.period
+        )
+
+
+MONOTONIC, FROM_ZERO = Curve(), Curve(domain=(0, np.inf))
+
+
+def apply(formula: Formula, x: Val, ulps: Ulps, scale: float = 1, curve: Curve = MONOTONIC) -> Val:
     """`scale` multiplies the floor, for a function that an attribute has stretched."""
     data = precise.evaluate(formula, x.operand)
     magnitude = np.where(np.isfinite(x.floats), np.abs(x.floats), 0)
-    reach = x.spread + ulps.nudge * 2 * formats.unit_roundoff(x.dtype) * magnitude
+    if not x.is_exact:
+        magnitude = np.maximum(*(np.where(np.isfinite(end), np.abs(end), 0) for end in (x.low, x.high)))
+    response = _response(formula, curve, x, ulps.nudge * 2 * formats.unit_roundoff(x.dtype) * magnitude)
     floor = scale * (np.maximum(magnitude, ulps.floor) if ulps.grows else ulps.floor)
-    own = ulps.of(x.dtype) * formats.step(x.dtype, np.maximum(np.abs(data.astype(np.float64)), floor))
-    return computed(x.dtype, data, _response(formula, x.floats, reach) + own, ulps=0)
+    own = ulps.of(x.dtype) * formats.step(x.dtype, np.maximum(np.abs(data.astype(np.float64)) + response, floor))
+    result = computed(x.dtype, data, response + own, ulps=0)
+    straddles = False if x.is_exact else ((x.low < curve.domain[0]) | (x.high > curve.domain[1])) & (x.spread > 0)
+    return replace(result, may_be_nan=np.asarray(straddles)) if np.any(straddles) else result
 
 
-def _response(formula: Formula, x: Array, reach: Array) -> Array:
-    """How far the result moves when the argument moves by `reach`."""
+def _response(formula: Formula, curve: Curve, x: Val, nudge: Array) -> Array:
+    """How far the result can move while the argument stays in its interval, widened by `nudge`."""
+    at, reach = x.floats, x.spread + nudge
     if not reach.any():
         return reach
     # A float64-sized move is lost in float64, so take a longer one and scale back.
-    probe = np.maximum(reach, np.abs(x) * 2.0**-40)
-    centre = formula(FLOAT64, x)
-    moves = [np.abs(formula(FLOAT64, x + side * probe) - centre) for side in (-1, 1)]
-    response = np.where(np.isnan(moves[0] + moves[1]), np.inf, np.maximum(*moves) * (reach / probe))
-    return np.where(np.isinf(reach), np.inf, np.where((reach == 0) | ~np.isfinite(centre), 0, response))
+    probe = np.maximum(reach, np.abs(at) * 2.0**-40)
+    low, high = at - probe, at + probe
+    if not x.is_exact:
+        is_wide = ~(probe > reach)
+        low, high = np.where(is_wide, x.low - nudge, low), np.where(is_wide, x.high + nudge, high)
+    least, most = curve.domain
+    scale_back = np.where((probe > reach) & (low >= least) & (high <= most), reach / probe, 1)
+    turns = [np.clip(curve.nearest(turn, at), low, high) for turn in curve.turns]
+    centre, *others = (formula(FLOAT64, point) for point in (at, *np.clip([low, high, *turns], least, most)))
+    response = np.max([np.where(other == centre, 0, np.abs(other - centre)) for other in others], axis=0) * scale_back
+    is_open = np.isnan(response) | x.unknown
+    for pole in curve.poles:
+        is_open |= (low <= curve.nearest(pole, at)) & (curve.nearest(pole, at) <= high)
+    is_outside = (high < least) | (low > most) | (np.isnan(at) & ~x.unknown)
+    return np.where((reach == 0) | is_outside, 0, np.where(is_open, np.inf, response))
 
 
 def exp(x: Val) -> Val:
@@ -67,7 +100,7 @@ def exp(x: Val) -> Val:
 
 
 def log(x: Val) -> Val:
-    return apply(lambda m, x: m.log(x), x, LOG)
+    return apply(lambda m, x: m.log(x), x, LOG, curve=FROM_ZERO)
 
 
 def sqrt(x: Val) -> Val:
@@ -87,44 +120,45 @@ def sigmoid(x: Val) -> Val:
     return apply(logistic, x, BOUNDED)
 
 
-def power(base: Val, exponent: Val) -> Val:
-    """Bounded as exp(y * log x), which is how many backends compute it."""
+def is_power_of_two(x: Val) -> Array:
+    return np.asarray((np.abs(np.frexp(x.floats)[0]) == 0.5) & (x.spread == 0))
+
+
+def divided(x: Val, scale: Val) -> Val:
+    """Exact for a power of two, even where a backend multiplies by the reciprocal."""
+    quotient = x / scale
+    assert quotient.error is not None
+    is_exact = is_power_of_two(scale) & (x.spread == 0)
+    return computed(x.dtype, quotient.data, np.where(is_exact, 0, quotient.error), ulps=0)
+
+
+def power(base: Val, exponent: Val, never_negative: bool = False) -> Val:
+    """Bounded as exp(y * log x), which is how many backends compute it.
+
+    never_negative: the base is a sum of magnitudes or the like, which rounding cannot take below zero.
+    """
     y = exponent.data if exponent.dtype.is_float else exponent.floats
     data = precise.evaluate(lambda m, x, y: m.power(x, y), base.operand, np.asarray(y, base.operand.dtype))
-    size, result = np.abs(base.floats), np.abs(data.astype(np.float64))
-    logarithm = np.where(size == 0, 0, np.abs(np.log(size)))
+    size, result, degree = (
+        np.abs(base.floats),
+        np.abs(data.astype(np.float64)),
+        np.abs(exponent.floats) + exponent.spread,
+    )
+    near_zero = base.may_be_zero
+    # Near zero the far end of the base gives the largest result.
+    size = np.where(near_zero, size + base.spread, size)
+    drift = np.where(near_zero | (base.spread == 0), 0, -np.log1p(-base.spread / size))  # of the logarithm
+    logarithm = np.where(size == 0, 0, np.abs(np.log(size))) + drift
     steps = 7 if base.dtype.bits > 16 else 2
-    relative = steps * 2 * formats.unit_roundoff(base.dtype) * np.maximum(logarithm, 1)
-    relative = np.abs(exponent.floats) * (relative + np.where(base.spread == 0, 0, base.spread / size))
-    if exponent.dtype.is_float:
-        relative = relative + exponent.spread * logarithm
+    relative = degree * (steps * 2 * formats.unit_roundoff(base.dtype) * np.maximum(logarithm, 1) + drift)
+    relative = relative + exponent.spread * logarithm
     carried = np.where(np.isfinite(result), result * np.expm1(relative), 0)
-    return computed(base.dtype, data, np.where((size <= base.spread) & (base.spread > 0), np.inf, carried), 4)
-
-
-def maximum(a: Val, b: Val | float) -> Val:
-    b = filler(a, b)
-    return _chosen(a.data >= b.data, a, b)
-
-
-def minimum(a: Val, b: Val | float) -> Val:
-    b = filler(a, b)
-    return _chosen(a.data <= b.data, a, b)
-
-
-def _chosen(takes_first: Array, a: Val, b: Val) -> Val:
-    if not a.dtype.is_float:
-        return where(takes_first, a, b)
-    result = where(takes_first | np.isnan(a.floats), a, b)
-    if result.error is None:
-        return result
-    either = np.where(are_close(a, b), np.maximum(a.spread, b.spread), 0)
-    return Val(a.dtype, result.data, np.maximum(result.error, either))
-
-
-def are_close(a: Val, b: Val) -> Array:
-    """Where rounding could put the two in either order."""
-    if not a.dtype.is_float:
-        return np.zeros((), bool)
-    spread = a.spread + b.spread
-    return np.asarray((spread > 0) & ~(np.abs(a.floats - b.floats) > spread))
+    if not (base.is_exact and exponent.is_exact):
+        largest = np.exp(exponent.floats * np.log(size) + relative)
+        carried = np.where(near_zero | (result == 0), result + largest, carried)
+        is_whole = (exponent.floats % 1 == 0) & (exponent.spread == 0)
+        may_be_nan = (base.low < 0) & ~is_whole & (near_zero | (exponent.spread > 0)) & (not never_negative)
+        at_pole = (near_zero | (size == 0)) & (exponent.low <= 0) & (near_zero | (exponent.spread > 0))
+        is_open = may_be_nan | at_pole | np.isinf(base.spread + exponent.spread) | np.isinf(result)
+        carried = np.where(is_open, np.inf, carried)
+    return computed(base.dtype, data, carried, 4)

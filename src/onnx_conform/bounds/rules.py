@@ -10,6 +10,7 @@ class Rule:
     text: str
     specified: frozenset[str] = frozenset()  # special inputs that can fail a backend
     by_policy: bool = False  # the special values follow IEEE 754, which the spec only implies
+    passes_nan: bool = False  # it works element by element, and NaN in gives NaN out
 
     def settling(self, *specials: str, by_policy: bool = False) -> "Rule":
         return replace(self, specified=self.specified | set(specials), by_policy=by_policy)

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from onnx_conform.bounds import formats
+from onnx_conform.bounds.choices import rivals, unknown_where
 from onnx_conform.bounds.functions import exp, log
-from onnx_conform.bounds.val import Val, computed, product_error
+from onnx_conform.bounds.val import BOUNDLESS, Val, among, computed, product_error
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Array
@@ -40,8 +41,8 @@ def mean(x: Val, axes: Axes = None, keep: bool = False) -> Val:
 def summed(add_up: Callable[[Array], Any], x: Val, terms: Any) -> Val:
     """`add_up` gives sums of at most `terms` elements each."""
     if not x.dtype.is_float:
-        return Val(x.dtype, np.asarray(add_up(x.data), object))
-    grain = _grain(x)
+        return among(x.dtype, add_up(x.data), *map(add_up, x.ends or ()))
+    grain = grain_of(x)
     data = add_up(x.floats if grain else x.operand)
     return _accumulated(x.dtype, data, add_up(x.spread), add_up(_finite_size(x)), terms, grain)
 
@@ -52,12 +53,17 @@ def contracted(multiply: Bilinear, a: Val, b: Val, terms: int, bias: Val | None 
     With `whole`, every element of `a` counts as its largest: Winograd and FFT mix neighbouring ones.
     """
     if not a.dtype.is_float:
-        result = Val(a.dtype, np.asarray(multiply(a.data, b.data), object))
+        carried: Any = 0
+        if a.ends or b.ends:
+            carried = multiply(_reach(a), np.abs(b.data)) + multiply(np.abs(a.data) + _reach(a), _reach(b))
+        result = _around(a.dtype, multiply(a.data, b.data), carried)
         return result if bias is None else result + bias
-    grain = _grain(a) * _grain(b) if bias is None else min(_grain(a) * _grain(b), _grain(bias))
+    grain = grain_of(a) * grain_of(b) if bias is None else min(grain_of(a) * grain_of(b), grain_of(bias))
     data = multiply(a.floats, b.floats) if grain else multiply(a.operand, b.operand)
     size_a = _finite_size(a)
-    size = multiply(np.full(a.shape, size_a.max(initial=0)) if whole else size_a, _finite_size(b))
+    size = multiply(
+        np.full(a.shape, size_a.max(initial=0, where=np.isfinite(size_a))) if whole else size_a, _finite_size(b)
+    )
     carried = product_error(multiply, a, b)
     if bias is not None:
         data, size, carried = (
@@ -72,11 +78,20 @@ def matmul(a: Val, b: Val, bias: Val | None = None) -> Val:
     return contracted(np.matmul, a, b, a.shape[-1], bias)
 
 
+def _reach(x: Val) -> Array:
+    """The spread of integers, as integers."""
+    return np.asarray(np.maximum(x.high - x.data, x.data - x.low), object)
+
+
+def _around(dtype: DType, data: Any, reach: Any) -> Val:
+    return among(dtype, data, *((data - reach, data + reach) if np.any(reach) else ()))
+
+
 def _finite_size(x: Val) -> Array:
     return np.where(np.isfinite(x.floats), np.abs(x.floats), 0) + x.spread
 
 
-def _grain(x: Val) -> float:
+def grain_of(x: Val) -> float:
     """A power of two of which every element is a small multiple, or 0. Sums of those are exact in float64."""
     if np.abs(x.floats).max(initial=0) <= 2**12:
         for grain in (1, 1 / 2, 1 / 4, 1 / 16):
@@ -101,15 +116,20 @@ def _accumulated(dtype: DType, data: Any, carried: Any, size: Any, terms: Any, g
 def multiplied(multiply_up: Callable[[Array], Any], x: Val, terms: Any) -> Val:
     """`multiply_up` gives products of at most `terms` elements each."""
     if not x.dtype.is_float:
-        return Val(x.dtype, np.asarray(multiply_up(x.data), object))
+        carried = multiply_up(np.abs(x.data) + _reach(x)) - multiply_up(np.abs(x.data)) if x.ends else 0
+        return _around(x.dtype, multiply_up(x.data), np.minimum(np.asarray(carried, object), BOUNDLESS, dtype=object))
     data = np.asarray(multiply_up(x.operand), x.operand.dtype)
     size = np.where(np.isfinite(x.floats) & (x.floats != 0), np.abs(x.floats), 1)
     rounds = multiply_up(1.0 + (np.frexp(size)[0] != 0.5)) > 1  # powers of two multiply exactly
     growth = np.expm1(terms * np.log1p(2 * formats.unit_roundoff(x.dtype))) * rounds
     result = np.abs(data.astype(np.float64))
-    carried = multiply_up(np.abs(x.floats) + x.spread) - multiply_up(np.abs(x.floats)) if not x.is_exact else 0
-    error = np.where(np.isfinite(result), result * growth + carried, 0)
-    may_leave_range = (multiply_up(np.maximum(size, 1)) > formats.largest(x.dtype)) | (
+    error = result * growth
+    if not x.is_exact:
+        largest = multiply_up(np.abs(x.floats) + x.spread)
+        is_inexact = multiply_up(1.0 + (x.spread > 0)) > 1
+        error = np.where(is_inexact, largest * np.exp(terms * 2 * formats.unit_roundoff(x.dtype)) - result, error)
+    error = np.where(np.isfinite(result), error, 0)
+    may_leave_range = (multiply_up(np.maximum(size + x.spread, 1)) > formats.largest(x.dtype)) | (
         multiply_up(np.minimum(size, 1)) < formats.smallest_normal(x.dtype)
     )
     return computed(x.dtype, data, np.where(may_leave_range, np.inf, error), exact_if_possible=True)
@@ -121,7 +141,13 @@ def extreme(x: Val, axes: Axes, keep: bool, largest: bool = True) -> Val:
     low, high = (-np.inf, np.inf) if x.dtype.is_float else formats.integer_range(x.dtype)
     numbers = x.floats if x.dtype.is_float and not np.isfinite(x.floats).all() else x.data
     data = np.asarray(pick(numbers, over, keepdims=keep, initial=low if largest else high), numbers.dtype)
-    return Val(x.dtype, data, None if x.error is None else np.asarray(np.max(x.spread, over, keepdims=keep, initial=0)))
+    if x.is_exact or not x.size:
+        return Val(x.dtype, data, either_zero=np.ones(data.shape, bool) if x.dtype.is_float else None)
+    ends = np.asarray(pick(x.low, over, keepdims=keep)), np.asarray(pick(x.high, over, keepdims=keep))
+    if not x.dtype.is_float:
+        return among(x.dtype, data, *ends)
+    error = np.asarray(np.max(np.where(rivals(x, over, largest), x.spread, 0), over, keepdims=keep))
+    return unknown_where(x.unknown.any(over, keepdims=keep), Val(x.dtype, data, error, x.ends and ends))
 
 
 def _shifted(x: Val, axes: Axes) -> tuple[Val, Val]:

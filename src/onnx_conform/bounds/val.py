@@ -1,10 +1,11 @@
 """A tensor inside the oracle: its true value, and how far from it a sound backend may be.
 
-Arithmetic on these carries the bound along, so a formula written once gives both.
+Arithmetic on these carries the bound along, so a formula written once gives both. An element that is *unknown* may be
+anything, NaN included, and makes whatever is computed from it unknown.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -16,15 +17,23 @@ from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Array, Tensor
 
 DIVISION_ULPS = 3
+# The ends of an unknown integer. No arithmetic on 64-bit ones brings them back inside a type's range.
+BOUNDLESS, _STILL_BOUNDLESS = 2**400, 2**200
+
+
+class Undecided(Exception):
+    """A value that must be certain, such as a shape or a condition, has more than one permitted answer."""
 
 
 @dataclass(frozen=True, eq=False)
 class Val:
     dtype: DType
     data: Array  # Python ints for integers; float64 or mpmath for floats
-    error: Array | None = None  # None where no arithmetic was done; infinite where nothing can be said
-    ends: tuple[Array, Array] | None = None  # the lowest and highest answer, where the spec permits several
-    signed_zeros: Array | None = None  # where the spec fixes the sign of a zero
+    error: Array | None = None  # None where no arithmetic was done. Integers and booleans have `ends` instead
+    # The lowest and highest answer. A float that has an `error` too is inside both, and may ignore these.
+    ends: tuple[Array, Array] | None = None
+    may_be_nan: Array | None = None  # where NaN is permitted besides
+    either_zero: Array | None = None  # where a zero may have either sign; by default, wherever there is an `error`
     is_sample: bool = False  # random draws: `ends` bound each row once it is sorted
     source: Tensor | None = None  # the very bits, for a value that came from outside
 
@@ -43,7 +52,10 @@ class Val:
         return cls(tensor.dtype, numbers.astype(object) if tensor.dtype.is_integer else numbers, source=tensor)
 
     def to_tensor(self) -> Tensor:
-        return self.source or formats.encode(self.dtype, self.rounded().data)
+        if self.source:
+            return self.source
+        is_worked_out = self.dtype.is_float and (self.error is not None or self.ends is not None)
+        return formats.encode(self.dtype, formats.round_to(self.dtype, self.floats) if is_worked_out else self.data)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -67,42 +79,101 @@ class Val:
         return precise.lift(self.data) if self.dtype is dtypes.F64 else self.data
 
     @cached_property
-    def spread(self) -> Array:
-        """The bound as the next step meets it: this value may have overflowed, or been flushed to zero."""
+    def _radius(self) -> Array:
+        """Of a float, which may have been flushed to zero."""
         if self.error is None:
             return np.zeros(self.shape)
-        magnitude, tiny = np.abs(self.floats), formats.smallest_normal(self.dtype)
-        spread = np.where(magnitude - self.error < tiny, np.maximum(self.error, magnitude), self.error)
+        magnitude = np.abs(self.floats)
+        may_be_flushed = (magnitude - self.error < formats.smallest_normal(self.dtype)) & (self.dtype.bits >= 16)
+        return np.where(may_be_flushed, np.maximum(self.error, magnitude), self.error)
+
+    @cached_property
+    def spread(self) -> Array:
+        """How far off the next step may meet it. Infinite where it may have overflowed, or is unknown."""
+        if self.error is None and self.ends:
+            low, high, centre = (_flat_numbers(end) for end in (*self.ends, self.data))
+            reach = np.where(low < high, np.maximum(high - centre, centre - low), 0).astype(float).reshape(self.shape)
+            return np.where(reach < _STILL_BOUNDLESS, reach, np.inf) if self.dtype.is_integer else reach
+        if self.error is None or not self.dtype.is_float:
+            return np.zeros(self.shape) if self.error is None else self.error
+        magnitude = np.abs(self.floats)
         may_overflow = np.isfinite(magnitude) & (magnitude + self.error > formats.largest(self.dtype))
-        return np.where(may_overflow, np.inf, spread)
+        return np.where(may_overflow, np.inf, self._radius)
+
+    @cached_property
+    def low(self) -> Array:
+        return self._end(0, -1)
+
+    @cached_property
+    def high(self) -> Array:
+        return self._end(1, 1)
+
+    def _end(self, which: int, side: int) -> Array:
+        if self.error is None or not self.dtype.is_float:
+            return self.ends[which] if self.ends else self.data
+        end = np.where(np.isinf(self.error), side * np.inf, self.floats + side * self._radius)
+        end = np.where(side * end > formats.largest(self.dtype), side * np.inf, end)
+        return np.asarray((np.minimum if which else np.maximum)(end, self.ends[which])) if self.ends else end
+
+    @cached_property
+    def unknown(self) -> Array:
+        if self.error is None and self.ends is None:
+            return np.zeros(self.shape, bool)
+        if self.dtype.is_float:
+            return np.asarray((self.low == -np.inf) & (self.high == np.inf))
+        return np.asarray(self.spread > 0 if self.dtype is dtypes.BOOL else np.isinf(self.spread))
 
     @property
     def is_exact(self) -> bool:
-        return self.error is None or not self.spread.any()
+        return self.may_be_nan is None and ((self.error is None and self.ends is None) or not self.spread.any())
+
+    @property
+    def zero_sign_is_open(self) -> Array:
+        return np.full(self.shape, self.error is not None) if self.either_zero is None else self.either_zero
+
+    @property
+    def signed_zeros(self) -> Array:
+        """Where it is a zero whose sign is settled."""
+        return np.asarray((self.floats == 0) & ~self.zero_sign_is_open)
+
+    def certain(self) -> "Val":
+        if not self.is_exact:
+            raise Undecided
+        return self
+
+    def nominal(self) -> "Val":
+        """Just the true value, as the type holds it."""
+        return self if self.is_exact else Val.from_tensor(self.to_tensor())
 
     def rounded(self) -> "Val":
-        """As a backend stores it between two nodes. The bound still covers one that keeps more digits."""
+        """As a backend stores it between two nodes. The bound still covers one that keeps more digits, or range."""
         if not self.dtype.is_float or (self.error is None and self.ends is None):
             return self
-        nearest = formats.round_to(self.dtype, self.floats)
-        if self.ends:
-            error = np.maximum(self.ends[1] - nearest, nearest - self.ends[0])
-        else:
-            error = self.spread + np.abs(np.asarray(self.data - nearest).astype(np.float64))
-        return Val(self.dtype, nearest, np.where(np.isnan(error), 0, error))
+        nearest, ends = formats.round_to(self.dtype, self.floats), self.ends
+        error = self.spread + np.abs(np.asarray(self.data - nearest).astype(np.float64))
+        error = np.where(np.isfinite(self.floats), error, self.spread)
+        if self.error is None and ends and self.dtype.bits >= 16:
+            ends = _reaching_zero(self.dtype, *ends)
+        elif self.error is not None and (ends or np.isinf(error).any()):  # an overflow leaves one end standing
+            outwards = ((np.minimum, self.low, np.floor), (np.maximum, self.high, np.ceil))
+            low, high = (
+                np.asarray(pick(formats.to_grid(self.dtype, end, way), nearest)) for pick, end, way in outwards
+            )
+            ends = np.where(np.isinf(self.low), self.low, low), np.where(np.isinf(self.high), self.high, high)
+        return Val(self.dtype, nearest, error, ends, self.may_be_nan, self.zero_sign_is_open)
 
     def to(self, dtype: DType) -> "Val":
         """The same number, worked on in another float type from here on."""
         if dtype is self.dtype:
             return self
-        spread = self.spread if self.dtype.is_float else np.zeros(self.shape)
-        return computed(dtype, self.floats, spread, exact_if_possible=True)
+        result = computed(dtype, self.floats, self.spread, exact_if_possible=True)
+        return _bounded_on_one_side(result, self.low, self.high) if self.dtype.is_float and self.ends else result
 
     def integers(self) -> list[int]:
-        return [int(item) for item in self.data.flat]
+        return [int(item) for item in self.certain().data.flat]
 
     def item(self) -> Any:
-        return self.data.item()
+        return self.certain().data.item()
 
     def moved(self, move: Callable[[Array], Any]) -> "Val":
         """The result of a numpy function that only rearranges elements."""
@@ -126,14 +197,27 @@ class Val:
         return computed(self.dtype, np.asarray(other, np.float64), np.zeros(()), exact_if_possible=True)
 
     def __neg__(self) -> "Val":
-        return Val(self.dtype, self._own(-(self.data if self.error is None else self.operand)), self.error)
+        ends = self.ends and (self._own(-self.ends[1]), self._own(-self.ends[0]))
+        return Val(self.dtype, self._own(-(self.data if self.error is None else self.operand)), self.error, ends)
 
     def __abs__(self) -> "Val":
-        return Val(self.dtype, self._own(np.abs(self.data)), self.error)
+        data = self._own(np.abs(self.data))
+        if self.dtype.is_float or not self.ends:
+            return Val(self.dtype, data, self.error)
+        return among(self.dtype, data, np.where(self.may_be_zero, 0, data), abs(self.low), abs(self.high))
 
     def __add__(self, other: "Val | float") -> "Val":
         other = self.like(other)
-        return self._result(self.operand + other.operand, lambda: self.spread + other.spread)
+        data = self.operand + other.operand
+        if not self.dtype.is_float:
+            corners = (self.low + other.low, self.high + other.high) if self.ends or other.ends else ()
+            return among(self.dtype, data, *corners)
+        result = computed(self.dtype, np.asarray(data), self.spread + other.spread, exact_if_possible=True)
+        return (
+            _bounded_on_one_side(result, self.low + other.low, self.high + other.high)
+            if self.ends or other.ends
+            else result
+        )
 
     def __sub__(self, other: "Val | float") -> "Val":
         return self + -self.like(other)
@@ -143,22 +227,36 @@ class Val:
 
     def __mul__(self, other: "Val | float") -> "Val":
         other = self.like(other)
-        return self._result(self.operand * other.operand, lambda: product_error(np.multiply, self, other))
+        data = self.operand * other.operand
+        if not self.dtype.is_float:
+            return among(self.dtype, data, *_corners(np.multiply, self, other))
+        carried = product_error(np.multiply, self, other)
+        if not (self.is_exact and other.is_exact):
+            is_open = (np.isinf(self.floats) & other.may_be_zero) | (np.isinf(other.floats) & self.may_be_zero)
+            carried = np.where(is_open, np.inf, carried)
+        return computed(self.dtype, np.asarray(data), carried, exact_if_possible=True)
 
     __radd__, __rmul__ = __add__, __mul__
 
+    @property
+    def may_be_zero(self) -> Array:
+        """Where it may be zero, and may be something else."""
+        return np.asarray((self.low <= 0) & (self.high >= 0) & (self.spread > 0))
+
     def __truediv__(self, other: "Val | float") -> "Val":
+        """An integer divisor must not be zero, nor be able to."""
         other = self.like(other)
         if not self.dtype.is_float:
-            quotient = np.abs(self.data) // np.abs(other.data)
-            return Val(
-                self.dtype, self._own(np.where((self.data < 0) == (other.data < 0), 1, -1).astype(object) * quotient)
-            )
+            return among(self.dtype, _truncated(self.data, other.data), *_corners(_truncated, self, other))
         data = precise.evaluate(lambda m, a, b: a / b, self.operand, other.operand)
-        least_divisor = np.maximum(np.abs(other.floats) - other.spread, 0)
-        carried = (self.spread + np.abs(self.floats / other.floats) * other.spread) / least_divisor
-        carried = np.where(np.isinf(self.spread + other.spread), np.inf, carried)
-        return computed(self.dtype, data, carried, DIVISION_ULPS)
+        carried = (self.spread + np.abs(self.floats / other.floats) * other.spread) / (
+            np.abs(other.floats) - other.spread
+        )
+        by_zero = (other.floats == 0) & (self.may_be_zero | (other.zero_sign_is_open & np.isinf(self.floats / 0)))
+        is_open = np.isinf(self.spread + other.spread) | other.may_be_zero | by_zero
+        return computed(
+            self.dtype, data, np.where(is_open, np.inf, np.where(other.floats == 0, 0, carried)), DIVISION_ULPS
+        )
 
     def __rtruediv__(self, other: float) -> "Val":
         return self.like(other) / self
@@ -167,24 +265,54 @@ class Val:
         """numpy unwraps a 0-D result."""
         return np.asarray(data, object if self.dtype.is_integer else None)
 
-    def _result(self, data: Any, carried: Callable[[], Array]) -> "Val":
-        if not self.dtype.is_float:
-            return Val(self.dtype, self._own(data))
-        return computed(self.dtype, np.asarray(data), carried(), exact_if_possible=True)
-
 
 Item: TypeAlias = "Val | list[Item] | None"
 _to_int = np.frompyfunc(int, 1, 1)
+_truncated = np.frompyfunc(lambda a, b: abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1), 2, 1)
+
+
+def among(dtype: DType, data: Any, *others: Any) -> Val:
+    """Exact values of the type: `data`, but anything from the least to the greatest of them all is permitted."""
+    storage = object if dtype.is_integer else bool if dtype is dtypes.BOOL else None
+    data = np.asarray(data, storage)
+    if not others:
+        return Val(dtype, data)
+    candidates = np.stack(np.broadcast_arrays(data, *(np.asarray(other, storage) for other in others)))
+    low, high = (np.asarray(pick(candidates, axis=0), storage) for pick in (np.min, np.max))
+    return Val(dtype, data, ends=(low, high) if np.any(low < high) else None)
+
+
+def _flat_numbers(array: Array) -> Array:
+    """Flat, because numpy unwraps a 0-D result, and then cannot take an integer of over 64 bits."""
+    return (array.astype(int) if array.dtype == bool else array).ravel()
+
+
+def _corners(combine: Callable[[Array, Array], Any], a: Val, b: Val) -> list[Any]:
+    return [combine(x, y) for x in (a.low, a.high) for y in (b.low, b.high)] if a.ends or b.ends else []
+
+
+def _reaching_zero(dtype: DType, low: Array, high: Array) -> tuple[Array, Array]:
+    tiny = formats.smallest_normal(dtype)
+    return np.where((low > 0) & (low < tiny), 0.0, low), np.where((high < 0) & (high > -tiny), 0.0, high)
+
+
+def _bounded_on_one_side(result: Val, low: Array, high: Array) -> Val:
+    """Keep what is known of a sum or a cast of something that may have overflowed, as an attention mask does."""
+    dtype, top = result.dtype, formats.largest(result.dtype)
+    is_known = np.isinf(result.spread) & ((high < 0) | (low > 0)) & (low <= high)
+    low, high = np.minimum(low, top), np.maximum(high, -top)
+    low, high = _reaching_zero(dtype, low - formats.step(dtype, low), high + formats.step(dtype, high))
+    return replace(result, ends=(np.where(is_known, low, -np.inf), np.where(is_known, high, np.inf)))
 
 
 def computed(dtype: DType, data: Array, carried: Any, ulps: Any = 1, exact_if_possible: bool = False) -> Val:
     """The result of one step that errs by `ulps`, on top of the error `carried` in from its operands."""
     floats = data.astype(np.float64)
-    carried = np.where(np.isnan(carried), 0, carried)  # infinity times an error of zero
+    is_finite = np.isfinite(floats)
+    carried = np.where(np.isnan(carried), np.where(is_finite, np.inf, 0), carried)
     own = ulps * formats.step(dtype, np.abs(floats) + carried)
     if exact_if_possible:
         own = np.where((carried == 0) & (formats.round_to(dtype, floats) == data), 0, own)
-    is_finite = np.isfinite(floats)
     error = np.where(is_finite | np.isinf(carried), carried + own, 0)
     return Val(dtype, data if is_finite.all() else np.where(is_finite, data, floats), error)
 
@@ -194,17 +322,32 @@ def product_error(multiply: Callable[[Array, Array], Any], a: Val, b: Val) -> Ar
     if a.is_exact and b.is_exact:
         return np.zeros(())
     size_a, size_b = (np.maximum(np.nan_to_num(np.abs(x.floats), posinf=1), 5e-324) for x in (a, b))
-    return np.asarray(multiply(a.spread, size_b) + np.nan_to_num(multiply(size_a + a.spread, b.spread), posinf=np.inf))
+    error = np.asarray(multiply(a.spread, size_b) + multiply(size_a + a.spread, b.spread))
+    return np.where(np.isnan(error), np.inf, error)
 
 
 def combined(combine: Callable[..., Any], *values: Val) -> Val:
     """The result of a numpy function that picks its elements from those of several tensors."""
-    storage = np.result_type(*(value.data.dtype for value in values))
-    data = np.asarray(combine(*(value.data.astype(storage, copy=False) for value in values)), storage)
-    if all(value.error is None for value in values):
-        return Val(values[0].dtype, data)
-    errors = (np.zeros(value.shape) if value.error is None else value.error for value in values)
-    return Val(values[0].dtype, data, np.asarray(combine(*errors)))
+    dtype, storage = values[0].dtype, np.result_type(*(value.data.dtype for value in values))
+
+    def picked(part: Callable[[Val], Array], kind: Any) -> Array:
+        return np.asarray(combine(*(part(value).astype(kind, copy=False) for value in values)), kind)
+
+    def any_has(field: str) -> bool:
+        return any(getattr(value, field) is not None for value in values)
+
+    error = ends = may_be_nan = either_zero = None
+    if any_has("error") or (dtype.is_float and any_has("ends")):
+        error = picked(lambda x: x.spread if x.error is None else x.error, float)
+    if any_has("ends"):
+        kind = float if dtype.is_float else storage
+        ends = picked(lambda x: x.low, kind), picked(lambda x: x.high, kind)
+    if any_has("may_be_nan"):
+        may_be_nan = picked(lambda x: np.zeros(x.shape) if x.may_be_nan is None else x.may_be_nan, bool)
+        may_be_nan = may_be_nan if may_be_nan.any() else None
+    if error is not None or any_has("either_zero"):
+        either_zero = picked(lambda x: x.zero_sign_is_open, bool)
+    return Val(dtype, picked(lambda x: x.data, storage), error, ends, may_be_nan, either_zero)
 
 
 def where(condition: Any, yes: Val, no: Val | float) -> Val:

@@ -18,7 +18,20 @@ _DRIFT_LINES = 50
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--out", type=Path, default=DEFAULT_SUITE, metavar="DIR", help="default: %(default)s")
-    add("--source", action="append", metavar="SOURCE", help="official (the default), extended or a folder; repeatable")
+    add(
+        "--source",
+        action="append",
+        metavar="SOURCE",
+        help="official (the default), extended, a folder of cases, or a .onnx or .onnxtxt model; repeatable",
+    )
+    add(
+        "--data",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="the model's inputs by name: a .npz, or a folder of .npy files; repeat for more data sets",
+    )
     add(
         "--overrides",
         type=Path,
@@ -40,7 +53,8 @@ def main(arguments: argparse.Namespace) -> int:
 
     started = time.perf_counter()
     selection = shared.selection(arguments).of_originals(arguments.narrow)
-    recipe = recipes.recipe(arguments.out, arguments.source or ["official"], arguments.overrides, selection)
+    sources = arguments.source or ["official"]
+    recipe = recipes.recipe(arguments.out, sources, arguments.overrides, selection, arguments.data)
     recipe = dataclasses.replace(recipe, mlir=arguments.mlir, narrow=arguments.narrow, layout=arguments.layout)
     if arguments.mlir:
         iree_import.importer_version()

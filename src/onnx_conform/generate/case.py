@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from onnx_conform.suite.records import AppliedOverride
 from onnx_conform.suite.selection import Selection
-from onnx_conform.values.checks import Basis
+from onnx_conform.values.checks import Basis, Doubt
 
 if TYPE_CHECKING:
     import onnx
@@ -22,6 +22,7 @@ class Case:
     basis: Basis
     note: str | None = None
     skip: str | None = None
+    doubt: Doubt | None = None  # why part of it does not bind
     family: str | None = None
     declared: dict[tuple[str, int], str] = field(default_factory=dict)  # by ("input" | "output", position)
     more_files: dict[str, bytes] = field(default_factory=dict)

@@ -14,7 +14,7 @@ from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.support import ids
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.checks import ADVISORY
-from onnx_conform.values.expected import BF16_RTOL, UNCHECKED, ZERO_ACCEPTED, Expected
+from onnx_conform.values.expected import BF16_RTOL, NAN_ACCEPTED, UNCHECKED, ZERO_ACCEPTED, Expected
 from onnx_conform.values.tensors import Array, Tensor, leaves
 
 _LOOSEST = 16  # times our own bound, on a typical element
@@ -46,6 +46,8 @@ def _tolerance(case: Case) -> tuple[float, float]:
         raise CannotWrite(f"it is skipped: {case.skip}")
     if case.basis in ADVISORY:
         raise CannotWrite(f"its values cannot fail a backend: {case.note}")
+    if case.doubt:
+        raise CannotWrite(f"some of its values cannot fail a backend: {case.doubt.reason}")
     outputs = [output for data_set in case.data_sets for output in data_set.outputs if leaves(output.value)]
     floats = [output for output in outputs if leaves(output.value)[0].dtype.kind in ("float", "complex")]
     if any(output.interval for output in outputs if not leaves(output.value)[0].dtype.is_float):
@@ -103,6 +105,8 @@ def _reach(output: Expected) -> tuple[Array, Array, Array]:
     if interval:
         if output.check.rule != "interval" or np.any(interval.flags & UNCHECKED):
             raise CannotWrite("a tolerance cannot express its rule")
+        if np.any((interval.flags & NAN_ACCEPTED != 0) & ~np.isnan(expected)):
+            raise CannotWrite("an element may be a number or NaN")
         low, high = interval.low.numbers(), interval.high.numbers()
         if np.any(np.isinf(expected) & (low != high)):
             raise CannotWrite("its bounds are open-ended")

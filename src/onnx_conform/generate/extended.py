@@ -22,7 +22,7 @@ class Extended:
         from onnx_conform.generate.extended_case import build_case, case_id, operators_of
         from onnx_conform.operators import DECLARATIONS, OPERATORS, schemas
 
-        if part in OPERATORS and not schemas.may_hold_subgraphs(part) and not selection.takes_ops([part]):
+        if ("", part) in OPERATORS and not schemas.may_hold_subgraphs(part) and not selection.takes_ops([part]):
             return
         for target, draft in DECLARATIONS[part].planned():
             if selection.takes_id(case_id(target, draft)) and (

@@ -1,22 +1,23 @@
 """Draw a declared case's inputs, and ask the oracle what they must give."""
 
 import hashlib
+from dataclasses import replace
 
 import numpy as np
 import onnx
 
-from onnx_conform.bounds import formats
-from onnx_conform.bounds.val import Val, computed
+from onnx_conform.bounds.val import Val
 from onnx_conform.generate import extended_model
+from onnx_conform.generate.answered import answered, checks_little
 from onnx_conform.generate.case import Case
 from onnx_conform.operators.declare import Draft, Graph, Target
 from onnx_conform.operators.inputs import Input, Random
-from onnx_conform.oracle.evaluate import Evaluation, evaluate
-from onnx_conform.oracle.expected import basis_of, expected_outputs, is_toothless
+from onnx_conform.oracle.expect import Answer, expect, grounds_of
 from onnx_conform.values import models
-from onnx_conform.values.checks import ADVISORY
+from onnx_conform.values.checks import ADVISORY, Doubt
+from onnx_conform.values.compare import compare
 from onnx_conform.values.dtypes import DType
-from onnx_conform.values.expected import DataSet
+from onnx_conform.values.expected import Expected
 from onnx_conform.values.tensors import Tensor, Value
 
 _DRAWS = 40
@@ -37,10 +38,9 @@ def build_case(target: Target, draft: Draft) -> Case:
         for attempt in range(_DRAWS):
             seed = int.from_bytes(hashlib.sha256(f"{name} {attempt}".encode()).digest()[:4], "little")
             with np.errstate(all="ignore"):
-                case = _draw_case(name, target, draft, Random(seed))
-            if (flaw := _flaw(case, draft)) is None:
-                outputs = [[output.value for output in data_set.outputs] for data_set in case.data_sets]
-                extended_model.declare_outputs(case.model, outputs, target.dtype, case.basis == "disputed")
+                case, answers = _draw_case(name, target, draft, Random(seed))
+            if (flaw := _flaw(case, answers, draft)) is None:
+                extended_model.declare_outputs(case, target.dtype)
                 onnx.checker.check_model(case.model, full_check=True)
                 return case
         raise ValueError(flaw)
@@ -49,19 +49,17 @@ def build_case(target: Target, draft: Draft) -> Case:
         raise
 
 
-def _draw_case(name: str, target: Target, draft: Draft, random: Random) -> Case:
+def _draw_case(name: str, target: Target, draft: Draft, random: Random) -> tuple[Case, list[Answer]]:
     first = draft.data_sets[0]
     drawn = [[_draw(given, random, target.dtype) for given in inputs] for inputs in draft.data_sets]
     model = extended_model.unfinished_model(target, draft, drawn)
     fed = [[value for value, given in zip(row, first) if given and not given.is_constant] for row in drawn]
-    evaluations = [evaluate(model, inputs) for inputs in fed]
+    answers = [expect(model, inputs, draft.strict) for inputs in fed]
     if isinstance(draft, Graph) and draft.definition:
-        _centre_on_definition(evaluations[0], draft, drawn[0])
-    outputs = [expected_outputs(evaluation, draft.strict) for evaluation in evaluations]
-    basis, note = basis_of(evaluations, [output for row in outputs for output in row])
-    if draft.silent and basis in ("specified", "policy", "silent"):
-        basis, note = "silent", draft.silent
-    return Case(name, model, [DataSet(*pair) for pair in zip(fed, outputs)], basis, note, family=target.op)
+        answers[0].outputs = [_as_defined(answers[0].outputs[0], draft, drawn[0])]
+    is_made_silent = draft.silent and grounds_of(answers).basis in ("specified", "policy", "silent")
+    case = Case(name, model, [], "silent" if is_made_silent else "specified", draft.silent, family=target.op)
+    return answered(case, fed, answers), answers
 
 
 def _draw(given: Input | None, random: Random, dtype: DType) -> Value:
@@ -70,22 +68,19 @@ def _draw(given: Input | None, random: Random, dtype: DType) -> Value:
     return None if given is None else given.tensor(random, dtype)
 
 
-def _centre_on_definition(evaluation: Evaluation, draft: Graph, inputs: list[Value]) -> None:
+def _as_defined(of_graph: Expected, draft: Graph, inputs: list[Value]) -> Expected:
+    """The definition's value, which must be inside the graph's bound."""
     assert draft.definition is not None
     named = {name: Val.from_tensor(x) for name, x in zip(draft.input_names, inputs) if isinstance(x, Tensor)}
-    defined, (of_graph,) = draft.definition(**named), evaluation.outputs
-    assert isinstance(of_graph, Val)
-    distance = np.abs(np.asarray(defined.data - of_graph.data).astype(np.float64))
-    if defined.shape != of_graph.shape or np.any(
-        distance > of_graph.spread + formats.step(defined.dtype, defined.floats)
-    ):
+    defined = draft.definition(**named).to_tensor()
+    if compare(["y"], [of_graph], [defined]).mismatch:
         raise ValueError("the graph does not compute the definition")
-    evaluation.outputs = [computed(defined.dtype, defined.data, of_graph.spread + distance, ulps=0)]
+    return replace(of_graph, value=defined)
 
 
-def _flaw(case: Case, draft: Draft) -> str | None:
-    if case.basis in ADVISORY:
-        may_be = draft.special or draft.silent
-        return None if may_be and case.basis != "undefined" else f"it is {case.basis}: {case.note}"
-    outputs = [output for data_set in case.data_sets for output in data_set.outputs]
-    return "its bounds accept all zeros, or check little" if any(map(is_toothless, outputs)) else None
+def _flaw(case: Case, answers: list[Answer], draft: Draft) -> str | None:
+    doubt = Doubt(case.basis, case.note or "") if case.basis in ADVISORY else case.doubt
+    if doubt and (doubt.basis == "undefined" or not (draft.special or draft.silent)):
+        return f"it is {doubt.basis}: {doubt.reason}"
+    is_toothless = any(answer.too_wide for answer in answers) if draft.special else checks_little(answers)
+    return "its bounds accept all zeros, or check little" if is_toothless and not doubt else None

@@ -6,6 +6,7 @@ from typing import Any
 import onnx
 from onnx import helper
 
+from onnx_conform.generate.case import Case
 from onnx_conform.operators import schemas
 from onnx_conform.operators.declare import Draft, Graph, Target
 from onnx_conform.operators.inputs import Input
@@ -98,10 +99,13 @@ def _declared(name: str, values: list[Value], dtype: DType) -> onnx.TypeProto:
     return helper.make_sequence_type_proto(declared) if is_sequence else declared
 
 
-def declare_outputs(model: onnx.ModelProto, outputs: list[list[Value]], dtype: DType, is_disputed: bool) -> None:
-    """`outputs` holds each data set's. A disputed shape is left open, as shape inference may take the other side."""
+def declare_outputs(case: Case, dtype: DType) -> None:
+    """A disputed shape is left open, as shape inference may take the other side."""
+    model = case.model
     for position, info in enumerate(model.graph.output):
-        declared = _declared(info.name, [data_set[position] for data_set in outputs], dtype)
+        outputs = [data_set.outputs[position] for data_set in case.data_sets]
+        declared = _declared(info.name, [output.value for output in outputs], dtype)
+        is_disputed = "disputed" in (case.basis, *(output.check.basis for output in outputs))
         if is_disputed and declared.HasField("tensor_type"):
             for dimension in declared.tensor_type.shape.dim:
                 dimension.Clear()

@@ -8,10 +8,10 @@ import numpy as np
 import onnx
 
 from onnx_conform.bounds import formats
+from onnx_conform.generate.answered import answered, checks_little
 from onnx_conform.generate.case import CannotWrite, Case
 from onnx_conform.generate.retype import fixed_at_float32, retyped, rounded
-from onnx_conform.oracle.evaluate import evaluate
-from onnx_conform.oracle.expected import basis_of, expected_outputs, is_toothless
+from onnx_conform.oracle.expect import expect
 from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.suite.records import MODEL
 from onnx_conform.suite.values import data_sets
@@ -19,19 +19,19 @@ from onnx_conform.support.errors import Unsupported
 from onnx_conform.support.ids import narrowed_id
 from onnx_conform.support.text import one_line
 from onnx_conform.values import dtypes, models
-from onnx_conform.values.checks import ADVISORY, Basis, Check
+from onnx_conform.values.checks import ADVISORY, Check
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.expected import DataSet, Expected
 from onnx_conform.values.tensors import Tensor, Value, from_python, leaves, to_python
 
 _REFERENCE_ROUNDINGS = 8  # of the largest output, where no bound can be derived
-Recomputed = tuple[list[list[Expected]], Basis, str]
 
 
 def stored_case(case: CaseFiles) -> Case:
     record = case.record
     model = onnx.load_from_string(case.files[MODEL])
-    return Case(record.id, model, data_sets(case), record.basis, record.note, record.skip, overrides=record.overrides)
+    grounds = record.basis, record.note, record.skip, record.doubt
+    return Case(record.id, model, data_sets(case), *grounds, overrides=record.overrides)
 
 
 def narrowed(case: Case, half: DType) -> Case:
@@ -48,24 +48,23 @@ def narrowed(case: Case, half: DType) -> Case:
         ]
         for data_set in case.data_sets
     ]
+    case = replace(case, id=narrowed_id(case.id, half.name), declared={})
     try:
         try:
-            outputs, basis, note = _by_oracle(model, inputs)
+            answers = [expect(model, values) for values in inputs]
+            made = answered(replace(case, model=model), inputs, answers)
         except Unsupported:
-            outputs, basis, note = _by_reference(retyped(case.model, half, fixed, True), model, inputs, half)
+            answers, made = [], _by_reference(case, retyped(case.model, half, fixed, True), model, inputs, half)
     except CannotWrite:
         raise
     except Exception as error:
         raise CannotWrite(
             f"its rounded inputs cannot be evaluated: {type(error).__name__}: {one_line(str(error))}"
         ) from None
-    if case.basis in ADVISORY:
-        basis, note = case.basis, case.note or note
-    _check_outputs(case, outputs, basis, half)
-    sets = [DataSet(*pair) for pair in zip(inputs, outputs)]
-    return replace(
-        case, id=narrowed_id(case.id, half.name), model=model, data_sets=sets, basis=basis, note=note, declared={}
-    )
+    _check_outputs(case, made, half)
+    if made.basis not in ADVISORY and checks_little(answers):
+        raise CannotWrite(f"in {half.name} an intermediate may overflow, or a sound bound would accept all zeros")
+    return made
 
 
 def _infer_outputs(model: onnx.ModelProto, half: DType) -> None:
@@ -95,13 +94,9 @@ def _mapped(value: Value, change: Callable[[Tensor], Tensor]) -> Value:
     return value and change(value)
 
 
-def _by_oracle(model: onnx.ModelProto, inputs: list[list[Value]]) -> Recomputed:
-    evaluations = [evaluate(model, values) for values in inputs]
-    outputs = [expected_outputs(evaluation) for evaluation in evaluations]
-    return outputs, *basis_of(evaluations, [output for row in outputs for output in row])
-
-
-def _by_reference(wide: onnx.ModelProto, model: onnx.ModelProto, inputs: list[list[Value]], half: DType) -> Recomputed:
+def _by_reference(
+    case: Case, wide: onnx.ModelProto, model: onnx.ModelProto, inputs: list[list[Value]], half: DType
+) -> Case:
     from onnx.reference import ReferenceEvaluator
 
     def widened(info: onnx.ValueInfoProto, value: Value) -> Value:
@@ -124,12 +119,14 @@ def _by_reference(wide: onnx.ModelProto, model: onnx.ModelProto, inputs: list[li
             feeds = {info.name: to_python(widened(info, x)) for info, x in zip(models.fed_inputs(wide.graph), values)}
             results = ReferenceEvaluator(wide).run(None, feeds)
             outputs.append([expected(info, from_python(y)) for info, y in zip(model.graph.output, results)])
-    return outputs, "policy", "the oracle lacks an operator, so this is onnx.reference at float32 on the rounded inputs"
+    case = replace(case, model=model, data_sets=[DataSet(*pair) for pair in zip(inputs, outputs)])
+    note = "the oracle lacks an operator, so this is onnx.reference at float32 on the rounded inputs"
+    return case if case.basis in ADVISORY else replace(case, basis="policy", note=note)
 
 
-def _check_outputs(case: Case, outputs: list[list[Expected]], basis: Basis, half: DType) -> None:
-    for data_set, row in zip(case.data_sets, outputs):
-        for before, after in zip(data_set.outputs, row):
+def _check_outputs(case: Case, made: Case, half: DType) -> None:
+    for data_set, narrow in zip(case.data_sets, made.data_sets):
+        for before, after in zip(data_set.outputs, narrow.outputs):
             old, new = leaves(before.value), leaves(after.value)
             if [tensor.shape for tensor in old] != [tensor.shape for tensor in new]:
                 raise CannotWrite("rounding its inputs changes the shape of an output")
@@ -137,7 +134,3 @@ def _check_outputs(case: Case, outputs: list[list[Expected]], basis: Basis, half
                 a.dtype.is_float and np.any(np.isfinite(a.numbers()) & np.isinf(b.numbers())) for a, b in zip(old, new)
             ):
                 raise CannotWrite(f"overflow: a result is past the range of {half.name}")
-            if basis not in ADVISORY and is_toothless(after):
-                raise CannotWrite(
-                    f"in {half.name} an intermediate may overflow, or a sound bound would accept all zeros"
-                )

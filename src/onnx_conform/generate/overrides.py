@@ -1,7 +1,6 @@
 """Per-case overrides: what is true of a case on any backend."""
 
 from collections.abc import Iterable, Set
-from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -15,7 +14,6 @@ from onnx_conform.support.ids import source_of
 from onnx_conform.support.patterns import fixed_folder
 from onnx_conform.support.toml_config import Entry, Section, Tolerance
 from onnx_conform.values import dtypes
-from onnx_conform.values.checks import Check
 
 
 class InputOverride(Section, kw_only=True):
@@ -92,6 +90,7 @@ class Overrides:
 
 
 def _apply(override: Override, case: Case) -> None:
+    from onnx_conform.generate.tolerances import set_tolerance
     from onnx_conform.values import models
 
     graph = case.model.graph
@@ -100,7 +99,7 @@ def _apply(override: Override, case: Case) -> None:
     if override.basis:
         case.basis, case.note = override.basis, override.reason
     for position in range(len(graph.output)):
-        _set_tolerance(case, position, override.rtol, override.atol)
+        set_tolerance(case, position, override.rtol, override.atol)
     sides = (("input", models.fed_inputs(graph), override.inputs), ("output", graph.output, override.outputs))
     for side, values, changes in sides:
         for key, change in changes.items():
@@ -116,7 +115,7 @@ def _apply(override: Override, case: Case) -> None:
             if isinstance(change, OutputOverride) and (change.rtol, change.atol) != (None, None):
                 if dtype.kind not in ("float", "complex"):
                     raise ValueError(f"output {key} is {dtype.name}, which is always compared exactly")
-                _set_tolerance(case, position, change.rtol, change.atol)
+                set_tolerance(case, position, change.rtol, change.atol)
 
 
 def _position(side: str, names: list[str], key: str) -> int:
@@ -125,19 +124,3 @@ def _position(side: str, names: list[str], key: str) -> int:
     if key.isdecimal() and int(key) < len(names):
         return int(key)
     raise ValueError(f"no {side} {key!r}; the {side}s are {names}")
-
-
-def _set_tolerance(case: Case, position: int, rtol: float | None, atol: float | None) -> None:
-    from onnx_conform.values import models
-
-    dtype = dtypes.by_code(models.element_code(case.model.graph.output[position].type))
-    if (rtol, atol) == (None, None) or dtype.kind not in ("float", "complex"):
-        return
-    for data_set in case.data_sets:
-        old = data_set.outputs[position]
-        check = Check(
-            rule="tolerance",
-            rtol=(old.check.rtol or 0.0) if rtol is None else rtol,
-            atol=(old.check.atol or 0.0) if atol is None else atol,
-        )
-        data_set.outputs[position] = replace(old, check=check, interval=None)

@@ -9,13 +9,14 @@ import numpy as np
 import onnx
 from onnx import external_data_helper, numpy_helper
 
+from onnx_conform.generate.declared import require_shape, require_type
 from onnx_conform.suite.records import check_shape
 from onnx_conform.support import limits
 from onnx_conform.support.errors import ConformError
-from onnx_conform.support.files import check_size, read_bytes
+from onnx_conform.support.files import check_size, read_bytes, read_text
 from onnx_conform.support.text import one_line
 from onnx_conform.values import dtypes, models
-from onnx_conform.values.tensors import Tensor, Value, describe
+from onnx_conform.values.tensors import Tensor, Value
 
 _MESSAGES: dict[str | None, Any] = {
     "tensor_type": onnx.TensorProto,
@@ -25,17 +26,21 @@ _MESSAGES: dict[str | None, Any] = {
 
 
 @contextmanager
-def _blaming(path: Path) -> Iterator[None]:
+def blaming(path: Path | str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # protobuf, numpy and onnx each have their own
-        raise ConformError(f"{path}: {one_line(str(error).removeprefix(f'{path}: '), 400)}") from None
+        raise ConformError(f"{path}: {one_line(str(error).removeprefix(f'{path}: '), 800)}") from None
 
 
 def read_model(path: Path) -> onnx.ModelProto:
     """With its external weights inside it. onnx refuses any that lie outside the model's folder."""
-    with _blaming(path):
-        model = onnx.load_from_string(read_bytes(path, limits.MODEL_BYTES))
+    with blaming(path):
+        model = (
+            _parsed(path)
+            if path.suffix.lower() == ".onnxtxt"
+            else onnx.load_from_string(read_bytes(path, limits.MODEL_BYTES))
+        )
         named = {
             entry.value
             for tensor in model.graph.initializer
@@ -53,9 +58,17 @@ def read_model(path: Path) -> onnx.ModelProto:
         return model
 
 
+def _parsed(path: Path) -> onnx.ModelProto:
+    try:
+        return onnx.parser.parse_model(read_text(path, limits.MODEL_BYTES))
+    except onnx.parser.ParseError as error:
+        (message,) = error.args
+        raise ValueError(message.decode(errors="replace") if isinstance(message, bytes) else message) from None
+
+
 def read_value(path: Path, declared: onnx.TypeProto) -> Value:
     """Only the model says which message a file holds."""
-    with _blaming(path):
+    with blaming(path):
         if (kind := declared.WhichOneof("value")) not in _MESSAGES:
             raise ValueError(f"the model declares a {kind}; only tensors, sequences and optionals can be stored")
         return _value(_MESSAGES[kind].FromString(read_bytes(path, limits.MODEL_BYTES)), declared, path.parent)
@@ -81,15 +94,13 @@ def _tensor(proto: onnx.TensorProto, declared: onnx.TypeProto.Tensor, folder: Pa
     if not proto.data_type:
         raise ValueError("holds no tensor")
     tagged = dtypes.by_code(proto.data_type)
-    if tagged is not dtype and (tagged, dtype) != (dtypes.U16, dtypes.BF16):  # how onnx 1.17 wrote bf16
-        raise ValueError(f"holds {tagged.name}, but the model declares {dtype.name}")
+    if (tagged, dtype) != (dtypes.U16, dtypes.BF16):  # how onnx 1.17 wrote bf16
+        require_type(tagged, declared)
     if min(shape, default=0) < 0:
         raise ValueError(f"has the shape {list(shape)}")
     check_shape(dtype, shape)
-    sizes = [dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else "?" for dim in declared.shape.dim]
-    fits = len(sizes) == len(shape) and all(size in ("?", actual) for size, actual in zip(sizes, shape))
-    if check_sizes and declared.HasField("shape") and not fits:
-        raise ValueError(f"holds {describe(dtype, shape)}, but the model declares the shape {sizes}")
+    if check_sizes:
+        require_shape(dtype, shape, declared)
     if proto.HasField("raw_data"):
         return Tensor.from_bytes(dtype, shape, proto.raw_data)
     if dtype is dtypes.STRING:

@@ -8,6 +8,7 @@ from typing import Literal
 from onnx_conform.generate.case import Case, LeftOut, Source
 from onnx_conform.generate.classic_in import Folder
 from onnx_conform.generate.extended import Extended
+from onnx_conform.generate.model_file import SUFFIXES, ModelFile
 from onnx_conform.generate.official import Official
 from onnx_conform.generate.overrides import Overrides
 from onnx_conform.suite.reader import CaseFiles
@@ -67,17 +68,36 @@ class Recipe:
         return case, render_classic(case, render(case))
 
 
-def recipe(out: Path, source_names: Sequence[str], override_paths: Sequence[Path], selection: Selection) -> Recipe:
+def recipe(
+    out: Path,
+    source_names: Sequence[str],
+    override_paths: Sequence[Path],
+    selection: Selection,
+    data: Sequence[Path] = (),
+) -> Recipe:
     overrides = Overrides([resource("config/overrides.toml"), *override_paths])
-    return Recipe([_source(name, out) for name in dict.fromkeys(source_names)], overrides, selection)
+    sources = [_source(name, out, data) for name in dict.fromkeys(source_names)]
+    if data and not any(isinstance(source, ModelFile) for source in sources):
+        raise ConformError("--data gives the inputs of a model: add --source MODEL.onnx")
+    for path in data:
+        _require_apart(out, path)
+    return Recipe(sources, overrides, selection)
 
 
-def _source(name: str, out: Path) -> Source:
+def _source(name: str, out: Path, data: Sequence[Path]) -> Source:
     if name in (Official.name, Extended.name):
         return Official() if name == Official.name else Extended()
-    folder = Path(name)
-    if not folder.is_dir():
-        raise ConformError(f"{name}: not a folder, nor official or extended{suggest(name, ['official', 'extended'])}")
-    if out.resolve().is_relative_to(folder.resolve()) or folder.resolve().is_relative_to(out.resolve()):
-        raise ConformError(f"{out} and the source {folder} overlap; give --out another folder")
-    return Folder(folder)
+    path = Path(name)
+    is_model = path.suffix.lower() in SUFFIXES and not path.is_dir()
+    if not (is_model or path.is_dir()):
+        hint = suggest(name, ["official", "extended"])
+        raise ConformError(f"{name}: not a folder, a .onnx or .onnxtxt file, nor official or extended{hint}")
+    _require_apart(out, path)
+    if not is_model and out.resolve().is_relative_to(path.resolve()):
+        raise ConformError(f"{out} and the source {path} overlap; give --out another folder")
+    return ModelFile(path, data) if is_model else Folder(path)
+
+
+def _require_apart(out: Path, source: Path) -> None:
+    if source.resolve().is_relative_to(out.resolve()):
+        raise ConformError(f"{out} and the source {source} overlap; give --out another folder")

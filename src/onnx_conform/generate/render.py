@@ -36,6 +36,7 @@ def render(case: Case) -> CaseFiles:
         lowest_opset=models.lowest_opset(case.model),
         basis=case.basis,
         note=case.note,
+        doubt=case.doubt,
         skip=case.skip,
         no_flag_file=no_flag_file,
         overrides=case.overrides,

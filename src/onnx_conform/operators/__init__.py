@@ -12,4 +12,4 @@ _FOUND: list[Operator | Family] = [
 ]
 DECLARATIONS = {declared.name: declared for declared in _FOUND}
 assert len(DECLARATIONS) == len(_FOUND), "a name is declared twice"
-OPERATORS = {name: declared for name, declared in DECLARATIONS.items() if isinstance(declared, Operator)}
+OPERATORS = {(declared.domain, declared.name): declared for declared in _FOUND if isinstance(declared, Operator)}

@@ -96,12 +96,33 @@ WIDTHS = (dtypes.F32, dtypes.BF16, dtypes.I64, dtypes.U8, dtypes.STRING)
 
 
 @dataclass(frozen=True)
+class Linear:
+    """How an operator joins a chain of sums and constant factors, which a backend may regroup.
+
+    through: the inputs in which it is linear, if not all.
+    factors: those that it multiplies. It is linear in one only while the others are constants.
+    on_magnitudes: gives the total of its terms' magnitudes from those of its inputs, if its oracle does not.
+    terms: how many products it adds up for an element, from its inputs and output.
+    """
+
+    through: tuple[int, ...] | None = None
+    factors: tuple[int, ...] = ()
+    on_magnitudes: Callable[..., Any] | None = None
+    terms: Callable[[list[Any], Val], int] = lambda inputs, y: 1
+    rounds: bool = True
+
+
+ADDS, MOVES = Linear(), Linear(through=(0,), rounds=False)
+
+
+@dataclass(frozen=True)
 class Operator:
     """
     typed_by: the type parameter that names a case's type, if not that of the first input.
     changes: versions whose behaviour differs from the one before, although the signature does not.
     thorough: the types that get every case, if not all.
     also: older versions that get as many cases as the newest, because backends mostly stop there.
+    linear: see `Linear`.
     """
 
     name: str
@@ -112,8 +133,14 @@ class Operator:
     changes: tuple[int, ...] = ()
     thorough: tuple[DType, ...] | None = None
     also: tuple[int, ...] = ()
+    linear: Linear | None = None
+    domain: str = ""
 
     def planned(self) -> Iterator[tuple[Target, Draft]]:
+        """Backends write a kernel for each version and type, but most versions differ only in the types they allow.
+
+        So a type gets every case at its last version, and few where a later version already tests the same behaviour.
+        """
         versions = [v for v in schemas.known_versions(self.name) if not schemas.history()[self.name][v].deprecated]
         types = {version: schemas.tensor_types(self.name, version, self.typed_by) for version in versions}
         for version, following in zip(versions, [*versions[1:], None]):

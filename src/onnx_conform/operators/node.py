@@ -1,81 +1,115 @@
 """What an operator's oracle is told about its node, and how it says that the spec gives no answer."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from onnx_conform.bounds.val import Item, Val
-from onnx_conform.values.checks import Basis
-from onnx_conform.values.dtypes import DType
+from onnx_conform.operators import schemas
+from onnx_conform.values.checks import Basis, Doubt
 from onnx_conform.values.tensors import Array
 
 
 @dataclass(frozen=True)
-class Doubt:
-    basis: Basis
-    reason: str
+class Gap:
+    """A doubt, and the part of a node's outputs that it leaves open."""
+
+    doubt: Doubt
+    elements: Array | None = None  # broadcasts to the output; None for all
+    output: int | None = None  # None for all
+    is_rounding: bool = False  # the spec is clear, but a sound backend's rounding decides
 
 
 @dataclass
 class Node:
-    """Attributes read as fields: `node.axis`. One that is absent and has no default is None."""
+    """Attributes read as fields: `node.axis`. One that is absent and has no default is None.
+
+    A doubt leaves all the node's values open. Its form with `_at` leaves open only the elements of a mask.
+    """
 
     op: str
     version: int
     attributes: dict[str, Any]
-    outputs: int
-    doubts: list[Doubt]
-    run_graph: Callable[[Any, list[Item]], list[Item]]
+    outputs: int = 1
+    run_graph: Callable[[Any, list[Item]], list[Item]] = lambda graph, inputs: []
+    domain: str = ""
+    gaps: list[Gap] = field(default_factory=list)
+    signed_zeros: Array | None = None  # set by an operator whose text fixes the sign of these zeros in its output
 
     def __getattr__(self, name: str) -> Any:
+        return self._attribute(name, self.op)
+
+    def get(self, name: str) -> Any:
+        """For code that several operators share: an attribute that only some of them have."""
+        return self._attribute(name, None)
+
+    def _attribute(self, name: str, op: str | None) -> Any:
+        if name not in self.attributes and not schemas.may_have_attribute(name, op, self.domain):
+            raise AttributeError(f"no version of {op or 'any operator'} has an attribute {name!r}")
         return self.attributes.get(name)
 
     def silent(self, about: str, when: Any = True) -> None:
-        self._doubt("silent", f"{self.op}-{self.version} does not say {about}", when)
+        self._note("silent", f"does not say {about}", when)
+
+    def silent_at(self, about: str, elements: Any, output: int | None = None) -> None:
+        self._note("silent", f"does not say {about}", elements, np.asarray(elements, bool), output)
 
     def silent_on_shape(self, about: str, when: Any = True) -> None:
         """Under `silent` the output's shape would still bind."""
-        self._doubt("disputed", f"{self.op}-{self.version} does not say {about}", when)
+        self._note("disputed", f"does not say {about}", when)
 
     def undefined(self, what: str, when: Any = True) -> None:
-        self._doubt("undefined", f"{self.op}-{self.version} leaves {what} undefined", when)
+        self._note("undefined", f"leaves {what} undefined", when)
+
+    def undefined_at(self, what: str, elements: Any) -> None:
+        self._note("undefined", f"leaves {what} undefined", elements, np.asarray(elements, bool))
 
     def disputed(self, why: str, when: Any = True) -> None:
-        self._doubt("disputed", f"{self.op}-{self.version}: {why}", when)
+        if np.any(when):
+            self.gaps.append(Gap(Doubt("disputed", f"{self.op}-{self.version}: {why}")))
+
+    def disputed_at(self, why: str, elements: Any) -> None:
+        if np.any(elements):
+            self.gaps.append(Gap(Doubt("disputed", f"{self.op}-{self.version}: {why}"), np.asarray(elements, bool)))
+
+    def beyond_policy_at(self, why: str, elements: Any) -> None:
+        """The spec has an answer, but we do not hold a backend to it."""
+        if np.any(elements):
+            self.gaps.append(Gap(Doubt("silent", why), np.asarray(elements, bool)))
+
+    @property
+    def random_doubt(self) -> Doubt:
+        return Doubt("random", f"the values at {self.op} are random, and cannot be judged as one distribution")
 
     def random(self, when: Any = True) -> None:
-        self._doubt("random", f"the values at {self.op} are random, and cannot be judged as one distribution", when)
+        if np.any(when):
+            self.gaps.append(Gap(self.random_doubt))
 
     def near_threshold(self, when: Any) -> None:
-        self._doubt("silent", f"rounding decides on which side of a threshold an input of {self.op} falls", when)
+        if np.any(when):
+            self.gaps.append(Gap(threshold_doubt(self.op), is_rounding=True))
+
+    def near_threshold_at(self, elements: Any) -> None:
+        if np.any(elements):
+            self.gaps.append(Gap(threshold_doubt(self.op), np.asarray(elements, bool), is_rounding=True))
 
     def exact(self, x: Val) -> Val:
-        """For an operator that turns a small error in its input into a large one."""
+        """For an operator that turns a small error anywhere in its input into a large one anywhere in its output."""
         self.near_threshold(not x.is_exact)
-        return x
+        return x.nominal()
 
     def negative_axes(self, axes: Any, allowed_from: int = 11) -> None:
         if self.version < allowed_from and axes is not None and np.any(np.asarray(axes) < 0):
             self.disputed("negative axes are not allowed yet")
 
-    def _doubt(self, basis: Basis, reason: str, when: Any) -> None:
+    def _note(
+        self, basis: Basis, text: str, when: Any, elements: Array | None = None, output: int | None = None
+    ) -> None:
         if np.any(when):
-            self.doubts.append(Doubt(basis, reason))
+            self.gaps.append(Gap(Doubt(basis, f"{self.op}-{self.version} {text}"), elements, output))
 
 
-def _half_away(numbers: Array) -> Array:
-    whole = np.trunc(numbers)
-    return whole + np.sign(numbers) * (np.abs(numbers - whole) >= 0.5)
-
-
-def either_integer(dtype: DType, x: Val) -> Val:
-    """An integer from a real number. The spec names no rounding, so towards zero and to nearest both pass."""
-    low, high = x.floats - x.spread, x.floats + x.spread
-    candidates = np.nan_to_num(
-        [rounding(end) for rounding in (np.trunc, _half_away) for end in (low, high)], posinf=0, neginf=0
-    )
-    ends = Val.of(dtype, candidates.min(axis=0)).data, Val.of(dtype, candidates.max(axis=0)).data
-    nearest = Val.of(dtype, np.nan_to_num(np.trunc(x.floats), posinf=0, neginf=0))
-    return Val(dtype, nearest.data, ends=ends if np.any(ends[0] != ends[1]) else None)
+def threshold_doubt(op: str) -> Doubt:
+    return Doubt("silent", f"rounding decides on which side of a threshold an input of {op} falls")

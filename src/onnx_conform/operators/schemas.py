@@ -13,20 +13,20 @@ FIRST_OPSET, LAST_OPSET = 7, 29
 
 
 @cache
-def history() -> dict[str, dict[int, onnx.defs.OpSchema]]:
-    """Every default-domain operator's schemas by version, from the one in force at the first opset."""
+def history(domain: str = "") -> dict[str, dict[int, onnx.defs.OpSchema]]:
+    """Each of a domain's operators' schemas by version, from the one in force at the first opset."""
     found: dict[str, dict[int, onnx.defs.OpSchema]] = defaultdict(dict)
     for schema in sorted(onnx.defs.get_all_schemas_with_history(), key=lambda schema: schema.since_version):
-        if schema.domain == "":
-            if schema.since_version <= FIRST_OPSET:
+        if schema.domain == domain:
+            if schema.since_version <= FIRST_OPSET and not domain:
                 found[schema.name].clear()
             found[schema.name][schema.since_version] = schema
     return dict(found)
 
 
 @cache
-def known_versions(op: str) -> tuple[int, ...]:
-    return tuple(version for version in history().get(op, {}) if version <= LAST_OPSET)
+def known_versions(op: str, domain: str = "") -> tuple[int, ...]:
+    return tuple(version for version in history(domain).get(op, {}) if version <= LAST_OPSET)
 
 
 @cache
@@ -54,6 +54,15 @@ def signature(op: str, version: int) -> object:
     schema = history()[op][version]
     parameters = [(parameter.name, parameter.option) for parameter in (*schema.inputs, *schema.outputs)]
     return parameters, {name: str(about.default_value) for name, about in schema.attributes.items()}
+
+
+@cache
+def may_have_attribute(name: str, op: str | None, domain: str = "") -> bool:
+    """In any version of the operator, or of any operator. An older onnx cannot tell what later versions add."""
+    if onnx.defs.onnx_opset_version() < LAST_OPSET and not name.startswith("_"):
+        return True
+    operators = history(domain).values() if op is None else [history(domain).get(op, {})]
+    return any(name in schema.attributes for versions in operators for schema in versions.values())
 
 
 def may_hold_subgraphs(op: str) -> bool:

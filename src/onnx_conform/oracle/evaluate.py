@@ -1,84 +1,158 @@
-"""Run a graph through the operators' oracles."""
+"""Walk a graph, its subgraphs and its local functions, running each node through its operator's oracle."""
 
 from collections import ChainMap
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cache
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 import onnx
-from onnx import numpy_helper
 
-from onnx_conform.bounds import formats, rules
+from onnx_conform.bounds import rules
+from onnx_conform.bounds.choices import unknown_where
 from onnx_conform.bounds.val import Item, Val
-from onnx_conform.operators import OPERATORS
-from onnx_conform.operators.node import Doubt, Node
-from onnx_conform.operators.schemas import known_versions
+from onnx_conform.operators.node import Node
+from onnx_conform.oracle import nodes, regrouping
+from onnx_conform.oracle.causes import Cause, OpenShape, gravest
+from onnx_conform.oracle.step import Step
+from onnx_conform.support import limits
 from onnx_conform.support.errors import Unsupported
 from onnx_conform.values import models
-from onnx_conform.values.tensors import Tensor, Value
+from onnx_conform.values.tensors import Value
 
-Scope = ChainMap[str, Item]
+
+class CannotEvaluate(Exception):
+    """The inputs do not fit a node, or the work is past a limit. The message names the node."""
+
+
+@dataclass
+class Held:
+    """A value in a graph, and what is known of it besides."""
+
+    item: Item
+    cause: Cause | None = None  # why it is not settled
+    is_open: bool = False  # not even its shape is, so there is no item
+    is_constant: bool = False
+    chain: regrouping.Chain | None = None
+
+    @property
+    def final(self) -> Item:
+        """As anything sees it but the next step of its chain."""
+        return self.chain.regrouped if self.chain else self.item
+
+    @cached_property
+    def stored(self) -> Item:
+        return _stored(self.final)
+
+
+Scope = ChainMap[str, Held]
 
 
 @dataclass
 class Evaluation:
-    opset: int
-    outputs: list[Item] = field(default_factory=list)
-    doubts: list[Doubt] = field(default_factory=list)
+    functions: nodes.Functions
+    is_reading: bool
+    outputs: list[Held] = field(default_factory=list)
     rules_used: dict[str, rules.Rule] = field(default_factory=dict)
     rests_on_policy: bool = False
+    has_stand_ins: bool = False
+    _steps: int = 0
+    _depth: int = 0
 
-    def run_graph(self, graph: onnx.GraphProto, inputs: list[Item], outer: Scope) -> list[Item]:
-        scope = outer.new_child({tensor.name: _constant(tensor) for tensor in graph.initializer})
+    def run_graph(self, graph: onnx.GraphProto, inputs: list[Held], outer: Scope, opsets: nodes.Opsets) -> list[Held]:
+        scope = outer.new_child({x.name: Held(nodes.constant(x), is_constant=True) for x in graph.initializer})
         scope.update(zip((value.name for value in models.fed_inputs(graph)), inputs, strict=True))
-        for proto in graph.node:
-            results = self._run_node(proto, scope)
-            scope.update((name, result) for name, result in zip(proto.output, results) if name)
+        self._run_nodes(graph.node, scope, opsets)
         return [scope[output.name] for output in graph.output]
 
-    def _run_node(self, proto: onnx.NodeProto, scope: Scope) -> tuple[Item, ...]:
-        operator = OPERATORS[proto.op_type]
-        version, attributes = version_and_attributes(proto, self.opset)
+    def _run_nodes(self, protos: Iterable[onnx.NodeProto], scope: Scope, opsets: nodes.Opsets) -> None:
+        for proto in protos:
+            inputs = [scope[name] if name else Held(None, is_constant=True) for name in proto.input]
+            try:
+                if function := nodes.called_function(proto, self.functions):
+                    results = self._call(nodes.with_arguments(function, proto), inputs)
+                else:
+                    results = self._run_node(proto, inputs, scope, opsets)
+            except OpenShape as unsettled:
+                results = [Held(None, unsettled.cause, is_open=True)] * len(proto.output)
+            except (Unsupported, CannotEvaluate):
+                raise
+            except Exception as error:  # an oracle assumes valid input, and may raise anything on another
+                name = proto.name or next(iter(proto.output), "")
+                raise CannotEvaluate(f"{proto.op_type} node {name!r}: {str(error) or type(error).__name__}") from error
+            scope.update((name, result) for name, result in zip(proto.output, results) if name)
 
-        def run_subgraph(graph: onnx.GraphProto, inputs: list[Item]) -> list[Item]:
-            return [_stored(output, node) for output in self.run_graph(graph, inputs, scope)]
+    def _call(self, function: onnx.FunctionProto, inputs: list[Held]) -> list[Held]:
+        if self._depth >= limits.FUNCTION_DEPTH:
+            raise ValueError(f"functions call each other past the limit of {limits.FUNCTION_DEPTH} levels")
+        left_out = dict.fromkeys(function.input, Held(None, is_constant=True))
+        scope = ChainMap(left_out | dict(zip(function.input, inputs)))
+        self._depth += 1
+        self._run_nodes(function.node, scope, nodes.opsets_of(function))
+        self._depth -= 1
+        return [scope[name] for name in function.output]
 
-        node = Node(proto.op_type, version, attributes, len(proto.output), self.doubts, run_subgraph)
-        inputs = [_stored(scope[name], node) if name else None for name in proto.input]
+    def _count_step(self) -> None:
+        self._steps += 1
+        if self._steps > limits.ORACLE_STEPS:
+            raise ValueError(f"the model runs past the oracle's limit of {limits.ORACLE_STEPS} steps")
+
+    def _run_node(self, proto: onnx.NodeProto, inputs: list[Held], scope: Scope, opsets: nodes.Opsets) -> list[Held]:
+        self._count_step()
+        operator, causes = nodes.operator_of(proto), [held.cause for held in inputs if held.cause]
         self.rules_used[proto.op_type] = operator.rule
-        self._note_special_values(node, operator.rule, inputs)
-        results = operator.oracle(node, *inputs)
-        results = results if isinstance(results, tuple) else (results,)
-        return tuple(_in_range(result, node, operator.rule) for result in results[: node.outputs])
+        _require_shapes(inputs)
 
-    def _note_special_values(self, node: Node, rule: rules.Rule, inputs: list[Item]) -> None:
-        for x in inputs:
-            if isinstance(x, Val) and x.dtype.is_float and rule is not rules.BITS:
-                found = {rules.NAN: np.isnan(x.floats), rules.INF: np.isinf(x.floats)}
-                if x.dtype.bits >= 16 and x.error is None:  # a computed one has flushing in its bound
-                    found[rules.SUBNORMAL] = formats.is_subnormal(x.dtype, x.floats)
-                for special in (special for special, mask in found.items() if mask.any()):
-                    node.silent(f"what {special} inputs give", special not in rule.specified)
-                    self.rests_on_policy |= rule.by_policy
+        def run_subgraph(graph: onnx.GraphProto, items: list[Item]) -> list[Item]:
+            self._count_step()
+            outputs = self.run_graph(graph, [Held(item, gravest(causes)) for item in items], scope, opsets)
+            _require_shapes(outputs)
+            causes[:] = filter(None, [gravest([*causes, *(held.cause for held in outputs)])])
+            return [
+                _nominal(held.item) if self.is_reading and _is_discrete(held.item) else held.stored for held in outputs
+            ]
+
+        version, attributes = nodes.version_and_attributes(proto, opsets)
+        node = Node(proto.op_type, version, attributes, len(proto.output), run_subgraph, operator.domain)
+        behind = regrouping.continued(operator, [held.chain for held in inputs], [held.is_constant for held in inputs])
+        items = [_stored(held.item) if at in behind else held.stored for at, held in enumerate(inputs)]
+        step = Step(operator, node, self.is_reading, causes)
+        results = step.run(items)
+        self.rests_on_policy |= step.rests_on_policy
+        self.has_stand_ins |= step.has_stand_ins
+        is_constant = all(held.is_constant for held in inputs)
+        return [
+            Held(y, cause, False, is_constant, regrouping.chain_of(operator, node, items, behind, y))
+            for y, cause in results
+        ]
 
 
-def evaluate(model: onnx.ModelProto, inputs: list[Value]) -> Evaluation:
-    require_known(model)
-    evaluation = Evaluation(models.default_opset(model) or 1)
+def _require_shapes(values: list[Held]) -> None:
+    if cause := gravest(held.cause for held in values if held.is_open):
+        raise OpenShape(cause)
+
+
+def _stored(item: Item) -> Item:
+    if isinstance(item, Val) and item.is_sample:  # its bounds say nothing of any one draw
+        return unknown_where(True, Val(item.dtype, item.data))
+    return item.rounded() if isinstance(item, Val) else item
+
+
+def _is_discrete(item: Item) -> bool:
+    return isinstance(item, Val) and not item.dtype.is_float
+
+
+def _nominal(item: Item) -> Item:
+    return item.nominal() if isinstance(item, Val) else item
+
+
+def evaluate(model: onnx.ModelProto, inputs: list[Value], is_reading: bool = False) -> Evaluation:
+    """What binds; or with `is_reading`, what one reading of the spec gives wherever it leaves something open."""
+    nodes.require_known(model)
+    evaluation, fed = Evaluation(nodes.functions_of(model), is_reading), [Held(to_item(value)) for value in inputs]
     with np.errstate(all="ignore"):
-        evaluation.outputs = evaluation.run_graph(model.graph, [to_item(value) for value in inputs], ChainMap())
+        evaluation.outputs = evaluation.run_graph(model.graph, fed, ChainMap(), nodes.opsets_of(model))
     return evaluation
-
-
-def require_known(model: onnx.ModelProto) -> None:
-    opset = models.default_opset(model) or 1
-    for node in models.walk(model.graph.node):
-        known = node.domain in models.DEFAULT_DOMAINS and node.op_type in OPERATORS
-        if not known or not onnx.defs.has(node.op_type, opset):
-            raise Unsupported(f"the oracle does not know the operator: '{node.op_type}'")
-        if (version := models.since_version(node.op_type, opset)) not in known_versions(node.op_type):
-            raise Unsupported(f"the oracle does not know this version of the operator: '{node.op_type}({version})'")
 
 
 def to_item(value: Value) -> Item:
@@ -92,50 +166,3 @@ def to_value(item: Item) -> Value:
         return [to_value(inner) for inner in item]
     with np.errstate(all="ignore"):
         return None if item is None else item.to_tensor()
-
-
-def _stored(item: Item, node: Node) -> Item:
-    if not isinstance(item, Val):
-        return item
-    node.random(item.is_sample)
-    if item.ends and not item.dtype.is_float:
-        node.near_threshold(True)
-        return Val(item.dtype, item.data)
-    return item.rounded()
-
-
-def _in_range(item: Item, node: Node, rule: rules.Rule) -> Item:
-    if isinstance(item, Val) and item.dtype.is_integer and item.size:
-        low, high = formats.integer_range(item.dtype)
-        if item.data.min() < low or item.data.max() > high:
-            node.silent("what an integer overflow gives")
-            return Val(item.dtype, formats.wrap(item.dtype, item.data))
-    elif isinstance(item, Val) and item.dtype.is_float and rules.NAN not in rule.specified:
-        node.silent("when the result is NaN", np.isnan(item.floats))
-    return item
-
-
-def _constant(tensor: onnx.TensorProto) -> Val:
-    return Val.from_tensor(Tensor.from_numpy(numpy_helper.to_array(tensor)))
-
-
-def version_and_attributes(node: onnx.NodeProto, opset: int) -> tuple[int, dict[str, Any]]:
-    """The attributes include the schema's defaults."""
-    version, defaults = _schema_facts(node.op_type, opset)
-    return version, defaults | {attribute.name: _attribute(attribute) for attribute in node.attribute}
-
-
-def _attribute(attribute: onnx.AttributeProto) -> Any:
-    value = onnx.helper.get_attribute_value(attribute)
-    if attribute.type == attribute.STRINGS:
-        return [text.decode() for text in value]
-    if attribute.type == attribute.TENSOR:
-        return _constant(value)
-    return value.decode() if attribute.type == attribute.STRING else value
-
-
-@cache
-def _schema_facts(op_type: str, opset: int) -> tuple[int, dict[str, Any]]:
-    schema = onnx.defs.get_schema(op_type, opset)
-    defaults = {name: about.default_value for name, about in schema.attributes.items()}
-    return schema.since_version, {name: _attribute(value) for name, value in defaults.items() if value.name}

@@ -6,13 +6,14 @@ from dataclasses import replace
 import onnx
 from onnx import numpy_helper
 
+from onnx_conform.generate.answered import answered
 from onnx_conform.generate.case import Case
-from onnx_conform.oracle.evaluate import evaluate
-from onnx_conform.oracle.expected import STRICT_RULE, basis_of, expected_outputs
+from onnx_conform.oracle.evaluate import CannotEvaluate
+from onnx_conform.oracle.expect import expect, grounds_of
 from onnx_conform.repro.cuts import Cut, Shapes
+from onnx_conform.support.errors import Unsupported
 from onnx_conform.values import models
 from onnx_conform.values.checks import ADVISORY
-from onnx_conform.values.expected import DataSet
 from onnx_conform.values.tensors import Tensor, Value
 
 
@@ -36,20 +37,17 @@ def cut_case(case: Case, cut: Cut) -> Case | None:
     for info in graph.input:
         _resize(info.type, values[info.name])
     graph.ClearField("value_info")
-    is_strict = any(output.check.text == STRICT_RULE for output in data_set.outputs)
     try:
-        evaluation = evaluate(model, inputs)
-        outputs = expected_outputs(evaluation, is_strict)
-        for info, output in zip(graph.output, outputs, strict=True):
+        answer = expect(model, inputs, strict=any(output.check.strict for output in data_set.outputs))
+        for info, output in zip(graph.output, answer.outputs, strict=True):
             _resize(info.type, output.value)
         onnx.checker.check_model(model, full_check=True)
-    except Exception:  # an oracle assumes valid input, and may raise anything on another
+    except (CannotEvaluate, Unsupported, ValueError, onnx.checker.ValidationError, onnx.shape_inference.InferenceError):
         return None
-    basis, note = basis_of([evaluation], outputs)
+    basis = grounds_of([answer]).basis
     if basis in ADVISORY and basis != case.basis:
         return None
-    smaller = replace(case, model=model, data_sets=[DataSet(inputs, outputs)])
-    return smaller if case.basis in ADVISORY else replace(smaller, basis=basis, note=note)
+    return answered(replace(case, model=model), [inputs], [answer])
 
 
 def _sliced(name: str, tensor: Tensor, cut: Cut) -> Tensor:

@@ -1,13 +1,21 @@
 """The rules of values/compare.py, as Python source with only the terms that one output needs."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from onnx_conform.repro.literals import literal
 from onnx_conform.values import dtypes
 from onnx_conform.values.checks import Allowance
-from onnx_conform.values.expected import NAN_ACCEPTED, UNCHECKED, ZERO_ACCEPTED, ZERO_SIGN_CHECKED, Expected, Interval
+from onnx_conform.values.expected import (
+    NAN_ACCEPTED,
+    ONE_READING,
+    UNCHECKED,
+    ZERO_ACCEPTED,
+    ZERO_SIGN_CHECKED,
+    Expected,
+    Interval,
+)
 from onnx_conform.values.tensors import Tensor, leaves
 
 _SAME = "(got == want) | np.isnan(got) & np.isnan(want)"
@@ -20,11 +28,14 @@ class Criterion:
     arrays: dict[str, str] = field(default_factory=dict)  # the test's other names, and their source
 
 
-def criterion_for(expected: Expected, allowance: Allowance | None) -> Criterion:
+def criterion_for(expected: Expected, allowance: Allowance | None, with_readings: bool = False) -> Criterion:
+    """with_readings: also hold the elements that the spec leaves open to our reading of it."""
     check, criterion = expected.check, Criterion(expected.check.description)
     kind = next((tensor.dtype.kind for tensor in leaves(expected.value)), None)
     if expected.interval and isinstance(expected.value, Tensor):
-        _add_interval(criterion, expected.value, expected.interval)
+        _add_interval(
+            criterion, expected.value, _binding_readings(expected.interval) if with_readings else expected.interval
+        )
         if check.rule == "sorted" and expected.value.shape:
             criterion.test = f"(lambda got: {criterion.test})(np.sort(got, axis=-1))"
     elif kind not in ("float", "complex"):
@@ -42,6 +53,12 @@ def criterion_for(expected: Expected, allowance: Allowance | None) -> Criterion:
         criterion.test += f" | {_close(allowance.rtol, allowance.atol)}"
         criterion.text += f", or rtol {allowance.rtol:g}, atol {allowance.atol:g}: {allowance.reason}"
     return criterion
+
+
+def _binding_readings(interval: Interval) -> Interval:
+    return replace(
+        interval, flags=np.where(interval.flags & ONE_READING, interval.flags & ~np.uint8(UNCHECKED), interval.flags)
+    )
 
 
 def _close(rtol: float, atol: float) -> str:
@@ -64,7 +81,6 @@ def _add_interval(criterion: Criterion, want: Tensor, interval: Interval) -> Non
     criterion.test = "(low <= got) & (got <= high)"
     if not want.dtype.is_float:
         criterion.test += " | (got == want)"
-        return
     if (mask := where(NAN_ACCEPTED, "may_be_nan")) is not None:
         criterion.test += f" | {mask}np.isnan(got)"
     if (mask := where(ZERO_ACCEPTED, "may_be_zero")) is not None:

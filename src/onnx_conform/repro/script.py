@@ -18,6 +18,7 @@ from onnx_conform.support.resources import template
 from onnx_conform.support.text import one_line
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.checks import ADVISORY
+from onnx_conform.values.expected import Expected
 from onnx_conform.workers.protocol import Task
 
 _STANDARD_MODULES = (
@@ -38,15 +39,20 @@ def write_script(trial: Trial, session: Session, version: str, settings: dict[st
     planned = session.config.plan(trial.entry)
     allowance = planned.allowance if isinstance(planned, Task) else None
     # Once the real fault is gone, values that the spec leaves open must not keep the script failing.
-    is_advisory = case.basis in ADVISORY and result.status != "differs"
-    any_value = Criterion("any value of this type and shape", "True")
+    with_readings = result.status == "differs"
+
+    def criterion(output: Expected) -> Criterion:
+        if not with_readings and (case.basis in ADVISORY or output.check.basis):
+            return Criterion("any value of this type and shape", "True")
+        return criterion_for(output, allowance, with_readings)
+
     data_sets = [
         {
             "inputs": [(about.name, literal(value)) for about, value in zip(first.inputs, data_set.inputs)],
             "outputs": [
-                (about.name, literal(output.value), any_value if is_advisory else criterion_for(output, allowance))
+                (about.name, literal(output.value), criterion(output))
                 for about, output in zip(first.outputs, data_set.outputs)
-                if not (is_advisory and case.basis == "disputed")
+                if with_readings or "disputed" not in (case.basis, output.check.basis)
             ],
         }
         for data_set in case.data_sets

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from onnx_conform.generate.case import Case
-from onnx_conform.oracle.evaluate import require_known
+from onnx_conform.oracle.nodes import require_known
 from onnx_conform.repro import cuts
 from onnx_conform.repro.candidates import cut_case, sliceable_shapes
 from onnx_conform.repro.trials import Trial, Trials

@@ -46,7 +46,9 @@ class Trials:
             if value.declared
         }
         model = onnx.load_from_string(stored.files[MODEL])
-        case = Case(record.id, model, data_sets(stored), record.basis, record.note, declared=declared)
+        case = Case(
+            record.id, model, data_sets(stored), record.basis, record.note, doubt=record.doubt, declared=declared
+        )
         return Trial(case, stored, entry, self._result(stored, entry))
 
     def run_candidate(self, case: Case, original: CaseEntry) -> Trial:

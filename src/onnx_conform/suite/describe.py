@@ -10,14 +10,16 @@ import onnx
 from onnx_conform.suite import records
 from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.suite.values import data_sets
+from onnx_conform.values.expected import NAN_ACCEPTED, UNCHECKED, Expected
 from onnx_conform.values.tensors import Tensor, Value, describe_value, format_element
 
-_MODEL_CHARACTERS = 6000
+_MODEL_CHARACTERS, _PLACES = 6000, 8
 
 
 def describe_case(case: CaseFiles, every_element: bool) -> str:
     record = case.record
     lines = [record.id, f"basis: {record.basis}" + (f" ({record.note})" if record.note else "")]
+    lines += [f"in part {record.doubt.basis} ({record.doubt.reason})"] if record.doubt else []
     lines += [f"skipped: {record.skip}"] if record.skip else []
     lines += [f"no flag file: {record.no_flag_file}"] if record.no_flag_file else []
     lines += [f"override {o.pattern!r}: {', '.join(o.changes)} ({o.reason})" for o in record.overrides]
@@ -31,11 +33,25 @@ def describe_case(case: CaseFiles, every_element: bool) -> str:
             lines += _value(f"input {position} ({about.name})", value, every_element)
         for position, (about, expected) in enumerate(zip(described.outputs, data_set.outputs)):
             lines += _value(f"expected output {position} ({about.name})", expected.value, every_element)
-            lines.append(f"  rule: {expected.check.description}")
-            if expected.interval:
-                lines += _value("  lowest accepted", expected.interval.low, every_element)
-                lines += _value("  highest accepted", expected.interval.high, every_element)
+            lines += _rule(expected, every_element)
     return "\n".join(lines)
+
+
+def _rule(expected: Expected, every_element: bool) -> Iterator[str]:
+    yield f"  rule: {expected.check.description}"
+    if expected.check.basis:
+        yield f"  basis: {expected.check.basis}, so its values cannot fail a backend"
+    if interval := expected.interval:
+        yield from _value("  lowest accepted", interval.low, every_element)
+        yield from _value("  highest accepted", interval.high, every_element)
+        unchecked = interval.flags & UNCHECKED != 0
+        may_be_nan = (interval.flags & NAN_ACCEPTED != 0) & (interval.low.numbers() <= interval.high.numbers())
+        for title, mask in (("cannot fail a backend", unchecked), ("may also be NaN", may_be_nan & ~unchecked)):
+            if len(places := np.argwhere(mask).tolist()):
+                shown = " ".join(map(str, places if every_element else places[:_PLACES]))
+                yield f"  {title}: {len(places)} of {mask.size}, at {shown}" + (
+                    " ..." if len(places) > _PLACES and not every_element else ""
+                )
 
 
 def _value(title: str, value: Value, every_element: bool) -> Iterator[str]:

@@ -11,7 +11,7 @@ import msgspec
 from onnx_conform.support import ids, limits
 from onnx_conform.support.errors import ConformError
 from onnx_conform.values import dtypes
-from onnx_conform.values.checks import Basis, Check
+from onnx_conform.values.checks import Basis, Check, Doubt
 
 FORMAT = 1
 MANIFEST = "manifest.json"
@@ -106,6 +106,7 @@ class CaseRecord(Record, kw_only=True):
     lowest_opset: int | None = None
     basis: Basis
     note: str | None = None
+    doubt: Doubt | None = None  # why part of it does not bind
     skip: str | None = None
     no_flag_file: str | None = None
     overrides: list[AppliedOverride] = []

@@ -7,6 +7,10 @@ import msgspec
 Basis = Literal["upstream", "specified", "policy", "random", "undefined", "silent", "disputed"]
 # With these, values can only give `differs`.
 ADVISORY: frozenset[Basis] = frozenset({"random", "undefined", "silent", "disputed"})
+ADVISORY_GRAVEST_FIRST: tuple[Basis, ...] = ("disputed", "undefined", "random", "silent")
+
+
+_STRICT_IN_FIRST_RELEASE = "64 ULP, as a careful backend manages"  # which had no field for it
 
 
 class Check(msgspec.Struct, omit_defaults=True, kw_only=True):
@@ -17,6 +21,11 @@ class Check(msgspec.Struct, omit_defaults=True, kw_only=True):
     atol: float | None = None
     file: str | None = None  # the interval's ends
     text: str | None = None  # where the interval comes from
+    basis: Basis | None = None  # where this output is advisory, although the case is not
+    strict: bool = False  # it asks for what a careful backend gives, not for what any sound one does
+
+    def __post_init__(self) -> None:
+        self.strict = self.strict or self.text == _STRICT_IN_FIRST_RELEASE
 
     @property
     def description(self) -> str:
@@ -32,3 +41,10 @@ class Allowance(msgspec.Struct, frozen=True):
     rtol: float
     atol: float
     reason: str = ""
+
+
+class Doubt(msgspec.Struct, frozen=True):
+    """Why the spec does not settle some result."""
+
+    basis: Basis
+    reason: str

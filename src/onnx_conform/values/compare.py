@@ -1,7 +1,7 @@
 """Judge a backend's outputs: count, kind, length, type and shape first, then every element."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from onnx_conform.values.checks import Allowance
 from onnx_conform.values.expected import (
     BF16_RTOL,
     NAN_ACCEPTED,
+    ONE_READING,
     UNCHECKED,
     UPSTREAM_ATOL,
     UPSTREAM_RTOL,
@@ -33,6 +34,7 @@ class Mismatch:
     bad: Array | None = None  # flat; None where it is the structure that is wrong
     worst_at: int = 0
     is_slight: bool = False  # inside upstream's default tolerance
+    is_advisory: bool = False  # in an element or output that does not bind
 
     @property
     def worst_index(self) -> tuple[int, ...]:
@@ -47,13 +49,13 @@ class Comparison:
     worst: float | None = None  # the largest finite error, as a fraction of its bound
 
     def add(self, mismatch: Mismatch) -> None:
-        """Keep the gravest: structure, then values, then slight errors."""
+        """Keep the gravest: structure, then values, then slight errors, then what does not bind."""
         if self.mismatch is None or _gravity(mismatch) > _gravity(self.mismatch):
             self.mismatch = mismatch
 
 
-def _gravity(mismatch: Mismatch) -> tuple[bool, bool]:
-    return mismatch.bad is None, not mismatch.is_slight
+def _gravity(mismatch: Mismatch) -> tuple[bool, bool, bool]:
+    return not mismatch.is_advisory, mismatch.bad is None, not mismatch.is_slight
 
 
 def compare(
@@ -70,7 +72,7 @@ def compare(
     for name, want, got in zip(names, expected, actual):
         for pair in _pairs(name, want.value, got):
             if isinstance(pair, Mismatch):
-                comparison.add(pair)
+                comparison.add(replace(pair, is_advisory=want.check.basis == "disputed"))
             else:
                 _compare_elements(*pair, want, allowance, comparison)
     return comparison
@@ -111,21 +113,23 @@ def _compare_elements(
     if dtype is not dtypes.STRING and want.data.tobytes() == got.data.tobytes():
         return
     wanted, gotten = want.numbers().ravel(), got.numbers().ravel()
-    is_slight = False
+    flags = expected.interval.flags.ravel() if expected.interval else np.zeros((), np.uint8)
+    binds, is_slight = flags & UNCHECKED == 0, False
     with np.errstate(all="ignore"):
         if dtype.kind in ("float", "complex"):
             good, error = _judge_floats(wanted, gotten, expected)
             if allowance:
                 good |= within(wanted, gotten, allowance.rtol, allowance.atol)
-            if expected.check.rule in ("tolerance", "interval"):
-                into.worst = max(into.worst or 0.0, float(error[np.isfinite(error)].max(initial=0)))
+            if expected.check.rule in ("tolerance", "interval") and not expected.check.basis:
+                into.worst = max(into.worst or 0.0, float(error[np.isfinite(error) & binds].max(initial=0)))
         else:
             good, error = _judge_exact(wanted, gotten)
             if interval := expected.interval:
                 good |= (interval.low.numbers().ravel() <= gotten) & (gotten <= interval.high.numbers().ravel())
-        if good.all():
+        bad = ~good & binds
+        is_advisory = expected.check.basis is not None or not bad.any()
+        if not bad.any() and not (bad := ~good & (flags & ONE_READING != 0)).any():
             return
-        bad = ~good
         if expected.check.rule == "interval" and dtype.is_float:
             rtol = BF16_RTOL if dtype is dtypes.BF16 else UPSTREAM_RTOL
             near = within(wanted, gotten, rtol, UPSTREAM_ATOL) & (wanted != gotten)
@@ -138,7 +142,7 @@ def _compare_elements(
         f"got {format_element(dtype, gotten[at])} ({_bound(want, wanted, at, expected)})"
     )
     kind = _kind(want, wanted[at], gotten[at])
-    into.add(Mismatch(kind, message, name, want, got, expected.check.description, bad, at, is_slight))
+    into.add(Mismatch(kind, message, name, want, got, expected.check.description, bad, at, is_slight, is_advisory))
 
 
 def _judge_exact(wanted: Array, gotten: Array) -> tuple[Array, Array]:
@@ -169,8 +173,7 @@ def _judge_interval(wanted: Array, gotten: Array, interval: Interval) -> tuple[A
     good |= (flags & NAN_ACCEPTED != 0) & np.isnan(gotten)
     good |= (flags & ZERO_ACCEPTED != 0) & (gotten == 0)
     good &= ~((flags & ZERO_SIGN_CHECKED != 0) & (gotten == 0) & (np.signbit(gotten) != np.signbit(wanted)))
-    unchecked = flags & UNCHECKED != 0
-    return good | unchecked, np.where(unchecked, 0, error)
+    return good, error
 
 
 def _same(wanted: Array, gotten: Array, signed_zero: bool = False) -> Array:

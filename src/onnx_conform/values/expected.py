@@ -10,6 +10,7 @@ from onnx_conform.values.tensors import Array, Tensor, Value
 
 # The flag byte of each element of an interval.
 NAN_ACCEPTED, ZERO_ACCEPTED, ZERO_SIGN_CHECKED, UNCHECKED = 1, 2, 4, 8
+ONE_READING = 16  # beside UNCHECKED: the ends hold one reading of the spec, and a value outside them `differs`
 
 # The default tolerance of onnx's own runner, and the least that it grants bfloat16.
 UPSTREAM_RTOL, UPSTREAM_ATOL, BF16_RTOL = 1e-3, 1e-7, 2**-6

@@ -56,7 +56,7 @@ def _attempt(backend: Backend, job: Job, task: Task) -> Result:
         except Malformed as error:
             comparison.add(Mismatch("output", str(error)))
         except Exception as error:
-            if comparison.mismatch and record.basis not in ADVISORY:
+            if comparison.mismatch and verdict(record, comparison.mismatch) != "differs":
                 break
             return _raised(error, job, task)
         else:
@@ -67,12 +67,14 @@ def _attempt(backend: Backend, job: Job, task: Task) -> Result:
     worst = None if not comparison.worst else float(f"{comparison.worst:.3g}")
     if (mismatch := comparison.mismatch) is None:
         return task.result("pass", worst=worst)
+    doubt = record.doubt if mismatch.is_advisory else None
+    basis, note = (doubt.basis, doubt.reason) if doubt else (record.basis, record.note)
     return task.result(
         verdict(record, mismatch),
         stage="run",
         kind=mismatch.kind,
         message=mismatch.message,
-        rule=clean("; ".join(filter(None, [mismatch.rule, f"basis: {record.basis}", record.note]))),
+        rule=clean("; ".join(filter(None, [mismatch.rule, f"basis: {basis}", note]))),
         worst=worst,
         worst_at=mismatch.worst_index,
         excerpts=excerpts(_names(record.data_sets[failing].inputs, "input "), sets[failing].inputs, mismatch),
@@ -85,7 +87,7 @@ def _names(values: list[ValueRecord], prefix: str) -> list[str]:
 
 def verdict(record: CaseRecord, mismatch: Mismatch) -> Status:
     about_values = mismatch.bad is not None
-    if record.basis == "disputed" or (record.basis in ADVISORY and about_values):
+    if mismatch.is_advisory or record.basis == "disputed" or (record.basis in ADVISORY and about_values):
         return "differs"
     return "imprecise" if mismatch.is_slight and record.basis == "policy" else "wrong"
 
@@ -104,4 +106,6 @@ def _raised(error: Exception, job: Job, task: Task) -> Result:
 
 def _may_refuse(record: CaseRecord, stage: Stage) -> bool:
     """Where the spec gives no answer, raising an error is an answer too."""
+    if record.doubt:  # the rest binds, so the model is valid
+        return stage == "run" and record.doubt.basis != "random"
     return record.basis == "disputed" or (record.basis == "silent" and stage == "run")

@@ -5,16 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform.bounds.functions import BOUNDED, GATED, Ulps, apply, are_close, logistic, maximum
+from onnx_conform.bounds.choices import are_close, either, maximum, unknown_where
+from onnx_conform.bounds.functions import BOUNDED, GATED, Curve, Ulps, apply, logistic
 from onnx_conform.bounds.rules import CARRIED, EXACT, INF, ROUNDED, Rule
-from onnx_conform.bounds.val import Val, computed, where
+from onnx_conform.bounds.val import Val, computed
 from onnx_conform.operators.declare import Draft, Operator, Target
-from onnx_conform.operators.elementwise.unary import UnaryCases, function, literally_finite
+from onnx_conform.operators.elementwise.unary import Trusted, UnaryCases, function, literally_finite
 from onnx_conform.operators.inputs import float_landmarks, small, uniform, values, wide
 from onnx_conform.operators.node import Node
 from onnx_conform.values import dtypes
 
 _SMOOTH, _GATED = Rule(f"{BOUNDED}, times the attributes"), Rule(str(GATED))
+# Where each has its minimum.
+_GELU, _TANH_GELU, _MISH = Curve(turns=(-0.7517915247,)), Curve(turns=(-0.7524614221,)), Curve(turns=(-1.1924312146,))
+_HARD_SWISH, _SWISH_MINIMUM = Curve(turns=(-1.5,)), -1.2784645428
+_EXP_FITS = Trusted(literally_finite, "exp(x) in the spec's formula overflows")
 
 
 def softplus(m: Any, x: Any) -> Any:
@@ -25,7 +30,7 @@ def elu(x: Val, alpha: float, gamma: float = 1) -> Val:
     def formula(m: Any, x: Any) -> Any:
         return gamma * m.where(x < 0, alpha * m.expm1(m.minimum(x, 0)), x)
 
-    return apply(formula, x, BOUNDED, scale=max(1, abs(alpha * gamma)))
+    return apply(formula, x, BOUNDED, scale=max(1, abs(alpha * gamma)), curve=Curve(turns=(0,)))
 
 
 def celu(node: Node, x: Val) -> Val:
@@ -36,49 +41,53 @@ def celu(node: Node, x: Val) -> Val:
 
 
 def hard_sigmoid(x: Val, alpha: float, beta: float) -> Val:
-    return apply(lambda m, x: m.maximum(m.minimum(alpha * x + beta, 1), 0), x, BOUNDED)
+    return apply(lambda m, x: m.maximum(m.minimum(alpha * x + beta, 1), 0), x, BOUNDED, scale=max(1, abs(beta)))
 
 
 def hard_swish(node: Node, x: Val) -> Val:
-    return _with_float32_constants(apply(lambda m, x: x * m.maximum(m.minimum(x / 6 + 0.5, 1), 0), x, GATED), x)
+    result = apply(lambda m, x: x * m.maximum(m.minimum(x / 6 + 0.5, 1), 0), x, GATED, curve=_HARD_SWISH)
+    return _with_float32_constants(result, x)
 
 
 def _with_float32_constants(result: Val, x: Val) -> Val:
     """The function body holds 1/6, 2/pi and 0.044715 in float32 whatever the type. That matters until it saturates."""
-    allowance = np.where(np.abs(x.floats) <= 8, np.minimum(x.floats**2, 4) * 2.0**-25, 0)
+    allowance = np.where(
+        np.abs(x.floats) - x.spread <= 8, np.minimum((np.abs(x.floats) + x.spread) ** 2, 4) * 2.0**-25, 0
+    )
     return computed(x.dtype, result.data, result.error + allowance, ulps=0)
 
 
 def gelu(x: Val, approximate: str) -> Val:
     if approximate != "tanh":
-        return apply(lambda m, x: x * (m.erfc(-x / m.sqrt(2)) / 2), x, GATED)
+        return apply(lambda m, x: x * (m.erfc(-x / m.sqrt(2)) / 2), x, GATED, curve=_GELU)
 
     def formula(m: Any, x: Any) -> Any:
         near = m.maximum(m.minimum(x, 40), -40)
         return x * logistic(m, 2 * m.sqrt(2 / m.pi) * (near + near**3 * 44715 / 1000000))
 
-    return _with_float32_constants(apply(formula, x, GATED), x)
+    return _with_float32_constants(apply(formula, x, GATED, curve=_TANH_GELU), x)
 
 
 def swish(x: Val, alpha: float) -> Val:
-    return apply(lambda m, x: x * logistic(m, alpha * x), x, GATED)
+    curve = Curve(turns=(_SWISH_MINIMUM / alpha,) if alpha else ())
+    return apply(lambda m, x: x * logistic(m, alpha * x), x, GATED, curve=curve)
 
 
 def leaky(x: Val, slope: Val | float) -> Val:
-    return where(x.data < 0, x * slope, x)
+    """A backend may multiply by the slope on both sides of zero."""
+    return unknown_where(x.like(slope).unknown, either(x.data < 0, x.may_be_zero, x * slope, x))
 
 
 def thresholded_relu(node: Node, x: Val) -> Val:
-    node.near_threshold(are_close(x, x.like(node.alpha)))
-    return where(x.data > node.alpha, x, 0)
+    return either(x.data > node.alpha, are_close(x, x.like(node.alpha)), x, 0)
 
 
 def shrink(node: Node, x: Val) -> Val:
     node.silent("how integers meet fractions", x.dtype.is_integer and (node.bias % 1 or node.lambd % 1))
-    node.near_threshold(x.dtype.is_float and are_close(abs(x), x.like(node.lambd)))
     # The function body negates lambd in the input's type.
     node.disputed("the function body wraps -lambd for unsigned types", x.dtype.kind == "uint" and node.lambd >= 1)
-    return where(x.data < -node.lambd, x + node.bias, where(x.data > node.lambd, x - node.bias, 0))
+    upper = either(x.data > node.lambd, are_close(x, x.like(node.lambd)), x - node.bias, 0)
+    return either(x.data < -node.lambd, are_close(x, x.like(-node.lambd)), x + node.bias, upper)
 
 
 def shrink_cases(t: Target) -> Iterator[Draft]:
@@ -132,9 +141,9 @@ def _with(*settings: dict[str, Any]) -> UnaryCases:
 
 DECLARATIONS = [
     function("Sigmoid", logistic, BOUNDED),
-    function("Softplus", softplus, GATED, domain=literally_finite, outside="exp(x) in the spec's formula overflows"),
+    function("Softplus", softplus, GATED, trusted=_EXP_FITS),
     function("Softsign", lambda m, x: x / (1 + abs(x)), Ulps(4, 4)),
-    function("Mish", lambda m, x: x * m.tanh(softplus(m, x)), GATED),
+    function("Mish", lambda m, x: x * m.tanh(softplus(m, x)), GATED, _MISH),
     Operator("Relu", lambda node, x: maximum(x, 0), EXACT.settling(INF), UnaryCases()),
     Operator(
         "LeakyRelu",

@@ -9,31 +9,50 @@ from typing import Any
 import numpy as np
 
 from onnx_conform.bounds import formats, sums
-from onnx_conform.bounds.functions import maximum, minimum, power
+from onnx_conform.bounds.choices import either_integer, maximum, minimum
+from onnx_conform.bounds.functions import divided, power
 from onnx_conform.bounds.rules import EXACT, INF, NAN, ROUNDED, SUMMED, Rule
-from onnx_conform.bounds.val import Val, combined, computed
+from onnx_conform.bounds.val import Val, combined, computed, where
 from onnx_conform.operators import inputs
 from onnx_conform.operators.combinations import label
-from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.declare import ADDS, Draft, Linear, Operator, Target
 from onnx_conform.operators.elementwise.binary import BinaryCases, Data, ordinary, pairs
 from onnx_conform.operators.inputs import integers, signed, small, uniform, values
-from onnx_conform.operators.node import Node, either_integer
+from onnx_conform.operators.node import Node
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Array
 
-_IEEE = ROUNDED.settling(NAN, INF, by_policy=True)
+IEEE = replace(ROUNDED.settling(NAN, INF, by_policy=True), passes_nan=True)
+
+
+def note_zero_divisors(node: Node, a: Val, b: Val) -> None:
+    is_infinite = (b.floats == 0) & (b.spread == 0) & (np.abs(a.floats) > 0)
+    node.beyond_policy_at(
+        "a computed zero may have either sign, and so may a quotient by it", is_infinite & b.zero_sign_is_open
+    )
+
+
+def _integer_divisor(node: Node, b: Val) -> Val:
+    """With 1 in place of whatever may be zero."""
+    node.undefined("division by zero", (b.data == 0) & (b.spread == 0))
+    node.silent_at("what a divisor that may be zero gives", b.may_be_zero)
+    return where((b.data != 0) & ~b.may_be_zero, b, 1)
 
 
 def divide(node: Node, a: Val, b: Val) -> Val:
     if a.dtype.is_float:
-        return a / b
-    node.undefined("division by zero", b.data == 0)
-    divisor = Val.of(b.dtype, np.where(b.data == 0, 1, b.data))
-    node.silent(
-        "how to round a negative quotient",
-        node.version < 14 and np.any((a.data * b.data < 0) & (a.data % divisor.data != 0)),
-    )
+        note_zero_divisors(node, a, b)
+        is_huge = (
+            np.isfinite(b.floats) & np.isfinite(b.spread) & ~_divisible(a.floats, np.abs(b.floats) + b.spread, b.dtype)
+        )
+        node.beyond_policy_at("a backend may multiply by the divisor's reciprocal, which is subnormal", is_huge)
+        return divided(a, b)
+    divisor = _integer_divisor(node, b)
+    if node.version < 14:
+        may_be_negative = ((a.low < 0) & (b.high > 0)) | ((a.high > 0) & (b.low < 0))
+        may_have_remainder = (a.data % divisor.data != 0) | (a.spread + b.spread > 0)
+        node.silent_at("how to round a negative quotient", may_be_negative & may_have_remainder)
     return a / divisor
 
 
@@ -55,25 +74,38 @@ def _dividends(dtype: DType) -> Data:
 
 
 def modulo(node: Node, a: Val, b: Val) -> Val:
-    node.exact(a), node.exact(b)
     if a.dtype.is_integer:
-        node.undefined("division by zero", b.data == 0)
         node.disputed("fmod = 1 is said to be for floats only", node.version == 13 and node.fmod)
-        divisor = Val.of(b.dtype, np.where(b.data == 0, 1, b.data))
-        return a - a / divisor * divisor if node.fmod else Val.of(a.dtype, a.data % divisor.data)
+        node.near_threshold_at(a.spread + b.spread > 0)
+        a, b = a.nominal(), _integer_divisor(node, b).nominal()
+        return a - a / b * b if node.fmod else Val.of(a.dtype, a.data % b.data)
     node.disputed("floats need fmod = 1", node.version < 28 and not node.fmod)
-    node.silent("what special values give", node.version < 13 and ~np.isfinite(a.floats + b.floats + 1 / b.floats))
+    node.silent_at("what special values give", ~np.isfinite(a.floats + b.floats + 1 / b.floats) & (node.version < 13))
     if node.fmod:
-        result = np.asarray(np.fmod(a.floats, b.floats))
-        literal = a.floats - formats.round_to(
-            a.dtype, np.trunc(formats.round_to(a.dtype, a.floats / b.floats)) * b.floats
+        y = Val(a.dtype, np.asarray(np.fmod(a.floats, b.floats)))
+        product = np.trunc(formats.round_to(a.dtype, a.floats / b.floats)) * b.floats
+        is_rounded = np.isfinite(a.floats + b.floats + y.floats) & (
+            a.floats - formats.round_to(a.dtype, product) != y.floats
         )
-        is_rounded = np.isfinite(a.floats + b.floats + result) & (literal != result)
-        node.silent("whether A - trunc(A / B) * B may be rounded step by step", node.version >= 28 and is_rounded.any())
-        node.silent("whether a subnormal result is kept", formats.is_subnormal(a.dtype, result))
-        return Val(a.dtype, result)
-    result = np.asarray(np.mod(a.floats, b.floats))
-    return replace(computed(a.dtype, result, 0, exact_if_possible=True), signed_zeros=(a.floats == 0) & (result == 0))
+        node.silent_at("whether A - trunc(A / B) * B may be rounded step by step", is_rounded & (node.version >= 28))
+        node.silent_at("whether a subnormal result is kept", formats.is_subnormal(a.dtype, y.floats))
+    else:
+        y = computed(a.dtype, np.asarray(np.mod(a.floats, b.floats)), 0, exact_if_possible=True)
+        node.signed_zeros = (a.floats == 0) & (a.spread == 0) & (y.floats == 0)
+    return y if a.is_exact and b.is_exact else _with_moving_operands(node, y, a, b)
+
+
+def _with_moving_operands(node: Node, remainder: Val, a: Val, b: Val) -> Val:
+    """It follows its operands for as long as the quotient's whole part stays the same."""
+    quotient, is_inexact = a / b, a.spread + b.spread > 0
+    whole = np.trunc if node.fmod else np.floor
+    node.near_threshold_at(
+        is_inexact & ~((whole(quotient.low) == whole(quotient.high)) & np.isfinite(quotient.spread + b.floats))
+    )
+    taken = np.abs(whole(quotient.floats)) * (b.spread + formats.step(b.dtype, b.floats))
+    return computed(
+        a.dtype, remainder.data, remainder.spread + np.where(is_inexact, a.spread + taken, 0), ulps=is_inexact
+    )
 
 
 def _has_remainder(a: Array, b: Array, dtype: DType) -> Any:
@@ -113,17 +145,30 @@ def _quarters(limit: int, dtype: DType) -> Data:
 
 
 def raise_to(node: Node, base: Val, exponent: Val) -> Val:
-    if base.dtype.is_float:
-        node.silent("what a power of zero gives", (base.floats == 0) & (exponent.floats <= 0))
-        result = power(base, exponent)
-        if exponent.dtype.is_float and exponent.dtype.bits > base.dtype.bits:
-            node.silent("in which type to compute", formats.round_to(base.dtype, exponent.floats) != exponent.floats)
-        return result
-    whole = (exponent.floats >= 0) & (exponent.floats % 1 == 0) & (exponent.floats < 4096)
-    node.silent("how to round a power below 1", exponent.floats < 0)
-    if whole.all():
-        return Val.of(base.dtype, base.data ** Val.of(dtypes.I64, exponent.data).data)
-    return either_integer(base.dtype, power(base.to(dtypes.F32), exponent))
+    if not base.dtype.is_float:
+        return _integer_power(node, base, exponent)
+    node.silent_at("what a power of zero gives", (base.floats == 0) & (exponent.floats <= 0))
+    if exponent.dtype.is_integer or exponent.dtype.bits > base.dtype.bits:
+        is_lost = formats.round_to(base.dtype, exponent.floats).astype(object) != exponent.data
+        node.silent_at("in which type to compute", is_lost | (exponent.dtype.is_float & (exponent.spread > 0)))
+    return power(base, exponent)
+
+
+def _integer_power(node: Node, base: Val, exponent: Val) -> Val:
+    node.silent_at("how to round a power below 1", exponent.low < 0)
+    bits = exponent.floats * np.log2(np.maximum(np.abs(base.floats), 1))
+    # Where it overflows it is worked out modulo the type's size, or it would take for ever.
+    overflows = bits > base.dtype.bits + 1
+    node.silent_at("what an integer overflow gives", overflows)
+    is_whole = (exponent.floats >= 0) & (exponent.floats % 1 == 0) & (base.spread + exponent.spread == 0)
+    degree = Val.of(dtypes.I64, np.where(is_whole, exponent.data, 0)).data
+    modulus = np.where(overflows, np.array(2**base.dtype.bits, object), np.array(None))
+    exact = Val.of(base.dtype, np.frompyfunc(pow, 3, 1)(base.data, degree, modulus))
+    return (
+        exact
+        if is_whole.all()
+        else where(is_whole, exact, either_integer(base.dtype, power(base.to(dtypes.F32), exponent)))
+    )
 
 
 def power_cases(t: Target) -> Iterator[Draft]:
@@ -187,17 +232,25 @@ def _minuends(dtype: DType) -> Data:
     return partial(signed, 12, 99) if dtype.kind == "uint" else ordinary(dtype)
 
 
+_SUBTRACTS = Linear(on_magnitudes=lambda node, a, b: a + b)
 DECLARATIONS = [
-    Operator("Add", lambda node, a, b: a + b, _IEEE, BinaryCases(operator.add)),
-    Operator("Sub", lambda node, a, b: a - b, _IEEE, BinaryCases(operator.sub, left=_minuends)),
-    Operator("Mul", lambda node, a, b: a * b, _IEEE, BinaryCases(operator.mul)),
-    Operator("Div", divide, replace(_IEEE, text="3 ULP"), divide_cases),
+    Operator("Add", lambda node, a, b: a + b, IEEE, BinaryCases(operator.add), linear=ADDS),
+    Operator("Sub", lambda node, a, b: a - b, IEEE, BinaryCases(operator.sub, left=_minuends), linear=_SUBTRACTS),
+    Operator("Mul", lambda node, a, b: a * b, IEEE, BinaryCases(operator.mul), linear=Linear(factors=(0, 1))),
+    Operator("Div", divide, replace(IEEE, text="3 ULP"), divide_cases, linear=Linear((0,), factors=(0, 1))),
     Operator(
         "Mod", modulo, Rule("exact, or 1 ULP for fmod = 0").settling(NAN, INF), modulo_cases, changes=(13,), also=(13,)
     ),
     Operator("Pow", raise_to, Rule("that of exp(y * log x)"), power_cases, changes=(12,)),
-    Operator("Sum", added, SUMMED, variadic_cases(True), changes=(8,)),
-    Operator("Mean", lambda node, *terms: added(node, *terms) / len(terms), SUMMED, variadic_cases(True), changes=(8,)),
+    Operator("Sum", added, SUMMED, variadic_cases(True), changes=(8,), linear=ADDS),
+    Operator(
+        "Mean",
+        lambda node, *terms: added(node, *terms) / len(terms),
+        SUMMED,
+        variadic_cases(True),
+        changes=(8,),
+        linear=ADDS,
+    ),
     Operator("Max", lambda node, *xs: reduce(maximum, xs), EXACT.settling(INF), variadic_cases(False), changes=(8,)),
     Operator("Min", lambda node, *xs: reduce(minimum, xs), EXACT.settling(INF), variadic_cases(False), changes=(8,)),
 ]

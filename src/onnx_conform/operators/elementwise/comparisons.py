@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from onnx_conform.bounds import formats
-from onnx_conform.bounds.functions import are_close, maximum, minimum
+from onnx_conform.bounds.choices import are_close, either, maximum, minimum, truth, unknown_where
 from onnx_conform.bounds.rules import BITS, EXACT, INF, NAN
-from onnx_conform.bounds.val import Val, where
+from onnx_conform.bounds.val import Val, among
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.elementwise.binary import BinaryCases, Data, ordinary, pairs
 from onnx_conform.operators.inputs import anything, choice, distinct, integers, landmarks, small, subnormals, values
@@ -26,21 +26,30 @@ def _often_equal(dtype: DType) -> Data:
 
 def comparison(name: str, compare: Callable[[Any, Any], Any]) -> Operator:
     def oracle(node: Node, a: Val, b: Val) -> Val:
-        node.near_threshold(are_close(a, b))
-        return Val.of(dtypes.BOOL, compare(a.data, b.data))
+        is_unsure = are_close(a, b)
+        if name != "Equal" and is_unsure.any():  # intervals that only touch may still be in order
+            is_unsure = is_unsure & ((compare(a.low, b.high) != compare(a.high, b.low)) | a.unknown | b.unknown)
+        return truth(compare(a.data, b.data), is_unsure)
 
     rule = EXACT.settling(NAN, INF, by_policy=True)
     return Operator(name, oracle, rule, BinaryCases(left=_often_equal, right=_often_equal))
 
 
 def bitwise(name: str, combine: Callable[[Any, Any], Any]) -> Operator:
-    return Operator(name, lambda node, a, b: Val.of(a.dtype, combine(a.data, b.data)), EXACT, BinaryCases())
+    def oracle(node: Node, a: Val, b: Val) -> Val:
+        y = Val.of(a.dtype, combine(a.data, b.data))
+        if a.dtype is dtypes.BOOL:
+            return among(a.dtype, y.data, *(combine(p, q) for p in (a.low, a.high) for q in (b.low, b.high)))
+        return unknown_where(a.spread + b.spread > 0, y)
+
+    return Operator(name, oracle, EXACT, BinaryCases())
 
 
 def shift(node: Node, x: Val, amount: Val) -> Val:
     bits = x.dtype.bits
     beyond = np.asarray((amount.data < 0) | (amount.data >= bits), bool)
-    node.silent("what a shift by the whole width gives", node.version < 28 and beyond.any())
+    node.silent_at("what a shift by the whole width gives", beyond & (node.version < 28))
+    node.near_threshold_at(x.spread + amount.spread > 0)
     steps = np.where(beyond, bits, amount.data).astype(object)
     return Val(x.dtype, formats.wrap(x.dtype, x.data << steps if node.direction == "LEFT" else x.data >> steps))
 
@@ -66,10 +75,10 @@ def clip(node: Node, x: Val, low: Val | None = None, high: Val | None = None) ->
     if node.version < 11:
         low, high = (Val.of(x.dtype, np.clip(end, *formats.extremes(x.dtype))) for end in (node.min, node.max))
     if x.dtype.is_float:
-        unbounded = (x.floats == -np.inf) & (low is None) | (x.floats == np.inf) & (high is None)
-        node.disputed("the text clips infinity to the largest number, and the function body does not", unbounded)
+        unbounded = ((x.low == -np.inf) & (low is None) | (x.high == np.inf) & (high is None)) & ~x.unknown
+        node.disputed_at("the text clips infinity to the largest number, and the function body does not", unbounded)
     if low is not None and high is not None:
-        node.silent("what min > max gives", node.version < 13 and low.item() > high.item())
+        node.silent("what min > max gives", node.version < 13 and low.high > high.low)
     x = x if low is None else maximum(x, low.reshape())
     return x if high is None else minimum(x, high.reshape())
 
@@ -131,5 +140,11 @@ DECLARATIONS = [
     bitwise("BitwiseXor", operator.xor),
     Operator("BitShift", shift, EXACT, shift_cases, changes=(28,)),
     Operator("Clip", clip, EXACT.settling(INF), clip_cases),
-    Operator("Where", lambda node, condition, x, y: where(condition.data, x, y), BITS, where_cases, typed_by="T"),
+    Operator(
+        "Where",
+        lambda node, condition, x, y: either(condition.data, condition.unknown, x, y),
+        BITS,
+        where_cases,
+        typed_by="T",
+    ),
 ]

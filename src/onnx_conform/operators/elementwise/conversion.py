@@ -3,8 +3,9 @@
 import numpy as np
 
 from onnx_conform.bounds import formats
-from onnx_conform.bounds.val import Val, computed
-from onnx_conform.operators.node import Node, either_integer
+from onnx_conform.bounds.choices import either_integer, truth, unknown_where
+from onnx_conform.bounds.val import Val, among, where
+from onnx_conform.operators.node import Node
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Array
@@ -21,22 +22,29 @@ def convert(node: Node, x: Val, to: DType) -> Val:
             np.array([{"nan": "NaN"}.get(text, text.replace("inf", "INF")) for text in texts], object).reshape(x.shape),
         )
     if x.dtype is dtypes.STRING:
-        x = _parsed(node, x, to)
+        x = _parsed(node, node.exact(x), to)
     if to is dtypes.BOOL:
-        node.near_threshold(x.dtype.is_float and (np.abs(x.floats) <= x.spread) & (x.spread > 0))
-        return Val.of(to, x.data != 0)
+        return truth(x.data != 0, x.may_be_zero)
     if to.is_integer:
         return _to_integer(node, x, to)
+    if x.dtype.is_float and to.bits >= 16 and not x.is_exact:
+        return x.to(to)
+    y = _to_float(node, x.nominal(), to)
+    if to.bits == 8 and to.format and to.format.specials in ("ieee", "fn"):
+        node.signed_zeros = x.signed_zeros
+    if x.is_exact:
+        return y
+    # Casting keeps the order, so the ends go to the ends.
+    low, high = (_to_float(node, Val(x.dtype, np.where(x.unknown, x.data, end)), to) for end in (x.low, x.high))
+    may_be_nan = (np.isnan(low.floats) | np.isnan(high.floats)) & (x.spread > 0)
+    return unknown_where(x.unknown | may_be_nan, among(to, y.data, low.low, high.high))
+
+
+def _to_float(node: Node, x: Val, to: DType) -> Val:
     numbers = x.floats if x.dtype.is_float else _as_floats(Val.of(dtypes.I64, x.data).data, to)
     if to is dtypes.E8M0:
-        node.exact(x)
         return Val(to, _to_power_of_two(node, numbers))
-    if to.bits <= 8:
-        node.exact(x)
-        return to_short_float(node, numbers, to)
-    if not x.is_exact:
-        return computed(to, numbers, x.spread)
-    return _either_neighbour(node, x, numbers, to)
+    return to_short_float(node, numbers, to) if to.bits <= 8 else _either_neighbour(node, x, numbers, to)
 
 
 def _parsed(node: Node, x: Val, to: DType) -> Val:
@@ -49,14 +57,18 @@ def _parsed(node: Node, x: Val, to: DType) -> Val:
 
 def _to_integer(node: Node, x: Val, to: DType) -> Val:
     low, high = formats.integer_range(to)
-    whole = either_integer(to, x) if x.dtype.is_float else Val.of(to, x.data)
-    lowest, highest = whole.ends or (whole.data, whole.data)
-    outside = np.asarray((lowest < low) | (highest > high), bool)
     if x.dtype.is_float:
-        node.undefined("casting a float outside the integer's range", outside | ~np.isfinite(x.floats + x.spread))
+        whole = either_integer(to, x)
     else:
-        node.silent("what an integer outside the range gives", outside.any() and node.version < 13)
-    return Val(to, formats.wrap(to, whole.data)) if outside.any() else whole
+        whole = among(to, *(Val.of(to, end).data for end in (x.data, *(x.ends or ()))))
+    outside = np.asarray((whole.low < low) | (whole.high > high), bool)
+    if x.dtype.is_float:
+        node.undefined_at("casting a float outside the integer's range", outside & ~x.unknown)
+    else:
+        node.silent_at("what an integer outside the range gives", outside & ~x.unknown & (node.version < 13))
+    if not outside.any():
+        return whole
+    return unknown_where(outside & (whole.spread > 0), where(~outside, whole, Val(to, formats.wrap(to, whole.data))))
 
 
 def _as_floats(integers: Array, to: DType) -> Array:
@@ -72,7 +84,7 @@ def _as_floats(integers: Array, to: DType) -> Array:
 def _either_neighbour(node: Node, x: Val, numbers: Array, to: DType) -> Val:
     """The spec names no rounding for these types."""
     nearest = formats.round_to(to, numbers)
-    node.silent("what overflow gives", node.version < 13 and np.any(np.isinf(nearest) & np.isfinite(numbers)))
+    node.silent_at("what overflow gives", np.isinf(nearest) & np.isfinite(numbers) & (node.version < 13))
     if to is dtypes.F64 and x.dtype.is_integer:
         low = np.where(numbers.astype(object) > x.data, np.nextafter(numbers, -np.inf), numbers)
         high = np.where(numbers.astype(object) < x.data, np.nextafter(numbers, np.inf), numbers)
@@ -89,28 +101,28 @@ def to_short_float(node: Node, numbers: Array, to: DType) -> Val:
     rounded = formats.to_grid(to, numbers)
     beyond = np.abs(rounded) > top
     if specials == "none":
-        node.silent(f"what {to.name} makes of NaN and overflow", beyond | np.isnan(numbers))
+        node.silent_at(f"what {to.name} makes of NaN and overflow", beyond | np.isnan(numbers))
         clipped = np.clip(np.nan_to_num(numbers, nan=top), -top, top)
         low, high = (formats.to_grid(to, clipped, rounding) for rounding in (np.floor, np.ceil))
         return Val(to, formats.to_grid(to, clipped), ends=(low, high) if np.any(low < high) else None)
-    if node.saturate == 0:
+    if node.get("saturate") == 0:
         overflowed = np.copysign(np.inf, numbers) if specials == "ieee" else np.nan
     else:
         overflowed = np.copysign(top, numbers)
         if specials == "fnuz" and node.version < 24:
-            node.disputed("its table makes infinity NaN, which version 24 corrected", np.isinf(numbers))
+            node.disputed_at("its table makes infinity NaN, which version 24 corrected", np.isinf(numbers))
             overflowed = np.where(np.isinf(numbers), np.nan, overflowed)
     result = np.where(beyond, overflowed, rounded)
-    return Val(to, result + 0.0) if specials == "fnuz" else Val(to, result, signed_zeros=numbers == 0)
+    return Val(to, np.asarray(result + 0.0 if specials == "fnuz" else result))
 
 
 def _to_power_of_two(node: Node, numbers: Array) -> Array:
     least, top = formats.smallest_normal(dtypes.E8M0), formats.largest(dtypes.E8M0)
-    node.undefined("casting a negative number to float8e8m0", np.signbit(numbers) & ~np.isnan(numbers))
+    node.undefined_at("casting a negative number to float8e8m0", np.signbit(numbers) & ~np.isnan(numbers))
     size = np.abs(numbers)
     outside = (size < least) | (size > top)
     is_tabled = (node.saturate, node.round_mode) in ((1, "up"), (0, "nearest"))
-    node.silent(
+    node.silent_at(
         "what zero, or this mode outside the range, gives",
         (size == 0) & bool(node.saturate) | outside & (not is_tabled),
     )

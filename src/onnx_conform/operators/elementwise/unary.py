@@ -1,24 +1,26 @@
 """The frame that makes an operator of one input a single declaration."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from onnx_conform.bounds import formats
-from onnx_conform.bounds.functions import Ulps, apply
+from onnx_conform.bounds.functions import MONOTONIC, Curve, Ulps, apply
 from onnx_conform.bounds.precise import Formula
-from onnx_conform.bounds.rules import Rule
+from onnx_conform.bounds.rules import NAN, Rule
+from onnx_conform.bounds.val import Val
 from onnx_conform.operators import inputs
 from onnx_conform.operators.combinations import label
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import lazily, small, uniform, values
+from onnx_conform.operators.node import Node
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Array
 
-# Tells the inputs that can fail a backend from those that cannot.
+# Tells the ordinary inputs from those that get a case of their own.
 Domain = Callable[[Array, DType], Any]
 _HALVES = np.arange(-14, 15) / 2
 
@@ -27,7 +29,6 @@ _HALVES = np.arange(-14, 15) / 2
 class UnaryCases:
     typical: tuple[float, float] = (-6, 6)
     domain: Domain = lambda x, dtype: np.ones(x.shape, bool)
-    outside: str | None = None  # why the other inputs cannot; None if the spec settles those too
     settings: Sequence[dict[str, Any]] = field(default_factory=tuple)
     has_tails: bool = False  # the bound is absolute, so results near zero get a stricter, advisory case
 
@@ -62,7 +63,7 @@ class UnaryCases:
 
         yield Draft("every_value" if dtype.bits <= 16 else "magnitudes", lazily(lambda: numbers(True)), core=True)
         if not self.domain(inputs.float_landmarks(dtype), dtype).all():
-            yield Draft("outside_domain", lazily(lambda: numbers(False)), silent=self.outside)
+            yield Draft("outside_domain", lazily(lambda: numbers(False)), special=True)
         if dtype.bits >= 16:
             every = formats.all_values(dtype) if dtype.bits == 16 else inputs.subnormals(dtype)
             yield Draft("subnormals", values(every[formats.is_subnormal(dtype, every)]), special=True)
@@ -90,12 +91,38 @@ def _candidates(dtype: DType) -> Array:
     return x[np.isfinite(x) & ~(formats.is_subnormal(dtype, x) & (dtype.bits >= 16))]
 
 
-def function(name: str, formula: Formula, ulps: Ulps, settles: tuple[str, ...] = (), **cases: Any) -> Operator:
+@dataclass(frozen=True)
+class Trusted:
+    """The arguments at which we hold a backend to a function's value, and why at no others."""
+
+    holds: Domain
+    why: str
+
+    def note(self, node: Node, x: Val) -> None:
+        node.beyond_policy_at(self.why, ~(self.holds(x.low, x.dtype) & self.holds(x.high, x.dtype)) & ~x.unknown)
+
+
+def function(
+    name: str,
+    formula: Formula,
+    ulps: Ulps,
+    curve: Curve = MONOTONIC,
+    trusted: Trusted | None = None,
+    settles_nan: bool = False,
+    typical: tuple[float, float] = UnaryCases.typical,
+) -> Operator:
     """A mathematical function without attributes."""
-    rule = Rule(str(ulps)).settling(*settles)
-    return Operator(
-        name, lambda node, x: apply(formula, x, ulps), rule, UnaryCases(has_tails=bool(ulps.floor), **cases)
-    )
+
+    def oracle(node: Node, x: Val) -> Val:
+        if trusted:
+            trusted.note(node, x)
+        return apply(formula, x, ulps, curve=curve)
+
+    def domain(x: Array, dtype: DType) -> Any:
+        return trusted.holds(x, dtype) if trusted else (curve.domain[0] <= x) & (x <= curve.domain[1])
+
+    rule = replace(Rule(str(ulps)).settling(NAN), passes_nan=True) if settles_nan else Rule(str(ulps))
+    return Operator(name, oracle, rule, UnaryCases(typical, domain, has_tails=bool(ulps.floor)))
 
 
 def literally_finite(x: Array, dtype: DType) -> Any:

@@ -2,135 +2,140 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from onnx_conform.bounds import formats
-from onnx_conform.bounds.functions import BOUNDED, EXP, LOG, PERIODIC, ROOT, Ulps, apply
+from onnx_conform.bounds.choices import either_integer, truth, unknown_where
+from onnx_conform.bounds.functions import BOUNDED, EXP, FROM_ZERO, LOG, MONOTONIC, PERIODIC, ROOT, Curve, Ulps, apply
 from onnx_conform.bounds.precise import Formula
 from onnx_conform.bounds.rules import EXACT, INF, NAN, SUBNORMAL, Rule
-from onnx_conform.bounds.val import Val
-from onnx_conform.operators.declare import Draft, Operator, Target
-from onnx_conform.operators.elementwise.unary import UnaryCases, function, literally_finite
+from onnx_conform.bounds.val import Val, among, filler
+from onnx_conform.operators.declare import MOVES, Draft, Operator, Target
+from onnx_conform.operators.elementwise.arithmetic import IEEE, note_zero_divisors
+from onnx_conform.operators.elementwise.unary import Trusted, UnaryCases, function, literally_finite
 from onnx_conform.operators.inputs import small
-from onnx_conform.operators.node import Node, either_integer
+from onnx_conform.operators.node import Node
 from onnx_conform.values import dtypes
 from onnx_conform.values.tensors import Array
 
 _HYPERBOLIC = Ulps(32, 4, floor=1, nudge=2)
-_ROUNDING = EXACT.settling(NAN, INF)
+_ROUNDING = replace(EXACT.settling(NAN, INF), passes_nan=True)
 _CLASSIFYING = EXACT.settling(NAN, INF, SUBNORMAL)
-_UNIT: dict[str, Any] = {"typical": (-0.98, 0.98), "outside": "the spec gives no result outside the domain"}
-_POSITIVE: dict[str, Any] = {"typical": (0.01, 30), "outside": _UNIT["outside"]}
-_REDUCIBLE: dict[str, Any] = {
-    "typical": (-3.1, 3.1),
-    "domain": lambda x, dtype: abs(x) <= (100 if dtype.bits > 16 else 8),
-    "outside": "backends need not reduce so large an angle exactly",
-}
-_BELOW_OVERFLOW: dict[str, Any] = {
-    "domain": lambda x, dtype: literally_finite(abs(x), dtype),
-    "outside": "exp(x), from which it is usually computed, overflows",
-}
+_UNIT, _FROM_ONE = Curve(domain=(-1, 1)), Curve(domain=(1, np.inf))
+_INSIDE_UNIT, _ONE_TURN = (-0.98, 0.98), (-3.1, 3.1)
+_SINE = Curve(turns=(np.pi / 2, -np.pi / 2), period=2 * np.pi)
+_COSINE = Curve(turns=(0, np.pi), period=2 * np.pi)
+_TANGENT = Curve(poles=(np.pi / 2,), period=np.pi)
+_NO_RESULT = "the spec gives no result outside the domain"
+_REDUCIBLE = Trusted(
+    lambda x, dtype: abs(x) <= (100 if dtype.bits > 16 else 8), "backends need not reduce so large an angle exactly"
+)
+_CLEAR_OF_POLES = Trusted(
+    lambda x, dtype: _REDUCIBLE.holds(x, dtype) & (abs(np.cos(x)) > 0.1), "the angle is large, or near a pole"
+)
+_BELOW_OVERFLOW = Trusted(
+    lambda x, dtype: literally_finite(abs(x), dtype), "exp(x), from which it is usually computed, overflows"
+)
 
 
 def stepwise(rounding: Callable[[Array], Array], specials_from: int | None = None) -> Callable[[Node, Val], Val]:
     """From version `specials_from` on, a zero or NaN comes back unchanged. Ceil(-0.5) may still be either zero."""
 
     def oracle(node: Node, x: Val) -> Val:
-        if not x.dtype.is_float:
-            return Val.of(x.dtype, rounding(x.data))
-        if not x.is_exact:
-            node.near_threshold(rounding(x.floats - x.spread) != rounding(x.floats + x.spread))
-        result = np.asarray(rounding(x.floats))
-        if specials_from is None or node.version < specials_from:
-            node.silent("what NaN gives", np.isnan(result))
-            return Val(x.dtype, result)
-        return Val(x.dtype, result, signed_zeros=x.floats == 0)
+        if x.dtype.is_float and (specials_from is None or node.version < specials_from):
+            node.silent_at("what NaN gives", np.isnan(x.floats))
+        elif x.dtype.is_float:
+            node.signed_zeros = x.signed_zeros
+        ends = () if x.is_exact else (rounding(x.low), rounding(x.high))
+        return unknown_where(x.unknown, among(x.dtype, rounding(x.data), *ends))
 
     return oracle
 
 
-def near_zero(name: str, formula: Formula, ulps: Ulps, cases: UnaryCases) -> Operator:
+def near_zero(name: str, formula: Formula, ulps: Ulps, cases: UnaryCases, curve: Curve = MONOTONIC) -> Operator:
     """Expm1 and Log1p promise relative accuracy near zero, and settle every special value."""
 
     def oracle(node: Node, x: Val) -> Val:
-        return replace(apply(formula, x, ulps), signed_zeros=x.floats == 0)
+        node.signed_zeros = x.signed_zeros
+        return apply(formula, x, ulps, curve=curve)
 
-    return Operator(name, oracle, Rule(str(ulps)).settling(NAN, INF), cases)
+    return Operator(name, oracle, replace(Rule(str(ulps)).settling(NAN, INF), passes_nan=True), cases)
+
+
+def reciprocal(node: Node, x: Val) -> Val:
+    note_zero_divisors(node, filler(x, 1), x)
+    return 1 / x
 
 
 def erf(node: Node, x: Val) -> Val:
     if x.dtype.is_integer:
+        node.silent("how its result is rounded to an integer; a later version drops integers")
         return either_integer(x.dtype, erf(node, x.to(dtypes.F32)))
     return apply(lambda m, x: m.erf(x), x, BOUNDED)
 
 
 def erf_cases(t: Target) -> Iterable[Draft]:
     if t.dtype.is_integer:
-        return [
-            Draft("ordinary", small(67, limit=9), silent="a later version drops integers, whose rounding is unstated")
-        ]
+        return [Draft("ordinary", small(67, limit=9), special=True)]
     return UnaryCases((-3, 3), has_tails=True)(t)
 
 
 def is_infinite(node: Node, x: Val) -> Val:
-    node.near_threshold(np.isinf(x.spread))
     below, above = x.floats == -np.inf, x.floats == np.inf
-    return Val.of(dtypes.BOOL, below & bool(node.detect_negative) | above & bool(node.detect_positive))
+    return truth(below & bool(node.detect_negative) | above & bool(node.detect_positive), np.isinf(x.spread))
 
 
 def bitwise_not(node: Node, x: Val) -> Val:
-    return Val(x.dtype, formats.wrap(x.dtype, ~x.data))
+    return unknown_where(x.spread > 0, Val(x.dtype, formats.wrap(x.dtype, ~x.data)))
 
 
 DECLARATIONS = [
     function("Exp", lambda m, x: m.exp(x), EXP),
     near_zero("Expm1", lambda m, x: m.expm1(x), Ulps(8, 2, nudge=2), UnaryCases()),
-    function("Log", lambda m, x: m.log(x), LOG, domain=lambda x, _: x > 0, **_POSITIVE),
-    near_zero("Log1p", lambda m, x: m.log1p(x), Ulps(8, 2), UnaryCases((-0.9, 9), lambda x, _: x > -1)),
-    function("Sqrt", lambda m, x: m.sqrt(x), ROOT, (NAN,), typical=(0.01, 30), domain=lambda x, _: x >= 0),
-    function("Sin", lambda m, x: m.sin(x), PERIODIC, **_REDUCIBLE),
-    function("Cos", lambda m, x: m.cos(x), PERIODIC, **_REDUCIBLE),
-    function(
-        "Tan",
-        lambda m, x: m.tan(x),
-        PERIODIC,
-        typical=(-1.4, 1.4),
-        domain=lambda x, dtype: _REDUCIBLE["domain"](x, dtype) & (abs(np.cos(x)) > 0.1),
-        outside="the angle is large, or near a pole",
+    function("Log", lambda m, x: m.log(x), LOG, FROM_ZERO, Trusted(lambda x, _: x > 0, _NO_RESULT), typical=(0.01, 30)),
+    near_zero(
+        "Log1p",
+        lambda m, x: m.log1p(x),
+        Ulps(8, 2),
+        UnaryCases((-0.9, 9), lambda x, _: x > -1),
+        Curve(domain=(-1, np.inf)),
     ),
-    function("Asin", lambda m, x: m.asin(x), BOUNDED, domain=lambda x, _: abs(x) <= 1, **_UNIT),
-    function("Acos", lambda m, x: m.acos(x), BOUNDED, domain=lambda x, _: abs(x) <= 1, **_UNIT),
+    function("Sqrt", lambda m, x: m.sqrt(x), ROOT, FROM_ZERO, settles_nan=True, typical=(0.01, 30)),
+    function("Sin", lambda m, x: m.sin(x), PERIODIC, _SINE, _REDUCIBLE, typical=_ONE_TURN),
+    function("Cos", lambda m, x: m.cos(x), PERIODIC, _COSINE, _REDUCIBLE, typical=_ONE_TURN),
+    function("Tan", lambda m, x: m.tan(x), PERIODIC, _TANGENT, _CLEAR_OF_POLES, typical=(-1.4, 1.4)),
+    function("Asin", lambda m, x: m.asin(x), BOUNDED, _UNIT, typical=_INSIDE_UNIT),
+    function("Acos", lambda m, x: m.acos(x), BOUNDED, _UNIT, typical=_INSIDE_UNIT),
     function("Atan", lambda m, x: m.atan(x), BOUNDED),
-    function("Sinh", lambda m, x: m.sinh(x), _HYPERBOLIC, **_BELOW_OVERFLOW),
-    function("Cosh", lambda m, x: m.cosh(x), _HYPERBOLIC, **_BELOW_OVERFLOW),
+    function("Sinh", lambda m, x: m.sinh(x), _HYPERBOLIC, trusted=_BELOW_OVERFLOW),
+    function("Cosh", lambda m, x: m.cosh(x), _HYPERBOLIC, Curve(turns=(0,)), _BELOW_OVERFLOW),
     function("Tanh", lambda m, x: m.tanh(x), BOUNDED),
     function("Asinh", lambda m, x: m.asinh(x), BOUNDED),
+    function("Acosh", lambda m, x: m.acosh(x), PERIODIC, _FROM_ONE, typical=(1.1, 30)),
     function(
-        "Acosh",
-        lambda m, x: m.acosh(x),
-        PERIODIC,
-        domain=lambda x, _: x >= 1,
-        typical=(1.1, 30),
-        outside=_UNIT["outside"],
+        "Atanh",
+        lambda m, x: m.atanh(x),
+        BOUNDED,
+        _UNIT,
+        Trusted(lambda x, _: abs(x) < 1, _NO_RESULT),
+        typical=_INSIDE_UNIT,
     ),
-    function("Atanh", lambda m, x: m.atanh(x), BOUNDED, domain=lambda x, _: abs(x) < 1, **_UNIT),
     Operator("Erf", erf, Rule(str(BOUNDED)), erf_cases),
     Operator(
         "Reciprocal",
-        lambda node, x: 1 / x,
-        Rule("3 ULP").settling(NAN, INF, by_policy=True),
+        reciprocal,
+        replace(IEEE, text="3 ULP"),
         UnaryCases(domain=lambda x, _: x != 0),
     ),
     Operator("Abs", lambda node, x: abs(x), EXACT.settling(INF), UnaryCases()),
-    Operator("Neg", lambda node, x: -x, EXACT.settling(INF), UnaryCases()),
+    Operator("Neg", lambda node, x: -x, EXACT.settling(INF), UnaryCases(), linear=MOVES),
     Operator("Sign", stepwise(np.sign), EXACT.settling(INF), UnaryCases()),
     Operator("Floor", stepwise(np.floor, 13), _ROUNDING, UnaryCases()),
     Operator("Ceil", stepwise(np.ceil, 13), _ROUNDING, UnaryCases()),
     Operator("Round", stepwise(np.rint, 11), _ROUNDING, UnaryCases()),
-    Operator("IsNaN", lambda node, x: Val.of(dtypes.BOOL, np.isnan(x.floats)), _CLASSIFYING, UnaryCases()),
+    Operator("IsNaN", lambda node, x: truth(np.isnan(x.floats), x.unknown), _CLASSIFYING, UnaryCases()),
     Operator("IsInf", is_infinite, _CLASSIFYING, UnaryCases(settings=[{"detect_negative": 0}, {"detect_positive": 0}])),
-    Operator("Not", lambda node, x: Val.of(x.dtype, ~x.data), EXACT, UnaryCases()),
+    Operator("Not", lambda node, x: truth(~x.data, x.unknown), EXACT, UnaryCases()),
     Operator("BitwiseNot", bitwise_not, EXACT, UnaryCases()),
 ]

@@ -68,11 +68,13 @@ def _coin(node: Node, dtype: DType, chance: Array, working: DType, heads: Any = 
 
 
 def bernoulli(node: Node, chance: Val) -> Val:
+    node.random(not chance.is_exact)
     node.disputed("the text gives 1 with probability p, and the function body with 1 - p", chance.floats != 0.5)
     return _coin(node, _shape_and_type(node, chance)[0], chance.floats, chance.dtype)
 
 
 def multinomial(node: Node, logits: Val) -> Val:
+    node.random(not logits.is_exact)
     weights = np.exp(logits.floats - logits.floats.max(axis=1, keepdims=True))
     reached = np.cumsum(weights, axis=1) / weights.sum(axis=1, keepdims=True)
 
@@ -89,7 +91,7 @@ def dropout(node: Node, x: Val, ratio: Val | None = None, training: Val | None =
         return x, Val.of(dtypes.BOOL if node.version >= 10 else x.dtype, np.ones(x.shape))
     scaled = x.floats / (1 - rate)
     is_plain = np.all(scaled == scaled[..., :1]) and np.all(scaled > 0) and math.log2(1 - rate) % 1 == 0
-    node.random(not is_plain)
+    node.random(not (is_plain and x.is_exact))
     kept = np.full(x.shape, 1 - rate)
     working = x.dtype if x.dtype.bits >= 16 else dtypes.BF16
     return _coin(node, x.dtype, kept, working, scaled), _coin(node, dtypes.BOOL, kept, working)

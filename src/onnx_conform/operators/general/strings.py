@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from onnx_conform.bounds.choices import truth, unknown_where
 from onnx_conform.bounds.rules import EXACT, ROUNDED
 from onnx_conform.bounds.val import Val
 from onnx_conform.operators.combinations import pairwise
@@ -17,6 +18,7 @@ from onnx_conform.values import dtypes
 
 
 def normalise(node: Node, x: Val) -> Val:
+    x.certain()
     fold = (lambda word: word) if node.is_case_sensitive else str.lower
     stop = {fold(word) for word in node.stopwords or ()}
     node.silent("how the locale changes other scripts' case", not all(word.isascii() for word in x.data.flat))
@@ -46,7 +48,7 @@ def normalise_cases(t: Target) -> Iterator[Draft]:
 
 def split(node: Node, x: Val) -> tuple[Val, Val]:
     limit = -1 if node.maxsplit is None else node.maxsplit
-    texts = x.data.ravel().tolist()
+    texts = x.certain().data.ravel().tolist()
     if node.delimiter:
         node.silent("whether an empty string has one substring or none", "" in texts)
     else:
@@ -85,7 +87,7 @@ def split_cases(t: Target) -> Iterator[Draft]:
 def full_match(node: Node, x: Val) -> Val:
     """Python's syntax is RE2's for all but POSIX and Unicode classes, which `re` refuses or warns of."""
     pattern = re.compile(node.pattern, re.ASCII)
-    return Val.of(dtypes.BOOL, np.reshape([bool(pattern.fullmatch(text)) for text in x.data.flat], x.shape))
+    return truth(np.reshape([bool(pattern.fullmatch(text)) for text in x.data.flat], x.shape), x.unknown)
 
 
 def match_cases(t: Target) -> Iterator[Draft]:
@@ -113,6 +115,7 @@ def count_ngrams(node: Node, x: Val) -> Val:
         for length, (start, end) in enumerate(zip(starts, [*starts[1:], len(pool)]), 1)
         for at in range(start, end, length)
     ]
+    x = node.exact(x)
     rows = x.data if x.ndim == 2 else x.data[None]
     counts, weights = np.zeros((len(rows), max(node.ngram_indexes) + 1)), np.ones(max(node.ngram_indexes) + 1)
     for position, (gram, column) in enumerate(zip(grams, node.ngram_indexes)):
@@ -155,12 +158,16 @@ def ngram_cases(t: Target) -> Iterator[Draft]:
         )
 
 
+def concat(node: Node, a: Val, b: Val) -> Val:
+    return unknown_where(a.unknown | b.unknown, Val.of(a.dtype, a.data + b.data))
+
+
 def concat_cases(t: Target) -> Iterator[Draft]:
     return BinaryCases(left=lambda _: distinct, right=lambda _: distinct)(t)
 
 
 DECLARATIONS = [
-    Operator("StringConcat", lambda node, a, b: Val.of(a.dtype, a.data + b.data), EXACT, concat_cases),
+    Operator("StringConcat", concat, EXACT, concat_cases),
     Operator("StringNormalizer", normalise, EXACT, normalise_cases),
     Operator("StringSplit", split, EXACT, split_cases),
     Operator("RegexFullMatch", full_match, EXACT, match_cases),

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from onnx_conform.bounds import formats, precise, sums
+from onnx_conform.bounds.choices import spreading
 from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.bounds.val import Val, stack, where
 from onnx_conform.operators.combinations import label, pairwise
@@ -16,7 +17,7 @@ from onnx_conform.operators.inputs import Input, anything, choice, distinct, int
 from onnx_conform.operators.node import Node
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
-from onnx_conform.values.tensors import Array
+from onnx_conform.values.tensors import Array, Shape
 
 _CUBIC_A = -0.75  # as in the examples, and in the PyTorch function that the text refers to
 _POSITION_ROUNDINGS = 16  # of the function body's -1 + step / 2 + i * step, where step = 2 / length
@@ -40,18 +41,21 @@ def _padded(node: Node, indices: Array, length: int) -> Array:
     return np.where(folded < length, folded, period - folded - 1 + node.align_corners)
 
 
-def _taps(node: Node, at: Array, slack: Array, length: int, blends: bool) -> tuple[Array, Array]:
-    is_outside = (at < 0) | (at > length - 1)
+def _taps(node: Node, at: Array, slack: Array, length: int, blends: bool, shape: Shape) -> tuple[Array, Array]:
+    """`shape` lines the points up with the output."""
+    is_outside = (at - slack < 0) | (at + slack > length - 1)
+    node.beyond_policy_at("a backend may hold a pixel's index in 32 bits", (np.abs(at) >= 2**31).reshape(shape))
     if blends:
         is_cubic = node.mode.endswith("cubic")
-        is_open = is_cubic and node.padding_mode == "border"
-        node.silent("whether the point or each of a cubic's taps is moved to the border", is_outside & is_open)
+        is_open = is_outside & (is_cubic and node.padding_mode == "border")
+        node.silent_at("whether the point or each of a cubic's taps is moved to the border", is_open.reshape(shape))
         return interpolation.filter_taps(at, _CUBIC_A if is_cubic else None)
     from_tie = np.abs(at % 1 - 0.5)
-    node.near_threshold((slack > 0) & (from_tie <= slack))
-    node.silent("which way a tie goes", node.version < 20 and np.any(from_tie == 0))
+    node.near_threshold_at(((slack > 0) & (from_tie <= slack)).reshape(shape))
+    is_tie = (from_tie == 0).reshape(shape)
+    node.silent_at("which way a tie goes", is_tie & (node.version < 20))
     is_mirrored = node.padding_mode == "reflection" and not node.align_corners
-    node.silent("whether a tie is rounded before it is reflected", (from_tie == 0) & is_outside & is_mirrored)
+    node.silent_at("whether a tie is rounded before it is reflected", is_tie & is_outside.reshape(shape) & is_mirrored)
     return np.rint(at).astype(np.int64)[..., None], np.ones((*at.shape, 1))
 
 
@@ -64,6 +68,7 @@ def grid_sample(node: Node, x: Val, grid: Val) -> Val:
     node.undefined(f"interpolating {x.dtype.name}", node.mode != "nearest" and not is_number)
     blends = node.mode != "nearest" and is_number
     source = x.to(dtypes.F32) if blends and x.dtype.is_integer else x
+    source = spreading(source, range(2, x.ndim)) if blends else source
     coarsest = min(grid.dtype, source.dtype if source.dtype.is_float else dtypes.F32, key=lambda t: t.precision)
     # The taps are laid out as batch, channel, point, and one axis for each spatial one.
     points, ones = grid.reshape(batch, 1, -1, rank), [1] * rank
@@ -71,7 +76,7 @@ def grid_sample(node: Node, x: Val, grid: Val) -> Val:
     inside, filters = np.ones((), bool), []
     for axis, length in enumerate(lengths):
         at, slack = _pixel_coordinates(node, points[..., rank - 1 - axis], length, coarsest)
-        indices, weights = _taps(node, at, slack, length, blends)
+        indices, weights = _taps(node, at, slack, length, blends, (batch, 1, *shape[2:]))
         indices = indices.reshape(*at.shape, *ones[:axis], -1, *ones[axis + 1 :])
         index.append(_padded(node, indices, length))
         inside = inside & ((indices >= 0) & (indices < length) | (node.padding_mode != "zeros"))
@@ -81,7 +86,7 @@ def grid_sample(node: Node, x: Val, grid: Val) -> Val:
     for weights, slack in filters[::-1] if blends else ():
         y = interpolation.blend(y, weights, slack, interpolation.peak_of(source), coarsest)
     y = y.reshape(*shape)
-    return y if source is x else interpolation.as_integers(x.dtype, y)
+    return y if y.dtype is x.dtype else interpolation.as_integers(x.dtype, y)
 
 
 @cache
@@ -142,7 +147,7 @@ def sample_cases(t: Target) -> Iterator[Draft]:
             yield case(f"one_row_{padding}_align_{align}", small(1, 2, 1, 3), near, **options)
     for padding in ("zeros", "border"):
         far = values([[[[1e10, 0.125], [-1e10, 0.375], [0.125, 3e9], [0.375, 0.125]]]])
-        yield case(f"far_{padding}", image, far, padding_mode=padding, silent="how large a coordinate may be")
+        yield case(f"far_{padding}", image, far, padding_mode=padding, special=True)
     yield case("cubic_beyond_the_border", image, near, "cubic", padding_mode="border", special=True)
     yield case("tail", small(1, 19, 3, 4), eighths(1.25, 1, 1, 35, 2))
     yield case("empty_batch", small(0, 2, 3, 4), eighths(1, 0, 2, 2, 2))

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from onnx_conform.bounds import formats, sums
+from onnx_conform.bounds.choices import either_integer, unknown_where
 from onnx_conform.bounds.rules import Rule
 from onnx_conform.bounds.val import Val, computed
-from onnx_conform.operators.node import either_integer
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Array
@@ -41,7 +41,9 @@ def filter_taps(at: Array, cubic_a: float | None, stretch: float = 1) -> tuple[A
 
 
 def peak_of(x: Val) -> float:
-    return float(np.abs(x.floats[np.isfinite(x.floats)]).max(initial=0))
+    """The largest magnitude that it may hold, leaving out what is infinite or unknown."""
+    size = np.abs(x.floats) + x.spread
+    return float(np.max(size, initial=0, where=np.isfinite(size)))
 
 
 def blend(taps: Val, weights: Array, slack: Array, peak: float, weights_in: DType) -> Val:
@@ -63,4 +65,4 @@ def as_integers(dtype: DType, y: Val, leeway: float = 0) -> Val:
     if result.ends is None:
         return result
     low, high = (np.asarray(np.clip(end, *formats.integer_range(dtype)), object) for end in result.ends)
-    return replace(result, ends=(low, high))
+    return unknown_where(result.unknown, replace(result, ends=(low, high)))

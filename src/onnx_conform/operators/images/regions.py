@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from onnx_conform.bounds import formats, sums
+from onnx_conform.bounds.choices import spreading
 from onnx_conform.bounds.rules import EXACT
 from onnx_conform.bounds.val import Val, stack
 from onnx_conform.operators.combinations import label, pairwise
@@ -22,7 +23,8 @@ def _samples(node: Node, ends: Val, bins: int, length: int) -> tuple[Array, Arra
     """Indices and weights by bin, sample and tap, and how far off each sample may be."""
     is_shifted, scaled = node.coordinate_transformation_mode == "half_pixel", ends.floats * node.spatial_scale
     start, extent = scaled[0] - 0.5 * is_shifted, scaled[1] - scaled[0]
-    node.silent("whether a region is widened to one pixel", extent <= 0 if is_shifted else extent < 1)
+    least = extent - ends.spread.sum() * node.spatial_scale
+    node.silent("whether a region is widened to one pixel", least <= 0 if is_shifted else least < 1)
     extent = extent if is_shifted else max(extent, 1)
     count = node.sampling_ratio or max(int(np.ceil(extent / bins)), 1)
     at = start + (np.arange(bins * count).reshape(bins, count) + 0.5) * extent / (bins * count)
@@ -31,7 +33,8 @@ def _samples(node: Node, ends: Val, bins: int, length: int) -> tuple[Array, Arra
     rounding = interpolation.COORDINATE_ROUNDINGS * formats.unit_roundoff(ends.dtype) * (np.abs(scaled).max() + 1)
     slack = 0 if is_exact else rounding + 2 * ends.spread.max() * node.spatial_scale
     node.near_threshold(not node.sampling_ratio and abs(extent - bins * np.rint(extent / bins)) < slack)
-    node.silent("what lies beyond the outermost pixels", (at < 0) | (at > length - 1))
+    moved = ends.spread.max() * node.spatial_scale
+    node.silent("what lies beyond the outermost pixels", (at - moved < 0) | (at + moved > length - 1))
     indices, weights = interpolation.filter_taps(at, None)
     return np.clip(indices, 0, length - 1), weights * ((at >= -1) & (at <= length))[..., None], np.full(at.shape, slack)
 
@@ -54,6 +57,7 @@ def _aligned_region(node: Node, image: Val, roi: Val) -> Val:
 
 
 def roi_align(node: Node, x: Val, rois: Val, batch_indices: Val) -> Val:
+    x = spreading(x, (2, 3))
     regions = [_aligned_region(node, x[batch], rois[at]) for at, batch in enumerate(batch_indices.integers())]
     if not regions:
         return Val.of(x.dtype, np.zeros((0, x.shape[1], node.output_height, node.output_width)))
@@ -124,7 +128,9 @@ def max_roi_pool(node: Node, x: Val, rois: Val) -> Val:
         node.silent("what lies beyond the image", (corners < 0) | (corners >= x.shape[:1:-1] * 2) | (extents.min() < 1))
         node.silent("how a region is cut into uneven bins", extents[::-1] % node.pooled_shape != 0)
         closed, half_open = (_pooled(x[int(batch)], corners, node.pooled_shape, included) for included in (True, False))
-        node.silent("whether a region includes its far corner", closed.floats != half_open.floats)
+        node.silent(
+            "whether a region includes its far corner", (closed.low != half_open.low) | (closed.high != half_open.high)
+        )
         regions.append(closed)
     return stack(regions) if regions else Val.of(x.dtype, np.zeros((0, x.shape[1], *node.pooled_shape)))
 
@@ -177,11 +183,11 @@ def _overlaps(node: Node, boxes: Array) -> tuple[Array, Array]:
 
 def non_max_suppression(node: Node, boxes: Val, scores: Val, *limits: Val | None) -> Val:
     """Its doubts are disputes, as each leaves the output's shape open too."""
-    given = [None if limit is None else node.exact(limit).item() for limit in (*limits, None, None, None)]
+    given = [None if limit is None else limit.item() for limit in (*limits, None, None, None)]
     most, threshold, least_score = given[0] or 0, given[1] or 0, -np.inf if given[2] is None else given[2]
     selected = []
-    for batch, classes in enumerate(node.exact(scores).floats):
-        overlap, slack = _overlaps(node, node.exact(boxes).floats[batch])
+    for batch, classes in enumerate(scores.certain().floats):
+        overlap, slack = _overlaps(node, boxes.certain().floats[batch])
         for category, row in enumerate(classes):
             node.disputed("a score equal to the threshold is neither removed nor said to stay", row == least_score)
             waiting = np.array([at for at in np.argsort(-row, kind="stable") if row[at] >= least_score], np.int64)

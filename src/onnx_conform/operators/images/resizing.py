@@ -8,12 +8,13 @@ from functools import partial
 import numpy as np
 
 from onnx_conform.bounds import formats, sums
+from onnx_conform.bounds.choices import spreading
 from onnx_conform.bounds.val import Val, where
 from onnx_conform.operators.images import interpolation
 from onnx_conform.operators.images.interpolation import is_short
 from onnx_conform.operators.node import Node
 from onnx_conform.values import dtypes
-from onnx_conform.values.tensors import Array
+from onnx_conform.values.tensors import Array, Shape
 
 _HALF = Fraction(1, 2)
 _LENGTH_ROUNDS = "rounding decides the output's length"
@@ -60,15 +61,15 @@ class ResizedAxis:
         return interpolation.COORDINATE_ROUNDINGS * formats.unit_roundoff(dtypes.F32) * extent
 
 
-def _fractions(node: Node, x: Val | None) -> list[Fraction]:
-    return [] if x is None else [Fraction(number) for number in node.exact(x).floats.flat]
+def _fractions(x: Val | None) -> list[Fraction]:
+    return [] if x is None else [Fraction(number) for number in x.certain().floats.flat]
 
 
 def _axes(node: Node, x: Val, roi: Val | None, scales: Val | None, sizes: Val | None) -> dict[int, ResizedAxis]:
     chosen = sums.normalised(node.axes, x.ndim)
     node.undefined("a repeated axis", len(set(chosen)) < len(chosen))
     lengths, count = [x.shape[axis] for axis in chosen], len(chosen)
-    box = _fractions(node, roi if node.coordinate_transformation_mode == CROP else None)
+    box = _fractions(roi if node.coordinate_transformation_mode == CROP else None)
     box = box or [Fraction(0)] * count + [Fraction(1)] * count
     if sizes is not None and sizes.size:
         resized = sizes.integers()
@@ -79,7 +80,7 @@ def _axes(node: Node, x: Val, roi: Val | None, scales: Val | None, sizes: Val | 
             resized = [math.floor(width + _HALF) for width in widths]
             node.disputed(_LENGTH_ROUNDS, not is_short(factors[0]) and any(width % 1 == _HALF for width in widths))
     else:
-        factors = _fractions(node, scales)
+        factors = _fractions(scales)
         spans = [end - start for start, end in zip(box, box[count:])]
         node.disputed("the text scales the output's shape by roi, and shape inference does not", set(spans) != {1})
         widths = [length * span * factor for length, span, factor in zip(lengths, spans, factors, strict=True)]
@@ -88,15 +89,17 @@ def _axes(node: Node, x: Val, roi: Val | None, scales: Val | None, sizes: Val | 
     return {axis: ResizedAxis(*row) for axis, *row in zip(chosen, lengths, resized, factors, box, box[count:])}
 
 
-def _nearest(node: Node, axis: ResizedAxis, by_sizes: bool) -> Array:
+def _nearest(node: Node, axis: ResizedAxis, by_sizes: bool, upright: Shape) -> Array:
+    """`upright` lines a vector up with this axis of the output."""
     transform, mode = node.coordinate_transformation_mode, node.nearest_mode
     at = axis.coordinates(transform) + {"round_prefer_floor": -0.5, "round_prefer_ceil": 0.5}.get(mode, 0)
     is_close = np.abs(at - np.rint(at)) <= axis.slack()
     # Whole sizes give a true half, and the round_prefer modes exist to settle just that.
     is_true_half = (at % 1 == 0) & (by_sizes and transform == "half_pixel" and mode.startswith("round"))
-    node.near_threshold(is_close & ~axis.is_exact(transform) & ~is_true_half)
+    node.near_threshold_at((is_close & ~axis.is_exact(transform) & ~is_true_half).reshape(upright))
     indices = (np.ceil if mode in ("ceil", "round_prefer_floor") else np.floor)(at).astype(np.int64)
-    node.silent("which element comes before the first", (indices < 0) & (transform != CROP) & (axis.length > 1))
+    is_before = (indices < 0) & (transform != CROP) & (axis.length > 1)
+    node.silent_at("which element comes before the first", is_before.reshape(upright))
     return np.clip(indices, 0, axis.length - 1)
 
 
@@ -117,7 +120,7 @@ def _interpolated(node: Node, x: Val, along: int, axis: ResizedAxis) -> Val:
 
 def _note_doubts(node: Node, x: Val, along: int, axis: ResizedAxis) -> None:
     transform = node.coordinate_transformation_mode
-    if np.all(x.data == x.data.take([0], along)):
+    if x.is_exact and np.all(x.data == x.data.take([0], along)):
         return
     node.silent("where align_corners puts a single element", transform == "align_corners" and axis.resized == 1)
     node.silent("whether an axis of scale 1 is shifted", axis.scale == 1 and transform == "tf_half_pixel_for_nn")
@@ -138,20 +141,21 @@ def _resized(node: Node, x: Val, axes: dict[int, ResizedAxis], by_sizes: bool) -
     node.undefined(f"interpolating {x.dtype.name}", node.mode != "nearest" and not is_number)
     y, outside = x.to(dtypes.F32) if blends and x.dtype.is_integer else x, np.zeros(shape, bool)
     for along, axis in axes.items():
-        at = axis.coordinates(transform)
+        at, upright = axis.coordinates(transform), (-1, *[1] * (x.ndim - 1 - along))
         if axis.scale == 1 and transform == "tf_half_pixel_for_nn" and not blends:
-            at = _nearest(node, axis, by_sizes)
+            at = _nearest(node, axis, by_sizes, upright)
         if axis.scale == 1 and np.array_equal(at, np.arange(axis.length)):
             continue
         _note_doubts(node, x, along, axis)
         if transform == CROP:
             from_edge = np.minimum(at, axis.length - 1 - at)
-            node.near_threshold((np.abs(from_edge) <= axis.slack()) & ~axis.is_exact(CROP))
-            outside |= (from_edge < 0).reshape(-1, *[1] * (x.ndim - 1 - along))
+            node.near_threshold_at(((np.abs(from_edge) <= axis.slack()) & ~axis.is_exact(CROP)).reshape(upright))
+            outside |= (from_edge < 0).reshape(upright)
+        y = spreading(y, [along]) if y.dtype.is_float else y  # even nearest may be a sum with weights of zero
         if blends:
             y = _interpolated(node, y, along, axis)
         else:
-            y = y.moved(partial(np.take, indices=_nearest(node, axis, by_sizes), axis=along))
+            y = y.moved(partial(np.take, indices=_nearest(node, axis, by_sizes, upright), axis=along))
     if outside.any():
         fill = node.extrapolation_value
         node.silent("how extrapolation_value is converted", not is_number or (x.dtype.is_integer and fill % 1 != 0))
@@ -166,7 +170,7 @@ def upsample(node: Node, x: Val, scales: Val | None = None) -> Val:
     is_repetition = np.all(scales.floats % 1 == 0) if node.mode == "nearest" else np.all(scales.floats == 1)
     node.silent("at which coordinates it samples", not is_repetition)
     usual = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
-    node = Node(node.op, node.version, usual | node.attributes, node.outputs, node.doubts, node.run_graph)
+    node = replace(node, attributes=dict.fromkeys(("axes", "antialias", "exclude_outside")) | usual | node.attributes)
     return _resized(node, x, _axes(node, x, None, scales, None), by_sizes=False)
 
 

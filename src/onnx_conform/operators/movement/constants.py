@@ -121,7 +121,7 @@ def _range_length(node: Node, working: DType, start: Any, limit: Any, delta: Any
 
 
 def number_range(node: Node, start: Val, limit: Val, delta: Val) -> Val:
-    dtype, (first, last, stride) = start.dtype, (node.exact(x).item() for x in (start, limit, delta))
+    dtype, (first, last, stride) = start.dtype, (x.item() for x in (start, limit, delta))
     if not stride or not all(map(math.isfinite, (first, last, stride))):
         node.undefined("a range without an end")
         return Val.of(dtype, [])

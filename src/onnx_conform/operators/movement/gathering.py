@@ -1,6 +1,6 @@
 """Operators that pick elements by index."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
@@ -19,7 +19,8 @@ from onnx_conform.values.tensors import Array
 
 def gather_elements(node: Node, x: Val, indices: Val) -> Val:
     places = list(np.indices(indices.shape, sparse=True))
-    places[node.axis] = indices.data.astype(np.int64)
+    places[node.axis] = resolved(node, indices, x.shape[node.axis])
+    note_unsure(node, indices, x.shape[node.axis])
     return x[tuple(places)]
 
 
@@ -44,12 +45,21 @@ def resolved(node: Node, indices: Val, sizes: Any) -> Array:
     """Indices counted from the front. `sizes` broadcasts against them."""
     places = indices.data.astype(np.int64)
     node.silent("what a negative index means", node.version < 11 and np.any(places < 0))
-    node.undefined("an index out of range", (places < -np.asarray(sizes)) | (places >= sizes))
+    node.undefined("an index out of range", ((places < -np.asarray(sizes)) | (places >= sizes)) & (indices.spread == 0))
     return np.asarray(places % np.maximum(sizes, 1), np.int64)
+
+
+def note_unsure(node: Node, indices: Val, sizes: Any, lined_up: Callable[[Array], Any] = lambda mask: mask) -> None:
+    """Leave open what an index with several permitted values picks. `lined_up` gives the mask for the output."""
+    if not indices.is_exact:
+        may_be_outside = np.asarray((indices.low < -np.asarray(sizes)) | (indices.high >= np.asarray(sizes)), bool)
+        node.silent_at("what an index that may be out of range gives", lined_up(may_be_outside & ~indices.unknown))
+        node.near_threshold_at(lined_up(indices.spread > 0))
 
 
 def gather(node: Node, x: Val, indices: Val) -> Val:
     axis = axis_of(node, x)
+    note_unsure(node, indices, x.shape[axis], lambda mask: mask.reshape((*mask.shape, *[1] * (x.ndim - axis - 1))))
     return along(x, axis, resolved(node, indices, x.shape[axis]))
 
 
@@ -78,7 +88,9 @@ def gather_cases(t: Target) -> Iterator[Draft]:
 
 def gather_nd(node: Node, x: Val, indices: Val) -> Val:
     batch, depth = node.batch_dims or 0, indices.shape[-1]
-    places = resolved(node, indices, x.shape[batch : batch + depth])
+    sizes, slice_rank = x.shape[batch : batch + depth], x.ndim - batch - depth
+    places = resolved(node, indices, sizes)
+    note_unsure(node, indices, sizes, lambda mask: mask.any(-1).reshape((*mask.shape[:-1], *[1] * slice_rank)))
     return x[(*np.indices(indices.shape[:-1], sparse=True)[:batch], *np.moveaxis(places, -1, 0))]
 
 
@@ -111,7 +123,7 @@ def compress(node: Node, x: Val, condition: Val) -> Val:
     node.negative_axes(node.axis)
     x, axis = (x.reshape(x.size), 0) if node.axis is None else (x, axis_of(node, x))
     node.silent_on_shape("what a condition longer than the axis selects", condition.size > x.shape[axis])
-    return along(x, axis, np.flatnonzero(condition.data[: x.shape[axis]]))
+    return along(x, axis, np.flatnonzero(condition.certain().data[: x.shape[axis]]))
 
 
 def compress_cases(t: Target) -> Iterator[Draft]:

@@ -1,6 +1,7 @@
 """OneHot, Trilu and ReverseSequence, which choose each element by its position."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -12,12 +13,18 @@ from onnx_conform.operators.inputs import anything, distinct, integers, ints, va
 from onnx_conform.operators.movement.shared import INT64_MAX, WITH_BYTES
 from onnx_conform.operators.node import Node
 from onnx_conform.values import dtypes
+from onnx_conform.values.tensors import Array
 
 
 def one_hot(node: Node, indices: Val, depth: Val, choices: Val) -> Val:
-    size, places = int(node.exact(depth).item()), Val.of(dtypes.I64, node.exact(indices).data).data
-    node.silent("how a fraction becomes an index", indices.dtype.is_float and np.any(indices.floats % 1))
-    node.silent("what a negative index means", node.version < 11 and np.any(places < 0))
+    def lined_up(mask: Any) -> Array:
+        return np.moveaxis(np.asarray(mask)[..., None], -1, node.axis)
+
+    size, is_number = int(depth.item()), np.isfinite(indices.floats)
+    places = Val.of(dtypes.I64, np.where(is_number, indices.data, 0)).data
+    node.silent_at("how a fraction becomes an index", lined_up(indices.floats % 1 != 0))
+    node.silent_at("what a negative index means", lined_up((places < 0) & (node.version < 11)))
+    node.near_threshold_at(lined_up(indices.spread > 0))
     hot = np.asarray(np.where(places < 0, places + size, places)[..., None] == np.arange(size), np.int64)
     return choices[np.moveaxis(hot, -1, node.axis)]
 
@@ -64,7 +71,7 @@ def triangle_cases(t: Target) -> Iterator[Draft]:
 
 def reverse_sequences(node: Node, x: Val, lengths: Val) -> Val:
     places = list(np.indices(x.shape[:2], sparse=True))
-    time, length = places[node.time_axis], lengths.data.astype(np.int64)[places[node.batch_axis]]
+    time, length = places[node.time_axis], node.exact(lengths).data.astype(np.int64)[places[node.batch_axis]]
     places[node.time_axis] = np.where(time < length, length - 1 - time, time)
     return x[tuple(places)]
 

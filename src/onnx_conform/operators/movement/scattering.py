@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform.bounds import sums
+from onnx_conform.bounds import formats, sums
 from onnx_conform.bounds.rules import BITS
 from onnx_conform.bounds.val import Val, concatenate, stack
 from onnx_conform.operators.combinations import pairwise
@@ -18,7 +18,7 @@ from onnx_conform.operators.movement.shared import SIZES, WITH_WIDE, axis_of
 from onnx_conform.operators.node import Node
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
-from onnx_conform.values.tensors import Array
+from onnx_conform.values.tensors import Array, Shape
 
 
 def scattered(node: Node, x: Val, targets: Array, updates: Val) -> Val:
@@ -27,17 +27,28 @@ def scattered(node: Node, x: Val, targets: Array, updates: Val) -> Val:
     sources, groups = np.arange(x.size), defaultdict(list)
     for position, target in enumerate(targets.ravel().tolist()):
         groups[target].append(x.size + position)
-    if node.reduction in (None, "none"):
+    if node.get("reduction") in (None, "none"):
         node.undefined("two updates of one element", any(len(group) > 1 for group in groups.values()))
         sources[targets.ravel()] = x.size + np.arange(targets.size)
     elif groups:
         if x.dtype.is_float:
-            node.silent("how NaN is reduced", np.isnan(pool.floats) & (node.reduction != "mean"))
+            _note_special_values(node, pool, x.shape, targets.ravel())
         sources[list(groups)] = pool.size + np.arange(len(groups))
         pool = concatenate(
             [pool, stack([_reduced(node, pool[np.array([at, *group])]) for at, group in groups.items()])]
         )
     return pool[sources].reshape(*x.shape)
+
+
+def _note_special_values(node: Node, pool: Val, shape: Shape, targets: Array) -> None:
+    """Moving keeps every special value, but a reduction is arithmetic."""
+    size = math.prod(shape)
+    is_special = np.isnan(pool.floats) if node.reduction in ("max", "min") else ~np.isfinite(pool.floats)
+    is_special = is_special | formats.is_subnormal(pool.dtype, pool.floats) | np.isinf(pool.spread)
+    is_special = is_special if pool.may_be_nan is None else is_special | pool.may_be_nan
+    is_open = np.zeros(size, bool)
+    is_open[targets[is_special[targets] | is_special[size:]]] = True
+    node.silent_at("how special values are reduced", is_open.reshape(shape))
 
 
 def _reduced(node: Node, group: Val) -> Val:
@@ -52,12 +63,12 @@ def _reduced(node: Node, group: Val) -> Val:
 
 def scatter_elements(node: Node, x: Val, indices: Val, updates: Val) -> Val:
     axis, places = axis_of(node, x), list(np.indices(indices.shape, sparse=True))
-    places[axis] = resolved(node, indices, x.shape[axis])
+    places[axis] = resolved(node, node.exact(indices), x.shape[axis])
     return scattered(node, x, np.arange(x.size).reshape(x.shape)[tuple(places)], updates)
 
 
 def scatter_nd(node: Node, x: Val, indices: Val, updates: Val) -> Val:
-    places = resolved(node, indices, x.shape[: indices.shape[-1]])
+    places = resolved(node, node.exact(indices), x.shape[: indices.shape[-1]])
     node.silent("what a negative index means", node.version < 29 and np.any(indices.data < 0))
     targets = np.arange(x.size).reshape(x.shape)[tuple(np.moveaxis(places, -1, 0))]
     return scattered(node, x, np.broadcast_to(targets, updates.shape), updates)
@@ -157,7 +168,7 @@ def nd_cases(t: Target) -> Iterator[Draft]:
 def tensor_scatter(node: Node, cache: Val, update: Val, starts: Val | None = None) -> Val:
     axis, places = axis_of(node, cache), list(np.indices(update.shape, sparse=True))
     if starts is not None:
-        places[axis] = places[axis] + starts.data.astype(np.int64)[places[0]]
+        places[axis] = places[axis] + node.exact(starts).data.astype(np.int64)[places[0]]
     if node.mode == "circular":
         places[axis] = places[axis] % cache.shape[axis]
     return scattered(node, cache, np.arange(cache.size).reshape(cache.shape)[tuple(places)], update)

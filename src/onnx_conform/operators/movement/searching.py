@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from onnx_conform.bounds.choices import unknown_where
 from onnx_conform.bounds.rules import EXACT, INF, NAN
-from onnx_conform.bounds.val import Val
+from onnx_conform.bounds.val import Undecided, Val, among
 from onnx_conform.operators import inputs
 from onnx_conform.operators.combinations import pairwise
 from onnx_conform.operators.declare import Draft, Operator, Target
@@ -14,14 +15,46 @@ from onnx_conform.operators.inputs import Input, choice, distinct, ints, small, 
 from onnx_conform.operators.movement.shared import SIZES, WITH_WIDE, along, axis_of
 from onnx_conform.operators.node import Node
 from onnx_conform.values import dtypes
+from onnx_conform.values.tensors import Array
 
 
 def top_k(node: Node, x: Val, k: Val | None = None) -> tuple[Val, Val]:
     axis, count = axis_of(node, x), node.k if k is None else k.item()
     node.silent("in which order the results come", node.sorted == 0 and count > 1)
-    order = np.argsort(node.exact(x).data if node.largest == 0 else -node.exact(x).data, axis, kind="stable")
-    chosen = np.take(order, np.arange(count), axis)
-    return x.moved(lambda array: np.take_along_axis(array, chosen, axis)), Val.of(dtypes.I64, chosen)
+    keys = -x if node.largest != 0 else x  # in rising order
+    order = np.argsort(keys.data, axis, kind="stable")
+    ranked, places = x.moved(lambda array: np.take_along_axis(array, order, axis)), Val.of(dtypes.I64, order)
+    if not x.is_exact:
+        ranked, places = _in_any_order(ranked, places, axis, is_rising=node.largest == 0)
+    return along(ranked, axis, np.arange(count)), along(places, axis, np.arange(count))
+
+
+def _in_any_order(ranked: Val, places: Val, axis: int, is_rising: bool) -> tuple[Val, Val]:
+    """Elements whose intervals meet may change places, but the n-th stays between the n-th ends."""
+    x = ranked if is_rising else -ranked
+    low, high, is_inexact = (np.moveaxis(part, axis, -1) for part in (x.low, x.high, x.spread > 0))
+
+    def meets(others: Array) -> Array:
+        before = np.maximum.accumulate(np.where(others, high, -np.inf), -1)[..., :-1]
+        after = np.minimum.accumulate(np.where(others, low, np.inf)[..., ::-1], -1)[..., -2::-1]
+        found = np.zeros(low.shape, bool)
+        found[..., 1:] |= np.asarray(before >= low[..., 1:], bool)
+        found[..., :-1] |= np.asarray(after <= high[..., :-1], bool)
+        return found
+
+    is_unsure = np.moveaxis(meets(is_inexact) | (is_inexact & meets(np.ones(low.shape, bool))), -1, axis)
+    ends = [np.sort(end, axis) if is_rising else -np.sort(-end, axis) for end in (ranked.low, ranked.high)]
+    if ranked.dtype.is_float:
+        reach = np.where(is_unsure, np.maximum(ends[1] - ranked.floats, ranked.floats - ends[0]), 0)
+        ranked = Val(
+            ranked.dtype, ranked.data, np.maximum(ranked.spread, np.nan_to_num(reach, nan=np.inf, posinf=np.inf))
+        )
+    else:
+        ranked = among(ranked.dtype, ranked.data, *ends)
+    last = ranked.shape[axis] - 1
+    places = among(dtypes.I64, places.data, np.where(is_unsure, 0, places.data), np.where(is_unsure, last, places.data))
+    is_open = x.unknown.any(axis, keepdims=True)
+    return unknown_where(is_open, ranked), unknown_where(is_open, places)
 
 
 def top_k_cases(t: Target) -> Iterator[Draft]:
@@ -61,7 +94,7 @@ def unique(node: Node, x: Val) -> tuple[Val, ...]:
     x, axis = (x.reshape(x.size), 0) if node.axis is None else (x, axis_of(node, x))
     if x.dtype.is_float:
         node.disputed("whether NaNs are equal is not stated, and decides the shape", np.isnan(x.floats))
-    slices = [tuple(np.ravel(part).tolist()) for part in np.moveaxis(node.exact(x).data, axis, 0)]
+    slices = [tuple(np.ravel(part).tolist()) for part in np.moveaxis(x.certain().data, axis, 0)]
     first: dict[tuple[Any, ...], int] = {}
     for position, key in enumerate(slices):
         first.setdefault(key, position)
@@ -102,7 +135,9 @@ def non_zero(node: Node, x: Val) -> Val:
     node.silent_on_shape(
         "which strings are zero", x.dtype is dtypes.STRING and any(text not in ("", "a") for text in x.data.flat)
     )
-    return Val.of(dtypes.I64, np.argwhere(node.exact(x).data.astype(bool)).T)
+    if not x.is_exact and np.any(x.unknown if x.dtype.kind in ("string", "complex") else x.may_be_zero):
+        raise Undecided
+    return Val.of(dtypes.I64, np.argwhere(x.data.astype(bool)).T)
 
 
 def non_zero_cases(t: Target) -> Iterator[Draft]:

@@ -9,7 +9,7 @@ import numpy as np
 from onnx_conform.bounds.rules import BITS
 from onnx_conform.bounds.val import Val
 from onnx_conform.operators.combinations import label
-from onnx_conform.operators.declare import WIDTHS, Draft, Operator, Target
+from onnx_conform.operators.declare import MOVES, WIDTHS, Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, anything, distinct, ints, optional, sequence
 from onnx_conform.operators.movement.shared import (
     INT64_MAX,
@@ -190,12 +190,21 @@ def block_cases(t: Target) -> Iterator[Draft]:
 
 
 DECLARATIONS = [
-    Operator("Transpose", lambda node, x: x.transpose(*node.perm or ()), BITS, transpose_cases, thorough=WIDTHS),
-    Operator("Identity", lambda node, x: x, BITS, identity_cases, thorough=(dtypes.F32, dtypes.I64, dtypes.STRING)),
-    Operator("Reshape", reshape, BITS, reshape_cases, thorough=LEAD),
-    Operator("Flatten", flatten, BITS, flatten_cases, changes=(11,), thorough=LEAD),
-    Operator("Squeeze", squeeze, BITS, squeeze_cases, thorough=LEAD),
-    Operator("Unsqueeze", unsqueeze, BITS, unsqueeze_cases, thorough=LEAD),
+    Operator(
+        "Transpose", lambda node, x: x.transpose(*node.perm or ()), BITS, transpose_cases, thorough=WIDTHS, linear=MOVES
+    ),
+    Operator(
+        "Identity",
+        lambda node, x: x,
+        BITS,
+        identity_cases,
+        thorough=(dtypes.F32, dtypes.I64, dtypes.STRING),
+        linear=MOVES,
+    ),
+    Operator("Reshape", reshape, BITS, reshape_cases, thorough=LEAD, linear=MOVES),
+    Operator("Flatten", flatten, BITS, flatten_cases, changes=(11,), thorough=LEAD, linear=MOVES),
+    Operator("Squeeze", squeeze, BITS, squeeze_cases, thorough=LEAD, linear=MOVES),
+    Operator("Unsqueeze", unsqueeze, BITS, unsqueeze_cases, thorough=LEAD, linear=MOVES),
     Operator(
         "Shape", lambda node, x: Val.of(dtypes.I64, x.shape[node.start : node.end]), BITS, shape_cases, thorough=LEAD
     ),

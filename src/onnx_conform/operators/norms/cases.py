@@ -8,7 +8,7 @@ import numpy as np
 
 from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.operators.combinations import label, pairwise
-from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.declare import Draft, Linear, Operator, Target
 from onnx_conform.operators.inputs import Input, Random, signed, small, uniform, values
 from onnx_conform.operators.norms import oracles
 from onnx_conform.values.dtypes import BF16, F16, F32, F64
@@ -228,8 +228,9 @@ def local_response_cases(t: Target) -> Iterator[Draft]:
     yield Draft("reshaped", _data(1, 3, 2, 2), size=3, alpha=1.5).then(_data(2, 5, 1, 3))
 
 
+_FOLDS = Linear(through=(0,), factors=(0, 1, 4), on_magnitudes=oracles.batch_magnitudes)
 DECLARATIONS = [
-    Operator("BatchNormalization", oracles.batch_normalization, CARRIED, batch_cases),
+    Operator("BatchNormalization", oracles.batch_normalization, CARRIED, batch_cases, linear=_FOLDS),
     Operator("InstanceNormalization", oracles.instance_normalization, CARRIED, instance_cases),
     Operator("LayerNormalization", oracles.layer_normalization, CARRIED, layer_cases),
     Operator("GroupNormalization", oracles.group_normalization, CARRIED, group_cases),

@@ -65,6 +65,10 @@ def batch_normalization(node: Node, x: Val, scale: Val, bias: Val, mean: Val, va
     return applied(*current), *running, *current
 
 
+def batch_magnitudes(node: Node, x: Val, scale: Val, bias: Val, mean: Val, variance: Val) -> Val:
+    return batch_normalization(node, x, scale, bias, -mean, variance)[0]
+
+
 def instance_normalization(node: Node, x: Val, scale: Val, bias: Val) -> Val:
     mean, variance = _moments(node, x, range(2, x.ndim), one_pass=True)
     return (x - mean) / sqrt(variance + node.epsilon) * _by_channel(scale, x.ndim) + _by_channel(bias, x.ndim)
@@ -101,8 +105,7 @@ def rms_normalization(node: Node, x: Val, scale: Val) -> Val:
 def lp_normalization(node: Node, x: Val) -> Val:
     node.undefined("an order other than 1 and 2", node.p not in (1, 2))
     norm = sums.total(abs(x), node.axis, keep=True) if node.p == 1 else sqrt(sums.total(x * x, node.axis, keep=True))
-    is_zero = np.all(x.floats == 0, node.axis, keepdims=True)
-    node.near_threshold(is_zero & (x.spread > 0))
+    is_zero = np.all((x.floats == 0) & (x.spread == 0), node.axis, keepdims=True)
     return x / where(~is_zero, norm, 1)
 
 
@@ -133,7 +136,7 @@ def local_response_normalization(node: Node, x: Val) -> Val:
     total = sums.summed(window_sums, squares, min(node.size, len(channels)))
     # A sliding sum adds and subtracts every channel on its way, in float32 or better.
     unit = min(formats.unit_roundoff(x.dtype), formats.unit_roundoff(dtypes.F32))
-    total = _widened(total, 2 * len(channels) * unit * squares.floats.sum(axis=1, keepdims=True))
+    total = _widened(total, 2 * len(channels) * unit * (squares.floats + squares.spread).sum(axis=1, keepdims=True))
     # Both are attributes, so their quotient may be a float32 whatever the data's type.
     factor = computed(dtypes.F32, np.asarray(node.alpha / node.size), 0, exact_if_possible=True).to(x.dtype)
     return x / power(total * factor + node.bias, x.like(node.beta))

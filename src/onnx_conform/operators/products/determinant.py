@@ -39,7 +39,8 @@ def determinant(node: Node, x: Val) -> Val:
     data = np.array([_eliminated(x.floats[at]) for at in np.ndindex(*batch)], object).reshape(batch)
     lengths = np.linalg.norm(x.floats, axis=-1)
     largest = lengths.prod(axis=-1)  # Hadamard's bound, which also bounds each cofactor times its row
-    carried = (lengths + np.linalg.norm(x.spread, axis=-1)).prod(axis=-1) - largest
+    lengths = lengths + np.linalg.norm(x.spread, axis=-1)
+    carried, largest = lengths.prod(axis=-1) - largest, lengths.prod(axis=-1)
     # LAPACK's callers often add the pivots' logarithms, whose roundings grow with their size.
     logarithms = np.abs(np.log(np.where(lengths > 0, lengths, 1))).sum(axis=-1)
     error = carried + 2 * size * (size + 1 + logarithms) * formats.unit_roundoff(x.dtype) * largest
@@ -69,7 +70,9 @@ def cases(t: Target) -> Iterator[Draft]:
     yield Draft("integers", small(4, 3, 3))
     yield Draft("permutations", values([np.eye(3)[list(order)] for order in ((1, 0, 2), (1, 2, 0), (2, 1, 0))]))
     yield Draft("tiny_pivot", values([[2.0**-12 if t.dtype.bits == 16 else 1e-20, 1, 1], [1, 1, -1], [1, -1, 0.5]]))
-    yield Draft("singular", values([[[1, 2, 3], [2, 4, 6], [1, 0, 1]], [[0, 1, 2], [0, 3, 1], [0, 1, 1]]]))
+    singular = [[[1, 2, 3], [2, 4, 6], [1, 0, 1]], [[0, 1, 2], [0, 3, 1], [0, 1, 1]]]
+    # In bfloat16 the bounds of these two say little, so a regular matrix joins them.
+    yield Draft("singular", values([*singular, np.eye(3)] if t.dtype is dtypes.BF16 else singular))
     yield Draft("zeros", values(np.zeros((3, 3))))
     yield Draft("empty_batch", small(0, 2, 2))
     yield Draft("size_0", small(2, 0, 0), special=True)

@@ -1,16 +1,17 @@
 """MatMul and its kin."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
 import numpy as np
 
 from onnx_conform.bounds import sums
-from onnx_conform.bounds.rules import INF, NAN, SUMMED
+from onnx_conform.bounds.rules import SUMMED
 from onnx_conform.bounds.val import Val, computed
 from onnx_conform.operators.combinations import pairwise
-from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.declare import Draft, Linear, Operator, Target
 from onnx_conform.operators.inputs import Input, integers, signed, small, values, wide
 from onnx_conform.operators.node import Node
 from onnx_conform.values import dtypes
@@ -50,16 +51,23 @@ def gemm(node: Node, a: Val, b: Val, c: Val | None = None) -> Val:
     alpha, beta = node.alpha, 0 if c is None else node.beta
     if not a.dtype.is_float:
         node.silent("how a fractional alpha or beta applies to integers", alpha % 1 or beta % 1)
-        scaled = sums.matmul(a, b).data * (alpha if alpha % 1 else int(alpha))
-        return Val.of(a.dtype, scaled if c is None else scaled + c.data * (beta if beta % 1 else int(beta)))
-    for x in (a, b) if c is None or (beta == 0 and node.version >= 29) else (a, b, c):
-        node.silent("what NaN or infinite inputs give", ~np.isfinite(x.floats))
+        if not (alpha % 1 or beta % 1):
+            return sums.matmul(a * int(alpha), b, c and c * int(beta))
+        return Val.of(a.dtype, sums.matmul(a, b).data * alpha + (0 if c is None else c.data * beta))
+    if c is not None and beta == 0 and node.version < 29:
+        node.silent_at("whether C is read when beta is 0", c.unknown)
     bias = None if c is None or beta == 0 else c if beta == 1 else c * beta
     if alpha == 1:
         return sums.matmul(a, b, bias)
     # A backend may scale either factor or the product, and may start its sum from C.
     y, unscaled = sums.matmul(a * alpha, b, bias), sums.matmul(a, b) * alpha
     return computed(a.dtype, y.data, np.maximum(y.spread, unscaled.spread), ulps=0)
+
+
+def gemm_magnitudes(node: Node, *operands: Any) -> Val:
+    return gemm(
+        replace(node, attributes=node.attributes | {"alpha": abs(node.alpha), "beta": abs(node.beta)}), *operands
+    )
 
 
 _BIAS_SHAPES = {"scalar": (), "one": (1,), "vector": (5,), "row": (1, 5), "column": (3, 1), "full": (3, 5)}
@@ -115,7 +123,8 @@ def gemm_cases(t: Target) -> Iterator[Draft]:
 
 def grouped_matmul(node: Node, x: Val, weights: Val, indices: Val, bias: Val | None = None) -> Val:
     groups, count = indices.data.astype(np.int64), weights.shape[0]
-    node.undefined("a group index out of range", (groups < 0) | (groups >= count))
+    node.undefined("a group index out of range", ((groups < 0) | (groups >= count)) & (indices.spread == 0))
+    node.near_threshold_at(indices.spread[..., None] > 0)
     groups = groups.clip(0, count - 1)
     chosen = (weights.transpose(0, 2, 1) if node.transB else weights)[groups]
     return sums.matmul(x[:, None, None, :], chosen, bias and bias[groups][:, :, None, :])[:, :, 0]
@@ -140,8 +149,12 @@ def grouped_matmul_cases(t: Target) -> Iterator[Draft]:
     yield Draft("reshaped", *operands(2, 3, 4, 1)).then(*operands(5, 2, 3, 2, 3))
 
 
+_MATMUL = Linear(factors=(0, 1), terms=lambda inputs, y: inputs[0].shape[-1])
+_GEMM = Linear(
+    factors=(0, 1), on_magnitudes=gemm_magnitudes, terms=lambda inputs, y: inputs[1].size // max(y.shape[-1], 1)
+)
 DECLARATIONS = [
-    Operator("MatMul", lambda node, a, b: sums.matmul(a, b), SUMMED, matmul_cases),
-    Operator("Gemm", gemm, SUMMED.settling(NAN, INF), gemm_cases, also=(13,)),
+    Operator("MatMul", lambda node, a, b: sums.matmul(a, b), SUMMED, matmul_cases, linear=_MATMUL),
+    Operator("Gemm", gemm, SUMMED, gemm_cases, also=(13,), linear=_GEMM),
     Operator("GroupedMatMul", grouped_matmul, SUMMED, grouped_matmul_cases),
 ]

@@ -3,6 +3,8 @@
 import numpy as np
 
 from onnx_conform.bounds import formats, sums
+from onnx_conform.bounds.choices import unknown_where
+from onnx_conform.bounds.functions import divided, is_power_of_two
 from onnx_conform.bounds.rules import INF, NAN, Rule
 from onnx_conform.bounds.val import Val, computed
 from onnx_conform.operators.elementwise.conversion import to_short_float
@@ -13,18 +15,6 @@ from onnx_conform.values.tensors import Array
 
 QUANTIZED = Rule("the nearest value, ties to even; either neighbour where the division's rounding decides")
 QUANTIZED = QUANTIZED.settling(NAN, INF)
-
-
-def is_power_of_two(x: Val) -> Array:
-    return np.asarray((np.abs(np.frexp(x.floats)[0]) == 0.5) & (x.spread == 0))
-
-
-def divided(x: Val, scale: Val) -> Val:
-    """Exact for a power of two, even where a backend multiplies by the reciprocal."""
-    quotient = x / scale
-    assert quotient.error is not None
-    is_exact = is_power_of_two(scale) & (x.spread == 0)
-    return computed(x.dtype, quotient.data, np.where(is_exact, 0, quotient.error), ulps=0)
 
 
 def _for_each_element(node: Node, parameter: Val, shape: tuple[int, ...]) -> Val:
@@ -43,36 +33,42 @@ def quantized(node: Node, quotient: Val, zero: Val, nearest: Array | None = None
     """Round, add the zero point and saturate. `nearest` is the quotient to prefer, if not the true one."""
     to, true = zero.dtype, quotient.floats
     centre = true if nearest is None else nearest
-    node.silent(f"what {to.name} makes of NaN and infinity", to.is_integer and not np.isfinite(true).all())
+    node.silent_at(f"what {to.name} makes of NaN and infinity", ~np.isfinite(true) & to.is_integer)
     reach = np.where(np.isfinite(true), quotient.spread, 0)
     quotients = np.stack([centre, np.minimum(centre, true - reach), np.maximum(centre, true + reach)])
+    zeros = np.stack([np.broadcast_to(end, true.shape).astype(np.float64) for end in (zero.data, zero.low, zero.high)])
+    is_open = quotient.unknown | zero.unknown
     if to.is_integer:
-        results = np.clip(np.rint(np.nan_to_num(quotients)) + zero.floats, *formats.integer_range(to))
+        results = np.clip(np.rint(np.nan_to_num(quotients)) + zeros, *formats.integer_range(to))
     else:
         # The text rounds before it adds the zero point; the sum has to be rounded again, so either order passes.
-        totals = np.concatenate([quotients, formats.to_grid(to, quotients)]) + zero.floats
-        results = _to_float(node, totals, to)
-        node.near_threshold(np.isnan(results).any(axis=0) != np.isnan(results).all(axis=0))
+        results = np.stack(
+            [_to_float(node, total, to) for total in (*(quotients + zeros), *(formats.to_grid(to, quotients) + zeros))]
+        )
+        is_open = is_open | (np.isnan(results).any(axis=0) != np.isnan(results).all(axis=0))
     value, low, high = (Val.of(to, end).data for end in (results[0], results.min(axis=0), results.max(axis=0)))
-    return Val(to, value, ends=(low, high) if np.any(low < high) else None)
+    return unknown_where(is_open, Val(to, value, ends=(low, high) if np.any(low < high) else None))
 
 
 def _to_float(node: Node, numbers: Array, to: DType) -> Array:
     if to.bits == 8:
         return to_short_float(node, numbers, to).data
-    node.silent(f"what {to.name} makes of NaN", np.isnan(numbers))
+    node.silent_at(f"what {to.name} makes of NaN", np.isnan(numbers))
     return formats.to_grid(to, np.clip(np.nan_to_num(numbers), *formats.extremes(to)))
 
 
 def quantize(node: Node, x: Val, scale: Val, zero: Val | None = None) -> Val:
-    zero = zero or Val.of(dtypes.by_code(node.output_dtype or dtypes.U8.code), 0)
+    zero = zero or Val.of(dtypes.by_code(node.get("output_dtype") or dtypes.U8.code), 0)
     scale, zero = (_for_each_element(node, parameter, x.shape) for parameter in (scale, zero))
-    node.silent("what a scale that is zero or not finite gives", (scale.floats == 0) | ~np.isfinite(scale.floats))
-    if node.precision:
+    node.silent_at("what a scale that is zero or not finite gives", (scale.floats == 0) | ~np.isfinite(scale.floats))
+    if node.get("precision"):
         precision = dtypes.by_code(node.precision)
     else:  # no backend can divide in int32 or float8e8m0 and then round
         precision = next((each.dtype for each in (scale, x) if each.dtype in dtypes.FLOATS), dtypes.F32)
-        node.silent("how an int32 scale divides", scale.dtype.is_integer and np.any(x.floats % scale.floats))
+        node.silent_at(
+            "how an int32 scale divides",
+            ((x.floats % scale.floats != 0) | (x.spread + scale.spread > 0)) & scale.dtype.is_integer,
+        )
     x, scale = x.to(precision), scale.to(precision)
     literal = formats.round_to(precision, x.rounded().floats / scale.rounded().floats)
     return quantized(node, divided(x, scale), zero, literal)
@@ -94,7 +90,7 @@ def dynamic_quantize(node: Node, x: Val) -> tuple[Val, Val, Val]:
     spread = x.spread.max(initial=0)
     low, high = (computed(x.dtype, np.asarray(pick(x.floats, initial=0)), spread, 0) for pick in (np.min, np.max))
     width = high - low
-    node.near_threshold(0 < width.spread >= width.floats)
+    node.near_threshold(width.may_be_zero)
     if width.floats == 0:
         scale = Val.of(x.dtype, 1)
     else:
@@ -104,5 +100,4 @@ def dynamic_quantize(node: Node, x: Val) -> tuple[Val, Val, Val]:
             scale = Val(x.dtype, scale.data)
     stored = scale.rounded()
     zero = quantize(node, -low, stored)
-    node.near_threshold(zero.ends is not None)
-    return quantize(node, x, stored, Val(zero.dtype, zero.data)), scale, zero
+    return quantize(node, x, stored, zero), scale, zero

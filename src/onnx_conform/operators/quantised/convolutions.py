@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from onnx_conform.bounds import formats
+from onnx_conform.bounds.choices import unknown_where
 from onnx_conform.bounds.rules import EXACT, Rule
-from onnx_conform.bounds.val import Val
+from onnx_conform.bounds.val import Val, among, product_error
 from onnx_conform.operators.combinations import pairwise
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, choice, integers, uniform, values
@@ -25,37 +26,51 @@ _SCALING_STEPS = 6  # three scales, a reciprocal, a conversion and the zero poin
 _BYTES = {"u8": dtypes.U8, "i8": dtypes.I8}
 
 
-def _centred(x: Val, zero_point: Val | None) -> Array:
+def _centred(x: Val, zero_point: Val | None) -> Val:
     """A zero point is a scalar, or has one element for each filter."""
-    offset = 0 if zero_point is None else zero_point.floats.reshape(-1, *[1] * (x.ndim - 1))
-    return np.asarray(x.floats - offset)
+    centred = x if zero_point is None else x - zero_point.reshape(-1, *[1] * (x.ndim - 1))
+    return Val(dtypes.F32, centred.floats, None if centred.is_exact else centred.spread)
 
 
 def conv_integer(node: Node, x: Val, w: Val, x_zero: Val | None = None, w_zero: Val | None = None) -> Val:
-    windows = sliding(node, x.shape[2:], w.shape[2:])
-    return Val.of(dtypes.I32, convolved(node, windows, _centred(x, x_zero), _centred(w, w_zero)))
+    multiply = partial(convolved, node, sliding(node, x.shape[2:], w.shape[2:]))
+    a, b = _centred(x, x_zero), _centred(w, w_zero)
+    total, reach = multiply(a.floats, b.floats), np.rint(product_error(multiply, a, b))
+    known = np.where(np.isinf(reach), 0, reach)
+    value, *ends = (
+        Val.of(dtypes.I32, end).data for end in (total, *((total - known, total + known) if known.any() else ()))
+    )
+    return unknown_where(np.isinf(reach), among(dtypes.I32, value, *ends))
 
 
 def qlinear_conv(node: Node, *inputs: Val) -> Val:
     x, x_scale, x_zero, w, w_scale, w_zero, y_scale, y_zero, bias = (*inputs, None)[:9]
     assert x and x_scale and w and w_scale and y_scale and y_zero
-    windows, per_filter = sliding(node, x.shape[2:], w.shape[2:]), (-1, *[1] * (x.ndim - 2))
-    a, b, added = _centred(x, x_zero), _centred(w, w_zero), bias.floats.reshape(per_filter) if bias else 0
-    size = convolved(node, windows, np.abs(a), np.abs(b)) + np.abs(added)
-    node.silent("what an accumulator beyond 32 bits gives", size >= 2**31)
+    multiply, per_filter = partial(convolved, node, sliding(node, x.shape[2:], w.shape[2:])), (-1, *[1] * (x.ndim - 2))
+    a, b, added = _centred(x, x_zero), _centred(w, w_zero), bias.reshape(*per_filter) if bias else Val.of(dtypes.I32, 0)
+    carried = product_error(multiply, a, b) + added.spread
+    size = multiply(np.abs(a.floats), np.abs(b.floats)) + np.abs(added.floats) + carried
+    node.silent_at("what an accumulator beyond 32 bits gives", (size >= 2**31) & np.isfinite(size))
     scale = x_scale.floats * w_scale.floats.reshape(per_filter) / y_scale.floats
-    real = (convolved(node, windows, a, b) + added) * scale
+    node.silent_at("what a scale of zero gives", ~np.isfinite(scale))
+    real = (multiply(a.floats, b.floats) + added.floats) * scale
     # A backend may dequantise first, and add in float32.
     roundings = 2 * (math.prod(w.shape[1:]) + _SCALING_STEPS) * formats.unit_roundoff(dtypes.F32)
-    carried = sum(np.max(factor.spread / np.abs(factor.floats)) for factor in (x_scale, w_scale, y_scale))
-    slack = (roundings + carried) * (size * np.abs(scale) + np.abs(y_zero.floats))
+    drift = (
+        0.0
+        if all(s.is_exact for s in (x_scale, w_scale, y_scale))
+        else (x_scale * w_scale.reshape(*per_filter) / y_scale).spread
+    )
+    slack = roundings * (size * np.abs(scale) + np.abs(y_zero.floats)) + size * drift + carried * np.abs(scale)
 
-    def quantised(numbers: Array) -> Array:
-        stored = np.clip(np.rint(np.nan_to_num(numbers)) + y_zero.floats, *formats.integer_range(y_zero.dtype))
+    def quantised(numbers: Array, zero: Array) -> Array:
+        stored = np.clip(
+            np.rint(np.nan_to_num(numbers)) + zero.astype(np.float64), *formats.integer_range(y_zero.dtype)
+        )
         return Val.of(y_zero.dtype, stored).data
 
-    low, high = quantised(real - slack), quantised(real + slack)
-    return Val(y_zero.dtype, quantised(real), ends=(low, high) if np.any(low != high) else None)
+    ends = quantised(real - slack, y_zero.low), quantised(real + slack, y_zero.high)
+    return unknown_where(~np.isfinite(slack) | y_zero.unknown, among(y_zero.dtype, quantised(real, y_zero.data), *ends))
 
 
 def _around_middle(dtype: DType, reach: int, *shape: int) -> Input:

@@ -24,8 +24,11 @@ def dequantize_packed(node: Node, x: Val) -> Val:
         return Val.of(dtype, np.zeros(node.shape))
     if node.format != _Q4_0:
         raise Unsupported(f"the oracle does not know this packed format: '{node.format}'")
-    blocks = x.data.astype(np.uint8).reshape(-1, _BYTES)
+    blocks = node.exact(x).data.astype(np.uint8).reshape(-1, _BYTES)
     scales, codes = blocks[:, :2].copy().view("<f2").astype(np.float64), blocks[:, 2:].astype(np.int64)
+    node.silent_at(
+        "what a scale that is not finite gives", np.repeat(~np.isfinite(scales), _ELEMENTS).reshape(node.shape)
+    )
     # 11 bits times 4 are exact in float32, so the only rounding is the last, which the spec fixes.
     return Val.of(dtype, (scales * (np.hstack([codes & 15, codes >> 4]) - 8)).reshape(node.shape))
 
@@ -61,8 +64,14 @@ def cases(t: Target) -> Iterator[Draft]:
     for dtype in t.types("T"):
         yield case(f"q4_0_to_{dtype.name}", 5, 32, output_dtype=dtype.code)
         for name, scales in edges.items():
-            silent = "the spec does not say what such a scale gives" if name == "non_finite_scales" else None
-            yield case(f"q4_0_{name}_to_{dtype.name}", 4, 32, scales=scales, output_dtype=dtype.code, silent=silent)
+            yield case(
+                f"q4_0_{name}_to_{dtype.name}",
+                4,
+                32,
+                scales=scales,
+                output_dtype=dtype.code,
+                special=name == "non_finite_scales",
+            )
 
 
 DECLARATIONS = [Operator("DequantizePacked", dequantize_packed, EXACT.settling(NAN), cases)]

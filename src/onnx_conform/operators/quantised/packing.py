@@ -56,7 +56,7 @@ def _grouping(bits: int | None, radix: int, group: int) -> tuple[int, int]:
 def pack(node: Node, x: Val) -> Val:
     (radix, group), to = _grouping(node.bits, node.radix, node.group_size), dtypes.by_code(node.output_type)
     node.undefined("a code beyond the radix", x.data >= radix)
-    return Val(to, _packed(x.data, radix, group, node.axis, to.bits))
+    return Val(to, _packed(node.exact(x).data, radix, group, node.axis, to.bits))
 
 
 def unpack(node: Node, x: Val, count: Val) -> Val:
@@ -68,7 +68,7 @@ def unpack(node: Node, x: Val, count: Val) -> Val:
         node.undefined("a group index beyond the radix's power", max(indices, default=0) >= radix**group)
         return [code for index in indices for code in _digits(index, radix, group)][:length]
 
-    return Val(dtypes.U8, _by_row(unpack_row, x.data, node.axis, length))
+    return Val(dtypes.U8, _by_row(unpack_row, node.exact(x).data, node.axis, length))
 
 
 def cases(t: Target) -> Iterator[Draft]:

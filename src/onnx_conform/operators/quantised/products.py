@@ -1,19 +1,21 @@
 """MatMulInteger and QLinearMatMul."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
 
 from onnx_conform.bounds import formats, sums
-from onnx_conform.bounds.rules import EXACT
+from onnx_conform.bounds.functions import divided, is_power_of_two
+from onnx_conform.bounds.rules import EXACT, Rule
 from onnx_conform.bounds.val import Val, computed
 from onnx_conform.operators.combinations import pairwise
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, choice, integers, small, values
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.products.matrix_products import SHAPES
-from onnx_conform.operators.quantised.arithmetic import QUANTIZED, divided, is_power_of_two, quantized
+from onnx_conform.operators.quantised.arithmetic import QUANTIZED, quantized
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import F32, I8, U8, DType
 
@@ -30,15 +32,13 @@ def _by_column(parameter: Val) -> Val:
 
 def matmul_integer(node: Node, a: Val, b: Val, a_zero: Val | None = None, b_zero: Val | None = None) -> Val:
     a, b = (a - _by_row(a_zero) if a_zero else a), (b - _by_column(b_zero) if b_zero else b)
-    return Val(dtypes.I32, sums.matmul(a, b).data)
+    return replace(sums.matmul(a, b), dtype=dtypes.I32)
 
 
 def quantized_matmul(
     node: Node, a: Val, a_scale: Val, a_zero: Val, b: Val, b_scale: Val, b_zero: Val, y_scale: Val, y_zero: Val
 ) -> Val:
     node.silent("along which axis y_scale runs", y_scale.size > 1)
-    for x in (a, b, a_scale, b_scale, y_scale):
-        node.silent("what NaN or infinite inputs give", ~np.isfinite(x.floats))
     a, b = a.to(F32) - _by_row(a_zero).to(F32), b.to(F32) - _by_column(b_zero).to(F32)
     total = sums.matmul(a, b)
     # Powers of two scale whole numbers exactly, whether a backend does so before or after it adds them.
@@ -138,5 +138,5 @@ def quantized_matmul_cases(t: Target) -> Iterator[Draft]:
 
 DECLARATIONS = [
     Operator("MatMulInteger", matmul_integer, EXACT, matmul_integer_cases),
-    Operator("QLinearMatMul", quantized_matmul, QUANTIZED, quantized_matmul_cases),
+    Operator("QLinearMatMul", quantized_matmul, Rule(QUANTIZED.text), quantized_matmul_cases),
 ]

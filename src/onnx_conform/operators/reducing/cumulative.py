@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from onnx_conform.bounds import sums
+from onnx_conform.bounds.choices import rivals, unknown_where
 from onnx_conform.bounds.rules import CARRIED, EXACT, INF, MULTIPLIED, NAN, SUMMED
-from onnx_conform.bounds.val import Val, stack
+from onnx_conform.bounds.val import Val, among, stack
 from onnx_conform.operators import inputs
 from onnx_conform.operators.combinations import label, pairwise
 from onnx_conform.operators.declare import Draft, Operator, Target
@@ -24,11 +25,25 @@ _RANKS = [((7,), 0), ((3, 4), 1), ((2, 5, 3), 1), ((3, 2, 2, 3), 0), ((2, 1, 3, 
 def position_of(find: Callable[..., Any]) -> Callable[[Node, Val], Val]:
     def oracle(node: Node, x: Val) -> Val:
         node.negative_axes(node.axis)
-        data, keep = node.exact(x).data, bool(node.keepdims)
-        first = find(data, node.axis, keepdims=keep)
-        last = x.shape[node.axis] - 1 - find(np.flip(data, node.axis), node.axis, keepdims=keep)
-        node.silent("which of equal elements to pick", node.version < 12 and np.any(first != last))
-        return Val.of(dtypes.I64, last if node.select_last_index else first)
+        node.silent("what an empty input gives", node.version == 11 and not x.size)
+        keep, end = bool(node.keepdims), x.shape[node.axis] - 1
+        first, last = (
+            find(x.data, node.axis, keepdims=keep),
+            end - find(np.flip(x.data, node.axis), node.axis, keepdims=keep),
+        )
+        is_settled = (x.spread == 0).all(node.axis, keepdims=keep)
+        if node.version < 12:
+            node.silent_at("which of equal elements to pick", (first != last) & is_settled)
+        winner = Val.of(dtypes.I64, last if node.select_last_index else first)
+        if x.is_exact or not x.size:
+            return winner
+        may_win = rivals(x, node.axis, largest=find is np.argmax)
+        earliest = np.argmax(may_win, node.axis, keepdims=keep)
+        latest = end - np.argmax(np.flip(may_win, node.axis), node.axis, keepdims=keep)
+        # Among exact rivals the attribute breaks the tie.
+        is_unsure = (may_win & (x.spread > 0)).any(node.axis, keepdims=keep) | ((node.version < 12) & ~is_settled)
+        ends = (np.where(is_unsure, Val.of(dtypes.I64, place).data, winner.data) for place in (earliest, latest))
+        return unknown_where(x.unknown.any(node.axis, keepdims=keep), among(dtypes.I64, winner.data, *ends))
 
     return oracle
 
@@ -44,13 +59,7 @@ def position_cases(t: Target) -> Iterator[Draft]:
                 axis=signed_axis,
                 keepdims=keep,
             )
-    yield Draft(
-        "empty_result",
-        distinct(0, 3),
-        axis=1,
-        special=True,
-        silent="the input must not be empty" if t.version == 11 else None,
-    )
+    yield Draft("empty_result", distinct(0, 3), axis=1, special=True)
     if t.version < 12:
         return
     for name, shape, axis in (("inner", (19, 131), 1), ("outer", (131, 19), 0)):

@@ -18,8 +18,11 @@ _CLASSES = 4
 
 
 def likelihood_loss(node: Node, scores: Val, target: Val, weight: Val | None = None) -> Val:
+    target = node.exact(target)
     counts = np.asarray(target.data != node.ignore_index, bool)
     classes = np.where(counts, target.data, 0).astype(np.int64)
+    node.undefined("a class out of range", (classes < 0) | (classes >= scores.shape[1]))
+    classes = classes.clip(0, max(scores.shape[1] - 1, 0))
     picked = scores.moved(lambda array: np.take_along_axis(array, classes[:, None], 1)[:, 0])
     weights = Val.of(scores.dtype, counts) if weight is None else where(counts, weight[classes], 0)
     loss = where(counts, -picked * weights, 0)

@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 
 from onnx_conform.bounds import formats, sums
+from onnx_conform.bounds.choices import either_integer
 from onnx_conform.bounds.functions import log, sqrt
 from onnx_conform.bounds.rules import CARRIED, EXACT, INF, MULTIPLIED, SUMMED, Rule
 from onnx_conform.bounds.val import Val
 from onnx_conform.operators import inputs
 from onnx_conform.operators.combinations import label
-from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.declare import ADDS, Draft, Linear, Operator, Target
 from onnx_conform.operators.inputs import Input, Random, distinct, ints, signed, small, uniform, values, wide
-from onnx_conform.operators.node import Node, either_integer
+from onnx_conform.operators.node import Node
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Shape
@@ -47,7 +48,7 @@ def through_floats(reduce: Reduce) -> Reduce:
         if x.dtype.is_float:
             return reduce(node, x, axes, keep)
         result = reduce(node, x.to(dtypes.F32), axes, keep)
-        node.undefined("a result that no integer holds", ~np.isfinite(result.floats + result.spread))
+        node.undefined_at("a result that no integer holds", ~np.isfinite(result.floats) & ~result.unknown)
         return either_integer(x.dtype, result)
 
     return either
@@ -59,8 +60,8 @@ def mean(node: Node, x: Val, axes: tuple[int, ...], keep: bool) -> Val:
     if x.dtype.is_float:
         return total / count
     low, high = formats.integer_range(x.dtype)
-    node.silent("whether the sum may overflow", (total.data < low) | (total.data > high))
-    node.silent("how to round the mean of integers", total.data % max(count, 1) != 0)
+    node.silent_at("whether the sum may overflow", (total.low < low) | (total.high > high))
+    node.silent_at("how to round the mean of integers", (total.data % max(count, 1) != 0) | (total.spread > 0))
     return total / max(count, 1)
 
 
@@ -69,11 +70,14 @@ def product(node: Node, x: Val, axes: tuple[int, ...], keep: bool) -> Val:
 
 
 def log_sum(node: Node, x: Val, axes: tuple[int, ...], keep: bool) -> Val:
-    return log(sums.total(x, axes, keep))
+    total = sums.total(x, axes, keep)
+    node.silent_at("what the logarithm of such a sum is", (total.floats <= 0) & (sums.count(x, axes) > 0))
+    return log(total)
 
 
 def log_sum_exp(node: Node, x: Val, axes: tuple[int, ...], keep: bool) -> Val:
-    node.silent("whether exp may overflow float64", np.abs(x.floats) > 700)
+    is_huge = (np.abs(x.floats) + x.spread > 700) & ~x.unknown
+    node.silent_at("whether exp may overflow float64", is_huge.any(axes, keepdims=keep))
     return sums.log_sum_exp(x, axes, keep)
 
 
@@ -234,7 +238,7 @@ def _log_sum_values(dtype: DType) -> More:
     if dtype.is_float:
         yield "rounding", uniform(0.25, 4, 67, 3), {"core": True}
         yield "mixed_signs", values([[5, -2, 1], [-7, 1, 20]]), {}
-        yield "not_positive", values([[1, -1], [1, -2]]), {"silent": "the spec gives no logarithm of such a sum"}
+        yield "not_positive", values([[1, -1], [1, -2]]), {"special": True}
 
 
 def _log_sum_exp_values(dtype: DType) -> More:
@@ -260,13 +264,15 @@ def _extreme_values(dtype: DType) -> More:
         yield "subnormals", values(inputs.subnormals(dtype).reshape(-1, 2)), {"special": True}
 
 
-def _declare(name: str, reduce: Reduce, rule: Rule, data: Terms, more: Callable[[DType], More]) -> Operator:
-    return Operator(name, reducing(reduce), rule, ReduceCases(data, more))
+def _declare(
+    name: str, reduce: Reduce, rule: Rule, data: Terms, more: Callable[[DType], More], linear: Linear | None = None
+) -> Operator:
+    return Operator(name, reducing(reduce), rule, ReduceCases(data, more), linear=linear)
 
 
 DECLARATIONS = [
-    _declare("ReduceSum", lambda node, *how: sums.total(*how), SUMMED, _terms, _sum_values()),
-    _declare("ReduceMean", mean, SUMMED, _mean_terms, _mean_values),
+    _declare("ReduceSum", lambda node, *how: sums.total(*how), SUMMED, _terms, _sum_values(), ADDS),
+    _declare("ReduceMean", mean, SUMMED, _mean_terms, _mean_values, ADDS),
     _declare("ReduceL1", lambda node, x, *how: sums.total(abs(x), *how), SUMMED, _terms, _sum_values()),
     _declare("ReduceSumSquare", lambda node, x, *how: sums.total(x * x, *how), SUMMED, _squared_terms, _sum_values(2)),
     _declare(

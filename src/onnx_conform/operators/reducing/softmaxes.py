@@ -7,8 +7,9 @@ from functools import partial
 import numpy as np
 
 from onnx_conform.bounds import formats, sums
+from onnx_conform.bounds.choices import rivals, unknown_where
 from onnx_conform.bounds.rules import CARRIED, EXACT, INF
-from onnx_conform.bounds.val import Val
+from onnx_conform.bounds.val import Val, among
 from onnx_conform.operators.combinations import label
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import close_rivals, small, uniform, values
@@ -21,17 +22,25 @@ def along_axis(normalise: Callable[[Node, Val, int], Val]) -> Callable[[Node, Va
         (axis,) = sums.normalised(node.axis, x.ndim)
         if not x.size:
             return x
-        if node.version >= 13:
-            return normalise(node, x, axis)
-        return normalise(node, x.reshape(math.prod(x.shape[:axis]), -1), 1).reshape(*x.shape)
+        rows, axis = (x, axis) if node.version >= 13 else (x.reshape(math.prod(x.shape[:axis]), -1), 1)
+        if node.op != "Hardmax":
+            is_open = (rows.high == np.inf).any(axis, keepdims=True) | (rows.low == -np.inf).all(axis, keepdims=True)
+            is_open = np.broadcast_to(is_open & ~rows.unknown.any(axis, keepdims=True), rows.shape)
+            node.silent_at("what a row with +inf, or with only -inf, gives", is_open.reshape(x.shape))
+        return normalise(node, rows, axis).reshape(*x.shape)
 
     return oracle
 
 
 def hardmax(node: Node, x: Val, axis: int) -> Val:
     result = np.zeros(x.shape)
-    np.put_along_axis(result, np.argmax(node.exact(x).data, axis, keepdims=True), 1, axis)
-    return Val(x.dtype, result)
+    np.put_along_axis(result, np.argmax(x.data, axis, keepdims=True), 1, axis)
+    if x.is_exact:
+        return Val(x.dtype, result)
+    may_win = rivals(x, axis)
+    is_unsure = may_win & (may_win.sum(axis, keepdims=True) > 1) & (may_win & (x.spread > 0)).any(axis, keepdims=True)
+    y = among(x.dtype, result, np.where(is_unsure, 1 - result, result))
+    return unknown_where(x.unknown.any(axis, keepdims=True), y)
 
 
 def cases(t: Target) -> Iterator[Draft]:
@@ -58,13 +67,14 @@ def cases(t: Target) -> Iterator[Draft]:
     yield Draft("large_logits", values(offsets + np.array([0, 1, 2, -1])), axis=1, core=True)
     yield Draft("wide_gaps", values([[0, -200, -1], [300, 0, 100]]), axis=1)
     yield Draft("near_the_limit", values([[formats.largest(t.dtype) / 4] * 2 + [0]]), axis=1)
-    yield Draft("masked", values([[1, -np.inf, 2], [-np.inf, 0, -np.inf]]), axis=1, special=True)
+    yield Draft("masked", values([[1, -np.inf, 2], [-np.inf, 0, -np.inf]]), axis=1)
     unsettled = values([[np.nan, 1, 2], [1, np.inf, 2], [-np.inf] * 3])
     yield Draft("special_values", unsettled, axis=1, special=True)
 
 
+_MASKABLE = CARRIED.settling(INF, by_policy=True)  # exp(-inf) is 0, which is how attention hides a key
 DECLARATIONS = [
-    Operator("Softmax", along_axis(lambda node, *how: sums.softmax(*how)), CARRIED, cases),
-    Operator("LogSoftmax", along_axis(lambda node, *how: sums.log_softmax(*how)), CARRIED, cases),
+    Operator("Softmax", along_axis(lambda node, *how: sums.softmax(*how)), _MASKABLE, cases),
+    Operator("LogSoftmax", along_axis(lambda node, *how: sums.log_softmax(*how)), _MASKABLE, cases),
     Operator("Hardmax", along_axis(hardmax), EXACT.settling(INF), cases),
 ]

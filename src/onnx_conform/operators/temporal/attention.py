@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from onnx_conform.bounds import formats, sums
+from onnx_conform.bounds.choices import unknown_where
 from onnx_conform.bounds.functions import tanh
 from onnx_conform.bounds.rules import CARRIED, INF
 from onnx_conform.bounds.val import Val, computed, concatenate, where
@@ -58,7 +59,7 @@ def _visible(node: Node, queries: int, keys: int, past: int, nonpad: Val | None)
 
 def _bias(node: Node, mask: Val, dtype: DType, keys: int) -> Val:
     if mask.dtype is dtypes.BOOL:
-        bias = Val.of(dtype, np.where(mask.data, 0, -np.inf))
+        bias = Val.of(dtype, np.where(node.exact(mask).data, 0, -np.inf))
     else:
         node.silent("what a mask of another type than Q's means", mask.dtype is not dtype)
         bias = mask.to(dtype)
@@ -81,11 +82,16 @@ def attention(
     dtype, is_packed, past = q.dtype, q.ndim == 3, 0
     if is_packed:
         q, k, v = split_heads(q, node.q_num_heads), split_heads(k, node.kv_num_heads), split_heads(v, node.kv_num_heads)
+    for present in (1, 2):
+        node.silent_at("what the present holds without a past", past_key is None and node.outputs in (2, 3), present)
     if past_key is not None and past_value is not None:
         node.undefined("nonpad_kv_seqlen together with a past", nonpad is not None)
         past, k, v = past_key.shape[2], concatenate([past_key, k], 2), concatenate([past_value, v], 2)
     (_, heads, queries, size), keys = q.shape, k.shape[2]
-    node.silent("what infinite inputs give, except in the mask", any(np.isinf(x.floats).any() for x in (q, k, v)))
+    node.silent(
+        "what infinite inputs give, except in the mask",
+        any(np.any((np.isinf(x.low) | np.isinf(x.high)) & ~x.unknown) for x in (q, k, v)),
+    )
     node.disputed("the function body cannot multiply by a V of another type", v.dtype is not dtype)
     scale = 1 / math.sqrt(size) if node.scale is None else node.scale
     node.disputed("a negative scale has no square root", scale < 0)
@@ -96,13 +102,14 @@ def attention(
     visible, biased = _visible(node, queries, keys, past, nonpad), capped
     if mask is not None:
         bias = _bias(node, mask, dtype, keys)
-        visible, biased = (
-            visible & (bias.floats != -np.inf),
-            capped + where(bias.floats == -np.inf, capped.like(0), bias),
-        )
-    biased = where(visible, biased, -np.inf)
+        hides = bias.high == -np.inf
+        visible, biased = visible & ~hides, capped + where(hides, capped.like(0), bias)
+    # The function body adds -inf, which hides no NaN.
+    is_open = biased.unknown | np.asarray((biased.high == np.inf) & ~visible)
+    biased = unknown_where(is_open, where(visible, biased, -np.inf))
     scores = where(visible.any(-1, keepdims=True), biased, 0).to(_FLOAT_BY_CODE.get(node.softmax_precision, dtype))
     weights = where(visible, sums.softmax(scores, -1).to(dtype), 0)
+    weights = unknown_where(is_open.any(-1, keepdims=True), weights)
     working = min(dtype, v.dtype, key=lambda candidate: candidate.precision)
     y = sums.matmul(weights.to(working), repeat_heads(v, heads).to(working)).to(dtype)
     return join_heads(y) if is_packed else y, k, v, (product, capped, biased, weights)[node.qk_matmul_output_mode]
@@ -225,7 +232,7 @@ def _edges(t: Target) -> Iterator[Draft]:
     yield _case(t, "causal_decode", {"lengths": (1, 1), "past": 4}, is_causal=1)
     yield _case(t, "causal_past_more_keys", {"lengths": (2, 4), "past": 1}, is_causal=1)
     yield _case(t, "empty_past", {"past": 0})
-    yield _case(t, "present_without_past", outputs=3, silent="the spec has the past and the present used together")
+    yield _case(t, "present_without_past", outputs=3, special=True)
     yield _case(t, "empty_batch", {"batch": 0})
     yield _case(t, "no_queries", {"lengths": (0, 4)})
     yield _case(t, "tails", {"batch": 1, "lengths": (19, 35), "sizes": (17, 9)})

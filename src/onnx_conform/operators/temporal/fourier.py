@@ -50,6 +50,7 @@ def _transform(x: Val, length: int, inverse: bool, onesided: bool) -> Val:
         x.dtype.bits == 16
     )
     size, carried = ((part * counts[:, None]).sum((-2, -1), keepdims=True) for part in (np.abs(x.floats), x.spread))
+    size = size + carried
     error = np.where(size > formats.largest(x.dtype), np.inf, (relative * size + carried) / divisor)
     return computed(x.dtype, data, np.broadcast_to(error, data.shape))
 

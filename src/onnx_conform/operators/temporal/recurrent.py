@@ -7,7 +7,8 @@ from functools import partial
 import numpy as np
 
 from onnx_conform.bounds import sums
-from onnx_conform.bounds.functions import GATED, Ulps, apply, are_close, maximum, minimum, sigmoid, tanh
+from onnx_conform.bounds.choices import are_close, either, maximum, minimum
+from onnx_conform.bounds.functions import GATED, Ulps, apply, sigmoid, tanh
 from onnx_conform.bounds.val import Val, concatenate, stack, where
 from onnx_conform.operators.elementwise.activations import elu, hard_sigmoid, leaky, softplus
 from onnx_conform.operators.node import Node
@@ -42,18 +43,6 @@ def _parameters(node: Node, names: list[str], attribute: str) -> list[float]:
     return found
 
 
-def _thresholded(node: Node, x: Val, alpha: float) -> Val:
-    node.near_threshold(are_close(x, x.like(alpha)))
-    return where(x.data >= alpha, x, 0)
-
-
-def _leaky(x: Val, alpha: float) -> Val:
-    """An input that is near zero may take the other slope."""
-    result = leaky(x, alpha)
-    either = np.where(np.abs(x.floats) <= x.spread, x.spread * max(1, abs(alpha)), 0)
-    return Val(x.dtype, result.data, np.maximum(result.spread, either))
-
-
 def _activations(node: Node, directions: int) -> list[list[Activation]]:
     each = len(DEFAULT_ACTIVATIONS[node.op])
     names = (node.activations or DEFAULT_ACTIVATIONS[node.op] * 2)[: each * directions]
@@ -64,8 +53,8 @@ def _activations(node: Node, directions: int) -> list[list[Activation]]:
             "Tanh": tanh,
             "Sigmoid": sigmoid,
             "Affine": lambda x: x * alpha + beta,
-            "LeakyRelu": lambda x: _leaky(x, alpha),
-            "ThresholdedRelu": lambda x: _thresholded(node, x, alpha),
+            "LeakyRelu": lambda x: leaky(x, alpha),
+            "ThresholdedRelu": lambda x: either(x.data >= alpha, are_close(x, x.like(alpha)), x, 0),
             "ScaledTanh": lambda x: tanh(x * beta) * alpha,
             "HardSigmoid": lambda x: hard_sigmoid(x, alpha, beta),
             "Elu": lambda x: elu(x, alpha),
@@ -126,7 +115,7 @@ class _Cell:
         forget = 1 - admit if self.node.input_forget else gate(2, c)
         c = forget * c + admit * self.activate(1, self.linear(3, x, h))
         if self.node.clip is not None:
-            self.node.silent("whether clip bounds the cell state", np.abs(c.floats) > self.node.clip)
+            self.node.silent("whether clip bounds the cell state", np.abs(c.floats) + c.spread > self.node.clip)
         return [gate(1, c) * self.activate(2, c), c]
 
 
@@ -148,8 +137,10 @@ def recurrence(
     (steps, batch, width), (directions, _, hidden), gates = x.shape, r.shape, GATES[node.op]
     lengths = np.array([steps] * batch if sequence_lens is None else sequence_lens.integers(), np.int64)
     node.undefined("a length outside the sequence", (lengths < 0) | (lengths > steps))
-    node.silent("what the last state of an empty sequence is", (lengths == 0) & (node.outputs > 1))
-    node.silent("how input_forget couples the gates", node.input_forget)
+    for last_state in (1, 2):
+        is_empty = (lengths == 0).reshape((-1, 1, 1) if node.layout else (-1, 1))
+        node.silent_at("what the last state of an empty sequence is", is_empty, last_state)
+    node.silent("how input_forget couples the gates", node.get("input_forget"))
     zeros = Val.of(x.dtype, np.zeros((directions, batch, hidden)))
     given = (initial_h, initial_c) if node.op == "LSTM" else (initial_h,)
     initial = [zeros if state is None else in_layout(state) for state in given]

@@ -22,7 +22,7 @@ def rotary_embedding(node: Node, x: Val, cos: Val, sin: Val, position_ids: Val |
     heads = split_heads(x, node.num_heads) if x.ndim == 3 else x
     width = node.rotary_embedding_dim or heads.shape[3]
     if position_ids is not None:
-        positions = position_ids.data.astype(np.int64)
+        positions = node.exact(position_ids).data.astype(np.int64)
         node.silent("what a negative position means", positions < 0)
         cos, sin = cos[positions], sin[positions]
     cos, sin = cos[:, None], sin[:, None]

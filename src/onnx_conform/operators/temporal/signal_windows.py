@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform.bounds import precise
+from onnx_conform.bounds import formats, precise
 from onnx_conform.bounds.rules import ROUNDED, Rule
 from onnx_conform.bounds.val import Val, computed
 from onnx_conform.operators.declare import Draft, Operator, Target
@@ -31,9 +31,9 @@ def _output(node: Node, data: Array, error: float) -> Val:
 
 
 def window(node: Node, size: Val) -> Val:
-    a, b, c = _COEFFICIENTS[node.op] if node.alpha is None else (node.alpha, node.beta, 0)
+    a, b, c = _COEFFICIENTS[node.op] if node.get("alpha") is None else (node.alpha, node.beta, 0)
     period = size.item() - (not node.periodic)
-    node.silent("what a symmetric window of one element is", period == 0 and size.item() == 1)
+    node.silent("what a window of one element is", size.item() == 1)  # by a common convention, 1
     node.silent("whether a window may be empty", size.item() == 0)
     turns = precise.lift(np.arange(size.item(), dtype=np.float64)) / max(period, 1)
     data = precise.evaluate(lambda m, x: a - b * m.cos(2 * m.pi * x) + c * m.cos(4 * m.pi * x), turns)
@@ -47,15 +47,15 @@ def window_cases(t: Target) -> Iterator[Draft]:
     yield Draft("reshaped", values(5)).then(values(12)).then(values(3))
     if not t.is_lead:
         return
-    yield Draft("one_periodic", values(1), special=True, silent="a window of one element is 1 by another convention")
+    yield Draft("one_periodic", values(1), special=True)
     yield Draft("one_symmetric", values(1), periodic=0, special=True)
     yield Draft("empty", values(0), special=True)
     scaled: dict[str, Any] = {"alpha": 60, "beta": 40} if t.has("alpha") else {}
     for dtype in t.types("T2"):
-        silent = "rounding decides whether the peak is cast to 0 or 1" if dtype.is_integer and not scaled else None
-        if not silent or dtype in (dtypes.I32, dtypes.U8):
+        may_be_all_zeros = dtype.is_integer and not scaled
+        if not may_be_all_zeros or dtype in (dtypes.I32, dtypes.U8):
             options = scaled if dtype.is_integer else {}
-            yield Draft(f"to_{dtype.name}", values(7), output_datatype=dtype.code, silent=silent, **options)
+            yield Draft(f"to_{dtype.name}", values(7), output_datatype=dtype.code, special=may_be_all_zeros, **options)
     if scaled:
         yield Draft("alpha", values(9), alpha=0.75)
         yield Draft("beta_symmetric", values(9), beta=-0.25, periodic=0)
@@ -74,7 +74,9 @@ def mel_weight_matrix(node: Node, bands: Val, dft_length: Val, sample_rate: Val,
     # If the range holds one bin, that bin must be the peak.
     in_range = (bins * rate > low * length) & (bins * rate < high * length)
     node.silent("where its triangles lie", count != 1 or in_range.sum() != 1 or np.any(weights != in_range))
-    return _output(node, weights, 0)
+    return _output(
+        node, weights, formats.unit_roundoff(dtypes.F32) if dtypes.by_code(node.output_datatype).is_integer else 0
+    )
 
 
 def mel_cases(t: Target) -> Iterator[Draft]:
@@ -89,8 +91,9 @@ def mel_cases(t: Target) -> Iterator[Draft]:
     for dtype in t.types("T2")[1:] if t.is_lead else ():
         yield Draft(f"edges_{dtype.name}", *inputs(1, 16, 1472, 1600, dtype))
     for dtype in t.types("T3") if t.is_lead else ():
-        silent = "rounding decides whether the peak is cast to 0 or 1" if dtype.is_integer else None
-        yield Draft(f"to_{dtype.name}", *inputs(1, 16, 1472, 1600), output_datatype=dtype.code, silent=silent)
+        yield Draft(
+            f"to_{dtype.name}", *inputs(1, 16, 1472, 1600), output_datatype=dtype.code, special=dtype.is_integer
+        )
 
 
 DECLARATIONS = [

@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform.bounds import functions, sums
+from onnx_conform.bounds import sums
+from onnx_conform.bounds.choices import spreading
 from onnx_conform.bounds.rules import CARRIED, SUMMED
 from onnx_conform.bounds.val import Val, concatenate
 from onnx_conform.operators.combinations import pairwise
-from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.declare import Draft, Linear, Operator, Target
+from onnx_conform.operators.elementwise.activations import swish
 from onnx_conform.operators.inputs import Input, signed, small, values
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.windows.sliding_windows import (
@@ -71,6 +73,7 @@ def by_channel(bias: Val | None, rank: int) -> Val | None:
 
 def conv(node: Node, x: Val, w: Val, bias: Val | None = None) -> Val:
     multiply = partial(convolved, node, sliding(node, x.shape[2:], w.shape[2:]))
+    x = spreading(x, range(2, x.ndim))
     return sums.contracted(multiply, x, w, math.prod(w.shape[1:]), by_channel(bias, x.ndim), whole=True)
 
 
@@ -105,6 +108,7 @@ def conv_transpose(node: Node, x: Val, w: Val, bias: Val | None = None) -> Val:
         columns = filters @ a.reshape(batch, node.group, depth, math.prod(windows.shape))
         return windows.scatter(columns.reshape(batch, node.group * b.shape[1], windows.taps, *windows.shape))
 
+    x = spreading(x, range(2, x.ndim))
     return sums.contracted(multiply, x, w, depth * windows.taps, by_channel(bias, x.ndim), whole=True)
 
 
@@ -143,7 +147,7 @@ def _settings(op: str, version: int, is_lead: bool) -> list[Any]:
             return False
         node = trial_node(op, version, _attributes(rank, padding, strided, dilated, sizing))
         (sliding if op == "Conv" else transposed_windows)(node, _image(op, rank), KERNELS[rank])
-        return not node.doubts
+        return not node.gaps
 
     sizings = ("output_padding", "output_shape", "output_padding_and_shape") if is_lead else ("output_padding",)
     return list(
@@ -207,7 +211,7 @@ def causal_conv(node: Node, x: Val, w: Val, bias: Val | None = None, past: Val |
     node.silent_on_shape("what an empty input gives", node.version < 29 and not length)
     z = conv(trial_node("Conv", 22, {"group": channels, "dilations": [dilation]}), samples, w, bias)
     if node.activation != "none":
-        z = functions.apply(lambda m, z: z * functions.logistic(m, z), z, functions.GATED)
+        z = swish(z, 1)
     return z, samples[:, :, length:]
 
 
@@ -240,8 +244,9 @@ def causal_cases(t: Target) -> Iterator[Draft]:
         yield Draft(f"rounding_{activation}", *reals, outputs=2, activation=activation, core=True)
 
 
+_CONVOLVES = Linear(factors=(0, 1), terms=lambda inputs, y: inputs[1].size // max(y.shape[1], 1))
 DECLARATIONS = [
-    Operator("Conv", conv, SUMMED, conv_cases, changes=(11,)),
-    Operator("ConvTranspose", conv_transpose, SUMMED, conv_cases, changes=(11,)),
+    Operator("Conv", conv, SUMMED, conv_cases, changes=(11,), linear=_CONVOLVES),
+    Operator("ConvTranspose", conv_transpose, SUMMED, conv_cases, changes=(11,), linear=_CONVOLVES),
     Operator("CausalConvWithState", causal_conv, CARRIED, causal_cases),
 ]

@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 
 from onnx_conform.bounds import formats, sums
+from onnx_conform.bounds.choices import spreading
 from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.bounds.val import Val
 from onnx_conform.operators.combinations import pairwise
 from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.images.interpolation import peak_of
 from onnx_conform.operators.inputs import Input, choice, integers, small, uniform, values
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.windows.convolutions import by_channel, weighted
@@ -28,7 +30,7 @@ def deform_conv(node: Node, x: Val, w: Val, offset: Val, bias: Val | None = None
     offsets = offset.reshape(batch, groups, 1, taps, len(windows.axes), *windows.shape)
     grid: list[Any] = windows.coordinates
     places = [offsets[:, :, :, :, at] + base for at, base in enumerate(grid)]
-    samples = _interpolated(node, x, windows, places)
+    samples = _interpolated(node, spreading(x, range(2, x.ndim)), windows, places)
     if mask is not None:
         samples = samples * mask.reshape(batch, groups, 1, taps, *windows.shape)
     columns = samples.reshape(batch, x.shape[1], taps, *windows.shape)
@@ -48,7 +50,10 @@ def _interpolated(node: Node, x: Val, windows: Windows, places: list[Val]) -> Va
     neighbours = []
     for place, axis in zip(places, windows.axes):
         at = np.clip(np.nan_to_num(place.floats), -2, axis.length + 1)
-        is_fringe = ((at > -1) & (at < -axis.before)) | ((at > axis.length - 1 + axis.after) & (at < axis.length))
+        least, most = at - place.spread, at + place.spread
+        is_fringe = ((most > -1) & (least < -axis.before) & (axis.before == 0)) | (
+            (most > axis.length - 1 + axis.after) & (least < axis.length) & (axis.after == 0)
+        )
         node.silent("whether a sample just outside the input is zero or interpolated", is_fringe)
         below = np.floor(at).astype(np.int64)
         fraction = Val(x.dtype, np.where(at == place.floats, place.operand - below, 0.0))
@@ -62,7 +67,7 @@ def _interpolated(node: Node, x: Val, windows: Windows, places: list[Val]) -> Va
         terms.append(corner_values * reduce(mul, weights))
     samples: Val = reduce(add, terms)
     # A misplaced sample moves by the steepest slope; a + t(b - a) rounds at the size of the corners.
-    peak = np.abs(x.floats[np.isfinite(x.floats)]).max(initial=0)
+    peak = peak_of(x)
     rounding = np.where(samples.spread > 0, 4 * len(places) * formats.unit_roundoff(x.dtype), 0)
     return Val(x.dtype, samples.data, samples.spread + peak * (rounding + 2 * sum(place.spread for place in places)))
 

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from onnx_conform.bounds import formats, functions, sums
+from onnx_conform.bounds.choices import rivals, unknown_where
 from onnx_conform.bounds.rules import CARRIED, EXACT, INF
-from onnx_conform.bounds.val import Val
+from onnx_conform.bounds.val import Val, among, combined, filler
 from onnx_conform.operators import inputs
 from onnx_conform.operators.combinations import pairwise
-from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.declare import ADDS, Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, distinct, integers, signed, small, values
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.windows.sliding_windows import (
@@ -31,12 +32,14 @@ from onnx_conform.values import dtypes
 
 def pooling_windows(node: Node, image: Sequence[int]) -> Windows:
     windows = Windows([_pooled_axis(node, axis) for axis in sliding(node, image, node.kernel_shape).axes])
-    for axis in windows.axes:
-        positions = axis.positions()
-        if node.count_include_pad:
-            node.silent("whether a window counts beyond the padding", positions >= axis.length + axis.after)
+    for at, axis in enumerate(windows.axes):
+        positions, upright = axis.positions(), (-1, *[1] * (len(image) - 1 - at))
+        if node.get("count_include_pad"):
+            overhangs = (positions >= axis.length + axis.after).any(0)
+            node.silent_at("whether a window counts beyond the padding", overhangs.reshape(upright))
         elif node.op != "LpPool":
-            node.silent("what a window of only padding gives", ((positions < 0) | (positions >= axis.length)).all(0))
+            is_padding = ((positions < 0) | (positions >= axis.length)).all(0)
+            node.silent_at("what a window of only padding gives", is_padding.reshape(upright))
     return windows
 
 
@@ -62,19 +65,22 @@ def _pooled_axis(node: Node, axis: Axis) -> Axis:
 def max_pool(node: Node, x: Val) -> Val | tuple[Val, Val]:
     windows = pooling_windows(node, x.shape[2:])
     lowest = -np.inf if x.dtype.is_float else formats.integer_range(x.dtype)[0]
-    taps = Val(x.dtype, windows.gather(x.data, lowest), None if x.error is None else windows.gather(x.error))
+    taps = combined(windows.gather, x, filler(x, lowest))
     y = sums.extreme(taps, 2, keep=False)
     if node.outputs == 1:
         return y
-    node.exact(x)
-    is_largest = (taps.data == y.data[:, :, None]) & (windows.sources >= 0)
-    node.silent("which of equal elements to pick", is_largest.sum(2) > 1)
+    is_inside = windows.sources >= 0
+    is_largest = (taps.data == y.data[:, :, None]) & is_inside
+    may_win = is_largest if x.is_exact else rivals(taps, 2) & is_inside
+    is_unsure = (may_win.sum(2) > 1) & (may_win & (taps.spread > 0)).any(2)
+    node.silent_at("which of equal elements to pick", (is_largest.sum(2) > 1) & ~is_unsure, output=1)
     planes, plane = math.prod(x.shape[:2]), math.prod(windows.image)
     numbering = np.arange(plane).reshape(windows.image, order="F" if node.storage_order else "C")
-    node.silent("whether column-major order covers batch and channel", node.storage_order and planes > 1)
-    numbers = np.add.outer(np.arange(planes).reshape(x.shape[:2]) * plane, numbering)
-    chosen = np.take_along_axis(windows.gather(numbers), is_largest.argmax(2, keepdims=True), 2)
-    return y, Val.of(dtypes.I64, chosen[:, :, 0])
+    node.silent_at("whether column-major order covers batch and channel", node.storage_order and planes > 1, output=1)
+    numbers = windows.gather(np.add.outer(np.arange(planes).reshape(x.shape[:2]) * plane, numbering))
+    chosen = np.take_along_axis(numbers, is_largest.argmax(2, keepdims=True), 2)
+    ends = (pick(np.where(may_win & is_unsure[:, :, None], numbers, chosen), 2) for pick in (np.min, np.max))
+    return y, unknown_where(y.unknown, among(dtypes.I64, chosen[:, :, 0], *ends))
 
 
 def _window_sums(windows: Windows, x: Val) -> Val:
@@ -92,7 +98,7 @@ def _norm(node: Node, x: Val, add_up: Callable[[Val], Val]) -> Val:
     if node.p == 1:
         return add_up(abs(x))
     powers = x * x if node.p == 2 else functions.power(abs(x), x.like(node.p))
-    return functions.power(add_up(powers), x.like(1 / node.p if node.p else np.inf))
+    return functions.power(add_up(powers), x.like(1 / node.p if node.p else np.inf), never_negative=True)
 
 
 def lp_pool(node: Node, x: Val) -> Val:
@@ -128,7 +134,7 @@ def _settings(t: Target) -> list[Any]:
     def is_settled(s: Any) -> bool:
         node = trial_node(t.op, t.version, _attributes(s))
         pooling_windows(node, IMAGES[s.rank])
-        return not node.doubts
+        return not node.gaps
 
     def if_has(attribute: str, *choices: Any) -> tuple[Any, ...]:
         return (None, *choices) if t.has(attribute) else (None,)
@@ -239,9 +245,9 @@ def global_cases(t: Target) -> Iterator[Draft]:
 
 DECLARATIONS = [
     Operator("MaxPool", max_pool, EXACT.settling(INF), pool_cases, changes=(22,)),
-    Operator("AveragePool", average_pool, CARRIED, pool_cases, changes=(22,)),
+    Operator("AveragePool", average_pool, CARRIED, pool_cases, changes=(22,), linear=ADDS),
     Operator("LpPool", lp_pool, CARRIED, pool_cases),
     Operator("GlobalMaxPool", global_pool, EXACT.settling(INF), global_cases),
-    Operator("GlobalAveragePool", global_pool, CARRIED, global_cases),
+    Operator("GlobalAveragePool", global_pool, CARRIED, global_cases, linear=ADDS),
     Operator("GlobalLpPool", global_pool, CARRIED, global_cases),
 ]

@@ -34,7 +34,7 @@ def geometry(rank: int, padding: str | None, strided: bool, dilated: bool = Fals
 
 def trial_node(op: str, version: int, attributes: dict[str, Any]) -> Node:
     """For working out a case's shapes, and whether the spec settles them."""
-    return Node(op, version, attributes, 1, [], lambda graph, inputs: [])
+    return Node(op, version, attributes)
 
 
 @dataclass(frozen=True)
@@ -130,7 +130,7 @@ def planes_with(array: Array, padding: Any) -> Array:
 def declared_axes(node: Node, image: Sequence[int], kernel: Sequence[int]) -> list[Axis]:
     rank = len(image)
     pads = node.pads or [0] * 2 * rank
-    columns = image, kernel, node.strides or [1] * rank, node.dilations or [1] * rank, pads[:rank], pads[rank:]
+    columns = image, kernel, node.strides or [1] * rank, node.get("dilations") or [1] * rank, pads[:rank], pads[rank:]
     return [Axis(*row) for row in zip(*columns, strict=True)]
 
 
@@ -148,7 +148,7 @@ def sliding(node: Node, image: Sequence[int], kernel: Sequence[int]) -> Windows:
     """Every window that fits in the padded image."""
     axes = []
     for axis in declared_axes(node, image, kernel):
-        if node.auto_pad in SAME:
+        if node.get("auto_pad") in SAME:
             dispute_early_same(node, axis)
             axis = axis.padded(*split_padding(node, max(axis.same_padding, 0)))
         node.silent_on_shape("what a kernel larger than the padded input gives", axis.travel < 0)

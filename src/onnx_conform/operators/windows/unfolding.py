@@ -38,7 +38,7 @@ def max_unpool(node: Node, x: Val, indices: Val, output_shape: Val | None = None
     axes = declared_axes(node, x.shape[2:], node.kernel_shape)
     image = [(axis.length - 1) * axis.stride + axis.kernel - axis.before - axis.after for axis in axes]
     shape = output_shape.integers() if output_shape else [*x.shape[:2], *image]
-    targets = indices.data.astype(np.int64)
+    targets = node.exact(indices).data.astype(np.int64)
     is_outside = (targets < 0) | (targets >= math.prod(shape))
     node.undefined("an index outside the output", is_outside)
     targets = np.where(is_outside, -1, targets)
@@ -100,7 +100,7 @@ def col2im(node: Node, x: Val, image_shape: Val, block_shape: Val) -> Val:
         node.silent("what a string that no block covers is", x.dtype is dtypes.STRING and (terms == 0).any())
     elif terms.max(initial=0) > 1:
         if x.dtype.kind == "complex":
-            return Val(x.dtype, windows.scatter(columns.data))
+            return Val(x.dtype, windows.scatter(node.exact(columns).data))
         return sums.summed(windows.scatter, columns, terms)
     targets = np.add.outer(np.arange(math.prod(planes)) * plane, windows.sources)
     return _placed(columns, np.where(windows.sources < 0, -1, targets), (*planes, *windows.image))

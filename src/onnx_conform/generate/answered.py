@@ -1,0 +1,43 @@
+"""Give a case the oracle's expected values."""
+
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+
+from onnx_conform.generate.case import Case
+from onnx_conform.oracle.expect import Answer, grounds_of
+from onnx_conform.values.checks import ADVISORY
+from onnx_conform.values.expected import ONE_READING, UNCHECKED, DataSet, Expected
+from onnx_conform.values.tensors import Value
+
+_MOST_UNCHECKED = 0.25
+
+
+def answered(case: Case, inputs: list[list[Value]], answers: list[Answer]) -> Case:
+    """`inputs` and `answers` have an item for each data set. A case that is advisory already stays so."""
+    grounds = grounds_of(answers)
+    case = replace(case, data_sets=[DataSet(fed, answer.outputs) for fed, answer in zip(inputs, answers, strict=True)])
+    if case.basis in ADVISORY:
+        return _advisory_as_a_whole(replace(case, note=case.note or grounds.note))
+    case = replace(case, basis=grounds.basis, note=grounds.note, doubt=grounds.doubt)
+    return _advisory_as_a_whole(case) if case.basis in ADVISORY else case
+
+
+def _advisory_as_a_whole(case: Case) -> Case:
+    """An output need not repeat the case's basis, but one whose shape is open must still say so."""
+
+    def plain(output: Expected) -> Expected:
+        keeps = output.check.basis == "disputed" and case.basis != "disputed"
+        return output if keeps else replace(output, check=msgspec.structs.replace(output.check, basis=None))
+
+    sets = [replace(data_set, outputs=list(map(plain, data_set.outputs))) for data_set in case.data_sets]
+    return replace(case, data_sets=sets, doubt=None)
+
+
+def checks_little(answers: list[Answer]) -> bool:
+    """Whether a bound accepts all zeros, or has grown until it leaves much unchecked."""
+    flags = [output.interval.flags for answer in answers for output in answer.outputs if output.interval]
+    return any(answer.too_wide for answer in answers) or any(
+        np.mean(each & (UNCHECKED | ONE_READING) == UNCHECKED) > _MOST_UNCHECKED for each in flags
+    )

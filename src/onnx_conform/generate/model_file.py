@@ -1,0 +1,39 @@
+"""Import a bare .onnx or .onnxtxt, with its inputs in numpy's files."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from onnx_conform.generate.case import Case, LeftOut
+from onnx_conform.generate.importing import IMPORTED, imported, printable
+from onnx_conform.suite.selection import Selection
+from onnx_conform.support.errors import ConformError
+
+SUFFIXES = (".onnx", ".onnxtxt")
+
+
+class ModelFile:
+    name = IMPORTED
+    is_fixed = False
+
+    def __init__(self, path: Path, data: Sequence[Path]) -> None:
+        """`data` has a path for each data set."""
+        self.path, self.data = path, data
+        self.origin = f"model {printable(path.name)}"
+
+    def parts(self, selection: Selection) -> list[str]:
+        return [self.path.stem]
+
+    def load(self, part: str, selection: Selection) -> Iterator[Case | LeftOut]:
+        return imported(part, selection, self._read)
+
+    def _read(self, case_id: str) -> tuple[Case, list[LeftOut]]:
+        from onnx_conform.generate import arrays, protos
+        from onnx_conform.generate.own_case import own_case
+        from onnx_conform.values import models
+
+        model = protos.read_model(self.path)
+        if not self.data and (names := [info.name for info in models.fed_inputs(model.graph)]):
+            raise ConformError(f"{self.path}: give its inputs {names} with --data FILE.npz")
+        inputs = [arrays.read_inputs(path, model.graph) for path in self.data] or [[]]
+        with protos.blaming(self.path):
+            return own_case(case_id, model, inputs)

@@ -1,0 +1,85 @@
+"""A user's model and inputs, with the oracle's expected values."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import onnx
+
+from onnx_conform.generate import declared
+from onnx_conform.generate.answered import answered
+from onnx_conform.generate.case import Case, LeftOut
+from onnx_conform.oracle.evaluate import CannotEvaluate
+from onnx_conform.oracle.expect import Answer, expect
+from onnx_conform.support import limits
+from onnx_conform.support.errors import ConformError, Unsupported
+from onnx_conform.support.text import one_line
+from onnx_conform.values import models
+from onnx_conform.values.checks import ADVISORY
+from onnx_conform.values.expected import UNCHECKED
+from onnx_conform.values.tensors import Tensor, Value
+
+_WAY_OUT = "give expected values as output_N.pb in a case folder"
+
+
+def own_case(case_id: str, model: onnx.ModelProto, inputs: list[list[Value]]) -> tuple[Case, list[LeftOut]]:
+    """`inputs` has an item for each data set. What the case leaves unchecked comes with it."""
+    try:
+        answers = [_answer(model, values) for values in inputs]
+    except Unsupported as error:
+        raise ConformError(f"{error}; {_WAY_OUT}") from None
+    except (CannotEvaluate, ValueError, onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
+        raise ConformError(one_line(str(error), 600)) from None
+    names = [output.name for output in model.graph.output]
+    if all(len(answer.too_wide) == len(names) for answer in answers):
+        raise ConformError(
+            f"its bounds are too wide to check anything: {names[0]}: {answers[0].too_wide[0]}; "
+            f"try a smaller part of the model or a wider type, or {_WAY_OUT}"
+        )
+    case = answered(Case(case_id, model, [], "specified"), inputs, answers)
+    if case.basis in ADVISORY:
+        return case, [LeftOut(case_id, f"its values cannot fail a backend: {case.note}")]
+    gaps = dict.fromkeys(gap for answer in answers for gap in _gaps(names, answer))
+    return case, [LeftOut(case_id, gap) for gap in gaps]
+
+
+def _answer(model: onnx.ModelProto, inputs: list[Value]) -> Answer:
+    declared.require_one_size_a_name(models.fed_inputs(model.graph), inputs)
+    _require_fit(model, inputs)
+    answer = expect(model, inputs)
+    for info, output in zip(model.graph.output, answer.outputs):
+        if isinstance(y := output.value, Tensor) and output.check.basis != "disputed":
+            try:
+                declared.require_type(y.dtype, models.tensor_type(info.type))
+                declared.require_shape(y.dtype, y.shape, models.tensor_type(info.type))
+            except ValueError as error:
+                raise ValueError(f"on these inputs, the output {info.name!r} {error}") from None
+    return answer
+
+
+def _require_fit(model: onnx.ModelProto, inputs: list[Value]) -> None:
+    """The oracle assumes a valid model, and would find out that one is too large only by running it."""
+    sized = onnx.ModelProto()
+    sized.CopyFrom(model)
+    for info, value in zip(models.fed_inputs(sized.graph), inputs):
+        if isinstance(value, Tensor) and info.type.HasField("tensor_type"):
+            info.type.CopyFrom(onnx.helper.make_tensor_type_proto(value.dtype.code, value.shape))
+    graph = onnx.shape_inference.infer_shapes(sized, check_type=True, strict_mode=True).graph
+    shapes = {constant.name: list(constant.dims) for constant in graph.initializer}
+    for info in (*graph.input, *graph.value_info, *graph.output):
+        shapes[info.name] = [dim.dim_value for dim in info.type.tensor_type.shape.dim]
+    for name, shape in shapes.items():
+        if math.prod(shape) > limits.ORACLE_ELEMENTS:
+            raise ValueError(f"{name!r}, {shape}, is past the oracle's limit of {limits.ORACLE_ELEMENTS} elements")
+
+
+def _gaps(names: list[str], answer: Answer) -> Iterator[str]:
+    for position, (name, output) in enumerate(zip(names, answer.outputs)):
+        doubt, interval = answer.doubts.get(position), output.interval
+        if position in answer.too_wide:
+            yield f"{name}: its bounds are too wide to check anything: {answer.too_wide[position]}"
+        elif doubt and output.check.basis:
+            yield f"{name}: its values cannot fail a backend: {doubt.reason}"
+        elif interval and (count := np.count_nonzero(interval.flags & UNCHECKED)):
+            reason = doubt.reason if doubt else answer.unchecked.get(position, "no bound holds")
+            yield f"{name}: {count} of {interval.flags.size} elements cannot fail a backend: {reason}"

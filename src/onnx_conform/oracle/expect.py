@@ -1,0 +1,185 @@
+"""The oracle's one entry: what a model must give on some inputs, how closely, and on what grounds."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import msgspec
+import numpy as np
+import onnx
+
+from onnx_conform.bounds import formats, rules
+from onnx_conform.bounds.val import Item, Val
+from onnx_conform.oracle import intervals
+from onnx_conform.oracle.causes import Cause, Kind
+from onnx_conform.oracle.evaluate import Evaluation, Held, evaluate, to_value
+from onnx_conform.values import models
+from onnx_conform.values.checks import ADVISORY_GRAVEST_FIRST, Basis, Check, Doubt
+from onnx_conform.values.expected import ONE_READING, UNCHECKED, Expected, Interval
+from onnx_conform.values.tensors import Tensor, Value
+
+_NO_INTERVAL = Doubt("silent", "a sequence or string has several permitted values, which a case cannot list")
+
+
+@dataclass
+class Answer:
+    """An output that is advisory as a whole says so in `check.basis`."""
+
+    outputs: list[Expected] = field(default_factory=list)
+    doubts: dict[int, Doubt] = field(default_factory=dict)  # by output, where all or part of it does not bind
+    too_wide: dict[int, str] = field(default_factory=dict)  # by output, where its bounds check nothing
+    unchecked: dict[int, str] = field(default_factory=dict)  # by output, why any elements are
+    cited: str = ""
+    rests_on_policy: bool = False
+
+
+def expect(model: onnx.ModelProto, inputs: list[Value], strict: bool = False) -> Answer:
+    """With `strict`, ask for what a careful backend gives rather than what any sound one does.
+
+    Raises `Unsupported` for an operator that the oracle lacks, and `CannotEvaluate` for inputs that do not fit.
+    """
+    with np.errstate(all="ignore"):
+        return _Question(model, inputs).answer(strict)
+
+
+def true_values(model: onnx.ModelProto, inputs: list[Value]) -> list[Value]:
+    """Without bounds. Where the spec leaves something open, this is one reading of it."""
+    return [to_value(held.item) for held in evaluate(model, inputs, is_reading=True).outputs]
+
+
+@dataclass
+class _Question:
+    model: onnx.ModelProto
+    inputs: list[Value]
+
+    @cached_property
+    def binding(self) -> Evaluation:
+        return evaluate(self.model, self.inputs)
+
+    @cached_property
+    def reading(self) -> list[Item]:
+        return [held.final for held in evaluate(self.model, self.inputs, is_reading=True).outputs]
+
+    @cached_property
+    def rule(self) -> rules.Rule:
+        used = [rule for rule in self.binding.rules_used.values() if rule is not rules.BITS] or [rules.BITS]
+        return used[0] if len(used) == 1 else rules.CARRIED
+
+    def answer(self, strict: bool) -> Answer:
+        cited = f"{', '.join(self.binding.rules_used)} at opset {models.default_opset(self.model) or 1}"
+        answer = Answer(cited=cited, rests_on_policy=self.binding.rests_on_policy)
+        for position, held in enumerate(self.binding.outputs):
+            expected, cause = self._output(position, held)
+            if cause and cause.kind is Kind.WIDTH:
+                answer.too_wide[position] = cause.doubt.reason
+            elif cause:
+                answer.doubts[position] = cause.doubt
+            if held.cause:
+                answer.unchecked[position] = held.cause.doubt.reason
+            careful = intervals.strictly_expected_of(self.reading[position], self.rule) if strict else None
+            answer.outputs.append(
+                replace(careful, check=_on(careful.check, expected.check.basis)) if careful else expected
+            )
+        return answer
+
+    def _output(self, position: int, held: Held) -> tuple[Expected, Cause | None]:
+        """The cause is that of whatever in it does not bind."""
+        y, cause = held.final, held.cause
+        expected = None if held.is_open else intervals.expected_of(y, self.rule)
+        if expected is None:
+            cause = cause or Cause(Kind.ROUNDING, _NO_INTERVAL)
+            return self._advisory(position, cause), cause
+        if not isinstance(y, Val) or (
+            cause is None and not self.binding.has_stand_ins and not checks_nothing(expected)
+        ):
+            return expected, None
+        if y.is_sample:
+            return (self._advisory(position, cause), cause) if cause and checks_nothing(expected) else (expected, None)
+        is_unsettled = cause is not None and cause.kind is Kind.SPEC and bool(y.unknown.any() or not y.size)
+        if is_unsettled or self.binding.has_stand_ins:
+            expected = self._with_reading(position, y, expected, is_unsettled)
+        if not (checks_nothing(expected) or (is_unsettled and not y.size)):
+            return expected, cause if is_unsettled else None
+        if cause is None or (cause.kind is not Kind.WIDTH and self._is_merely_wide(position, y)):
+            cause = Cause(Kind.WIDTH, Doubt("silent", "its bounds accept all zeros"))
+        return (expected if cause.kind is Kind.WIDTH else self._advisory(position, cause)), cause
+
+    def _is_merely_wide(self, position: int, y: Val) -> bool:
+        """Whether its bounds would check nothing even if no doubt lay behind it."""
+        if not y.dtype.is_float or y.unknown.any():
+            return False
+        is_all_near_flushing = np.all(np.abs(y.floats) < 2 * formats.smallest_normal(y.dtype))
+        return not is_all_near_flushing and checks_nothing(self._read(position))
+
+    def _read(self, position: int) -> Expected:
+        y = self.reading[position]
+        if isinstance(y, Val) and intervals.has_interval(y) and not y.is_sample and y.unknown.any():
+            y = intervals.carefully(y, y.unknown)
+        return intervals.expected_of(y, self.rule) or Expected(to_value(y), Check(rule="value"))
+
+    def _advisory(self, position: int, cause: Cause) -> Expected:
+        expected = self._read(position)
+        return replace(expected, check=_on(expected.check, cause.doubt.basis))
+
+    def _with_reading(self, position: int, y: Val, expected: Expected, is_unsettled: bool) -> Expected:
+        """The reading's values; and where the spec gives no answer, its bounds, so that another answer `differs`."""
+        read = self.reading[position]
+        assert isinstance(read, Val)
+        if expected.interval is None or not is_unsettled:
+            return replace(expected, value=read.to_tensor())
+        binding, reading = expected.interval, intervals.interval_of(intervals.carefully(read, read.unknown))
+        # The reading knows that an element is exact even in a tensor where another is unknown.
+        is_read = y.unknown | (y.spread == 0)
+        low, high = (
+            Tensor(y.dtype, np.where(is_read, theirs.data, ours.data))
+            for theirs, ours in ((reading.low, binding.low), (reading.high, binding.high))
+        )
+        flags = np.where(is_read, reading.flags, binding.flags) | np.uint8(UNCHECKED | ONE_READING) * y.unknown
+        return Expected(read.to_tensor(), expected.check, Interval(low, high, np.asarray(flags)))
+
+
+def _on(check: Check, basis: Basis | None) -> Check:
+    return msgspec.structs.replace(check, basis=basis)
+
+
+def checks_nothing(output: Expected) -> bool:
+    """Whether every element is unchecked, or its bounds would take a tensor of zeros for one that is not."""
+    interval = output.interval
+    if interval is None or not isinstance(output.value, Tensor):
+        return False
+    checked = interval.flags & UNCHECKED == 0
+    low, high = interval.low.numbers()[checked], interval.high.numbers()[checked]
+    if not output.value.numbers()[checked].any():
+        return bool(np.all((low <= -1) & (high >= 1)))
+    return bool(np.all((low <= 0) & (high >= 0)))
+
+
+@dataclass(frozen=True)
+class Grounds:
+    """What a case rests on."""
+
+    basis: Basis
+    note: str  # cites the spec, or says why it gives no answer
+    doubt: Doubt | None = None  # where part of it binds and part does not
+
+
+def grounds_of(answers: list[Answer]) -> Grounds:
+    """Of a case with one answer for each data set."""
+    outputs = [output for answer in answers for output in answer.outputs]
+    doubts = [doubt for answer in answers for doubt in answer.doubts.values()]
+    doubt = min(doubts, key=lambda doubt: ADVISORY_GRAVEST_FIRST.index(doubt.basis), default=None)
+    binding = [output for output in outputs if output.check.basis is None]
+    if doubt and not binding:
+        return Grounds(doubt.basis, doubt.reason)
+    cited = answers[0].cited
+    if any(map(_has_width, binding)):
+        return Grounds("policy", f"{cited}; the bound is onnx-conform's, as the spec gives none", doubt)
+    if any(answer.rests_on_policy for answer in answers):
+        return Grounds("policy", f"{cited}; special values as in IEEE 754", doubt)
+    return Grounds("specified", cited, doubt)
+
+
+def _has_width(output: Expected) -> bool:
+    if interval := output.interval:
+        differ = interval.low.numbers() < interval.high.numbers()
+        return bool(np.any(differ & (interval.flags & UNCHECKED == 0)))
+    return output.check.rule == "tolerance"

@@ -1,0 +1,107 @@
+"""Turn a value and its bound into the expected value and interval that a case stores."""
+
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+
+from onnx_conform.bounds import formats, rules
+from onnx_conform.bounds.val import Item, Val
+from onnx_conform.oracle.evaluate import to_value
+from onnx_conform.values import dtypes
+from onnx_conform.values.checks import Check
+from onnx_conform.values.expected import NAN_ACCEPTED, UNCHECKED, ZERO_ACCEPTED, ZERO_SIGN_CHECKED, Expected, Interval
+from onnx_conform.values.tensors import Array
+
+_STRICT_ULPS = 64
+
+
+def expected_of(item: Item, rule: rules.Rule) -> Expected | None:
+    """None if the suite's format cannot say what is permitted: only numbers and booleans have intervals."""
+    value, exact = to_value(item), Check(rule="bits" if rule is rules.BITS else "value")
+    if isinstance(item, list):
+        check = _sequence_check(item, exact)
+        return None if check is None else Expected(value, check)
+    if item is None or not item.size:
+        return Expected(value, exact)
+    if item.is_sample:
+        return Expected(value, Check(rule="sorted", text=rules.DISTRIBUTED.text), interval_of(item))
+    if not has_interval(item):
+        return Expected(value, exact) if item.is_exact else None
+    if item.error is None and item.ends is None and item.may_be_nan is None:
+        if not item.dtype.is_float or not np.any(zeros := item.floats == 0):
+            return Expected(value, exact)
+        if np.array_equal(item.signed_zeros, zeros) or not item.signed_zeros.any():
+            return Expected(value, Check(rule="bits" if item.signed_zeros.any() else "value"))
+    return Expected(value, Check(rule="interval", text=rule.text), interval_of(item))
+
+
+def strictly_expected_of(item: Item, rule: rules.Rule) -> Expected | None:
+    """What a careful backend gives, not what any sound one does."""
+    if not isinstance(item, Val) or item.error is None or not item.size:
+        expected = expected_of(replace(item, ends=None) if isinstance(item, Val) else item, rule)
+        return expected and replace(expected, check=msgspec.structs.replace(expected.check, strict=True))
+    check = Check(rule="interval", text=f"{_STRICT_ULPS} ULP, as a careful backend manages", strict=True)
+    return Expected(to_value(item), check, interval_of(carefully(item)))
+
+
+def carefully(x: Val, where: Array | bool = True) -> Val:
+    """With a bound that takes in only the true value and its close neighbours."""
+    if not x.dtype.is_float:
+        return Val(x.dtype, x.data, ends=(np.where(where, x.data, x.low), np.where(where, x.data, x.high)))
+    if x.error is None:
+        return x
+    error = np.where(np.isfinite(x.floats), _STRICT_ULPS * formats.step(x.dtype, x.floats), 0)
+    return replace(x, error=np.where(where, error, x.error), ends=None)
+
+
+def has_interval(x: Val) -> bool:
+    return x.dtype.kind not in ("string", "complex")
+
+
+def _sequence_check(items: list[Item], exact: Check) -> Check | None:
+    """A sequence has one tolerance for all its items."""
+    tensors = [item.rounded() for item in items if isinstance(item, Val)]
+    if any(not x.is_exact and (not x.dtype.is_float or x.may_be_nan is not None) for x in tensors):
+        return None
+    if not (inexact := [x for x in tensors if x.error is not None and x.dtype.is_float]):
+        is_unsigned = any(x.dtype.is_float and np.any((x.floats == 0) & x.zero_sign_is_open) for x in tensors)
+        return Check(rule="value") if is_unsigned else exact
+    worst = max(float(np.max(x.spread, initial=0)) for x in inexact)
+    tolerance = Check(rule="tolerance", rtol=2 * formats.unit_roundoff(inexact[0].dtype), atol=worst)
+    return tolerance if np.isfinite(worst) else None
+
+
+def interval_of(x: Val) -> Interval:
+    dtype, low, high = x.dtype, x.low, x.high
+    flags = np.asarray(np.uint8(UNCHECKED) * (x.unknown & (not x.is_sample)))
+    if dtype.is_integer:
+        low, high = (np.asarray(np.clip(end, *formats.integer_range(dtype)), object) for end in (low, high))
+    elif dtype.is_float:
+        low, high = (low, high) if x.error is None else _ends(x, x.error)
+        flags |= np.uint8(NAN_ACCEPTED) * (np.isnan(x.floats) | (False if x.may_be_nan is None else x.may_be_nan))
+        if dtype.bits >= 16:  # a subnormal may be flushed
+            tiny = formats.smallest_normal(dtype)
+            flags |= np.uint8(ZERO_ACCEPTED) * ((low < tiny) & (high > -tiny))
+        flags |= np.uint8(ZERO_SIGN_CHECKED) * (x.signed_zeros & (not x.is_sample))
+    return Interval(formats.encode(dtype, np.asarray(low)), formats.encode(dtype, np.asarray(high)), flags)
+
+
+def _ends(x: Val, error: Array) -> tuple[Array, Array]:
+    """The values of the type within `error`, and always the nearest one and both its neighbours."""
+    dtype, top = x.dtype, formats.largest(x.dtype)
+    offset = np.nan_to_num(np.asarray(x.data - x.floats).astype(np.float64)) if dtype is dtypes.F64 else 0
+    nearest = formats.to_grid(dtype, x.floats)
+    gap = formats.step(dtype, nearest)
+    low = np.minimum(formats.to_grid(dtype, x.floats + (offset - error), np.ceil), nearest - gap)
+    high = np.maximum(formats.to_grid(dtype, x.floats + (offset + error), np.floor), nearest + gap)
+    low, high = (np.where(np.isfinite(x.floats), end, x.floats) for end in (low, high))
+    low, high = np.where(np.isinf(error), -np.inf, low), np.where(np.isinf(error), np.inf, high)
+    if x.ends:
+        low = np.maximum(low, formats.to_grid(dtype, x.ends[0], np.floor))
+        high = np.minimum(high, formats.to_grid(dtype, x.ends[1], np.ceil))
+    has_infinity = dtype.format is not None and dtype.format.specials == "ieee"
+    low, high = (
+        np.where(np.abs(end) > top, np.copysign(np.inf if has_infinity else top, end), end) for end in (low, high)
+    )
+    return (np.maximum(low, formats.smallest_normal(dtype)) if dtype is dtypes.E8M0 else low), high

@@ -1,0 +1,107 @@
+"""What a backend may gain or lose by regrouping a chain of sums and constant factors.
+
+Optimisers turn (x + a) + b into x + (a + b), and (x + a) * k into x * k + a * k. Where terms cancel, that rounds at the
+size of the terms and not of the result. So a chain's bound gains one rounding of its terms' total magnitude a step.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from onnx_conform.bounds import formats, sums
+from onnx_conform.bounds.val import Item, Val
+from onnx_conform.operators.declare import Operator
+from onnx_conform.operators.node import Node
+from onnx_conform.values import dtypes
+from onnx_conform.values.tensors import Array
+
+
+@dataclass
+class Chain:
+    """A linear node, and the linear nodes behind it. Nothing is worked out until a second step asks."""
+
+    operator: Operator
+    node: Node
+    inputs: list[Item]
+    behind: "dict[int, Chain]"  # by the position of the input that each gave
+    result: Val
+
+    @cached_property
+    def roundings(self) -> int:
+        assert self.operator.linear
+        own = self.operator.linear.terms(self.inputs, self.result) if self.operator.linear.rounds else 0
+        distinct = {id(chain): chain.roundings for chain in self.behind.values()}
+        return own + min(sum(distinct.values()), max(distinct.values(), default=0) + self.steps)
+
+    @cached_property
+    def steps(self) -> int:
+        assert self.operator.linear
+        return self.operator.linear.rounds + max((chain.steps for chain in self.behind.values()), default=0)
+
+    @cached_property
+    def magnitude(self) -> Array:
+        assert self.operator.linear
+        operands = [self._magnitude_of(position) for position in range(len(self.inputs))]
+        total = (self.operator.linear.on_magnitudes or self.operator.oracle)(replace(self.node, gaps=[]), *operands)
+        return np.nan_to_num(np.abs(total.floats), posinf=0)
+
+    def _magnitude_of(self, position: int) -> Item:
+        x = self.inputs[position]
+        if not (isinstance(x, Val) and x.dtype.is_float):
+            return x
+        chain = self.behind.get(position)
+        # The type only says that float64 arithmetic is precise enough.
+        return Val(dtypes.F32, chain.magnitude if chain else np.asarray(np.nan_to_num(np.abs(x.floats), posinf=0)))
+
+    @cached_property
+    def grain(self) -> float:
+        """Every term and partial sum, in any grouping, is a multiple of this; or 0."""
+        floats = [(at, x) for at, x in enumerate(self.inputs) if isinstance(x, Val) and x.dtype.is_float]
+        grains = [self.behind[at].grain if at in self.behind else sums.grain_of(x) for at, x in floats]
+        return min(math.prod(grains), sums.grain_of(self.result))
+
+    def settle(self) -> None:
+        """Work it all out now, so that a long chain needs no deep recursion later."""
+        self.roundings, self.steps, self.magnitude, self.grain  # noqa: B018
+
+    @cached_property
+    def regrouped(self) -> Val:
+        """The result, with a bound that holds for any grouping."""
+        y = self.result
+        if self.steps < 2:
+            return y
+        is_exact = self.magnitude <= self.grain * 2**y.dtype.precision
+        slack = self.roundings * formats.unit_roundoff(y.dtype) * self.magnitude
+        slack = np.where(is_exact | ~np.isfinite(y.floats), 0, slack)
+        ends = y.ends and (np.asarray(y.ends[0] - slack), np.asarray(y.ends[1] + slack))
+        return replace(y, error=np.asarray((y.spread if y.error is None else y.error) + slack), ends=ends)
+
+
+def continued(operator: Operator, chains: list[Chain | None], constants: list[bool]) -> dict[int, Chain]:
+    """The inputs' chains that go on through a node of this operator."""
+    if (linear := operator.linear) is None:
+        return {}
+
+    def is_linear_in(position: int) -> bool:
+        others = [factor for factor in linear.factors if factor != position] if position in linear.factors else []
+        return (linear.through is None or position in linear.through) and all(constants[at] for at in others)
+
+    return {position: chain for position, chain in enumerate(chains) if chain and is_linear_in(position)}
+
+
+def chain_of(operator: Operator, node: Node, inputs: list[Item], behind: dict[int, Chain], y: Item) -> Chain | None:
+    linear = operator.linear
+    if linear is None or node.outputs > 1 or not (isinstance(y, Val) and y.dtype.is_float):
+        return None
+    if not behind and (not linear.rounds or all(map(_is_mask, inputs))):
+        return None
+    for chain in behind.values():
+        chain.settle()
+    return Chain(operator, node, inputs, behind, y)
+
+
+def _is_mask(x: Item) -> bool:
+    """Sums of 0 and 1 stay exact under any factor, and a rounding of (1 - mask) * -1e38 would hide all else."""
+    return not isinstance(x, Val) or (x.is_exact and bool(np.all((x.floats == 0) | (np.abs(x.floats) == 1))))

@@ -1,0 +1,162 @@
+"""Run one node, so that whatever the spec or a backend's rounding leaves open is open in its results."""
+
+from dataclasses import dataclass, field, replace
+from functools import reduce
+
+import numpy as np
+
+from onnx_conform.bounds import formats, rules
+from onnx_conform.bounds.choices import unknown_where
+from onnx_conform.bounds.val import Item, Undecided, Val, where
+from onnx_conform.operators.declare import Operator
+from onnx_conform.operators.node import Node, threshold_doubt
+from onnx_conform.oracle.causes import Cause, Kind, OpenShape, gravest
+from onnx_conform.support import limits
+from onnx_conform.values.checks import Doubt
+from onnx_conform.values.tensors import Array
+
+
+@dataclass
+class Step:
+    """
+    is_reading: give one reading of the spec, as if there were no doubt. Otherwise give what binds.
+    causes: why the inputs are not settled. Those that the step meets are added.
+    """
+
+    operator: Operator
+    node: Node
+    is_reading: bool
+    causes: list[Cause]
+    rests_on_policy: bool = False
+    has_stand_ins: bool = False  # its true values are no longer those of the inputs
+    _nan_masks: list[Array] = field(default_factory=list)
+
+    def run(self, inputs: list[Item]) -> list[tuple[Item, Cause | None]]:
+        if self.is_reading:
+            return [(self._read(result), None) for result in self._reading(inputs)]
+        guarded = [self._guarded(x) if isinstance(x, Val) else x for x in inputs]
+        try:
+            results = self._results(guarded)
+        except Undecided:
+            raise OpenShape(self._undecided()) from None
+        about_shape = [gap for gap in self.node.gaps if gap.elements is None and gap.doubt.basis in _OPENS_THE_SHAPE]
+        if cause := gravest(Cause(Kind.SPEC, gap.doubt) for gap in about_shape):
+            raise OpenShape(cause)
+        return [self._bound(result, position) for position, result in enumerate(results)]
+
+    def _results(self, inputs: list[Item]) -> tuple[Item, ...]:
+        results = self.operator.oracle(self.node, *inputs)
+        results = (results if isinstance(results, tuple) else (results,))[: self.node.outputs]
+        if any(isinstance(y, Val) and y.size > limits.ORACLE_ELEMENTS for y in results):
+            raise ValueError(f"a result is past the oracle's limit of {limits.ORACLE_ELEMENTS} elements")
+        return results
+
+    def _reading(self, inputs: list[Item]) -> tuple[Item, ...]:
+        def plain(x: Item, floats_too: bool) -> Item:
+            if not isinstance(x, Val):
+                return x
+            return x.nominal() if floats_too or not x.dtype.is_float else x
+
+        try:
+            return self._results([plain(x, floats_too=False) for x in inputs])
+        except Undecided:
+            return self._results([plain(x, floats_too=True) for x in inputs])
+
+    def _read(self, y: Item) -> Item:
+        if isinstance(y, Val) and y.dtype.is_integer and np.any(_outside_range(y, y.data, y.data)):
+            return Val(y.dtype, formats.wrap(y.dtype, y.data))
+        return self._with_zero_signs(y) if isinstance(y, Val) and y.dtype.is_float else y
+
+    def _undecided(self) -> Cause:
+        earlier = gravest(self.causes)
+        if earlier and earlier.kind is not Kind.ROUNDING:
+            return Cause(earlier.kind, Doubt("disputed", earlier.doubt.reason))
+        return Cause(Kind.ROUNDING, Doubt("disputed", f"rounding decides the shape or the branch at {self.node.op}"))
+
+    def _note(self, kind: Kind, about: str) -> None:
+        self.causes.append(Cause(kind, Doubt("silent", f"{self.node.op}-{self.node.version} does not say {about}")))
+
+    def _guarded(self, x: Val) -> Val:
+        """The input, with the special values that the operator does not settle made unknown."""
+        rule = self.operator.rule
+        if not x.dtype.is_float or rule is rules.BITS:
+            return x
+        if x.may_be_nan is not None:
+            mask, x = x.may_be_nan, replace(x, may_be_nan=None)
+            if rule.passes_nan:
+                self._nan_masks.append(mask)
+            else:
+                x = unknown_where(mask, x)
+        if x.error is None and x.dtype.bits >= 16 and formats.is_subnormal(x.dtype, x.floats).any():
+            if rules.SUBNORMAL not in rule.specified:
+                self._note(Kind.ROUNDING, f"what {rules.SUBNORMAL} inputs give")
+                x = Val(x.dtype, x.data, np.zeros(x.shape), either_zero=x.zero_sign_is_open)  # `spread` lets it flush
+            self.rests_on_policy |= rule.by_policy
+        if np.isfinite(x.low).all() and np.isfinite(x.high).all():
+            return x
+        unsettled = x.unknown
+        for special, found in {rules.NAN: np.isnan(x.floats), rules.INF: np.isinf(x.low) | np.isinf(x.high)}.items():
+            if np.any(found := found & ~x.unknown):
+                self.rests_on_policy |= rule.by_policy
+                if special not in rule.specified:
+                    self._note(Kind.SPEC, f"what {special} inputs give")
+                    unsettled = unsettled | found
+        # A number stands in, because arithmetic on NaN would lose track of which results are unknown.
+        replaced = unsettled & ~np.isfinite(x.floats)
+        self.has_stand_ins |= bool(replaced.any())
+        return unknown_where(unsettled, where(~replaced, x, 1) if replaced.any() else x)
+
+    def _with_zero_signs(self, y: Val) -> Val:
+        """Only data movement keeps the sign of a zero, unless the operator's text says so."""
+        if self.operator.rule is rules.BITS:
+            return y
+        signed = False if self.node.signed_zeros is None else self.node.signed_zeros
+        return replace(y, either_zero=~np.broadcast_to(signed, y.shape), source=None)
+
+    def _bound(self, y: Item, position: int) -> tuple[Item, Cause | None]:
+        gaps = [gap for gap in self.node.gaps if gap.output in (None, position)]
+        causes = [*self.causes, *(Cause(Kind.ROUNDING if gap.is_rounding else Kind.SPEC, gap.doubt) for gap in gaps)]
+        if not isinstance(y, Val):
+            if gaps:
+                raise OpenShape(Cause(Kind.SPEC, Doubt("disputed", gaps[0].doubt.reason)))
+            return y, gravest(causes)
+        if y.dtype.is_integer and y.size:
+            if np.any(overflows := _outside_range(y, y.data, y.data)):
+                reason = f"{self.node.op}-{self.node.version} does not say what an integer overflow gives"
+                causes.append(Cause(Kind.SPEC, Doubt("silent", reason)))
+            if overflows.any() or y.ends:
+                is_open = _outside_range(y, y.low, y.high) | overflows
+                y = unknown_where(is_open, replace(y, data=formats.wrap(y.dtype, y.data)))
+        elif y.dtype.is_float:
+            y = self._with_zero_signs(y)
+            if rules.NAN not in self.operator.rule.specified and np.any(is_nan := np.isnan(y.floats) & ~y.unknown):
+                reason = f"{self.node.op}-{self.node.version} does not say when the result is NaN"
+                causes.append(Cause(Kind.SPEC, Doubt("silent", reason)))
+                y = unknown_where(is_nan, y)
+            if self._nan_masks:
+                masks = [*self._nan_masks, *([] if y.may_be_nan is None else [y.may_be_nan])]
+                y = replace(y, may_be_nan=np.broadcast_to(reduce(np.logical_or, masks), y.shape))
+        elif self._nan_masks:
+            y = unknown_where(reduce(np.logical_or, self._nan_masks), y)
+        for gap in gaps:
+            y = unknown_where(True if gap.elements is None else gap.elements, y)
+        if y.is_exact and (y.size or not gaps):
+            return y, None
+        return y, gravest(causes) or self._own_cause(y)
+
+    def _own_cause(self, y: Val) -> Cause | None:
+        if y.is_sample:
+            return Cause(Kind.SPEC, self.node.random_doubt)
+        if not y.dtype.is_float or y.may_be_nan is not None:
+            return Cause(Kind.ROUNDING, threshold_doubt(self.node.op))
+        if y.error is not None and np.isinf(y.error).any():
+            return Cause(Kind.WIDTH, Doubt("silent", f"no bound holds from {self.node.op} on"))
+        return None
+
+
+_OPENS_THE_SHAPE = ("disputed", "undefined")
+
+
+def _outside_range(y: Val, low: Array, high: Array) -> Array:
+    least, most = formats.integer_range(y.dtype)
+    return np.asarray((low < least) | (high > most), bool)
