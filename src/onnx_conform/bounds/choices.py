@@ -10,6 +10,8 @@ from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Array
 
+_OUTWARDS = 1 + 2.0**-48
+
 
 def unknown_where(mask: Any, x: Val) -> Val:
     """The mask broadcasts to the value's shape."""
@@ -43,10 +45,14 @@ def either(takes_first: Any, is_unsure: Any, a: Val, b: Val | float) -> Val:
         return unknown_where((result.data != other.data) | other.unknown, result)
     distance = np.where(result.floats == other.floats, 0, np.abs(result.floats - other.floats))
     reach = np.where(np.isnan(distance), np.inf, distance + other.spread)
+    # Between values of very different sizes, the distance itself has lost digits; the ends have not.
     error = np.where(
-        is_unsure, np.maximum(result.spread, reach), result.spread if result.error is None else result.error
+        is_unsure, np.maximum(result.spread, reach) * _OUTWARDS, result.spread if result.error is None else result.error
     )
-    result = replace(result, error=error, ends=None, either_zero=result.zero_sign_is_open | is_unsure)
+    is_apart = is_unsure & np.isnan(distance)
+    low, high = np.minimum(result.low, other.low), np.maximum(result.high, other.high)
+    ends = np.where(is_apart, -np.inf, low), np.where(is_apart, np.inf, high)
+    result = replace(result, error=error, ends=ends, either_zero=result.zero_sign_is_open | is_unsure)
     return result if other.may_be_nan is None else unknown_where(other.may_be_nan & is_unsure, result)
 
 

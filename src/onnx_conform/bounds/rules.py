@@ -10,10 +10,14 @@ class Rule:
     text: str
     specified: frozenset[str] = frozenset()  # special inputs that can fail a backend
     by_policy: bool = False  # the special values follow IEEE 754, which the spec only implies
+    only_in: int | None = None  # the one input whose special values are settled, if not all
     passes_nan: bool = False  # it works element by element, and NaN in gives NaN out
 
-    def settling(self, *specials: str, by_policy: bool = False) -> "Rule":
-        return replace(self, specified=self.specified | set(specials), by_policy=by_policy)
+    def settling(self, *specials: str, by_policy: bool = False, only_in: int | None = None) -> "Rule":
+        return replace(self, specified=self.specified | set(specials), by_policy=by_policy, only_in=only_in)
+
+    def settles(self, special: str, position: int) -> bool:
+        return special in self.specified and self.only_in in (None, position)
 
 
 BITS = Rule("the same bits").settling(NAN, INF, SUBNORMAL)

@@ -80,7 +80,7 @@ def matmul(a: Val, b: Val, bias: Val | None = None) -> Val:
 
 def _reach(x: Val) -> Array:
     """The spread of integers, as integers."""
-    return np.asarray(np.maximum(x.high - x.data, x.data - x.low), object)
+    return np.asarray(np.maximum(x.high - x.data, x.data - x.low, dtype=object), object)
 
 
 def _around(dtype: DType, data: Any, reach: Any) -> Val:
@@ -116,7 +116,7 @@ def _accumulated(dtype: DType, data: Any, carried: Any, size: Any, terms: Any, g
 def multiplied(multiply_up: Callable[[Array], Any], x: Val, terms: Any) -> Val:
     """`multiply_up` gives products of at most `terms` elements each."""
     if not x.dtype.is_float:
-        carried = multiply_up(np.abs(x.data) + _reach(x)) - multiply_up(np.abs(x.data)) if x.ends else 0
+        carried = multiply_up(np.asarray(abs(x).data + _reach(x), object)) - multiply_up(abs(x).data) if x.ends else 0
         return _around(x.dtype, multiply_up(x.data), np.minimum(np.asarray(carried, object), BOUNDLESS, dtype=object))
     data = np.asarray(multiply_up(x.operand), x.operand.dtype)
     size = np.where(np.isfinite(x.floats) & (x.floats != 0), np.abs(x.floats), 1)
@@ -129,10 +129,11 @@ def multiplied(multiply_up: Callable[[Array], Any], x: Val, terms: Any) -> Val:
         is_inexact = multiply_up(1.0 + (x.spread > 0)) > 1
         error = np.where(is_inexact, largest * np.exp(terms * 2 * formats.unit_roundoff(x.dtype)) - result, error)
     error = np.where(np.isfinite(result), error, 0)
-    may_leave_range = (multiply_up(np.maximum(size + x.spread, 1)) > formats.largest(x.dtype)) | (
-        multiply_up(np.minimum(size, 1)) < formats.smallest_normal(x.dtype)
-    )
-    return computed(x.dtype, data, np.where(may_leave_range, np.inf, error), exact_if_possible=True)
+    most = multiply_up(np.maximum(size + x.spread, 1))  # of any partial product
+    least = multiply_up(np.clip(size * (x.floats != 0) - x.spread, 0, 1) + ((x.floats == 0) & (x.spread == 0)))
+    tiny = formats.smallest_normal(x.dtype)
+    error = error + np.where(least < tiny, terms * tiny * most, 0)  # flushed, and then multiplied by the rest
+    return computed(x.dtype, data, np.where(most > formats.largest(x.dtype), np.inf, error), exact_if_possible=True)
 
 
 def extreme(x: Val, axes: Axes, keep: bool, largest: bool = True) -> Val:

@@ -93,6 +93,7 @@ class Val:
         if self.error is None and self.ends:
             low, high, centre = (_flat_numbers(end) for end in (*self.ends, self.data))
             reach = np.where(low < high, np.maximum(high - centre, centre - low), 0).astype(float).reshape(self.shape)
+            reach = np.where(np.isnan(reach), np.inf, reach)  # from an infinite value to an infinite end
             return np.where(reach < _STILL_BOUNDLESS, reach, np.inf) if self.dtype.is_integer else reach
         if self.error is None or not self.dtype.is_float:
             return np.zeros(self.shape) if self.error is None else self.error
@@ -110,7 +111,7 @@ class Val:
 
     def _end(self, which: int, side: int) -> Array:
         if self.error is None or not self.dtype.is_float:
-            return self.ends[which] if self.ends else self.data
+            return self.ends[which] if self.ends else self.floats if self.dtype.is_float else self.data
         end = np.where(np.isinf(self.error), side * np.inf, self.floats + side * self._radius)
         end = np.where(side * end > formats.largest(self.dtype), side * np.inf, end)
         return np.asarray((np.minimum if which else np.maximum)(end, self.ends[which])) if self.ends else end

@@ -51,7 +51,7 @@ def build_case(target: Target, draft: Draft) -> Case:
 
 def _draw_case(name: str, target: Target, draft: Draft, random: Random) -> tuple[Case, list[Answer]]:
     first = draft.data_sets[0]
-    drawn = [[_draw(given, random, target.dtype) for given in inputs] for inputs in draft.data_sets]
+    drawn = [[draw(given, random, target.dtype) for given in inputs] for inputs in draft.data_sets]
     model = extended_model.unfinished_model(target, draft, drawn)
     fed = [[value for value, given in zip(row, first) if given and not given.is_constant] for row in drawn]
     answers = [expect(model, inputs, draft.strict) for inputs in fed]
@@ -62,9 +62,9 @@ def _draw_case(name: str, target: Target, draft: Draft, random: Random) -> tuple
     return answered(case, fed, answers), answers
 
 
-def _draw(given: Input | None, random: Random, dtype: DType) -> Value:
+def draw(given: Input | None, random: Random, dtype: DType) -> Value:
     if given is not None and given.items is not None:
-        return [_draw(item, random, given.dtype or dtype) for item in given.items]
+        return [draw(item, random, given.dtype or dtype) for item in given.items]
     return None if given is None else given.tensor(random, dtype)
 
 

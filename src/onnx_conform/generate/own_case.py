@@ -64,7 +64,9 @@ def _require_fit(model: onnx.ModelProto, inputs: list[Value]) -> None:
     for info, value in zip(models.fed_inputs(sized.graph), inputs):
         if isinstance(value, Tensor) and info.type.HasField("tensor_type"):
             info.type.CopyFrom(onnx.helper.make_tensor_type_proto(value.dtype.code, value.shape))
-    graph = onnx.shape_inference.infer_shapes(sized, check_type=True, strict_mode=True).graph
+            if value.data.size <= limits.TENSOR_RANK and value.dtype.is_integer:  # it may be a shape
+                sized.graph.initializer.append(models.tensor_proto(info.name, value))
+    graph = onnx.shape_inference.infer_shapes(sized, check_type=True, strict_mode=True, data_prop=True).graph
     shapes = {constant.name: list(constant.dims) for constant in graph.initializer}
     for info in (*graph.input, *graph.value_info, *graph.output):
         shapes[info.name] = [dim.dim_value for dim in info.type.tensor_type.shape.dim]

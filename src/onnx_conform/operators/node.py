@@ -8,6 +8,7 @@ import numpy as np
 
 from onnx_conform.bounds.val import Item, Val
 from onnx_conform.operators import schemas
+from onnx_conform.support import limits
 from onnx_conform.values.checks import Basis, Doubt
 from onnx_conform.values.tensors import Array
 
@@ -109,6 +110,12 @@ class Node:
     ) -> None:
         if np.any(when):
             self.gaps.append(Gap(Doubt(basis, f"{self.op}-{self.version} {text}"), elements, output))
+
+
+def within_limit(elements: int) -> int:
+    if elements > limits.ORACLE_ELEMENTS:
+        raise ValueError(f"{elements} elements are past the oracle's limit of {limits.ORACLE_ELEMENTS}")
+    return elements
 
 
 def threshold_doubt(op: str) -> Doubt:

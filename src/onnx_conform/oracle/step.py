@@ -9,9 +9,8 @@ from onnx_conform.bounds import formats, rules
 from onnx_conform.bounds.choices import unknown_where
 from onnx_conform.bounds.val import Item, Undecided, Val, where
 from onnx_conform.operators.declare import Operator
-from onnx_conform.operators.node import Node, threshold_doubt
+from onnx_conform.operators.node import Node, threshold_doubt, within_limit
 from onnx_conform.oracle.causes import Cause, Kind, OpenShape, gravest
-from onnx_conform.support import limits
 from onnx_conform.values.checks import Doubt
 from onnx_conform.values.tensors import Array
 
@@ -34,7 +33,7 @@ class Step:
     def run(self, inputs: list[Item]) -> list[tuple[Item, Cause | None]]:
         if self.is_reading:
             return [(self._read(result), None) for result in self._reading(inputs)]
-        guarded = [self._guarded(x) if isinstance(x, Val) else x for x in inputs]
+        guarded = [self._guarded(x, at) if isinstance(x, Val) else x for at, x in enumerate(inputs)]
         try:
             results = self._results(guarded)
         except Undecided:
@@ -47,8 +46,7 @@ class Step:
     def _results(self, inputs: list[Item]) -> tuple[Item, ...]:
         results = self.operator.oracle(self.node, *inputs)
         results = (results if isinstance(results, tuple) else (results,))[: self.node.outputs]
-        if any(isinstance(y, Val) and y.size > limits.ORACLE_ELEMENTS for y in results):
-            raise ValueError(f"a result is past the oracle's limit of {limits.ORACLE_ELEMENTS} elements")
+        within_limit(max((y.size for y in results if isinstance(y, Val)), default=0))
         return results
 
     def _reading(self, inputs: list[Item]) -> tuple[Item, ...]:
@@ -76,7 +74,7 @@ class Step:
     def _note(self, kind: Kind, about: str) -> None:
         self.causes.append(Cause(kind, Doubt("silent", f"{self.node.op}-{self.node.version} does not say {about}")))
 
-    def _guarded(self, x: Val) -> Val:
+    def _guarded(self, x: Val, position: int) -> Val:
         """The input, with the special values that the operator does not settle made unknown."""
         rule = self.operator.rule
         if not x.dtype.is_float or rule is rules.BITS:
@@ -88,7 +86,7 @@ class Step:
             else:
                 x = unknown_where(mask, x)
         if x.error is None and x.dtype.bits >= 16 and formats.is_subnormal(x.dtype, x.floats).any():
-            if rules.SUBNORMAL not in rule.specified:
+            if not rule.settles(rules.SUBNORMAL, position):
                 self._note(Kind.ROUNDING, f"what {rules.SUBNORMAL} inputs give")
                 x = Val(x.dtype, x.data, np.zeros(x.shape), either_zero=x.zero_sign_is_open)  # `spread` lets it flush
             self.rests_on_policy |= rule.by_policy
@@ -98,7 +96,7 @@ class Step:
         for special, found in {rules.NAN: np.isnan(x.floats), rules.INF: np.isinf(x.low) | np.isinf(x.high)}.items():
             if np.any(found := found & ~x.unknown):
                 self.rests_on_policy |= rule.by_policy
-                if special not in rule.specified:
+                if not rule.settles(special, position):
                     self._note(Kind.SPEC, f"what {special} inputs give")
                     unsettled = unsettled | found
         # A number stands in, because arithmetic on NaN would lose track of which results are unknown.

@@ -12,7 +12,7 @@ from onnx_conform.bounds import formats, sums
 from onnx_conform.bounds.choices import either_integer, maximum, minimum
 from onnx_conform.bounds.functions import divided, power
 from onnx_conform.bounds.rules import EXACT, INF, NAN, ROUNDED, SUMMED, Rule
-from onnx_conform.bounds.val import Val, combined, computed, where
+from onnx_conform.bounds.val import Val, among, combined, computed, where
 from onnx_conform.operators import inputs
 from onnx_conform.operators.combinations import label
 from onnx_conform.operators.declare import ADDS, Draft, Linear, Operator, Target
@@ -87,7 +87,10 @@ def modulo(node: Node, a: Val, b: Val) -> Val:
         is_rounded = np.isfinite(a.floats + b.floats + y.floats) & (
             a.floats - formats.round_to(a.dtype, product) != y.floats
         )
-        node.silent_at("whether A - trunc(A / B) * B may be rounded step by step", is_rounded & (node.version >= 28))
+        is_inexact = a.spread + b.spread > 0
+        node.silent_at(
+            "whether A - trunc(A / B) * B may be rounded step by step", (is_rounded | is_inexact) & (node.version >= 28)
+        )
         node.silent_at("whether a subnormal result is kept", formats.is_subnormal(a.dtype, y.floats))
     else:
         y = computed(a.dtype, np.asarray(np.mod(a.floats, b.floats)), 0, exact_if_possible=True)
@@ -98,6 +101,7 @@ def modulo(node: Node, a: Val, b: Val) -> Val:
 def _with_moving_operands(node: Node, remainder: Val, a: Val, b: Val) -> Val:
     """It follows its operands for as long as the quotient's whole part stays the same."""
     quotient, is_inexact = a / b, a.spread + b.spread > 0
+    node.silent_at("what a divisor that may be zero gives", is_inexact & (b.low <= 0) & (b.high >= 0))
     whole = np.trunc if node.fmod else np.floor
     node.near_threshold_at(
         is_inexact & ~((whole(quotient.low) == whole(quotient.high)) & np.isfinite(quotient.spread + b.floats))
@@ -156,19 +160,18 @@ def raise_to(node: Node, base: Val, exponent: Val) -> Val:
 
 def _integer_power(node: Node, base: Val, exponent: Val) -> Val:
     node.silent_at("how to round a power below 1", exponent.low < 0)
-    bits = exponent.floats * np.log2(np.maximum(np.abs(base.floats), 1))
-    # Where it overflows it is worked out modulo the type's size, or it would take for ever.
-    overflows = bits > base.dtype.bits + 1
+    reach = np.abs(base.floats) + base.spread
+    overflows = exponent.floats * np.log2(np.maximum(reach, 1)) > base.dtype.bits + 1
     node.silent_at("what an integer overflow gives", overflows)
-    is_whole = (exponent.floats >= 0) & (exponent.floats % 1 == 0) & (base.spread + exponent.spread == 0)
+    is_whole = (exponent.floats >= 0) & (exponent.floats % 1 == 0) & (exponent.spread == 0)
     degree = Val.of(dtypes.I64, np.where(is_whole, exponent.data, 0)).data
+    # Where it overflows it is worked out modulo the type's size, or it would take for ever.
     modulus = np.where(overflows, np.array(2**base.dtype.bits, object), np.array(None))
-    exact = Val.of(base.dtype, np.frompyfunc(pow, 3, 1)(base.data, degree, modulus))
-    return (
-        exact
-        if is_whole.all()
-        else where(is_whole, exact, either_integer(base.dtype, power(base.to(dtypes.F32), exponent)))
-    )
+    extremes = (base.low, base.high, np.where(base.may_be_zero, 0, base.data)) if base.ends else ()
+    exact = among(base.dtype, *(np.frompyfunc(pow, 3, 1)(x, degree, modulus) for x in (base.data, *extremes)))
+    if is_whole.all():
+        return exact
+    return where(is_whole, exact, either_integer(base.dtype, power(base.to(dtypes.F32), exponent)))
 
 
 def power_cases(t: Target) -> Iterator[Draft]:

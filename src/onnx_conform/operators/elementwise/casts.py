@@ -165,7 +165,8 @@ def cast_like(node: Node, x: Val, like: Val) -> Val:
 
 def bit_cast(node: Node, x: Val) -> Val:
     to, raw = dtypes.by_code(node.to), x.to_tensor().to_bytes()
-    node.silent("what a bool of other bits than 0 and 1 is", to is BOOL and max(raw, default=0) > 1)
+    if to is BOOL:
+        node.silent_at("what a bool of other bits than 0 and 1 is", np.frombuffer(raw, np.uint8).reshape(x.shape) > 1)
     node.near_threshold_at((x.spread > 0) | (False if x.may_be_nan is None else x.may_be_nan))
     if x.dtype.is_float and x.source is None:
         is_open = np.isnan(x.floats) | ((x.floats == 0) & x.zero_sign_is_open)

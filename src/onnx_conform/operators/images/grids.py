@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from onnx_conform.bounds import formats, precise, sums
-from onnx_conform.bounds.choices import spreading
+from onnx_conform.bounds.choices import spreading, unknown_where
 from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.bounds.val import Val, stack, where
 from onnx_conform.operators.combinations import label, pairwise
@@ -30,7 +30,7 @@ def _pixel_coordinates(node: Node, grid: Val, length: int, coarsest: DType) -> t
     at = (doubled - 1 + node.align_corners) / 2
     is_exact = interpolation.is_short(position) & interpolation.fits(coarsest, position, position + 1, doubled, at)
     rounding = interpolation.COORDINATE_ROUNDINGS * formats.unit_roundoff(coarsest) * (np.abs(position) + 1)
-    return at, (rounding * ~is_exact + grid.spread) * extent / 2
+    return at, (rounding * ~(is_exact & (grid.spread == 0)) + grid.spread) * extent / 2
 
 
 def _padded(node: Node, indices: Array, length: int) -> Array:
@@ -86,6 +86,8 @@ def grid_sample(node: Node, x: Val, grid: Val) -> Val:
     for weights, slack in filters[::-1] if blends else ():
         y = interpolation.blend(y, weights, slack, interpolation.peak_of(source), coarsest)
     y = y.reshape(*shape)
+    if blends and not source.is_exact:  # a point outside may be near enough to meet it
+        y = unknown_where(source.unknown.any(tuple(range(2, x.ndim)), keepdims=True), y)
     return y if y.dtype is x.dtype else interpolation.as_integers(x.dtype, y)
 
 

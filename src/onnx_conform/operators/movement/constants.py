@@ -15,7 +15,7 @@ from onnx_conform.operators.combinations import label
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, Random, anything, distinct, ints, values
 from onnx_conform.operators.movement.shared import INT64_MAX, INT64_MIN, LEAD, SIZES, WITH_WIDE, index
-from onnx_conform.operators.node import Node
+from onnx_conform.operators.node import Node, within_limit
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Tensor
@@ -126,7 +126,7 @@ def number_range(node: Node, start: Val, limit: Val, delta: Val) -> Val:
         node.undefined("a range without an end")
         return Val.of(dtype, [])
     working = dtypes.F32 if dtype.is_float and dtype.bits == 16 and node.stash_type == dtypes.F32.code else dtype
-    steps = np.arange(_range_length(node, working, first, last, stride))
+    steps = np.arange(within_limit(_range_length(node, working, first, last, stride)))
     if dtype.is_integer:
         return Val.of(dtype, first + steps.astype(object) * stride)
     offsets = Val.of(working, steps) * Val.of(working, stride)

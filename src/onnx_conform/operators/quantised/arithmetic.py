@@ -78,7 +78,9 @@ def dequantize(node: Node, x: Val, scale: Val, zero: Val | None = None) -> Val:
     to = dtypes.by_code(node.output_dtype) if node.output_dtype else scale.dtype
     shifted = x.to(to)
     if zero is not None:
-        node.silent("what a zero point does to int32", x.dtype is dtypes.I32 and np.any(zero.floats))
+        node.silent(
+            "what a zero point does to int32", x.dtype is dtypes.I32 and np.any(np.abs(zero.floats) + zero.spread)
+        )
         shifted = shifted - _for_each_element(node, zero, x.shape).to(to)
     return shifted * _for_each_element(node, scale, x.shape).to(to)
 

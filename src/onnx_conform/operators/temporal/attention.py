@@ -20,6 +20,7 @@ from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Array
 
+_MASK = 3  # its position among the inputs
 _FLOAT_BY_CODE = {dtype.code: dtype for dtype in dtypes.FLOATS}
 
 
@@ -88,10 +89,6 @@ def attention(
         node.undefined("nonpad_kv_seqlen together with a past", nonpad is not None)
         past, k, v = past_key.shape[2], concatenate([past_key, k], 2), concatenate([past_value, v], 2)
     (_, heads, queries, size), keys = q.shape, k.shape[2]
-    node.silent(
-        "what infinite inputs give, except in the mask",
-        any(np.any((np.isinf(x.low) | np.isinf(x.high)) & ~x.unknown) for x in (q, k, v)),
-    )
     node.disputed("the function body cannot multiply by a V of another type", v.dtype is not dtype)
     scale = 1 / math.sqrt(size) if node.scale is None else node.scale
     node.disputed("a negative scale has no square root", scale < 0)
@@ -265,4 +262,4 @@ def cases(t: Target) -> Iterator[Draft]:
         yield from _edges(t)
 
 
-DECLARATIONS = [Operator("Attention", attention, CARRIED.settling(INF), cases)]
+DECLARATIONS = [Operator("Attention", attention, CARRIED.settling(INF, only_in=_MASK), cases)]

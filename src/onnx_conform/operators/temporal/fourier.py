@@ -63,7 +63,9 @@ def dft(node: Node, x: Val, dft_length: Val | None = None, axis: Val | None = No
     node.undefined("a one-sided transform of such input", node.onesided and x.shape[-1] != 1 + node.inverse)
     if to_real:
         own_mirrors = [at for at in range(min(x.shape[-2], length // 2 + 1)) if 2 * at % length == 0]
-        node.silent("what a spectrum that no real signal has gives", x.floats[..., own_mirrors, 1:] != 0)
+        imaginary = x[..., own_mirrors, 1:]
+        is_complex = ((imaginary.floats != 0) | (imaginary.spread > 0)).any((-2, -1), keepdims=True)
+        node.silent_at("what a spectrum that no real signal has gives", np.moveaxis(is_complex, -2, along))
     return _transform(x, length, node.inverse, node.onesided).moved(lambda array: np.moveaxis(array, -2, along))
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from onnx_conform.bounds import formats, sums
-from onnx_conform.bounds.choices import spreading
+from onnx_conform.bounds.choices import unknown_where
 from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.bounds.val import Val
 from onnx_conform.operators.combinations import pairwise
@@ -30,7 +30,10 @@ def deform_conv(node: Node, x: Val, w: Val, offset: Val, bias: Val | None = None
     offsets = offset.reshape(batch, groups, 1, taps, len(windows.axes), *windows.shape)
     grid: list[Any] = windows.coordinates
     places = [offsets[:, :, :, :, at] + base for at, base in enumerate(grid)]
-    samples = _interpolated(node, spreading(x, range(2, x.ndim)), windows, places)
+    samples = _interpolated(node, x, windows, places)
+    if not x.is_exact:  # a sample outside may be near enough to meet what is unknown
+        planes = np.isinf(x.spread).reshape(batch, groups, x.shape[1] // groups, math.prod(x.shape[2:])).any(-1)
+        samples = unknown_where(planes.reshape(*planes.shape, *[1] * (x.ndim - 1)), samples)
     if mask is not None:
         samples = samples * mask.reshape(batch, groups, 1, taps, *windows.shape)
     columns = samples.reshape(batch, x.shape[1], taps, *windows.shape)

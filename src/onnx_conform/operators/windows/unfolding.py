@@ -44,7 +44,8 @@ def max_unpool(node: Node, x: Val, indices: Val, output_shape: Val | None = None
     targets = np.where(is_outside, -1, targets)
     y = _placed(x, targets, shape)
     kept = np.append(y.floats, 0)[targets]
-    node.silent("which of two values for one index is kept", not np.array_equal(kept, x.floats, equal_nan=True))
+    may_differ = not (x.is_exact and np.array_equal(kept, x.floats, equal_nan=True))
+    node.silent("which of two values for one index is kept", may_differ and np.unique(targets).size < targets.size)
     return y
 
 

@@ -1,0 +1,1 @@
+"""Random graphs on inputs that nobody picked, as a source of cases."""
