@@ -22,7 +22,7 @@ class Backend:
 
     def prepare(self, model: onnx.ModelProto, device: str = "CPU") -> "Prepared":
         require_known(model)
-        return Prepared(model, self.variant)
+        return Prepared(self.variant.rewrite(model) if self.variant and self.variant.rewrite else model, self.variant)
 
 
 @dataclass

@@ -4,11 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+import onnx
+
 from faults.call import Call
 
 # Returns an array, a list for a sequence, or a tuple for several outputs.
 Kernel: TypeAlias = Callable[[Call], Any]
 Condition: TypeAlias = Callable[[Call], Any]
+Rewrite: TypeAlias = Callable[[onnx.ModelProto], onnx.ModelProto]
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,7 @@ class Variant:
     kernel: Kernel
     when: Condition  # elsewhere the oracle answers
     is_sound: bool
+    rewrite: Rewrite | None = None  # applied to the model first. A model that it leaves alone is not run
 
     def handles(self, call: Call) -> bool:
         return call.op in self.ops and bool(self.when(call))
@@ -32,6 +36,10 @@ def fault(name: str, ops: str, kernel: Kernel, when: Condition = lambda _: True)
 
 def sound(name: str, ops: str, kernel: Kernel, when: Condition = lambda _: True) -> None:
     _declare(Variant(name, frozenset(ops.split()), kernel, when, is_sound=True))
+
+
+def sound_rewrite(name: str, ops: str, rewrite: Rewrite, kernel: Kernel = Call.right) -> None:
+    _declare(Variant(name, frozenset(ops.split()), kernel, lambda _: True, is_sound=True, rewrite=rewrite))
 
 
 def _declare(variant: Variant) -> None:

@@ -31,7 +31,7 @@ class Trial:
         try:
             mismatch = self._mismatch(variant)
         except Exception:
-            if self.record.basis in ADVISORY or not self._passes_oracle:
+            if self.record.basis in ADVISORY or self.record.doubt or not self._passes_oracle:
                 return None
             raise
         if mismatch and verdict(self.record, mismatch) in ("wrong", "imprecise") and self._passes_oracle:
@@ -39,6 +39,8 @@ class Trial:
         return None
 
     def _may_reach(self, variant: Variant) -> bool:
+        if variant.rewrite:
+            return len(self.model.graph.node) > 1 and variant.rewrite(self.model) != self.model
         with np.errstate(all="ignore"):
             return any(call is None or variant.handles(call) for call in self._only_calls)
 
@@ -58,7 +60,8 @@ class Trial:
             return False
 
     def _mismatch(self, variant: Variant | None) -> Mismatch | None:
-        prepared, comparison = Prepared(self.model, variant), Comparison()
+        model = variant.rewrite(self.model) if variant and variant.rewrite else self.model
+        prepared, comparison = Prepared(model, variant), Comparison()
         names = [output.name for output in self.model.graph.output]
         for data_set in self.sets:
             actual = [from_python(output) for output in prepared.run(to_python(data_set.inputs))]

@@ -1,6 +1,6 @@
 """A model that grows a node at a time, with onnx's inference for each new value's type."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -42,7 +42,7 @@ class Builder:
 
     def numbers(self, shape: Shape) -> Array:
         random = self.random
-        draws = [
+        draws: list[Callable[[], Any]] = [
             lambda: random.normal(0, 1, shape),
             lambda: random.normal(0, 1, shape),
             lambda: random.uniform(0.1, 2, shape),
@@ -76,7 +76,12 @@ class Builder:
         """Something that broadcasts to `x`: a constant, a new input, or a value that the graph already has."""
         twins = [edge for edge in self.edges if (edge.code, edge.shape) == (x.code, x.shape)]
         tail = x.sizes[self.random.randint(len(x.sizes) + 1) :]
-        makers = [self.scalar, lambda: self.weights(*tail), lambda: self.input(tail), lambda: self.pick(twins)]
+        makers: list[Callable[[], Edge]] = [
+            self.scalar,
+            lambda: self.weights(*tail),
+            lambda: self.input(tail),
+            lambda: self.pick(twins),
+        ]
         return self.pick(makers)()
 
     def node(self, op: str, *inputs: Edge | None, outputs: int = 1, **attributes: Any) -> Edge:

@@ -33,8 +33,11 @@ class RandomGraphs:
         for seed in self.seeds[int(part) :][:_PART]:
             yield self.case(seed)
 
+    def id_of(self, seed: int) -> str:
+        return f"{self.name}/{dtypes.by_name(self.float_type).name}/{seed}"
+
     def case(self, seed: int) -> Case | LeftOut:
-        case_id = f"{self.name}/{dtypes.by_name(self.float_type).name}/{seed}"
+        case_id = self.id_of(seed)
         graph = grown(seed, self.float_type, self.nodes)
         model, inputs = graph.model(), [from_python(x) for x in graph.inputs.values()]
         answer = expect(model, inputs)

@@ -146,7 +146,7 @@ def causal_conv(c: Call, working: Conversion, gate: Conversion) -> tuple[Array, 
 
 
 sound("conv-im2col-in-float32", "Conv", conv_by_im2col)
-sound("conv-fft-in-float32", "Conv", rounded_once(conv_by_fft), lambda c: c.x.size)
+sound("conv-fft-in-float32", "Conv", rounded_once(conv_by_fft), lambda c: c.x.size and max(c.y.shape[2:]) > 1)
 sound("conv-native-winograd", "Conv", conv_by_winograd, suits_winograd)
 sound("conv-transpose-native-col2im", "ConvTranspose", lambda c: conv_transpose(c, unchanged, running_matmul))
 sound("conv-transpose-in-float32", "ConvTranspose", lambda c: conv_transpose(c, at_least_float32, np.matmul))

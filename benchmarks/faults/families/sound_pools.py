@@ -23,9 +23,10 @@ def taps_and_count(c: Call) -> tuple[Array, Any]:
 
 
 def mean_of_scaled_taps(c: Call) -> Array:
-    """As a depthwise convolution with equal weights."""
+    """As a depthwise convolution with equal weights. A large window needs a wider accumulator."""
     taps, count = taps_and_count(c)
-    return running_total(taps * constant(np.divide(1, count), taps), 2)
+    terms = taps * constant(np.divide(1, count), taps)
+    return running_total(terms if taps.shape[2] <= 32 else at_least_float32(terms), 2).astype(c.x.dtype)
 
 
 def mean_in_float32(c: Call) -> Array:

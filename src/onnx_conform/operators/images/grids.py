@@ -86,6 +86,8 @@ def grid_sample(node: Node, x: Val, grid: Val) -> Val:
     for weights, slack in filters[::-1] if blends else ():
         y = interpolation.blend(y, weights, slack, interpolation.peak_of(source), coarsest)
     y = y.reshape(*shape)
+    if y.dtype.is_integer:  # its text has even these computed as floats
+        node.silent_at("in which float type integers are computed", np.abs(y.floats) + y.spread > 2**24)
     if blends and not source.is_exact:  # a point outside may be near enough to meet it
         y = unknown_where(source.unknown.any(tuple(range(2, x.ndim)), keepdims=True), y)
     return y if y.dtype is x.dtype else interpolation.as_integers(x.dtype, y)
@@ -117,7 +119,8 @@ def sample_cases(t: Target) -> Iterator[Draft]:
     def case(name: str, x: Input, grid: Input, mode: str = "linear", **options: Any) -> Draft:
         return Draft(name, x, grid, mode=f"bi{mode}" if t.version < 20 and mode != "nearest" else mode, **options)
 
-    yield case("nearest", anything(2, 2, 3, 4), eighths(1, 2, 3, 5, 2), "nearest")
+    any_pixels = distinct if t.dtype.is_integer and t.dtype.bits > 16 else anything
+    yield case("nearest", any_pixels(2, 2, 3, 4), eighths(1, 2, 3, 5, 2), "nearest")
     if not (t.dtype.is_float or t.dtype.is_integer):
         return
     yield Draft("default", pixels(2, 2, 3, 4), eighths(1.5, 2, 3, 5, 2), core=t.dtype.is_float)

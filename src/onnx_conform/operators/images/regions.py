@@ -128,9 +128,9 @@ def max_roi_pool(node: Node, x: Val, rois: Val) -> Val:
         node.silent("what lies beyond the image", (corners < 0) | (corners >= x.shape[:1:-1] * 2) | (extents.min() < 1))
         node.silent("how a region is cut into uneven bins", extents[::-1] % node.pooled_shape != 0)
         closed, half_open = (_pooled(x[int(batch)], corners, node.pooled_shape, included) for included in (True, False))
-        node.silent(
-            "whether a region includes its far corner", (closed.low != half_open.low) | (closed.high != half_open.high)
-        )
+        # Inexact pixels can be told apart only by where they are, not by their ends.
+        differs = (closed.low != half_open.low) | (closed.high != half_open.high) | (closed.spread > 0)
+        node.silent("whether a region includes its far corner", differs)
         regions.append(closed)
     return stack(regions) if regions else Val.of(x.dtype, np.zeros((0, x.shape[1], *node.pooled_shape)))
 

@@ -89,14 +89,12 @@ def _axes(node: Node, x: Val, roi: Val | None, scales: Val | None, sizes: Val | 
     return {axis: ResizedAxis(*row) for axis, *row in zip(chosen, lengths, resized, factors, box, box[count:])}
 
 
-def _nearest(node: Node, axis: ResizedAxis, by_sizes: bool, upright: Shape) -> Array:
+def _nearest(node: Node, axis: ResizedAxis, upright: Shape) -> Array:
     """`upright` lines a vector up with this axis of the output."""
     transform, mode = node.coordinate_transformation_mode, node.nearest_mode
     at = axis.coordinates(transform) + {"round_prefer_floor": -0.5, "round_prefer_ceil": 0.5}.get(mode, 0)
     is_close = np.abs(at - np.rint(at)) <= axis.slack()
-    # Whole sizes give a true half, and the round_prefer modes exist to settle just that.
-    is_true_half = (at % 1 == 0) & (by_sizes and transform == "half_pixel" and mode.startswith("round"))
-    node.near_threshold_at((is_close & ~axis.is_exact(transform) & ~is_true_half).reshape(upright))
+    node.near_threshold_at((is_close & ~axis.is_exact(transform)).reshape(upright))
     indices = (np.ceil if mode in ("ceil", "round_prefer_floor") else np.floor)(at).astype(np.int64)
     is_before = (indices < 0) & (transform != CROP) & (axis.length > 1)
     node.silent_at("which element comes before the first", is_before.reshape(upright))
@@ -131,7 +129,7 @@ def _note_doubts(node: Node, x: Val, along: int, axis: ResizedAxis) -> None:
     )
 
 
-def _resized(node: Node, x: Val, axes: dict[int, ResizedAxis], by_sizes: bool) -> Val:
+def _resized(node: Node, x: Val, axes: dict[int, ResizedAxis]) -> Val:
     shape = [axes[along].resized if along in axes else length for along, length in enumerate(x.shape)]
     if 0 in shape or not x.size:
         node.undefined("resizing nothing to something", 0 not in shape)
@@ -143,7 +141,7 @@ def _resized(node: Node, x: Val, axes: dict[int, ResizedAxis], by_sizes: bool) -
     for along, axis in axes.items():
         at, upright = axis.coordinates(transform), (-1, *[1] * (x.ndim - 1 - along))
         if axis.scale == 1 and transform == "tf_half_pixel_for_nn" and not blends:
-            at = _nearest(node, axis, by_sizes, upright)
+            at = _nearest(node, axis, upright)
         if axis.scale == 1 and np.array_equal(at, np.arange(axis.length)):
             continue
         _note_doubts(node, x, along, axis)
@@ -155,7 +153,7 @@ def _resized(node: Node, x: Val, axes: dict[int, ResizedAxis], by_sizes: bool) -
         if blends:
             y = _interpolated(node, y, along, axis)
         else:
-            y = y.moved(partial(np.take, indices=_nearest(node, axis, by_sizes, upright), axis=along))
+            y = y.moved(partial(np.take, indices=_nearest(node, axis, upright), axis=along))
     if outside.any():
         fill = node.extrapolation_value
         node.silent("how extrapolation_value is converted", not is_number or (x.dtype.is_integer and fill % 1 != 0))
@@ -171,10 +169,10 @@ def upsample(node: Node, x: Val, scales: Val | None = None) -> Val:
     node.silent("at which coordinates it samples", not is_repetition)
     usual = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
     node = replace(node, attributes=dict.fromkeys(("axes", "antialias", "exclude_outside")) | usual | node.attributes)
-    return _resized(node, x, _axes(node, x, None, scales, None), by_sizes=False)
+    return _resized(node, x, _axes(node, x, None, scales, None))
 
 
 def resize(node: Node, x: Val, roi: Val | None = None, scales: Val | None = None, sizes: Val | None = None) -> Val:
     if node.version < 11:
         return upsample(node, x, roi)
-    return _resized(node, x, _axes(node, x, roi, scales, sizes), by_sizes=sizes is not None and sizes.size > 0)
+    return _resized(node, x, _axes(node, x, roi, scales, sizes))

@@ -116,7 +116,15 @@ def _nearest_cases(t: Target) -> Iterator[Draft]:
         yield _case(
             t, f"ties_doubled_{rounding}", distinct(1, 2, 3, 4), [1, 1, 2, 2], transform="asymmetric", **options
         )
-    yield _case(t, "tie_of_whole_sizes", distinct(1, 1, 1, 40), sizes=[1, 1, 1, 12], nearest_mode="round_prefer_ceil")
+    yield _case(
+        t,
+        "tie_of_whole_sizes",
+        distinct(1, 1, 1, 40),
+        sizes=[1, 1, 1, 12],
+        nearest_mode="round_prefer_ceil",
+        silent="the formula in float32 may land on either side of an exact half",
+        strict=True,
+    )
     yield _case(t, "tripled", distinct(1, 2, 3, 7), [1, 1, 3, 3], transform="asymmetric", nearest_mode="floor")
     yield _case(t, "floor_before_the_first", distinct(1, 1, 1, 3), [1, 1, 1, 2], nearest_mode="floor", special=True)
     yield _case(t, "batch_and_channels", distinct(2, 4, 2, 3), [2, 0.5, 1, 1])

@@ -71,10 +71,15 @@ def by_channel(bias: Val | None, rank: int) -> Val | None:
     return None if bias is None else bias.reshape(bias.size, *[1] * (rank - 2))
 
 
+# F(4, 3)'s transforms have entries up to 8, and err as this many more terms would. 16-bit kernels use F(2, 3).
+_WINOGRAD_TERMS = 64
+
+
 def conv(node: Node, x: Val, w: Val, bias: Val | None = None) -> Val:
     multiply = partial(convolved, node, sliding(node, x.shape[2:], w.shape[2:]))
     x = spreading(x, range(2, x.ndim))
-    return sums.contracted(multiply, x, w, math.prod(w.shape[1:]), by_channel(bias, x.ndim), whole=True)
+    transforms = _WINOGRAD_TERMS if x.dtype.bits > 16 and math.prod(w.shape[2:]) > 1 else 0
+    return sums.contracted(multiply, x, w, math.prod(w.shape[1:]) + transforms, by_channel(bias, x.ndim), whole=True)
 
 
 def transposed_windows(node: Node, image: Sequence[int], kernel: Sequence[int]) -> Windows:

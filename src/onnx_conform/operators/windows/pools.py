@@ -10,7 +10,7 @@ import numpy as np
 from onnx_conform.bounds import formats, functions, sums
 from onnx_conform.bounds.choices import rivals, unknown_where
 from onnx_conform.bounds.rules import CARRIED, EXACT, INF
-from onnx_conform.bounds.val import Val, among, combined, filler
+from onnx_conform.bounds.val import Val, among, combined, computed, filler
 from onnx_conform.operators import inputs
 from onnx_conform.operators.combinations import pairwise
 from onnx_conform.operators.declare import ADDS, Draft, Operator, Target
@@ -28,6 +28,7 @@ from onnx_conform.operators.windows.sliding_windows import (
     trial_node,
 )
 from onnx_conform.values import dtypes
+from onnx_conform.values.tensors import Array
 
 
 def pooling_windows(node: Node, image: Sequence[int]) -> Windows:
@@ -83,14 +84,27 @@ def max_pool(node: Node, x: Val) -> Val | tuple[Val, Val]:
     return y, unknown_where(y.unknown, among(dtypes.I64, chosen[:, :, 0], *ends))
 
 
+_MOST_TAPS_IN_16_BITS = 32  # a larger window is taken to be summed in float32
+
+
 def _window_sums(windows: Windows, x: Val) -> Val:
     return sums.summed(lambda array: windows.gather(array).sum(2), x, windows.taps)
+
+
+def _mean(x: Val, add_up: Callable[[Array], Array], taps: int, count: Any) -> Val:
+    """A backend may scale each tap first, as a convolution does. Then no partial sum is exact, even of integers."""
+    y = sums.summed(add_up, x, taps) / x.like(count)
+    if x.dtype.bits > 16:  # the sum's own bound covers it
+        return y
+    roundings = (2 + (taps if taps <= _MOST_TAPS_IN_16_BITS else 0)) * (np.frexp(count)[0] != 0.5)
+    scaled_first = roundings * formats.unit_roundoff(x.dtype) * add_up(np.abs(x.floats)) / count
+    return computed(x.dtype, y.data, np.fmax(y.spread, scaled_first), ulps=0)
 
 
 def average_pool(node: Node, x: Val) -> Val:
     windows = pooling_windows(node, x.shape[2:])
     count: Any = windows.taps if node.count_include_pad else (windows.sources >= 0).sum(0)
-    return _window_sums(windows, x) / x.like(count)
+    return _mean(x, lambda array: windows.gather(array).sum(2), windows.taps, count)
 
 
 def _norm(node: Node, x: Val, add_up: Callable[[Val], Val]) -> Val:
@@ -110,7 +124,10 @@ def global_pool(node: Node, x: Val) -> Val:
     node.silent("what an empty image gives", 0 in x.shape[2:])
     if node.op == "GlobalLpPool":
         return _norm(node, x, lambda powers: sums.total(powers, axes, keep=True))
-    return sums.extreme(x, axes, keep=True) if node.op == "GlobalMaxPool" else sums.mean(x, axes, keep=True)
+    if node.op == "GlobalMaxPool":
+        return sums.extreme(x, axes, keep=True)
+    count = sums.count(x, axes)
+    return _mean(x, lambda array: array.sum(tuple(axes), keepdims=True), count, count)
 
 
 def _data(t: Target, *shape: int) -> Input:
