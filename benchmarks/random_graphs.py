@@ -90,7 +90,7 @@ def main() -> int:
     sources = [RandomGraphs(float_type, seeds, arguments.nodes) for float_type in ("float32", "float16")]
     with tempfile.TemporaryDirectory() as folder:
         work = arguments.out or Path(folder)
-        pipeline.generate(work / "suite", Recipe([*sources], Overrides([]), Selection()), cpu_count())
+        pipeline.generate(work / "suite", Recipe(list(sources), Overrides([]), Selection()), cpu_count())
         suite = Suite(work / "suite")
         for source in sources:
             report_binding(suite, source)
