@@ -12,6 +12,7 @@ import widening
 from support import ROOT
 
 from onnx_conform.bounds.functions import PERIODIC, apply
+from onnx_conform.bounds.rules import BITS
 from onnx_conform.operators import OPERATORS
 from onnx_conform.operators.node import Node
 from onnx_conform.oracle.evaluate import CannotEvaluate
@@ -219,3 +220,16 @@ def test_random_graphs_accuse_neither_onnxruntime_nor_a_valid_rewrite():
     command = [sys.executable, ROOT / "benchmarks/random_graphs.py", "--count", "500"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+# They move, count or parse; there is no other way to get their one right answer.
+ONE_ROUTE = "OneHot Unique NonZero MaxUnpool SequenceLength OptionalHasElement EyeLike Shape Size ImageDecoder"
+
+
+def test_every_operator_that_computes_has_a_sound_variant(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    from faults import discover
+
+    covered = {op for variant in discover() if variant.is_sound and not variant.rewrite for op in variant.ops}
+    computing = {name for (_, name), operator in OPERATORS.items() if operator.rule is not BITS}
+    assert {name for name in computing - covered if "String" not in name} <= {*ONE_ROUTE.split(), "RegexFullMatch"}

@@ -14,7 +14,7 @@ from onnx_conform.values.tensors import from_python
 _PART = 250
 
 
-@dataclass(frozen=True)
+@dataclass
 class RandomGraphs:
     float_type: str
     seeds: range
@@ -22,9 +22,8 @@ class RandomGraphs:
     name = "imported"
     is_fixed = False
 
-    @property
-    def origin(self) -> str:
-        return f"random {self.float_type} graphs"
+    def __post_init__(self) -> None:
+        self.origin = f"random {self.float_type} graphs"
 
     def parts(self, selection: Selection) -> list[str]:
         return [str(start) for start in range(0, len(self.seeds), _PART)]
