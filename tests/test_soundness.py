@@ -196,7 +196,7 @@ RANDOM = {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "Rando
 
 def escapes(operator, cases):
     with np.errstate(all="ignore"):
-        probes = list(widening.probes(operator, cases))
+        probes = widening.probes(operator, cases)
         found = [
             escape for probe in probes for amount in widening.AMOUNTS for escape in probe.escapes(amount, points=2)
         ]

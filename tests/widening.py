@@ -18,7 +18,8 @@ from onnx_conform.values import dtypes
 from onnx_conform.values.compare import compare
 from onnx_conform.values.expected import UNCHECKED
 
-AMOUNTS = ("a few steps", 0.01, 0.3, 3.0, "unknown", "may be NaN")
+AMOUNTS = ("a few steps", 0.01, 0.3, 3.0, "a cast", "an overflow", "unknown", "may be NaN")
+SLOW = ("every_", "long")
 ANYTHING = [0.0, -0.0, 1, -1, 7.5, -300, np.nan, np.inf, -np.inf]
 
 
@@ -36,6 +37,11 @@ def widened(x, amount, random):
         return among(
             x.dtype, x.data, *(np.clip(end, least, most, dtype=object) for end in (x.data - reach, x.data + reach))
         )
+    if amount == "a cast":
+        return among(x.dtype, x.data, formats.round_to(x.dtype, x.floats * 1.25)).rounded()
+    if amount == "an overflow":  # as when the lowest float is added as a mask
+        top = formats.largest(x.dtype)
+        return Val(x.dtype, np.where(few, random.choice([-top, top]), x.floats), np.where(few, top / 1000, 0)).rounded()
     error = amount if isinstance(amount, float) else 3 * formats.step(x.dtype, x.floats)
     error = np.where(np.isfinite(x.floats), error, 0)
     return Val(x.dtype, x.data, error, may_be_nan=np.asarray(few) if amount == "may be NaN" else None)
@@ -61,6 +67,8 @@ def point_inside(x, random):
         np.isfinite(x.floats), np.clip(formats.round_to(x.dtype, low * (1 - share) + high * share), low, high), x.floats
     )
     numbers = np.where((low <= 0) & (high >= 0) & (random.rand(*x.shape) < 0.1), random.choice([0.0, -0.0]), numbers)
+    for end in (x.low, x.high):
+        numbers = np.where(np.isinf(end) & (x.dtype.bits >= 16) & (random.rand() < 0.3), end, numbers)
     numbers = np.where((x.spread == 0) & ~x.zero_sign_is_open, x.floats, numbers)
     anything = random.choice(ANYTHING if x.dtype.bits >= 16 else ANYTHING[2:4])
     numbers = np.where(x.unknown, anything, numbers)
@@ -88,22 +96,27 @@ class Probe:
         return Evaluation({}, is_reading=False).run_graph(graph, [], scope, nodes.opsets_of(self.model))
 
     def escapes(self, amount, points):
-        """What left the bound. One input is widened at a time, and then all that are not constants."""
+        """What left the bound, with one input widened or with all that are not constants."""
         present = [at for at, given in enumerate(self.given) if given]
         choices = [[at] for at in present] + [[at for at in present if not self.given[at].is_constant]]
         chosen = choices[self.random.randint(len(choices))] if self.random.rand() < 0.6 else choices[-1]
         wide = [widened(x, amount, self.random) if at in chosen else x for at, x in enumerate(self.items)]
-        bounds = self.outputs(wide)
+        try:
+            bounds = self.outputs(wide)
+        except CannotEvaluate:
+            if amount != "an overflow":  # which changes the true value too, perhaps to an invalid one
+                raise
+            return
         for _ in range(points):
             try:
                 results = self.outputs([point_inside(x, self.random) for x in wide])
             except (CannotEvaluate, Unsupported):  # such as an index out of range
                 continue
             for position, (bound, result) in enumerate(zip(bounds, results)):
-                if escape := self._escape(bound, result):
+                if escape := self._escape(bound, result, amount):
                     yield f"{self.name}, inputs {chosen} by {amount}, output {position}: {escape}"
 
-    def _escape(self, bound, result):
+    def _escape(self, bound, result, amount):
         rule = nodes.operator_of(self.model.graph.node[-1]).rule
         expected = None if bound.is_open else intervals.expected_of(bound.final, rule)
         if expected is None:
@@ -118,19 +131,20 @@ class Probe:
         if mismatch := compare(["y"], [expected], [to_value(y)]).mismatch:
             return mismatch.message
         # Where the spec gives no answer at a point, a backend may give any.
-        if isinstance(y, Val) and result.cause and result.cause.kind is Kind.SPEC:
+        # Beside a huge value, it may be only the point's own bound that is open.
+        if isinstance(y, Val) and result.cause and result.cause.kind is Kind.SPEC and amount != "an overflow":
             is_open = y.unknown & ~np.isnan(y.floats) if y.dtype.is_float else y.unknown  # the comparison judged NaN
-            holds_every_tie = self.model.graph.node[-1].op_type == "MaxPool" and y.dtype.is_integer
+            holds_every_tie = (
+                self.model.graph.node[-1].op_type in ("MaxPool", "ArgMax", "ArgMin") and y.dtype.is_integer
+            )
             if np.any(is_open & binds) and not holds_every_tie:
                 return f"it binds, but at a point inside {result.cause.doubt.reason}"
         return None
 
 
 def probes(operator, most, seed=0):
-    """Of the newest version: its first case in each type, then any others."""
-    planned = [(target, draft) for target, draft in operator.planned() if not draft.strict]
-    newest = [pair for pair in planned if pair[0].version == planned[-1][0].version]
-    newest = [pair for pair in newest if not pair[1].name.startswith(("every_", "long"))]
-    random = np.random.RandomState(seed)
-    for at in [0, *(1 + random.permutation(len(newest) - 1))][:most]:
-        yield Probe(*newest[at], seed)
+    """The newest version's first case, then others of any version and type."""
+    planned = [(t, draft) for t, draft in operator.planned() if not draft.strict and not draft.name.startswith(SLOW)]
+    first = next(pair for pair in planned if pair[0].version == planned[-1][0].version)
+    others = [planned[at] for at in np.random.RandomState(seed).permutation(len(planned))[: most - 1]]
+    return [Probe(target, draft, seed) for target, draft in [first, *others]]

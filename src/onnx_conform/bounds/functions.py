@@ -83,14 +83,14 @@ def _response(formula: Formula, curve: Curve, x: Val, nudge: Array) -> Array:
     if not x.is_exact:
         is_wide = ~(probe > reach)
         low, high = np.where(is_wide, x.low - nudge, low), np.where(is_wide, x.high + nudge, high)
-    least, most = curve.domain
+    (least, most), middle = curve.domain, low / 2 + high / 2
     scale_back = np.where((probe > reach) & (low >= least) & (high <= most), reach / probe, 1)
-    turns = [np.clip(curve.nearest(turn, at), low, high) for turn in curve.turns]
+    turns = [np.clip(curve.nearest(turn, middle), low, high) for turn in curve.turns]
     centre, *others = (formula(FLOAT64, point) for point in (at, *np.clip([low, high, *turns], least, most)))
     response = np.max([np.where(other == centre, 0, np.abs(other - centre)) for other in others], axis=0) * scale_back
     is_open = np.isnan(response) | x.unknown
     for pole in curve.poles:
-        is_open |= (low <= curve.nearest(pole, at)) & (curve.nearest(pole, at) <= high)
+        is_open |= (low <= curve.nearest(pole, middle)) & (curve.nearest(pole, middle) <= high)
     is_outside = (high < least) | (low > most) | (np.isnan(at) & ~x.unknown)
     return np.where((reach == 0) | is_outside, 0, np.where(is_open, np.inf, response))
 

@@ -311,6 +311,8 @@ def computed(dtype: DType, data: Array, carried: Any, ulps: Any = 1, exact_if_po
     floats = data.astype(np.float64)
     is_finite = np.isfinite(floats)
     carried = np.where(np.isnan(carried), np.where(is_finite, np.inf, 0), carried)
+    if data.dtype == object:  # past float64's own range, from where an error may bring it back
+        carried = np.where(np.isinf(floats) & (data != floats) & (carried > 0), np.inf, carried)
     own = ulps * formats.step(dtype, np.abs(floats) + carried)
     if exact_if_possible:
         own = np.where((carried == 0) & (formats.round_to(dtype, floats) == data), 0, own)

@@ -64,5 +64,7 @@ def as_integers(dtype: DType, y: Val, leeway: float = 0) -> Val:
     result = either_integer(dtype, Val(y.dtype, y.data, y.spread + leeway))
     if result.ends is None:
         return result
-    low, high = (np.asarray(np.clip(end, *formats.integer_range(dtype)), object) for end in result.ends)
-    return unknown_where(result.unknown, replace(result, ends=(low, high)))
+    least, most = formats.integer_range(dtype)
+    low, high = (np.asarray(np.clip(end, least, most), object) for end in result.ends)
+    may_overshoot = (y.low <= least - 1) | (y.high >= most + 1)
+    return unknown_where(result.unknown | may_overshoot, replace(result, ends=(low, high)))

@@ -14,7 +14,7 @@ from onnx_conform.operators.combinations import label, pairwise
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.images import interpolation
 from onnx_conform.operators.inputs import Input, Random, distinct, integers, ints, signed, small, uniform, values
-from onnx_conform.operators.node import Node
+from onnx_conform.operators.node import Node, within_limit
 from onnx_conform.values import dtypes
 from onnx_conform.values.tensors import Array
 
@@ -27,7 +27,7 @@ def _samples(node: Node, ends: Val, bins: int, length: int) -> tuple[Array, Arra
     node.silent("whether a region is widened to one pixel", least <= 0 if is_shifted else least < 1)
     extent = extent if is_shifted else max(extent, 1)
     count = node.sampling_ratio or max(int(np.ceil(extent / bins)), 1)
-    at = start + (np.arange(bins * count).reshape(bins, count) + 0.5) * extent / (bins * count)
+    at = start + (np.arange(within_limit(bins * count)).reshape(bins, count) + 0.5) * extent / (bins * count)
     steps = np.array([*scaled, start, extent / bins, extent / bins / count, *at.flat, *(at - start).flat])
     is_exact = ends.is_exact and interpolation.is_short(steps).all() and interpolation.fits(ends.dtype, steps).all()
     rounding = interpolation.COORDINATE_ROUNDINGS * formats.unit_roundoff(ends.dtype) * (np.abs(scaled).max() + 1)

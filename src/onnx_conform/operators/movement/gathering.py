@@ -44,7 +44,7 @@ def gather_elements_cases(t: Target) -> Iterator[Draft]:
 def resolved(node: Node, indices: Val, sizes: Any) -> Array:
     """Indices counted from the front. `sizes` broadcasts against them."""
     places = indices.data.astype(np.int64)
-    node.silent("what a negative index means", node.version < 11 and np.any(places < 0))
+    node.silent("what a negative index means", node.version < 11 and np.any(indices.low < 0))
     node.undefined("an index out of range", ((places < -np.asarray(sizes)) | (places >= sizes)) & (indices.spread == 0))
     return np.asarray(places % np.maximum(sizes, 1), np.int64)
 
@@ -53,7 +53,7 @@ def note_unsure(node: Node, indices: Val, sizes: Any, lined_up: Callable[[Array]
     """Leave open what an index with several permitted values picks. `lined_up` gives the mask for the output."""
     if not indices.is_exact:
         may_be_outside = np.asarray((indices.low < -np.asarray(sizes)) | (indices.high >= np.asarray(sizes)), bool)
-        node.silent_at("what an index that may be out of range gives", lined_up(may_be_outside & ~indices.unknown))
+        node.silent_at("what an index that may be out of range gives", lined_up(may_be_outside))
         node.near_threshold_at(lined_up(indices.spread > 0))
 
 

@@ -124,7 +124,7 @@ def gemm_cases(t: Target) -> Iterator[Draft]:
 def grouped_matmul(node: Node, x: Val, weights: Val, indices: Val, bias: Val | None = None) -> Val:
     groups, count = indices.data.astype(np.int64), weights.shape[0]
     node.undefined("a group index out of range", ((groups < 0) | (groups >= count)) & (indices.spread == 0))
-    may_be_outside = np.asarray((indices.low < 0) | (indices.high >= count), bool) & ~indices.unknown
+    may_be_outside = np.asarray((indices.low < 0) | (indices.high >= count), bool)
     node.silent_at("what an index that may be out of range gives", may_be_outside[..., None])
     node.near_threshold_at(indices.spread[..., None] > 0)
     groups = groups.clip(0, count - 1)
