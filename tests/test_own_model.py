@@ -135,6 +135,10 @@ def test_data_that_does_not_fit(generate, arrays, message):
     assert (outcome.code, message in outcome.err) == (2, True), outcome.err
 
 
+DEEP = (
+    "g (float16[2] x) => (float16 y) <float16 k = {24528}> {"  # the bits of 500
+    "a = Add(x, k)\n b = Tanh(x)\n c = Mul(b, k)\n d = Sub(c, c)\n e = Add(d, x)\n r = Sqrt(e)\n y = MatMul(r, a) }"
+)
 WIDE = "g (float16[4000] x) => (float16 y) { y = MatMul(x, x) }"
 
 
@@ -151,6 +155,7 @@ WIDE = "g (float16[4000] x) => (float16 y) { y = MatMul(x, x) }"
             np.int64([10**6] * 2),
             "past the oracle's limit",
         ),
+        (DEEP, np.float16([0.9, 1.1]), "too wide to check anything: y: no bound holds from the Sqrt node 'r' on"),
         (WIDE, np.linspace(0.1, 1, 4000, dtype="f2"), "too wide to check anything"),
     ],
 )

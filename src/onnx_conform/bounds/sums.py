@@ -47,10 +47,13 @@ def summed(add_up: Callable[[Array], Any], x: Val, terms: Any) -> Val:
     return _accumulated(x.dtype, data, add_up(x.spread), add_up(_finite_size(x)), terms, grain)
 
 
-def contracted(multiply: Bilinear, a: Val, b: Val, terms: int, bias: Val | None = None, whole: bool = False) -> Val:
+def contracted(
+    multiply: Bilinear, a: Val, b: Val, terms: int, bias: Val | None = None, mixing: Bilinear | None = None
+) -> Val:
     """`multiply` gives sums of `terms` products each.
 
-    With `whole`, every element of `a` counts as its largest: Winograd and FFT mix neighbouring ones.
+    With `mixing`, every element of `a` counts as its largest, and that function gives the terms' total magnitude.
+    It is for methods such as Winograd and FFT, which mix neighbouring elements.
     """
     if not a.dtype.is_float:
         carried: Any = 0
@@ -61,9 +64,9 @@ def contracted(multiply: Bilinear, a: Val, b: Val, terms: int, bias: Val | None 
     grain = grain_of(a) * grain_of(b) if bias is None else min(grain_of(a) * grain_of(b), grain_of(bias))
     data = multiply(a.floats, b.floats) if grain else multiply(a.operand, b.operand)
     size_a = _finite_size(a)
-    size = multiply(
-        np.full(a.shape, size_a.max(initial=0, where=np.isfinite(size_a))) if whole else size_a, _finite_size(b)
-    )
+    if mixing:
+        size_a = np.full(a.shape, size_a.max(initial=0, where=np.isfinite(size_a)))
+    size = (mixing or multiply)(size_a, _finite_size(b))
     carried = product_error(multiply, a, b)
     if bias is not None:
         data, size, carried = (
@@ -110,6 +113,7 @@ def _accumulated(dtype: DType, data: Any, carried: Any, size: Any, terms: Any, g
     error = carried + 2 * (terms + 1) * np.maximum(rounding, flushed)
     error = np.where(size > formats.largest(dtype), np.inf, error)
     data = np.asarray(data)
+    error = np.broadcast_to(error, data.shape)
     return computed(dtype, data if data.dtype == object else data.astype(np.float64), error, ulps=0)
 
 

@@ -78,8 +78,8 @@ class Evaluation:
             except (Unsupported, CannotEvaluate):
                 raise
             except Exception as error:  # an oracle assumes valid input, and may raise anything on another
-                name = proto.name or next(iter(proto.output), "")
-                raise CannotEvaluate(f"{proto.op_type} node {name!r}: {str(error) or type(error).__name__}") from error
+                cause = str(error) or type(error).__name__
+                raise CannotEvaluate(f"{proto.op_type} node {nodes.name_of(proto)!r}: {cause}") from error
             scope.update((name, result) for name, result in zip(proto.output, results) if name)
 
     def _call(self, function: onnx.FunctionProto, inputs: list[Held]) -> list[Held]:
@@ -116,7 +116,7 @@ class Evaluation:
         node = Node(proto.op_type, version, attributes, len(proto.output), run_subgraph, operator.domain)
         behind = regrouping.continued(operator, [held.chain for held in inputs], [held.is_constant for held in inputs])
         items = [_stored(held.item) if at in behind else held.stored for at, held in enumerate(inputs)]
-        step = Step(operator, node, self.is_reading, causes)
+        step = Step(operator, node, self.is_reading, causes, nodes.name_of(proto))
         results = step.run(items)
         self.rests_on_policy |= step.rests_on_policy
         self.has_stand_ins |= step.has_stand_ins

@@ -35,6 +35,10 @@ def called_function(node: onnx.NodeProto, functions: Functions) -> onnx.Function
     return functions.get((domain_of(node), node.op_type, node.overload)) if functions else None
 
 
+def name_of(node: onnx.NodeProto) -> str:
+    return node.name or next(iter(node.output), "")
+
+
 def operator_of(node: onnx.NodeProto) -> Operator:
     return OPERATORS[domain_of(node), node.op_type]
 

@@ -26,13 +26,16 @@ class Step:
     node: Node
     is_reading: bool
     causes: list[Cause]
+    name: str = ""
     rests_on_policy: bool = False
     has_stand_ins: bool = False  # its true values are no longer those of the inputs
     _nan_masks: list[Array] = field(default_factory=list)
+    _inputs: list[Item] = field(default_factory=list)
 
     def run(self, inputs: list[Item]) -> list[tuple[Item, Cause | None]]:
         if self.is_reading:
             return [(self._read(result), None) for result in self._reading(inputs)]
+        self._inputs = inputs
         guarded = [self._guarded(x, at) if isinstance(x, Val) else x for at, x in enumerate(inputs)]
         try:
             results = self._results(guarded)
@@ -113,7 +116,10 @@ class Step:
 
     def _bound(self, y: Item, position: int) -> tuple[Item, Cause | None]:
         gaps = [gap for gap in self.node.gaps if gap.output in (None, position)]
-        causes = [*self.causes, *(Cause(Kind.ROUNDING if gap.is_rounding else Kind.SPEC, gap.doubt) for gap in gaps)]
+        causes = [
+            *self.causes,
+            *(self._threshold() if gap.is_rounding else Cause(Kind.SPEC, gap.doubt) for gap in gaps),
+        ]
         if not isinstance(y, Val):
             if gaps:
                 raise OpenShape(Cause(Kind.SPEC, Doubt("disputed", gaps[0].doubt.reason)))
@@ -146,13 +152,30 @@ class Step:
         if y.is_sample:
             return Cause(Kind.SPEC, self.node.random_doubt)
         if not y.dtype.is_float or y.may_be_nan is not None:
-            return Cause(Kind.ROUNDING, threshold_doubt(self.node.op))
+            return self._threshold()
         if y.error is not None and np.isinf(y.error).any():
-            return Cause(Kind.WIDTH, Doubt("silent", f"no bound holds from {self.node.op} on"))
+            return self._width()
         return None
+
+    def _threshold(self) -> Cause:
+        """A bound that has grown wide enough reaches any threshold, and is then the real cause."""
+        if any(isinstance(x, Val) and _has_grown_wide(x) for x in self._inputs):
+            return self._width()
+        return Cause(Kind.ROUNDING, threshold_doubt(self.node.op))
+
+    def _width(self) -> Cause:
+        return Cause(Kind.WIDTH, Doubt("silent", f"no bound holds from the {self.node.op} node {self.name!r} on"))
 
 
 _OPENS_THE_SHAPE = ("disputed", "undefined")
+
+
+def _has_grown_wide(x: Val) -> bool:
+    """Beside its values, and too far for one step's error near zero."""
+    if not x.dtype.is_float or x.is_exact:
+        return False
+    spread, size = (np.max(part, initial=0, where=np.isfinite(part)) for part in (x.spread, np.abs(x.floats)))
+    return bool(spread > max(size / 16, formats.unit_roundoff(x.dtype) ** 0.5))
 
 
 def _outside_range(y: Val, low: Array, high: Array) -> Array:

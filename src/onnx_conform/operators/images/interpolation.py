@@ -46,13 +46,17 @@ def peak_of(x: Val) -> float:
     return float(np.max(size, initial=0, where=np.isfinite(size)))
 
 
+def _weighted(taps: Array, weights: Array) -> Array:
+    return (taps * weights).sum(-1)
+
+
 def blend(taps: Val, weights: Array, slack: Array, peak: float, weights_in: DType) -> Val:
     """The weighted sum over the last axis, where the coordinate may be off by `slack`.
 
     Every tap counts as the largest, because a + t * (b - a) rounds at the size of both.
     """
     count, dtype = weights.shape[-1], taps.dtype
-    total = sums.contracted(lambda a, w: (a * w).sum(-1), taps, Val(dtype, weights), count, whole=True)
+    total = sums.contracted(_weighted, taps, Val(dtype, weights), count, mixing=_weighted)
     unit = formats.unit_roundoff(dtypes.F32 if weights_in.bits == 16 else weights_in)
     loose = _STEEPEST * slack + count * _WEIGHT_ROUNDINGS * unit * ~is_short(weights).all(-1)
     if dtype.bits == 16:

@@ -71,15 +71,21 @@ def by_channel(bias: Val | None, rank: int) -> Val | None:
     return None if bias is None else bias.reshape(bias.size, *[1] * (rank - 2))
 
 
-# F(4, 3)'s transforms have entries up to 8, and err as this many more terms would. 16-bit kernels use F(2, 3).
-_WINOGRAD_TERMS = 64
+def _transform_terms(w: Val) -> int:
+    """Winograd's transforms err as this many more terms would: F(2, 3)'s in 16 bits, and F(4, 3)'s in more."""
+    return 0 if math.prod(w.shape[2:]) == 1 else 8 if w.dtype.bits == 16 else 64
+
+
+def _with_every_weight(x: Array, w: Array) -> Array:
+    """A transform mixes in even the weights that meet only padding."""
+    return x.max(initial=0) * w.sum(tuple(range(1, w.ndim))).reshape(len(w), *[1] * (x.ndim - 2))
 
 
 def conv(node: Node, x: Val, w: Val, bias: Val | None = None) -> Val:
     multiply = partial(convolved, node, sliding(node, x.shape[2:], w.shape[2:]))
-    x = spreading(x, range(2, x.ndim))
-    transforms = _WINOGRAD_TERMS if x.dtype.bits > 16 and math.prod(w.shape[2:]) > 1 else 0
-    return sums.contracted(multiply, x, w, math.prod(w.shape[1:]) + transforms, by_channel(bias, x.ndim), whole=True)
+    x, transforms = spreading(x, range(2, x.ndim)), _transform_terms(w)
+    terms, mixing = math.prod(w.shape[1:]) + transforms, _with_every_weight if transforms else multiply
+    return sums.contracted(multiply, x, w, terms, by_channel(bias, x.ndim), mixing)
 
 
 def transposed_windows(node: Node, image: Sequence[int], kernel: Sequence[int]) -> Windows:
@@ -114,7 +120,7 @@ def conv_transpose(node: Node, x: Val, w: Val, bias: Val | None = None) -> Val:
         return windows.scatter(columns.reshape(batch, node.group * b.shape[1], windows.taps, *windows.shape))
 
     x = spreading(x, range(2, x.ndim))
-    return sums.contracted(multiply, x, w, depth * windows.taps, by_channel(bias, x.ndim), whole=True)
+    return sums.contracted(multiply, x, w, depth * windows.taps, by_channel(bias, x.ndim), mixing=multiply)
 
 
 def _operands(t: Target, batch: int, grouping: Sequence[int], image: Any, kernel: Any) -> tuple[Input, Input, Input]:
