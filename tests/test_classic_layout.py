@@ -121,7 +121,7 @@ def test_fitted_tolerance_accepts_all_that_the_interval_does(conform):
     selection = ("--source", "extended", "-k", "extended/{Exp/13,Sigmoid/13,ReduceSum/13}/{f32,bf16}/*")
     conform("generate", *selection)
     outcome = conform("generate", *selection, "--layout", "onnx", "--out", "classic")
-    assert "extended/Exp/13/f32/nan: left out: its values cannot fail a backend" in outcome.out
+    assert "extended/Exp/13/f32/nan: left out: some of its values cannot fail a backend" in outcome.out
     suite, checked = Suite(Path("tests_generated")), 0
     for entry in suite.manifest.cases:
         path = Path("classic/extended", "_".join(["test", *entry.id.split("/")[1:]]), "data.json")

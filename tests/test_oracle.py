@@ -36,7 +36,8 @@ def evaluated(op, opset, inputs, outputs=1, **attributes):
     constants = [models.tensor_proto(name, value) for name, value in zip(names, inputs) if value]
     graph = helper.make_graph([node], "g", [], [helper.make_empty_tensor_value_info(y) for y in node.output], constants)
     answer = expect(helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)]), [])
-    return answer.outputs, grounds_of([answer]).basis
+    grounds = grounds_of([answer])
+    return answer.outputs, (grounds.doubt or grounds).basis
 
 
 @pytest.mark.parametrize("known", KNOWN, ids=lambda known: known["id"])
