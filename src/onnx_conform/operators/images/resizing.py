@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from onnx_conform.bounds import formats, sums
-from onnx_conform.bounds.choices import spreading
+from onnx_conform.bounds.choices import spreading, unknown_where
 from onnx_conform.bounds.val import Val, where
 from onnx_conform.operators.images import interpolation
 from onnx_conform.operators.images.interpolation import is_short
@@ -116,6 +116,15 @@ def _interpolated(node: Node, x: Val, along: int, axis: ResizedAxis) -> Val:
     return y.moved(lambda array: np.moveaxis(array, -1, along))
 
 
+def _with_unknown_neighbours(node: Node, x: Val, along: int) -> Val:
+    """A backend may interpolate along an axis of scale 1 too, and a weight of zero hides no NaN."""
+    if x.is_exact:
+        return x
+    length, reach = x.shape[along], 2 if node.mode == "cubic" else 1
+    taps = np.clip(np.arange(length)[:, None] + np.arange(-reach, reach + 1), 0, length - 1)
+    return unknown_where(np.isinf(x.spread).take(taps, along).any(along + 1), x)
+
+
 def _note_doubts(node: Node, x: Val, along: int, axis: ResizedAxis) -> None:
     transform = node.coordinate_transformation_mode
     if x.is_exact and np.all(x.data == x.data.take([0], along)):
@@ -143,6 +152,7 @@ def _resized(node: Node, x: Val, axes: dict[int, ResizedAxis]) -> Val:
         if axis.scale == 1 and transform == "tf_half_pixel_for_nn" and not blends:
             at = _nearest(node, axis, upright)
         if axis.scale == 1 and np.array_equal(at, np.arange(axis.length)):
+            y = _with_unknown_neighbours(node, y, along) if blends else y
             continue
         _note_doubts(node, x, along, axis)
         if transform == CROP:
