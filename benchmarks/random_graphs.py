@@ -51,7 +51,8 @@ def report_binding(suite: Suite, source: RandomGraphs) -> None:
             graphs[group] += 1
             binding[group] += bool(outputs)
             whole[group] += bool(outputs) and not has_gaps
-    for group, words in (("all", "graphs"), ("finite", "whose true values stay finite")):
+    for group in graphs:
+        words = "graphs" if group == "all" else "whose true values stay finite"
         shares = f"{binding[group] / graphs[group]:.1%} bind, {whole[group] / graphs[group]:.1%} in every element"
         print(f"{source.float_type}: {graphs[group]} {words}: {shares}")
 
