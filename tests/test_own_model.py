@@ -2,6 +2,8 @@
 
 import json
 import pickle
+import subprocess
+import sys
 import zipfile
 from pathlib import Path
 
@@ -212,3 +214,13 @@ def test_a_case_that_cannot_fail_says_so(generate):
 
 def test_the_classic_layout_cannot_leave_elements_open(generate):
     assert "some of its values cannot fail" in generate(LOG, "--layout", "onnx", x=np.float32([-1, 2])).err
+
+
+@pytest.mark.parametrize(("at", "fixed_by"), [(0, "np.nan"), (1, "np.log(2)")])
+def test_a_reproducer_of_a_partly_open_case_fails_until_that_element_is_right(generate, conform, at, fixed_by):
+    generate(LOG, x=np.float32([-1, 2]))
+    backend = backend_that_is_off(at)
+    assert conform("repro", "suite", "m", "--backend", backend, "--out", "r.py", "--no-shrink").code == 0
+    assert subprocess.run([sys.executable, "r.py"], capture_output=True).returncode == 1
+    write(f"{backend}.py", "import numpy as np\n" + OFF_AT_THE_END.format(at=at).replace("0.2", fixed_by))
+    assert subprocess.run([sys.executable, "r.py"], capture_output=True).returncode == 0
