@@ -60,7 +60,7 @@ def run_program(
         output = _output(process)
         process.wait()
     kill_group(process.pid)
-    kill_descendants(os.getpid())
+    kill_descendants()
     job.tell(Progress(group=0))
     return Finished(os.path.basename(arguments[0]), process.returncode, output.decode("utf-8", "replace"))
 

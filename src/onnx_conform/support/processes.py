@@ -4,7 +4,7 @@ import glob
 import os
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
@@ -17,9 +17,16 @@ def cpu_count() -> int:
     return os.cpu_count() or 1
 
 
-def die_with_parent() -> None:
+def die_with_parent(by: signal.Signals = signal.SIGKILL) -> None:
     """On Linux, have the kernel end this process even if its parent is killed outright."""
-    _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    _prctl(_PR_SET_PDEATHSIG, by)
+
+
+def reset_signals(blocked: Iterable[signal.Signals] = ()) -> None:
+    """A process inherits what its parent blocks or ignores, as under nohup, and hands that on to its children."""
+    signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+    for number in (*STOP_SIGNALS, signal.SIGQUIT, signal.SIGCHLD):
+        signal.signal(number, signal.SIG_DFL)
 
 
 def adopt_orphans() -> None:
@@ -34,22 +41,20 @@ def _prctl(option: int, value: int) -> None:
         ctypes.CDLL(None).prctl(option, value, 0, 0, 0)
 
 
-def kill_descendants(ancestor: int) -> None:
-    """Those that left their process group too, where /proc tells of them."""
-    while children := _children(ancestor):
+def kill_descendants() -> None:
+    """Those that left their process group too, where /proc tells of them. Needs `adopt_orphans`."""
+    spared = set()
+    while children := set(_children()) - spared:
         for child in children:
-            kill_descendants(child)
-            with suppress(ProcessLookupError, PermissionError):
+            try:
                 os.kill(child, signal.SIGKILL)
-            if ancestor == os.getpid():
-                with suppress(ChildProcessError):
-                    os.waitpid(child, 0)
-        if ancestor != os.getpid():  # only their parent can reap them
-            return
+                os.waitpid(child, 0)  # its own children are now ours
+            except (ProcessLookupError, PermissionError, ChildProcessError):
+                spared.add(child)
 
 
-def _children(parent: int) -> list[int]:
-    if parent == os.getpid() and sys.platform == "linux":  # the usual answer, without reading /proc
+def _children() -> list[int]:
+    if sys.platform == "linux":  # the usual answer, without reading /proc
         try:
             os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
         except ChildProcessError:
@@ -57,7 +62,7 @@ def _children(parent: int) -> list[int]:
     found = []
     for status in glob.glob("/proc/[0-9]*/stat"):
         with suppress(OSError, IndexError), open(status, "rb") as file:
-            if int(file.read().rpartition(b")")[2].split()[1]) == parent:
+            if int(file.read().rpartition(b")")[2].split()[1]) == os.getpid():
                 found.append(int(status.split("/")[2]))
     return found
 

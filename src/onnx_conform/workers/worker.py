@@ -2,7 +2,6 @@
 
 import faulthandler
 import os
-import resource
 import shlex
 import sys
 import traceback
@@ -25,7 +24,6 @@ from onnx_conform.workers.protocol import Done, Fatal, Message, Ready, Setup, Ta
 def main(task_descriptor: int, message_descriptor: int) -> None:
     die_with_parent()
     adopt_orphans()
-    resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
     faulthandler.enable(all_threads=False)
     for descriptor in (task_descriptor, message_descriptor):
         os.set_inheritable(descriptor, False)

@@ -12,15 +12,16 @@ from contextlib import suppress
 import msgspec
 
 from onnx_conform.results.records import Lowering, Stage
-from onnx_conform.support.processes import kill_descendants, kill_group
+from onnx_conform.support.processes import kill_group
 from onnx_conform.support.resources import PACKAGE
 from onnx_conform.support.text import clean
 from onnx_conform.workers.protocol import Message, Setup, Task
 
 _LOG_BYTES = 4000
+_CLEAN_UP_SECONDS = 5
 _LAUNCH = (
-    "import sys; sys.path.append(sys.argv[1]); from onnx_conform.workers.worker import main;"
-    "main(*map(int, sys.argv[2:]))"
+    "import sys; sys.path.append(sys.argv[1]); from onnx_conform.workers.keeper import main;"
+    "main(int(sys.argv[2]), int(sys.argv[3]), sys.argv[4])"
 )
 _DECODER: msgspec.json.Decoder[Message] = msgspec.json.Decoder(Message)
 
@@ -40,8 +41,9 @@ class WorkerProcess:
         task_end, self._tasks = os.pipe()
         self._messages, message_end = os.pipe()
         self._output, output_end = os.pipe()
-        self.process = subprocess.Popen(
-            [sys.executable, "-P", "-u", "-c", _LAUNCH, str(PACKAGE.parent), str(task_end), str(message_end)],
+        arguments = [str(PACKAGE.parent), str(task_end), str(message_end), self._scratch]
+        self.process = subprocess.Popen(  # the keeper, which ends as its worker does
+            [sys.executable, "-P", "-u", "-c", _LAUNCH, *arguments],
             stdin=subprocess.DEVNULL,
             stdout=output_end,
             stderr=output_end,
@@ -75,7 +77,7 @@ class WorkerProcess:
         try:
             return [_DECODER.decode(line) for line in lines]
         except (msgspec.DecodeError, UnicodeDecodeError):  # the backend wrote into our pipe
-            kill_group(self.process.pid)
+            self.process.terminate()
             return []
 
     def _available(self, descriptor: int) -> bytes:
@@ -98,8 +100,9 @@ class WorkerProcess:
         return clean(self._log.decode("utf-8", "replace"), _LOG_BYTES)
 
     def kill(self) -> None:
-        if self.process.poll() is None:
-            kill_descendants(self.process.pid)
+        self.process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(_CLEAN_UP_SECONDS)
         for group in filter(None, (self.process.pid, self.program_group)):
             kill_group(group)
         self.process.wait()
