@@ -7,12 +7,21 @@
 #   SUITE        the suite's folder                          (tests_generated)
 #   SOURCES      what to generate                            (official extended)
 #   OVERRIDES    an overrides file                           (none)
+#   PACK         a zip that keeps the suite between machines (none)
 #   OUT          results, reports and history                (nightly)
 #   KEEP         how many nights' results to keep            (30)
 set -uo pipefail
 : "${BACKENDS:=onnxruntime}" "${SUITE:=tests_generated}" "${SOURCES:=official extended}" "${OUT:=nightly}" "${KEEP:=30}"
 
 fail() { echo "error: $1" >&2; exit 2; }
+
+# First of all: however this night ends, `latest` must not show an earlier one.
+mkdir -p "$OUT/nights" || exit 2
+tonight=$(mktemp -d "$OUT/nights/$(date -u +%Y-%m-%dT%H%M%SZ)-XXXX") || exit 2
+chmod a+rx "$tonight"
+echo "**This night has not finished.**" >"$tonight/summary.md"
+ln -sfn "nights/$(basename "$tonight")" "$OUT/latest" || exit 2
+
 [[ $KEEP =~ ^[1-9][0-9]*$ ]] || fail "KEEP must be 1 or more"
 [[ -z ${CONFIG_DIR:-} || -d $CONFIG_DIR ]] || fail "$CONFIG_DIR: no such folder"
 
@@ -21,30 +30,41 @@ command -v onnx-conform >/dev/null || conform=(python3 "$(dirname "$0")/../boots
 
 worst=0
 step() {
-    "${conform[@]}" "$@"
+    # In the background, so that a signal to this script is handled at once and passed on.
+    "${conform[@]}" "$@" &
+    wait $!
     local code=$?
     ((code == 130)) && exit 130
     ((code > 1)) && code=2
     ((code > worst)) && worst=$code
     return "$code"
 }
+trap 'kill -TERM $(jobs -p) 2>/dev/null; wait; exit 130' INT TERM HUP
 
-generate=(generate --out "$SUITE")
-for source in $SOURCES; do generate+=(--source "$source"); done
-[[ -n ${OVERRIDES:-} ]] && generate+=(--overrides "$OVERRIDES")
-step "${generate[@]}" || exit 2
+has_suite() {
+    local generate=(generate --out "$SUITE") source
+    for source in $SOURCES; do generate+=(--source "$source"); done
+    [[ -n ${OVERRIDES:-} ]] && generate+=(--overrides "$OVERRIDES")
+    # Regenerating on another processor changes last digits, and a changed case is not compared.
+    if [[ -f ${PACK:-} && ! -e $SUITE ]]; then python3 -m zipfile -e "$PACK" "$SUITE" || return; fi
+    step "${generate[@]}" || return
+    [[ -z ${PACK:-} ]] || step pack "$SUITE" "$PACK"
+}
+is_ready=1
+has_suite || { is_ready=; worst=2; }
 
-mkdir -p "$OUT/nights" || exit 2
-tonight=$(mktemp -d "$OUT/nights/$(date -u +%Y-%m-%dT%H%M%SZ)-XXXX") || exit 2
-chmod a+rx "$tonight"
-report=(report)
+report=(report) finished=0
 for backend in $BACKENDS; do
     name=${backend//[^A-Za-z0-9_.-]/_}
-    run=(run "$SUITE" --backend "$backend" --results "$tonight/$name.jsonl" --retries 1)
+    results=$tonight/$name.jsonl
+    run=(run "$SUITE" --backend "$backend" --results "$results" --retries 1)
     [[ -n ${CONFIG_DIR:-} && -f $CONFIG_DIR/$name.toml ]] && run+=(--config "$CONFIG_DIR/$name.toml")
-    step "${run[@]}" "$@"
-    (($? == 2)) && continue
-    report+=("$tonight/$name.jsonl")
+    report+=("$results")
+    [[ -n $is_ready ]] && { step "${run[@]}" "$@"; (($? < 2)); } || {
+        # A run without an end, so that every report shows what is missing.
+        [[ -s $results ]] || echo "{\"run\":\"start\",\"format\":1,\"backend\":\"$name\",\"version\":\"\"}" >"$results"
+        continue
+    }
     # The last night on which this backend ran to the end.
     baseline=
     for earlier in "$OUT"/nights/*/"$name.finished"; do
@@ -52,13 +72,17 @@ for backend in $BACKENDS; do
     done
     [[ -n $baseline ]] && baselines+=(--baseline "${baseline%.finished}.jsonl")
     touch "$tonight/$name.finished"
+    ((++finished))
 done
-((${#report[@]} > 1)) || fail "no backend ran"
 
 step "${report[@]}" ${baselines[@]+"${baselines[@]}"} --history "$OUT/history.json" --scoreboard "$OUT/scoreboard" \
-    --html "$tonight/report.html" --junit "$tonight/junit.xml" --markdown "$tonight/summary.md"
-ln -sfn "nights/$(basename "$tonight")" "$OUT/latest"
+    --html "$tonight/report.html" --junit "$tonight/junit.xml" --markdown "$tonight/report.md"
+if [[ -f $tonight/report.md ]]; then
+    { ((worst < 2)) || printf '**A step could not be done. The log says why.**\n\n'; cat "$tonight/report.md"; } >"$tonight/summary.md"
+    rm "$tonight/report.md"
+fi
 echo "Reports are in $OUT/latest"
+((finished)) || fail "no backend ran"
 
 nights=("$OUT"/nights/[0-9][0-9][0-9][0-9]-??-??T??????Z-????)
 for ((at = 0; at < ${#nights[@]} - KEEP; at++)); do

@@ -17,35 +17,48 @@ jobs:
     timeout-minutes: 120
     env:
       BACKENDS: onnxruntime reference
+      PACK: suite.zip
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
       - name: Install onnx-conform and the backends
         run: python -m pip install --constraint constraints.txt .
       - name: Restore the earlier nights
-        uses: actions/cache/restore@v4
+        uses: actions/cache/restore@v6
         with:
           path: nightly
           key: onnx-conform-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: onnx-conform-
+      # Runners' processors vary, and with them some cases' last digits. nightly.sh regenerates only when it must.
+      - name: Restore the suite
+        id: suite
+        uses: actions/cache/restore@v6
+        with:
+          path: suite.zip
+          key: onnx-suite-newest
+          restore-keys: onnx-suite-
       - name: Run
-        run: |
-          rm -f nightly/latest
-          bash runner/nightly.sh
+        run: exec bash runner/nightly.sh
+      - name: Keep the suite, if it changed
+        if: ${{ !cancelled() && hashFiles('suite.zip') && steps.suite.outputs.cache-matched-key != format('onnx-suite-{0}', hashFiles('suite.zip')) }}
+        uses: actions/cache/save@v6
+        with:
+          path: suite.zip
+          key: onnx-suite-${{ hashFiles('suite.zip') }}
       - name: Write the job summary
         if: ${{ !cancelled() }}
         run: cat nightly/latest/summary.md >> "$GITHUB_STEP_SUMMARY"
       - name: Keep the reports
         if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: onnx-conform
           path: nightly/latest/
       - name: Keep tonight for tomorrow, even if it failed
         if: ${{ !cancelled() }}
-        uses: actions/cache/save@v4
+        uses: actions/cache/save@v6
         with:
           path: nightly
           key: onnx-conform-${{ github.run_id }}-${{ github.run_attempt }}

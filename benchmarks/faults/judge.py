@@ -15,7 +15,7 @@ from onnx_conform.support.errors import Unsupported
 from onnx_conform.values.checks import ADVISORY
 from onnx_conform.values.compare import Comparison, Mismatch, compare
 from onnx_conform.values.tensors import from_python, to_python
-from onnx_conform.workers.execute import verdict
+from onnx_conform.workers import verdicts
 
 
 class Trial:
@@ -34,7 +34,7 @@ class Trial:
             if self.record.basis in ADVISORY or self.record.doubt or not self._passes_oracle:
                 return None
             raise
-        if mismatch and verdict(self.record, mismatch) in ("wrong", "imprecise") and self._passes_oracle:
+        if mismatch and verdicts.of_mismatch(self.record, mismatch) in ("wrong", "imprecise") and self._passes_oracle:
             return f"[{mismatch.kind}] {mismatch.message}"
         return None
 

@@ -37,7 +37,7 @@ function transition(result) {
 }
 
 function tags(result) {
-  const change = { regressions: "regression", fixes: "fixed", other: `was ${result.before}` }[result.change];
+  const change = { regressions: "regression", fixes: "fixed", other: result.before === result.status ? "another kind of mismatch" : `was ${result.before}` }[result.change];
   const names = [change ?? result.change, result.isUnexpected && "unexpected", result.isFlaky && "flaky"];
   return names.filter(Boolean).map((name) => element("span.tag", name));
 }

@@ -1,7 +1,8 @@
 """What the runner asks of an adapter, and what it offers in return."""
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -12,7 +13,7 @@ from onnx_conform.backends.progress import Progress
 from onnx_conform.results.records import Lowering, Stage
 from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.suite.records import MODEL
-from onnx_conform.support.files import write_tree
+from onnx_conform.support.files import write_temporary
 from onnx_conform.support.text import clean
 from onnx_conform.values.tensors import Value
 
@@ -30,6 +31,10 @@ class Failed(Exception):
 
 class Malformed(Exception):
     """The backend claimed success, but what it returned is not a list of values."""
+
+
+class NeverReached(Exception):
+    """Something in front of the backend under test would answer in its place."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +57,7 @@ class Job:
         self.log = ""
         self.lowered: Lowering | None = None
         self._folder = scratch / "case"
-        self._used_folder = False
+        self.used_folder = False
 
     @property
     def model(self) -> bytes:
@@ -61,6 +66,15 @@ class Job:
     def enter(self, stage: Stage) -> None:
         self.stage = stage
         self.tell(Progress(stage))
+
+    @contextmanager
+    def off_the_clock(self, is_long: bool) -> Iterator[None]:
+        """For our own work. Short work is not worth the two messages."""
+        if is_long:
+            self.tell(Progress(is_our_turn=True))
+        yield
+        if is_long:
+            self.enter(self.stage)
 
     def lower(self, **versions: int) -> None:
         """Note that the model is given another opset or IR version."""
@@ -74,18 +88,18 @@ class Job:
 
     def write(self, files: dict[str, bytes]) -> Path:
         """Put files in a folder that lasts as long as the job."""
-        self._used_folder = True
-        self._folder.mkdir(exist_ok=True)
-        write_tree(self._folder, files)
+        self.used_folder = True
+        write_temporary(self._folder, files)
         return self._folder
 
     def clean_up(self) -> None:
-        if self._used_folder:
+        if self.used_folder:
             shutil.rmtree(self._folder, ignore_errors=True)
 
 
 class Backend(Protocol):
     version: str
     settings: dict[str, Any]  # its options with every default resolved, for templates/repro/; must survive JSON
+    files: list[str]  # the backend's own code, where that can change while its version does not
 
     def prepare(self, job: Job) -> Inference: ...

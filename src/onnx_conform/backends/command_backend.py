@@ -34,6 +34,8 @@ class Adapter:
         self._compile = self._located(options.compile, may_be_built=False)
         self._run = self._located(options.run, may_be_built=bool(options.compile))
         self.settings = {"compile": self._compile, "run": self._run, "env": options.env, "folder": str(origin.folder)}
+        words = (word.replace("{config_dir}", str(origin.folder)) for word in (*self._compile, *self._run))
+        self.files = [word for word in words if os.path.isabs(word) and os.path.isfile(word)]
 
     def _located(self, command: list[str], may_be_built: bool) -> list[str]:
         """A relative path starts at the config file, since the program runs elsewhere."""

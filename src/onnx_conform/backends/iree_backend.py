@@ -19,6 +19,7 @@ from onnx_conform.suite.records import MODEL, ValueRecord
 from onnx_conform.support import iree_import
 from onnx_conform.support.errors import ConformError, Unsupported
 from onnx_conform.support.limits import MIB
+from onnx_conform.support.text import one_line
 from onnx_conform.support.toml_config import Section
 from onnx_conform.values import dtypes
 from onnx_conform.values.tensors import Value
@@ -38,6 +39,12 @@ _CPU_FLAGS = (
 _RESULT = re.compile(r"^result\[\d+\]: (?:hal\.buffer_view\n((?:\d+x)*)(\w+)=)?", re.MULTILINE)
 _ERROR = re.compile(r"error: (.*)")
 _DECLINED = re.compile(r"failed to legalize|(?i:unimplemented|unsupported|not supported)")
+_STATUS = re.compile(r"[A-Z_]{5,}; [^;\n]*")
+_ABOUT_THE_DEVICE = re.compile(r"(?i)device|driver|target")
+_PROBE = b"""func.func @probe(%x: tensor<4xf32>) -> tensor<4xf32> {
+  %y = arith.mulf %x, %x : tensor<4xf32>
+  return %y : tensor<4xf32>
+}"""
 _BAD_FLAG = re.compile(r"Unknown command line argument.*|flag '.*' not recognized|for the --.* option: .*")
 
 
@@ -63,6 +70,7 @@ class _Compiled(msgspec.Struct, array_like=True):
 class Adapter:
     def __init__(self, options: Options, origin: Origin) -> None:
         self._options, self._origin = options, origin
+        self._probed: set[str] = set()  # the stages that a trivial module has passed
         self._compiler = iree_tools.find_tool("iree-compile", options.compiler, origin)
         self._runtime = iree_tools.find_tool("iree-run-module", options.runtime, origin)
         self._importer, importer_version = self._find_importer()
@@ -74,6 +82,7 @@ class Adapter:
         files = [*iree_tools.compiler_files(self._compiler), *filter(os.path.isfile, named)]
         files += [self._importer] if self._importer else []
         build = [about, importer_version, metadata.version("onnx"), *map(self._cache.fingerprint, files)]
+        self.files = [str(path) for path in (self._compiler, self._runtime)]
         self._build = (build, options.compile_flags)
         # A reproducer is for other machines, so it names a program by its path only if the config does.
         self.settings = {
@@ -95,7 +104,8 @@ class Adapter:
     def prepare(self, job: Job) -> Inference:
         record = job.case.record
         job.enter("import")
-        if record.no_flag_file:
+        values = [value for data_set in record.data_sets for value in (*data_set.inputs, *data_set.outputs)]
+        if any(value.why_not_in_iree for value in values):
             raise Unsupported("iree-run-module has no spelling for a sequence, an optional, a string or this type")
         upgrade = self._options.upgrade_opset
         upgrade = upgrade if upgrade and upgrade > (record.opset or upgrade) else None
@@ -140,6 +150,7 @@ class Adapter:
         else:
             job.notes.append("compiled earlier, and taken from the cache")
         cause = found[1] if (found := _ERROR.search(compiled.output)) else None
+        self._check_device(job, Finished("iree-compile", compiled.code, cause or ""))
         if compiled.code > 0 and cause and _DECLINED.search(cause):
             job.log = compiled.output
             raise Unsupported(cause.partition(": %")[0].partition(': "')[0])
@@ -149,6 +160,22 @@ class Adapter:
     def _check_flags(self, finished: Finished) -> None:
         if finished.code and (found := _BAD_FLAG.search(finished.output)):
             raise ConformError(f"{self._origin.config}: {finished.program}: {found[0]}")
+
+    def _check_device(self, job: Job, finished: Finished) -> None:
+        """If a trivial module fails too, the case is not to blame. A run that only compiles needs no device."""
+        if finished.code <= 0 or not _ABOUT_THE_DEVICE.search(finished.output) or job.stage in self._probed:
+            return
+        commands = [[str(self._compiler), "probe.mlir", *self._options.compile_flags, "-o", "probe.vmfb"]]
+        commands += [[str(self._runtime), "--module=probe.vmfb", *self._options.run_flags, "--input=4xf32=1"]]
+        for command in commands if job.stage == "run" else commands[:1]:
+            job.enter(job.stage)
+            if (probe := run_program(job, command, job.write({"probe.mlir": _PROBE}))).code:
+                found = _ERROR.search(probe.output) or _STATUS.search(probe.output)
+                raise ConformError(
+                    f"{self._origin.config}: {probe.program} fails on even a trivial module with these flags: "
+                    f"{one_line(found[0] if found else probe.output, 400)}"
+                )
+        self._probed.add(job.stage)
 
     def _run(self, job: Job, folder: Path, number: int) -> list[Value]:
         data_set = job.case.record.data_sets[number]
@@ -171,9 +198,8 @@ class Adapter:
     def _call(self, job: Job, command: list[str], folder: Path) -> str:
         finished = run_program(job, command, folder)
         self._check_flags(finished)
-        finished.require_success(
-            job, found[0] if (found := re.search(r"[A-Z_]{5,}; [^;\n]*", finished.output)) else None
-        )
+        self._check_device(job, finished)
+        finished.require_success(job, found[0] if (found := _STATUS.search(finished.output)) else None)
         return finished.output
 
 

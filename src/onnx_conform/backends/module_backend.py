@@ -12,12 +12,14 @@ from importlib import metadata
 from typing import Any
 
 import msgspec
+import numpy as np
 import onnx
 from onnx import numpy_helper
 
 from onnx_conform import backends
 from onnx_conform.backends.base import Inference, Job, Malformed, Origin
-from onnx_conform.support.errors import ConformError, Unsupported, suggest
+from onnx_conform.support import limits
+from onnx_conform.support.errors import ConformError, Unsupported, suggest, with_causes
 from onnx_conform.support.toml_config import Section
 from onnx_conform.values.tensors import Value, from_python, to_python
 
@@ -35,6 +37,7 @@ class Adapter:
         module, attribute = _resolved(name)
         self._backend, self.version = _import(name, module, attribute)
         self.settings = {"module": module, "attribute": attribute, "device": options.device, "prepare": options.prepare}
+        self.files = _files_of(module)
         if not callable(getattr(self._backend, "prepare", None)):
             raise ConformError(f"backend {name} has no prepare(model, device); name the object as MODULE:ATTR")
         if _answers_no(self._backend, "supports_device", options.device):
@@ -79,9 +82,16 @@ def _import(name: str, module_name: str, attribute: str) -> tuple[Any, str]:
     except Exception as error:
         known = [*backends.BUILT_IN, *metadata.entry_points(group=ENTRY_POINTS).names]
         hint = suggest(name, known) if isinstance(error, ModuleNotFoundError) else ""
-        raise ConformError(f"cannot load backend {name}{hint}: {type(error).__name__}: {error}") from None
+        raise ConformError(f"cannot load backend {name}{hint}: {with_causes(error)}") from None
     owners = (backend, module, sys.modules.get(module_name.partition(".")[0]))
     return backend, str(next(filter(None, (getattr(owner, "__version__", None) for owner in owners)), "unknown"))
+
+
+def _files_of(module_name: str) -> list[str]:
+    """Those of its package that importing it has loaded."""
+    package = module_name.partition(".")[0]
+    modules = [module for name, module in sorted(sys.modules.items()) if name.partition(".")[0] == package]
+    return [path for module in modules if (path := getattr(module, "__file__", None)) and os.path.isfile(path)]
 
 
 def _needs_instance(backend: type) -> bool:
@@ -97,7 +107,7 @@ def declining() -> Iterator[None]:
         unittest.SkipTest,
         NotImplementedError,
     ) as error:  # BackendIsNotSupposedToImplementIt is a SkipTest
-        raise Unsupported(f"{type(error).__name__}: {error}") from None
+        raise Unsupported(with_causes(error)) from None
 
 
 def outputs_of(returned: Any) -> list[Value]:
@@ -112,4 +122,6 @@ def outputs_of(returned: Any) -> list[Value]:
 def _without_protos(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_without_protos(item) for item in value]
+    if isinstance(value, np.ndarray) and value.size > limits.TENSOR_ELEMENTS:  # converting it could fill the memory
+        raise ValueError(f"shape {list(value.shape)} is past the limit of {limits.TENSOR_ELEMENTS} elements")
     return numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value

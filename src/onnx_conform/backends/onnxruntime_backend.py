@@ -2,14 +2,16 @@
 
 import ctypes
 import math
-import re
+from collections.abc import Callable
 from typing import Any, Literal
 
 import msgspec
 import onnxruntime as ort
 
+from onnx_conform.backends import onnxruntime_errors as errors
+from onnx_conform.backends import onnxruntime_provider as providers
 from onnx_conform.backends import restamp
-from onnx_conform.backends.base import Failed, Inference, Job, Origin
+from onnx_conform.backends.base import Failed, Inference, Job, NeverReached, Origin
 from onnx_conform.support.errors import ConformError, Unsupported
 from onnx_conform.support.toml_config import Section
 from onnx_conform.values import dtypes
@@ -21,27 +23,10 @@ _LEVELS = {
     "extended": "ORT_ENABLE_EXTENDED",
     "all": "ORT_ENABLE_ALL",
 }
-_CPU = "CPUExecutionProvider"
-_OPSET_CEILING = re.compile(r"support for domain ai\.onnx is till opset (\d+)")
-_IR_CEILING = re.compile(r"max supported IR version: (\d+)")
-_NO_KERNEL = re.compile(r"(?:Could not find an implementation|Failed to find kernel) for (\w+\(\d+\))")
-_UNKNOWN_OPERATOR = re.compile(r"(\S+)\(-?\d+\) is not a registered function/op|No Op registered for (\w+)")
-_DECLINED = re.compile(
-    r"NOT_IMPLEMENTED|is till opset"
-    r"|not currently registered or supported|INVALID_GRAPH.*Type Error"  # a function body without that type
-    r"|Unsupported model IR version|fallback to CPU EP has been explicitly disabled"
-    r"|(?i:not (?:yet |currently )?(?:supported|implemented)|unsupported|only supports?)"
-)
-# Error codes, source locations and C++ signatures, which hide the one sentence that matters.
-_NOISE = re.compile(
-    r"^\[ONNXRuntimeError\] : \d+ : (?:FAIL : )?|Exception during initialization: "
-    r"|Non-zero status code returned while running |Name:'' Status Message: "
-    r"|\S+\.(?:cc|h|cpp):\d+ .*?[)>](?: const)?(?: \[with [^\]]*\])? (?!\[with)"
-)
 
 
 class Options(Section, kw_only=True):
-    provider: str = _CPU
+    provider: str = providers.CPU
     provider_options: dict[str, str | int | bool] = msgspec.field(default_factory=dict)
     optimization: Literal["none", "basic", "extended", "all"] = "all"
     threads: int = 1
@@ -51,14 +36,14 @@ class Options(Section, kw_only=True):
 
 class Adapter:
     def __init__(self, options: Options, origin: Origin) -> None:
-        if options.provider not in (available := ort.get_available_providers()):
-            raise ConformError(f"onnxruntime has no provider {options.provider!r}; it has {available}")
+        providers.require_available(options.provider)
+        providers.require_working(options.provider, options.provider_options, origin.config)
         self.version: str = ort.__version__
-        self._options = options
+        self.files: list[str] = []
+        self._options, self._is_cpu = options, options.provider == providers.CPU
         self._opset_ceiling: int | None = None
-        ort.set_default_logger_severity(4)
         # Otherwise the CPU would quietly pass the cases that the chosen provider lacks.
-        no_fallback = {} if options.provider == _CPU else {"session.disable_cpu_ep_fallback": "1"}
+        no_fallback = {} if self._is_cpu else {"session.disable_cpu_ep_fallback": "1"}
         self.settings: dict[str, Any] = {
             "provider": options.provider,
             "provider_options": options.provider_options,
@@ -66,31 +51,40 @@ class Adapter:
             "threads": options.threads,
             "session_config": no_fallback | options.session_config,
         }
-        self._session_options = session = ort.SessionOptions()
-        session.graph_optimization_level = getattr(ort.GraphOptimizationLevel, self.settings["level"])
-        session.intra_op_num_threads = options.threads
-        session.log_severity_level = 4
-        for key, value in self.settings["session_config"].items():
-            session.add_session_config_entry(key, value)
+        entries = self.settings["session_config"] | ({} if self._is_cpu else providers.RECORD_ASSIGNMENT)
+        self._chosen = self._session_options(options.optimization, entries)
+        self._unoptimised = self._session_options("none", entries)
+
+    def _session_options(self, optimization: str, entries: dict[str, str]) -> Any:
+        options = ort.SessionOptions()
+        options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, _LEVELS[optimization])
+        options.intra_op_num_threads = self._options.threads
+        options.log_severity_level = 4
+        for key, value in entries.items():
+            options.add_session_config_entry(key, value)
+        return options
 
     def prepare(self, job: Job) -> Inference:
-        try:
-            session = self._load(job)
-        except Exception as error:
-            raise _classified(error) from None
+        model, session = self._load(job)
+        if not self._is_cpu:
+            on_cpu = self._session_options(self._options.optimization, self._options.session_config)
+            if providers.has_no_node_left(session, model, on_cpu):
+                raise NeverReached(f"onnxruntime folds it to constants, so it never reaches {self._options.provider}")
         record = job.case.record.data_sets[0]
         names = [str(value.name) for value in record.inputs]
         raw_outputs = any(not dtypes.by_name(value.dtype).is_native for value in record.outputs)
 
         def run(inputs: list[Value], _: int) -> list[Value]:
+            feeds = dict(zip(names, inputs))
             try:
-                return _run(session, dict(zip(names, inputs)), raw_outputs)
+                return _run(session, feeds, raw_outputs)
             except Exception as error:
-                raise _classified(error) from None
+                raise self._blamed(error, model, lambda plain: _run(plain, feeds, raw_outputs)) from None
 
         return run
 
-    def _load(self, job: Job) -> Any:
+    def _load(self, job: Job) -> tuple[bytes, Any]:
+        """The model with the versions that it needed, and its session."""
         model, record = job.model, job.case.record
         opset, lowered_ir = record.opset or 0, False
         while True:
@@ -102,37 +96,39 @@ class Adapter:
                 job.lower(opset=ceiling)
                 model, opset = restamp.with_opset(model, ceiling), ceiling
             try:
-                return self._session(model)
+                return model, self._session(model, self._chosen)
             except Exception as error:
-                if (found := _OPSET_CEILING.search(str(error))) and opset > int(found[1]):
+                if (found := errors.OPSET_CEILING.search(str(error))) and opset > int(found[1]):
                     self._opset_ceiling = int(found[1])
-                elif (found := _IR_CEILING.search(str(error))) and self._options.lower_opset and not lowered_ir:
+                elif (found := errors.IR_CEILING.search(str(error))) and self._options.lower_opset and not lowered_ir:
                     job.notes.append(f"IR version lowered to {found[1]}")
                     job.lower(ir_version=int(found[1]))
                     model, lowered_ir = restamp.with_ir_version(model, int(found[1])), True
                 else:
-                    raise
+                    raise self._blamed(error, model, lambda plain: None) from None
 
-    def _session(self, model: bytes) -> Any:
+    def _session(self, model: bytes, options: Any) -> Any:
         provider = self._options.provider
         session = ort.InferenceSession(
-            model, self._session_options, [(provider, self._options.provider_options)], enable_fallback=False
+            model, options, [(provider, self._options.provider_options)], enable_fallback=False
         )
         if provider not in session.get_providers():
             raise ConformError(f"onnxruntime could not start {provider}")
         session.disable_fallback()
         return session
 
-
-def _classified(error: Exception) -> Exception:
-    if isinstance(error, Unsupported | ConformError):
-        return error
-    message = _NOISE.sub("", str(error)[:4000])
-    if found := _NO_KERNEL.search(message):
-        return Unsupported(f"no kernel for this version or type: '{found[1]}'")
-    if found := _UNKNOWN_OPERATOR.search(message):
-        return Unsupported(f"unknown operator: '{found[1] or found[2]}'")
-    return Unsupported(message) if _DECLINED.search(message) else Failed(message)
+    def _blamed(self, error: Exception, model: bytes, repeat: Callable[[Any], object]) -> Exception:
+        """To refuse only what the optimiser has made of a model is a fault. `repeat` takes another session."""
+        if isinstance(error, Unsupported | ConformError):
+            return error
+        found = errors.classified(error)
+        if isinstance(found, Failed) or self._options.optimization == "none" or not errors.may_be_the_optimisers(found):
+            return found
+        try:
+            repeat(self._session(model, self._unoptimised))
+        except Exception:
+            return found
+        return Failed(f"refused only when optimised: {found}")
 
 
 def _run(session: Any, inputs: dict[str, Value], raw_outputs: bool) -> list[Value]:

@@ -1,13 +1,13 @@
 """OpenVINO. The worker has already made its telemetry package unimportable."""
 
 import re
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import msgspec
 import numpy as np
 
 from onnx_conform.backends.base import Failed, Inference, Job, Malformed, Origin
-from onnx_conform.support.errors import ConformError, Unsupported
+from onnx_conform.support.errors import ConformError, Unsupported, message_of
 from onnx_conform.support.toml_config import Section
 from onnx_conform.values import dtypes
 from onnx_conform.values.tensors import Tensor, Value
@@ -15,12 +15,13 @@ from onnx_conform.values.tensors import Tensor, Value
 try:
     import openvino as ov
 except ImportError as missing:
-    raise ConformError(
-        f"OpenVINO is missing ({missing}); install it with `pip install 'onnx-conform[openvino]'`"
-    ) from None
+    raise ConformError(f"OpenVINO is missing ({missing}); install it with `pip install openvino`") from None
 
+_Precision = Literal["f32", "f16", "bf16"]
 _OUR_NAMES = {"boolean": "bool", "f8e4m3": "f8e4m3fn"}
 _DECLINED = re.compile(r"does not support|(?i:unsupported|not supported|n't support|not implemented|only supports?)")
+_PRECISION = "INFERENCE_PRECISION_HINT"
+_LEAKED = "NullNode"  # the importer's stand-in for an omitted input, which no plug-in should ever be handed
 # Where the exception passed through, and the checks that failed: the sentence that matters comes last.
 _NOISE = re.compile(
     r"(?:Exception from|Check '.*' failed at) \S+:\d+:?|FrontEnd API failed with \w+:|While validating .*:$"
@@ -31,15 +32,16 @@ _NOISE = re.compile(
 
 class Options(Section, kw_only=True):
     device: str = "CPU"
-    precision: Literal["f32", "f16", "bf16"] = "f32"
+    precision: _Precision = "f32"
     properties: dict[str, str | int | bool] = msgspec.field(default_factory=dict)
 
 
 class Adapter:
     def __init__(self, options: Options, origin: Origin) -> None:
         self.version: str = ov.__version__.partition("-")[0]
+        self.files: list[str] = []
         self._core, self._device = ov.Core(), options.device
-        self._properties: dict[str, Any] = {"INFERENCE_PRECISION_HINT": options.precision}
+        self._properties: dict[str, Any] = {_PRECISION: options.precision}
         if options.precision == "f32":
             self._properties["EXECUTION_MODE_HINT"] = "ACCURACY"
         if options.device == "CPU":
@@ -49,11 +51,17 @@ class Adapter:
         self.settings = {"device": self._device, "properties": self._properties, "type_names": their_names}
         try:  # a wrong device or property is the config's fault, not each case's
             parameter = ov.opset13.parameter([1], ov.Type.f32)
-            self._core.compile_model(
+            probe = self._core.compile_model(
                 ov.Model([ov.opset13.relu(parameter)], [parameter]), self._device, self._properties
             )
         except RuntimeError as error:
             raise ConformError(f"{origin.config}: OpenVINO cannot use {self._device}: {_classified(error)}") from None
+        asked, granted = str(self._properties[_PRECISION]), _granted_precision(probe)
+        if granted not in (None, asked) and asked in get_args(_Precision):
+            raise ConformError(
+                f"{origin.config}: OpenVINO's {self._device} would compute in {granted}, not in {asked} as asked; "
+                f'set precision = "{granted}", or use another device'
+            )
 
     def prepare(self, job: Job) -> Inference:
         record = job.case.record.data_sets[0]
@@ -87,12 +95,23 @@ class Adapter:
         return run
 
 
+def _granted_precision(compiled: Any) -> str | None:
+    """The precision is only a hint. None where the device does not say what it made of it."""
+    try:
+        granted = compiled.get_property(_PRECISION)
+    except RuntimeError:
+        return None
+    name = granted.to_string() if isinstance(granted, ov.Type) else str(granted)
+    return name if name in get_args(_Precision) else None
+
+
 def _classified(error: Exception) -> Exception:
-    message = " ".join(_NOISE.sub("", str(error)[:6000]).split())
+    message = " ".join(_NOISE.sub("", message_of(error)[:6000]).split())
     if found := re.search(r"No conversion rule found for operations: ([^\s,]+)", message):
         return Unsupported(f"unknown operator: '{found[1]}'")
     first = message.removeprefix("-- ").partition(" -- ")[0].replace(" with a message", "")
-    return Unsupported(first) if _DECLINED.search(message) else Failed(first or type(error).__name__)
+    is_refusal = _DECLINED.search(message) and _LEAKED not in first
+    return Unsupported(first) if is_refusal else Failed(first or type(error).__name__)
 
 
 def _element_type(theirs: Any) -> dtypes.DType:

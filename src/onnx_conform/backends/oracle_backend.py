@@ -19,6 +19,7 @@ class Adapter:
     def __init__(self, options: Options, origin: Origin) -> None:
         self.version = __version__
         self.settings: dict[str, Any] = {}
+        self.files: list[str] = []
 
     def prepare(self, job: Job) -> Inference:
         model = onnx.load_from_string(job.model)

@@ -1,5 +1,6 @@
 """onnx.reference, the Python evaluator that ships with onnx."""
 
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,8 +13,15 @@ from onnx.reference import ReferenceEvaluator
 from onnx_conform.backends.base import Inference, Job, Origin
 from onnx_conform.backends.module_backend import declining, outputs_of
 from onnx_conform.suite.records import ValueRecord
+from onnx_conform.support.errors import Unsupported, with_causes
 from onnx_conform.support.toml_config import Section
 from onnx_conform.values.tensors import Tensor, Value, to_python
+
+# It says so with every kind of exception. Python's own "unsupported operand" and "not supported between" are faults.
+_DECLINED = re.compile(
+    r"does not support (?!item )|(?:is|are) not (?:supported|implemented)|Not implemented for"
+    r"|No implementation for operator|Unknown activation function|Invalid coordinate_transformation_mode"
+)
 
 
 class Options(Section):
@@ -24,21 +32,33 @@ class Adapter:
     def __init__(self, options: Options, origin: Origin) -> None:
         self.version = onnx.__version__
         self.settings: dict[str, Any] = {}
+        self.files: list[str] = []
         warnings.simplefilter("ignore")
         np.seterr(all="ignore")
 
     def prepare(self, job: Job) -> Inference:
-        with declining():
+        with _refusals():
             evaluator = ReferenceEvaluator(onnx.load_from_string(job.model))
         record = job.case.record.data_sets[0]
         names = [str(value.name) for value in record.inputs]
 
         def run(inputs: list[Value], _: int) -> list[Value]:
-            with declining(), _root_cause():
+            with _refusals(), _root_cause():
                 outputs = outputs_of(evaluator.run(None, dict(zip(names, map(to_python, inputs)))))
             return [_unwrapped(output, about) for output, about in zip(outputs, record.outputs, strict=True)]
 
         return run
+
+
+@contextmanager
+def _refusals() -> Iterator[None]:
+    try:
+        with declining():
+            yield
+    except (ImportError, AssertionError, RuntimeError, TypeError, ValueError) as error:
+        if isinstance(error, ImportError) or _DECLINED.search(str(error)):  # such as Pillow, for ImageDecoder
+            raise Unsupported(with_causes(error)) from None
+        raise
 
 
 @contextmanager

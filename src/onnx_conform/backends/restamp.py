@@ -1,8 +1,9 @@
-"""Change a serialised model's opset or IR version without importing onnx, which takes a second."""
+"""Look into a serialised model, and change its versions, without importing onnx, which takes a second."""
 
 from collections.abc import Iterator
 
-_IR_VERSION, _OPSET_IMPORT = 1, 8  # fields of ModelProto
+_IR_VERSION, _GRAPH, _OPSET_IMPORT = 1, 7, 8  # fields of ModelProto
+_NODE = 1  # of GraphProto
 _DOMAIN, _VERSION = 1, 2  # fields of OperatorSetIdProto
 _VARINT, _FIXED64, _BYTES = 0, 1, 2
 
@@ -19,6 +20,11 @@ def with_opset(model: bytes, version: int) -> bytes:
             whole = _varint(number << 3 | _BYTES) + _varint(len(entry)) + entry
         pieces.append(whole)
     return b"".join(pieces)
+
+
+def has_nodes(model: bytes) -> bool:
+    graphs = (content for number, _, content in _fields(model) if number == _GRAPH)
+    return any(number == _NODE for graph in graphs for number, _, _ in _fields(graph))
 
 
 def _domain(opset_import: bytes) -> bytes:

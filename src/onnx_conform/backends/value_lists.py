@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from onnx_conform.backends.base import Malformed
-from onnx_conform.suite.records import check_relative, check_shape
+from onnx_conform.suite.records import check_shape
 from onnx_conform.support import limits
 from onnx_conform.support.errors import ConformError
 from onnx_conform.support.files import read_bytes, read_text
@@ -50,9 +50,16 @@ def _value(words: list[str], following: Iterator[list[str]], folder: Path, depth
         case ["sequence", count] if count.isdecimal() and depth < _DEEPEST:
             return [_value(next(following, ["(end)"]), following, folder, depth + 1) for _ in range(int(count))]
         case [dtype, rank, *sizes, name] if rank == str(len(sizes)) and all(size.isdecimal() for size in sizes):
-            check_relative(name)
-            return read_tensor(folder / name, dtypes.by_name(dtype), tuple(map(int, sizes)))
+            return read_tensor(_inside(folder, name), dtypes.by_name(dtype), tuple(map(int, sizes)))
     raise ValueError(f"{OUTPUTS}: {' '.join(words)[:100]!r} is not TYPE RANK SIZE... FILE, `sequence N` or `none`")
+
+
+def _inside(folder: Path, name: str) -> Path:
+    """However the program spells it: `o.bin`, `./o.bin`, or in full."""
+    path = (folder / name).parent.resolve() / Path(name).name
+    if not path.is_relative_to(folder.resolve()):
+        raise ValueError(f"{OUTPUTS}: {name!r} is not a plain path inside the program's folder")
+    return path
 
 
 def read_tensor(path: Path, dtype: DType, shape: tuple[int, ...]) -> Tensor:

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from types import FrameType
 
 from onnx_conform import __version__
+from onnx_conform.cli import streams
 from onnx_conform.support.errors import ConformError
 from onnx_conform.support.text import clean
 
@@ -19,21 +20,27 @@ OK, UNEXPECTED, CANNOT, INTERRUPTED = 0, 1, 2, 130
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command line and return its exit code."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    arguments = _parser().parse_args(argv)
+    streams.prepare()
     try:
         with _stop_signals_interrupt():
+            try:
+                arguments = _parser().parse_args(argv)
+            finally:
+                sys.stdout.flush()  # --help ends here
             code: int = arguments.handler(arguments)
             sys.stdout.flush()
             return code
     except ConformError as error:
-        print(f"error: {clean(str(error), 6000)}", file=sys.stderr)
-        return CANNOT
+        code, message = CANNOT, f"error: {clean(str(error), 6000)}\n"
     except KeyboardInterrupt:
-        print("interrupted", file=sys.stderr)
-        return INTERRUPTED
+        code, message = INTERRUPTED, "interrupted\n"
     except BrokenPipeError:  # as in `onnx-conform list | head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 128 + signal.SIGPIPE
+        code, message = 128 + signal.SIGPIPE, ""
+    except OSError as error:  # whatever else writes a file reports its own errors
+        place = error.filename or "cannot write to the standard output"
+        code, message = CANNOT, f"error: {clean(f'{place}: {error.strerror or error}')}\n"
+    streams.last_words(message)
+    return code
 
 
 def _parser() -> argparse.ArgumentParser:

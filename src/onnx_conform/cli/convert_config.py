@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 
 from onnx_conform import cli
+from onnx_conform.cli import streams
 from onnx_conform.suite.selection import Selection
 from onnx_conform.support.errors import ConformError
 from onnx_conform.support.files import write_atomically
@@ -43,5 +44,5 @@ def main(arguments: argparse.Namespace) -> int:
     if arguments.out:
         write_atomically(arguments.out, text.encode())
     else:
-        print(text, end="")
+        streams.print_file(text)
     return cli.OK

@@ -26,7 +26,7 @@ def main(arguments: argparse.Namespace) -> int:
     packed = {entry.id for entry in entries}
     thinned = {entry.source for entry in suite.manifest.cases if entry.id not in packed}
     sources = {
-        name: replace(source, complete=False, fingerprint=None) if name in thinned else source
+        name: replace(source, complete=False, whole_folders=[], fingerprint=None) if name in thinned else source
         for name, source in suite.manifest.sources.items()
         if any(entry.source == name for entry in entries)
     }

@@ -5,8 +5,9 @@ import gc
 from pathlib import Path
 
 from onnx_conform import cli
-from onnx_conform.support.errors import ConformError
+from onnx_conform.support import outputs
 from onnx_conform.support.files import write_atomically
+from onnx_conform.support.text import warn
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--html", type=Path, metavar="FILE", help="one self-contained page")
     add("--junit", type=Path, metavar="FILE")
     add("--markdown", type=Path, metavar="FILE", help="short enough for a CI job summary")
-    add("--scoreboard", type=Path, metavar="DIR", help="report.json and trend.json for the ONNX Backend Scoreboard")
+    add("--scoreboard", type=Path, metavar="DIR", help="the files of the ONNX Backend Scoreboard")
     add("--history", type=Path, metavar="FILE", help="add this run's counts here, and show the trend")
 
 
@@ -33,19 +34,27 @@ def _report(arguments: argparse.Namespace) -> int:
     from onnx_conform.report.content import Report
     from onnx_conform.report.runs import read_runs
 
-    renderers = [(arguments.html, html.render), (arguments.junit, junit.render), (arguments.markdown, text.markdown)]
-    for path, _ in renderers:
-        if path and any(path.resolve() == given.resolve() for given in (*arguments.results, *arguments.baseline)):
-            raise ConformError(f"{path}: refusing to overwrite the results with their report")
+    views = [
+        (arguments.html, html.KIND, html.render),
+        (arguments.junit, junit.KIND, junit.render),
+        (arguments.markdown, text.MARKDOWN, text.markdown),
+    ]
+    views = [view for view in views if view[0]]
+    for path, kind, _ in views:
+        kind.require_replaceable(path)
     runs, baselines = read_runs(arguments.results), read_runs(arguments.baseline)
     earlier = history.read(arguments.history)
     report = Report.of(runs, baselines, history.with_runs(earlier, baselines + runs))
-    if arguments.scoreboard:
-        scoreboard.write(arguments.scoreboard, runs)
-    for path, render in renderers:
-        if path:
-            write_atomically(path, render(report).encode())
+    scores = scoreboard.files(arguments.scoreboard, runs) if arguments.scoreboard else {}
+    outputs.require_distinct([*(path for path, _, _ in views), *scores, arguments.history])
+    for path, content in scores.items():
+        write_atomically(path, content)
+    for path, _, render in views:
+        write_atomically(path, render(report).encode())
     if arguments.history:
         history.write(arguments.history, history.with_runs(earlier, runs))
     print(text.terminal(report))
-    return cli.UNEXPECTED if any(run.unexpected for run in runs) else cli.OK
+    for run in runs:
+        if run.results and not run.counts["pass"]:
+            warn(f"{run.path}: no case passed")
+    return cli.UNEXPECTED if any(run.unexpected or not run.is_complete for run in runs) else cli.OK

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from onnx_conform import backends, cli
 from onnx_conform.cli import arguments as shared
+from onnx_conform.cli import streams
 from onnx_conform.expectations.config_files import load_config
 from onnx_conform.run.session import Session
 from onnx_conform.support.errors import ConformError
@@ -24,10 +25,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from onnx_conform.repro.script import write_script
+    from onnx_conform.repro.script import SCRIPT, write_script
     from onnx_conform.repro.shrink import shrink
     from onnx_conform.repro.trials import open_trials
 
+    if arguments.out:
+        SCRIPT.require_replaceable(arguments.out)
     suite, entry = shared.case(arguments)
     backend, config = load_config(arguments.config, arguments.backend, lambda: [e.id for e in suite.manifest.cases])
     if backend == "oracle":
@@ -49,7 +52,7 @@ def main(arguments: argparse.Namespace) -> int:
         write_atomically(arguments.out, script.encode())
         _remark(f"Wrote {arguments.out}.")
     else:
-        print(script, end="")
+        streams.print_file(script)
     return cli.OK
 
 

@@ -3,22 +3,25 @@
 import argparse
 import time
 from contextlib import closing
-from functools import cache
+from functools import cache, partial
+from itertools import islice
 from pathlib import Path
 
 import msgspec
 
 from onnx_conform import backends, cli
 from onnx_conform.cli import arguments as shared
+from onnx_conform.cli import run_updates
 from onnx_conform.expectations.config import Config, Settings
 from onnx_conform.expectations.config_files import is_foreign, load_config
-from onnx_conform.results.records import End, Result
-from onnx_conform.run import console
+from onnx_conform.results.records import End
+from onnx_conform.run import console, provenance
 from onnx_conform.run.default_suite import open_for_run
-from onnx_conform.run.recording import Recording, check_replaceable
+from onnx_conform.run.recording import RESULTS, Recording
 from onnx_conform.run.session import Session
 from onnx_conform.suite.records import CaseEntry
 from onnx_conform.suite.selection import share
+from onnx_conform.support import outputs
 from onnx_conform.support.errors import ConformError
 from onnx_conform.support.ids import name_of
 from onnx_conform.support.processes import uninterrupted
@@ -37,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--resume", action="store_true", help="keep what --results already holds, and run the rest")
     add("--shard", type=shared.shard, default=(1, 1), metavar="I/N", help="run only this share of the cases")
     add("--retries", type=shared.count, default=0, metavar="N", help="rerun unexpected failures, to find flaky ones")
-    add("--min-cases", type=shared.count, default=1, metavar="N", help="exit 2 if fewer are selected")
+    add("--min-cases", type=shared.count, default=0, metavar="N", help="exit 2 if fewer reach the backend")
     add("--update-expectations", action="store_true", help="make the last --config file expect what happens")
     add("--run-skipped", action="store_true", help="run skipped cases too, and list the skips no longer needed")
     add("-v", "--verbose", action="store_true", help="print a line for every case")
@@ -46,9 +49,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    paths = _config_paths(arguments)
+    paths = run_updates.paths_to_read(arguments.config) if arguments.update_expectations else arguments.config
     if arguments.results:
-        check_replaceable(arguments.results)
+        RESULTS.require_replaceable(arguments.results)
+        outputs.require_distinct([arguments.results, *arguments.config[-1:]])
     elif arguments.resume:
         raise ConformError("--resume needs --results FILE: the file to go on with")
     selection = shared.selection(arguments).of_originals(arguments.narrow)
@@ -56,6 +60,9 @@ def main(arguments: argparse.Namespace) -> int:
     backend, config = load_config(paths, arguments.backend, lambda: [entry.id for entry in opened()[1]])
     if arguments.config and not paths:
         config = Config(Settings(), arguments.config[-1])
+    if arguments.update_expectations:
+        config.name = "+".join(path.stem for path in arguments.config)
+        run_updates.require_same_backend(arguments.config[-1], arguments.backend, config.settings)
     suite, entries = opened()
     entries = _to_narrow(entries, suite.path) if arguments.narrow else entries
     if len(entries) < arguments.min_cases:
@@ -66,6 +73,8 @@ def main(arguments: argparse.Namespace) -> int:
     session = Session(
         suite, backend, config, jobs, arguments.timeout, arguments.retries, arguments.run_skipped, arguments.narrow
     )
+    # Of all shards, so that each comes to the same answer.
+    _require_enough(session, len(list(islice(filter(session.will_run, entries), arguments.min_cases))), arguments)
     return _run(session, entries, arguments)
 
 
@@ -81,25 +90,23 @@ def _to_narrow(entries: list[CaseEntry], suite: Path) -> list[CaseEntry]:
     return list(by_name.values())
 
 
-def _config_paths(arguments: argparse.Namespace) -> list[Path]:
-    """Those to read: the one that --update-expectations writes need not exist yet."""
-    paths: list[Path] = arguments.config
-    if not arguments.update_expectations:
-        return paths
-    if not paths:
-        raise ConformError("--update-expectations needs --config FILE: the file to write or rewrite")
-    if is_foreign(paths[-1]):
-        raise ConformError(f"{paths[-1]}: only our TOML can be updated; make one with `onnx-conform convert-config`")
-    return paths if paths[-1].exists() else paths[:-1]
+def _require_enough(session: Session, reaching: int, arguments: argparse.Namespace) -> None:
+    if reaching < arguments.min_cases:
+        raise ConformError(
+            f"{session.suite.path}: {plural(reaching, 'case')} can reach the backend, fewer than "
+            f"--min-cases {arguments.min_cases}; the others are skipped"
+        )
 
 
 def _run(session: Session, selected: list[CaseEntry], arguments: argparse.Namespace) -> int:
     started, tally, kept, interrupted = time.perf_counter(), console.Tally(), [], False
     entries = share(selected, arguments.shard)
     with session.pool() as pool:
-        version = pool.start()
-        start = session.start_line(version, selected, arguments.shard)
-        with closing(Recording(arguments.results, start, arguments.resume)) as recording:
+        backend = pool.start()
+        version, start = backend.version, session.start_line(backend.version, selected, arguments.shard)
+        start.decided_by = provenance.decided_by(session, backend.files) if arguments.results else {}
+        with closing(Recording(arguments.results)) as recording:
+            recording.begin(start, partial(provenance.what_changed, session, start) if arguments.resume else None)
             for result in recording.earlier.values():
                 tally.add(result)
                 kept.append(result)
@@ -125,27 +132,26 @@ def _run(session: Session, selected: list[CaseEntry], arguments: argparse.Namesp
         return cli.INTERRUPTED
     if session.narrow and arguments.shard[1] == 1 and set(tally.counts) == {"skipped"}:
         raise ConformError(f"no selected case could be run in {session.narrow}; -v gives the reasons")
+    if arguments.shard[1] == 1:  # some are found to be skipped only as they run
+        _require_enough(session, tally.reached, arguments)
+    if entries and not tally.counts["pass"]:
+        warn("no case passed" if tally.reached else "no case ran: every one was skipped")
     if arguments.update_expectations:
-        return _update(session, arguments.config[-1], version, kept)
-    return _conclude(session, version, unexpected)
+        run_updates.update(session, arguments.config, version, kept)
+        return cli.OK
+    return _conclude(session, version, unexpected, arguments.config)
 
 
-def _update(session: Session, path: Path, version: str, results: list[Result]) -> int:
-    from onnx_conform.expectations.update import update_expectations
-
-    suite_ids = [session.id_of(entry) for entry in session.suite.manifest.cases]
-    changed = update_expectations(path, version, results, suite_ids, session.config)
-    print(f"{path}: changed what is expected of {plural(changed, 'case')}.")
-    return cli.OK
-
-
-def _conclude(session: Session, version: str, unexpected: int) -> int:
+def _conclude(session: Session, version: str, unexpected: int, paths: list[Path]) -> int:
     for warning in session.warnings(version):
         warn(warning)
     against = f" ({session.config.path})" if session.config.path else ""
-    if unexpected:
-        print(f"{plural(unexpected, 'unexpected outcome')}{against}.")
+    if not unexpected:
+        print(f"Every outcome is as expected{against}.")
+        return cli.OK
+    print(f"{plural(unexpected, 'unexpected outcome')}{against}.")
+    if paths and is_foreign(paths[-1]):
+        print(f"To accept them, and leave {paths[-1].name} as it is: add --config more.toml --update-expectations")
+    else:
         print("To accept them: --config FILE --update-expectations")
-        return cli.UNEXPECTED
-    print(f"Every outcome is as expected{against}.")
-    return cli.OK
+    return cli.UNEXPECTED

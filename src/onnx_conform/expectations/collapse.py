@@ -1,7 +1,8 @@
 """Say a set of case ids in few patterns."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from itertools import product
 
 from onnx_conform.support.patterns import escape
@@ -10,32 +11,57 @@ Parts = tuple[str, ...]
 _LONGEST_CHOICE = 70
 
 
-def collapse(wanted: Iterable[str], forbidden: Iterable[str]) -> list[str]:
-    """Patterns that match every wanted id and no forbidden one.
+class Collapser:
+    """Gives patterns that match the wanted ids, and no other of `case_ids`.
 
-    Only ids with folders of their own (`extended/Op/13/f32/name`) get wildcards. Flat names stay
-    exact, because a glob on them would also take in whatever a later onnx adds.
+    Only ids with folders of their own (`extended/Op/13/f32/name`) get wildcards, and only where `is_whole` says
+    that `case_ids` leaves out nothing of that folder. Flat names stay exact, because a glob on them would also
+    take in whatever a later onnx adds.
     """
-    ids = {tuple(escape(case_id).split("/")) for case_id in wanted}
-    flat = {parts for parts in ids if not _is_deep(parts)}
-    heads = {parts[:2] for parts in ids - flat}
-    others = (tuple(escape(case_id).split("/")) for case_id in forbidden)
-    unsafe = {wider for parts in others if parts[:2] in heads for wider in _generalisations(parts)}
-    covers: dict[Parts, set[Parts]] = defaultdict(set)
-    for parts in ids - flat:
-        for wider in _generalisations(parts):
-            if wider not in unsafe:
+
+    def __init__(self, case_ids: Iterable[str], is_whole: Callable[[str], bool]) -> None:
+        self._is_whole = is_whole
+        self._families: dict[Parts, list[Parts]] = defaultdict(list)
+        for parts in map(_parts, case_ids):
+            self._families[parts[:2]].append(parts)
+        self._matches: Counter[Parts] = Counter()
+
+    def patterns(self, wanted: Iterable[str]) -> list[str]:
+        ids = set(map(_parts, wanted))
+        deep = set(filter(_is_deep, ids))
+        chosen = _fewest(self._covers(deep))
+        for position in (-2, -3, -1):
+            chosen = _merge(chosen, position)
+        return sorted("/".join(parts) for parts in (*(ids - deep), *chosen))
+
+    def _covers(self, wanted: set[Parts]) -> dict[Parts, set[Parts]]:
+        """Each pattern that matches only wanted ids, and those ids."""
+        covers: dict[Parts, set[Parts]] = defaultdict(set)
+        for parts in wanted:
+            family = self._families.pop(parts[:2], ())  # counted once, when first needed
+            self._matches.update(wider for member in family for wider in _generalisations(member))
+            for wider in _generalisations(parts) if self._is_whole(f"{parts[0]}/{parts[1]}/") else [parts]:
                 covers[wider].add(parts)
-    chosen, left = [], ids - flat
-    while left:
-        # Of two that cover the same, the narrower says less about cases that do not exist yet.
-        best = max(covers, key=lambda wider: (len(covers[wider]), len("".join(wider)), wider))
-        chosen.append(best)
-        left -= (done := covers.pop(best))
-        covers = {wider: rest for wider, parts in covers.items() if (rest := parts - done)}
-    for position in (-2, -3, -1):
-        chosen = _merge(chosen, position)
-    return sorted("/".join(parts) for parts in (*flat, *chosen))
+        return {wider: ids for wider, ids in covers.items() if len(ids) == self._matches[wider]}
+
+
+def _fewest(covers: dict[Parts, set[Parts]]) -> list[Parts]:
+    """Greedily. Of two that cover the same, the narrower says less about cases that do not exist yet."""
+    queue = [(-len(ids), "".join(wider).count("*"), -len("".join(wider)), wider) for wider, ids in covers.items()]
+    heapq.heapify(queue)
+    chosen, done = [], set[Parts]()
+    while queue:
+        negated_count, stars, negated_length, wider = heapq.heappop(queue)
+        if len(new := covers[wider] - done) == -negated_count:
+            chosen.append(wider)
+            done |= new
+        elif new:
+            heapq.heappush(queue, (-len(new), stars, negated_length, wider))
+    return chosen
+
+
+def _parts(case_id: str) -> Parts:
+    return tuple(escape(case_id).split("/"))
 
 
 def _is_deep(parts: Parts) -> bool:

@@ -11,10 +11,10 @@ from onnx_conform.suite.records import CaseEntry
 from onnx_conform.support import toml_config
 from onnx_conform.support.errors import ConformError
 from onnx_conform.support.ids import source_of
-from onnx_conform.support.patterns import fixed_folder, is_literal
+from onnx_conform.support.patterns import exact_name, fixed_folder
 from onnx_conform.support.resources import resource
 from onnx_conform.support.toml_config import Entry, EntryT, Seconds, Section, Tolerance
-from onnx_conform.values.checks import Allowance
+from onnx_conform.values.checks import Allowance, Kind
 from onnx_conform.workers.protocol import Task
 
 DEFAULT_TIMEOUT = 60.0
@@ -30,21 +30,34 @@ class AllowanceEntry(Entry, kw_only=True):
     rtol: Tolerance = 0.0
     atol: Tolerance = 0.0
 
+    @property
+    def allowance(self) -> Allowance:
+        return Allowance(self.rtol, self.atol, self.reason)
+
 
 class Expect(Entry, kw_only=True):
     status: Expectable | list[Expectable]
+    kind: Kind | list[Kind] | None = None  # of mismatch; None for any
     stage: Literal["compile", "run"] | None = None  # "compile" is any stage before "run"
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if not self.status:
             raise ValueError("`status` is empty")
+        if self.kind is not None and not (self.kind and {"wrong", "imprecise"} & set(self.statuses)):
+            raise ValueError("`kind` needs a kind of mismatch, and a `status` of wrong or imprecise")
 
     @property
     def statuses(self) -> tuple[Status, ...]:
         return (self.status,) if isinstance(self.status, str) else tuple(self.status)
 
+    @property
+    def kinds(self) -> tuple[Kind, ...]:
+        return (self.kind,) if isinstance(self.kind, str) else tuple(self.kind or ())
+
     def accepts(self, result: Result) -> bool:
+        if self.kind and result.kind and result.kind not in self.kinds:
+            return False
         if result.status == "pass" or self.stage is None:
             return result.status in self.statuses
         return result.status in self.statuses and (self.stage == "run") == (result.stage == "run")
@@ -65,10 +78,14 @@ class Lookup(Generic[EntryT]):
 
     def __init__(self, entries: Iterable[EntryT]) -> None:
         self.patterns, self._owners = toml_config.index_entries(entries)
-        self._is_exact = [is_literal(pattern) for pattern in self.patterns.patterns]
+        self._is_exact = [exact_name(pattern) is not None for pattern in self.patterns.patterns]
 
     def position(self, case_id: str) -> int | None:
         return max(self.patterns.matching(case_id), key=lambda at: (self._is_exact[at], at), default=None)
+
+    def is_named(self, case_id: str) -> bool:
+        """Exactly, so that no glob can take it."""
+        return any(self._is_exact[at] for at in self.patterns.matching(case_id))
 
     def get(self, case_id: str) -> EntryT | None:
         position = self.position(case_id) if self._owners else None
@@ -76,7 +93,8 @@ class Lookup(Generic[EntryT]):
 
 
 class Config:
-    def __init__(self, settings: Settings, path: Path | None = None, is_shipped: bool = False) -> None:
+    def __init__(self, settings: Settings, path: Path | None = None, is_shipped: bool = False, name: str = "") -> None:
+        self.name = name  # of the user's files, to tell this run from others of the backend
         self.settings, self.path, self.is_shipped = settings, path, is_shipped
         try:
             self.skips = Lookup(settings.skip)
@@ -108,13 +126,14 @@ class Config:
                 return task.result("skipped", message=skip.reason)
             task.skip_run = skip.reason
         if listed := self.tolerances.get(entry.id):
-            task.allowance = Allowance(listed.rtol, listed.atol, listed.reason)
+            task.allowance = listed.allowance
         return task
 
     def judge(self, result: Result) -> Result:
         """Fill in what was expected, and whether that is what happened."""
         expect = self.expectations.get(result.id)
         result.expected, result.reason = (expect.statuses, expect.reason) if expect else ((), "")
+        result.expected_kinds = expect.kinds if expect else ()
         if result.status != "skipped" and (skip := self.skips.get(result.id)):
             # Under `stage = "run"`, a failure before that stage is no more excused than on any other day.
             result.despite = skip.reason if skip.stage == "compile" or result.stage in (None, "run") else result.despite

@@ -36,4 +36,6 @@ def load_config(paths: Sequence[Path], backend: str | None, case_ids: Callable[[
             tolerance=merged.tolerance + settings.tolerance,
             expect=merged.expect + settings.expect,
         )
-    return backend or merged.backend or backends.DEFAULT, Config(merged, named)
+    return backend or merged.backend or backends.DEFAULT, Config(
+        merged, named, name="+".join(path.stem for path in paths)
+    )

@@ -32,6 +32,7 @@ _ALWAYS_FILTERED = (
     "test_with_types_disabled_due_to_binary_size_concerns",
 )
 _PROVIDER_GROUPS = {"Dnnl": "DNNL", "Nnapi": "NNAPI", "MIGraphX": "MIGRAPHX", "WebGpu": "WEBGPU", "Dml": "pure_DML"}
+_OPENVINO_GROUPS = {"CPU": ("CPU_FP32", "CPU_FP16"), "GPU": ("GPU",), "NPU": ("NPU",)}
 _COMMENT_OR_STRING = re.compile(r'//[^\r\n]*|("(?:[^"\\]|\\.)*")')
 
 
@@ -137,7 +138,7 @@ def _from_overrides(config: _Overrides, path: Path) -> Settings:
 def _from_filters(table: Any, path: Path, case_ids: list[str], options: dict[str, Any]) -> Settings:
     groups = toml_config.convert(table, dict[str, list[str | tuple[str, str]]], str(path))
     provider = str(options.get("provider", "CPU")).removesuffix("ExecutionProvider")
-    applied = [*_ALWAYS_FILTERED, f"current_failing_tests_{_provider_group(provider, options)}"]
+    applied = [*_ALWAYS_FILTERED, *(f"current_failing_tests_{group}" for group in _groups_of(provider, options))]
     applied += ["current_failing_tests_x86"] if sys.maxsize < 2**32 else []
     filters = {f"{group} in {path.name}": groups.get(group, []) for group in applied}
     filters["onnxruntime's own suite leaves out every FLOAT16 case"] = ["FLOAT16"]
@@ -155,12 +156,12 @@ def _from_filters(table: Any, path: Path, case_ids: list[str], options: dict[str
     return Settings(skip=skips)
 
 
-def _provider_group(provider: str, options: dict[str, Any]) -> str:
-    if provider == "OpenVINO":
-        settings = options.get("provider_options", {})
-        device = str(settings.get("device_type", "CPU"))
-        return f"OPENVINO_CPU_{settings.get('precision', 'FP32')}" if device == "CPU" else f"OPENVINO_{device}"
-    return _PROVIDER_GROUPS.get(provider, provider)
+def _groups_of(provider: str, options: dict[str, Any]) -> list[str]:
+    if provider != "OpenVINO":
+        return [_PROVIDER_GROUPS.get(provider, provider)]
+    devices = str(options.get("provider_options", {}).get("device_type", "CPU"))  # such as GPU.1 or HETERO:NPU,CPU
+    groups = [group for device, groups in _OPENVINO_GROUPS.items() if device in devices for group in groups]
+    return [f"OPENVINO_{group}" for group in (*groups, "opset18")]
 
 
 def _for_this_opset(entries: list[str | tuple[str, str]]) -> Iterator[str]:

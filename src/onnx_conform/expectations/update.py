@@ -1,141 +1,135 @@
 """Rewrite a config file so that it expects what a run observed, changing as little as possible."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-import tomlkit
-from tomlkit.items import AoT, Comment, Table
-
-from onnx_conform.expectations.collapse import collapse
+from onnx_conform.expectations import editing
+from onnx_conform.expectations.collapse import Collapser
 from onnx_conform.expectations.config import Config, Expect, Settings
+from onnx_conform.expectations.scope import Scope
 from onnx_conform.results.records import Result
 from onnx_conform.support import limits, toml_config
-from onnx_conform.support.files import read_text, write_atomically
-from onnx_conform.support.patterns import is_literal
-
-# Marks an entry for removal. Its lines go afterwards, as text: tomlkit would drop its comments too.
-_GONE = "onnx-conform-removes-this-entry"
-
-
-def update_expectations(
-    path: Path, version: str, results: list[Result], suite_ids: list[str], whole: Config | None = None
-) -> int:
-    """`whole` is the run's config, which may hold entries of earlier files. Returns how many cases changed."""
-    text = read_text(path, limits.CONFIG_BYTES) if path.exists() else ""
-    line_end = "\r\n" if "\r\n" in text else "\n"
-    document = tomlkit.parse(text.replace("\r\n", "\n"))
-    own = _config(document, path)
-    earlier = (whole.settings.expect if whole else [])[: -len(own.settings.expect) or None]
-    observed = {
-        result.id: result
-        for result in results
-        if result.unexpected or not (result.status == "skipped" or result.despite)
-    }
-    changed = _unexpected(_config(document, path, earlier), observed.values())
-    _drop_outdated(document, own, changed, suite_ids)
-    document = tomlkit.parse(_without_gone_entries(document))
-    _add_entries(document, _unexpected(_config(document, path, earlier), observed.values()), observed, suite_ids)
-    document["version"] = version
-    _config(document, path)
-    updated = tomlkit.dumps(document).replace("\n", line_end)
-    if updated != text:
-        write_atomically(path, updated.encode())
-    return len(changed)
+from onnx_conform.support.errors import ConformError
+from onnx_conform.support.files import check_size, read_text, write_atomically
+from onnx_conform.support.locks import taking_turns
+from onnx_conform.support.patterns import escape, exact_name
 
 
-def _config(document: tomlkit.TOMLDocument, path: Path, earlier: Sequence[Expect] = ()) -> Config:
-    settings = toml_config.convert(document.unwrap(), Settings, str(path))
-    settings.expect[:0] = earlier
-    return Config(settings, path)
+class _Outcome(NamedTuple):
+    """What the cases of one entry have in common."""
+
+    statuses: tuple[str, ...]
+    kinds: tuple[str, ...]
+    reason: str
 
 
-def _unexpected(config: Config, results: Iterable[Result]) -> dict[str, Result]:
-    return {result.id: result for result in results if config.judge(result).unexpected}
+@dataclass
+class Update:
+    path: Path
+    scope: Scope
+    results: list[Result]
+    inherited: Sequence[Expect] = ()  # the entries of the run's earlier config files
+
+    def __post_init__(self) -> None:
+        ran = (r for r in self.results if r.unexpected or not (r.status == "skipped" or r.despite))
+        self._observed = {result.id: result for result in ran}
+
+    def write(self, backend: str, version: str) -> int:
+        """Returns how many cases changed. The old text stays unless the new one is shown to be right."""
+        with taking_turns(self.path):  # shards may update one file
+            old = read_text(self.path, limits.CONFIG_BYTES) if self.path.exists() else ""
+            before = self._config(old)
+            changed = self._unexpected(before)
+            text = editing.without_patterns(old, self._outdated(before, changed))
+            for key, value in (("backend", backend), ("version", version)):
+                text = text if getattr(before.settings, key) == value else editing.with_setting(text, key, value)
+            if (text := self._with_additions(text)) != old:
+                self._verify(before, text)
+                write_atomically(self.path, text.encode())
+        return len(changed)
+
+    def _config(self, text: str) -> Config:
+        settings = toml_config.parse(text, Settings, self.path)
+        settings.expect[:0] = self.inherited
+        return Config(settings, self.path)
+
+    def _unexpected(self, config: Config) -> dict[str, Result]:
+        return {case_id: result for case_id, result in self._observed.items() if config.judge(result).unexpected}
+
+    def _needs_no_entry(self, case_id: str) -> bool:
+        return case_id in self._observed and self._observed[case_id].status == "differs"
+
+    def _outdated(self, config: Config, changed: dict[str, Result]) -> dict[int, set[int]]:
+        """The patterns that no case needs any longer, by the position of their entry in our file."""
+        lookup, entries = config.expectations, config.settings.expect
+        places = [(number, at) for number, entry in enumerate(entries) for at in range(len(entry.patterns))]
+        needed = {lookup.position(i) for i in self.scope.ids if i not in changed and not self._needs_no_entry(i)}
+        suspects: set[int] = set()
+        for case_id, result in changed.items():
+            for position in lookup.patterns.matching(case_id):
+                (needed if entries[places[position][0]].accepts(result) else suspects).add(position)
+        outdated: dict[int, set[int]] = defaultdict(set)
+        for position in suspects - needed:
+            number, at = places[position]
+            if number >= len(self.inherited) and self.scope.holds_all(entries[number].patterns[at]):
+                outdated[number - len(self.inherited)].add(at)
+        return outdated
+
+    def _with_additions(self, text: str) -> str:
+        config = self._config(text)
+        groups: dict[_Outcome, list[str]] = defaultdict(list)
+        for result in self._unexpected(config).values():
+            groups[_outcome(result)].append(result.id)
+        own = config.settings.expect[len(self.inherited) :]
+        extendable = {
+            _Outcome(entry.statuses, entry.kinds, entry.reason): number
+            for number, entry in enumerate(own)
+            if entry.stage is None and isinstance(entry.cases, list)
+        }
+        collapser = Collapser((i for i in self.scope.ids if not self._needs_no_entry(i)), self.scope.is_whole)
+        extended, appended = {}, []
+        for outcome, ids in sorted(groups.items()):
+            # Only a later exact name beats an exact name, and a glob must come last to beat anything.
+            named = set(filter(config.expectations.is_named, ids))
+            patterns = sorted([*map(escape, named), *collapser.patterns(set(ids) - named)])
+            if outcome in extendable and not named and all(map(exact_name, patterns)):
+                extended[extendable[outcome]] = patterns
+            else:
+                appended.append(_fields(outcome, patterns))
+        return editing.with_entries(editing.with_patterns(text, extended), appended)
+
+    def _verify(self, before: Config, text: str) -> None:
+        try:
+            check_size("the new text", len(text.encode()), limits.CONFIG_BYTES, exact=False)
+            after = self._config(text)
+        except ConformError as error:
+            raise ConformError(f"{self.path}: left as it was, since the update would spoil it: {error}") from None
+        unrun = (case_id for case_id in self.scope.ids if case_id not in self._observed)
+        disturbed = [case_id for case_id in unrun if _expected(before, case_id) != _expected(after, case_id)]
+        for case_id in (*self._unexpected(after), *disturbed):
+            raise ConformError(f"{self.path}: left as it was, since the update would get {case_id} wrong")
 
 
-def _drop_outdated(document: Any, config: Config, changed: dict[str, Result], suite_ids: list[str]) -> None:
-    """Remove each pattern that decides only cases whose outcome changed."""
-    lookup = config.expectations
-    decided: dict[int | None, list[str]] = defaultdict(list)
-    for case_id in suite_ids:
-        decided[lookup.position(case_id)].append(case_id)
-    outdated = {at for at, ids in decided.items() if all(case_id in changed for case_id in ids)}
-    for case_id in changed:  # exact names that a later one hid
-        matching = lookup.patterns.matching(case_id)
-        outdated |= {at for at in matching if at not in decided and is_literal(lookup.patterns.patterns[at])}
-    first = 0
-    for table, entry in zip(document.get("expect", []), config.settings.expect):
-        positions = [at for at in range(len(entry.patterns)) if first + at in outdated]
-        first += len(entry.patterns)
-        if positions and len(positions) == len(entry.patterns):
-            table[_GONE] = True
-        else:
-            for at in reversed(positions):
-                del table["cases"][at]
+def _expected(config: Config, case_id: str) -> object:
+    entry = config.expectations.get(case_id)
+    return entry and (entry.statuses, entry.kinds, entry.stage, entry.reason)
 
 
-def _without_gone_entries(document: Any) -> str:
-    entries = document.get("expect", [])
-    if not isinstance(entries, AoT):  # inline tables
-        for at in reversed([at for at, table in enumerate(entries) if _GONE in table]):
-            del entries[at]
-        return tomlkit.dumps(document)
-    for table in entries:
-        if _GONE in table:
-            # Comments after an entry's last key belong to the next entry, or to the file.
-            comments = [item.as_string() for _, item in table.value.body if isinstance(item, Comment)]
-            table.value.body.clear()
-            table.comment(_GONE)
-            table.value.body.extend((None, tomlkit.ws(comment)) for comment in comments)
-    return "".join(line for line in tomlkit.dumps(document).splitlines(True) if _GONE not in line)
-
-
-def _add_entries(document: Any, changed: dict[str, Result], observed: dict[str, Result], suite_ids: list[str]) -> None:
-    groups: dict[tuple[tuple[str, ...], str], list[str]] = defaultdict(list)
-    for result in changed.values():
-        groups[_statuses(result), _reason(result)].append(result.id)
-    neighbours: dict[str, list[str]] = defaultdict(list)
-    for case_id in suite_ids:
-        neighbours[_top_folders(case_id)].append(case_id)
-    for (statuses, reason), ids in sorted(groups.items()):
-        nearby = {other for top in set(map(_top_folders, ids)) for other in neighbours[top]} - set(ids)
-        forbidden = [other for other in nearby if other not in observed or observed[other].status != "differs"]
-        _extend_or_append(document, statuses, reason, collapse(ids, forbidden))
-
-
-def _top_folders(case_id: str) -> str:
-    """No pattern that `collapse` makes reaches outside these."""
-    return "/".join(case_id.split("/")[:2])
-
-
-def _statuses(result: Result) -> tuple[str, ...]:
+def _outcome(result: Result) -> _Outcome:
     seen = set(result.attempts if result.is_flaky else ()) | {result.status}
-    return tuple(sorted({"pass" if status in ("differs", "skipped") else status for status in seen}))
-
-
-def _reason(result: Result) -> str:
-    if _statuses(result) == ("pass",):
-        return "passes, unlike the other cases of an earlier pattern"
+    statuses = tuple(sorted({"pass" if status in ("differs", "skipped") else status for status in seen}))
+    if statuses == ("pass",):
+        return _Outcome(statuses, (), "passes, unlike the other cases of an earlier pattern")
     if not result.kind:
-        return result.cause or result.status
-    return f"not yet explained: {result.cause} in {result.family or ', '.join(result.ops[:3])}"
+        return _Outcome(statuses, (), result.cause or result.status)
+    reason = f"not yet explained: {result.cause} in {result.family or ', '.join(result.ops[:3])}"
+    return _Outcome(statuses, (result.kind,), reason)
 
 
-def _extend_or_append(document: Any, statuses: tuple[str, ...], reason: str, patterns: list[str]) -> None:
-    status = statuses[0] if len(statuses) == 1 else list(statuses)
-    entries = document.setdefault("expect", tomlkit.aot())
-    if all(map(is_literal, patterns)):  # a glob must come last to win
-        for table in entries:
-            alike = (table["status"], table["reason"]) == (status, reason) and "stage" not in table
-            if alike and isinstance(table["cases"], list):
-                table["cases"].extend(patterns)
-                return
-    cases = tomlkit.array()
-    cases.extend(patterns)
-    entry = tomlkit.table() if isinstance(entries, AoT) else tomlkit.inline_table()
-    entry.update(status=status, reason=reason, cases=cases.multiline(isinstance(entry, Table) and len(patterns) > 1))
-    if isinstance(entry, Table):
-        entry.trivia.indent = "\n"
-    entries.append(entry)
+def _fields(outcome: _Outcome, patterns: list[str]) -> editing.Fields:
+    lists = {"status": outcome.statuses, "kind": outcome.kinds}
+    fields = {key: values[0] if len(values) == 1 else values for key, values in lists.items() if values}
+    return {**fields, "reason": outcome.reason, "cases": patterns}

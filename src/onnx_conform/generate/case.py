@@ -24,6 +24,7 @@ class Case:
     skip: str | None = None
     doubt: Doubt | None = None  # why part of it does not bind
     family: str | None = None
+    no_flag_file: str | None = None  # why, where it is not for its values
     declared: dict[tuple[str, int], str] = field(default_factory=dict)  # by ("input" | "output", position)
     more_files: dict[str, bytes] = field(default_factory=dict)
     overrides: list[AppliedOverride] = field(default_factory=list)

@@ -9,16 +9,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import msgspec
-
+from onnx_conform.generate import classic_tolerances
 from onnx_conform.generate.case import Case, LeftOut
 from onnx_conform.generate.importing import IMPORTED, imported, printable
 from onnx_conform.suite import records
 from onnx_conform.suite.selection import Selection
-from onnx_conform.support import limits
 from onnx_conform.support.errors import ConformError
-from onnx_conform.support.files import read_text
-from onnx_conform.support.toml_config import Tolerance
 
 if TYPE_CHECKING:
     import onnx
@@ -27,11 +23,6 @@ if TYPE_CHECKING:
 
 _MODELS = (records.MODEL, "model.onnxtxt")
 _DATA_SET = re.compile(r"test_data_set_(\d+)")
-
-
-class _Tolerances(msgspec.Struct):
-    rtol: Tolerance | None = None
-    atol: Tolerance | None = None
 
 
 class Folder:
@@ -54,8 +45,8 @@ class Folder:
                 subfolders.sort()
         if not found:
             raise ConformError(
-                f"{self.root}: holds no case; each is a folder with {records.MODEL} and test_data_set_0/. "
-                "For a model of another name, give its path to --source"
+                f"{self.root}: holds no case; each is a folder with a .onnx model and test_data_set_0/. "
+                "For a model alone, give its path to --source"
             )
         return found
 
@@ -73,8 +64,8 @@ def _read_case(case_id: str, folder: Path) -> tuple[Case, list[LeftOut]]:
     from onnx_conform.generate.upstream import upstream_case
     from onnx_conform.values.expected import UPSTREAM_ATOL, UPSTREAM_RTOL
 
-    path = folder / next((name for name in _MODELS if (folder / name).exists()), records.MODEL)
-    model, given = protos.read_model(path), _tolerances(folder / "data.json")
+    path = _model_path(folder)
+    model, given = protos.read_model(path), classic_tolerances.read(folder)
     if not model.graph.output:
         raise ConformError(f"{folder}: has no output")
     data_folders = [data_folder for _, data_folder in sorted(_numbered(folder, _DATA_SET).items())]
@@ -90,8 +81,19 @@ def _read_case(case_id: str, folder: Path) -> tuple[Case, list[LeftOut]]:
     return upstream_case(case_id, model, list(zip(inputs, outputs)), rtol, atol), []
 
 
+def _model_path(folder: Path) -> Path:
+    """As for onnx_test_runner, it may have any name."""
+    usual = [folder / name for name in _MODELS if (folder / name).exists()]
+    found = usual[:1] or sorted(folder.glob("[!.]*.onnx")) or [folder / records.MODEL]
+    if len(found) > 1:
+        raise ConformError(
+            f"{folder}: holds both {found[0].name} and {found[1].name}; name the one to test {records.MODEL}"
+        )
+    return found[0]
+
+
 def _by_oracle(
-    case_id: str, model: "onnx.ModelProto", inputs: "list[list[Value]]", given: _Tolerances
+    case_id: str, model: "onnx.ModelProto", inputs: "list[list[Value]]", given: classic_tolerances.Given
 ) -> tuple[Case, list[LeftOut]]:
     from onnx_conform.generate.own_case import own_case
     from onnx_conform.generate.tolerances import set_tolerance
@@ -129,8 +131,25 @@ def _side(data_folder: Path, side: str, declared: "list[onnx.ValueInfoProto]") -
         raise ConformError(f"{data_folder}: {side}_{missing[0]}.pb is missing")
     if len(paths) > len(declared):
         raise ConformError(f"{paths[max(paths)]}: the model has only {len(declared)} {side}s")
-    # By position: the names inside the files often differ from the graph's.
-    return [protos.read_value(paths[position], info.type) for position, info in enumerate(declared)]
+    in_order = _by_name([paths[position] for position in range(len(declared))], declared)
+    return [protos.read_value(path, info.type) for path, info in zip(in_order, declared)]
+
+
+def _by_name(paths: list[Path], declared: "list[onnx.ValueInfoProto]") -> list[Path]:
+    """onnx_test_runner goes by the name inside a file. onnx's runner goes by its number, and its names may be any."""
+    from onnx_conform.generate import protos
+
+    names = [info.name for info in declared]
+    held = [protos.name_in(path, [info.type for info in declared]) for path in paths]
+    meant = [name if name in names else by_number for name, by_number in zip(held, names)]
+    if meant == names:
+        return paths
+    if sorted(meant) != sorted(names):
+        path, name, by_number = next(each for each in zip(paths, meant, names) if each[1] != each[2])
+        raise ConformError(
+            f"{path}: is named {name!r} inside, but numbered as {by_number!r}, and no file takes its place"
+        )
+    return [paths[meant.index(name)] for name in names]
 
 
 def _numbered(folder: Path, pattern: re.Pattern[str]) -> dict[int, Path]:
@@ -139,10 +158,3 @@ def _numbered(folder: Path, pattern: re.Pattern[str]) -> dict[int, Path]:
         if (found := pattern.fullmatch(path.name)) and paths.setdefault(int(found[1]), path) is not path:
             raise ConformError(f"{path}: has the same number as {paths[int(found[1])].name}")
     return paths
-
-
-def _tolerances(path: Path) -> _Tolerances:
-    try:
-        return msgspec.json.decode(read_text(path, limits.CONFIG_BYTES) if path.exists() else "{}", type=_Tolerances)
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise ConformError(f"{path}: {error}") from None

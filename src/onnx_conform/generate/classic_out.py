@@ -1,11 +1,10 @@
 """Write a case in ONNX's classic layout, which has one rtol and one atol for all its outputs."""
 
-import json
-
 import msgspec
 import numpy as np
 
 from onnx_conform.bounds import formats
+from onnx_conform.generate import classic_tolerances
 from onnx_conform.generate.case import CannotWrite, Case
 from onnx_conform.generate.protos import value_proto
 from onnx_conform.generate.render import case_files
@@ -24,7 +23,7 @@ def render_classic(case: Case, rendered: CaseFiles) -> CaseFiles:
     """case.json stays, as the list of what we wrote."""
     rtol, atol = _tolerance(case)
     files = {name: data for name, data in rendered.files.items() if name == records.MODEL or name in case.more_files}
-    files["data.json"] = json.dumps({"rtol": rtol, "atol": atol}).encode() + b"\n"
+    files |= classic_tolerances.files(rtol, atol)
     graph = case.model.graph
     for number, data_set in enumerate(case.data_sets):
         outputs = [expected.value for expected in data_set.outputs]

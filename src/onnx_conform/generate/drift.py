@@ -55,7 +55,7 @@ def _only_last_digits(fresh: CaseFiles, name: str, stored: bytes) -> bool:
     for data_set in fresh.record.data_sets:
         for output in data_set.outputs:
             for tensor in output.tensors():
-                if name == tensor.file or (tensor.check and name == tensor.check.file):
+                if name == tensor.file or (tensor.check and name in tensor.check.interval_files):
                     return _files_are_close(fresh, output, tensor, name, stored)
     return False
 

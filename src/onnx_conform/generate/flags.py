@@ -7,13 +7,8 @@ from onnx_conform.support.resources import template
 def why_no_flag_file(data_set: DataSetRecord) -> str | None:
     for side, values in (("input", data_set.inputs), ("output", data_set.outputs)):
         for position, value in enumerate(values):
-            if value.optional or value.kind != "tensor":
-                what = "an optional" if value.optional else "a sequence"
-            elif value.iree_element is None:
-                what = f"of type {value.declared or value.dtype}"
-            else:
-                continue
-            return f"{side} {position} is {what}, which has no spelling in an IREE flag file"
+            if what := value.why_not_in_iree:
+                return f"{side} {position} is {what}, which has no spelling in an IREE flag file"
     return None
 
 

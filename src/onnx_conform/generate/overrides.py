@@ -1,5 +1,6 @@
 """Per-case overrides: what is true of a case on any backend."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Set
 from pathlib import Path
 from typing import Literal
@@ -14,6 +15,9 @@ from onnx_conform.support.ids import source_of
 from onnx_conform.support.patterns import fixed_folder
 from onnx_conform.support.toml_config import Entry, Section, Tolerance
 from onnx_conform.values import dtypes
+
+# rtol and atol by output. They are set once all are known, since one alone is applied otherwise than both.
+_Tolerances = dict[int, dict[str, float]]
 
 
 class InputOverride(Section, kw_only=True):
@@ -68,17 +72,22 @@ class Overrides:
         self._patterns, self._owners = toml_config.index_entries(self.entries)
 
     def apply(self, case: Case, prefix: str = "") -> None:
+        from onnx_conform.generate.tolerances import set_tolerance
+
         applied: list[Override] = []
+        tolerances: _Tolerances = defaultdict(dict)
         for index in self._patterns.matching(case.id):
             override, pattern = self._owners[index], self._patterns.patterns[index]
             if not pattern.startswith(prefix) or any(override is earlier for earlier in applied):
                 continue
             applied.append(override)
             try:
-                _apply(override, case)
+                _apply(override, case, tolerances)
             except ValueError as error:
                 raise ConformError(f"{self._paths[index]}: {pattern!r} on {case.id}: {error}") from None
             case.overrides.append(AppliedOverride(pattern=pattern, changes=override.changes, reason=override.reason))
+        for position, given in tolerances.items():
+            set_tolerance(case, position, given.get("rtol"), given.get("atol"))
 
     def unmatched(self, case_ids: Iterable[str], unseen_sources: Set[str]) -> list[str]:
         """A line for each pattern that matches nothing, unless it names a source not wholly seen."""
@@ -89,8 +98,7 @@ class Overrides:
         ]
 
 
-def _apply(override: Override, case: Case) -> None:
-    from onnx_conform.generate.tolerances import set_tolerance
+def _apply(override: Override, case: Case, tolerances: _Tolerances) -> None:
     from onnx_conform.values import models
 
     graph = case.model.graph
@@ -99,7 +107,7 @@ def _apply(override: Override, case: Case) -> None:
     if override.basis:
         case.basis, case.note = override.basis, override.reason
     for position in range(len(graph.output)):
-        set_tolerance(case, position, override.rtol, override.atol)
+        tolerances[position] |= _given(override)
     sides = (("input", models.fed_inputs(graph), override.inputs), ("output", graph.output, override.outputs))
     for side, values, changes in sides:
         for key, change in changes.items():
@@ -112,10 +120,14 @@ def _apply(override: Override, case: Case) -> None:
                         f"{change.type} ({bits} bits): declaring a type never changes the bytes"
                     )
                 case.declared[side, position] = change.type
-            if isinstance(change, OutputOverride) and (change.rtol, change.atol) != (None, None):
+            if isinstance(change, OutputOverride) and _given(change):
                 if dtype.kind not in ("float", "complex"):
                     raise ValueError(f"output {key} is {dtype.name}, which is always compared exactly")
-                set_tolerance(case, position, change.rtol, change.atol)
+                tolerances[position] |= _given(change)
+
+
+def _given(change: Override | OutputOverride) -> dict[str, float]:
+    return {key: value for key, value in (("rtol", change.rtol), ("atol", change.atol)) if value is not None}
 
 
 def _position(side: str, names: list[str], key: str) -> int:

@@ -25,7 +25,7 @@ _WAY_OUT = "give expected values as output_N.pb in a case folder"
 def own_case(case_id: str, model: onnx.ModelProto, inputs: list[list[Value]]) -> tuple[Case, list[LeftOut]]:
     """`inputs` has an item for each data set. What the case leaves unchecked comes with it."""
     try:
-        answers = [_answer(model, values) for values in inputs]
+        answers = [checked_answer(model, values) for values in inputs]
     except Unsupported as error:
         raise ConformError(f"{error}; {_WAY_OUT}") from None
     except (CannotEvaluate, ValueError, onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
@@ -43,7 +43,7 @@ def own_case(case_id: str, model: onnx.ModelProto, inputs: list[list[Value]]) ->
     return case, [LeftOut(case_id, gap) for gap in gaps]
 
 
-def _answer(model: onnx.ModelProto, inputs: list[Value]) -> Answer:
+def checked_answer(model: onnx.ModelProto, inputs: list[Value]) -> Answer:
     declared.require_one_size_a_name(models.fed_inputs(model.graph), inputs)
     _require_fit(model, inputs)
     answer = expect(model, inputs)

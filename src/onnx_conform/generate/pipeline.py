@@ -48,6 +48,8 @@ def generate(root: Path, recipe: Recipe, jobs: int) -> Outcome:
             stamps = {recipe.folder_of(s): stamp if recipe.may_be_current(s) else None for s in stale.sources}
             for name, source_stamp in stamps.items():
                 record = _source_record(manifest.sources.get(name), source_stamp, recipe.selection.is_everything)
+                if not record.complete:
+                    record.whole_folders = sorted({*record.whole_folders, *recipe.selection.whole_folders(name)})
                 manifest.sources[name] = record
             manifest.cases = [entry for entry in manifest.cases if entry.id not in replaced] + outcome.built.entries
             work.commit(manifest, set(stamps), replaced)
@@ -121,6 +123,7 @@ def _source_record(old: SourceRecord | None, stamp: str | None, whole: bool) -> 
     return SourceRecord(
         versions=[*(earlier for earlier in old.versions if earlier != versions), versions],
         complete=old.complete,
+        whole_folders=old.whole_folders,
         fingerprint=stamp if old.fingerprint == stamp else None,
     )
 

@@ -1,7 +1,7 @@
 """Models and values as the protobuf files of ONNX's classic layout."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -64,6 +64,18 @@ def _parsed(path: Path) -> onnx.ModelProto:
     except onnx.parser.ParseError as error:
         (message,) = error.args
         raise ValueError(message.decode(errors="replace") if isinstance(message, bytes) else message) from None
+
+
+def name_in(path: Path, declared: list[onnx.TypeProto]) -> str:
+    """The name of the value in the file, which is of one of these types."""
+    with blaming(path):
+        data = read_bytes(path, limits.MODEL_BYTES)
+    kinds = {each.WhichOneof("value") for each in declared}
+    for message in (message for kind, message in _MESSAGES.items() if kind in kinds):
+        with suppress(Exception):  # it is another message, or broken, which reading it will say
+            if name := message.FromString(data).name:
+                return str(name)
+    return ""
 
 
 def read_value(path: Path, declared: onnx.TypeProto) -> Value:

@@ -12,9 +12,11 @@ from onnx_conform.generate.model_file import SUFFIXES, ModelFile
 from onnx_conform.generate.official import Official
 from onnx_conform.generate.overrides import Overrides
 from onnx_conform.suite.reader import CaseFiles
+from onnx_conform.suite.records import MLIR
 from onnx_conform.suite.selection import Selection
 from onnx_conform.support import iree_import
 from onnx_conform.support.errors import ConformError, Unsupported, suggest
+from onnx_conform.support.ids import source_of
 from onnx_conform.support.resources import resource
 from onnx_conform.support.text import one_line
 from onnx_conform.values import dtypes
@@ -58,10 +60,17 @@ class Recipe:
             self.overrides.apply(case, prefix="narrow-")  # the others were written for float32
         if self.mlir:
             try:
-                case.more_files["model.mlir"] = iree_import.to_mlir(case.model.SerializeToString())
+                case.more_files[MLIR] = iree_import.to_mlir(case.model.SerializeToString())
             except Unsupported as refusal:
-                left_out.append(LeftOut(case.id, f"no model.mlir: {one_line(str(refusal))}"))
+                case.no_flag_file = (
+                    f"IREE's importer refuses the model, and its suite needs a {MLIR} for each flag file"
+                )
+                left_out.append(LeftOut(case.id, f"no {MLIR}: {one_line(str(refusal))}"))
         if self.layout == "bin":
+            if case.basis == "upstream" and not self.narrow:
+                from onnx_conform.generate.own_bound import add_own_bound
+
+                add_own_bound(case, is_trusted=source_of(case.id) == Official.name)
             return case, render(case)
         from onnx_conform.generate.classic_out import render_classic
 

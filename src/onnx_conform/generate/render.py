@@ -7,7 +7,7 @@ from onnx_conform.generate import flags
 from onnx_conform.generate.case import Case
 from onnx_conform.suite import records
 from onnx_conform.suite.reader import CaseFiles
-from onnx_conform.suite.records import CaseEntry, CaseRecord, DataSetRecord, ValueRecord
+from onnx_conform.suite.records import MLIR, CaseEntry, CaseRecord, DataSetRecord, ValueRecord
 from onnx_conform.support.errors import ConformError
 from onnx_conform.support.ids import source_of
 from onnx_conform.values import dtypes, models
@@ -25,9 +25,11 @@ def render(case: Case) -> CaseFiles:
             data_sets.append(_render_data_set(case, data_set, folder, files))
         except (ValueError, ConformError) as error:
             raise ConformError(f"{case.id}: {error}") from None
-        no_flag_file = flags.why_no_flag_file(data_sets[-1])
+        no_flag_file = case.no_flag_file or flags.why_no_flag_file(data_sets[-1])
         if no_flag_file is None:
             files[folder + records.FLAG_FILE] = flags.flag_file(data_sets[-1])
+            if MLIR in files:  # IREE's suite takes each flag file for a test, and wants the module beside it
+                files[folder + MLIR] = files[MLIR]
     record = CaseRecord(
         format=records.FORMAT,
         id=case.id,
@@ -100,6 +102,10 @@ def _render_data_set(case: Case, data_set: DataSet, folder: str, files: dict[str
             name = f"{folder}output_{position}.accept.bin"
             files[name] = expected.interval.to_bytes()
             record.check = msgspec.structs.replace(expected.check, file=name)
+        if expected.bound is not None:
+            name = f"{folder}output_{position}.bound.bin"
+            files[name] = expected.bound.to_bytes()
+            record.check = msgspec.structs.replace(record.check, bound=name)
     return DataSetRecord(inputs=inputs, outputs=outputs)
 
 

@@ -1,14 +1,15 @@
-"""Judge an output by a tolerance that a user gives, in place of its own rule."""
+"""Judge an output by a tolerance that a user gives."""
 
 from dataclasses import replace
 
+import msgspec
 import numpy as np
 
 from onnx_conform.bounds import formats
 from onnx_conform.generate.case import Case
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.checks import Check
-from onnx_conform.values.expected import NAN_ACCEPTED, ONE_READING, UNCHECKED, Expected, Interval
+from onnx_conform.values.expected import NAN_ACCEPTED, ONE_READING, UNCHECKED, ZERO_SIGN_CHECKED, Expected, Interval
 from onnx_conform.values.tensors import Tensor
 
 
@@ -19,27 +20,43 @@ def set_tolerance(case: Case, position: int, rtol: float | None, atol: float | N
         return
     for data_set in case.data_sets:
         old = data_set.outputs[position]
-        data_set.outputs[position] = _within(
-            old, (old.check.rtol or 0.0) if rtol is None else rtol, (old.check.atol or 0.0) if atol is None else atol
-        )
+        new_rtol = (old.check.rtol or 0.0) if rtol is None else rtol
+        new_atol = (old.check.atol or 0.0) if atol is None else atol
+        check = Check(rule="tolerance", rtol=new_rtol, atol=new_atol, basis=old.check.basis)
+        # An interval has no rtol or atol to keep, so it stays whole. Draws stay sorted, and as free as chance needs.
+        keeps_interval = old.interval and (None in (rtol, atol) or old.check.rule == "sorted")
+        data_set.outputs[position] = _widened(old, check) if keeps_interval else _replaced(old, check)
 
 
-def _within(old: Expected, rtol: float, atol: float) -> Expected:
+def _replaced(old: Expected, check: Check) -> Expected:
     """What the spec leaves open stays open. Only an interval can say so for single elements."""
-    check = Check(rule="tolerance", rtol=rtol, atol=atol, basis=old.check.basis)
     if old.interval is None or not isinstance(old.value, Tensor):
         return replace(old, check=check, interval=None)
-    dtype, value = old.value.dtype, old.value.numbers()
     flags = np.asarray(old.interval.flags & (UNCHECKED | ONE_READING | NAN_ACCEPTED))
-    if np.array_equal(flags, NAN_ACCEPTED * np.isnan(value)):
+    if np.array_equal(flags, NAN_ACCEPTED * np.isnan(old.value.numbers())):
         return replace(old, check=check, interval=None)
+    as_interval = msgspec.structs.replace(check, rule="interval", text=check.description)
+    return replace(old, check=as_interval, interval=Interval(*_ends(old.value, check), flags))
+
+
+def _widened(old: Expected, check: Check) -> Expected:
+    assert old.interval and isinstance(old.value, Tensor)
+    own, (low, high) = old.interval, _ends(old.value, check)
+    low = Tensor(low.dtype, np.where(low.numbers() < own.low.numbers(), low.data, own.low.data))
+    high = Tensor(high.dtype, np.where(high.numbers() > own.high.numbers(), high.data, own.high.data))
+    text = f"{old.check.description}, or {check.description}"
+    flags = np.asarray(own.flags & ~np.uint8(ZERO_SIGN_CHECKED))
+    return replace(old, check=msgspec.structs.replace(old.check, text=text), interval=Interval(low, high, flags))
+
+
+def _ends(expected: Tensor, check: Check) -> tuple[Tensor, Tensor]:
+    dtype, value = expected.dtype, expected.numbers()
     with np.errstate(all="ignore"):
-        reach, top = atol + rtol * np.abs(value), formats.largest(dtype)
+        reach, top = (check.atol or 0.0) + (check.rtol or 0.0) * np.abs(value), formats.largest(dtype)
         low, high = (
             formats.encode(
                 dtype, np.where(np.isfinite(value), formats.to_grid(dtype, np.clip(end, -top, top), inwards), value)
             )
             for end, inwards in ((value - reach, np.ceil), (value + reach, np.floor))
         )
-    check = Check(rule="interval", rtol=rtol, atol=atol, text=check.description, basis=check.basis)
-    return replace(old, check=check, interval=Interval(low, high, flags))
+    return low, high

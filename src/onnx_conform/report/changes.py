@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from onnx_conform.report.runs import Run
 from onnx_conform.results.records import FAILURES, Result
+from onnx_conform.values.checks import KINDS
 
 _SOUND = ("pass", "differs")
 
@@ -22,6 +23,19 @@ class Changes:
         earlier = self.baseline.results.get(result.id)
         return earlier.status if earlier else ""
 
+    def transition(self, result: Result) -> str:
+        earlier = self.baseline.results.get(result.id)
+        if earlier and earlier.status != result.status:
+            return f"{earlier.status} -> {result.status}"
+        if earlier and _differ_in_kind(earlier, result):
+            return f"{earlier.status} [{earlier.kind}] -> {result.status} [{result.kind}]"
+        return result.status
+
+    @property
+    def changed_and_failing(self) -> list[Result]:
+        """They would be regressions if the cases were the same."""
+        return [result for result in self.changed if _is_worse(result, self.baseline.results[result.id])]
+
 
 def changes(run: Run, baseline: Run) -> Changes:
     found = Changes(baseline)
@@ -31,9 +45,9 @@ def changes(run: Run, baseline: Run) -> Changes:
             found.added += [result] if baseline.is_complete else []
         elif earlier.hash != result.hash:
             found.changed.append(result)
-        elif earlier.status == result.status:
+        elif earlier.status == result.status and not _differ_in_kind(earlier, result):
             continue
-        elif result.status in FAILURES and earlier.status in (*_SOUND, "unsupported"):
+        elif _is_worse(result, earlier):
             found.regressions.append(result)
         elif result.status in _SOUND and earlier.status in FAILURES:
             found.fixes.append(result)
@@ -44,11 +58,29 @@ def changes(run: Run, baseline: Run) -> Changes:
     return found
 
 
+def _differ_in_kind(earlier: Result, result: Result) -> bool:
+    return result.status in FAILURES and bool(earlier.kind and result.kind) and earlier.kind != result.kind
+
+
+def _is_worse(result: Result, earlier: Result) -> bool:
+    if result.status not in FAILURES:
+        return False
+    if result.status == earlier.status:
+        return result.kind in KINDS and earlier.kind in KINDS and KINDS.index(result.kind) < KINDS.index(earlier.kind)
+    return earlier.status in (*_SOUND, "unsupported", "imprecise")
+
+
 def baseline_of(run: Run, runs: list[Run], baselines: list[Run]) -> Run | None:
     """The same backend's, with the same options if there is one. Two lone runs are compared whatever they are."""
     same = [earlier for earlier in baselines if earlier.start.backend == run.start.backend]
     if not same and len(runs) == len(baselines) == 1:
         return baselines[0]
-    return max(
-        same, key=lambda earlier: (earlier.start.options == run.start.options, earlier.title == run.title), default=None
-    )
+
+    def likeness(earlier: Run) -> tuple[bool, ...]:
+        return (
+            earlier.start.options == run.start.options,
+            earlier.start.config == run.start.config,
+            earlier.title == run.title,
+        )
+
+    return max(same, key=likeness, default=None)

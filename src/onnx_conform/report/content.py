@@ -50,12 +50,16 @@ class BackendSection:
     @property
     def headline(self) -> str:
         run, parts = self.run, []
+        if not (run.is_complete or run.start.cases):
+            return "DID NOT RUN"
         if not run.is_complete:
             parts.append(f"CUT SHORT after {len(run.results)} of {run.start.cases} cases")
         if self.changes:
             broke = plural(len(self.changes.regressions), "regression")
             parts.append(f"{broke} in {plural(len(self.regressions), 'problem')}" if self.regressions else broke)
             parts.append(f"{len(self.changes.fixes)} fixed")
+            if failing := self.changes.changed_and_failing:
+                parts.append(f"{plural(len(failing), 'changed case')} now failing")
         parts.append(f"{run.unexpected or 'none'} unexpected by the config")
         parts.append(f"{run.counts['pass']} of {len(run.results)} pass")
         return ", ".join(parts)

@@ -173,7 +173,7 @@ def _explanation(result: Result, strings: _Strings, limit: int) -> tuple[int, ..
         return 0
     numbers = [strings.text(text, limit) if text else 0 for text in texts]
     worst = f"{result.worst:.3g}" if result.worst else ""
-    lines = (result.stage, " or ".join(result.expected[:9]), ", then ".join(result.attempts[:20]), worst)
+    lines = (result.stage, result.expected_outcome, ", then ".join(result.attempts[:20]), worst)
     numbers += [strings.line(line) if line else 0 for line in lines]
     while numbers and not numbers[-1]:
         numbers.pop()

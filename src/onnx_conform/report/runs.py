@@ -13,6 +13,8 @@ from onnx_conform.results.records import FORMAT, End, Result, Start
 from onnx_conform.support.errors import ConformError
 from onnx_conform.support.text import one_line, warn
 
+_OF_THE_CONFIG = ("skips", "tolerances", "expectations")
+
 
 @dataclass
 class Run:
@@ -60,14 +62,26 @@ def read_runs(paths: Sequence[Path]) -> list[Run]:
     together: dict[object, list[Run]] = defaultdict(list)
     for run in map(read_file, files):
         start = run.start
-        # Unsharded runs of one backend may differ in version or options, to be shown side by side.
-        whole = (start.version, msgspec.json.encode(start.options), run.path if not start.suite else None)
+        # Unsharded runs of one backend may differ in version, config or options, to be shown side by side.
+        whole = (start.version, start.config, msgspec.json.encode(start.options), run.path if not start.suite else None)
         together[start.backend, whole if start.shard[1] == 1 else None].append(run)
     runs = [_merged(parts) for parts in together.values()]
     titles = [one_line(f"{run.start.backend} {run.start.version}", 80) for run in runs]
-    for run, title in zip(runs, titles):
-        run.title = title if titles.count(title) == 1 else one_line(f"{title} ({run.path.stem})")
+    for run, title in zip(runs, told_apart(titles, runs, "{} ({})")):
+        run.title = title
     return runs
+
+
+def told_apart(names: list[str], runs: list[Run], form: str) -> list[str]:
+    """Each name that is there twice gains the first thing in which its runs differ."""
+    told = list(names)
+    for name in set(names):
+        alike = [at for at, other in enumerate(names) if other == name]
+        details = [(runs[at].path.stem, runs[at].start.config, runs[at].path.parent.name, str(at + 1)) for at in alike]
+        distinct = next(column for column in zip(*details) if len({one_line(d, 80) for d in column}) == len(alike))
+        for at, detail in zip(alike, distinct) if len(alike) > 1 else ():
+            told[at] = form.format(name, one_line(detail, 80))
+    return told
 
 
 def _merged(parts: list[Run]) -> Run:
@@ -84,6 +98,10 @@ def _merged(parts: list[Run]) -> Run:
             raise ConformError(f"{part.path}: shard {number}/{total} is {progress}; finish it with `run --resume`")
         if not part.is_complete:
             warn(f"{part.path}: the run is {progress}")
+        if others := [
+            name for name in _OF_THE_CONFIG if part.start.decided_by.get(name) != first.start.decided_by.get(name)
+        ]:
+            warn(f"{part.path}: was judged with other {' and '.join(others)} than {first.path}")
     if len(by_number) < total:
         missing = [f"{number}/{total}" for number in range(1, min(total, 1000) + 1) if number not in by_number]
         raise ConformError(f"{first.path}: missing shard {one_line(', '.join(missing))} of {first.start.backend}")

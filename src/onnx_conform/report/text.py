@@ -4,11 +4,14 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from onnx_conform.report.changes import Changes
 from onnx_conform.report.content import BackendSection, Report
-from onnx_conform.report.problems import Problem
+from onnx_conform.report.problems import Problem, problems
 from onnx_conform.results.records import STATUSES, Result
+from onnx_conform.support import outputs
 from onnx_conform.support.text import one_line, plural
 
+MARKDOWN = outputs.Kind("our Markdown summary", rb"## `+ [^\n]* `+\n\n\*\*")
 _PROBLEMS, _CASES = 25, 10
 _MARKDOWN_BYTES = 60_000  # fits a pull request's comment as well as a job summary
 
@@ -31,18 +34,19 @@ def _lists(section: BackendSection) -> Iterator[_List]:
 
     def grouped(heading: str, found: list[Problem], limit: int = _PROBLEMS) -> _List:
         cases = plural(sum(len(problem.results) for problem in found), "case")
-        items = [_problem(problem, changes.before(problem.smallest) if changes else "") for problem in found[:limit]]
+        items = [_problem(problem, changes) for problem in found[:limit]]
         return _List(f"{heading}: {plural(len(found), 'problem')}, {cases}", items, len(found) - len(items))
 
     def listed(heading: str, results: list[Result], show_before: bool = True) -> _List:
         items = [
-            _Item(f"{one_line(r.id)}: {_transition(r, changes.before(r) if changes and show_before else '')}", [])
+            _Item(f"{one_line(r.id)}: {_transition(r, changes if show_before else None)}", [])
             for r in sorted(results, key=lambda r: r.status == "pass")[:_CASES]
         ]
         return _List(f"{heading}: {len(results)}", items, len(results) - len(items))
 
     if changes:
         yield grouped("Regressions", section.regressions)
+        yield grouped("Cases that changed, and now fail", problems(changes.changed_and_failing))
         yield listed("Fixed", changes.fixes)
     yield grouped("Other unexpected failures" if section.regressions else "Unexpected failures", section.unexpected)
     yield listed("Unexpected passes", section.unexpected_passes)
@@ -55,17 +59,17 @@ def _lists(section: BackendSection) -> Iterator[_List]:
     yield grouped("Known failures", section.known, _CASES)
 
 
-def _transition(result: Result, before: str) -> str:
+def _transition(result: Result, changes: Changes | None) -> str:
     if result.is_flaky:
         return ", then ".join(result.attempts)
-    return f"{before} -> {result.status}" if before and before != result.status else result.status
+    return changes.transition(result) if changes else result.status
 
 
-def _problem(problem: Problem, before: str) -> _Item:
+def _problem(problem: Problem, changes: Changes | None) -> _Item:
     case = problem.smallest
     details = [f"smallest: {one_line(case.id)}", one_line(case.message, 300)]
     details += [f"known: {one_line(case.reason)}"] if case.reason and not case.unexpected else []
-    title = f"{problem.title}: {_transition(case, before)}{case.at_stage}, {plural(len(problem.results), 'case')}"
+    title = f"{problem.title}: {_transition(case, changes)}{case.at_stage}, {plural(len(problem.results), 'case')}"
     return _Item(title, [detail for detail in details if detail])
 
 

@@ -14,6 +14,7 @@ from onnx_conform.repro.model_source import model_source
 from onnx_conform.repro.trials import Trial
 from onnx_conform.results.records import Lowering
 from onnx_conform.run.session import Session
+from onnx_conform.support import outputs
 from onnx_conform.support.resources import template
 from onnx_conform.support.text import one_line
 from onnx_conform.values import dtypes, models
@@ -21,6 +22,7 @@ from onnx_conform.values.checks import ADVISORY
 from onnx_conform.values.expected import Expected
 from onnx_conform.workers.protocol import Task
 
+SCRIPT = outputs.Kind("a reproducer", rb'r?""".*?\n(?:Shrunk from|From) onnx-conform\'s\s')
 _STANDARD_MODULES = (
     "base64", "ctypes", "faulthandler", "importlib", "inspect", "operator", "os", "re", "subprocess", "sys",
     "sysconfig", "tempfile", "zlib",

@@ -16,7 +16,7 @@ from onnx_conform.run.session import Session
 from onnx_conform.suite.reader import CaseFiles, Suite
 from onnx_conform.suite.records import CASE_JSON, MODEL, CaseEntry, digest
 from onnx_conform.suite.values import data_sets
-from onnx_conform.support.files import write_tree
+from onnx_conform.support.files import write_temporary
 from onnx_conform.workers.pool import Pool
 
 
@@ -34,8 +34,8 @@ class Trial:
 class Trials:
     def __init__(self, session: Session, pool: Pool) -> None:
         self._session, self._pool = session, pool
-        self.version = pool.start()
-        self.settings = pool.settings
+        backend = pool.start()
+        self.version, self.settings = backend.version, backend.settings
 
     def run_stored(self, stored: CaseFiles, entry: CaseEntry) -> Trial:
         record, first = stored.record, stored.record.data_sets[0]
@@ -63,7 +63,7 @@ class Trials:
 
     def _store(self, stored: CaseFiles) -> None:
         # Every version keeps the case's id, so that the config's entries still apply.
-        write_tree(self._session.suite.path / stored.record.id, stored.files)
+        write_temporary(self._session.suite.path / stored.record.id, stored.files)
 
 
 @contextmanager

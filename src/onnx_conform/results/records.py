@@ -57,6 +57,7 @@ class Result(Line, kw_only=True):
     kind: str | None = None  # of mismatch
     message: str = ""
     rule: str | None = None
+    basis: str | None = None  # of what a mismatch broke
     worst: float | None = None  # the largest error, as a fraction of its bound
     worst_at: tuple[int, ...] = ()  # the index of the element that the message is about
     lowered: Lowering | None = None
@@ -66,6 +67,7 @@ class Result(Line, kw_only=True):
     log: str = ""
     attempts: tuple[Status, ...] = ()  # where the case ran more than once
     expected: tuple[Status, ...] = ()  # where the config says so
+    expected_kinds: tuple[str, ...] = ()
     reason: str = ""  # the config's
     despite: str = ""  # the reason of a skip that --run-skipped set aside
     unexpected: bool = False
@@ -80,8 +82,18 @@ class Result(Line, kw_only=True):
         return f" at {self.stage}" if self.stage and not self.kind else ""
 
     @property
+    def expected_outcome(self) -> str:
+        kinds = f" [{' or '.join(self.expected_kinds)}]" if self.expected_kinds else ""
+        return " or ".join(self.expected) + kinds
+
+    @property
     def expectation(self) -> str:
-        return f"expected {' or '.join(self.expected)}: {self.reason}" if self.expected else "expected pass"
+        return f"expected {self.expected_outcome}: {self.reason}" if self.expected else "expected pass"
+
+    @property
+    def reached_backend(self) -> bool:
+        """One that was only compiled did."""
+        return self.status != "skipped" or self.stage is not None
 
     @property
     def explanation(self) -> str:
@@ -124,6 +136,8 @@ class Start(Line, kw_only=True, tag_field="run", tag="start"):
     cases: int = 0  # in this shard
     shard: tuple[int, int] = (1, 1)
     versions: dict[str, str] = {}  # that generated the suite
+    config: str = ""  # the names of the user's config files
+    decided_by: dict[str, str] = {}  # a hash of each further thing that has a say in the verdicts
 
 
 class End(Line, kw_only=True, tag_field="run", tag="end"):

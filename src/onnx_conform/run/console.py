@@ -13,10 +13,14 @@ from onnx_conform.support.text import one_line, plural
 _LISTED = 100
 _QUIET_SECONDS = 10
 _MEANINGS = {
-    "wrong": "a result that the spec rules out",
-    "imprecise": "outside our error bound, inside onnx's default tolerance",
+    "imprecise": "inside either our error bound or onnx's tolerance, but not both",
     "differs": "another answer where the spec gives none; never fails a run",
     "unsupported": "the backend declined",
+}
+_WRONG_BY_BASIS = {
+    "specified": "ruled out by the spec",
+    "policy": "outside our error bound",
+    "upstream": "unlike the case's given values",
 }
 
 
@@ -24,6 +28,8 @@ _MEANINGS = {
 class Tally:
     counts: Counter[str] = field(default_factory=Counter)
     unexpected: Counter[str] = field(default_factory=Counter)
+    wrong_by_basis: Counter[str | None] = field(default_factory=Counter)
+    reached: int = 0  # the backend
     lowered: int = 0
     needless_skips: list[str] = field(default_factory=list)
     flaky: list[str] = field(default_factory=list)
@@ -31,6 +37,8 @@ class Tally:
     def add(self, result: Result) -> None:
         self.counts[result.status] += 1
         self.unexpected[result.status] += result.unexpected
+        self.wrong_by_basis[result.basis] += result.status == "wrong"
+        self.reached += result.reached_backend
         self.lowered += result.status == "pass" and bool(result.lowered and result.lowered.opset)
         if result.despite and result.status in ("pass", "differs"):
             self.needless_skips.append(f"{result.id} ({result.despite})")
@@ -39,9 +47,10 @@ class Tally:
 
 
 def outcome_line(result: Result) -> str:
-    expected = f" (expected {' or '.join(result.expected)})" if result.expected and result.unexpected else ""
+    expected = f" (expected {result.expected_outcome})" if result.expected and result.unexpected else ""
+    kind = f" [{result.kind}]" if expected and result.expected_kinds and result.kind else ""
     message = f": {one_line(result.message, 400)}" if result.message else ""
-    return f"{result.status}{result.at_stage}{expected}  {one_line(result.id)}{message}"
+    return f"{result.status}{kind}{result.at_stage}{expected}  {one_line(result.id)}{message}"
 
 
 @contextmanager
@@ -99,6 +108,9 @@ def summary(title: str, tally: Tally, seconds: float) -> str:
         if tally.counts[status] or status == "pass":
             remarks = [f"{tally.unexpected[status]} unexpected" if tally.unexpected[status] else ""]
             remarks.append(_MEANINGS.get(status, ""))
+            if status == "wrong":
+                by_basis = ((tally.wrong_by_basis[basis], words) for basis, words in _WRONG_BY_BASIS.items())
+                remarks.append(", ".join(f"{count} {words}" for count, words in by_basis if count))
             if status == "pass" and tally.lowered:
                 remarks.append(f"{tally.lowered} at a lower opset with the same schemas")
             lines.append(f"  {status:<12}{tally.counts[status]:>6}  {'; '.join(filter(None, remarks))}".rstrip())

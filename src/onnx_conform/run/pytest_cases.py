@@ -31,14 +31,17 @@ class Conformance:
     @pytest.hookimpl(tryfirst=True)  # before pytest-xdist starts its workers, which then find the suite made
     def pytest_sessionstart(self) -> None:
         option = self._option
-        selection = Selection(tuple(option.onnx_select), tuple(option.onnx_op))
+        selection = Selection(tuple(option.onnx_conform_select), tuple(option.onnx_conform_op))
         try:
-            suite, self.entries = open_for_run(option.onnx_suite and Path(option.onnx_suite), selection, cpu_count())
+            path = Path(option.onnx_conform_suite) if option.onnx_conform_suite else None
+            suite, self.entries = open_for_run(path, selection, cpu_count())
             ids = [entry.id for entry in self.entries]
-            backend, config = load_config(list(map(Path, option.onnx_config)), option.onnx_backend, lambda: ids)
-            self._session = Session(suite, backend, config, timeout=option.onnx_timeout)
+            backend, config = load_config(
+                list(map(Path, option.onnx_conform_config)), option.onnx_conform_backend, lambda: ids
+            )
+            self._session = Session(suite, backend, config, timeout=option.onnx_conform_timeout)
             if not option.collectonly:
-                self._version = self._pool.start()
+                self._version = self._pool.start().version
         except ConformError as error:
             self.pytest_unconfigure()
             raise pytest.UsageError(str(error)) from None
@@ -92,6 +95,8 @@ class _Case(pytest.Item):
         self.user_properties.append(("status", result.status))
         if result.unexpected:
             pytest.fail(result.explanation, pytrace=False)
+        if result.status == "pass" and result.is_flaky:
+            pytest.xfail(f"flaky: {', then '.join(result.attempts)}")
         if result.status in ("skipped", "differs"):
             pytest.skip(one_line(f"{result.status}: {result.message}"))
         if result.status != "pass":

@@ -1,6 +1,8 @@
 """The results file of a run in progress, fresh or resumed."""
 
-import os
+import re
+from collections.abc import Callable, Iterable
+from io import FileIO
 from pathlib import Path
 
 import msgspec
@@ -8,42 +10,44 @@ import msgspec
 from onnx_conform.report.runs import difference, read_file
 from onnx_conform.results.reading import read_lines
 from onnx_conform.results.records import Line, Result, Start
+from onnx_conform.support import locks, outputs
 from onnx_conform.support.errors import ConformError
 
 _START = b'{"run":"start"'
-
-
-def check_replaceable(path: Path) -> None:
-    if path.is_dir():
-        raise ConformError(f"{path}: a folder, where a results file should go")
-    try:
-        if path.is_file():
-            with path.open("rb") as file:
-                if not _START.startswith(file.read(len(_START))):
-                    raise ConformError(f"{path}: refusing to overwrite a file that does not hold results")
-    except OSError as error:
-        raise ConformError(f"{path}: {error.strerror}") from None
+# A kill may have left only the first few bytes.
+RESULTS = outputs.Kind(
+    "results", b"|".join([re.escape(_START), *(re.escape(_START[:end]) + b"$" for end in range(1, len(_START)))])
+)
+# Takes the first line of the file and its results, and names what has changed since.
+Changed = Callable[[Start, Iterable[Result]], str | None]
 
 
 class Recording:
     """Appends whole lines as they come, so that whatever stops the run keeps the results so far."""
 
-    def __init__(self, path: Path | None, start: Start, resume: bool) -> None:
-        self._path, self._file = path, None
+    def __init__(self, path: Path | None) -> None:
+        self._path = path
+        self._file: FileIO | None = None
         self.earlier: dict[str, Result] = {}
-        if path is None:
+
+    def begin(self, start: Start, if_resuming: Changed | None) -> None:
+        if (path := self._path) is None:
             return
         try:
-            kept = _whole_lines(path) if resume and path.is_file() else 0
-            if kept:
-                _require_resumable(path, start)
-                os.truncate(path, kept)
-                self.earlier = read_file(path).results
             path.parent.mkdir(parents=True, exist_ok=True)
-            self._file = path.open("ab" if kept else "wb", buffering=0)
+            self._file = FileIO(path, "a")
+            kept = 0
+            if path.is_file():  # not a pipe or a device
+                if not locks.claim(self._file.fileno()):
+                    raise ConformError(f"{path}: another run is writing it; give each run its own --results")
+                if if_resuming and (kept := _whole_lines(path)):
+                    _require_resumable(path, start, if_resuming)
+                self._file.truncate(kept)
         except OSError as error:
             raise ConformError(f"{path}: cannot write: {error.strerror}") from None
-        if not kept:
+        if kept:
+            self.earlier = read_file(path).results
+        else:
             self.write(start)
 
     def write(self, line: Line) -> None:
@@ -65,9 +69,12 @@ def _whole_lines(path: Path) -> int:
         return sum(len(line) for line in file if line.endswith(b"\n"))
 
 
-def _require_resumable(path: Path, start: Start) -> None:
-    first = next(read_lines(path))
-    assert isinstance(first, Start)  # check_replaceable has seen to it
+def _require_resumable(path: Path, start: Start, changed: Changed) -> None:
+    lines = read_lines(path)
+    first = next(lines)
+    assert isinstance(first, Start)  # RESULTS has seen to it
     same_form = msgspec.json.decode(msgspec.json.encode(start), type=Start)
     if cause := difference(first, same_form) or (first.shard != start.shard and "of another shard"):
         raise ConformError(f"{path}: cannot resume: its results are {cause}")
+    if what := changed(first, (line for line in lines if isinstance(line, Result))):
+        raise ConformError(f"{path}: cannot resume: {what} changed since its results were made; run without --resume")

@@ -5,6 +5,8 @@ import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -15,6 +17,7 @@ from onnx_conform.suite.reader import Suite
 from onnx_conform.suite.records import SOURCES, CaseEntry, digest
 from onnx_conform.suite.selection import share
 from onnx_conform.support.ids import narrowed_id
+from onnx_conform.support.text import clean
 from onnx_conform.workers.pool import Pool
 from onnx_conform.workers.protocol import Setup, Task
 
@@ -47,6 +50,15 @@ class Session:
         """The id that the case's result has."""
         return narrowed_id(entry.id, self.narrow) if self.narrow else entry.id
 
+    @cached_property
+    def entries_by_id(self) -> dict[str, CaseEntry]:
+        return {self.id_of(entry): entry for entry in self.suite.manifest.cases}
+
+    def will_run(self, entry: CaseEntry) -> bool:
+        """Whether neither the config nor an override keeps the case from the backend."""
+        skip = self.config.skips.get(self.id_of(entry))
+        return self.run_skipped or not ((skip and skip.stage == "compile") or self.suite.record(entry)[0].skip)
+
     def start_line(self, version: str, selected: list[CaseEntry], shard: tuple[int, int]) -> Start:
         sources = self.suite.manifest.sources.values()
         return Start(
@@ -59,6 +71,7 @@ class Session:
             suite=digest("".join(self.id_of(entry) + entry.hash for entry in selected).encode())[:16],
             cases=len(share(selected, shard)),
             shard=shard,
+            config=clean(self.config.name),
             versions={name: used[name] for source in sources for used in source.versions for name in used},
         )
 
@@ -78,8 +91,12 @@ class Session:
             else:
                 yield result
         # The first outcome stands: a result that is wrong now and then is still wrong.
-        for _ in range(self.retries):
-            for again in pool.run(tasks[case_id] for case_id, first in doubted.items() if not first.is_flaky):
+        for _ in range(self.retries if doubted else 0):
+            # An earlier case may have tainted a worker. Refusals come in thousands, so they share new ones.
+            unsettled = [first for first in doubted.values() if not first.is_flaky]
+            failures = [tasks[first.id] for first in unsettled if first.status != "unsupported"]
+            refusals = [tasks[first.id] for first in unsettled if first.status == "unsupported"]
+            for again in chain(pool.run(failures, each_afresh=True), pool.run(refusals)):
                 first = doubted[again.id]
                 first.attempts = (*(first.attempts or (first.status,)), again.status)
         yield from doubted.values()

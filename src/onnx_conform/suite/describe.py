@@ -41,6 +41,9 @@ def _rule(expected: Expected, every_element: bool) -> Iterator[str]:
     yield f"  rule: {expected.check.description}"
     if expected.check.basis:
         yield f"  basis: {expected.check.basis}, so its values cannot fail a backend"
+    if bound := expected.bound:
+        yield from _value("  only imprecise down to", bound.low, every_element)
+        yield from _value("  only imprecise up to", bound.high, every_element)
     if interval := expected.interval:
         yield from _value("  lowest accepted", interval.low, every_element)
         yield from _value("  highest accepted", interval.high, every_element)

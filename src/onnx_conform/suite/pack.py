@@ -39,7 +39,8 @@ def write_pack(path: Path, members: Iterable[tuple[str, bytes]]) -> None:
 def _holds_a_suite(path: Path) -> bool:
     try:
         with zipfile.ZipFile(path) as archive:
-            return records.MANIFEST in archive.namelist()
+            head = archive.open(records.MANIFEST).read(64) if records.MANIFEST in archive.namelist() else b""
+            return head.startswith(b'{"format":')
     except _ZIP_ERRORS:
         return path.is_file() and path.stat().st_size == 0
 

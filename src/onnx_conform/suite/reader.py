@@ -62,11 +62,16 @@ class Suite:
                 raise ConformError(f"{where}: broken: {case_id} is listed {count} times")
         return manifest
 
+    def record(self, entry: CaseEntry) -> tuple[CaseRecord, bytes]:
+        name = f"{entry.id}/{records.CASE_JSON}"
+        raw = self.read(name, limits.CASE_JSON_BYTES)
+        record = records.decode(raw, CaseRecord, f"{self.path}/{name}")
+        _verify(raw, entry.hash, f"{self.path}/{name}")
+        return record, raw
+
     def case(self, entry: CaseEntry) -> CaseFiles:
         folder = f"{self.path}/{entry.id}"
-        raw = self.read(f"{entry.id}/{records.CASE_JSON}", limits.CASE_JSON_BYTES)
-        record = records.decode(raw, CaseRecord, f"{folder}/{records.CASE_JSON}")
-        _verify(raw, entry.hash, f"{folder}/{records.CASE_JSON}")
+        record, raw = self.record(entry)
         sizes = _fixed_sizes(record)
         if unlisted := {records.MODEL, *sizes} - record.files.keys():
             raise ConformError(f"{folder}/{records.CASE_JSON}: broken: no hash for {min(unlisted)}")
@@ -103,6 +108,6 @@ def _fixed_sizes(record: CaseRecord) -> dict[str, int | None]:
                 assert tensor.file is not None and tensor.shape is not None
                 dtype, count = dtypes.by_name(tensor.dtype), math.prod(tensor.shape)
                 sizes[tensor.file] = dtype.byte_size(count) if dtype.bits else None
-                if tensor.check and tensor.check.file:
-                    sizes[tensor.check.file] = 2 * dtype.byte_size(count) + count
+                for name in tensor.check.interval_files if tensor.check else ():
+                    sizes[name] = 2 * dtype.byte_size(count) + count
     return sizes

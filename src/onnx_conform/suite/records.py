@@ -17,6 +17,7 @@ FORMAT = 1
 MANIFEST = "manifest.json"
 CASE_JSON = "case.json"
 MODEL = "model.onnx"
+MLIR = "model.mlir"
 FLAG_FILE = "run_module_io_flags.txt"
 # The first part of a case id.
 SOURCES = frozenset({"official", "extended", "imported", "narrow-f16", "narrow-bf16"})
@@ -79,6 +80,13 @@ class ValueRecord(Record, kw_only=True):
     @property
     def iree_type(self) -> str:
         return "".join(f"{size}x" for size in self.shape or ()) + str(self.iree_element)
+
+    @property
+    def why_not_in_iree(self) -> str | None:
+        """What it is, if iree-run-module has no spelling for that."""
+        if self.optional or self.kind != "tensor":
+            return "an optional" if self.optional else "a sequence"
+        return None if self.iree_element else f"of type {self.declared or self.dtype}"
 
     def tensors(self) -> "Iterator[ValueRecord]":
         if self.kind == "tensor":
@@ -144,6 +152,7 @@ class SourceRecord(Record, kw_only=True):
     # More than one where a selection was regenerated with other versions than the rest.
     versions: list[dict[str, str]]
     complete: bool
+    whole_folders: list[str] = []  # where it is not complete: those of which it still holds every case
     fingerprint: str | None = None  # of all that the source's bytes depend on
 
 
@@ -152,6 +161,16 @@ class Manifest(Record, kw_only=True):
     layout: Literal["bin", "onnx"] = "bin"
     sources: dict[str, SourceRecord]
     cases: list[CaseEntry]
+
+    @property
+    def whole_folders(self) -> tuple[str, ...]:
+        """Each ends in `/`. Users' own cases are never all there: another suite may import others."""
+        ours = {name: self.sources[name] for name in ("official", "extended") if name in self.sources}
+        return tuple(
+            folder
+            for name, source in ours.items()
+            for folder in ([f"{name}/"] if source.complete else source.whole_folders)
+        )
 
 
 class _Versioned(msgspec.Struct):

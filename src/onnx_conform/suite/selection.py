@@ -33,6 +33,14 @@ class Selection:
         heads = [fixed_folder(glob) for pattern in self.globs for glob in expand(pattern)]
         return not heads or any(head.startswith(folder) or folder.startswith(head) for head in heads)
 
+    def whole_folders(self, source: str) -> list[str]:
+        """Those of the source in which every case is taken. An operator's folder holds only cases that have it."""
+        if self.max_opset is not None or (self.globs and self.ops):
+            return []
+        globs = [glob for pattern in self.globs for glob in expand(pattern)]
+        folders = [f"extended/{op}/" for op in self.ops] + [g[:-1] for g in globs if g == f"{fixed_folder(g)}*"]
+        return [folder for folder in folders if folder.startswith(f"{source}/")]
+
     def takes_ops(self, ops: Iterable[str]) -> bool:
         return not self.ops or not {op.lower() for op in self.ops}.isdisjoint(op.lower() for op in ops)
 

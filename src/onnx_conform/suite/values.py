@@ -35,6 +35,8 @@ def _expected(case: CaseFiles, record: ValueRecord) -> Expected:
     if check is None:
         raise ConformError(f"{case.folder}/{CASE_JSON}: broken: output {record.name!r} has no `check`")
     if check.rule not in ("interval", "sorted"):
+        if check.bound and isinstance(value, Tensor):
+            return Expected(value, check, bound=Interval.from_bytes(value, case.files[check.bound]))
         return Expected(value, check)
     if check.file is None or not isinstance(value, Tensor):
         raise ConformError(f"{case.folder}/{CASE_JSON}: broken: an interval needs a tensor and a `file`")

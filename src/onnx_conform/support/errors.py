@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
+_LONGEST_CHAIN = 8
+
 
 class ConformError(Exception):
     """The job cannot be done. The message names the file and the cause; the command exits 2."""
@@ -16,3 +18,20 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     """A " (did you mean ...?)" to append to a message, or nothing."""
     close = difflib.get_close_matches(word, list(choices), n=1)
     return f" (did you mean {close[0]!r}?)" if close else ""
+
+
+def with_causes(error: BaseException) -> str:
+    """`Type: message`, and the same for each exception that led to it."""
+    chain: list[BaseException] = []
+    cause: BaseException | None = error
+    while cause is not None and len(chain) < _LONGEST_CHAIN and not any(cause is seen for seen in chain):
+        chain.append(cause)
+        cause = cause.__cause__ or (None if cause.__suppress_context__ else cause.__context__)
+    return "; caused by ".join(f"{type(each).__name__}: {message_of(each)}".removesuffix(": ") for each in chain)
+
+
+def message_of(error: BaseException) -> str:
+    try:
+        return str(error)
+    except Exception:  # a native library's text may not be UTF-8
+        return "(its message cannot be read)"

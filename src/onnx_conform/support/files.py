@@ -68,8 +68,12 @@ def atomic_file(path: Path) -> Iterator[BinaryIO]:
 
 
 def write_atomically(path: Path, data: bytes) -> None:
-    with atomic_file(path) as file:
-        file.write(data)
+    try:
+        is_stream = path.is_char_device() or path.is_fifo()  # such as /dev/stdout, which must not be replaced
+        with path.open("wb") if is_stream else atomic_file(path) as file:
+            file.write(data)
+    except OSError as error:
+        raise ConformError(f"{path}: cannot write: {error.strerror}") from None
 
 
 def write_tree(folder: str | Path, files: dict[str, bytes]) -> None:
@@ -79,3 +83,15 @@ def write_tree(folder: str | Path, files: dict[str, bytes]) -> None:
     for name, data in files.items():
         with open(f"{folder}/{name}", "wb") as file:
             file.write(data)
+
+
+def write_temporary(folder: Path, files: dict[str, bytes]) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        write_tree(folder, files)
+    except OSError as error:
+        raise no_temporary_room(folder, error.strerror) from None
+
+
+def no_temporary_room(place: object, cause: str | None) -> ConformError:
+    return ConformError(f"{place}: cannot write temporary files: {cause}; make room, or set TMPDIR to another folder")

@@ -5,7 +5,7 @@ from importlib import metadata
 
 from onnx_conform.support.errors import ConformError, Unsupported
 
-INSTALL = "install it with `pip install 'onnx-conform[iree]'`"
+INSTALL = "install it with `pip install iree-base-compiler iree-base-runtime`"
 
 
 def importer_version() -> str:

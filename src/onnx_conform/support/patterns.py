@@ -14,11 +14,14 @@ from onnx_conform.support import limits
 from onnx_conform.support.errors import ConformError
 
 _WILDCARD = re.compile(r"[*?\[]")
+_ESCAPED = re.compile(r"\[([*?\[{])\]")
 _ALTERNATIVES = re.compile(r"(?<!\[)\{([^{}]*,[^{}]*)\}")
 
 
-def is_literal(pattern: str) -> bool:
-    return not (_WILDCARD.search(pattern) or _ALTERNATIVES.search(pattern))
+def exact_name(pattern: str) -> str | None:
+    """The one id or last part that the pattern names, if it has no wildcard or alternative."""
+    bare = _ESCAPED.sub("", pattern)
+    return None if _WILDCARD.search(bare) or _ALTERNATIVES.search(bare) else _ESCAPED.sub(r"\1", pattern)
 
 
 def escape(case_id: str) -> str:

@@ -43,7 +43,7 @@ def _prctl(option: int, value: int) -> None:
 
 def kill_descendants() -> None:
     """Those that left their process group too, where /proc tells of them. Needs `adopt_orphans`."""
-    spared = set()
+    spared: set[int] = set()
     while children := set(_children()) - spared:
         for child in children:
             try:

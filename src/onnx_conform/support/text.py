@@ -2,6 +2,7 @@
 
 import re
 import sys
+from contextlib import suppress
 
 _ESCAPE_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]{0,200}(?:\x07|\x1b\\))")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
@@ -26,4 +27,5 @@ def plural(count: int, noun: str) -> str:
 
 
 def warn(message: str) -> None:
-    print(f"warning: {clean(message)}", file=sys.stderr, flush=True)
+    with suppress(OSError):  # a full log must not cost the job
+        print(f"warning: {clean(message)}", file=sys.stderr, flush=True)

@@ -49,8 +49,12 @@ def index_entries(entries: Iterable[EntryT]) -> tuple[Patterns, list[EntryT]]:
 
 
 def load(path: Path, record: type[T]) -> T:
+    return parse(read_text(path, limits.CONFIG_BYTES), record, path)
+
+
+def parse(text: str, record: type[T], path: Path) -> T:
     try:
-        table = tomllib.loads(read_text(path, limits.CONFIG_BYTES))
+        table = tomllib.loads(text)
     except ValueError as error:
         raise ConformError(f"{path}: not valid TOML: {error}") from None
     except RecursionError:

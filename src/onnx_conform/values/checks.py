@@ -1,6 +1,6 @@
 """How an output is judged, and what that rests on. The run reads these without importing numpy."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 import msgspec
 
@@ -8,7 +8,10 @@ Basis = Literal["upstream", "specified", "policy", "random", "undefined", "silen
 # With these, values can only give `differs`.
 ADVISORY: frozenset[Basis] = frozenset({"random", "undefined", "silent", "disputed"})
 ADVISORY_GRAVEST_FIRST: tuple[Basis, ...] = ("disputed", "undefined", "random", "silent")
-
+# Of mismatch, the gravest first.
+Kind = Literal["output", "count", "kind", "length", "dtype", "shape", "NaN", "infinity", "value", "sign of zero"]
+KINDS: tuple[str, ...] = get_args(Kind)
+ALSO_ACCEPTING = "also accepting"
 
 _STRICT_IN_FIRST_RELEASE = "64 ULP, as a careful backend manages"  # which had no field for it
 
@@ -20,12 +23,17 @@ class Check(msgspec.Struct, omit_defaults=True, kw_only=True):
     rtol: float | None = None
     atol: float | None = None
     file: str | None = None  # the interval's ends
+    bound: str | None = None  # a file of the same form: our own bound, where it reaches past a given tolerance
     text: str | None = None  # where the interval comes from
     basis: Basis | None = None  # where this output is advisory, although the case is not
     strict: bool = False  # it asks for what a careful backend gives, not for what any sound one does
 
     def __post_init__(self) -> None:
         self.strict = self.strict or self.text == _STRICT_IN_FIRST_RELEASE
+
+    @property
+    def interval_files(self) -> list[str]:
+        return [name for name in (self.file, self.bound) if name]
 
     @property
     def description(self) -> str:
@@ -41,6 +49,10 @@ class Allowance(msgspec.Struct, frozen=True):
     rtol: float
     atol: float
     reason: str = ""
+
+    @property
+    def note(self) -> str:
+        return f"{ALSO_ACCEPTING} rtol {self.rtol:g}, atol {self.atol:g}: {self.reason}"
 
 
 class Doubt(msgspec.Struct, frozen=True):

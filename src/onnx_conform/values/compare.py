@@ -7,7 +7,7 @@ import numpy as np
 
 from onnx_conform.support.text import plural
 from onnx_conform.values import dtypes
-from onnx_conform.values.checks import Allowance
+from onnx_conform.values.checks import KINDS, Allowance, Kind
 from onnx_conform.values.expected import (
     BF16_RTOL,
     NAN_ACCEPTED,
@@ -25,7 +25,7 @@ from onnx_conform.values.tensors import Array, Tensor, Value, describe_value, fo
 
 @dataclass(frozen=True)
 class Mismatch:
-    kind: str
+    kind: Kind
     message: str
     name: str = ""
     expected: Value = None
@@ -34,6 +34,7 @@ class Mismatch:
     bad: Array | None = None  # flat; None where it is the structure that is wrong
     worst_at: int = 0
     is_slight: bool = False  # inside upstream's default tolerance
+    is_in_bound: bool = False  # outside a given tolerance, but inside our own bound
     is_advisory: bool = False  # in an element or output that does not bind
 
     @property
@@ -54,8 +55,8 @@ class Comparison:
             self.mismatch = mismatch
 
 
-def _gravity(mismatch: Mismatch) -> tuple[bool, bool, bool]:
-    return not mismatch.is_advisory, mismatch.bad is None, not mismatch.is_slight
+def _gravity(mismatch: Mismatch) -> tuple[bool, bool, int]:
+    return not mismatch.is_advisory, not (mismatch.is_slight or mismatch.is_in_bound), -KINDS.index(mismatch.kind)
 
 
 def compare(
@@ -79,7 +80,7 @@ def compare(
 
 
 def _pairs(name: str, want: Value, got: Value) -> Iterator[Mismatch | tuple[str, Tensor, Tensor]]:
-    def mismatch(kind: str, message: str) -> Mismatch:
+    def mismatch(kind: Kind, message: str) -> Mismatch:
         return Mismatch(kind, f"{name}: {message}", name, want, got)
 
     if type(want) is not type(got):
@@ -124,8 +125,8 @@ def _compare_elements(
                 into.worst = max(into.worst or 0.0, float(error[np.isfinite(error) & binds].max(initial=0)))
         else:
             good, error = _judge_exact(wanted, gotten)
-            if interval := expected.interval:
-                good |= (interval.low.numbers().ravel() <= gotten) & (gotten <= interval.high.numbers().ravel())
+            if expected.interval:
+                good |= inside(expected.interval, wanted, gotten)
         bad = ~good & binds
         is_advisory = expected.check.basis is not None or not bad.any()
         if not bad.any() and not (bad := ~good & (flags & ONE_READING != 0)).any():
@@ -134,15 +135,18 @@ def _compare_elements(
             rtol = BF16_RTOL if dtype is dtypes.BF16 else UPSTREAM_RTOL
             near = within(wanted, gotten, rtol, UPSTREAM_ATOL) & (wanted != gotten)
             is_slight = bool(near[bad].all())
-        at = int(np.argmax(np.where(bad, np.where(np.isnan(error), np.inf, error), -1)))
+        is_in_bound = expected.bound is not None and bool(inside(expected.bound, wanted, gotten)[bad].all())
+        kind, of_that_kind = _gravest_kind(dtype, wanted, gotten, bad)
+        at = int(np.argmax(np.where(of_that_kind, np.where(np.isnan(error), np.inf, error), -1)))
     index = [int(coordinate) for coordinate in np.unravel_index(at, want.shape)]
     place = f"{bad.sum()} of {bad.size} elements differ; worst at {index}: " if want.shape else ""
     message = (
         f"{name}: {place}expected {format_element(dtype, wanted[at])}, "
         f"got {format_element(dtype, gotten[at])} ({_bound(want, wanted, at, expected)})"
     )
-    kind = _kind(want, wanted[at], gotten[at])
-    into.add(Mismatch(kind, message, name, want, got, expected.check.description, bad, at, is_slight, is_advisory))
+    message += ", though inside our own error bound" if is_in_bound else ""
+    rule = expected.check.description
+    into.add(Mismatch(kind, message, name, want, got, rule, bad, at, is_slight, is_in_bound, is_advisory))
 
 
 def _judge_exact(wanted: Array, gotten: Array) -> tuple[Array, Array]:
@@ -166,14 +170,21 @@ def _judge_floats(wanted: Array, gotten: Array, expected: Expected) -> tuple[Arr
 
 
 def _judge_interval(wanted: Array, gotten: Array, interval: Interval) -> tuple[Array, Array]:
-    low, high, flags = interval.low.numbers().ravel(), interval.high.numbers().ravel(), interval.flags.ravel()
-    good = (low <= gotten) & (gotten <= high)
-    error = np.where(good | (gotten != 0), np.abs(gotten - wanted), 0)
+    low, high = interval.low.numbers().ravel(), interval.high.numbers().ravel()
+    error = np.where(((low <= gotten) & (gotten <= high)) | (gotten != 0), np.abs(gotten - wanted), 0)
     error /= np.where(gotten > wanted, high - wanted, wanted - low)
-    good |= (flags & NAN_ACCEPTED != 0) & np.isnan(gotten)
-    good |= (flags & ZERO_ACCEPTED != 0) & (gotten == 0)
-    good &= ~((flags & ZERO_SIGN_CHECKED != 0) & (gotten == 0) & (np.signbit(gotten) != np.signbit(wanted)))
-    return good, error
+    return inside(interval, wanted, gotten), error
+
+
+def inside(interval: Interval, wanted: Array, gotten: Array) -> Array:
+    """Of flat numbers. Whether an element is checked at all is left to the caller."""
+    flags = interval.flags.ravel()
+    good = np.asarray((interval.low.numbers().ravel() <= gotten) & (gotten <= interval.high.numbers().ravel()))
+    if interval.low.dtype.is_float:
+        good |= (flags & NAN_ACCEPTED != 0) & np.isnan(gotten)
+        good |= (flags & ZERO_ACCEPTED != 0) & (gotten == 0)
+        good &= ~((flags & ZERO_SIGN_CHECKED != 0) & (gotten == 0) & (np.signbit(gotten) != np.signbit(wanted)))
+    return good
 
 
 def _same(wanted: Array, gotten: Array, signed_zero: bool = False) -> Array:
@@ -192,15 +203,19 @@ def within(wanted: Array, gotten: Array, rtol: float, atol: float) -> Array:
     return np.asarray((near & np.isfinite(wanted) & np.isfinite(gotten)) | _same(wanted, gotten))
 
 
-def _kind(want: Tensor, wanted: float, gotten: float) -> str:
-    if want.dtype.is_float:
-        if np.isnan(wanted) or np.isnan(gotten):
-            return "NaN"
-        if np.isinf(wanted) or np.isinf(gotten):
-            return "infinity"
-        if wanted == gotten:
-            return "sign of zero"
-    return "value"
+def _gravest_kind(dtype: dtypes.DType, wanted: Array, gotten: Array, bad: Array) -> tuple[Kind, Array]:
+    """And the bad elements that are of that kind."""
+    if not dtype.is_float:
+        return "value", bad
+    tests: dict[Kind, Array] = {
+        "NaN": np.isnan(wanted) | np.isnan(gotten),
+        "infinity": np.isinf(wanted) | np.isinf(gotten),
+        "value": wanted != gotten,
+    }
+    for kind, test in tests.items():
+        if (found := bad & test).any():
+            return kind, found
+    return "sign of zero", bad
 
 
 def _bound(want: Tensor, wanted: Array, at: int, expected: Expected) -> str:

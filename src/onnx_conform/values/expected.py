@@ -39,6 +39,7 @@ class Expected:
     value: Value
     check: Check
     interval: Interval | None = None
+    bound: Interval | None = None  # the oracle's, for given values: a miss inside it is only imprecise
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,7 @@ def excerpts(names: list[str], inputs: list[Value], mismatch: Mismatch | None) -
 def _excerpt(role: Literal["input", "expected", "actual"], name: str, value: Value, start: int) -> Excerpt:
     excerpt = Excerpt(role=role, name=one_line(name), type=describe_value(value))
     if isinstance(value, Tensor):
-        window = Tensor(value.dtype, value.data.ravel()[start : start + _ELEMENTS])
+        window = Tensor(value.dtype, value.data.flat[start : start + _ELEMENTS])
         excerpt.elements = tuple(format_element(value.dtype, item) for item in window.numbers())
         excerpt.start, excerpt.size = start, value.data.size
     return excerpt

@@ -1,11 +1,11 @@
 """Keep workers busy. Whatever happens to one costs the case that it was running, and no more."""
 
 import selectors
+import signal
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from types import TracebackType
-from typing import Any
 
 from onnx_conform.backends.progress import Progress
 from onnx_conform.results.records import Result, Stage
@@ -16,6 +16,7 @@ from onnx_conform.workers.worker_process import WorkerProcess
 
 _TICK_SECONDS = 0.05
 _LEAST_START_SECONDS = 60.0
+_OUR_SECONDS = 900.0  # to load or judge a case
 
 
 class Pool:
@@ -25,8 +26,7 @@ class Pool:
         self._workers: list[WorkerProcess] = []
         self._confirming: dict[WorkerProcess, Task] = {}  # fresh workers, each kept for a case that crashed
         self._first_crashes: dict[str, Result] = {}
-        self._version: str | None = None
-        self.settings: dict[str, Any] = {}  # the adapter's, once it has started
+        self._backend: Ready | None = None
 
     def __enter__(self) -> "Pool":
         return self
@@ -40,18 +40,25 @@ class Pool:
                 self._workers.pop().kill()
             self._selector.close()
 
-    def start(self) -> str:
-        """Wait until the backend has loaded, and give its version."""
+    def start(self) -> Ready:
+        """Wait until the backend has loaded, and give what it says of itself."""
         while len(self._workers) < self._size:
             self._spawn()
-        while self._version is None:
+        while self._backend is None:
             self._step()
-        return self._version
+        return self._backend
 
-    def run(self, tasks: Iterable[Task]) -> Iterator[Result]:
+    def _retire_used(self) -> None:
+        for worker in [worker for worker in self._workers if worker.has_worked and worker.task is None]:
+            self._retire(worker)
+
+    def run(self, tasks: Iterable[Task], each_afresh: bool = False) -> Iterator[Result]:
+        """each_afresh: no case meets what another has left behind, at the cost of a worker for each."""
         waiting = deque(tasks)
         finished: list[Result] = []
         while True:
+            if each_afresh:
+                self._retire_used()
             while waiting and len(self._workers) < self._size:
                 self._spawn()
             for worker in self._workers:
@@ -87,30 +94,28 @@ class Pool:
         finished = []
         for message in worker.read():
             match message:
-                case Progress(stage, command, lowered, group):
-                    if stage:
-                        worker.stage, worker.stage_began = stage, time.monotonic()
-                    if command:
-                        worker.commands.append(command)
-                    worker.lowered = lowered or worker.lowered
-                    if group is not None:
-                        worker.program_group = group
+                case Progress():
+                    worker.note(message)
                 case Done(result):
                     if result.status not in ("pass", "skipped"):
                         result.log = result.log or worker.log
                     worker.task = None
                     finished.append(result)
-                case Ready(version, settings):
-                    worker.is_ready, self._version, self.settings = True, version, settings
+                case Ready():
+                    worker.is_ready, self._backend = True, message
                 case Fatal(text):
-                    raise ConformError(text)
+                    # What a backend prints as it fails to start often holds the cause.
+                    raise ConformError(text if worker.is_ready else f"{text}\n{worker.log}".strip())
         return finished
 
     def _is_late(self, worker: WorkerProcess) -> bool:
         waited = time.monotonic() - worker.stage_began
         if not worker.is_ready:
             return waited > max(_LEAST_START_SECONDS, *self._timeouts.values())
-        return worker.task is not None and waited > self._timeouts[worker.stage]
+        return worker.task is not None and waited > self._seconds_allowed(worker)
+
+    def _seconds_allowed(self, worker: WorkerProcess) -> float:
+        return max(_OUR_SECONDS if worker.is_our_turn else 0, self._timeouts[worker.stage])
 
     def _died(self, worker: WorkerProcess) -> list[Result]:
         deadline = time.monotonic() + 1  # its pipes close a moment before it has an exit code
@@ -125,6 +130,8 @@ class Pool:
             return []
         result = self._failure(worker, task, "crash", cause)
         if task.entry.id in self._first_crashes:
+            if worker.is_our_turn and worker.process.returncode == -signal.SIGKILL:
+                raise ConformError(f"{task.entry.id}: {cause} while we loaded or judged it; is memory short?")
             return [result]
         # Damage done by an earlier case can surface in a later one.
         self._first_crashes[task.entry.id] = result
@@ -134,6 +141,8 @@ class Pool:
     def _timed_out(self, worker: WorkerProcess) -> list[Result]:
         self._retire(worker)
         task = self._task_lost(worker, "it did not finish loading")
+        if task and worker.is_our_turn:
+            raise ConformError(f"{task.entry.id}: we could not load or judge it in {self._seconds_allowed(worker):g} s")
         message = f"no answer after {self._timeouts[worker.stage]:g} s"
         return [self._failure(worker, task, "timeout", message)] if task else []
 
@@ -158,4 +167,5 @@ class Pool:
             result.attempts = ("crash", result.status)
             if result.status != "crash":
                 result.notes += (f"at first {first.message}, but not when the case ran in a fresh worker",)
+                result.log = result.log or first.log
         return result

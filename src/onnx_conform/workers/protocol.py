@@ -1,5 +1,6 @@
 """What a run and its workers say to each other, one JSON line at a time."""
 
+import json
 from typing import Any
 
 import msgspec
@@ -36,6 +37,7 @@ class Task(msgspec.Struct, omit_defaults=True):
 class Ready(msgspec.Struct, tag=True):
     version: str
     settings: dict[str, Any]
+    files: list[str]
 
 
 class Done(msgspec.Struct, tag=True):
@@ -49,3 +51,18 @@ class Fatal(msgspec.Struct, tag=True):
 
 
 Message = Ready | Progress | Done | Fatal
+_DECODER: msgspec.json.Decoder[Message] = msgspec.json.Decoder(Message)
+
+
+def encode(message: Setup | Task | Message) -> bytes:
+    if isinstance(message, Setup | Ready):  # these hold paths, which need not be UTF-8 as msgspec demands
+        return json.dumps(msgspec.to_builtins(message)).encode() + b"\n"
+    return msgspec.json.encode(message) + b"\n"
+
+
+def decode_setup(line: bytes) -> Setup:
+    return msgspec.convert(json.loads(line), Setup)
+
+
+def decode(line: bytes) -> Message:
+    return msgspec.convert(json.loads(line), Ready) if line.startswith(b'{"type": "Ready"') else _DECODER.decode(line)

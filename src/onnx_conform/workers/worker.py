@@ -17,8 +17,9 @@ from onnx_conform.support.errors import ConformError
 from onnx_conform.support.processes import adopt_orphans, die_with_parent
 from onnx_conform.support.text import clean
 from onnx_conform.values import dtypes
+from onnx_conform.workers import protocol
 from onnx_conform.workers.execute import execute
-from onnx_conform.workers.protocol import Done, Fatal, Message, Ready, Setup, Task
+from onnx_conform.workers.protocol import Done, Fatal, Message, Ready, Task
 
 
 def main(task_descriptor: int, message_descriptor: int) -> None:
@@ -33,15 +34,15 @@ def main(task_descriptor: int, message_descriptor: int) -> None:
         def tell(message: Message) -> None:
             if os.getpid() != pid:  # a backend forked, and its child came back here
                 os._exit(0)
-            messages.write(msgspec.json.encode(message) + b"\n")
+            messages.write(protocol.encode(message))
             messages.flush()
 
         try:
-            setup = msgspec.json.decode(tasks.readline(), type=Setup)
+            setup = protocol.decode_setup(tasks.readline())
             sys.path += [folder for folder in setup.import_path if folder not in sys.path]
             backend = backends.load(setup.backend, setup.options, setup.config)
             suite = Suite(Path(setup.suite))
-            tell(Ready(clean(backend.version, 200), backend.settings))
+            tell(Ready(clean(backend.version, 200), backend.settings, backend.files))
             for line in tasks:
                 task = msgspec.json.decode(line, type=Task)
                 case = suite.case(task.original or task.entry)

@@ -11,10 +11,13 @@ from contextlib import suppress
 
 import msgspec
 
+from onnx_conform.backends.progress import Progress
 from onnx_conform.results.records import Lowering, Stage
+from onnx_conform.support.files import no_temporary_room
 from onnx_conform.support.processes import kill_group
 from onnx_conform.support.resources import PACKAGE
 from onnx_conform.support.text import clean
+from onnx_conform.workers import protocol
 from onnx_conform.workers.protocol import Message, Setup, Task
 
 _LOG_BYTES = 4000
@@ -23,21 +26,25 @@ _LAUNCH = (
     "import sys; sys.path.append(sys.argv[1]); from onnx_conform.workers.keeper import main;"
     "main(int(sys.argv[2]), int(sys.argv[3]), sys.argv[4])"
 )
-_DECODER: msgspec.json.Decoder[Message] = msgspec.json.Decoder(Message)
 
 
 class WorkerProcess:
     def __init__(self, setup: Setup, selector: selectors.BaseSelector) -> None:
         self.is_ready = False
         self.task: Task | None = None
+        self.has_worked = False
         self.stage: Stage = "prepare"
+        self.is_our_turn = False  # it is loading or judging a case, which is not on the backend's clock
         self.stage_began = time.monotonic()
         self.commands: list[str] = []
         self.lowered: Lowering | None = None
         self.program_group = 0
         self._selector = selector
         self._unread = self._log = b""
-        self._scratch = tempfile.mkdtemp(prefix="onnx-conform-")
+        try:
+            self._scratch = tempfile.mkdtemp(prefix="onnx-conform-")
+        except OSError as error:
+            raise no_temporary_room(error.filename or "TMPDIR", error.strerror) from None
         task_end, self._tasks = os.pipe()
         self._messages, message_end = os.pipe()
         self._output, output_end = os.pipe()
@@ -60,11 +67,22 @@ class WorkerProcess:
 
     def begin(self, task: Task) -> None:
         self.task, self.commands, self.lowered, self._log = task, [], None, b""
-        self.stage, self.stage_began = "prepare", time.monotonic()
+        self.has_worked = True
+        self.note(Progress("prepare", is_our_turn=True))
         self._send(task)
 
+    def note(self, progress: Progress) -> None:
+        if progress.stage or progress.is_our_turn:
+            self.stage, self.is_our_turn = progress.stage or self.stage, progress.is_our_turn
+            self.stage_began = time.monotonic()
+        if progress.command:
+            self.commands.append(progress.command)
+        self.lowered = progress.lowered or self.lowered
+        if progress.group is not None:
+            self.program_group = progress.group
+
     def _send(self, message: Setup | Task) -> None:
-        data = msgspec.json.encode(message) + b"\n"
+        data = protocol.encode(message)
         with suppress(BrokenPipeError):  # it died; the pool sees that next
             while data:
                 data = data[os.write(self._tasks, data) :]
@@ -75,8 +93,8 @@ class WorkerProcess:
         self._log = (self._log + self._available(self._output))[-_LOG_BYTES:]
         *lines, self._unread = self._unread.split(b"\n")
         try:
-            return [_DECODER.decode(line) for line in lines]
-        except (msgspec.DecodeError, UnicodeDecodeError):  # the backend wrote into our pipe
+            return [protocol.decode(line) for line in lines]
+        except (msgspec.DecodeError, ValueError):  # the backend wrote into our pipe
             self.process.terminate()
             return []
 

@@ -1,0 +1,43 @@
+"""Tell onnxruntime's refusals from its failures, by its wording."""
+
+import re
+
+from onnx_conform.backends.base import Failed
+from onnx_conform.support.errors import Unsupported, message_of
+
+OPSET_CEILING = re.compile(r"support for domain ai\.onnx is till opset (\d+)")
+IR_CEILING = re.compile(r"max supported IR version: (\d+)")
+_NO_KERNEL = re.compile(r"(?:Could not find an implementation|Failed to find kernel) for (\w+\(\d+\))")
+_UNKNOWN_OPERATOR = re.compile(r"(\S+)\(-?\d+\) is not a registered function/op|No Op registered for (\w+)")
+_NO_FALLBACK = "fallback to CPU EP has been explicitly disabled"
+_DECLINED = re.compile(
+    r"NOT_IMPLEMENTED|is till opset"
+    r"|not currently registered or supported|INVALID_GRAPH.*Type Error"  # a function body without that type
+    rf"|Unsupported model IR version|{_NO_FALLBACK}"
+    r"|(?i:not (?:yet |currently )?(?:supported|implemented)|does ?n[o']t support|unsupported"
+    r"|only supports?|only .{1,60} (?:is|are) supported)"
+)
+# Error codes, source locations and C++ signatures, which hide the one sentence that matters.
+_NOISE = re.compile(
+    r"^\[ONNXRuntimeError\] : \d+ : (?:FAIL : )?|Exception during initialization: "
+    r"|Non-zero status code returned while running |Name:'' Status Message: "
+    r"|\S+\.(?:cc|h|cpp):\d+ .*?[)>](?: const)?(?: \[with [^\]]*\])? (?!\[with)"
+)
+
+
+def brief(error: Exception) -> str:
+    return _NOISE.sub("", message_of(error)[:4000])
+
+
+def classified(error: Exception) -> Unsupported | Failed:
+    message = brief(error)
+    if found := _NO_KERNEL.search(message):
+        return Unsupported(f"no kernel for this version or type: '{found[1]}'")
+    if found := _UNKNOWN_OPERATOR.search(message):
+        return Unsupported(f"unknown operator: '{found[1] or found[2]}'")
+    return Unsupported(message) if _DECLINED.search(message) else Failed(message)
+
+
+def may_be_the_optimisers(refusal: Unsupported) -> bool:
+    """Loading comes before optimising, and a provider may lack a fused operator that the CPU would run for it."""
+    return _NO_FALLBACK not in str(refusal) and "Exception during loading" not in str(refusal)

@@ -1,0 +1,67 @@
+"""Make sure that the chosen execution provider is there, starts, and is what runs a case."""
+
+import tempfile
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime as ort
+
+from onnx_conform.backends import restamp
+from onnx_conform.backends.onnxruntime_errors import brief
+from onnx_conform.support.errors import ConformError
+
+CPU = "CPUExecutionProvider"
+RECORD_ASSIGNMENT = {"session.record_ep_graph_assignment_info": "1"}
+# probe (float[1] x) => (float[1] y) { y = Relu(x) }, at opset 13
+_PROBE = bytes.fromhex(
+    "08073a390a0e0a0178120179220452656c753a00120570726f62655a0f0a0178120a0a08080112040a020801"
+    "620f0a0179120a0a08080112040a02080142040a00100d"
+)
+_WARNINGS, _FATAL = 2, 4  # log severities
+
+
+def require_available(provider: str) -> None:
+    if provider in (available := ort.get_available_providers()):
+        return
+    message = f"onnxruntime has no provider {provider!r}; it has {available}"
+    builds = sorted(set(metadata.packages_distributions().get("onnxruntime", ())))
+    if others := [name for name in builds if name != "onnxruntime"]:
+        replaced = f"{others[0]} shares its files with the CPU build, which onnx-conform installs and which replaced it"
+        mend = f"pip uninstall -y {' '.join(builds)} && pip install {others[0]}"
+        raise ConformError(f"{message}. {replaced}. Run `{mend}`" if "onnxruntime" in builds else message)
+    raise ConformError(
+        f"{message}. This is the CPU build, which onnx-conform installs, even over onnxruntime-gpu and the like. "
+        "Run `pip uninstall -y onnxruntime`, then install the build that you need"
+    )
+
+
+def require_working(provider: str, provider_options: dict[str, Any], config: str) -> None:
+    """A device that cannot start is the machine's fault or the config's, not each case's."""
+    ort.set_default_logger_severity(_WARNINGS)  # only its log says why it went on without a provider
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = 1
+    try:
+        session = ort.InferenceSession(_PROBE, options, [(provider, provider_options)], enable_fallback=False)
+        session.disable_fallback()
+        session.run(None, {"x": np.ones(1, np.float32)})
+    except Exception as error:
+        raise ConformError(f"{config}: onnxruntime cannot start {provider}: {brief(error)}") from None
+    if provider not in session.get_providers():
+        raise ConformError(f"{config}: onnxruntime cannot start {provider}")
+    ort.set_default_logger_severity(_FATAL)
+
+
+def has_no_node_left(session: Any, model: bytes, options: Any) -> bool:
+    """Whether the CPU has folded the whole model to constants. `options` are fresh ones like the session's."""
+    if hasattr(session, "get_provider_graph_assignment_info"):
+        return not session.get_provider_graph_assignment_info()
+    # An older release does not say, and cannot save what a provider has compiled. But it folds alike for the CPU.
+    with tempfile.TemporaryDirectory(prefix="onnx-conform-") as folder:
+        options.optimized_model_filepath = f"{folder}/folded.onnx"
+        try:
+            ort.InferenceSession(model, options, [CPU])
+        except Exception:  # some node has no kernel on the CPU
+            return False
+        return not restamp.has_nodes(Path(folder, "folded.onnx").read_bytes())
