@@ -1,10 +1,10 @@
 // Small parts of the page. Strings only ever become text nodes, never markup.
 const MEANINGS = {
-  wrong: "a result that is ruled out",
+  wrong: "a result that the case's rule does not accept",
   crash: "died",
   timeout: "hung",
   error: "raised",
-  imprecise: "outside onnx-conform's bound, inside onnx's default tolerance",
+  imprecise: "inside either onnx-conform's bound or onnx's tolerance, but not both",
   differs: "another answer where the spec gives none",
   unsupported: "declined",
   skipped: "not run",

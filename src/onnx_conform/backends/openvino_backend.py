@@ -19,7 +19,10 @@ except ImportError as missing:
 
 _Precision = Literal["f32", "f16", "bf16"]
 _OUR_NAMES = {"boolean": "bool", "f8e4m3": "f8e4m3fn"}
-_DECLINED = re.compile(r"does not support|(?i:unsupported|not supported|n't support|not implemented|only supports?)")
+_DECLINED = re.compile(
+    r"does not support|(?i:unsupported|not supported|n't support|not implemented|only supports?"
+    r"|input element type must be f32)"
+)
 _PRECISION = "INFERENCE_PRECISION_HINT"
 _LEAKED = "NullNode"  # the importer's stand-in for an omitted input, which no plug-in should ever be handed
 # Where the exception passed through, and the checks that failed: the sentence that matters comes last.

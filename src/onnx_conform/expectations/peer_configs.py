@@ -17,6 +17,7 @@ from onnx_conform.support.errors import ConformError
 from onnx_conform.support.files import read_text
 from onnx_conform.support.ids import source_of
 from onnx_conform.support.patterns import escape
+from onnx_conform.support.text import printable
 from onnx_conform.support.toml_config import Section, Tolerance
 
 SUFFIXES = (".json", ".jsonc", ".json5")
@@ -93,7 +94,7 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def _from_iree(config: _Iree, path: Path) -> Settings:
     def listed(key: str) -> dict[str, Any]:
         names = [escape(case_id.rstrip("/").rpartition("/")[2]) for case_id in getattr(config, key)]
-        return {"cases": names, "reason": f"{key} in {path.name}"}
+        return {"cases": names, "reason": f"{key} in {printable(path.name)}"}
 
     def split(flags: list[str]) -> list[str]:
         try:  # IREE's suite joins them for a shell
@@ -121,14 +122,14 @@ def _from_overrides(config: _Overrides, path: Path) -> Settings:
         cases="{official,imported}/*",
         rtol=config.rtol_default,
         atol=config.atol_default,
-        reason=f"the defaults in {path.name}",
+        reason=f"the defaults in {printable(path.name)}",
     )
     named = [
         AllowanceEntry(
             cases=escape(name),
             rtol=config.rtol_overrides.get(name, config.rtol_default),
             atol=config.atol_overrides.get(name, config.atol_default),
-            reason=f"listed in {path.name}",
+            reason=f"listed in {printable(path.name)}",
         )
         for name in config.rtol_overrides | config.atol_overrides
     ]
@@ -140,7 +141,7 @@ def _from_filters(table: Any, path: Path, case_ids: list[str], options: dict[str
     provider = str(options.get("provider", "CPU")).removesuffix("ExecutionProvider")
     applied = [*_ALWAYS_FILTERED, *(f"current_failing_tests_{group}" for group in _groups_of(provider, options))]
     applied += ["current_failing_tests_x86"] if sys.maxsize < 2**32 else []
-    filters = {f"{group} in {path.name}": groups.get(group, []) for group in applied}
+    filters = {f"{group} in {printable(path.name)}": groups.get(group, []) for group in applied}
     filters["onnxruntime's own suite leaves out every FLOAT16 case"] = ["FLOAT16"]
     suffix = "_cuda" if provider in ("CUDA", "Tensorrt") else "_cpu"
     left = [case_id for case_id in case_ids if source_of(case_id) in _UPSTREAM]

@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING
 
 from onnx_conform.generate import classic_tolerances
 from onnx_conform.generate.case import Case, LeftOut
-from onnx_conform.generate.importing import IMPORTED, imported, printable
+from onnx_conform.generate.importing import IMPORTED, imported
 from onnx_conform.suite import records
 from onnx_conform.suite.selection import Selection
 from onnx_conform.support.errors import ConformError
+from onnx_conform.support.text import printable
 
 if TYPE_CHECKING:
     import onnx

@@ -1,6 +1,5 @@
 """What the sources of users' own cases share."""
 
-import os
 from collections.abc import Callable, Iterator
 
 from onnx_conform.generate.case import Case, LeftOut
@@ -26,7 +25,3 @@ def imported(
         yield from unchecked
     except (ConformError, OSError) as error:
         yield LeftOut(case_id, f"not imported: {error}", is_error=True)
-
-
-def printable(file_name: str) -> str:
-    return os.fsencode(file_name).decode(errors="replace")

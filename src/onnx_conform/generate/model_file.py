@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from onnx_conform.generate.case import Case, LeftOut
-from onnx_conform.generate.importing import IMPORTED, imported, printable
+from onnx_conform.generate.importing import IMPORTED, imported
 from onnx_conform.suite.selection import Selection
 from onnx_conform.support.errors import ConformError
+from onnx_conform.support.text import printable
 
 SUFFIXES = (".onnx", ".onnxtxt")
 

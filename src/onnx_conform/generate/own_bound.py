@@ -6,13 +6,14 @@ A result between the two misses the case, but a sound backend may give it: it is
 from dataclasses import replace
 
 import numpy as np
+import onnx
 
 from onnx_conform.bounds import formats
 from onnx_conform.generate.case import Case
 from onnx_conform.generate.own_case import checked_answer
 from onnx_conform.oracle.expect import Answer, expect
 from onnx_conform.support import limits
-from onnx_conform.values import models
+from onnx_conform.values import dtypes, models
 from onnx_conform.values.compare import inside, within
 from onnx_conform.values.expected import NAN_ACCEPTED, UNCHECKED, ZERO_ACCEPTED, DataSet, Expected, Interval
 from onnx_conform.values.tensors import Array, Tensor, Value, leaves
@@ -23,16 +24,28 @@ _AT_ODDS = "its given values are not what the oracle works out"
 
 def add_own_bound(case: Case, is_trusted: bool) -> None:
     """is_trusted: the model is known to be valid and small."""
-    nodes = sum(1 for _ in models.walk(case.model.graph.node))
     for data_set in case.data_sets:
-        size = case.model.ByteSize() + sum(x.data.nbytes for value in data_set.inputs for x in leaves(value))
-        if size > limits.BOUNDED_BYTES or nodes > limits.BOUNDED_NODES:
+        if not _is_quick(case.model, data_set.inputs):
             continue
         try:
             answer = (expect if is_trusted else checked_answer)(case.model, data_set.inputs)
         except Exception:  # the case stands without the oracle, whatever stops that
             return
         _add_to(case, data_set, answer)
+
+
+def _is_quick(model: onnx.ModelProto, inputs: list[Value]) -> bool:
+    """Past these sizes the oracle takes seconds, and its bounds seldom have teeth."""
+    nodes = list(models.walk(model.graph.node))
+    tensors = [x for value in inputs for x in leaves(value)]
+    if (
+        len(nodes) > limits.BOUNDED_NODES
+        or model.ByteSize() + sum(x.data.nbytes for x in tensors) > limits.BOUNDED_BYTES
+    ):
+        return False
+    casts = (attribute.i for node in nodes for attribute in node.attribute if attribute.name == "to")
+    has_f64 = dtypes.F64.code in (*casts, *(x.dtype.code for x in tensors))  # worked out with mpmath
+    return not has_f64 or len(nodes) * sum(x.data.size for x in tensors) <= limits.BOUNDED_F64_WORK
 
 
 def _add_to(case: Case, data_set: DataSet, answer: Answer) -> None:

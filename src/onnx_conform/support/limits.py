@@ -6,7 +6,8 @@ TENSOR_BYTES = 1024 * MIB
 TENSOR_ELEMENTS = 1 << 28
 ORACLE_ELEMENTS = 1 << 25  # of one tensor: the oracle holds several float64 arrays for each
 ORACLE_STEPS = 100_000  # nodes run, each turn of a loop counted
-BOUNDED_BYTES, BOUNDED_NODES = 16 * MIB, 500  # past either, given values get no bound from the oracle
+# Past any of these, given values get no bound from the oracle. The last is input elements times nodes.
+BOUNDED_BYTES, BOUNDED_NODES, BOUNDED_F64_WORK = 16 * MIB, 500, 1 << 15
 FUNCTION_DEPTH = 64
 TENSOR_RANK = 32
 MODEL_BYTES = 2047 * MIB

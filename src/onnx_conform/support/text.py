@@ -1,5 +1,6 @@
 """Make what a backend or a user wrote safe to print and store."""
 
+import os
 import re
 import sys
 from contextlib import suppress
@@ -20,6 +21,11 @@ def clean(text: str, limit: int = 2000) -> str:
 def one_line(text: str, limit: int = 200) -> str:
     line = " ".join(clean(text, 8 * limit).split())
     return line if len(line) <= limit else line[: limit - 3] + "..."
+
+
+def printable(file_name: str) -> str:
+    """A name on disk need not be UTF-8."""
+    return os.fsencode(file_name).decode(errors="replace")
 
 
 def plural(count: int, noun: str) -> str:

@@ -5,6 +5,7 @@ from typing import Literal
 import numpy as np
 
 from onnx_conform.results.records import Excerpt
+from onnx_conform.support import limits
 from onnx_conform.support.text import one_line
 from onnx_conform.values.compare import Mismatch
 from onnx_conform.values.tensors import Tensor, Value, describe_value, format_element
@@ -36,7 +37,8 @@ def excerpts(names: list[str], inputs: list[Value], mismatch: Mismatch | None) -
 
 def _excerpt(role: Literal["input", "expected", "actual"], name: str, value: Value, start: int) -> Excerpt:
     excerpt = Excerpt(role=role, name=one_line(name), type=describe_value(value))
-    if isinstance(value, Tensor):
+    if isinstance(value, Tensor) and len(value.shape) <= limits.TENSOR_RANK:
+        # Not ravel(), which would copy all of an output that is a view, however huge.
         window = Tensor(value.dtype, value.data.flat[start : start + _ELEMENTS])
         excerpt.elements = tuple(format_element(value.dtype, item) for item in window.numbers())
         excerpt.start, excerpt.size = start, value.data.size
