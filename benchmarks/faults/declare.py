@@ -22,6 +22,7 @@ class Variant:
     when: Condition  # elsewhere the oracle answers
     is_sound: bool
     rewrite: Rewrite | None = None  # applied to the model first. A model that it leaves alone is not run
+    expands: bool = False  # its rewrite inlines function bodies, so one node is enough, and it may raise
 
     def handles(self, call: Call) -> bool:
         return call.op in self.ops and bool(self.when(call))
@@ -40,6 +41,10 @@ def sound(name: str, ops: str, kernel: Kernel, when: Condition = lambda _: True)
 
 def sound_rewrite(name: str, ops: str, rewrite: Rewrite, kernel: Kernel = Call.right) -> None:
     _declare(Variant(name, frozenset(ops.split()), kernel, lambda _: True, is_sound=True, rewrite=rewrite))
+
+
+def sound_expansion(name: str, ops: str, rewrite: Rewrite, kernel: Kernel) -> None:
+    _declare(Variant(name, frozenset(ops.split()), kernel, lambda _: True, True, rewrite, expands=True))
 
 
 def _declare(variant: Variant) -> None:

@@ -8,6 +8,7 @@ import onnx
 from faults.backend import Backend, Prepared
 from faults.call import Call
 from faults.declare import Variant
+from onnx_conform.oracle.bodies import BrokenBody
 from onnx_conform.suite import records
 from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.suite.values import data_sets
@@ -26,11 +27,19 @@ class Trial:
 
     def accusation(self, variant: Variant) -> str | None:
         """Why the case fails the variant, if it does so and passes the oracle."""
-        if self.record.skip or not self._may_reach(variant):
+        if self.record.skip:
             return None
         try:
-            mismatch = self._mismatch(variant)
-        except Exception:
+            model = self._model_for(variant)
+        except BrokenBody as broken:
+            return None if verdicts.may_refuse(self.record, "compile") else f"[error] {broken}"
+        if model is None:
+            return None
+        try:
+            mismatch = self._mismatch(model, variant)
+        except Exception as error:
+            if variant.expands:  # the body is onnx's, so this is no bug in the variant
+                return None if verdicts.may_refuse(self.record, "run") or not self._passes_oracle else f"[error] {error!r}"
             if self.record.basis in ADVISORY or self.record.doubt or not self._passes_oracle:
                 return None
             raise
@@ -38,11 +47,13 @@ class Trial:
             return f"[{mismatch.kind}] {mismatch.message}"
         return None
 
-    def _may_reach(self, variant: Variant) -> bool:
+    def _model_for(self, variant: Variant) -> onnx.ModelProto | None:
+        """None if the variant would only do what the oracle does."""
         if variant.rewrite:
-            return len(self.model.graph.node) > 1 and variant.rewrite(self.model) != self.model
+            model = variant.rewrite(self.model) if variant.expands or len(self.model.graph.node) > 1 else self.model
+            return None if model is self.model or model == self.model else model
         with np.errstate(all="ignore"):
-            return any(call is None or variant.handles(call) for call in self._only_calls)
+            return self.model if any(call is None or variant.handles(call) for call in self._only_calls) else None
 
     @cached_property
     def _only_calls(self) -> list[Call | None]:
@@ -55,12 +66,11 @@ class Trial:
     @cached_property
     def _passes_oracle(self) -> bool:
         try:
-            return self._mismatch(None) is None
+            return self._mismatch(self.model, None) is None
         except Exception:
             return False
 
-    def _mismatch(self, variant: Variant | None) -> Mismatch | None:
-        model = variant.rewrite(self.model) if variant and variant.rewrite else self.model
+    def _mismatch(self, model: onnx.ModelProto, variant: Variant | None) -> Mismatch | None:
         prepared, comparison = Prepared(model, variant), Comparison()
         names = [output.name for output in self.model.graph.output]
         for data_set in self.sets:

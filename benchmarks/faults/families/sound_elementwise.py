@@ -11,6 +11,7 @@ import numpy as np
 from faults.call import Call
 from faults.common import FLOAT, both, to, typed
 from faults.declare import Kernel, sound
+from faults.families.sound_steps import constant, float_info
 from onnx_conform.bounds import formats
 from onnx_conform.values.tensors import Array
 
@@ -100,9 +101,12 @@ def rounded_towards(direction: float) -> Kernel:
     return kernel
 
 
-def flushed(c: Call) -> Array:
-    out = native(c)
-    return np.where(np.abs(out) < formats.smallest_normal(c.dtype), np.copysign(np.zeros_like(out), out), out)
+def flushed_to_zero(x: Array) -> Array:
+    return np.where(np.abs(x) < float_info(x.dtype).smallest_normal, np.copysign(np.zeros_like(x), x), x)
+
+
+def softsign_by_reciprocal(c: Call) -> Array:
+    return c.x * flushed_to_zero(np.reciprocal(constant(1, c.x) + np.abs(c.x)))
 
 
 def by_reciprocal(c: Call) -> Array:
@@ -135,8 +139,9 @@ for family, table in (("arithmetic", ARITHMETIC), ("library", LIBRARY), ("activa
     )
     sound(f"{family}-rounded-up", ops, rounded_towards(np.inf), NARROW)
     sound(f"{family}-rounded-down", ops, rounded_towards(-np.inf), NARROW)
-    sound(f"{family}-flushes-to-zero", ops, flushed, is_plain)
+    sound(f"{family}-flushes-to-zero", ops, lambda c: flushed_to_zero(native(c)), is_plain)
 sound("division-by-reciprocal", "Div", by_reciprocal, is_plain)
+sound("softsign-by-flushed-reciprocal", "Softsign", softsign_by_reciprocal)
 sound("variadic-forward", "Sum Mean", variadic(1), is_plain)
 sound("variadic-backward", "Sum Mean", variadic(-1), is_plain)
 sound("extremes-skip-nan", "Max Min", lambda c: reduce(np.fmax if c.op == "Max" else np.fmin, c.inputs), is_plain)

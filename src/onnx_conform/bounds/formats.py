@@ -69,6 +69,17 @@ def is_subnormal(dtype: DType, numbers: Array) -> Array:
     return np.asarray((numbers != 0) & (np.abs(numbers) < smallest_normal(dtype)))
 
 
+def has_normal_reciprocal(dtype: DType, numbers: Any) -> Array:
+    """Beyond these, a backend that divides by multiplying with the reciprocal may flush that to zero."""
+    return np.asarray(np.abs(numbers) <= 1 / smallest_normal(dtype))
+
+
+def is_safe_exponent(dtype: DType, numbers: Any) -> Array:
+    """Where a sum of exponentials with this logarithm neither overflows nor notices that small terms are flushed."""
+    least, most = np.log(smallest_normal(dtype) / unit_roundoff(dtype)), np.log(largest(dtype)) - 1
+    return np.asarray((least < numbers) & (numbers < most))
+
+
 def all_values(dtype: DType) -> Array:
     """What each code of a type of at most 16 bits stands for."""
     return Tensor(dtype, np.arange(2**dtype.bits).astype(f"uint{max(dtype.bits, 8)}").view(dtype.storage)).numbers()

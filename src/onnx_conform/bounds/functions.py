@@ -128,7 +128,7 @@ def divided(x: Val, scale: Val) -> Val:
     """Exact for a power of two, even where a backend multiplies by the reciprocal."""
     quotient = x / scale
     assert quotient.error is not None
-    is_exact = is_power_of_two(scale) & (x.spread == 0)
+    is_exact = is_power_of_two(scale) & (x.spread == 0) & formats.has_normal_reciprocal(x.dtype, scale.floats)
     return computed(x.dtype, quotient.data, np.where(is_exact, 0, quotient.error), ulps=0)
 
 

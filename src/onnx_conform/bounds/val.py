@@ -250,9 +250,11 @@ class Val:
         if not self.dtype.is_float:
             return among(self.dtype, _truncated(self.data, other.data), *_corners(_truncated, self, other))
         data = precise.evaluate(lambda m, a, b: a / b, self.operand, other.operand)
-        carried = (self.spread + np.abs(self.floats / other.floats) * other.spread) / (
-            np.abs(other.floats) - other.spread
-        )
+        size = np.abs(self.floats / other.floats)
+        carried = (self.spread + size * other.spread) / (np.abs(other.floats) - other.spread)
+        # Times a flushed reciprocal it is zero, as a subnormal quotient may be anyway.
+        may_vanish = ~formats.has_normal_reciprocal(self.dtype, np.abs(other.floats) + other.spread)
+        carried = carried + np.where(may_vanish & (size >= formats.smallest_normal(self.dtype)), size, 0)
         by_zero = (other.floats == 0) & (self.may_be_zero | (other.zero_sign_is_open & np.isinf(self.floats / 0)))
         is_open = np.isinf(self.spread + other.spread) | other.may_be_zero | by_zero
         return computed(

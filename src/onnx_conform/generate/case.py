@@ -23,6 +23,7 @@ class Case:
     note: str | None = None
     skip: str | None = None
     doubt: Doubt | None = None  # why part of it does not bind
+    may_refuse: str | None = None  # why raising an error is no failure, although a wrong value is
     family: str | None = None
     no_flag_file: str | None = None  # why, where it is not for its values
     declared: dict[tuple[str, int], str] = field(default_factory=dict)  # by ("input" | "output", position)

@@ -10,6 +10,7 @@ from onnx_conform.bounds.val import Val
 from onnx_conform.generate import extended_model
 from onnx_conform.generate.answered import answered, checks_little
 from onnx_conform.generate.case import Case
+from onnx_conform.generate.refusal import grounds_for_refusal
 from onnx_conform.operators.declare import Draft, Graph, Target
 from onnx_conform.operators.inputs import Input, Random
 from onnx_conform.oracle.expect import Answer, expect, grounds_of
@@ -42,7 +43,7 @@ def build_case(target: Target, draft: Draft) -> Case:
             if (flaw := _flaw(case, answers, draft)) is None:
                 extended_model.declare_outputs(case, target.dtype)
                 onnx.checker.check_model(case.model, full_check=True)
-                return case
+                return replace(case, may_refuse=grounds_for_refusal(case.model))
         raise ValueError(flaw)
     except Exception as error:
         error.add_note(f"while generating {name}")

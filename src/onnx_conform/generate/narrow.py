@@ -10,6 +10,7 @@ import onnx
 from onnx_conform.bounds import formats
 from onnx_conform.generate.answered import answered, checks_little
 from onnx_conform.generate.case import CannotWrite, Case
+from onnx_conform.generate.refusal import grounds_for_refusal
 from onnx_conform.generate.retype import fixed_at_float32, retyped, rounded
 from onnx_conform.oracle.expect import expect
 from onnx_conform.suite.reader import CaseFiles
@@ -64,7 +65,8 @@ def narrowed(case: Case, half: DType) -> Case:
     _check_outputs(case, made, half)
     if made.basis not in ADVISORY and checks_little(answers):
         raise CannotWrite(f"in {half.name} an intermediate may overflow, or a sound bound would accept all zeros")
-    return made
+    # One node's body must not excuse an error anywhere in a large model.
+    return replace(made, may_refuse=grounds_for_refusal(made.model)) if len(model.graph.node) == 1 else made
 
 
 def _infer_outputs(model: onnx.ModelProto, half: DType) -> None:

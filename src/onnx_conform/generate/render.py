@@ -39,6 +39,7 @@ def render(case: Case) -> CaseFiles:
         basis=case.basis,
         note=case.note,
         doubt=case.doubt,
+        may_refuse=case.may_refuse,
         skip=case.skip,
         no_flag_file=no_flag_file,
         overrides=case.overrides,

@@ -49,6 +49,7 @@ class Trials:
         case = Case(
             record.id, model, data_sets(stored), record.basis, record.note, doubt=record.doubt, declared=declared
         )
+        case.may_refuse = record.may_refuse
         return Trial(case, stored, entry, self._result(stored, entry))
 
     def run_candidate(self, case: Case, original: CaseEntry) -> Trial:

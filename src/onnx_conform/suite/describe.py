@@ -20,6 +20,7 @@ def describe_case(case: CaseFiles, every_element: bool) -> str:
     record = case.record
     lines = [record.id, f"basis: {record.basis}" + (f" ({record.note})" if record.note else "")]
     lines += [f"in part {record.doubt.basis} ({record.doubt.reason})"] if record.doubt else []
+    lines += [f"a backend may refuse it: {record.may_refuse}"] if record.may_refuse else []
     lines += [f"skipped: {record.skip}"] if record.skip else []
     lines += [f"no flag file: {record.no_flag_file}"] if record.no_flag_file else []
     lines += [f"override {o.pattern!r}: {', '.join(o.changes)} ({o.reason})" for o in record.overrides]

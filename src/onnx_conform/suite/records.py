@@ -115,6 +115,7 @@ class CaseRecord(Record, kw_only=True):
     basis: Basis
     note: str | None = None
     doubt: Doubt | None = None  # why part of it does not bind
+    may_refuse: str | None = None  # why raising an error is no failure, although a wrong value is
     skip: str | None = None
     no_flag_file: str | None = None
     overrides: list[AppliedOverride] = []

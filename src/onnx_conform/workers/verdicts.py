@@ -32,11 +32,13 @@ def of_exception(record: CaseRecord, error: Exception, stage: Stage) -> Status:
         return "skipped"
     if isinstance(error, Unsupported | Crashed):
         return "unsupported" if isinstance(error, Unsupported) else "crash"
-    return "differs" if _may_refuse(record, stage) else "error"
+    return "differs" if may_refuse(record, stage) else "error"
 
 
-def _may_refuse(record: CaseRecord, stage: Stage) -> bool:
+def may_refuse(record: CaseRecord, stage: Stage) -> bool:
     """Where the spec gives no answer, raising an error is an answer too."""
+    if record.may_refuse:
+        return True
     if record.doubt:  # the rest binds, so the model is valid
         return stage == "run" and record.doubt.basis != "random"
     return record.basis == "disputed" or (record.basis == "silent" and stage == "run")

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from onnx_conform.bounds import formats
 from onnx_conform.bounds.choices import are_close, either, maximum, unknown_where
 from onnx_conform.bounds.functions import BOUNDED, GATED, Curve, Ulps, apply, logistic
 from onnx_conform.bounds.rules import CARRIED, EXACT, INF, ROUNDED, Rule
@@ -20,10 +21,19 @@ _SMOOTH, _GATED = Rule(f"{BOUNDED}, times the attributes"), Rule(str(GATED))
 _GELU, _TANH_GELU, _MISH = Curve(turns=(-0.7517915247,)), Curve(turns=(-0.7524614221,)), Curve(turns=(-1.1924312146,))
 _HARD_SWISH, _SWISH_MINIMUM = Curve(turns=(-1.5,)), -1.2784645428
 _EXP_FITS = Trusted(literally_finite, "exp(x) in the spec's formula overflows")
+DIVISOR_FITS = Trusted(
+    lambda x, dtype: formats.has_normal_reciprocal(dtype, 1 + np.abs(x)),
+    "a backend may multiply by the reciprocal of 1 + |x|, which is subnormal",
+)
+SOFTSIGN = Ulps(4, 4)
 
 
 def softplus(m: Any, x: Any) -> Any:
     return m.maximum(x, 0) + m.log1p(m.exp(-abs(x)))
+
+
+def softsign(m: Any, x: Any) -> Any:
+    return x / (1 + abs(x))
 
 
 def elu(x: Val, alpha: float, gamma: float = 1) -> Val:
@@ -37,7 +47,14 @@ def celu(node: Node, x: Val) -> Val:
     def formula(m: Any, x: Any) -> Any:
         return m.maximum(x, 0) + node.alpha * m.expm1(m.minimum(x, 0) / node.alpha)
 
+    node.disputed("its function body gives a 0-D input the shape [1]", node.version < 28 and x.ndim == 0)
     return apply(formula, x, BOUNDED, scale=max(1, abs(node.alpha)))
+
+
+def celu_cases(t: Target) -> Iterator[Draft]:
+    for case in _with({"alpha": 2.5}, {"alpha": 0.25})(t):
+        case.special |= case.name == "scalar" and t.version < 28
+        yield case
 
 
 def hard_sigmoid(x: Val, alpha: float, beta: float) -> Val:
@@ -142,7 +159,7 @@ def _with(*settings: dict[str, Any]) -> UnaryCases:
 DECLARATIONS = [
     function("Sigmoid", logistic, BOUNDED),
     function("Softplus", softplus, GATED, trusted=_EXP_FITS),
-    function("Softsign", lambda m, x: x / (1 + abs(x)), Ulps(4, 4)),
+    function("Softsign", softsign, SOFTSIGN, trusted=DIVISOR_FITS),
     function("Mish", lambda m, x: x * m.tanh(softplus(m, x)), GATED, _MISH),
     Operator("Relu", lambda node, x: maximum(x, 0), EXACT.settling(INF), UnaryCases()),
     Operator(
@@ -161,7 +178,7 @@ DECLARATIONS = [
     Operator("Shrink", shrink, ROUNDED.settling(INF), shrink_cases),
     Operator("Elu", lambda node, x: elu(x, node.alpha), _SMOOTH, _with({"alpha": 2.5}, {"alpha": -0.5})),
     Operator("Selu", lambda node, x: elu(x, node.alpha, node.gamma), _SMOOTH, _with({"alpha": 2.0, "gamma": 0.75})),
-    Operator("Celu", celu, _SMOOTH, _with({"alpha": 2.5}, {"alpha": 0.25}), also=(12,)),
+    Operator("Celu", celu, _SMOOTH, celu_cases, also=(12,)),
     Operator(
         "HardSigmoid",
         lambda node, x: hard_sigmoid(x, node.alpha, node.beta),

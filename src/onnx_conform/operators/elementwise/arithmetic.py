@@ -58,7 +58,7 @@ def divide(node: Node, a: Val, b: Val) -> Val:
 
 def _divisible(a: Array, b: Array, dtype: DType) -> Any:
     if dtype.is_float:  # multiplying by the reciprocal is sound only while that is a normal number
-        return np.abs(b) <= 1 / formats.smallest_normal(dtype)
+        return formats.has_normal_reciprocal(dtype, b)
     return (b != 0) & ~((a == formats.integer_range(dtype)[0]) & (b == -1))
 
 

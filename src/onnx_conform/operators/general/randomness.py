@@ -76,6 +76,9 @@ def bernoulli(node: Node, chance: Val) -> Val:
 def multinomial(node: Node, logits: Val) -> Val:
     node.random(not logits.is_exact)
     weights = np.exp(logits.floats - logits.floats.max(axis=1, keepdims=True))
+    log_totals = logits.floats.max(axis=1) + np.log(weights.sum(axis=1))
+    is_out_of_range = not formats.is_safe_exponent(logits.dtype, log_totals).all()
+    node.silent("that the largest logit is subtracted before exp, which leaves the type's range", is_out_of_range)
     reached = np.cumsum(weights, axis=1) / weights.sum(axis=1, keepdims=True)
 
     def quantiles(share: Array) -> Array:
@@ -131,7 +134,7 @@ def multinomial_cases(t: Target) -> Iterator[Draft]:
     logits = values([[0, 1, -1, 0.5], [2, 0, 0, 0]])
     yield Draft("two_rows", logits, sample_size=_DRAWS)
     yield Draft("to_i64_seeded", logits, sample_size=_DRAWS, dtype=dtypes.I64.code, seed=7.0)
-    yield Draft("large_logits", values([[100, 101, 100], [-100, -100, -101]]), sample_size=_DRAWS)
+    yield Draft("large_logits", values([[100, 101, 100], [-100, -100, -101]]), sample_size=_DRAWS, special=True)
     yield Draft("all_but_certain", values([[-60, 0, -60]]))
 
 

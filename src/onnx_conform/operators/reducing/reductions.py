@@ -11,7 +11,7 @@ from onnx_conform.bounds import formats, sums
 from onnx_conform.bounds.choices import either_integer
 from onnx_conform.bounds.functions import log, sqrt
 from onnx_conform.bounds.rules import CARRIED, EXACT, INF, MULTIPLIED, SUMMED, Rule
-from onnx_conform.bounds.val import Val
+from onnx_conform.bounds.val import Val, among, computed
 from onnx_conform.operators import inputs
 from onnx_conform.operators.combinations import label
 from onnx_conform.operators.declare import ADDS, Draft, Linear, Operator, Target
@@ -27,6 +27,7 @@ Terms = Callable[[DType, Shape, int], Input]
 
 _SHAPES = [(), (5,), (3, 4), (2, 3, 4), (3, 2, 2, 3), (2, 3, 1, 2, 2), (2, 1, 3, 2, 2, 2)]
 _SPREAD_OUT = [(), (0,), (1, 0), (1, 2, 0), (2, 0, 3, 1), (3, 0, 4, 1, 2), (4, 2, 0, 5, 3, 1)]
+_FIRST_WITH_BODIES = 18
 
 
 def reducing(reduce: Reduce) -> Callable[..., Val]:
@@ -41,17 +42,21 @@ def reducing(reduce: Reduce) -> Callable[..., Val]:
     return oracle
 
 
-def through_floats(reduce: Reduce) -> Reduce:
-    """For integers too, which the function bodies take through float32."""
+def _as_floats(x: Val) -> Val:
+    """Integers have no root, logarithm or exponential. The narrowest type that a function body takes is float32."""
+    return x if x.dtype.is_float else x.to(dtypes.F32)
 
-    def either(node: Node, x: Val, axes: tuple[int, ...], keep: bool) -> Val:
-        if x.dtype.is_float:
-            return reduce(node, x, axes, keep)
-        result = reduce(node, x.to(dtypes.F32), axes, keep)
-        node.undefined_at("a result that no integer holds", ~np.isfinite(result.floats) & ~result.unknown)
-        return either_integer(x.dtype, result)
 
-    return either
+def _in_type(node: Node, dtype: DType, result: Val) -> Val:
+    if dtype.is_float:
+        return result
+    node.undefined_at("a result that no integer holds", ~np.isfinite(result.floats) & ~result.unknown)
+    return either_integer(dtype, result)
+
+
+def _note_overflow(node: Node, total: Val) -> None:
+    low, high = formats.integer_range(total.dtype)
+    node.silent_at("whether the sum may overflow", (total.low < low) | (total.high > high))
 
 
 def mean(node: Node, x: Val, axes: tuple[int, ...], keep: bool) -> Val:
@@ -59,8 +64,7 @@ def mean(node: Node, x: Val, axes: tuple[int, ...], keep: bool) -> Val:
     node.undefined("the mean of an empty set", count == 0 and total.size)
     if x.dtype.is_float:
         return total / count
-    low, high = formats.integer_range(x.dtype)
-    node.silent_at("whether the sum may overflow", (total.low < low) | (total.high > high))
+    _note_overflow(node, total)
     node.silent_at("how to round the mean of integers", (total.data % max(count, 1) != 0) | (total.spread > 0))
     return total / max(count, 1)
 
@@ -69,16 +73,42 @@ def product(node: Node, x: Val, axes: tuple[int, ...], keep: bool) -> Val:
     return sums.multiplied(lambda array: np.prod(array, axes, keepdims=keep), x, sums.count(x, axes))
 
 
+def norm(node: Node, x: Val, axes: tuple[int, ...], keep: bool) -> Val:
+    if x.dtype.is_integer:
+        _note_overflow(node, sums.total(x * x, axes, keep))
+    terms = _as_floats(x)
+    total = sums.total(terms * terms, axes, keep)
+    if x.dtype is not dtypes.F64 or node.version < _FIRST_WITH_BODIES:
+        return _in_type(node, x.dtype, sqrt(total))
+    # The function body casts the sum to float32 for the root, so the result has that type's error and range.
+    root, narrow = sqrt(total), sqrt(total.to(dtypes.F32))
+    is_outside = np.isinf(narrow.floats + narrow.spread) | formats.is_subnormal(dtypes.F32, total.floats)
+    reason = "the function body takes the root in float32, whose range the sum leaves"
+    node.beyond_policy_at(reason, is_outside & np.isfinite(total.floats + total.spread))
+    return computed(x.dtype, root.data, np.maximum(root.spread, narrow.spread), ulps=0)
+
+
 def log_sum(node: Node, x: Val, axes: tuple[int, ...], keep: bool) -> Val:
-    total = sums.total(x, axes, keep)
+    if x.dtype.is_integer:
+        _note_overflow(node, sums.total(x, axes, keep))
+    total = sums.total(_as_floats(x), axes, keep)
     node.silent_at("what the logarithm of such a sum is", (total.floats <= 0) & (sums.count(x, axes) > 0))
-    return log(total)
+    return _in_type(node, x.dtype, log(total))
 
 
 def log_sum_exp(node: Node, x: Val, axes: tuple[int, ...], keep: bool) -> Val:
     is_huge = (np.abs(x.floats) + x.spread > 700) & ~x.unknown
     node.silent_at("whether exp may overflow float64", is_huge.any(axes, keepdims=keep))
-    return sums.log_sum_exp(x, axes, keep)
+    result = sums.log_sum_exp(_as_floats(x), axes, keep)
+    if node.version < _FIRST_WITH_BODIES:  # from then on the exponentials are float64
+        is_outside = ~formats.is_safe_exponent(result.dtype, result.floats) & np.isfinite(result.floats + result.spread)
+        node.silent_at("that the largest term is subtracted before exp, which leaves the type's range", is_outside)
+    y = _in_type(node, x.dtype, result)
+    if x.dtype.is_float or not x.size:
+        return y
+    # In the tensor's own type each exponential is truncated, which can leave only the largest, and that a little short.
+    peak = sums.extreme(x, axes, keep).low
+    return among(x.dtype, y.data, y.low, y.high, np.where(peak > 0, peak - 1, peak))
 
 
 def _terms(dtype: DType, shape: Shape, count: int) -> Input:
@@ -229,7 +259,8 @@ def _mean_values(dtype: DType) -> More:
 
 def _norm_values(dtype: DType) -> More:
     if dtype.is_float:
-        yield from _sum_values(2)(dtype)
+        for name, data, options in _sum_values(2)(dtype):
+            yield name, data, options | {"special": name == "magnitudes" and dtype is dtypes.F64}
     else:
         yield "large", wide(14, 19, 3), {}
 
@@ -242,9 +273,9 @@ def _log_sum_values(dtype: DType) -> More:
 
 
 def _log_sum_exp_values(dtype: DType) -> More:
-    yield "large_logits", values([[120, 119, 3], [3, 95, 90], [500, 2, 500]]), {"core": True}
+    yield "large_logits", values([[120, 119, 3], [3, 95, 90], [500, 2, 500]]), {"core": True, "special": True}
     if dtype.is_float:
-        yield "very_negative", values([[-120, -119, -200], [-500, -501, -500]]), {}
+        yield "very_negative", values([[-120, -119, -200], [-500, -501, -500]]), {"special": True}
         yield "beyond_float64", values([[1000, 999], [-1000, -1001]]), {"special": True}
 
 
@@ -275,15 +306,9 @@ DECLARATIONS = [
     _declare("ReduceMean", mean, SUMMED, _mean_terms, _mean_values, ADDS),
     _declare("ReduceL1", lambda node, x, *how: sums.total(abs(x), *how), SUMMED, _terms, _sum_values()),
     _declare("ReduceSumSquare", lambda node, x, *how: sums.total(x * x, *how), SUMMED, _squared_terms, _sum_values(2)),
-    _declare(
-        "ReduceL2",
-        through_floats(lambda node, x, *how: sqrt(sums.total(x * x, *how))),
-        CARRIED,
-        _squared_terms,
-        _norm_values,
-    ),
-    _declare("ReduceLogSum", through_floats(log_sum), CARRIED, _positive_terms, _log_sum_values),
-    _declare("ReduceLogSumExp", through_floats(log_sum_exp), CARRIED, _exponents, _log_sum_exp_values),
+    _declare("ReduceL2", norm, CARRIED, _squared_terms, _norm_values),
+    _declare("ReduceLogSum", log_sum, CARRIED, _positive_terms, _log_sum_values),
+    _declare("ReduceLogSumExp", log_sum_exp, CARRIED, _exponents, _log_sum_exp_values),
     _declare("ReduceProd", product, MULTIPLIED, _factors, _product_values),
     _declare("ReduceMax", lambda node, *how: sums.extreme(*how), EXACT.settling(INF), _rivals, _extreme_values),
     _declare(

@@ -17,6 +17,7 @@ from onnx_conform.values import dtypes
 from onnx_conform.values.tensors import Array
 
 TRANSFORMED = Rule("16(n + 2) roundings of the sum of the signal's magnitudes; in 16 bits, n + 4")
+_CONJUGATE = np.array([1, -1])
 
 
 @cache
@@ -55,6 +56,18 @@ def _transform(x: Val, length: int, inverse: bool, onesided: bool) -> Val:
     return computed(x.dtype, data, np.broadcast_to(error, data.shape))
 
 
+def _surplus_bins(bins: int, length: int) -> Array:
+    """The text of dft_length keeps these, and that of onesided replaces them by their mirror images."""
+    return np.arange(length // 2 + 1, min(bins, length))
+
+
+def _breaks_symmetry(spectrum: Val, length: int) -> Array:
+    surplus = _surplus_bins(spectrum.shape[-2], length)
+    given, mirrors = spectrum[..., surplus, :], spectrum[..., length - surplus, :]
+    differs = (given.floats != mirrors.floats * _CONJUGATE) | (given.spread + mirrors.spread > 0)
+    return np.asarray(differs.any((-2, -1), keepdims=True))
+
+
 def dft(node: Node, x: Val, dft_length: Val | None = None, axis: Val | None = None) -> Val:
     (along,) = sums.normalised(node.axis if node.version < 20 else -2 if axis is None else axis.item(), x.ndim)
     x, to_real = x.moved(lambda array: np.moveaxis(array, along, -2)), node.inverse and node.onesided
@@ -66,6 +79,8 @@ def dft(node: Node, x: Val, dft_length: Val | None = None, axis: Val | None = No
         imaginary = x[..., own_mirrors, 1:]
         is_complex = ((imaginary.floats != 0) | (imaginary.spread > 0)).any((-2, -1), keepdims=True)
         node.silent_at("what a spectrum that no real signal has gives", np.moveaxis(is_complex, -2, along))
+        about = "whether bins between dft_length / 2 and dft_length are used"
+        node.silent_at(about, np.moveaxis(_breaks_symmetry(x, length), -2, along))
     return _transform(x, length, node.inverse, node.onesided).moved(lambda array: np.moveaxis(array, -2, along))
 
 
@@ -92,9 +107,15 @@ def _signal(kind: str, shape: tuple[int, ...], axis: int, length: int | None) ->
     if kind != "irfft":
         return drawn
     axis = axis % (len(shape) + 1)
-    mask = np.ones((shape[axis], 2), np.int64)
-    mask[2 * np.arange(shape[axis]) % (length or 2 * (shape[axis] - 1)) == 0, 1] = 0
-    return drawn.changed(lambda x: x * mask.reshape(-1, *[1] * (len(shape) - 1 - axis), 2))
+    bins, size = shape[axis], length or 2 * (shape[axis] - 1)
+
+    def of_a_real_signal(numbers: Array) -> Array:
+        spectrum, surplus = np.moveaxis(numbers, axis, -2).copy(), _surplus_bins(bins, size)
+        spectrum[..., 2 * np.arange(bins) % size == 0, 1] = 0
+        spectrum[..., surplus, :] = spectrum[..., size - surplus, :] * _CONJUGATE
+        return np.moveaxis(spectrum, -2, axis)
+
+    return drawn.changed(of_a_real_signal)
 
 
 @cache
