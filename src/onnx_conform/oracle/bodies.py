@@ -2,8 +2,9 @@
 
 from collections import ChainMap
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
+from itertools import count
+from typing import Any
 
 import onnx
 from onnx import helper
@@ -44,10 +45,10 @@ def expanded(model: onnx.ModelProto, opset: int) -> onnx.ModelProto:
     for entry in result.opset_import:
         if not nodes.domain_of(entry):
             entry.version = opset
-    expansion = _Expansion(opset)
-    while expansion.is_pending(result.graph.node):
+    numbers, is_pending = count(), True
+    while is_pending:
         result = onnx.shape_inference.infer_shapes(result)
-        expansion.expand(result.graph, ChainMap())
+        is_pending = _expand_once(result.graph, opset, ChainMap(), numbers)
     return result
 
 
@@ -59,63 +60,66 @@ def require_well_typed(expansion: onnx.ModelProto) -> onnx.ModelProto:
         raise BrokenBody(f"onnx's own function body fails its type check: {str(error).splitlines()[0]}") from None
 
 
-@dataclass
-class _Expansion:
-    opset: int
-    calls: int = 0
-
-    def _written_for(self, node: onnx.NodeProto) -> int | None:
-        written = () if nodes.domain_of(node) else body_opsets(node.op_type, self.opset)
-        return max((opset for opset in written if opset <= self.opset), default=None)
-
-    def is_pending(self, protos: Iterable[onnx.NodeProto]) -> bool:
-        return any(map(self._written_for, models.walk(protos)))
-
-    def expand(self, graph: onnx.GraphProto, outer: Types) -> None:
-        """One level: the types inside a body are known only after the next inference."""
-        constants = {x.name: helper.make_tensor_type_proto(x.data_type, x.dims) for x in graph.initializer}
-        types = outer.new_child(constants | {x.name: x.type for x in (*graph.value_info, *graph.output, *graph.input)})
-        replaced = []
-        for node in graph.node:
-            for subgraph in models.subgraphs(node):
-                self.expand(subgraph, types)
-            written = self._written_for(node)
-            replaced += self._inlined(node, _body(node, self.opset, written, types)) if written else [node]
-        graph.ClearField("node")
-        graph.node.extend(replaced)
-
-    def _inlined(self, call: onnx.NodeProto, body: onnx.FunctionProto) -> Iterable[onnx.NodeProto]:
-        self.calls += 1
-        names = dict.fromkeys(("", *body.input), "") | dict(zip(body.input, call.input))
-        names |= {formal: actual for formal, actual in zip(body.output, call.output) if actual}
-        own = set(_defined(body.node)) - names.keys()
-        _rename(body.node, names | {name: f"{name}/{self.calls}" for name in own})
-        return body.node
+@cache
+def _written_for(domain: str, op: str, opset: int) -> int | None:
+    """The opset of the body that a model of this opset takes."""
+    written = body_opsets(op, opset) if domain in models.DEFAULT_DOMAINS else ()
+    return max((each for each in written if each <= opset), default=None)
 
 
-def _body(call: onnx.NodeProto, opset: int, written: int, types: Types) -> onnx.FunctionProto:
-    schema = onnx.defs.get_schema(call.op_type, opset)
+def _expand_once(graph: onnx.GraphProto, opset: int, outer: Types, numbers: Iterator[int]) -> bool:
+    """Whether the new nodes have bodies in turn. Those depend on types that only the next inference finds."""
+    constants = {x.name: helper.make_tensor_type_proto(x.data_type, x.dims) for x in graph.initializer}
+    types = outer.new_child(constants | {x.name: x.type for x in (*graph.value_info, *graph.output, *graph.input)})
+    replaced, is_pending = [], False
+    for node in graph.node:
+        for subgraph in models.subgraphs(node):
+            is_pending |= _expand_once(subgraph, opset, types, numbers)
+        if written := _written_for(node.domain, node.op_type, opset):
+            body = _body(node, opset, written, types)
+            inlined, has_bodies = _inlined(node.SerializeToString(), body, opset, next(numbers))
+            replaced += inlined
+            is_pending |= has_bodies
+        else:
+            replaced.append(node)
+    graph.ClearField("node")
+    graph.node.extend(replaced)
+    return is_pending
+
+
+def _body(call: onnx.NodeProto, opset: int, written: int, types: Types) -> bytes:
+    schema: Any = onnx.defs.get_schema(call.op_type, opset)
     if written in schema.function_opset_versions:
-        raw = schema.get_function_with_opset_version(written)
-    else:
-        given = [types.get(name, onnx.TypeProto()).SerializeToString() for name in call.input]
-        raw = schema.get_context_dependent_function_with_opset_version(written, call.SerializeToString(), given)
-    body = onnx.FunctionProto.FromString(raw)
+        return schema.get_function_with_opset_version(written)
+    given = [types.get(name, onnx.TypeProto()).SerializeToString() for name in call.input]
+    return schema.get_context_dependent_function_with_opset_version(written, call.SerializeToString(), given)
+
+
+@lru_cache(maxsize=512)  # an operator's cases differ mostly in shapes, on which few bodies depend
+def _inlined(raw_call: bytes, raw_body: bytes, opset: int, number: int) -> tuple[list[onnx.NodeProto], bool]:
+    """The nodes, with `number` in the names of their own values, and whether any has a body."""
+    call, body = onnx.NodeProto.FromString(raw_call), onnx.FunctionProto.FromString(raw_body)
     if not body.node:
         raise BrokenBody(f"onnx builds no function body for this {call.op_type} node")
-    body.attribute_proto.extend(about.default_value for about in schema.attributes.values() if about.default_value.name)
-    return nodes.with_arguments(body, call)
+    declared = onnx.defs.get_schema(call.op_type, opset).attributes.values()
+    body.attribute_proto.extend(about.default_value for about in declared if about.default_value.name)
+    body = nodes.with_arguments(body, call)
+    names = dict.fromkeys(("", *body.input), "") | dict(zip(body.input, call.input))
+    names |= {formal: actual for formal, actual in zip(body.output, call.output) if actual}
+    every = list(models.walk(body.node))
+    _rename(every, {name: f"{name}/{number}" for name in _defined(every)} | names)
+    return list(body.node), any(_written_for(node.domain, node.op_type, opset) for node in every)
 
 
 def _defined(protos: Iterable[onnx.NodeProto]) -> Iterator[str]:
-    for node in models.walk(protos):
+    for node in protos:
         yield from node.output
         for graph in models.subgraphs(node):
             yield from (value.name for value in (*graph.input, *graph.initializer))
 
 
 def _rename(protos: Iterable[onnx.NodeProto], names: dict[str, str]) -> None:
-    for node in models.walk(protos):
+    for node in protos:
         node.input[:] = [names.get(name, name) for name in node.input]
         node.output[:] = [names[name] for name in node.output]
         for graph in models.subgraphs(node):
