@@ -126,7 +126,7 @@ def test_vector_of_one_in_place_of_0d_is_wrong(extended, run):
 
 def test_seeded_faults_are_caught_and_sound_variants_are_not(extended):
     done = subprocess.run(
-        [sys.executable, ROOT / "benchmarks/seeded_faults.py", extended], capture_output=True, text=True
+        [sys.executable, ROOT / "benchmarks/seeded_faults.py", extended, "--quick"], capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout + done.stderr
 

@@ -47,15 +47,19 @@ def expanded(model: onnx.ModelProto, opset: int) -> onnx.ModelProto:
             entry.version = opset
     numbers, is_pending = count(), True
     while is_pending:
-        result = onnx.shape_inference.infer_shapes(result)
+        result = _inferred(result, is_strict=False)
         is_pending = _expand_once(result.graph, opset, ChainMap(), numbers)
     return result
 
 
 def require_well_typed(expansion: onnx.ModelProto) -> onnx.ModelProto:
     """With the types that inference finds. Raises `BrokenBody`."""
+    return _inferred(expansion, is_strict=True)
+
+
+def _inferred(model: onnx.ModelProto, is_strict: bool) -> onnx.ModelProto:
     try:
-        return onnx.shape_inference.infer_shapes(expansion, check_type=True, strict_mode=True)
+        return onnx.shape_inference.infer_shapes(model, check_type=is_strict, strict_mode=is_strict)
     except onnx.shape_inference.InferenceError as error:
         raise BrokenBody(f"onnx's own function body fails its type check: {str(error).splitlines()[0]}") from None
 
