@@ -5,11 +5,13 @@ import json
 import os
 import subprocess
 import sys
+import textwrap
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+import onnx
 from onnx import helper
 
 from onnx_conform.generate import pipeline
@@ -21,6 +23,13 @@ from onnx_conform.values.tensors import Tensor
 
 ROOT = Path(__file__).resolve().parents[1]
 COMMAND = [sys.executable, "-m", "onnx_conform"]
+_BACKEND = """import os, signal, subprocess, time
+import numpy as np
+class prepare:
+    def __init__(self, model, device): pass
+    def run(self, inputs):
+        x = inputs[0]
+"""
 
 
 @dataclass
@@ -132,3 +141,13 @@ def wait_for(condition, seconds=60):
 def is_alive(pid):
     state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout.strip()
     return bool(state) and not state.startswith("Z")
+
+
+def write_backend(name, body):
+    """A module whose `run` has that body, with its first input as `x`."""
+    return write(name, _BACKEND + textwrap.indent(body, " " * 8))
+
+
+def text_case(name, text, inputs, outputs, opset=18):
+    model = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["" : {opset}]>\n{text}')
+    return upstream_case(f"official/{name}", model, [(inputs, outputs)], 1e-3, 1e-7)

@@ -52,6 +52,45 @@ def test_many_inputs_many_data_sets_and_odd_names(conform, run):
     assert json.loads((folder / "case.json").read_text())["data_sets"][0]["outputs"][0]["check"]["rtol"] == 0.5
 
 
+def subtraction(folder, names):
+    classic(folder, node_case("a", "Sub", [ONE, ONE], [ONE]), [], [ONE * 2])
+    for at, (name, value) in enumerate(zip(names, (1, 3))):
+        write(f"{folder}/test_data_set_0/input_{at}.pb", numpy_helper.from_array(ONE * value, name).SerializeToString())
+
+
+def test_files_bind_by_the_name_inside_them_and_the_model_may_have_any(conform, run):
+    subtraction("src/swapped", ["x1", "x0"])
+    Path("src/swapped/model.onnx").rename("src/swapped/resnet.onnx")
+    subtraction("src/doubled", ["x1", "x1"])
+    assert "input_0.pb: is named 'x1' inside" in conform("generate", "--source", "src").err
+    assert run("tests_generated").statuses == {"swapped": "pass"}
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("config.txt", "per_sample_tolerence: 1", "did you mean 'per_sample_tolerance'"),
+        ("config.txt", "per_sample_tolerance = 1", "line 1 is not `key: number`"),
+        ("data.json", '{"rtoll": 1}', "did you mean 'rtol'"),
+        ("data.json", '{"atlo": 1}', "did you mean 'atol'"),
+    ],
+)
+def test_a_misspelt_tolerance_is_refused(conform, name, text, cause):
+    classic("src/a", identity("a", ONE), [ONE], [ONE])
+    write(f"src/a/{name}", text)
+    outcome = conform("generate", "--source", "src")
+    assert (outcome.code > 0, name in outcome.err, cause in outcome.err) == (True, True, True), outcome.err
+
+
+def test_config_txt_is_read_and_written(conform):
+    classic("src/a", identity("a", ONE), [ONE], [ONE])
+    write("src/a/config.txt", "\ufeff# ours\r\nper_sample_tolerance:0.25\r\nrelative_per_sample_tolerance: 5e-1 \r\n")
+    assert conform("generate", "--source", "src", "--layout", "onnx", "--out", "out").code == 0
+    assert json.loads(Path("out/imported/a/data.json").read_text()) == {"rtol": 0.5, "atol": 0.25}
+    written = Path("out/imported/a/config.txt").read_text()
+    assert written == "per_sample_tolerance: 0.25\nrelative_per_sample_tolerance: 0.5\n"
+
+
 def test_bf16_tagged_as_uint16_keeps_its_bits(conform):
     half = np.array([1.5, -3], ml_dtypes.bfloat16)
     classic("old", identity("a", half), [half.view(np.uint16)], [half.view(np.uint16)])

@@ -22,6 +22,8 @@ case "${1#*/}" in
   garbled) echo "f32 2 3" > outputs.txt ;;
   outside) echo "f32 2 2 3 ../case/input_0.bin" > outputs.txt ;;
   claims_expected) echo "f32 2 2 3 output_0.bin" > outputs.txt ;;
+  dotted) echo "f32 2 2 3 ./input_0.bin" > outputs.txt ;;
+  in_full) echo "f32 2 2 3 $PWD/input_0.bin" > outputs.txt ;;
   declines) echo "not today"; exit 77 ;;
   fails) exit 3 ;;
   crashes) kill -SEGV $$ ;;
@@ -65,7 +67,7 @@ def test_each_misdeed_gets_its_verdict_and_is_cleaned_up(run):
     wanted = dict.fromkeys(["lists_nothing", "lists_too_many", "missing_file", "short", "long", "garbled"], "wrong")
     wanted |= {"outside": "wrong", "claims_expected": "wrong", "writes_nothing": "error", "fails": "error"}
     wanted |= {"declines": "unsupported", "crashes": "crash", "hangs": "timeout", "leaves_children": "pass"}
-    wanted |= {"$(touch hacked); {model}": "pass"}
+    wanted |= {"$(touch hacked); {model}": "pass", "dotted": "pass", "in_full": "pass"}
     cases = [*map(identity, wanted), identity("rank_1", np.float32(1)), identity("sequence", [np.float32([1, 2])] * 2)]
     write("program.sh", SCRIPT)
     command = ["sh", "{config_dir}/program.sh", "{id}", "{config_dir}"]

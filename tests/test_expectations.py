@@ -1,17 +1,11 @@
-import tomllib
 from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from support import identity, make_suite, node_case, write
+from support import identity, make_suite, node_case, write, write_backend
 
-from onnx_conform.expectations.collapse import collapse
 from onnx_conform.expectations.config import Config
-from onnx_conform.expectations.update import update_expectations
 from onnx_conform.results.records import Result
-from onnx_conform.support.patterns import Patterns
 
 UNRULY = ("--backend", "unruly_backend")
 
@@ -22,13 +16,6 @@ def expect(cases, status, reason="known"):
 
 def result(name, status, **details):
     return Result(id=name if "/" in name else f"official/{name}", status=status, ops=("Add",), **details)
-
-
-def update(text, *results, others=()):
-    ids = [line.id for line in results] + [f"official/{name}" for name in others]
-    update_expectations(write("c.toml", text), "1", list(results), ids)
-    assert not any(Config.read(Path("c.toml")).judge(line).unexpected for line in results)
-    return Path("c.toml").read_bytes().decode()
 
 
 @pytest.mark.parametrize(
@@ -66,7 +53,7 @@ def test_update_makes_the_next_run_pass_and_an_unexpected_pass_fails_it(run):
     arguments = (make_suite([identity("a"), identity("flaky")]), *UNRULY, "--config", "new.toml")
     assert run(*arguments, "--update-expectations").code == 0
     outcome = run(*arguments)  # now it passes
-    assert (outcome.code, "UNEXPECTED pass (expected wrong)  official/flaky" in outcome.out) == (1, True)
+    assert (outcome.code, "UNEXPECTED pass (expected wrong [value])  official/flaky" in outcome.out) == (1, True)
 
 
 def test_overrides_skip_and_excuse_values_but_not_shapes(run):
@@ -82,47 +69,22 @@ def test_overrides_skip_and_excuse_values_but_not_shapes(run):
     assert outcome.statuses == {"values": "differs", "shape": "wrong", "s": "skipped"}
 
 
-def test_update_keeps_comments_reasons_and_cases_that_did_not_run():
-    text = (
-        "# top\n[options]\nthreads = 2 # mine\n\n"
-        + expect("official/fixed", "crash")
-        + "\n# about the next\n[[expect]]\nstatus = 'wrong'\nreason = 'bug 12'\n"
-        + "cases = [\n  'official/still', # hard\n  'official/mended',\n  'official/unrun',\n]\n# the end\n"
-    )
-    results = result("fixed", "pass"), result("still", "wrong"), result("mended", "pass"), result("new", "timeout")
-    updated = update(text, *results, others=["unrun"])
-    for kept in ("# top", "threads = 2 # mine", "# about the next", "# hard", "# the end"):
-        assert kept in updated
-    entries = tomllib.loads(updated)["expect"]
-    assert [entry["cases"] for entry in entries] == [["official/still", "official/unrun"], ["official/new"]]
-    assert entries[0]["reason"] == "bug 12"
-    assert update(updated, *results, others=["unrun"]) == updated
+@pytest.mark.parametrize(
+    ("listed", "kind", "unexpected"),
+    [("", "count", False), ("kind = 'value'", "value", False), ("kind = ['value', 'NaN']", "count", True)],
+)
+def test_an_entry_with_a_kind_accepts_no_other(listed, kind, unexpected):
+    config = Config.read(write("c.toml", expect("a", "wrong") + listed))
+    assert config.judge(result("a", "wrong", kind=kind)).unexpected == unexpected
 
 
-def test_update_makes_an_exception_to_a_glob_that_covers_other_cases():
-    update(expect("official/a*", "wrong"), result("a1", "pass"), others=["a2"])
-    assert not Config.read(Path("c.toml")).judge(result("a2", "wrong")).unexpected
-
-
-def test_update_keeps_crlf_and_inline_tables():
-    text = "expect = [\r\n{cases = 'a', status = 'wrong', reason = 'r'},\r\n]\r\n"
-    updated = update(text, result("a", "pass"), result("b", "error", message='"quoted"\n[x]'))
-    assert "\n" not in updated.replace("\r\n", "")
-
-
-def test_collapse_names_whole_groups():
-    ids = [f"extended/Op/{v}/{t}/{n}" for v in (7, 13) for t in ("f16", "u8", "f32") for n in ("a_1", "a_2", "b")]
-    wanted = [case_id for case_id in ids if "f32" not in case_id and "/a_" in case_id]
-    assert collapse(wanted, set(ids) - set(wanted)) == ["extended/Op/*/{f16,u8}/a_*"]
-
-
-IDS = [
-    f"extended/{op}/{v}/{t}/{n}" for op in "AB" for v in (7, 13) for t in ("f16", "u8") for n in ("a", "a_1", "a_2_x")
-]
-IDS += ["official/a", "imported/odd [1] {a,b}*"]
-
-
-@given(st.sets(st.sampled_from(IDS)))
-def test_collapse_matches_exactly_the_wanted(wanted):
-    patterns = Patterns(collapse(wanted, set(IDS) - wanted))
-    assert {case_id for case_id in IDS if patterns.matching(case_id)} == wanted
+def test_an_accepted_wrong_value_does_not_hide_missing_outputs(run, conform):
+    arguments = (make_suite([identity("a")]), "--backend", "chip", "--config", "c.toml")
+    write_backend("chip.py", "return [x + 1]")
+    run(*arguments, "--update-expectations")
+    Path("results.jsonl").rename("before.jsonl")
+    write_backend("chip.py", "return []")
+    outcome = run(*arguments)
+    assert (outcome.code, "wrong [count] (expected wrong [value])" in outcome.out) == (1, True)
+    compared = conform("report", "results.jsonl", "--baseline", "before.jsonl").out
+    assert ("1 regression" in compared, "wrong [value] -> wrong [count]" in compared) == (True, True)

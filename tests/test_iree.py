@@ -98,13 +98,33 @@ def test_generate_mlir_lists_what_the_importer_refuses(conform):
     folder = Path("tests_generated/extended/Cast/28/f32/to_i32")
     assert "onnx.Cast" in (folder / "model.mlir").read_text()
     assert "model.mlir" in json.loads((folder / "case.json").read_text())["files"]
+    assert list(Path("tests_generated").rglob("run_module_io_flags.txt")) == [folder / "run_module_io_flags.txt"]
+
+
+@needs_iree
+def test_a_device_that_cannot_start_is_no_cases_fault(run):
+    config = write("c.toml", 'backend = "iree"\noptions.run_flags = ["--device=cuda://99"]')
+    outcome = run(make_suite([node_case("a", "Neg", [ONE], [-ONE])]), "--config", config)
+    assert (outcome.code, outcome.results, "fails on even a trivial module" in outcome.err) == (2, [], True)
+
+
+@needs_iree
+def test_irees_own_config_goes_green_with_a_file_of_ours_after_it(official, run):
+    theirs = {"config_name": "cpu", "iree_compile_flags": Options().compile_flags}
+    theirs |= {"iree_run_module_flags": ["--device=local-sync"], "skip_compile_tests": [], "skip_run_tests": []}
+    theirs |= {"expected_compile_failures": ["onnx/node/generated/test_abs"], "expected_run_failures": []}
+    arguments = [official, "-ktest_abs", "-ktest_cast_FLOAT_to_INT2", "--config", write("cpu.json", json.dumps(theirs))]
+    outcome = run(*arguments)
+    assert (outcome.code, "add --config more.toml --update-expectations" in outcome.out) == (1, True)
+    assert run(*arguments, "--config", "more.toml", "--update-expectations").code == 0
+    assert (run(*arguments, "--config", "more.toml").code, json.loads(Path("cpu.json").read_text())) == (0, theirs)
 
 
 def test_missing_binary_says_how_to_install(run):
     outcome = run(
         make_suite([identity("a")]), "--backend", "iree", "--config", write("c.toml", 'options.compiler = "x/y"')
     )
-    assert (outcome.code, "pip install 'onnx-conform[iree]'" in outcome.err) == (2, True)
+    assert (outcome.code, "pip install iree-base-compiler" in outcome.err) == (2, True)
 
 
 def test_cache_keeps_to_its_size_ignores_damage_and_deletes_only_its_own():

@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import COMMAND, ROOT, identity, is_alive, make_suite, read_jsonl, wait_for
+from support import COMMAND, ROOT, identity, is_alive, make_suite, read_jsonl, wait_for, write
 
 UNRULY = ("--backend", "unruly_backend")
 
@@ -67,3 +67,14 @@ def test_terminal_gets_a_progress_bar():
     environment = os.environ | {"TERM": "xterm", "TTY_COMPATIBLE": "1", "TTY_INTERACTIVE": "1"}
     subprocess.run([*COMMAND, "run", suite], stdout=terminal, check=True, env=environment)
     assert b"1/1" in os.read(reader, 1 << 16)
+
+
+def test_killing_a_run_outright_ends_its_programs():
+    program = '["sh", "-c", "setsid sleep 600 & echo $! $$ $PWD > $0/tmp; mv $0/tmp $0/pids; wait", "{config_dir}"]'
+    config = write("c.toml", f'backend = "command"\noptions.run = {program}')
+    process = subprocess.Popen([*COMMAND, "run", make_suite([identity("a")]), "--config", config])
+    wait_for(Path("pids").exists)
+    process.kill()
+    process.wait()
+    *pids, folder = Path("pids").read_text().split()
+    wait_for(lambda: not any(map(is_alive, pids)) and not Path(folder).exists(), 10)

@@ -2,8 +2,9 @@
 
 import importlib.util
 
+import numpy as np
 import pytest
-from support import identity, make_suite, write
+from support import identity, make_suite, text_case, write
 
 needs_openvino = pytest.mark.skipif(
     not importlib.util.find_spec("openvino"), reason="the openvino extra is not installed"
@@ -41,8 +42,29 @@ def test_unknown_device_is_the_configs_fault(run):
     assert (outcome.code, "c.toml: OpenVINO cannot use ABACUS" in outcome.err) == (2, True)
 
 
+@needs_openvino
+def test_f16_is_either_what_runs_or_refused(run):
+    import openvino
+
+    outcome = run(
+        make_suite([identity("a")]), "--backend", "openvino", "--config", write("c.toml", 'options.precision = "f16"')
+    )
+    if "FP16" in openvino.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
+        assert outcome.code == 0
+    else:
+        assert (outcome.code, outcome.results, "not in f16 as asked" in outcome.err) == (2, [], True)
+
+
+@needs_openvino
+def test_an_omitted_input_that_leaks_from_the_importer_is_an_error(run):
+    text = 'g (int8[2] x) => (float[2] y) <float scale = {0.5}> { y = DequantizeLinear(x, scale, "") }'
+    case = text_case("a", text, [np.int8([2, -4])], [np.float32([1, -2])])
+    found = run(make_suite([case]), "--backend", "openvino")["a"]
+    assert (found["status"], "NullNode" in found["message"]) == ("error", True)
+
+
 def test_missing_extra_says_how_to_install(run, monkeypatch, tmp_path):
     write("site/openvino.py", "raise ModuleNotFoundError('No module named openvino')")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
     outcome = run(make_suite([identity("a")]), "--backend", "openvino")
-    assert (outcome.code, "pip install 'onnx-conform[openvino]'" in outcome.err) == (2, True)
+    assert (outcome.code, "pip install openvino" in outcome.err) == (2, True)

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from support import identity, make_suite, write
 
@@ -83,3 +85,14 @@ def test_conversion_keeps_the_meaning(conform, text):
     assert load(theirs.with_name("ours.toml"))[1].settings == load(theirs)[1].settings
     assert "refusing" in conform("convert-config", theirs, "--out", "ours.toml").err
     assert "convert-config" in conform("run", suite, "--config", theirs, "--update-expectations").err
+
+
+@pytest.mark.parametrize(
+    ("device", "groups"), [("CPU", {"abs", "abs_2", "new"}), ("HETERO:GPU.1,NPU", {"argmax", "old", "new"})]
+)
+def test_openvino_gets_every_filter_group_of_its_device(device, groups):
+    listed = {"CPU_FP32": "abs_cpu", "CPU_FP16": "abs_2", "GPU": "argmax", "NPU": "old", "opset18": "new"}
+    filters = {f"current_failing_tests_OPENVINO_{group}": [f"^test_{name}"] for group, name in listed.items()}
+    options = f'options.provider = "OpenVINOExecutionProvider"\noptions.provider_options.device_type = "{device}"'
+    _, config = load(write("f.jsonc", json.dumps({"current_failing_tests": [], **filters})), write("c.toml", options))
+    assert {name for name in NAMES if config.skips.get(f"official/test_{name}")} == {*groups, "cast_FLOAT16"}

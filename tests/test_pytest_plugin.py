@@ -47,3 +47,9 @@ def test_does_nothing_unless_asked():
     write("test_mine.py", f"import sys\ndef test_it(): assert {loaded} == {wanted}")
     assert "1 passed" in pytest_run().stdout
     assert not os.path.exists("tests_generated")
+
+
+def test_another_plugin_may_have_an_onnx_backend_option():
+    write("conftest.py", "def pytest_addoption(parser): parser.addoption('--onnx_backend')")
+    write("test_theirs.py", "def test_it(pytestconfig): assert pytestconfig.getoption('onnx_backend') == 'tract'")
+    assert "1 passed" in pytest_run("--onnx_backend=tract").stdout

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support import ROOT, read_jsonl
+from support import ROOT, read_jsonl, write
 
 RELEASES = sorted((ROOT / "tests/data/releases").iterdir())
 VERDICT = ("status", "kind", "stage", "expected", "reason", "unexpected", "hash")
@@ -63,3 +63,9 @@ def test_a_run_that_was_cut_short_can_be_resumed(release, conform):
     arguments = ["--config", release / "config.toml", "--results", path, "--resume", "-j", 1]
     assert conform("run", release / "suite", *arguments).code == 0
     assert verdicts(read_jsonl(path)) == verdicts(whole)
+
+
+def test_resuming_under_other_tolerances_is_refused(release, conform):
+    lax = write("lax.toml", '[[tolerance]]\ncases = "*"\natol = 10\nreason = "lax"')
+    arguments = ["--config", release / "config.toml", "--config", lax, "--results", release / "results.jsonl"]
+    assert "the tolerances changed" in conform("run", release / "suite", *arguments, "--resume", "-j", 1).err

@@ -1,12 +1,9 @@
 import json
-import os
-import subprocess
-import sys
 import xml.etree.ElementTree as ET
 from pathlib import Path
 
 from markdown_it import MarkdownIt
-from support import ROOT, write
+from support import write
 
 from onnx_conform.report.changes import changes
 from onnx_conform.report.problems import problems
@@ -15,11 +12,11 @@ from onnx_conform.report.runs import read_file
 HOSTILE = "<script>alert(1)</script> ``` [x](http://x) \x1b[31m\x00 ]]> & \ufffe\n# heading " + "x" * 2_000_000
 
 
-def results(path, cases, backend="b", started="2026-01-02T03:04:05+00:00"):
+def results(path, cases, backend="b", started="2026-01-02T03:04:05+00:00", **more):
     start = {"run": "start", "format": 1, "backend": backend, "version": "1", "cases": len(cases), "started": started}
     lines = [{"id": f"official/{name}", "ops": ["Add"], "op": "Add"} | about for name, about in cases.items()]
     end = {"run": "end", "counts": {}, "unexpected": 0, "seconds": 1}
-    return write(path, "".join(json.dumps(line) + "\n" for line in (start, *lines, end)))
+    return write(path, "".join(json.dumps(line) + "\n" for line in (start | more, *lines, end)))
 
 
 def statuses(**given):
@@ -100,6 +97,8 @@ def test_scoreboard(conform):
         "failed": ["OnnxBackendNodeModelTest::test_b_cpu"],
         "skipped": [],
     }
+    assert json.loads(Path("s/trend.json").read_text())[-1]["total_ops"] == 1
+    assert Path("s/nodes.csv").read_text().splitlines()[:2] == ["Op,None", "Add,Passed!"]
     assert [entry["date"][:5] for entry in json.loads(Path("s/trend.json").read_text())] == ["01/01", "01/03"]
     conform("report", "r", "--history", "h.json")
     assert len(json.loads(Path("h.json").read_text())["runs"]) == 3
@@ -108,20 +107,28 @@ def test_scoreboard(conform):
 def test_torn_last_line_is_read_up_to_but_a_broken_one_is_refused(conform):
     lines = results("r", statuses(a="pass", b="pass")).read_text().splitlines(True)
     outcome = conform("report", write("torn", "".join(lines[:2]) + lines[2][:15]))
-    assert (outcome.code, "torn: line 3" in outcome.err, "CUT SHORT after 1 of 2" in outcome.out) == (0, True, True)
+    assert (outcome.code, "torn: line 3" in outcome.err, "CUT SHORT after 1 of 2" in outcome.out) == (1, True, True)
     outcome = conform("report", write("broken", lines[0] + "{\n" + lines[2]))
     assert (outcome.code, "broken: line 2" in outcome.err) == (2, True)
 
 
-def test_two_nights_with_a_real_difference():
-    def night(optimization):
-        write("configs/onnxruntime.toml", f'options.optimization = "{optimization}"')
-        settings = {"CONFIG_DIR": "configs", "OUT": "my nights", "SOURCES": "official", "KEEP": "1"}
-        settings["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
-        command = ["bash", ROOT / "runner/nightly.sh", "-k", "test_groupedmatmul_transB_empty_2_0_expanded"]
-        return subprocess.run(command, env=os.environ | settings).returncode
+def test_junit_shows_a_crash_that_did_not_repeat(conform):
+    conform("report", results("r", {"a": {"status": "pass", "attempts": ["crash", "pass"]}}), "--junit", "j.xml")
+    assert ET.parse("j.xml").find(".//skipped").get("message").startswith("flaky: crash, then pass")
 
-    assert (night("none"), night("all")) == (0, 1)
-    assert "1 regression in 1 problem" in Path("my nights/latest/summary.md").read_text()
-    assert len(json.loads(Path("my nights/history.json").read_text())["runs"]) == 2
-    assert len(os.listdir("my nights/nights")) == 1
+
+def test_junit_names_tell_configs_apart_even_in_separate_files(conform):
+    def names(*paths):
+        conform("report", *paths, "--junit", "j.xml")
+        return [case.get("classname") for case in ET.parse("j.xml").iter("testcase")]
+
+    configs = [{}, {"config": "fast"}, {"config": "fast", "options": {"threads": 2}}]
+    paths = [results(f"r{at}", statuses(a="pass"), **more) for at, more in enumerate(configs)]
+    alone = [name for path in paths for name in names(path)]
+    assert (len(set(alone)), alone[0], names(*paths)) == (3, "b", alone)
+
+
+def test_a_changed_case_that_now_fails_is_listed(conform):
+    paths = results("new", {"a": {"status": "wrong", "hash": "other"}}), results("old", statuses(a="pass"))
+    shown = conform("report", paths[0], "--baseline", paths[1]).out
+    assert ("1 changed case now failing" in shown, "Cases that changed, and now fail" in shown) == (True, True)

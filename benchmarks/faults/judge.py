@@ -39,7 +39,9 @@ class Trial:
             mismatch = self._mismatch(model, variant)
         except Exception as error:
             if variant.expands:  # the body is onnx's, so this is no bug in the variant
-                return None if verdicts.may_refuse(self.record, "run") or not self._passes_oracle else f"[error] {error!r}"
+                return (
+                    None if verdicts.may_refuse(self.record, "run") or not self._passes_oracle else f"[error] {error!r}"
+                )
             if self.record.basis in ADVISORY or self.record.doubt or not self._passes_oracle:
                 return None
             raise

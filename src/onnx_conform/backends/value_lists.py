@@ -57,7 +57,7 @@ def _value(words: list[str], following: Iterator[list[str]], folder: Path, depth
 def _inside(folder: Path, name: str) -> Path:
     """However the program spells it: `o.bin`, `./o.bin`, or in full."""
     path = (folder / name).parent.resolve() / Path(name).name
-    if not path.is_relative_to(folder.resolve()):
+    if ".." in Path(name).parts or not path.is_relative_to(folder.resolve()):
         raise ValueError(f"{OUTPUTS}: {name!r} is not a plain path inside the program's folder")
     return path
 

@@ -8,21 +8,18 @@ from typing import Any
 import msgspec
 
 from onnx_conform.support import limits, toml_config
-from onnx_conform.support.errors import ConformError
+from onnx_conform.support.errors import ConformError, suggest
 from onnx_conform.support.files import read_text
+from onnx_conform.support.text import one_line, warn
 from onnx_conform.support.toml_config import Section, Tolerance
 
 _DATA_JSON, _CONFIG_TXT = "data.json", "config.txt"
+_ONNXS_OTHER_KEYS = {"model_name", "url"}
 
 
 class Given(Section, kw_only=True):
     rtol: Tolerance | None = None
     atol: Tolerance | None = None
-
-
-class _DataJson(Given, kw_only=True):
-    model_name: str = ""  # onnx's own files have these two
-    url: str = ""
 
 
 class _ConfigTxt(Section, kw_only=True):
@@ -55,11 +52,21 @@ def _text(path: Path, if_absent: str) -> str:
     return read_text(path, limits.CONFIG_BYTES) if path.exists() else if_absent
 
 
-def _data_json(path: Path) -> _DataJson:
+def _data_json(path: Path) -> Given:
+    """It may hold other tools' keys too, so only one that looks meant for a tolerance is refused."""
     try:
-        return toml_config.convert(msgspec.json.decode(_text(path, "{}")), _DataJson, str(path))
+        table = msgspec.json.decode(_text(path, "{}"), type=dict[str, Any])
     except (msgspec.DecodeError, RecursionError) as error:
         raise ConformError(f"{path}: {error}") from None
+    meant = {key: value for key, value in table.items() if _looks_like_a_tolerance(key)}
+    for key in sorted(table.keys() - meant.keys() - _ONNXS_OTHER_KEYS):
+        warn(f"{path}: {one_line(key, 60)!r} is ignored{suggest(key, ('rtol', 'atol'))}")
+    return toml_config.convert(meant, Given, str(path))
+
+
+def _looks_like_a_tolerance(key: str) -> bool:
+    """Such as `rel_tol`, `RTOL` or `atlo`, but not `tool`."""
+    return "tol" in key.lower() or sorted(key.lower()) in (sorted("rtol"), sorted("atol"))
 
 
 def _config_txt(path: Path) -> _ConfigTxt:

@@ -9,7 +9,7 @@ from onnx_conform.report.html_data import page_data
 from onnx_conform.support import outputs
 from onnx_conform.support.resources import resource, template
 
-KIND = outputs.Kind("our HTML report", rb"<!doctype html>.*<title>ONNX conformance")
+KIND = outputs.FileKind("our HTML report", rb"<!doctype html>.*<title>ONNX conformance")
 _SCRIPTS = ("data", "elements", "trend", "summary", "filters", "map", "cases", "details", "main")
 
 

@@ -12,7 +12,7 @@ from onnx_conform.results.records import Result
 from onnx_conform.support import outputs
 from onnx_conform.support.text import clean, one_line
 
-KIND = outputs.Kind("our JUnit report", rb'<\?xml[^>]*>\s*<testsuites name="onnx-conform"')
+KIND = outputs.FileKind("our JUnit report", rb'<\?xml[^>]*>\s*<testsuites name="onnx-conform"')
 
 
 def render(report: Report) -> str:

@@ -17,9 +17,9 @@ from onnx_conform.support.files import read_text
 _COLUMNS = {"pass": "passed", "skipped": "skipped", "differs": "skipped"}  # all else has failed
 _REPORT, _TREND, _NODES = "report.json", "trend.json", "nodes.csv"
 _KINDS = {
-    _REPORT: outputs.Kind("a scoreboard's report", rb'\s*\{\s*"date": "\d\d/\d\d/'),
-    _TREND: outputs.Kind("a scoreboard's trend", rb'\s*\[\s*(\]|\{[^{}]*"date")'),
-    _NODES: outputs.Kind("a scoreboard's operators", rb"Op,"),
+    _REPORT: outputs.FileKind("a scoreboard's report", rb'\s*\{\s*"date": "\d\d/\d\d/'),
+    _TREND: outputs.FileKind("a scoreboard's trend", rb'\s*\[\s*(\]|\{[^{}]*"date")'),
+    _NODES: outputs.FileKind("a scoreboard's operators", rb"Op,"),
 }
 
 

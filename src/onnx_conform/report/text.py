@@ -11,7 +11,7 @@ from onnx_conform.results.records import STATUSES, Result
 from onnx_conform.support import outputs
 from onnx_conform.support.text import one_line, plural
 
-MARKDOWN = outputs.Kind("our Markdown summary", rb"## `+ [^\n]* `+\n\n\*\*")
+MARKDOWN = outputs.FileKind("our Markdown summary", rb"## `+ [^\n]* `+\n\n\*\*")
 _PROBLEMS, _CASES = 25, 10
 _MARKDOWN_BYTES = 60_000  # fits a pull request's comment as well as a job summary
 

@@ -22,7 +22,7 @@ from onnx_conform.values.checks import ADVISORY
 from onnx_conform.values.expected import Expected
 from onnx_conform.workers.protocol import Task
 
-SCRIPT = outputs.Kind("a reproducer", rb'r?""".*?\n(?:Shrunk from|From) onnx-conform\'s\s')
+SCRIPT = outputs.FileKind("a reproducer", rb'r?""".*?\n(?:Shrunk from|From) onnx-conform\'s\s')
 _STANDARD_MODULES = (
     "base64", "ctypes", "faulthandler", "importlib", "inspect", "operator", "os", "re", "subprocess", "sys",
     "sysconfig", "tempfile", "zlib",

@@ -15,7 +15,7 @@ from onnx_conform.support.errors import ConformError
 
 _START = b'{"run":"start"'
 # A kill may have left only the first few bytes.
-RESULTS = outputs.Kind(
+RESULTS = outputs.FileKind(
     "results", b"|".join([re.escape(_START), *(re.escape(_START[:end]) + b"$" for end in range(1, len(_START)))])
 )
 # Takes the first line of the file and its results, and names what has changed since.

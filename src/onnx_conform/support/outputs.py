@@ -11,7 +11,7 @@ _HEAD_BYTES = 4096
 
 
 @dataclass(frozen=True)
-class Kind:
+class FileKind:
     """Every release's files of this kind must match."""
 
     name: str

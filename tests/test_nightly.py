@@ -1,0 +1,68 @@
+"""runner/nightly.sh, as a scheduler runs it."""
+
+import json
+import os
+import subprocess
+import sys
+import xml.etree.ElementTree as ET
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import ROOT, identity, is_alive, snapshot, wait_for, write, write_backend
+from test_classic_layout import classic
+
+
+def start(*arguments, **settings):
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "OUT": "my nights"}
+    return subprocess.Popen(["bash", ROOT / "runner/nightly.sh", *arguments], env=environment | settings)
+
+
+def summary():
+    return Path("my nights/latest/summary.md").read_text()
+
+
+@pytest.fixture
+def cases():
+    classic("cases/a", identity("a", np.float32(1)), [np.float32(1)], [np.float32(1)])
+    return "cases"
+
+
+def test_two_nights_with_a_real_difference(conform):
+    name = "test_groupedmatmul_transB_empty_2_0_expanded"
+    conform("generate", "-k", name, "--layout", "onnx", "--out", "cases")
+
+    def night(optimization):
+        write("configs/onnxruntime.toml", f'options.optimization = "{optimization}"')
+        return start(CONFIG_DIR="configs", SOURCES="cases/official", KEEP="1").wait()
+
+    assert (night("none"), night("all")) == (0, 1)
+    assert "1 regression in 1 problem" in summary()
+    assert len(json.loads(Path("my nights/history.json").read_text())["runs"]) == 2
+    assert len(os.listdir("my nights/nights")) == 1
+
+
+def test_a_night_on_which_no_backend_ran_does_not_show_the_last_green_one(cases):
+    write_backend("chip.py", "return [x]")
+    assert start(BACKENDS="chip", SOURCES=cases).wait() == 0
+    write("chip.py", "raise ImportError('no driver')")
+    assert start(BACKENDS="chip", SOURCES=cases).wait() == 2
+    assert ("DID NOT RUN" in summary(), "1 of 1 pass" in summary()) == (True, False)
+    assert ET.parse("my nights/latest/junit.xml").find("testsuite").get("errors") == "1"
+
+
+def test_sigterm_ends_the_run_and_its_programs(cases):
+    body = "child = subprocess.Popen(['sleep', '600'])\nopen('tmp', 'w').write(f'{os.getpid()} {child.pid}')\n"
+    write_backend("chip.py", body + "os.rename('tmp', 'pids')\nchild.wait()")
+    night = start(BACKENDS="chip", SOURCES=cases)
+    wait_for(Path("pids").exists)
+    night.terminate()
+    assert (night.wait(30), "has not finished" in summary()) == (130, True)
+    assert not any(map(is_alive, Path("pids").read_text().split()))
+
+
+def test_a_fresh_machine_takes_the_suite_from_the_pack_and_does_not_regenerate(official, conform, capfd):
+    conform("pack", official, "suite.zip")
+    assert start("-k", "test_abs", SOURCES="official", PACK="suite.zip").wait() == 0
+    assert "up to date" in capfd.readouterr().out
+    assert snapshot("tests_generated/official/test_exp") == snapshot(official / "official/test_exp")
