@@ -86,8 +86,8 @@ def test_config_txt_is_read_and_written(conform):
     classic("src/a", identity("a", ONE), [ONE], [ONE])
     write("src/a/config.txt", "\ufeff# ours\r\nper_sample_tolerance:0.25\r\nrelative_per_sample_tolerance: 5e-1 \r\n")
     assert conform("generate", "--source", "src", "--layout", "onnx", "--out", "out").code == 0
-    assert json.loads(Path("out/imported/a/data.json").read_text()) == {"rtol": 0.5, "atol": 0.25}
-    written = Path("out/imported/a/config.txt").read_text()
+    assert json.loads(Path("out/imported/test_a/data.json").read_text()) == {"rtol": 0.5, "atol": 0.25}
+    written = Path("out/imported/test_a/config.txt").read_text()
     assert written == "per_sample_tolerance: 0.25\nrelative_per_sample_tolerance: 0.5\n"
 
 

@@ -150,4 +150,4 @@ def test_so_may_a_division_inside_any_formula():
 
 def test_a_tie_that_float32_misses_does_not_bind(suite):
     (entry,) = (entry for entry in suite.manifest.cases if entry.id == "extended/Resize/13/f32/tie_of_whole_sizes")
-    assert "rounding decides" in suite.case(entry).record.doubt.reason
+    assert suite.case(entry).record.basis == "silent"

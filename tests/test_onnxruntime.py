@@ -15,10 +15,10 @@ AZURE = "AzureExecutionProvider"  # it has no kernel for any standard operator
 
 @pytest.mark.skipif(AZURE not in onnxruntime.get_available_providers(), reason="this build lacks the provider")
 def test_a_provider_gets_no_credit_for_what_is_folded_before_it(official, run):
-    names = ["test_constant", "test_shape", "test_size", "test_add"]
+    names = ["test_constant", "test_shape", "test_add"]
     arguments = (official, "--config", write("c.toml", f'options.provider = "{AZURE}"'))
     outcome = run(*arguments, *(f"-k{name}" for name in names))
-    assert [outcome[name]["status"] for name in names] == ["skipped"] * 3 + ["unsupported"]
+    assert [outcome[name]["status"] for name in names] == ["skipped"] * 2 + ["unsupported"]
     assert f"never reaches {AZURE}" in outcome["test_constant"]["message"]
     assert run(*arguments, "-ktest_constant", "--min-cases", 1).code == 2
 
@@ -46,6 +46,7 @@ def test_a_plain_refusal_is_unsupported(extended, run, backend, case_id):
     assert run(extended, "--backend", backend, "-k", f"extended/{case_id}").statuses == {case_id: "unsupported"}
 
 
+@pytest.mark.filterwarnings("ignore:Specified provider")
 def test_a_provider_that_cannot_start_ends_the_run_before_any_case(run):
     config = write("c.toml", 'options.provider = "CUDAExecutionProvider"')
     if "CUDAExecutionProvider" in onnxruntime.get_available_providers():

@@ -57,8 +57,9 @@ def test_f16_is_either_what_runs_or_refused(run):
 
 @needs_openvino
 def test_an_omitted_input_that_leaks_from_the_importer_is_an_error(run):
-    text = 'g (int8[2] x) => (float[2] y) <float scale = {0.5}> { y = DequantizeLinear(x, scale, "") }'
-    case = text_case("a", text, [np.int8([2, -4])], [np.float32([1, -2])])
+    text = """g (uint8[1,1,2] x, uint8[1,1,1] w) => (int32[1,1,2] y) <uint8 zero = {1}> {
+        y = ConvInteger(x, w, "", zero) }"""
+    case = text_case("a", text, [np.uint8([[[1, 2]]]), np.uint8([[[4]]])], [np.int32([[[3, 6]]])])
     found = run(make_suite([case]), "--backend", "openvino")["a"]
     assert (found["status"], "NullNode" in found["message"]) == ("error", True)
 
