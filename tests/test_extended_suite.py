@@ -100,7 +100,8 @@ def test_every_finding_names_a_case_that_is_expected_to_fail(official, extended)
     configs = {backend: Config.shipped(backend) for _, backend in found}
     assert [case_id for case_id, _ in found if case_id not in ids] == []
     # We ship no expectations for IREE on the extended cases.
-    assert [i for i, backend in found if backend != "iree" and not configs[backend].expectations.get(i)] == []
+    expected = {(i, backend): configs[backend].expectations.get(i) for i, backend in found if backend != "iree"}
+    assert [key for key, entry in expected.items() if not entry or entry.statuses == ("unsupported",)] == []
 
 
 def test_no_shipped_expectation_is_unexplained():

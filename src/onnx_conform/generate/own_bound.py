@@ -18,7 +18,7 @@ from onnx_conform.values.compare import inside, within
 from onnx_conform.values.expected import NAN_ACCEPTED, UNCHECKED, ZERO_ACCEPTED, DataSet, Expected, Interval
 from onnx_conform.values.tensors import Array, Tensor, Value, leaves
 
-_NOISE_STEPS = 64
+_NOISE_STEPS, _NOISE_SHARE = 1024, 1 / 16  # enough for a sum of small losses; the second is for 16 bits
 _AT_ODDS = "its given values are not what the oracle works out"
 
 
@@ -71,7 +71,7 @@ def _is_rounding_noise(interval: Interval, inputs: list[Value]) -> bool:
     scale = min(1.0, max((float(np.abs(x[np.isfinite(x)]).max(initial=0)) for x in floats), default=0.0))
     if not interval.low.dtype.is_float or np.any(interval.flags & UNCHECKED):
         return False
-    noise = _NOISE_STEPS * formats.step(interval.low.dtype, np.asarray(scale))
+    noise = min(_NOISE_STEPS * float(formats.step(interval.low.dtype, np.asarray(scale))), _NOISE_SHARE * scale)
     return bool(np.all(interval.high.numbers() - interval.low.numbers() <= noise))
 
 
