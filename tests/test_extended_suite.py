@@ -83,12 +83,12 @@ def test_a_case_has_the_same_bytes_whatever_else_is_generated(extended, conform,
     assert snapshot(tmp_path / "one" / case) == snapshot(extended / case)
 
 
+@pytest.mark.parametrize("shard", ["1/7", pytest.param("1/1", marks=pytest.mark.exhaustive)])
 @pytest.mark.parametrize("backend", ["onnxruntime", "reference"])
-def test_shipped_expectations_hold(extended, run, backend):
-    outcome = run(extended, "--backend", backend)
+def test_shipped_expectations_hold(extended, run, backend, shard):
+    outcome = run(extended, "--backend", backend, "--shard", shard)
     assert outcome.code == 0, outcome.out
-    if backend == "onnxruntime":
-        assert outcome["ReduceSum/13/i64/wide"]["status"] == "wrong"
+    assert "wrong" in outcome.statuses.values()
 
 
 def test_every_finding_names_a_case_that_is_expected_to_fail(official, extended):
@@ -125,6 +125,7 @@ def test_vector_of_one_in_place_of_0d_is_wrong(extended, run):
     assert outcome["vector_sum"]["message"] == "output 0 (y): expected a 0-D tensor, got shape [1]"
 
 
+@pytest.mark.exhaustive
 def test_seeded_faults_are_caught_and_sound_variants_are_not(extended):
     done = subprocess.run(
         [sys.executable, ROOT / "benchmarks/seeded_faults.py", extended, "--quick"], capture_output=True, text=True

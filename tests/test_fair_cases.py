@@ -63,7 +63,6 @@ def test_bodies_are_expanded_inside_bodies_and_subgraphs():
         "extended/Celu/12/f32/scalar",
         "extended/ReduceL2/18/f64/magnitudes",
         "extended/ReduceL2/18/f64/rounding",
-        "extended/Softsign/22/f32/magnitudes",
     ],
 )
 def test_a_backend_of_function_bodies_is_not_accused(suite, case_id, monkeypatch):
@@ -136,12 +135,12 @@ def test_a_one_sided_spectrum_binds_where_both_readings_of_dft_length_agree():
     assert padded.accepts(F32([[[2], [0], [-2], [0]]])) and not padded.accepts(F32([[[1], [0], [-1], [0]]]))
 
 
-def test_softsign_may_use_a_reciprocal_that_is_flushed():
-    judged = Judged("g (float[2] x) => (float[2] y) { y = Softsign(x) }", x=F32([3e38, 1e37]))
-    assert judged.accepts(F32([0, 1])) and not judged.accepts(F32([1, 0]))
+def test_softsign_may_flush_its_result_but_not_a_reciprocal():
+    judged = Judged("g (float[2] x) => (float[2] y) { y = Softsign(x) }", x=F32([3e38, 1e-40]))
+    assert judged.accepts(F32([1, 0])) and not judged.accepts(F32([0, 0]))
 
 
-def test_so_may_a_division_inside_any_formula():
+def test_a_division_inside_another_formula_may_flush_the_reciprocal():
     text = "g (bfloat16[2,1] x) => (bfloat16[2,1] y) { y = LpNormalization<p = 1>(x) }"
     judged = Judged(text, '"" : 22', x=np.array([[1e38], [1e37]], ml_dtypes.bfloat16))
     assert judged.accepts(np.array([[0], [1]], ml_dtypes.bfloat16))

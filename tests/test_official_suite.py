@@ -27,9 +27,14 @@ def test_no_upstream_case_is_dropped(official, conform):
     assert conform("list", official).out.split() == sorted(f"official/{name}" for name in upstream.split())
 
 
-def test_a_second_generation_has_the_same_bytes(official, tmp_path):
-    subprocess.run([sys.executable, ROOT / "generate.py", "-j", "1", "--out", "again"], check=True)
-    assert snapshot(tmp_path / "again") == snapshot(official)
+def test_bare_run_generates_what_is_missing_with_the_same_bytes(official, run):
+    assert run("-k", "test_add", "-j", 1).statuses == {"test_add": "pass"}
+    assert snapshot("tests_generated") == snapshot(official)
+
+
+def test_generate_script(official):
+    subprocess.run([sys.executable, ROOT / "generate.py", "-k", "test_abs", "--out", "one"], check=True)
+    assert snapshot("one/official/test_abs") == snapshot(official / "official/test_abs")
 
 
 def test_cases_in_git_are_as_generated(official):
@@ -105,11 +110,6 @@ def test_show(official, conform):
     assert all(part in shown for part in ("DFT", "input 0 (x): f32[1, 10, 10, 1]", "override", "atol 0.001"))
     assert "0.48046875" in conform("show", official, "test_cast_BFLOAT16_to_FLOAT").out
     assert "did you mean 'test_abs'" in conform("show", official, "test_abss").err
-
-
-def test_bare_run_generates_what_is_missing(run, tmp_path):
-    assert run("-k", "test_add").statuses == {"test_add": "pass"}
-    assert (tmp_path / "tests_generated/official/test_abs/input_0.bin").exists()
 
 
 def test_command_line_imports_nothing_heavy():

@@ -106,6 +106,7 @@ fault("Tanh-overflows", "Tanh", lambda c: (np.exp(2 * c.x) - 1) / (np.exp(2 * c.
 fault("Sigmoid-overflows", "Sigmoid", lambda c: np.exp(c.x) / (1 + np.exp(c.x)), F32)
 fault("Asinh-cancels-for-negatives", "Asinh", lambda c: np.log(c.x + np.sqrt(c.x * c.x + 1)), F32)
 fault("Softplus-linear-too-early", "Softplus", lambda c: np.where(c.x > 10, c.x, c.right()), F32)
+fault("Softsign-by-flushed-reciprocal", "Softsign", lambda c: np.where(np.abs(c.x) > 2.0**126, 0, c.right()), F32)
 fault("IsInf-flags-ignored", "IsInf", default(detect_negative=1, detect_positive=1))
 fault("IsNaN-true-for-infinity", "IsNaN", lambda c: ~np.isfinite(c.x), typed("f16"))
 fault("Gelu-always-tanh", "Gelu", default(approximate="tanh"))

@@ -11,7 +11,7 @@ import numpy as np
 from faults.call import Call
 from faults.common import FLOAT, both, to, typed
 from faults.declare import Kernel, sound
-from faults.families.sound_steps import constant, float_info
+from faults.families.sound_steps import float_info
 from onnx_conform.bounds import formats
 from onnx_conform.values.tensors import Array
 
@@ -105,10 +105,6 @@ def flushed_to_zero(x: Array) -> Array:
     return np.where(np.abs(x) < float_info(x.dtype).smallest_normal, np.copysign(np.zeros_like(x), x), x)
 
 
-def softsign_by_reciprocal(c: Call) -> Array:
-    return c.x * flushed_to_zero(np.reciprocal(constant(1, c.x) + np.abs(c.x)))
-
-
 def by_reciprocal(c: Call) -> Array:
     """Falls back to division where the reciprocal leaves the normal range."""
     inverse = np.reciprocal(c.y)
@@ -141,7 +137,6 @@ for family, table in (("arithmetic", ARITHMETIC), ("library", LIBRARY), ("activa
     sound(f"{family}-rounded-down", ops, rounded_towards(-np.inf), NARROW)
     sound(f"{family}-flushes-to-zero", ops, lambda c: flushed_to_zero(native(c)), is_plain)
 sound("division-by-reciprocal", "Div", by_reciprocal, is_plain)
-sound("softsign-by-flushed-reciprocal", "Softsign", softsign_by_reciprocal)
 sound("variadic-forward", "Sum Mean", variadic(1), is_plain)
 sound("variadic-backward", "Sum Mean", variadic(-1), is_plain)
 sound("extremes-skip-nan", "Max Min", lambda c: reduce(np.fmax if c.op == "Max" else np.fmin, c.inputs), is_plain)

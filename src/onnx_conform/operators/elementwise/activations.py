@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform.bounds import formats
 from onnx_conform.bounds.choices import are_close, either, maximum, unknown_where
 from onnx_conform.bounds.functions import BOUNDED, GATED, Curve, Ulps, apply, logistic
 from onnx_conform.bounds.rules import CARRIED, EXACT, INF, ROUNDED, Rule
@@ -21,19 +20,10 @@ _SMOOTH, _GATED = Rule(f"{BOUNDED}, times the attributes"), Rule(str(GATED))
 _GELU, _TANH_GELU, _MISH = Curve(turns=(-0.7517915247,)), Curve(turns=(-0.7524614221,)), Curve(turns=(-1.1924312146,))
 _HARD_SWISH, _SWISH_MINIMUM = Curve(turns=(-1.5,)), -1.2784645428
 _EXP_FITS = Trusted(literally_finite, "exp(x) in the spec's formula overflows")
-DIVISOR_FITS = Trusted(
-    lambda x, dtype: formats.has_normal_reciprocal(dtype, 1 + np.abs(x)),
-    "a backend may multiply by the reciprocal of 1 + |x|, which is subnormal",
-)
-SOFTSIGN = Ulps(4, 4)
 
 
 def softplus(m: Any, x: Any) -> Any:
     return m.maximum(x, 0) + m.log1p(m.exp(-abs(x)))
-
-
-def softsign(m: Any, x: Any) -> Any:
-    return x / (1 + abs(x))
 
 
 def elu(x: Val, alpha: float, gamma: float = 1) -> Val:
@@ -159,7 +149,7 @@ def _with(*settings: dict[str, Any]) -> UnaryCases:
 DECLARATIONS = [
     function("Sigmoid", logistic, BOUNDED),
     function("Softplus", softplus, GATED, trusted=_EXP_FITS),
-    function("Softsign", softsign, SOFTSIGN, trusted=DIVISOR_FITS),
+    function("Softsign", lambda m, x: x / (1 + abs(x)), Ulps(4, 4)),  # binds where a reciprocal would be flushed
     function("Mish", lambda m, x: x * m.tanh(softplus(m, x)), GATED, _MISH),
     Operator("Relu", lambda node, x: maximum(x, 0), EXACT.settling(INF), UnaryCases()),
     Operator(

@@ -8,17 +8,9 @@ import numpy as np
 
 from onnx_conform.bounds import sums
 from onnx_conform.bounds.choices import are_close, either, maximum, minimum
-from onnx_conform.bounds.functions import GATED, apply, sigmoid, tanh
+from onnx_conform.bounds.functions import GATED, Ulps, apply, sigmoid, tanh
 from onnx_conform.bounds.val import Val, concatenate, stack, where
-from onnx_conform.operators.elementwise.activations import (
-    DIVISOR_FITS,
-    SOFTSIGN,
-    elu,
-    hard_sigmoid,
-    leaky,
-    softplus,
-    softsign,
-)
+from onnx_conform.operators.elementwise.activations import elu, hard_sigmoid, leaky, softplus
 from onnx_conform.operators.node import Node
 
 Activation = Callable[[Val], Val]
@@ -51,11 +43,6 @@ def _parameters(node: Node, names: list[str], attribute: str) -> list[float]:
     return found
 
 
-def _softsign(x: Val) -> Val:
-    may_vanish = ~(DIVISOR_FITS.holds(x.low, x.dtype) & DIVISOR_FITS.holds(x.high, x.dtype))
-    return either(True, may_vanish, apply(softsign, x, SOFTSIGN), 0)
-
-
 def _activations(node: Node, directions: int) -> list[list[Activation]]:
     each = len(DEFAULT_ACTIVATIONS[node.op])
     names = (node.activations or DEFAULT_ACTIVATIONS[node.op] * 2)[: each * directions]
@@ -71,7 +58,7 @@ def _activations(node: Node, directions: int) -> list[list[Activation]]:
             "ScaledTanh": lambda x: tanh(x * beta) * alpha,
             "HardSigmoid": lambda x: hard_sigmoid(x, alpha, beta),
             "Elu": lambda x: elu(x, alpha),
-            "Softsign": _softsign,
+            "Softsign": lambda x: apply(lambda m, x: x / (1 + abs(x)), x, Ulps(4, 4)),
             "Softplus": partial(apply, softplus, ulps=GATED),
         }
         return known[name]
