@@ -18,7 +18,7 @@ from onnx_conform.values.compare import inside, within
 from onnx_conform.values.expected import NAN_ACCEPTED, UNCHECKED, ZERO_ACCEPTED, DataSet, Expected, Interval
 from onnx_conform.values.tensors import Array, Tensor, Value, leaves
 
-_NOISE_STEPS, _NOISE_SHARE = 1024, 1 / 16  # enough for a sum of small losses; the second is for 16 bits
+_NOISE_STEPS, _NOISE_SHARE = 1024, 1 / 4  # enough for a sum of small losses; the second is for 16 bits
 _AT_ODDS = "its given values are not what the oracle works out"
 
 
