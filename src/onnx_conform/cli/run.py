@@ -13,7 +13,7 @@ from onnx_conform import backends, cli
 from onnx_conform.cli import arguments as shared
 from onnx_conform.cli import run_updates
 from onnx_conform.expectations.config import Config, Settings
-from onnx_conform.expectations.config_files import is_foreign, load_config
+from onnx_conform.expectations.config_files import config_name, is_foreign, load_config
 from onnx_conform.results.records import End
 from onnx_conform.run import console, provenance
 from onnx_conform.run.default_suite import open_for_run
@@ -61,7 +61,7 @@ def main(arguments: argparse.Namespace) -> int:
     if arguments.config and not paths:
         config = Config(Settings(), arguments.config[-1])
     if arguments.update_expectations:
-        config.name = "+".join(path.stem for path in arguments.config)
+        config.name = config_name(arguments.config)  # with the file that is yet to be made
         run_updates.require_same_backend(arguments.config[-1], arguments.backend, config.settings)
     suite, entries = opened()
     entries = _to_narrow(entries, suite.path) if arguments.narrow else entries

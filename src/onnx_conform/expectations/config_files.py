@@ -15,6 +15,10 @@ def is_foreign(path: Path) -> bool:
     return path.suffix.lower() in peer_configs.SUFFIXES
 
 
+def config_name(paths: Sequence[Path]) -> str:
+    return "+".join(path.stem for path in paths)
+
+
 def load_config(paths: Sequence[Path], backend: str | None, case_ids: Callable[[], list[str]]) -> tuple[str, Config]:
     """The backend to run and its config. Later files win; without any, ours is used."""
     if not paths:
@@ -36,6 +40,4 @@ def load_config(paths: Sequence[Path], backend: str | None, case_ids: Callable[[
             tolerance=merged.tolerance + settings.tolerance,
             expect=merged.expect + settings.expect,
         )
-    return backend or merged.backend or backends.DEFAULT, Config(
-        merged, named, name="+".join(path.stem for path in paths)
-    )
+    return backend or merged.backend or backends.DEFAULT, Config(merged, named, name=config_name(paths))

@@ -53,7 +53,7 @@ def _case(backend: str, result: Result) -> str:
     opening = f'<testcase classname="{backend}" name={quoteattr(one_line(result.id, 400))} time="{result.seconds:.4f}"'
     if (tag := _tag(result)) is None:
         return f"{opening}/>\n"
-    status = f"flaky: {', then '.join(result.attempts)}" if result.is_flaky else result.status
+    status = f"flaky: {result.attempts_in_words}" if result.is_flaky else result.status
     message = quoteattr(one_line(f"{status}: {result.message or result.expectation}", 300))
     body = escape(clean(result.explanation, 6000)) if result.unexpected or result.is_flaky else ""
     return f'{opening}><{tag} type="{result.status}" message={message}>{body}</{tag}></testcase>\n'

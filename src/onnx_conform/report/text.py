@@ -61,7 +61,7 @@ def _lists(section: BackendSection) -> Iterator[_List]:
 
 def _transition(result: Result, changes: Changes | None) -> str:
     if result.is_flaky:
-        return ", then ".join(result.attempts)
+        return result.attempts_in_words
     return changes.transition(result) if changes else result.status
 
 

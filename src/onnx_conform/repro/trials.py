@@ -47,9 +47,15 @@ class Trials:
         }
         model = onnx.load_from_string(stored.files[MODEL])
         case = Case(
-            record.id, model, data_sets(stored), record.basis, record.note, doubt=record.doubt, declared=declared
+            record.id,
+            model,
+            data_sets(stored),
+            record.basis,
+            record.note,
+            doubt=record.doubt,
+            may_refuse=record.may_refuse,
+            declared=declared,
         )
-        case.may_refuse = record.may_refuse
         return Trial(case, stored, entry, self._result(stored, entry))
 
     def run_candidate(self, case: Case, original: CaseEntry) -> Trial:

@@ -77,6 +77,10 @@ class Result(Line, kw_only=True):
         return len(set(self.attempts)) > 1
 
     @property
+    def attempts_in_words(self) -> str:
+        return ", then ".join(self.attempts)
+
+    @property
     def at_stage(self) -> str:
         """To follow the status. A mismatch needs none: it is always found after the run."""
         return f" at {self.stage}" if self.stage and not self.kind else ""

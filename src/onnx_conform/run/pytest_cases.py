@@ -96,7 +96,7 @@ class _Case(pytest.Item):
         if result.unexpected:
             pytest.fail(result.explanation, pytrace=False)
         if result.status == "pass" and result.is_flaky:
-            pytest.xfail(f"flaky: {', then '.join(result.attempts)}")
+            pytest.xfail(f"flaky: {result.attempts_in_words}")
         if result.status in ("skipped", "differs"):
             pytest.skip(one_line(f"{result.status}: {result.message}"))
         if result.status != "pass":

@@ -51,6 +51,7 @@ def _attempt(backend: Backend, job: Job, task: Task) -> Result:
     if allowance := task.allowance:
         job.notes.append(allowance.note)
     comparison, failing = Comparison(), 0
+    is_large = sum(map(len, job.case.files.values())) > _QUICKLY_JUDGED_BYTES
     job.enter("prepare")
     try:
         run = backend.prepare(job)
@@ -72,7 +73,7 @@ def _attempt(backend: Backend, job: Job, task: Task) -> Result:
             return raised
         else:
             prefix = f"data set {number}, output " if len(sets) > 1 else "output "
-            with job.off_the_clock(is_long=sum(map(len, job.case.files.values())) > _QUICKLY_JUDGED_BYTES):
+            with job.off_the_clock(is_long=is_large):
                 compare(_names(described.outputs, prefix), data_set.outputs, actual, allowance, comparison)
         if comparison.mismatch is not before:
             failing = number
