@@ -23,7 +23,16 @@ def official(tmp_path_factory) -> Path:
 
 @pytest.fixture(scope="session")
 def extended(tmp_path_factory) -> Path:
+    """The whole extended suite. It takes a minute, so it is for exhaustive tests."""
     return shared_folder(tmp_path_factory, "extended", ["generate", "--source", "extended"])
+
+
+@pytest.fixture(scope="session")
+def extended_sample(tmp_path_factory) -> Path:
+    groups = "Celu,CenterCropPad,DequantizeLinear,Exp,GRU,Neg,ReduceL2,ReduceLogSum,ReduceSum,Resize,Sigmoid,mse_loss"
+    return shared_folder(
+        tmp_path_factory, "sample", ["generate", "--source", "extended", "-k", f"extended/{{{groups}}}/*"]
+    )
 
 
 @pytest.fixture(autouse=True)

@@ -92,18 +92,18 @@ def test_a_miss_of_given_values_is_imprecise_only_inside_our_own_bound(run):
         assert "ruled out by the spec" not in outcome.out
 
 
-def test_only_the_spec_is_said_to_rule_a_result_out(extended, run):
+def test_only_the_spec_is_said_to_rule_a_result_out(extended_sample, run):
     write_backend("chip.py", "return [x + x]")
-    outcome = run(extended, *CHIP, "-k", "extended/{Exp/13/f32,Neg/13/i32}/scalar")
+    outcome = run(extended_sample, *CHIP, "-k", "extended/{Exp/13/f32,Neg/13/i32}/scalar")
     assert "1 ruled out by the spec, 1 outside our error bound" in outcome.out
 
 
 @pytest.mark.parametrize("line", ["rtol = 1e-2", "atol = 1e-30"])
-def test_half_a_tolerance_keeps_all_that_the_bound_accepts(extended, conform, line):
+def test_half_a_tolerance_keeps_all_that_the_bound_accepts(extended_sample, conform, line):
     case_id = "extended/Sigmoid/13/f32/magnitudes"
     overrides = write("o.toml", f'[[override]]\ncases = "{case_id}"\nreason = "r"\n{line}')
     conform("generate", "--source", "extended", "-k", case_id, "--overrides", overrides, "--out", "loose")
-    own, loose = (_output(Suite(folder), case_id) for folder in (extended, Path("loose")))
+    own, loose = (_output(Suite(folder), case_id) for folder in (extended_sample, Path("loose")))
 
     def accepts(numbers):
         return compare(["y"], [loose], [Tensor.from_numpy(np.float32(numbers))]).mismatch is None

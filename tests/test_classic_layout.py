@@ -144,6 +144,7 @@ def exported(tmp_path_factory):
     return shared_folder(tmp_path_factory, "classic", ["generate", "--layout", "onnx"])
 
 
+@pytest.mark.exhaustive
 def test_out_then_in_keeps_every_tensors_bytes(official, exported, conform):
     assert conform("generate", "--source", exported / "official", "--out", "again").code == 0
     names = os.listdir("again/imported")
@@ -177,6 +178,7 @@ def test_onnx_1_17_cases_all_import(conform):
     assert (outcome.code, "wrote 1288 cases" in outcome.out) == (0, True)
 
 
+@pytest.mark.exhaustive
 def test_onnx_1_17_loader_reads_our_folder(exported):
     script = (
         "import glob, sys, onnx; from onnx.backend.test.loader import load_model_tests;"
@@ -189,6 +191,7 @@ def test_onnx_1_17_loader_reads_our_folder(exported):
     assert done.stdout.split() == ["1.17.0", str(len(os.listdir(exported / "official"))), "-2.0"], done.stderr
 
 
+@pytest.mark.exhaustive
 def test_generation_on_the_oldest_onnx(run):
     done = with_onnx(
         "1.19.0",

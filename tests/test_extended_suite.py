@@ -21,6 +21,7 @@ from onnx_conform.values.compare import compare
 from onnx_conform.values.tensors import Tensor
 
 
+@pytest.mark.exhaustive
 def test_ids_are_portable_and_every_version_has_cases(extended):
     ids = [entry.id for entry in Suite(extended).manifest.cases]
     assert [i for i in ids if not re.fullmatch(r"extended/\w+/\d+/\w+/\w{1,120}", i, re.ASCII)] == []
@@ -33,6 +34,11 @@ def test_ids_are_portable_and_every_version_has_cases(extended):
         if not schemas.history()[op][version].deprecated
     }
     assert wanted - {tuple(i.split("/")[1:3]) for i in ids} == set()
+
+
+@pytest.fixture(params=["extended_sample", pytest.param("extended", marks=pytest.mark.exhaustive)])
+def sample_or_all(request):
+    return request.getfixturevalue(request.param)
 
 
 def perturbed(value):
@@ -52,8 +58,8 @@ def perturbed(value):
     return Tensor(dtype, data)
 
 
-def test_every_pair_of_operator_and_type_notices_a_wrong_value(extended):
-    suite, by_pair = Suite(extended), defaultdict(list)
+def test_every_pair_of_operator_and_type_notices_a_wrong_value(sample_or_all):
+    suite, by_pair = Suite(sample_or_all), defaultdict(list)
     for entry in suite.manifest.cases:
         if entry.op and entry.dtype in [dtype.name for dtype in schemas.first_input_types(entry.op)]:
             by_pair[entry.op, entry.dtype].append(entry)
@@ -69,28 +75,28 @@ def test_every_pair_of_operator_and_type_notices_a_wrong_value(extended):
     assert [pair for pair, entries in by_pair.items() if not any(map(notices, entries))] == []
 
 
-def test_models_are_valid_and_use_the_lowest_opset(extended):
-    suite = Suite(extended)
+def test_models_are_valid_and_use_the_lowest_opset(sample_or_all):
+    suite = Suite(sample_or_all)
     for entry in suite.manifest.cases[::23]:
-        model = onnx.load(extended / entry.id / "model.onnx")
+        model = onnx.load(sample_or_all / entry.id / "model.onnx")
         onnx.checker.check_model(model, full_check=True)
         assert models.default_opset(model) == max(7, models.lowest_opset(model))
 
 
-def test_a_case_has_the_same_bytes_whatever_else_is_generated(extended, conform, tmp_path):
+def test_a_case_has_the_same_bytes_whatever_else_is_generated(extended_sample, conform, tmp_path):
     case = "extended/ReduceSum/13/bf16/axes_0_2"
     assert conform("generate", "--source", "extended", "-k", case, "--out", "one").code == 0
-    assert snapshot(tmp_path / "one" / case) == snapshot(extended / case)
+    assert snapshot(tmp_path / "one" / case) == snapshot(extended_sample / case)
 
 
-@pytest.mark.parametrize("shard", ["1/7", pytest.param("1/1", marks=pytest.mark.exhaustive)])
 @pytest.mark.parametrize("backend", ["onnxruntime", "reference"])
-def test_shipped_expectations_hold(extended, run, backend, shard):
-    outcome = run(extended, "--backend", backend, "--shard", shard)
+def test_shipped_expectations_hold(sample_or_all, run, backend):
+    outcome = run(sample_or_all, "--backend", backend)
     assert outcome.code == 0, outcome.out
     assert "wrong" in outcome.statuses.values()
 
 
+@pytest.mark.exhaustive
 def test_every_finding_names_a_case_that_is_expected_to_fail(official, extended):
     ids = {entry.id for suite in (official, extended) for entry in Suite(suite).manifest.cases}
     text = (ROOT / "docs/findings.md").read_text()
@@ -108,7 +114,7 @@ def test_no_shipped_expectation_is_unexplained():
     assert [path.name for path in (ROOT / "config/backends").iterdir() if "not yet explained" in path.read_text()] == []
 
 
-def test_vector_of_one_in_place_of_0d_is_wrong(extended, run):
+def test_vector_of_one_in_place_of_0d_is_wrong(extended_sample, run):
     write(
         "keeps_a_dimension.py",
         "import numpy, onnxruntime.backend as ort\n"
@@ -116,7 +122,7 @@ def test_vector_of_one_in_place_of_0d_is_wrong(extended, run):
         "    def __init__(self, model, device): self.inner = ort.prepare(model, device)\n"
         "    def run(self, inputs): return [numpy.atleast_1d(y) for y in self.inner.run(inputs)]\n",
     )
-    outcome = run(extended, "--backend", "keeps_a_dimension", "-k", "extended/mse_loss/*/f32/vector_*")
+    outcome = run(extended_sample, "--backend", "keeps_a_dimension", "-k", "extended/mse_loss/*/f32/vector_*")
     assert [line["status"] for line in sorted(outcome.results, key=lambda line: line["id"])] == [
         "wrong",
         "pass",
@@ -133,6 +139,7 @@ def test_seeded_faults_are_caught_and_sound_variants_are_not(extended):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+@pytest.mark.exhaustive
 def test_coverage(official, extended, conform, run):
     assert "397 of 1695" in conform("coverage", official).out
     assert "1695 of 1695" in conform("coverage", extended).out

@@ -19,7 +19,7 @@ def model_of(text, opset):
     return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : {opset}]>\n{text}')
 
 
-def test_a_case_with_an_ill_typed_body_may_be_refused_but_not_answered_wrongly(extended, run, conform):
+def test_a_case_with_an_ill_typed_body_may_be_refused_but_not_answered_wrongly(extended_sample, run, conform):
     write("refuses.py", "def prepare(model, device): raise TypeError('mixed types')\n")
     write(
         "adds_one.py",
@@ -28,10 +28,10 @@ def test_a_case_with_an_ill_typed_body_may_be_refused_but_not_answered_wrongly(e
         "    def __init__(self, model, device): self.inner = ReferenceEvaluator(model)\n"
         "    def run(self, inputs): return [self.inner.run(None, dict(zip(self.inner.input_names, inputs)))[0] + 1]\n",
     )
-    refused = run(extended, "--backend", "refuses", "-j", 1, "-k", ILL_TYPED, "-k", WELL_TYPED)
+    refused = run(extended_sample, "--backend", "refuses", "-j", 1, "-k", ILL_TYPED, "-k", WELL_TYPED)
     assert (refused["from_3_to_7"]["status"], refused["ordinary"]["status"]) == ("differs", "error")
-    assert run(extended, "--backend", "adds_one", "-j", 1, "-k", ILL_TYPED)["from_3_to_7"]["status"] == "wrong"
-    assert "may refuse it: onnx's own function body" in conform("show", ILL_TYPED, "--suite", extended).out
+    assert run(extended_sample, "--backend", "adds_one", "-j", 1, "-k", ILL_TYPED)["from_3_to_7"]["status"] == "wrong"
+    assert "may refuse it: onnx's own function body" in conform("show", ILL_TYPED, "--suite", extended_sample).out
 
 
 @pytest.mark.parametrize(
@@ -75,8 +75,8 @@ def test_a_backend_of_function_bodies_is_not_accused(suite, case_id, monkeypatch
 
 
 @pytest.fixture(scope="module")
-def suite(extended):
-    return Suite(extended)
+def suite(extended_sample):
+    return Suite(extended_sample)
 
 
 def reduced(op, x, opset):

@@ -27,6 +27,7 @@ def test_no_upstream_case_is_dropped(official, conform):
     assert conform("list", official).out.split() == sorted(f"official/{name}" for name in upstream.split())
 
 
+@pytest.mark.exhaustive
 def test_bare_run_generates_what_is_missing_with_the_same_bytes(official, run):
     assert run("-k", "test_add", "-j", 1).statuses == {"test_add": "pass"}
     assert snapshot("tests_generated") == snapshot(official)

@@ -42,8 +42,8 @@ def test_an_invalid_graph_of_the_optimisers_making_is_an_error_and_no_refusal(ru
         ("reference", "DequantizeLinear/10/i32/whole_range"),
     ],
 )
-def test_a_plain_refusal_is_unsupported(extended, run, backend, case_id):
-    assert run(extended, "--backend", backend, "-k", f"extended/{case_id}").statuses == {case_id: "unsupported"}
+def test_a_plain_refusal_is_unsupported(extended_sample, run, backend, case_id):
+    assert run(extended_sample, "--backend", backend, "-k", f"extended/{case_id}").statuses == {case_id: "unsupported"}
 
 
 @pytest.mark.filterwarnings("ignore:Specified provider")

@@ -11,7 +11,8 @@ CONFIG = '[[expect]]\ncases = ["off_too", "mended"]\nstatus = "wrong"\nreason = 
 
 def pytest_run(*arguments):
     environment = {key: value for key, value in os.environ.items() if not key.startswith("PYTEST_")}
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:hypothesispytest", *arguments]
+    # Without a folder of its own, it would spend a minute deleting the suites of earlier test runs.
+    command = [sys.executable, "-m", "pytest", "-q", "--basetemp=.temp", "-p", "no:hypothesispytest", *arguments]
     return subprocess.run(
         command, capture_output=True, text=True, env=environment | {"PYTHONPATH": str(ROOT / "tests")}
     )
