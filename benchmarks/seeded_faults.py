@@ -16,7 +16,6 @@ from onnx_conform.suite.reader import Suite
 
 SOURCES = ("official", "extended")
 REQUIRED_SHARE = 0.98
-QUICK_STRIDE = 20
 
 
 @dataclass
@@ -26,7 +25,7 @@ class Findings:
     broken: dict[str, str] = field(default_factory=dict)  # variants whose own code raised
 
 
-def examine(suite: Suite, variants: list[Variant], expand_every: int = 1) -> Findings:
+def examine(suite: Suite, variants: list[Variant]) -> Findings:
     @cache
     def variants_for(ops: frozenset[str]) -> list[Variant]:
         return [variant for variant in variants if variant.ops & ops]
@@ -34,10 +33,9 @@ def examine(suite: Suite, variants: list[Variant], expand_every: int = 1) -> Fin
     findings = Findings()
     entries = list(suite.manifest.cases)
     random.Random(0).shuffle(entries)  # neighbours are alike, so this finds a catch sooner
-    for position, entry in enumerate(entries):
+    for entry in entries:
         source = entry.id.split("/")[0]
         pending = [v for v in variants_for(frozenset(entry.ops)) if (source, v.name) not in findings.catches]
-        pending = [v for v in pending if not v.expands or position % expand_every == 0]
         if not pending:
             continue
         trial = Trial(suite.case(entry))
@@ -86,13 +84,11 @@ def main() -> int:
     parser.add_argument("suite", type=Path)
     parser.add_argument("-k", default="*", metavar="GLOB", help="only faults and sound variants with such a name")
     parser.add_argument("-v", action="store_true", help="show the case that catches each fault")
-    parser.add_argument("--quick", action="store_true", help=f"run function bodies on one case in {QUICK_STRIDE}")
     arguments = parser.parse_args()
     variants = [variant for variant in discover() if fnmatchcase(variant.name, arguments.k)]
     if not variants:
         parser.error(f"no name matches {arguments.k!r}")
-    findings = examine(Suite(arguments.suite), variants, QUICK_STRIDE if arguments.quick else 1)
-    return 0 if report(findings, variants, arguments.v) else 1
+    return 0 if report(examine(Suite(arguments.suite), variants), variants, arguments.v) else 1
 
 
 if __name__ == "__main__":

@@ -18,7 +18,8 @@ from onnx_conform.generate import pipeline
 from onnx_conform.generate.overrides import Overrides
 from onnx_conform.generate.recipes import Recipe
 from onnx_conform.generate.upstream import upstream_case
-from onnx_conform.suite.selection import Selection
+from onnx_conform.suite.reader import Suite
+from onnx_conform.suite.selection import Selection, find_case
 from onnx_conform.values.tensors import Tensor
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -69,6 +70,11 @@ def shared_folder(tmp_path_factory, name, arguments):
         if not folder.exists():
             subprocess.run([*COMMAND, *arguments, "--out", folder], check=True)
     return folder
+
+
+def case_files(folder, case_id):
+    suite = Suite(Path(folder))
+    return suite.case(find_case(suite.manifest.cases, case_id, folder))
 
 
 def value_info(name, value):

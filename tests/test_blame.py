@@ -8,9 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import COMMAND, identity, make_suite, node_case, write, write_backend
+from support import COMMAND, case_files, identity, make_suite, node_case, write, write_backend
 
-from onnx_conform.suite.reader import Suite
 from onnx_conform.suite.values import data_sets
 from onnx_conform.support import files
 from onnx_conform.support.errors import ConformError
@@ -103,15 +102,10 @@ def test_half_a_tolerance_keeps_all_that_the_bound_accepts(extended_sample, conf
     case_id = "extended/Sigmoid/13/f32/magnitudes"
     overrides = write("o.toml", f'[[override]]\ncases = "{case_id}"\nreason = "r"\n{line}')
     conform("generate", "--source", "extended", "-k", case_id, "--overrides", overrides, "--out", "loose")
-    own, loose = (_output(Suite(folder), case_id) for folder in (extended_sample, Path("loose")))
+    own, loose = (data_sets(case_files(folder, case_id))[0].outputs[0] for folder in (extended_sample, Path("loose")))
 
     def accepts(numbers):
         return compare(["y"], [loose], [Tensor.from_numpy(np.float32(numbers))]).mismatch is None
 
     assert accepts(own.interval.low.numbers()) and accepts(own.interval.high.numbers())
     assert [accepts(own.value.numbers() * factor) for factor in (1.005, 1.02)] == ["rtol" in line, False]
-
-
-def _output(suite, case_id):
-    (entry,) = (entry for entry in suite.manifest.cases if entry.id == case_id)
-    return data_sets(suite.case(entry))[0].outputs[0]

@@ -94,6 +94,8 @@ def test_shipped_expectations_hold(sample_or_all, run, backend):
     outcome = run(sample_or_all, "--backend", backend)
     assert outcome.code == 0, outcome.out
     assert "wrong" in outcome.statuses.values()
+    if backend == "onnxruntime":
+        assert outcome["ReduceSum/13/i64/wide"]["status"] == "wrong"
 
 
 @pytest.mark.exhaustive
@@ -134,7 +136,7 @@ def test_vector_of_one_in_place_of_0d_is_wrong(extended_sample, run):
 @pytest.mark.exhaustive
 def test_seeded_faults_are_caught_and_sound_variants_are_not(extended):
     done = subprocess.run(
-        [sys.executable, ROOT / "benchmarks/seeded_faults.py", extended, "--quick"], capture_output=True, text=True
+        [sys.executable, ROOT / "benchmarks/seeded_faults.py", extended], capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout + done.stderr
 

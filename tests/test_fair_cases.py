@@ -4,12 +4,11 @@ import ml_dtypes
 import numpy as np
 import onnx
 import pytest
-from support import ROOT, write
+from support import ROOT, case_files, write
 from test_soundness import Judged
 
 from onnx_conform.generate.refusal import grounds_for_refusal
 from onnx_conform.oracle import bodies
-from onnx_conform.suite.reader import Suite
 
 F16, F32, INF = np.float16, np.float32, np.inf
 ILL_TYPED, WELL_TYPED = "extended/CenterCropPad/18/f32/from_3_to_7", "extended/CenterCropPad/18/f32/ordinary"
@@ -65,18 +64,13 @@ def test_bodies_are_expanded_inside_bodies_and_subgraphs():
         "extended/ReduceL2/18/f64/rounding",
     ],
 )
-def test_a_backend_of_function_bodies_is_not_accused(suite, case_id, monkeypatch):
+def test_a_backend_of_function_bodies_is_not_accused(extended_sample, case_id, monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
     from faults import discover
     from faults.judge import Trial
 
-    trial = Trial(suite.case(next(entry for entry in suite.manifest.cases if entry.id == case_id)))
+    trial = Trial(case_files(extended_sample, case_id))
     assert [trial.accusation(variant) for variant in discover() if variant.expands] == [None] * 3
-
-
-@pytest.fixture(scope="module")
-def suite(extended_sample):
-    return Suite(extended_sample)
 
 
 def reduced(op, x, opset):
@@ -147,6 +141,5 @@ def test_a_division_inside_another_formula_may_flush_the_reciprocal():
     assert not judged.accepts(np.array([[1], [0]], ml_dtypes.bfloat16))
 
 
-def test_a_tie_that_float32_misses_does_not_bind(suite):
-    (entry,) = (entry for entry in suite.manifest.cases if entry.id == "extended/Resize/13/f32/tie_of_whole_sizes")
-    assert suite.case(entry).record.basis == "silent"
+def test_a_tie_that_float32_misses_does_not_bind(extended_sample):
+    assert case_files(extended_sample, "extended/Resize/13/f32/tie_of_whole_sizes").record.basis == "silent"

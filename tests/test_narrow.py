@@ -5,12 +5,11 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from support import identity, make_suite, node_case, recipe_of
+from support import case_files, identity, make_suite, node_case, recipe_of
 
 from onnx_conform.generate import pipeline
 from onnx_conform.generate.case import CannotWrite
 from onnx_conform.generate.narrow import narrowed, stored_case
-from onnx_conform.suite.reader import Suite
 from onnx_conform.values import dtypes
 from onnx_conform.values.compare import compare
 from onnx_conform.values.tensors import from_python
@@ -41,12 +40,8 @@ def test_constants_are_rounded_too():
 
 
 def test_inputs_that_the_schema_fixes_stay_float32(official):
-    suite = Suite(official)
-    (entry,) = [entry for entry in suite.manifest.cases if entry.id == "official/test_resize_upsample_scales_linear"]
-    assert [value.dtype.name for value in narrowed(stored_case(suite.case(entry)), dtypes.F16).data_sets[0].inputs] == [
-        "f16",
-        "f32",
-    ]
+    case = stored_case(case_files(official, "official/test_resize_upsample_scales_linear"))
+    assert [value.dtype.name for value in narrowed(case, dtypes.F16).data_sets[0].inputs] == ["f16", "f32"]
 
 
 def test_operator_that_the_oracle_lacks_is_recorded_as_the_references():

@@ -39,12 +39,10 @@ def sound(name: str, ops: str, kernel: Kernel, when: Condition = lambda _: True)
     _declare(Variant(name, frozenset(ops.split()), kernel, when, is_sound=True))
 
 
-def sound_rewrite(name: str, ops: str, rewrite: Rewrite, kernel: Kernel = Call.right) -> None:
-    _declare(Variant(name, frozenset(ops.split()), kernel, lambda _: True, is_sound=True, rewrite=rewrite))
-
-
-def sound_expansion(name: str, ops: str, rewrite: Rewrite, kernel: Kernel) -> None:
-    _declare(Variant(name, frozenset(ops.split()), kernel, lambda _: True, True, rewrite, expands=True))
+def sound_rewrite(name: str, ops: str, rewrite: Rewrite, kernel: Kernel = Call.right, expands: bool = False) -> None:
+    _declare(
+        Variant(name, frozenset(ops.split()), kernel, lambda _: True, is_sound=True, rewrite=rewrite, expands=expands)
+    )
 
 
 def _declare(variant: Variant) -> None:

@@ -7,7 +7,7 @@ import onnx
 
 from faults.call import Call
 from faults.common import FLOAT
-from faults.declare import Rewrite, sound_expansion
+from faults.declare import Rewrite, sound_rewrite
 from faults.families.sound_elementwise import FUNCTIONS, flushed_to_zero, is_plain, native
 from faults.families.sound_reductions import forward, reduction
 from onnx_conform.operators import OPERATORS
@@ -41,8 +41,10 @@ def flushing(c: Call) -> Any:
 
 
 _EVERY = " ".join(name for _, name in OPERATORS)
-sound_expansion("bodies-type-checked", _EVERY, expanding(_FIRST, checks_types=True), in_own_type)
-sound_expansion("bodies-newest", _EVERY, expanding(_LAST_OF_THE_REST, checks_types=True), in_own_type)
+sound_rewrite("bodies-type-checked", _EVERY, expanding(_FIRST, checks_types=True), in_own_type, expands=True)
+sound_rewrite("bodies-newest", _EVERY, expanding(_LAST_OF_THE_REST, checks_types=True), in_own_type, expands=True)
 # It gives values for an ill-typed body too, as far as that can be run. A Softsign of 0 for a huge input is a fault.
 _BUT_SOFTSIGN = " ".join(name for _, name in OPERATORS if name != "Softsign")
-sound_expansion("bodies-unchecked-and-flushing", _BUT_SOFTSIGN, expanding(_FIRST, checks_types=False), flushing)
+sound_rewrite(
+    "bodies-unchecked-and-flushing", _BUT_SOFTSIGN, expanding(_FIRST, checks_types=False), flushing, expands=True
+)
