@@ -28,7 +28,7 @@ class Findings:
 def examine(suite: Suite, variants: list[Variant]) -> Findings:
     @cache
     def variants_for(ops: frozenset[str]) -> list[Variant]:
-        return [variant for variant in variants if variant.ops & ops]
+        return [variant for variant in variants if variant.suits(ops)]
 
     findings = Findings()
     entries = list(suite.manifest.cases)

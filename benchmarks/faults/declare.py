@@ -12,6 +12,7 @@ from faults.call import Call
 Kernel: TypeAlias = Callable[[Call], Any]
 Condition: TypeAlias = Callable[[Call], Any]
 Rewrite: TypeAlias = Callable[[onnx.ModelProto], onnx.ModelProto]
+Needs: TypeAlias = Callable[[frozenset[str]], bool]  # of a case's operators
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,10 @@ class Variant:
     is_sound: bool
     rewrite: Rewrite | None = None  # applied to the model first. A model that it leaves alone is not run
     expands: bool = False  # its rewrite inlines function bodies, so one node is enough, and it may raise
+    needs: Needs | None = None  # an optimiser's rule chooses its cases by this, and `ops` are its fused kernels
+
+    def suits(self, ops: frozenset[str]) -> bool:
+        return self.needs(ops) if self.needs else not self.ops.isdisjoint(ops)
 
     def handles(self, call: Call) -> bool:
         return call.op in self.ops and bool(self.when(call))
@@ -42,6 +47,12 @@ def sound(name: str, ops: str, kernel: Kernel, when: Condition = lambda _: True)
 def sound_rewrite(name: str, ops: str, rewrite: Rewrite, kernel: Kernel = Call.right, expands: bool = False) -> None:
     _declare(
         Variant(name, frozenset(ops.split()), kernel, lambda _: True, is_sound=True, rewrite=rewrite, expands=expands)
+    )
+
+
+def optimiser_rule(name: str, needs: Needs, rewrite: Rewrite, kernels: dict[str, Kernel], is_sound: bool) -> None:
+    _declare(
+        Variant(name, frozenset(kernels), lambda c: kernels[c.op](c), lambda _: True, is_sound, rewrite, needs=needs)
     )
 
 

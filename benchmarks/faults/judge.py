@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 import onnx
 
-from faults.backend import Backend, Prepared
+from faults.backend import Backend, Prepared, require_well_formed
 from faults.call import Call
 from faults.declare import Variant
 from onnx_conform.oracle.bodies import BrokenBody
@@ -35,10 +35,13 @@ class Trial:
             return None if verdicts.may_refuse(self.record, "compile") else f"[error] {broken}"
         if model is None:
             return None
+        is_miscompiled = variant.rewrite is not None and not variant.is_sound
         try:
+            if is_miscompiled:
+                require_well_formed(model.graph)
             mismatch = self._mismatch(model, variant)
         except Exception as error:
-            if variant.expands:  # the body is onnx's, so this is no bug in the variant
+            if variant.expands or is_miscompiled:  # onnx's body or the seeded fault raised: no bug in the variant
                 return (
                     None if verdicts.may_refuse(self.record, "run") or not self._passes_oracle else f"[error] {error!r}"
                 )
@@ -52,7 +55,8 @@ class Trial:
     def _model_for(self, variant: Variant) -> onnx.ModelProto | None:
         """None if the variant would only do what the oracle does."""
         if variant.rewrite:
-            model = variant.rewrite(self.model) if variant.expands or len(self.model.graph.node) > 1 else self.model
+            is_tried = variant.expands or variant.needs or len(self.model.graph.node) > 1
+            model = variant.rewrite(self.model) if is_tried else self.model
             return None if model is self.model or model == self.model else model
         with np.errstate(all="ignore"):
             return self.model if any(call is None or variant.handles(call) for call in self._only_calls) else None

@@ -1,0 +1,1 @@
+"""A small graph optimiser, whose rules in `families/optimiser_*.py` can each be run with one flaw."""
