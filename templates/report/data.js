@@ -37,8 +37,8 @@ runs.forEach((run, number) => {
 });
 
 function explanationOf({ run, row }) {
-  const [message, rule, reason, despite, stage, expected, attempts, worst] = (run.explanation[row] || []).map(string);
-  return { message, rule, reason, despite, stage, expected, attempts, worst };
+  const [message, rule, reason, despite, stage, expected, attempts, worst, blame] = (run.explanation[row] || []).map(string);
+  return { message, rule, reason, despite, stage, expected, attempts, worst, blame };
 }
 
 // Null where the page had no room for it.

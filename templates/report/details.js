@@ -36,10 +36,11 @@ function valueTables(excerpts) {
 }
 
 function facts(result) {
-  const { message, rule, reason, despite, stage, expected, attempts, worst } = explanationOf(result);
+  const { message, rule, reason, despite, stage, expected, attempts, worst, blame } = explanationOf(result);
   const needsCaveat = rule?.includes("basis: policy") && !rule.includes("onnx-conform's");
   const entries = {
     Message: message,
+    Blame: blame,
     Rule: needsCaveat ? `${rule}. Error bounds of policy cases are onnx-conform's, not the spec's.` : rule,
     "Largest error": worst && `${worst} times its bound`,
     Stage: stage,
@@ -67,7 +68,9 @@ function evidence(result) {
 }
 
 function resultDetails(result) {
-  const repro = `onnx-conform repro ${shellWord(result.case.id)} --backend ${shellWord(result.run.backend)}`;
+  const { backend, feed, transform } = result.run;
+  const options = ["--backend", backend, ...(feed === "inputs" ? [] : ["--feed", feed]), ...(transform ? ["--transform", transform] : [])];
+  const repro = `onnx-conform repro ${[result.case.id, ...options].map(shellWord).join(" ")}`;
   return element("section", element("h3", result.run.title, " ", badge(result.status), ...tags(result)),
     facts(result), result.change !== "removed" && copyable(repro), ...evidence(result));
 }

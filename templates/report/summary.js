@@ -13,7 +13,7 @@ function counts(run) {
 
 function problemItem(run, [title, rows]) {
   const smallest = run.results[rows[0]];
-  const { message, reason } = explanationOf(smallest);
+  const { message, reason, blame } = explanationOf(smallest);
   const showAll = () => {
     const members = new Set(rows);
     explore(run, {}, { label: string(title), has: (result) => result.run === run && members.has(result.row) });
@@ -23,6 +23,7 @@ function problemItem(run, [title, rows]) {
       button("link", showAll, plural(rows.length, "case")), element("span.quiet", rows.length > 1 ? ", the smallest " : " "),
       caseLink(smallest)),
     message && element("div.message", message),
+    blame && element("div.message", blame),
     reason && !smallest.isUnexpected && element("div.message", `known: ${reason}`));
 }
 

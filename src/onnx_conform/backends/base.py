@@ -56,6 +56,8 @@ class Job:
         self.commands: list[str] = []
         self.log = ""
         self.lowered: Lowering | None = None
+        self.is_unoptimised = False  # these two are for a backend that `optimises`
+        self.disabled_passes: tuple[str, ...] = ()
         self._folder = scratch / "case"
         self.used_folder = False
 
@@ -101,5 +103,6 @@ class Backend(Protocol):
     version: str
     settings: dict[str, Any]  # its options with every default resolved, for templates/repro/; must survive JSON
     files: list[str]  # the backend's own code, where that can change while its version does not
+    optimises: bool  # it rewrites graphs, and a job can turn that off
 
     def prepare(self, job: Job) -> Inference: ...

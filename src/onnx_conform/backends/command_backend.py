@@ -27,6 +27,8 @@ class Options(Section, kw_only=True):
 
 
 class Adapter:
+    optimises = False
+
     def __init__(self, options: Options, origin: Origin) -> None:
         if not options.run:
             raise ConformError('the command backend needs --config FILE with options.run = ["PROGRAM", ...]')

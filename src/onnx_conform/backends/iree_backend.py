@@ -68,6 +68,8 @@ class _Compiled(msgspec.Struct, array_like=True):
 
 
 class Adapter:
+    optimises = False
+
     def __init__(self, options: Options, origin: Origin) -> None:
         self._options, self._origin = options, origin
         self._probed: set[str] = set()  # the stages that a trivial module has passed

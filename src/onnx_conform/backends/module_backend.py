@@ -1,13 +1,9 @@
 """Any importable object that follows `onnx.backend.base.Backend`."""
 
-import importlib
 import inspect
-import os
-import sys
 import unittest
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import reduce
 from importlib import metadata
 from typing import Any
 
@@ -17,6 +13,7 @@ import onnx
 from onnx import numpy_helper
 
 from onnx_conform import backends
+from onnx_conform.backends import importing
 from onnx_conform.backends.base import Inference, Job, Malformed, Origin
 from onnx_conform.support import limits
 from onnx_conform.support.errors import ConformError, Unsupported, suggest, with_causes
@@ -32,12 +29,14 @@ class Options(Section, kw_only=True):
 
 
 class Adapter:
+    optimises = False
+
     def __init__(self, options: Options, origin: Origin) -> None:
         self._options, name = options, origin.name
         module, attribute = _resolved(name)
         self._backend, self.version = _import(name, module, attribute)
         self.settings = {"module": module, "attribute": attribute, "device": options.device, "prepare": options.prepare}
-        self.files = _files_of(module)
+        self.files = importing.files_of(module)
         if not callable(getattr(self._backend, "prepare", None)):
             raise ConformError(f"backend {name} has no prepare(model, device); name the object as MODULE:ATTR")
         if _answers_no(self._backend, "supports_device", options.device):
@@ -73,25 +72,15 @@ def _resolved(name: str) -> tuple[str, str]:
 
 
 def _import(name: str, module_name: str, attribute: str) -> tuple[Any, str]:
-    sys.path.insert(0, os.getcwd())
     try:
-        module = importlib.import_module(module_name)
-        backend = reduce(getattr, attribute.split("."), module) if attribute else module
+        backend = importing.imported(module_name, attribute)
         if isinstance(backend, type) and _needs_instance(backend):
             backend = backend()
     except Exception as error:
         known = [*backends.BUILT_IN, *metadata.entry_points(group=ENTRY_POINTS).names]
         hint = suggest(name, known) if isinstance(error, ModuleNotFoundError) else ""
         raise ConformError(f"cannot load backend {name}{hint}: {with_causes(error)}") from None
-    owners = (backend, module, sys.modules.get(module_name.partition(".")[0]))
-    return backend, str(next(filter(None, (getattr(owner, "__version__", None) for owner in owners)), "unknown"))
-
-
-def _files_of(module_name: str) -> list[str]:
-    """Those of its package that importing it has loaded."""
-    package = module_name.partition(".")[0]
-    modules = [module for name, module in sorted(sys.modules.items()) if name.partition(".")[0] == package]
-    return [path for module in modules if (path := getattr(module, "__file__", None)) and os.path.isfile(path)]
+    return backend, importing.version_of(backend, module_name)
 
 
 def _needs_instance(backend: type) -> bool:

@@ -41,6 +41,7 @@ class Adapter:
         self.version: str = ort.__version__
         self.files: list[str] = []
         self._options, self._is_cpu = options, options.provider == providers.CPU
+        self.optimises = options.optimization != "none"
         self._opset_ceiling: int | None = None
         # Otherwise the CPU would quietly pass the cases that the chosen provider lacks.
         no_fallback = {} if self._is_cpu else {"session.disable_cpu_ep_fallback": "1"}
@@ -67,7 +68,8 @@ class Adapter:
     def prepare(self, job: Job) -> Inference:
         model, session = self._load(job)
         if not self._is_cpu:
-            on_cpu = self._session_options(self._options.optimization, self._options.session_config)
+            level = "none" if job.is_unoptimised else self._options.optimization
+            on_cpu = self._session_options(level, self._options.session_config)
             if providers.has_no_node_left(session, model, on_cpu):
                 raise NeverReached(f"onnxruntime folds it to constants, so it never reaches {self._options.provider}")
         record = job.case.record.data_sets[0]
@@ -87,6 +89,7 @@ class Adapter:
         """The model with the versions that it needed, and its session."""
         model, record = job.model, job.case.record
         opset, lowered_ir = record.opset or 0, False
+        options = self._unoptimised if job.is_unoptimised else self._chosen
         while True:
             ceiling = self._opset_ceiling
             if ceiling and opset > ceiling:
@@ -96,7 +99,7 @@ class Adapter:
                 job.lower(opset=ceiling)
                 model, opset = restamp.with_opset(model, ceiling), ceiling
             try:
-                return model, self._session(model, self._chosen)
+                return model, self._session(model, options, job.disabled_passes)
             except Exception as error:
                 if (found := errors.OPSET_CEILING.search(str(error))) and opset > int(found[1]):
                     self._opset_ceiling = int(found[1])
@@ -107,10 +110,11 @@ class Adapter:
                 else:
                     raise self._blamed(error, model, lambda plain: None) from None
 
-    def _session(self, model: bytes, options: Any) -> Any:
+    def _session(self, model: bytes, options: Any, disabled_passes: tuple[str, ...] = ()) -> Any:
         provider = self._options.provider
+        chosen = [(provider, self._options.provider_options)]
         session = ort.InferenceSession(
-            model, options, [(provider, self._options.provider_options)], enable_fallback=False
+            model, options, chosen, enable_fallback=False, disabled_optimizers=set(disabled_passes) or None
         )
         if provider not in session.get_providers():
             raise ConformError(f"onnxruntime could not start {provider}")

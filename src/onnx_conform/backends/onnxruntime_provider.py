@@ -15,7 +15,7 @@ from onnx_conform.support.errors import ConformError
 CPU = "CPUExecutionProvider"
 RECORD_ASSIGNMENT = {"session.record_ep_graph_assignment_info": "1"}
 # probe (float[1] x) => (float[1] y) { y = Relu(x) }, at opset 13
-_PROBE = bytes.fromhex(
+PROBE = bytes.fromhex(
     "08073a390a0e0a0178120179220452656c753a00120570726f62655a0f0a0178120a0a08080112040a020801"
     "620f0a0179120a0a08080112040a02080142040a00100d"
 )
@@ -43,7 +43,7 @@ def require_working(provider: str, provider_options: dict[str, Any], config: str
     options = ort.SessionOptions()
     options.intra_op_num_threads = 1
     try:
-        session = ort.InferenceSession(_PROBE, options, [(provider, provider_options)], enable_fallback=False)
+        session = ort.InferenceSession(PROBE, options, [(provider, provider_options)], enable_fallback=False)
         session.disable_fallback()
         session.run(None, {"x": np.ones(1, np.float32)})
     except Exception as error:

@@ -40,6 +40,8 @@ class Options(Section, kw_only=True):
 
 
 class Adapter:
+    optimises = False
+
     def __init__(self, options: Options, origin: Origin) -> None:
         self.version: str = ov.__version__.partition("-")[0]
         self.files: list[str] = []

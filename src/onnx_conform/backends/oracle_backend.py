@@ -16,6 +16,8 @@ class Options(Section):
 
 
 class Adapter:
+    optimises = False
+
     def __init__(self, options: Options, origin: Origin) -> None:
         self.version = __version__
         self.settings: dict[str, Any] = {}

@@ -12,4 +12,5 @@ class Progress(msgspec.Struct, tag=True, omit_defaults=True):
     is_our_turn: bool = False  # loading or judging, which is not on the backend's clock
     command: str | None = None
     lowered: Lowering | None = None
+    is_changed: bool = False  # the graph, by the transform
     group: int | None = None  # the process group of a program that the worker waits for; 0 when it ends

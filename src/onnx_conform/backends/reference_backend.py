@@ -29,6 +29,8 @@ class Options(Section):
 
 
 class Adapter:
+    optimises = False
+
     def __init__(self, options: Options, origin: Origin) -> None:
         self.version = onnx.__version__
         self.settings: dict[str, Any] = {}

@@ -3,6 +3,8 @@
 import argparse
 from pathlib import Path
 
+from onnx_conform.backends import transforms
+from onnx_conform.results.records import FEEDS
 from onnx_conform.suite.reader import DEFAULT_SUITE, Suite
 from onnx_conform.suite.records import CaseEntry
 from onnx_conform.suite.selection import Selection, find_case
@@ -52,6 +54,16 @@ def add_narrow(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--narrow", choices=("f16", "bf16"), help="each float32 case in this type instead")
 
 
+def add_presentation(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--feed",
+        choices=FEEDS,
+        help="make shape operands or all inputs constants, or shapes symbolic (default: inputs)",
+    )
+    add("--transform", type=transform, metavar="NAME", help=f"pass each model through {transforms.NAMES}")
+
+
 def selection(arguments: argparse.Namespace) -> Selection:
     return Selection(tuple(arguments.globs), tuple(arguments.ops), arguments.max_opset)
 
@@ -84,6 +96,14 @@ def shard(text: str) -> tuple[int, int]:
     if not (number.isdecimal() and total.isdecimal() and 1 <= int(number) <= int(total)):
         raise argparse.ArgumentTypeError(f"{text!r} is not I/N with I from 1 to N")
     return int(number), int(total)
+
+
+def transform(text: str) -> str:
+    try:
+        transforms.require_well_named(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+    return text
 
 
 def seconds(text: str) -> float:

@@ -31,7 +31,9 @@ def main(arguments: argparse.Namespace) -> int:
     def case_ids() -> list[str]:
         return [entry.id for entry in open_for_run(arguments.suite, Selection(), cpu_count())[1]]
 
-    document = tomlkit.item(msgspec.to_builtins(load_config(arguments.files, None, case_ids)[1].settings))
+    config = load_config(arguments.files, None, case_ids)[1]
+    config.settings.expect[:0] = config.backends_own
+    document = tomlkit.item(msgspec.to_builtins(config.settings))
     tables = [
         document.get("options", {}),
         *(t for key in ("skip", "tolerance", "expect") for t in document.get(key, [])),

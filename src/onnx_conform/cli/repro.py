@@ -20,11 +20,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--backend", metavar="NAME", help=f"as for `run` (default: the config's, or {backends.DEFAULT})")
     add("--config", type=Path, action="append", default=[], metavar="FILE", help="in place of ours; repeatable")
     add("--out", type=Path, metavar="FILE", help="default: standard output")
-    add("--no-shrink", action="store_true", help="keep the case's own inputs")
+    add("--no-shrink", action="store_true", help="keep the case's own graph and inputs")
     add("--timeout", type=shared.seconds, metavar="SECONDS", help="for each stage (default: 60)")
+    shared.add_presentation(parser)
 
 
 def main(arguments: argparse.Namespace) -> int:
+    from onnx_conform.repro.passes import about_the_passes
     from onnx_conform.repro.script import SCRIPT, write_script
     from onnx_conform.repro.shrink import shrink
     from onnx_conform.repro.trials import open_trials
@@ -32,7 +34,8 @@ def main(arguments: argparse.Namespace) -> int:
     if arguments.out:
         SCRIPT.require_replaceable(arguments.out)
     suite, entry = shared.case(arguments)
-    backend, config = load_config(arguments.config, arguments.backend, lambda: [e.id for e in suite.manifest.cases])
+    ids = [each.id for each in suite.manifest.cases]
+    backend, config = load_config(arguments.config, arguments.backend, lambda: ids, arguments.feed, arguments.transform)
     if backend == "oracle":
         raise ConformError("the oracle is part of onnx-conform, so no standalone script can run it")
     session = Session(suite, backend, config, timeout=arguments.timeout)
@@ -43,11 +46,17 @@ def main(arguments: argparse.Namespace) -> int:
             raise ConformError(f"{entry.id} passes on {backend}, so there is nothing to reproduce")
         if result.status == "skipped":
             raise ConformError(f"{entry.id} is skipped on {backend}, so there is no script: {result.message}")
-        _remark(f"{entry.id}: {result.status}: {one_line(result.message, 400)}")
+        _remark(
+            f"{entry.id}: {result.status}: {one_line(result.message, 400)}"
+            + (f" [{result.blame}]" if result.blame else "")
+        )
         if not arguments.no_shrink:
             trial, summary = shrink(trial, trials)
             _remark(summary)
-        script = write_script(trial, session, trials.version, trials.settings)
+        trial, remark = trials.as_fed(trial), ""
+        if trial.result.passes_unoptimised:
+            _remark(remark := about_the_passes(trial, trials))
+        script = write_script(trial, session, trials.backend, remark)
     if arguments.out:
         write_atomically(arguments.out, script.encode())
         _remark(f"Wrote {arguments.out}.")

@@ -1,6 +1,7 @@
 """Run a suite on a backend."""
 
 import argparse
+import shlex
 import time
 from contextlib import closing
 from functools import cache, partial
@@ -26,6 +27,7 @@ from onnx_conform.support.errors import ConformError
 from onnx_conform.support.ids import name_of
 from onnx_conform.support.processes import uninterrupted
 from onnx_conform.support.text import plural, warn
+from onnx_conform.workers.protocol import Ready
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,6 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--run-skipped", action="store_true", help="run skipped cases too, and list the skips no longer needed")
     add("-v", "--verbose", action="store_true", help="print a line for every case")
     shared.add_narrow(parser)
+    shared.add_presentation(parser)
     shared.add_selection(parser)
 
 
@@ -57,12 +60,19 @@ def main(arguments: argparse.Namespace) -> int:
         raise ConformError("--resume needs --results FILE: the file to go on with")
     selection = shared.selection(arguments).of_originals(arguments.narrow)
     opened = cache(lambda: open_for_run(arguments.suite, selection, arguments.jobs))
-    backend, config = load_config(paths, arguments.backend, lambda: [entry.id for entry in opened()[1]])
+
+    def case_ids() -> list[str]:
+        return [entry.id for entry in opened()[1]]
+
     if arguments.config and not paths:
-        config = Config(Settings(), arguments.config[-1])
+        settings = Settings(feed=arguments.feed, transform=arguments.transform)
+        backend, config = arguments.backend or backends.DEFAULT, Config(settings, arguments.config[-1])
+    else:
+        backend, config = load_config(paths, arguments.backend, case_ids, arguments.feed, arguments.transform)
     if arguments.update_expectations:
         config.name = config_name(arguments.config)  # with the file that is yet to be made
         run_updates.require_same_backend(arguments.config[-1], arguments.backend, config.settings)
+        run_updates.require_same_presentation(arguments.config, config, case_ids)
     suite, entries = opened()
     entries = _to_narrow(entries, suite.path) if arguments.narrow else entries
     if len(entries) < arguments.min_cases:
@@ -103,8 +113,8 @@ def _run(session: Session, selected: list[CaseEntry], arguments: argparse.Namesp
     entries = share(selected, arguments.shard)
     with session.pool() as pool:
         backend = pool.start()
-        version, start = backend.version, session.start_line(backend.version, selected, arguments.shard)
-        start.decided_by = provenance.decided_by(session, backend.files) if arguments.results else {}
+        start = session.start_line(backend, selected, arguments.shard)
+        start.decided_by = provenance.decided_by(session, backend) if arguments.results else {}
         with closing(Recording(arguments.results)) as recording:
             recording.begin(start, partial(provenance.what_changed, session, start) if arguments.resume else None)
             for result in recording.earlier.values():
@@ -125,7 +135,7 @@ def _run(session: Session, selected: list[CaseEntry], arguments: argparse.Namesp
                 interrupted = True
             seconds, unexpected = round(time.perf_counter() - started, 3), tally.unexpected.total()
             recording.write(End(counts=tally.counts, unexpected=unexpected, seconds=seconds, interrupted=interrupted))
-    print(console.summary(f"{session.backend} {version}", tally, seconds), flush=True)
+    print(console.summary(start, tally, seconds), flush=True)
     if interrupted:
         hint = " The same command with --resume goes on from here." if arguments.results else ""
         print(f"Interrupted after {tally.counts.total()} of {plural(len(entries), 'case')}.{hint}")
@@ -136,22 +146,29 @@ def _run(session: Session, selected: list[CaseEntry], arguments: argparse.Namesp
         _require_enough(session, tally.reached, arguments)
     if entries and not tally.counts["pass"]:
         warn("no case passed" if tally.reached else "no case ran: every one was skipped")
+    if start.transform and tally.reached and not tally.changed:
+        warn(f"{start.transform} changed no model, so this run says little about it")
     if arguments.update_expectations:
-        run_updates.update(session, arguments.config, version, kept)
+        run_updates.update(session, arguments.config, start, kept)
         return cli.OK
-    return _conclude(session, version, unexpected, arguments.config)
+    return _conclude(session, backend, unexpected, arguments.config)
 
 
-def _conclude(session: Session, version: str, unexpected: int, paths: list[Path]) -> int:
-    for warning in session.warnings(version):
+def _conclude(session: Session, backend: Ready, unexpected: int, paths: list[Path]) -> int:
+    for warning in session.warnings(backend):
         warn(warning)
-    against = f" ({session.config.path})" if session.config.path else ""
+    config = session.config
+    files = list(filter(None, dict.fromkeys([config.path, config.transform_path])))
+    against = f" ({', '.join(map(str, files))})" if files else ""
     if not unexpected:
         print(f"Every outcome is as expected{against}.")
         return cli.OK
     print(f"{plural(unexpected, 'unexpected outcome')}{against}.")
     if paths and is_foreign(paths[-1]):
         print(f"To accept them, and leave {paths[-1].name} as it is: add --config more.toml --update-expectations")
+    elif files and (config.settings.transform or config.feed != "inputs"):
+        earlier = "".join(f"--config {shlex.quote(str(path))} " for path in paths or files)
+        print(f"To accept them: {earlier}--config FILE --update-expectations")
     else:
         print("To accept them: --config FILE --update-expectations")
     return cli.UNEXPECTED

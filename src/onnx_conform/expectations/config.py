@@ -1,12 +1,14 @@
 """One backend's config file: options, skips, tolerances and expected outcomes."""
 
-from collections.abc import Iterable, Set
+import re
+from collections.abc import Iterable, Sequence, Set
 from pathlib import Path
 from typing import Any, Generic, Literal, get_args
 
 import msgspec
 
-from onnx_conform.results.records import Result, Stage, Status
+from onnx_conform.backends.transforms import require_well_named
+from onnx_conform.results.records import Feed, Result, Stage, Status
 from onnx_conform.suite.records import CaseEntry
 from onnx_conform.support import toml_config
 from onnx_conform.support.errors import ConformError
@@ -63,14 +65,31 @@ class Expect(Entry, kw_only=True):
         return result.status in self.statuses and (self.stage == "run") == (result.stage == "run")
 
 
+class LooseExpect(Expect, kw_only=True):
+    """Recorded with the case presented in another way. The failure may be gone now, or have become a refusal."""
+
+    def accepts(self, result: Result) -> bool:
+        statuses = set[str](self.statuses)
+        if statuses != {"pass"}:
+            statuses |= {"pass", "unsupported", *(["error"] if "unsupported" in statuses else [])}
+        return result.status in statuses and not (self.kind and result.kind and result.kind not in self.kinds)
+
+
 class Settings(Section, kw_only=True):
     backend: str | None = None
     version: str | None = None  # of the backend, when the expectations were recorded
+    feed: Feed | None = None
+    transform: str | None = None
+    transform_version: str | None = None
     options: dict[str, Any] = msgspec.field(default_factory=dict)
     timeouts: dict[Stage, Seconds] = msgspec.field(default_factory=dict)
     skip: list[Skip] = msgspec.field(default_factory=list)
     tolerance: list[AllowanceEntry] = msgspec.field(default_factory=list)
     expect: list[Expect] = msgspec.field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if self.transform is not None:
+            require_well_named(self.transform)
 
 
 class Lookup(Generic[EntryT]):
@@ -92,14 +111,31 @@ class Lookup(Generic[EntryT]):
         return None if position is None else self._owners[position]
 
 
+def shipped_path(folder: str, name: str) -> Path | None:
+    path = resource("config") / folder / f"{name}.toml"
+    return path if re.fullmatch(r"[\w=-]{1,80}", name) and path.is_file() else None
+
+
 class Config:
-    def __init__(self, settings: Settings, path: Path | None = None, is_shipped: bool = False, name: str = "") -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        path: Path | None = None,
+        is_shipped: bool = False,
+        name: str = "",
+        backends_own: Sequence[Expect] = (),
+        transform_path: Path | None = None,
+    ) -> None:
+        """With a transform, `settings.expect` has what was recorded with it, and `backends_own` what was without."""
         self.name = name  # of the user's files, to tell this run from others of the backend
         self.settings, self.path, self.is_shipped = settings, path, is_shipped
+        self.backends_own = backends_own
+        self.transform_path = transform_path  # the last file that was recorded with the run's transform
         try:
             self.skips = Lookup(settings.skip)
             self.tolerances = Lookup(settings.tolerance)
             self.expectations = Lookup(settings.expect)
+            self._backends_own = Lookup(backends_own)
         except ConformError as error:
             raise ConformError(f"{path}: {error}") from None
 
@@ -109,14 +145,17 @@ class Config:
 
     @classmethod
     def shipped(cls, backend: str) -> "Config":
-        path = resource("config/backends") / f"{backend}.toml"
-        if not (backend.isidentifier() and path.is_file()):
-            return cls(Settings())
-        return cls(toml_config.load(path, Settings), path, is_shipped=True)
+        path = shipped_path("backends", backend)
+        return cls(toml_config.load(path, Settings), path, is_shipped=True) if path else cls(Settings())
+
+    @property
+    def feed(self) -> Feed:
+        return self.settings.feed or "inputs"
 
     def timeouts(self, for_every_stage: float | None) -> dict[Stage, float]:
         configured = self.settings.timeouts
-        return {stage: for_every_stage or configured.get(stage, DEFAULT_TIMEOUT) for stage in get_args(Stage)}
+        stages = [stage for stage in get_args(Stage) if stage != "transform" or self.settings.transform]
+        return {stage: for_every_stage or configured.get(stage, DEFAULT_TIMEOUT) for stage in stages}
 
     def plan(self, entry: CaseEntry, run_skipped: bool = False) -> Task | Result:
         """What a worker should do with the case, or its result if that is nothing."""
@@ -131,7 +170,7 @@ class Config:
 
     def judge(self, result: Result) -> Result:
         """Fill in what was expected, and whether that is what happened."""
-        expect = self.expectations.get(result.id)
+        expect = self._entry_for(result)
         result.expected, result.reason = (expect.statuses, expect.reason) if expect else ((), "")
         result.expected_kinds = expect.kinds if expect else ()
         if result.status != "skipped" and (skip := self.skips.get(result.id)):
@@ -142,11 +181,23 @@ class Config:
             result.unexpected = bool(
                 result.stage and expect and expect.stage == "compile" and "pass" not in expect.statuses
             )
-        elif result.status == "differs" or result.despite:
+        elif result.status == "differs" or result.despite or self._is_no_breakage(result):
             result.unexpected = False
         else:
             result.unexpected = not (expect.accepts(result) if expect else result.status == "pass")
         return result
+
+    def _entry_for(self, result: Result) -> Expect | None:
+        """What is expected of the backend never excuses the transform."""
+        entry = self.expectations.get(result.id)
+        if result.fault != "backend" or (entry and entry.accepts(result)):
+            return entry
+        return self._backends_own.get(result.id) or entry
+
+    def _is_no_breakage(self, result: Result) -> bool:
+        """A run with a transform is about what that breaks. Only a config that was recorded with it lists refusals."""
+        is_refusal = result.stage == "transform" and result.status == "unsupported"
+        return result.fault == "backend-on-rewrite" or (is_refusal and not self.transform_path)
 
     def unmatched(self, case_ids: list[str], partial_sources: Set[str]) -> list[str]:
         """The patterns that match no case of the suite, except those for sources that it has only part of."""

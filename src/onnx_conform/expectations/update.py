@@ -1,7 +1,7 @@
 """Rewrite a config file so that it expects what a run observed, changing as little as possible."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -37,15 +37,20 @@ class Update:
         ran = (r for r in self.results if r.unexpected or not (r.status == "skipped" or r.despite))
         self._observed = {result.id: result for result in ran}
 
-    def write(self, backend: str, version: str) -> int:
-        """Returns how many cases changed. The old text stays unless the new one is shown to be right."""
+    def write(self, backend: str | None, version: str | None, further: Mapping[str, str] | None = None) -> int:
+        """Sets the keys that are given, and returns how many cases changed.
+
+        The old text stays unless the new one is shown to be right.
+        """
+        keys = {"backend": backend, "version": version, **(further or {})}
         with taking_turns(self.path):  # shards may update one file
             old = read_text(self.path, limits.CONFIG_BYTES) if self.path.exists() else ""
             before = self._config(old)
             changed = self._unexpected(before)
             text = editing.without_patterns(old, self._outdated(before, changed))
-            for key, value in (("backend", backend), ("version", version)):
-                text = text if getattr(before.settings, key) == value else editing.with_setting(text, key, value)
+            for key, value in keys.items():
+                if value is not None and getattr(before.settings, key) != value:
+                    text = editing.with_setting(text, key, value)
             if (text := self._with_additions(text)) != old:
                 self._verify(before, text)
                 write_atomically(self.path, text.encode())
@@ -54,7 +59,7 @@ class Update:
     def _config(self, text: str) -> Config:
         settings = toml_config.parse(text, Settings, self.path)
         settings.expect[:0] = self.inherited
-        return Config(settings, self.path)
+        return Config(settings, self.path, transform_path=self.path)
 
     def _unexpected(self, config: Config) -> dict[str, Result]:
         return {case_id: result for case_id, result in self._observed.items() if config.judge(result).unexpected}

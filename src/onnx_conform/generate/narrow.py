@@ -66,7 +66,11 @@ def narrowed(case: Case, half: DType) -> Case:
     if made.basis not in ADVISORY and checks_little(answers):
         raise CannotWrite(f"in {half.name} an intermediate may overflow, or a sound bound would accept all zeros")
     # One node's body must not excuse an error anywhere in a large model.
-    return replace(made, may_refuse=grounds_for_refusal(made.model)) if len(model.graph.node) == 1 else made
+    return (
+        replace(made, may_refuse=made.may_refuse or grounds_for_refusal(made.model))
+        if len(model.graph.node) == 1
+        else made
+    )
 
 
 def _infer_outputs(model: onnx.ModelProto, half: DType) -> None:

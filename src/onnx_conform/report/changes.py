@@ -71,8 +71,8 @@ def _is_worse(result: Result, earlier: Result) -> bool:
 
 
 def baseline_of(run: Run, runs: list[Run], baselines: list[Run]) -> Run | None:
-    """The same backend's, with the same options if there is one. Two lone runs are compared whatever they are."""
-    same = [earlier for earlier in baselines if earlier.start.backend == run.start.backend]
+    """That of the same backend, feed and transform, with the same options if there is one. Any two lone runs match."""
+    same = [b for b in baselines if (b.start.backend, b.start.variant) == (run.start.backend, run.start.variant)]
     if not same and len(runs) == len(baselines) == 1:
         return baselines[0]
 

@@ -62,6 +62,8 @@ class BackendSection:
                 parts.append(f"{plural(len(failing), 'changed case')} now failing")
         parts.append(f"{run.unexpected or 'none'} unexpected by the config")
         parts.append(f"{run.counts['pass']} of {len(run.results)} pass")
+        if run.start.transform:
+            parts.append(f"{plural(sum(result.changed for result in run.results.values()), 'model')} changed")
         return ", ".join(parts)
 
 

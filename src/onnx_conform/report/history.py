@@ -12,12 +12,13 @@ from onnx_conform.support.files import read_text, write_atomically
 FORMAT = 1
 
 
-class Night(msgspec.Struct):
+class Night(msgspec.Struct, omit_defaults=True):
     started: str  # ISO 8601, UTC
     backend: str
     version: str
     counts: dict[str, int]  # by status
     unexpected: int
+    variant: str = ""  # the feed and the transform
 
 
 class _History(msgspec.Struct):
@@ -40,11 +41,11 @@ def read(path: Path | None) -> list[Night]:
 def with_runs(nights: list[Night], runs: list[Run]) -> list[Night]:
     """Oldest first. Reporting on a run twice adds it once."""
     new = [
-        Night(run.start.started, run.start.backend, run.start.version, dict(run.counts), run.unexpected)
-        for run in runs
+        Night(start.started, start.backend, start.version, dict(run.counts), run.unexpected, start.variant)
+        for run, start in ((run, run.start) for run in runs)
         if run.is_complete
     ]
-    unique = {(night.started, night.backend, night.version): night for night in (*nights, *new)}
+    unique = {(night.started, night.backend, night.version, night.variant): night for night in (*nights, *new)}
     return [unique[key] for key in sorted(unique)]
 
 

@@ -86,6 +86,8 @@ def _summary(section: BackendSection, history: list[Night]) -> dict[str, Any]:
     return {
         "title": one_line(run.title),
         "backend": one_line(start.backend),
+        "feed": start.feed,
+        "transform": one_line(start.transform),
         "headline": one_line(section.headline, 400),
         "isComplete": run.is_complete,
         "started": one_line(start.started, 40),
@@ -111,7 +113,8 @@ def _nights(section: BackendSection, history: list[Night]) -> list[Night]:
     nights = [
         night
         for night in history
-        if night.backend == start.backend and (night.started <= start.started or night.started == baseline.started)
+        if (night.backend, night.variant) == (start.backend, start.variant)
+        and (night.started <= start.started or night.started == baseline.started)
     ]
     nights.sort(key=lambda night: (night.started, night.version) == (start.started, start.version))
     return nights[-_NIGHTS:]
@@ -173,7 +176,7 @@ def _explanation(result: Result, strings: _Strings, limit: int) -> tuple[int, ..
         return 0
     numbers = [strings.text(text, limit) if text else 0 for text in texts]
     worst = f"{result.worst:.3g}" if result.worst else ""
-    lines = (result.stage, result.expected_outcome, ", then ".join(result.attempts[:20]), worst)
+    lines = (result.stage, result.expected_outcome, ", then ".join(result.attempts[:20]), worst, result.blame)
     numbers += [strings.line(line) if line else 0 for line in lines]
     while numbers and not numbers[-1]:
         numbers.pop()

@@ -27,7 +27,7 @@ def _class_name(run: Run) -> str:
     options = msgspec.json.encode(start.options, order="sorted")
     digest = hashlib.sha256(options).hexdigest()[:6] if start.config and start.options else ""
     config = "" if start.config == start.backend else start.config
-    return ".".join(one_line(part) for part in (start.backend, config, digest) if part)
+    return ".".join(one_line(part) for part in (start.backend, start.variant, config, digest) if part)
 
 
 def _tag(result: Result) -> str | None:
@@ -54,6 +54,7 @@ def _case(backend: str, result: Result) -> str:
     if (tag := _tag(result)) is None:
         return f"{opening}/>\n"
     status = f"flaky: {result.attempts_in_words}" if result.is_flaky else result.status
-    message = quoteattr(one_line(f"{status}: {result.message or result.expectation}", 300))
+    blame = f" [{result.blame}]" if result.blame else ""
+    message = quoteattr(one_line(f"{status}{blame}: {result.message or result.expectation}", 300))
     body = escape(clean(result.explanation, 6000)) if result.unexpected or result.is_flaky else ""
     return f'{opening}><{tag} type="{result.status}" message={message}>{body}</{tag}></testcase>\n'

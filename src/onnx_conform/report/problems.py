@@ -34,10 +34,11 @@ def operator_of(result: Result) -> str:
 
 def problems(results: Iterable[Result]) -> list[Problem]:
     """The gravest first. Wrong values are told apart by type; an error's message says enough."""
-    alike: dict[tuple[Status, str, str, str], list[Result]] = defaultdict(list)
+    alike: dict[tuple[Status, str, str, str, str], list[Result]] = defaultdict(list)
     for result in results:
         if result.status in FAILURES:
-            alike[result.status, operator_of(result), result.dtype if result.kind else "", result.cause].append(result)
+            dtype = result.dtype if result.kind else ""
+            alike[result.status, operator_of(result), dtype, result.cause, result.blame].append(result)
     found = [
         Problem(
             status,
@@ -46,6 +47,6 @@ def problems(results: Iterable[Result]) -> list[Problem]:
             cause,
             sorted(members, key=lambda result: (result.size, result.id)),
         )
-        for (status, operator, _, cause), members in alike.items()
+        for (status, operator, _, cause, _), members in alike.items()
     ]
     return sorted(found, key=lambda p: (GRAVEST_FIRST.index(p.status), -len(p.results), p.operator, p.types, p.cause))

@@ -63,10 +63,10 @@ def read_runs(paths: Sequence[Path]) -> list[Run]:
     for run in map(read_file, files):
         start = run.start
         # Unsharded runs of one backend may differ in version, config or options, to be shown side by side.
-        whole = (start.version, start.config, msgspec.json.encode(start.options), run.path if not start.suite else None)
-        together[start.backend, whole if start.shard[1] == 1 else None].append(run)
+        whole = (start.title, start.config, msgspec.json.encode(start.options), run.path if not start.suite else None)
+        together[start.backend, start.variant, whole if start.shard[1] == 1 else None].append(run)
     runs = [_merged(parts) for parts in together.values()]
-    titles = [one_line(f"{run.start.backend} {run.start.version}", 80) for run in runs]
+    titles = [one_line(run.start.title, 160) for run in runs]
     for run, title in zip(runs, told_apart(titles, runs, "{} ({})")):
         run.title = title
     return runs
@@ -126,4 +126,6 @@ def difference(one: Start, other: Start) -> str | None:
         return "from another suite or selection"
     if (one.backend, one.version, one.options) != (other.backend, other.version, other.options):
         return "from another backend, version or set of options"
+    if (one.variant, one.transform_version) != (other.variant, other.transform_version):
+        return "from another feed, transform or version of it"
     return "split into another number of shards" if one.shard[1] != other.shard[1] else None

@@ -28,7 +28,7 @@ def files(folder: Path, runs: list[Run]) -> dict[Path, bytes]:
     names = [run.start.backend for run in runs]
     found = {}
     for run in filter(lambda run: run.is_complete, runs):
-        name = run.start.backend if names.count(run.start.backend) == 1 else run.title
+        name = run.start.backend if names.count(run.start.backend) == 1 and not run.start.variant else run.title
         own = folder if len(runs) == 1 else folder / re.sub(r"[^\w-]", "_", name)
         for file_name, content in _files_of(own, run).items():
             _KINDS[file_name].require_replaceable(own / file_name)

@@ -67,7 +67,7 @@ def _transition(result: Result, changes: Changes | None) -> str:
 
 def _problem(problem: Problem, changes: Changes | None) -> _Item:
     case = problem.smallest
-    details = [f"smallest: {one_line(case.id)}", one_line(case.message, 300)]
+    details = [f"smallest: {one_line(case.id)}", one_line(case.message, 300), case.blame]
     details += [f"known: {one_line(case.reason)}"] if case.reason and not case.unexpected else []
     title = f"{problem.title}: {_transition(case, changes)}{case.at_stage}, {plural(len(problem.results), 'case')}"
     return _Item(title, [detail for detail in details if detail])

@@ -4,7 +4,7 @@ import copy
 from dataclasses import replace
 
 import onnx
-from onnx import numpy_helper
+from onnx import helper, numpy_helper
 
 from onnx_conform.generate.answered import answered
 from onnx_conform.generate.case import Case
@@ -15,6 +15,16 @@ from onnx_conform.support.errors import Unsupported
 from onnx_conform.values import models
 from onnx_conform.values.checks import ADVISORY
 from onnx_conform.values.tensors import Tensor, Value
+
+# A KeyError is a name that a cut left without a source.
+_NO_CASE = (
+    CannotEvaluate,
+    Unsupported,
+    KeyError,
+    ValueError,
+    onnx.checker.ValidationError,
+    onnx.shape_inference.InferenceError,
+)
 
 
 def sliceable_shapes(case: Case) -> Shapes:
@@ -36,13 +46,19 @@ def cut_case(case: Case, cut: Cut) -> Case | None:
         constant.CopyFrom(models.tensor_proto(constant.name, tensor))
     for info in graph.input:
         _resize(info.type, values[info.name])
+    return recomputed(case, model, inputs)
+
+
+def recomputed(case: Case, model: onnx.ModelProto, inputs: list[Value]) -> Case | None:
+    """The case with another model, whose outputs are declared anew. None as for `cut_case`."""
+    graph, (data_set,) = model.graph, case.data_sets
     graph.ClearField("value_info")
     try:
         answer = expect(model, inputs, strict=any(output.check.strict for output in data_set.outputs))
         for info, output in zip(graph.output, answer.outputs, strict=True):
-            _resize(info.type, output.value)
+            _declare(info, output.value)
         onnx.checker.check_model(model, full_check=True)
-    except (CannotEvaluate, Unsupported, ValueError, onnx.checker.ValidationError, onnx.shape_inference.InferenceError):
+    except _NO_CASE:
         return None
     basis = grounds_of([answer]).basis
     if basis in ADVISORY and basis != case.basis:
@@ -56,6 +72,14 @@ def _sliced(name: str, tensor: Tensor, cut: Cut) -> Tensor:
         if owner == name:
             data = data.take(list(kept), axis)
     return Tensor(tensor.dtype, data)
+
+
+def _declare(info: onnx.ValueInfoProto, value: Value) -> None:
+    if isinstance(value, Tensor) and info.type.WhichOneof("value") in (None, "tensor_type"):
+        declared = info.type.tensor_type
+        if (declared.elem_type, len(declared.shape.dim)) != (value.dtype.code, len(value.shape)):
+            info.type.CopyFrom(helper.make_tensor_type_proto(value.dtype.code, value.shape))
+    _resize(info.type, value)
 
 
 def _resize(declared: onnx.TypeProto, value: Value) -> None:

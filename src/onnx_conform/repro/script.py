@@ -3,16 +3,17 @@
 import ast
 import copy
 import textwrap
-from typing import Any
 
 import onnx
 
+from onnx_conform.backends import transforms
+from onnx_conform.generate import substitute
 from onnx_conform.repro.criteria import Criterion, criterion_for
 from onnx_conform.repro.glue import glue_for
 from onnx_conform.repro.literals import literal, text_block
 from onnx_conform.repro.model_source import model_source
 from onnx_conform.repro.trials import Trial
-from onnx_conform.results.records import Lowering
+from onnx_conform.results.records import FAULTS_IN_WORDS, Lowering
 from onnx_conform.run.session import Session
 from onnx_conform.support import outputs
 from onnx_conform.support.resources import template
@@ -20,7 +21,7 @@ from onnx_conform.support.text import one_line
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.checks import ADVISORY
 from onnx_conform.values.expected import Expected
-from onnx_conform.workers.protocol import Task
+from onnx_conform.workers.protocol import Ready, Task
 
 SCRIPT = outputs.FileKind("a reproducer", rb'r?""".*?\n(?:Shrunk from|From) onnx-conform\'s\s')
 _STANDARD_MODULES = (
@@ -34,7 +35,8 @@ _IMPORTS = (
 )
 
 
-def write_script(trial: Trial, session: Session, version: str, settings: dict[str, Any]) -> str:
+def write_script(trial: Trial, session: Session, backend: Ready, remark: str) -> str:
+    """`trial` has the model as it was fed, but not transformed: the script does that."""
     case, record, result = trial.case, trial.stored.record, trial.result
     first = record.data_sets[0]
     input_types, output_types = ([dtypes.by_name(v.dtype) for v in side] for side in (first.inputs, first.outputs))
@@ -59,12 +61,19 @@ def write_script(trial: Trial, session: Session, version: str, settings: dict[st
         }
         for data_set in case.data_sets
     ]
+    transform = backend.transform if result.fault != "backend" else None
     body = template("repro/script.py.j2").render(
         py=ascii,
-        backend=glue_for(session.backend, settings, record),
+        backend=glue_for(session.backend, backend.settings, record),
+        transform=transform and transform.call,
+        is_known_transform=str(session.config.settings.transform).partition("=")[0] in transforms.KNOWN,
+        is_valid=transform and not substitute.why_invalid(case.model),
+        fitting_shapes=_fitting_shapes(trial) if result.stage == "transform" else [],
+        ends_at_transform=result.stage == "transform",
+        lowered=result.lowered if transform else None,
         status=result.status,
         seconds=session.config.timeouts(session.timeout)[result.stage or "run"] if result.status == "timeout" else None,
-        model=model_source(_as_loaded(case.model, result.lowered)),
+        model=model_source(_as_loaded(case.model, None if transform else result.lowered)),
         data_sets=data_sets,
         outputs=first.outputs,
         has_containers=any(value.optional or value.kind != "tensor" for value in (*first.inputs, *first.outputs)),
@@ -73,8 +82,25 @@ def write_script(trial: Trial, session: Session, version: str, settings: dict[st
         has_raw_inputs=not all(dtype.is_native for dtype in input_types),
         has_raw_outputs=not all(dtype.is_native for dtype in output_types),
     )
-    summary = _summary(trial, f"{session.backend} {version}")
+    subjects = [] if result.stage == "transform" else [f"{session.backend} {backend.version}"]
+    subjects += (
+        [f"{session.config.settings.transform} {transform.version}".removesuffix(" unknown")] if transform else []
+    )
+    summary = _summary(trial, " after ".join(subjects), session.config.feed, remark)
     return f"{text_block(summary)}\n{_imports(body)}\n{body}"
+
+
+def _fitting_shapes(trial: Trial) -> list[dict[str, list[int]]]:
+    """Of each data set's tensors, where the model leaves some size open and is true of them."""
+    graph = trial.case.model.graph
+    shapes = [models.tensor_type(info.type).shape for info in (*graph.input, *graph.output)]
+    if all(size.HasField("dim_value") for shape in shapes for size in shape.dim):
+        return []
+    return [
+        {str(value.name): list(value.shape) for value in (*each.inputs, *each.outputs) if value.shape is not None}
+        for each in trial.stored.record.data_sets
+        if not substitute.why_unfit(trial.case.model, each)
+    ]
 
 
 def _as_loaded(model: onnx.ModelProto, lowered: Lowering | None) -> onnx.ModelProto:
@@ -88,11 +114,14 @@ def _as_loaded(model: onnx.ModelProto, lowered: Lowering | None) -> onnx.ModelPr
     return model
 
 
-def _summary(trial: Trial, backend: str) -> str:
+def _summary(trial: Trial, subject: str, feed: str, remark: str) -> str:
     case, result = trial.case, trial.result
     lines = [
-        f"{backend}, {result.status}: {result.message}",
+        f"{subject}, {result.status}: {result.message}",
+        *([f"Blame: {FAULTS_IN_WORDS[result.fault]}."] if result.fault and result.fault != "backend" else []),
+        *([remark or "It fails unoptimised too."] if result.unoptimised else []),
         f"{'Shrunk from' if trial.is_shrunk else 'From'} onnx-conform's {case.id}. Exits 1 until this is fixed.",
+        *([f"The model is as --feed {feed} presents it."] if feed != "inputs" else []),
         f"Basis: {case.basis}" + (f" ({case.note})" if case.note else ""),
         *(["The spec does not settle this result, so it may be no bug."] if result.status == "differs" else []),
         *(["The model has the lower opset or IR version that the backend needs."] if result.lowered else []),

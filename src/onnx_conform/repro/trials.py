@@ -7,17 +7,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
-import onnx
 
 from onnx_conform.generate.case import Case
 from onnx_conform.generate.render import render
-from onnx_conform.results.records import Result
+from onnx_conform.generate.stored import whole_case
+from onnx_conform.results.records import Result, Status
 from onnx_conform.run.session import Session
 from onnx_conform.suite.reader import CaseFiles, Suite
-from onnx_conform.suite.records import CASE_JSON, MODEL, CaseEntry, digest
-from onnx_conform.suite.values import data_sets
+from onnx_conform.suite.records import CASE_JSON, CaseEntry, digest
 from onnx_conform.support.files import write_temporary
 from onnx_conform.workers.pool import Pool
+from onnx_conform.workers.presenting import as_fed
+from onnx_conform.workers.protocol import Task
 
 
 @dataclass(frozen=True)
@@ -30,38 +31,43 @@ class Trial:
     result: Result
     is_shrunk: bool = False
 
+    @property
+    def symptom(self) -> tuple[object, ...]:
+        """Alike for two versions that fail in the same way."""
+        result = self.result
+        return result.status, result.stage, result.cause, result.fault, result.passes_unoptimised
+
 
 class Trials:
     def __init__(self, session: Session, pool: Pool) -> None:
         self._session, self._pool = session, pool
-        backend = pool.start()
-        self.version, self.settings = backend.version, backend.settings
+        self.backend = pool.start()
 
     def run_stored(self, stored: CaseFiles, entry: CaseEntry) -> Trial:
-        record, first = stored.record, stored.record.data_sets[0]
-        declared = {
-            (side, position): value.declared
-            for side, values in (("input", first.inputs), ("output", first.outputs))
-            for position, value in enumerate(values)
-            if value.declared
-        }
-        model = onnx.load_from_string(stored.files[MODEL])
-        case = Case(
-            record.id,
-            model,
-            data_sets(stored),
-            record.basis,
-            record.note,
-            doubt=record.doubt,
-            may_refuse=record.may_refuse,
-            declared=declared,
-        )
-        return Trial(case, stored, entry, self._result(stored, entry))
+        return Trial(whole_case(stored), stored, entry, self._result(stored, entry))
 
     def run_candidate(self, case: Case, original: CaseEntry) -> Trial:
         stored = render(case)
         entry = msgspec.structs.replace(original, hash=digest(stored.files[CASE_JSON]))
         return Trial(case, stored, entry, self._result(stored, entry), is_shrunk=True)
+
+    def as_fed(self, trial: Trial) -> Trial:
+        """With the model that the backend got. Where each data set got its own, the one that failed."""
+        feed = self._session.config.feed
+        if feed == "inputs":
+            return trial
+        parts = [self.run_candidate(whole_case(part), trial.entry) for part in as_fed(trial.stored, feed)]
+        failing = next((part for part in parts if part.symptom == trial.symptom), parts[0])
+        return replace(failing, result=trial.result, is_shrunk=trial.is_shrunk)
+
+    def status_without(self, trial: Trial, passes: list[str]) -> Status:
+        """With these passes of the backend's optimiser switched off."""
+        task = self._session.config.plan(trial.entry)
+        assert isinstance(task, Task)  # it has run
+        task.disabled_passes, task.is_untransformed = tuple(passes), trial.result.fault == "backend"
+        self._store(trial.stored)
+        (result,) = self._pool.run([task])
+        return result.status
 
     def _result(self, stored: CaseFiles, entry: CaseEntry) -> Result:
         self._store(stored)

@@ -17,7 +17,17 @@ GRAVEST_FIRST: tuple[Status, ...] = (
     "wrong", "crash", "timeout", "error", "imprecise", "differs", "pass", "unsupported", "skipped",
 )  # fmt: skip
 MARKS: dict[Status, str] = dict(zip(GRAVEST_FIRST, "XCTEi~+us"))
-Stage = Literal["prepare", "import", "compile", "run"]
+Stage = Literal["transform", "prepare", "import", "compile", "run"]
+Feed = Literal["inputs", "constant-shapes", "constants", "symbolic"]
+FEEDS: tuple[Feed, ...] = get_args(Feed)
+# Of a failure in a run with a transform.
+Fault = Literal["transform", "undecided", "backend-on-rewrite", "backend"]
+FAULTS_IN_WORDS: dict[Fault, str] = {
+    "transform": "the transform's fault",
+    "undecided": "only with the transform, but the oracle cannot tell whose fault it is",
+    "backend-on-rewrite": "the backend's fault, on a valid rewrite",
+    "backend": "the backend's fault, without the transform too",
+}
 
 
 class Line(msgspec.Struct, omit_defaults=True, kw_only=True, gc=False):
@@ -61,6 +71,9 @@ class Result(Line, kw_only=True):
     worst: float | None = None  # the largest error, as a fraction of its bound
     worst_at: tuple[int, ...] = ()  # the index of the element that the message is about
     lowered: Lowering | None = None
+    changed: bool = False  # the graph, by the transform
+    fault: Fault | None = None
+    unoptimised: Status | None = None  # of a failure: its status with the backend's own optimiser off
     excerpts: tuple[Excerpt, ...] = ()
     notes: tuple[str, ...] = ()
     commands: tuple[str, ...] = ()
@@ -86,6 +99,20 @@ class Result(Line, kw_only=True):
         return f" at {self.stage}" if self.stage and not self.kind else ""
 
     @property
+    def passes_unoptimised(self) -> bool:
+        return self.unoptimised in ("pass", "differs")
+
+    @property
+    def blame(self) -> str:
+        """Whose fault it is, as far as that is known."""
+        parts = [FAULTS_IN_WORDS[self.fault]] if self.fault else []
+        if self.passes_unoptimised:
+            parts.append("passes unoptimised")
+        elif self.unoptimised:
+            parts.append(f"{self.unoptimised} unoptimised{' too' if self.unoptimised == self.status else ''}")
+        return "; ".join(parts)
+
+    @property
     def expected_outcome(self) -> str:
         kinds = f" [{' or '.join(self.expected_kinds)}]" if self.expected_kinds else ""
         return " or ".join(self.expected) + kinds
@@ -103,6 +130,7 @@ class Result(Line, kw_only=True):
     def explanation(self) -> str:
         """All that is known of the outcome, as plain text."""
         lines = [f"{self.status}{self.at_stage}: {self.message}".removesuffix(": "), self.expectation]
+        lines += [self.blame] if self.blame else []
         lines += [f"rule: {self.rule}"] if self.rule else []
         lines += [f"attempts: {', '.join(self.attempts)}"] if self.attempts else []
         lines += [f"{e.role} {e.type}, from element {e.start}: {' '.join(e.elements)}" for e in self.excerpts]
@@ -142,6 +170,20 @@ class Start(Line, kw_only=True, tag_field="run", tag="start"):
     versions: dict[str, str] = {}  # that generated the suite
     config: str = ""  # the names of the user's config files
     decided_by: dict[str, str] = {}  # a hash of each further thing that has a say in the verdicts
+    feed: Feed = "inputs"
+    transform: str = ""
+    transform_version: str = ""
+
+    @property
+    def variant(self) -> str:
+        """What tells the run from a plain one on its backend, and stays the same from night to night."""
+        return "+".join(filter(None, ["" if self.feed == "inputs" else self.feed, self.transform]))
+
+    @property
+    def title(self) -> str:
+        feed = "" if self.feed == "inputs" else f", feed {self.feed}"
+        transform = f", after {self.transform} {self.transform_version}" if self.transform else ""
+        return f"{self.backend} {self.version}{feed}{transform.removesuffix(' unknown')}"
 
 
 class End(Line, kw_only=True, tag_field="run", tag="end"):

@@ -7,11 +7,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from onnx_conform.results.records import STATUSES, Result
+from onnx_conform.results.records import FAULTS_IN_WORDS, STATUSES, Result, Start
 from onnx_conform.support.text import one_line, plural
 
 _LISTED = 100
+_LISTED_REWRITES = 10
 _QUIET_SECONDS = 10
+_DECLINED = "declined by the transform"
 _MEANINGS = {
     "imprecise": "inside either our error bound or onnx's tolerance, but not both",
     "differs": "another answer where the spec gives none; never fails a run",
@@ -31,6 +33,10 @@ class Tally:
     wrong_by_basis: Counter[str | None] = field(default_factory=Counter)
     reached: int = 0  # the backend
     lowered: int = 0
+    changed: int = 0  # by the transform
+    faults: Counter[str | None] = field(default_factory=Counter)
+    on_valid_rewrites: list[str] = field(default_factory=list)
+    passing_unoptimised: int = 0
     needless_skips: list[str] = field(default_factory=list)
     flaky: list[str] = field(default_factory=list)
 
@@ -40,6 +46,11 @@ class Tally:
         self.wrong_by_basis[result.basis] += result.status == "wrong"
         self.reached += result.reached_backend
         self.lowered += result.status == "pass" and bool(result.lowered and result.lowered.opset)
+        self.changed += result.changed
+        self.faults[_DECLINED if result.fault == "transform" and result.status == "unsupported" else result.fault] += 1
+        self.passing_unoptimised += result.passes_unoptimised
+        if result.fault == "backend-on-rewrite" and result.status != "unsupported":
+            self.on_valid_rewrites.append(f"{result.id} ({result.status})")
         if result.despite and result.status in ("pass", "differs"):
             self.needless_skips.append(f"{result.id} ({result.despite})")
         if result.is_flaky:
@@ -50,7 +61,8 @@ def outcome_line(result: Result) -> str:
     expected = f" (expected {result.expected_outcome})" if result.expected and result.unexpected else ""
     kind = f" [{result.kind}]" if expected and result.expected_kinds and result.kind else ""
     message = f": {one_line(result.message, 400)}" if result.message else ""
-    return f"{result.status}{kind}{result.at_stage}{expected}  {one_line(result.id)}{message}"
+    blame = f" [{result.blame}]" if result.blame else ""
+    return f"{result.status}{kind}{result.at_stage}{expected}  {one_line(result.id)}{message}{blame}"
 
 
 @contextmanager
@@ -102,18 +114,32 @@ def _bar(total: int, tally: Tally) -> Iterator[_Display]:
         yield lambda line: bar.console.out(line, highlight=False), advance
 
 
-def summary(title: str, tally: Tally, seconds: float) -> str:
-    lines = [f"{title}: {plural(tally.counts.total(), 'case')} in {seconds:.1f} s"]
+def summary(start: Start, tally: Tally, seconds: float) -> str:
+    lines = [f"{start.title}: {plural(tally.counts.total(), 'case')} in {seconds:.1f} s"]
     for status in STATUSES:
         if tally.counts[status] or status == "pass":
             remarks = [f"{tally.unexpected[status]} unexpected" if tally.unexpected[status] else ""]
-            remarks.append(_MEANINGS.get(status, ""))
+            remarks.append("declined" if status == "unsupported" and start.transform else _MEANINGS.get(status, ""))
             if status == "wrong":
                 by_basis = ((tally.wrong_by_basis[basis], words) for basis, words in _WRONG_BY_BASIS.items())
                 remarks.append(", ".join(f"{count} {words}" for count, words in by_basis if count))
             if status == "pass" and tally.lowered:
                 remarks.append(f"{tally.lowered} at a lower opset with the same schemas")
             lines.append(f"  {status:<12}{tally.counts[status]:>6}  {'; '.join(filter(None, remarks))}".rstrip())
+    if tally.passing_unoptimised:
+        lines.append(f"  of the failures, {tally.passing_unoptimised} would pass with {start.backend}'s optimiser off")
     lines += [f"  flaky: {one_line(case)}" for case in tally.flaky[:_LISTED]]
     lines += [f"  skip no longer needed: {one_line(case)}" for case in sorted(tally.needless_skips)]
+    lines += _about_the_transform(start.transform, tally) if start.transform else []
     return "\n".join(lines)
+
+
+def _about_the_transform(name: str, tally: Tally) -> list[str]:
+    lines = [f"{name} changed {tally.changed} of {plural(tally.reached, 'model')}"]
+    for fault, words in ((_DECLINED, _DECLINED), *FAULTS_IN_WORDS.items()):
+        lines += [f"  {tally.faults[fault]:>6}  {words}"] if tally.faults[fault] else []
+        if fault == "backend-on-rewrite":  # these never fail the run, so no other line names them
+            listed = sorted(tally.on_valid_rewrites)
+            lines += [f"{'':12}{one_line(case)}" for case in listed[:_LISTED_REWRITES]]
+            lines += [f"{'':12}... and more: -v prints them all"] if len(listed) > _LISTED_REWRITES else []
+    return lines

@@ -12,18 +12,21 @@ from onnx_conform.run.session import Session
 from onnx_conform.suite.records import digest
 from onnx_conform.support.toml_config import Entry
 from onnx_conform.values.checks import ALSO_ACCEPTING
+from onnx_conform.workers.protocol import Ready
 
 
-def decided_by(session: Session, backend_files: list[str]) -> dict[str, str]:
+def decided_by(session: Session, backend: Ready) -> dict[str, str]:
     """A hash of each. Rewording a reason or a comment changes none."""
     settings = session.config.settings
-    parts = {
+    parts: dict[str, object] = {
         "skips": (_without_reasons(settings.skip), session.run_skipped),
         "tolerances": _without_reasons(settings.tolerance),
-        "expectations": _without_reasons(settings.expect),
+        "expectations": _without_reasons([*session.config.backends_own, *settings.expect]),
         "timeouts": session.config.timeouts(session.timeout),
-        "backend's files": list(map(_content, backend_files)),
+        "backend's files": list(map(_content, backend.files)),
     }
+    if backend.transform:
+        parts["transform's files"] = list(map(_content, backend.transform.files))
     return {name: digest(msgspec.json.encode(part))[:16] for name, part in parts.items()}
 
 

@@ -7,16 +7,19 @@ from typing import Any
 
 import pytest
 
+from onnx_conform.expectations.config import Settings
 from onnx_conform.expectations.config_files import load_config
 from onnx_conform.results.records import Result
 from onnx_conform.run.default_suite import open_for_run
 from onnx_conform.run.session import Session
 from onnx_conform.suite.records import CaseEntry
 from onnx_conform.suite.selection import Selection
+from onnx_conform.support import toml_config
 from onnx_conform.support.errors import ConformError
 from onnx_conform.support.processes import cpu_count
 from onnx_conform.support.text import one_line
 from onnx_conform.workers.pool import Pool
+from onnx_conform.workers.protocol import Ready
 
 _NAME = "onnx-conform"
 
@@ -24,7 +27,7 @@ _NAME = "onnx-conform"
 class Conformance:
     def __init__(self, config: pytest.Config) -> None:
         self._option = config.option
-        self._version: str | None = None
+        self._backend: Ready | None = None
         if config.args_source != pytest.Config.ArgsSource.ARGS:
             config.args = []  # nobody asked for the working directory's own tests
 
@@ -33,15 +36,16 @@ class Conformance:
         option = self._option
         selection = Selection(tuple(option.onnx_conform_select), tuple(option.onnx_conform_op))
         try:
+            keys = {"feed": option.onnx_conform_feed, "transform": option.onnx_conform_transform}
+            given = toml_config.convert(keys, Settings, "--onnx-feed or --onnx-transform")
             path = Path(option.onnx_conform_suite) if option.onnx_conform_suite else None
             suite, self.entries = open_for_run(path, selection, cpu_count())
             ids = [entry.id for entry in self.entries]
-            backend, config = load_config(
-                list(map(Path, option.onnx_conform_config)), option.onnx_conform_backend, lambda: ids
-            )
+            paths = list(map(Path, option.onnx_conform_config))
+            backend, config = load_config(paths, option.onnx_conform_backend, lambda: ids, given.feed, given.transform)
             self._session = Session(suite, backend, config, timeout=option.onnx_conform_timeout)
             if not option.collectonly:
-                self._version = self._pool.start().version
+                self._backend = self._pool.start()
         except ConformError as error:
             self.pytest_unconfigure()
             raise pytest.UsageError(str(error)) from None
@@ -66,7 +70,7 @@ class Conformance:
         return report
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        for warning in self._session.warnings(self._version) if self._version else ():
+        for warning in self._session.warnings(self._backend) if self._backend else ():
             terminalreporter.write_line(f"warning: {warning}")
 
     def pytest_unconfigure(self) -> None:
@@ -100,7 +104,7 @@ class _Case(pytest.Item):
         if result.status in ("skipped", "differs"):
             pytest.skip(one_line(f"{result.status}: {result.message}"))
         if result.status != "pass":
-            pytest.xfail(one_line(f"{result.status}: {result.reason}"))
+            pytest.xfail(one_line(f"{result.status}: {result.reason or result.blame}"))
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
         if isinstance(excinfo.value, ConformError):

@@ -10,6 +10,8 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "config": {"action": "append", "default": [], "metavar": "FILE"},
     "select": {"action": "append", "default": [], "metavar": "GLOB", "help": "as -k of onnx-conform"},
     "op": {"action": "append", "default": [], "metavar": "NAME"},
+    "feed": {"metavar": "MODE", "help": "inputs, constant-shapes, constants or symbolic"},
+    "transform": {"metavar": "NAME", "help": "an optimiser's name, or MODULE:ATTR"},
     "timeout": {"type": float, "metavar": "SECONDS"},
 }
 

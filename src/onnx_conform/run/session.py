@@ -18,8 +18,9 @@ from onnx_conform.suite.records import SOURCES, CaseEntry, digest
 from onnx_conform.suite.selection import share
 from onnx_conform.support.ids import narrowed_id
 from onnx_conform.support.text import clean
+from onnx_conform.workers.inquiry import attributed
 from onnx_conform.workers.pool import Pool
-from onnx_conform.workers.protocol import Setup, Task
+from onnx_conform.workers.protocol import Ready, Setup, Task
 
 _LISTED_PATTERNS = 10
 
@@ -42,6 +43,8 @@ class Session:
             options=self.config.settings.options,
             config=str(self.config.path or ""),
             narrow=self.narrow,
+            feed=self.config.feed,
+            transform=self.config.settings.transform,
             import_path=[os.path.abspath(folder) for folder in sys.path],
         )
         return Pool(setup, self.jobs, self.config.timeouts(self.timeout))
@@ -59,12 +62,12 @@ class Session:
         skip = self.config.skips.get(self.id_of(entry))
         return self.run_skipped or not ((skip and skip.stage == "compile") or self.suite.record(entry)[0].skip)
 
-    def start_line(self, version: str, selected: list[CaseEntry], shard: tuple[int, int]) -> Start:
+    def start_line(self, backend: Ready, selected: list[CaseEntry], shard: tuple[int, int]) -> Start:
         sources = self.suite.manifest.sources.values()
         return Start(
             format=FORMAT,
             backend=self.backend,
-            version=version,
+            version=backend.version,
             options=self.config.settings.options,
             tool=__version__,
             started=datetime.now(UTC).isoformat(timespec="milliseconds"),
@@ -73,6 +76,9 @@ class Session:
             shard=shard,
             config=clean(self.config.name),
             versions={name: used[name] for source in sources for used in source.versions for name in used},
+            feed=self.config.feed,
+            transform=clean(self.config.settings.transform or ""),
+            transform_version=backend.transform.version if backend.transform else "",
         )
 
     def results(self, pool: Pool, entries: Iterable[CaseEntry]) -> Iterator[Result]:
@@ -85,7 +91,7 @@ class Session:
             else:
                 yield self.config.judge(planned)
         doubted: dict[str, Result] = {}
-        for result in map(self.config.judge, pool.run(tasks.values())):
+        for result in map(self.config.judge, attributed(pool, tasks.values())):
             if self.retries and result.unexpected and result.status in FAILURES:
                 doubted[result.id] = result
             else:
@@ -96,12 +102,12 @@ class Session:
             unsettled = [first for first in doubted.values() if not first.is_flaky]
             failures = [tasks[first.id] for first in unsettled if first.status != "unsupported"]
             refusals = [tasks[first.id] for first in unsettled if first.status == "unsupported"]
-            for again in chain(pool.run(failures, each_afresh=True), pool.run(refusals)):
+            for again in chain(attributed(pool, failures, each_afresh=True), attributed(pool, refusals)):
                 first = doubted[again.id]
                 first.attempts = (*(first.attempts or (first.status,)), again.status)
         yield from doubted.values()
 
-    def warnings(self, version: str) -> Iterator[str]:
+    def warnings(self, backend: Ready) -> Iterator[str]:
         config, manifest = self.config, self.suite.manifest
         if not config.is_shipped:
             complete = {name for name, source in manifest.sources.items() if source.complete}
@@ -111,8 +117,15 @@ class Session:
             yield from (f"{config.path}: {pattern!r} matches no case" for pattern in unmatched[:_LISTED_PATTERNS])
             if len(unmatched) > _LISTED_PATTERNS:
                 yield f"{config.path}: {len(unmatched) - _LISTED_PATTERNS} more patterns match no case"
-        if (recorded := config.settings.version) not in (None, version):
-            yield (
-                f"{config.path} was recorded with {self.backend} {recorded}, but this is {version}: "
-                "outcomes may differ from those that it expects"
-            )
+        settings = config.settings
+        versions = [(config.path, self.backend, settings.version, backend.version)]
+        if transform := backend.transform:
+            versions += [
+                (config.transform_path, str(settings.transform), settings.transform_version, transform.version)
+            ]
+        for path, name, recorded, version in versions:
+            if recorded not in (None, version):
+                yield (
+                    f"{path} was recorded with {name} {recorded}, but this is {version}: "
+                    "outcomes may differ from those that it expects"
+                )

@@ -26,9 +26,8 @@ _QUICKLY_JUDGED_BYTES = MIB // 16  # in about a millisecond
 
 
 def execute(backend: Backend, case: CaseFiles, task: Task, scratch: Path, tell: Callable[[Progress], None]) -> Result:
-    if case.record.skip and not task.run_skipped:
-        return task.result("skipped", message=clean(case.record.skip))
     job = Job(case, scratch, tell)
+    job.is_unoptimised, job.disabled_passes = task.is_unoptimised, task.disabled_passes
     started = time.perf_counter()
     try:
         result = _attempt(backend, job, task)

@@ -24,6 +24,7 @@ class Pool:
         self._setup, self._size, self._timeouts = setup, size, timeouts
         self._selector = selectors.DefaultSelector()
         self._workers: list[WorkerProcess] = []
+        self._waiting: deque[Task] = deque()
         self._confirming: dict[WorkerProcess, Task] = {}  # fresh workers, each kept for a case that crashed
         self._first_crashes: dict[str, Result] = {}
         self._backend: Ready | None = None
@@ -48,13 +49,21 @@ class Pool:
             self._step()
         return self._backend
 
+    @property
+    def backend(self) -> Ready:
+        return self._backend or self.start()
+
+    def put_first(self, task: Task) -> None:
+        """Add a task to the run that is giving its results."""
+        self._waiting.appendleft(task)
+
     def _retire_used(self) -> None:
         for worker in [worker for worker in self._workers if worker.has_worked and worker.task is None]:
             self._retire(worker)
 
     def run(self, tasks: Iterable[Task], each_afresh: bool = False) -> Iterator[Result]:
         """each_afresh: no case meets what another has left behind, at the cost of a worker for each."""
-        waiting = deque(tasks)
+        waiting = self._waiting = deque(tasks)
         finished: list[Result] = []
         while True:
             if each_afresh:
@@ -67,7 +76,7 @@ class Pool:
             yield from finished
             if not (waiting or self._confirming or any(worker.task for worker in self._workers)):
                 return
-            finished = self._step()
+            finished = [] if finished and waiting else self._step()  # an idle worker may have a new task
 
     def _spawn(self) -> WorkerProcess:
         with uninterrupted():
@@ -99,7 +108,7 @@ class Pool:
                 case Done(result):
                     if result.status not in ("pass", "skipped"):
                         result.log = result.log or worker.log
-                    worker.task = None
+                    worker.task, result.changed = None, worker.is_changed
                     finished.append(result)
                 case Ready():
                     worker.is_ready, self._backend = True, message
@@ -159,8 +168,9 @@ class Pool:
     @staticmethod
     def _failure(worker: WorkerProcess, task: Task, status: str, message: str) -> Result:
         seconds = round(time.monotonic() - worker.stage_began, 4)
-        details = {"stage": worker.stage, "log": worker.log, "commands": tuple(worker.commands)}
-        return task.result(status, message=message, seconds=seconds, lowered=worker.lowered, **details)
+        details: dict[str, object] = {"stage": worker.stage, "log": worker.log, "commands": tuple(worker.commands)}
+        details |= {"lowered": worker.lowered, "changed": worker.is_changed}
+        return task.result(status, message=message, seconds=seconds, **details)
 
     def _with_first_crash(self, result: Result) -> Result:
         if first := self._first_crashes.pop(result.id, None):

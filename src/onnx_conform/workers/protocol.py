@@ -6,7 +6,8 @@ from typing import Any
 import msgspec
 
 from onnx_conform.backends.progress import Progress
-from onnx_conform.results.records import Result
+from onnx_conform.backends.transforms import Call
+from onnx_conform.results.records import Feed, Result
 from onnx_conform.suite.records import CaseEntry
 from onnx_conform.values.checks import Allowance
 
@@ -18,6 +19,8 @@ class Setup(msgspec.Struct, kw_only=True):
     config: str  # for messages
     import_path: list[str]
     narrow: str | None = None
+    feed: Feed = "inputs"
+    transform: str | None = None
     scratch: str = ""
 
 
@@ -27,6 +30,11 @@ class Task(msgspec.Struct, omit_defaults=True):
     skip_run: str | None = None  # why the case is only compiled
     original: CaseEntry | None = None  # the stored case to narrow
     run_skipped: bool = False  # even if the case itself says to skip it
+    # The ways in which a failure is run again, to find whose fault it is.
+    is_untransformed: bool = False
+    is_unoptimised: bool = False
+    is_for_oracle: bool = False  # in the backend's place
+    disabled_passes: tuple[str, ...] = ()
 
     def result(self, status: Any, **details: Any) -> Result:
         entry = self.entry
@@ -34,10 +42,18 @@ class Task(msgspec.Struct, omit_defaults=True):
         return Result(id=entry.id, status=status, hash=entry.hash[:16], **about, **details)
 
 
+class ReadyTransform(msgspec.Struct):
+    version: str
+    call: Call
+    files: list[str]
+
+
 class Ready(msgspec.Struct, tag=True):
     version: str
     settings: dict[str, Any]
     files: list[str]
+    optimises: bool
+    transform: ReadyTransform | None
 
 
 class Done(msgspec.Struct, tag=True):

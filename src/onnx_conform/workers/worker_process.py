@@ -38,6 +38,7 @@ class WorkerProcess:
         self.stage_began = time.monotonic()
         self.commands: list[str] = []
         self.lowered: Lowering | None = None
+        self.is_changed = False
         self.program_group = 0
         self._selector = selector
         self._unread = self._log = b""
@@ -67,7 +68,7 @@ class WorkerProcess:
 
     def begin(self, task: Task) -> None:
         self.task, self.commands, self.lowered, self._log = task, [], None, b""
-        self.has_worked = True
+        self.has_worked, self.is_changed = True, False
         self.note(Progress("prepare", is_our_turn=True))
         self._send(task)
 
@@ -78,6 +79,7 @@ class WorkerProcess:
         if progress.command:
             self.commands.append(progress.command)
         self.lowered = progress.lowered or self.lowered
+        self.is_changed |= progress.is_changed
         if progress.group is not None:
             self.program_group = progress.group
 

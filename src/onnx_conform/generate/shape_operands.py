@@ -1,0 +1,128 @@
+"""Find the inputs whose values serve as axes, shapes, pads and the like, which a static compiler must know."""
+
+from collections import ChainMap
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+
+import onnx
+
+from onnx_conform.support import limits
+from onnx_conform.values import models
+
+# The names that the schemas give such a parameter, in whichever operator.
+SHAPE_PARAMETERS = frozenset({
+    "axes", "axis", "block_shape", "count", "depth", "dft_length", "ends", "frame_length", "frame_step", "image_shape",
+    "k", "max_output_boxes_per_class", "num_mel_bins", "output_shape", "pads", "position", "repeats", "roi",
+    "scales", "shape", "size", "sizes", "split", "starts", "steps", "tiles",
+})  # fmt: skip
+# Those whose name would not tell.
+SHAPE_PARAMETERS_BY_OPERATOR = {
+    "ConstantOfShape": {"input"},
+    "Loop": {"M"},
+    "TopK": {"K"},
+    "Range": {"start", "limit", "delta"},
+}
+# How many leading inputs have their values read, where the others give only a shape or a type.
+_READ_INPUTS = {"Shape": 0, "Size": 0, "EyeLike": 0, "RandomNormalLike": 0, "RandomUniformLike": 0, "CastLike": 1}
+_LOOP_CONTROLS = 2  # the trip count and the condition
+
+
+@dataclass(eq=False)
+class _Flow:
+    """A value, and those that it is computed from."""
+
+    sources: "list[_Flow]" = field(default_factory=list)
+
+
+_Scope = ChainMap[str, _Flow]
+
+
+def shape_operands(model: onnx.ModelProto) -> set[str]:
+    """The names of the graph's inputs that reach such a parameter, however indirectly."""
+    tracer = _Tracer(model)
+    inputs, _ = tracer.graph(model.graph, ChainMap(), _opsets(model))
+    reached, waiting = set[_Flow](), tracer.operands
+    while waiting:
+        if (flow := waiting.pop()) not in reached:
+            reached.add(flow)
+            waiting += flow.sources
+    return {info.name for info, flow in zip(model.graph.input, inputs) if flow in reached}
+
+
+@cache
+def shape_positions(domain: str, op: str, opset: int) -> tuple[int, ...]:
+    if not onnx.defs.has(op, opset, domain):
+        return ()
+    names = SHAPE_PARAMETERS | SHAPE_PARAMETERS_BY_OPERATOR.get(op, set())
+    return tuple(at for at, formal in enumerate(onnx.defs.get_schema(op, opset, domain).inputs) if formal.name in names)
+
+
+def _domain(name: str) -> str:
+    return "" if name in models.DEFAULT_DOMAINS else name
+
+
+def _opsets(owner: onnx.ModelProto | onnx.FunctionProto) -> dict[str, int]:
+    return {_domain(entry.domain): entry.version for entry in owner.opset_import}
+
+
+class _Tracer:
+    def __init__(self, model: onnx.ModelProto) -> None:
+        self.operands: list[_Flow] = []
+        self._functions = {(each.domain, each.name, each.overload): each for each in model.functions}
+        self._depth = 0
+
+    def graph(
+        self, graph: onnx.GraphProto, outer: _Scope, opsets: Mapping[str, int]
+    ) -> tuple[list[_Flow], list[_Flow]]:
+        """Its inputs and outputs."""
+        scope = outer.new_child({value.name: _Flow() for value in (*graph.initializer, *graph.input)})
+        self._nodes(graph.node, scope, opsets)
+        return _found((info.name for info in graph.input), scope), _found((info.name for info in graph.output), scope)
+
+    def _nodes(self, nodes: Iterable[onnx.NodeProto], scope: _Scope, opsets: Mapping[str, int]) -> None:
+        for node in nodes:
+            inputs, domain = _found(node.input, scope), _domain(node.domain)
+            function = self._functions.get((node.domain, node.op_type, node.overload))
+            if function and self._depth < limits.FUNCTION_DEPTH:
+                outputs = self._call(function, inputs)
+            else:
+                positions = shape_positions(domain, node.op_type, opsets.get(domain, 1))
+                self.operands += [inputs[at] for at in positions if at < len(inputs)]
+                outputs = self._outputs(node, inputs, scope, opsets)
+            scope.update((name, flow) for name, flow in zip(node.output, outputs) if name)
+
+    def _call(self, function: onnx.FunctionProto, inputs: list[_Flow]) -> list[_Flow]:
+        scope = ChainMap(dict(zip(function.input, inputs)))
+        self._depth += 1
+        self._nodes(function.node, scope, _opsets(function))
+        self._depth -= 1
+        return _found(function.output, scope)
+
+    def _outputs(
+        self, node: onnx.NodeProto, inputs: list[_Flow], scope: _Scope, opsets: Mapping[str, int]
+    ) -> list[_Flow]:
+        bodies = [self.graph(body, scope, opsets) for body in models.subgraphs(node)]
+        read = {"If": 1, "Loop": _LOOP_CONTROLS}.get(node.op_type, 0) if bodies else _READ_INPUTS.get(node.op_type)
+        outputs = [_Flow(inputs[:read]) for _ in node.output]
+        for taken, given in bodies:
+            if node.op_type == "Loop":
+                _connect(taken[1:], inputs[1:])
+                _connect(taken[1:], given)
+                _connect(outputs, given[1:])
+                _connect(outputs, inputs[_LOOP_CONTROLS:])  # if it never runs
+            else:
+                scanned = next((each.i for each in node.attribute if each.name == "num_scan_inputs"), len(taken))
+                _connect(taken[::-1], inputs[::-1])  # Scan-8 has one more input, in front
+                _connect(taken[: len(taken) - scanned], given)
+                _connect(outputs, given)
+        return outputs
+
+
+def _found(names: Iterable[str], scope: _Scope) -> list[_Flow]:
+    return [scope.get(name) or _Flow() for name in names]
+
+
+def _connect(flows: Sequence[_Flow], sources: Sequence[_Flow]) -> None:
+    for flow, source in zip(flows, sources):
+        flow.sources.append(source)

@@ -1,0 +1,105 @@
+"""Whether a transformed model can stand in for the original: it is as valid, and has the same interface."""
+
+from collections.abc import Iterator, Sequence
+
+import onnx
+
+from onnx_conform.suite.records import CaseRecord, DataSetRecord
+from onnx_conform.support.text import one_line
+from onnx_conform.values import models
+
+
+def objection(original: onnx.ModelProto, changed: onnx.ModelProto, record: CaseRecord) -> str | None:
+    """Nothing is held against the changed model that is true of the original too."""
+    if (cause := why_invalid(changed)) and not why_invalid(original):
+        return f"the result is an invalid model: {cause}"
+    sides = {
+        "input": (models.fed_inputs(original.graph), models.fed_inputs(changed.graph)),
+        "output": (list(original.graph.output), list(changed.graph.output)),
+    }
+    for side, (before, after) in sides.items():
+        for difference in _differences(side, before, after):
+            return f"the interface changed: {difference}"
+    for data_set in record.data_sets:
+        if (cause := why_unfit(changed, data_set)) and not why_unfit(original, data_set):
+            return f"the result declares shapes that the case contradicts: {cause}"
+    return None
+
+
+def why_invalid(model: onnx.ModelProto) -> str | None:
+    try:
+        onnx.checker.check_model(model, full_check=True)
+    except Exception as error:  # its own, and whatever its C++ throws
+        return one_line(str(error).replace("[ShapeInferenceError] ", ""), 600) or type(error).__name__
+    return None
+
+
+def _differences(
+    side: str, before: Sequence[onnx.ValueInfoProto], after: Sequence[onnx.ValueInfoProto]
+) -> Iterator[str]:
+    old_names, new_names = ([info.name for info in infos] for infos in (before, after))
+    if old_names != new_names:
+        yield f"the {side}s were {old_names}, and are {new_names}"
+    for old, new in zip(before, after):
+        if _kind(old.type) != _kind(new.type):
+            yield f"{side} {old.name!r} was {_kind(old.type)}, and is {_kind(new.type)}"
+        old_shape, new_shape = _shape(old), _shape(new)
+        if _contradict(old_shape, new_shape) or (side == "input" and _is_narrower(new_shape, old_shape)):
+            yield f"{side} {old.name!r} had the shape {old_shape}, and has {new_shape}"
+
+
+def _kind(declared: onnx.TypeProto) -> str:
+    if declared.HasField("optional_type"):
+        return f"optional({_kind(declared.optional_type.elem_type)})"
+    if declared.HasField("sequence_type"):
+        return f"seq({_kind(declared.sequence_type.elem_type)})"
+    code = declared.tensor_type.elem_type
+    return onnx.TensorProto.DataType.Name(code).lower() if code in onnx.TensorProto.DataType.values() else str(code)
+
+
+_Shape = list[int | str] | None
+
+
+def _shape(info: onnx.ValueInfoProto) -> _Shape:
+    tensor = models.tensor_type(info.type)
+    sizes = [size.dim_value if size.HasField("dim_value") else size.dim_param or "?" for size in tensor.shape.dim]
+    return sizes if tensor.HasField("shape") else None
+
+
+def _contradict(one: _Shape, other: _Shape) -> bool:
+    if one is None or other is None:
+        return False
+    return len(one) != len(other) or any(
+        isinstance(a, int) and isinstance(b, int) and a != b for a, b in zip(one, other)
+    )
+
+
+def _is_narrower(new: _Shape, old: _Shape) -> bool:
+    """An input that now has a size no longer takes all that it did."""
+    return any(isinstance(a, int) and isinstance(b, str) for a, b in zip(new or (), old or ()))
+
+
+def why_unfit(model: onnx.ModelProto, data_set: DataSetRecord) -> str | None:
+    """A backend may trust a declared size, or that two dimensions of one name are equal."""
+    sizes: dict[str, int] = {}
+    infos = (*models.fed_inputs(model.graph), *model.graph.output)
+    for info, value in zip(infos, (*data_set.inputs, *data_set.outputs)):
+        declared = _shape(info)
+        if declared is None or value.shape is None or (value.check and value.check.basis == "disputed"):
+            continue
+        bound = [
+            sizes.setdefault(size, real) if isinstance(size, str) and size != "?" else size
+            for size, real in zip(declared, value.shape)
+        ]
+        if len(declared) != len(value.shape) or _contradict(bound, list(value.shape)):
+            return f"{info.name!r} is declared as {declared}, and is {list(value.shape)}"
+    return why_invalid(_with_input_sizes(model, data_set)) if sizes and model.graph.value_info else None
+
+
+def _with_input_sizes(model: onnx.ModelProto, data_set: DataSetRecord) -> onnx.ModelProto:
+    sized = onnx.ModelProto()
+    sized.CopyFrom(model)
+    for info, value in zip(models.fed_inputs(sized.graph), data_set.inputs):
+        for dimension, size in zip(info.type.tensor_type.shape.dim, value.shape or ()):
+            dimension.dim_value = size
+    return sized

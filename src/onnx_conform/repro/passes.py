@@ -1,0 +1,43 @@
+"""Name the pass of onnxruntime's optimiser that is behind a failure, by switching passes off."""
+
+import time
+from collections.abc import Callable
+
+from onnx_conform.repro.trials import Trial, Trials
+
+_MOST_CURES = 4
+_MOST_SECONDS = 20.0  # to look for further cures
+
+
+def about_the_passes(trial: Trial, trials: Trials) -> str:
+    """For a failure that goes away unoptimised."""
+    from onnx_conform.backends.onnxruntime_passes import RULES, every_pass, is_group
+
+    def cures(names: list[str]) -> bool:
+        return trials.status_without(trial, names) in ("pass", "differs")
+
+    deadline, found = time.monotonic() + _MOST_SECONDS, list[list[str]]()
+    everything = every_pass()
+    left = [name for name in everything if not is_group(name)]
+    while len(found) < _MOST_CURES and (not found or time.monotonic() < deadline) and cures(left):
+        if not (cure := _fewest(left, cures)):
+            return "It does not fail every time, so no pass can be named."
+        found.append(cure)
+        left = [name for name in left if name not in cure]
+    if not found and cures(groups := [name for name in everything if name not in RULES]):
+        found.append(_fewest(groups, cures))
+    if not found:
+        return "It passes unoptimised, but switching passes off by name does not cure it."
+    return f"It passes with this in disabled_optimizers: {'; or '.join(' and '.join(cure) for cure in found)}."
+
+
+def _fewest(names: list[str], cures: Callable[[list[str]], bool]) -> list[str]:
+    """A part of `names` that cures, and has no name to spare. Two passes may each make the same rewrite."""
+    needed: list[str] = []
+    while names and not cures(needed):
+        low, high = 0, len(names)  # the first `high` cure, and the first `low` do not
+        while high - low > 1:
+            middle = (low + high) // 2
+            low, high = (low, middle) if cures([*names[:middle], *needed]) else (middle, high)
+        names, needed = names[: high - 1], [names[high - 1], *needed]
+    return needed

@@ -1,0 +1,42 @@
+"""The steps between a stored case and its transform or backend. Only a run that takes one imports this, and onnx."""
+
+import shlex
+from dataclasses import replace
+
+from onnx_conform.generate.feed import fed
+from onnx_conform.generate.render import manifest_entry, render
+from onnx_conform.generate.stored import whole_case
+from onnx_conform.results.records import Feed
+from onnx_conform.suite.reader import CaseFiles
+from onnx_conform.values import dtypes
+from onnx_conform.workers import verdicts
+from onnx_conform.workers.protocol import Task
+
+_FOLDED = "the spec gives no answer for its constants, which may be folded before the run"
+
+
+def in_half(case: CaseFiles, task: Task, half: str) -> CaseFiles:
+    """Exactly what `generate --narrow` would have stored."""
+    from onnx_conform.generate.narrow import narrowed, stored_case
+
+    made = narrowed(stored_case(case), dtypes.by_name(half))
+    files = render(made)
+    task.entry = manifest_entry(replace(made, family=task.entry.family), files, "")
+    return replace(
+        files, copy_command=f": copy {shlex.quote(made.id)} here from a suite made with generate --narrow {half}"
+    )
+
+
+def as_fed(stored: CaseFiles, feed: Feed) -> list[CaseFiles]:
+    case = whole_case(stored)
+    parts = fed(case, feed)
+    if parts[0] is case:
+        return [stored]
+    if feed != "symbolic" and verdicts.may_refuse(stored.record, "run"):
+        parts = [replace(part, may_refuse=part.may_refuse or _FOLDED) for part in parts]
+    return [replace(render(part), copy_command=no_copy_command(case.id)) for part in parts]
+
+
+def no_copy_command(case_id: str) -> str:
+    """The suite's files are not those that the backend got."""
+    return f": the model is not the stored one, so use onnx-conform repro {shlex.quote(case_id)} with the same options"

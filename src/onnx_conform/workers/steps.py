@@ -1,0 +1,79 @@
+"""Take one case through all that stands in front of the backend, and then through the backend."""
+
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+
+from onnx_conform import backends
+from onnx_conform.backends.base import Backend
+from onnx_conform.backends.progress import Progress
+from onnx_conform.backends.transforms import Transform
+from onnx_conform.generate.case import CannotWrite
+from onnx_conform.results.records import Result, Status
+from onnx_conform.suite.reader import CaseFiles
+from onnx_conform.support.text import clean
+from onnx_conform.workers.execute import execute
+from onnx_conform.workers.protocol import Ready, ReadyTransform, Setup, Task
+
+# Of a case that runs in parts. It passes only if they all do.
+_DECISIVE_FIRST: tuple[Status, ...] = (
+    "wrong", "crash", "timeout", "error", "imprecise", "unsupported", "skipped", "differs", "pass",
+)  # fmt: skip
+
+
+class Steps:
+    def __init__(self, setup: Setup, tell: Callable[[Progress], None]) -> None:
+        self._setup, self._tell = setup, tell
+        self._backend = backends.load(setup.backend, setup.options, setup.config)
+        self._transform = Transform(setup.transform) if setup.transform else None
+
+    @property
+    def ready(self) -> Ready:
+        backend, transform = self._backend, self._transform
+        about = ReadyTransform(clean(transform.version, 200), transform.call, transform.files) if transform else None
+        return Ready(clean(backend.version, 200), backend.settings, backend.files, backend.optimises, about)
+
+    @cached_property
+    def _oracle(self) -> Backend:
+        return backends.load("oracle", {}, "")
+
+    def result(self, case: CaseFiles, task: Task) -> Result:
+        parts = [case]
+        if self._setup.narrow or self._setup.feed != "inputs":
+            from onnx_conform.workers.presenting import as_fed, in_half
+
+            try:
+                parts = [in_half(case, task, self._setup.narrow)] if self._setup.narrow else parts
+            except CannotWrite as cause:
+                return task.result("skipped", message=clean(f"cannot be narrowed: {cause}"))
+            try:
+                parts = as_fed(parts[0], self._setup.feed) if self._setup.feed != "inputs" else parts
+            except CannotWrite as cause:
+                return task.result("skipped", message=clean(f"cannot be fed so: {cause}"))
+        return _combined([self._result_of_part(part, task) for part in parts])
+
+    def _result_of_part(self, case: CaseFiles, task: Task) -> Result:
+        if case.record.skip and not task.run_skipped:
+            return task.result("skipped", message=clean(case.record.skip))
+        if self._transform and not task.is_untransformed:
+            from onnx_conform.workers.transforming import transformed
+
+            made = transformed(case, self._transform, task, self._tell)
+            if isinstance(made, Result):
+                return made
+            case = made
+        backend = self._oracle if task.is_for_oracle else self._backend
+        return execute(backend, case, task, Path(self._setup.scratch), self._tell)
+
+
+def _combined(results: list[Result]) -> Result:
+    """Of one part for each data set, or of a single part."""
+    if len(results) == 1:
+        return results[0]
+    number, result = min(enumerate(results), key=lambda pair: _DECISIVE_FIRST.index(pair[1].status))
+    if result.kind:
+        result.message = f"data set {number}, {result.message}"
+    result.notes += ("each data set had a model of its own, since their constants differ",)
+    result.seconds = round(sum(each.seconds for each in results), 4)
+    result.worst = max((each.worst for each in results if each.worst), default=None)
+    return result

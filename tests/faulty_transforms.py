@@ -1,0 +1,49 @@
+"""A transform that misbehaves in the way that the graph's name says. Each graph is y = Neg(x)."""
+
+import ctypes
+import time
+
+from onnx import TensorProto, helper
+
+from onnx_conform import Unsupported
+
+__version__ = "3.0"
+
+
+def rewrite(model):
+    graph, node = model.graph, model.graph.node[0]
+    match graph.name.partition("_and_")[0]:
+        case "raises":
+            raise RuntimeError("a pass failed") from KeyError("<the cause>")
+        case "crashes":
+            ctypes.string_at(0)
+        case "hangs":
+            time.sleep(600)
+        case "declines":
+            raise Unsupported("no adapter")
+        case "forgets":
+            return None
+        case "dangles":
+            node.input[0] = "nowhere"
+        case "renames":
+            node.output[0] = graph.output[0].name = "z"
+        case "retypes":
+            graph.input[0].type.tensor_type.elem_type = graph.output[0].type.tensor_type.elem_type = TensorProto.DOUBLE
+        case "pins":
+            graph.input[0].type.tensor_type.shape.dim[0].dim_value = 2
+        case "equates":
+            for info in (*graph.input, *graph.output):
+                for dimension in info.type.tensor_type.shape.dim:
+                    dimension.dim_param = "n"
+        case "miscomputes":
+            node.op_type = "Abs"
+        case "pads":
+            node.output[0] = "inner"
+            graph.node.append(helper.make_node("Identity", ["inner"], ["y"]))
+        case "invents":
+            node.domain = "private"
+            model.opset_import.append(helper.make_opsetid("private", 1))
+        case "annotates":
+            model.producer_name, node.name = "faulty", "renamed"
+            graph.value_info.append(graph.output[0])
+    return model
