@@ -18,6 +18,7 @@ def answered(case: Case, inputs: list[list[Value]], answers: list[Answer]) -> Ca
     """`inputs` and `answers` have an item for each data set. A case that is advisory already stays so."""
     grounds = grounds_of(answers)
     case = replace(case, data_sets=[DataSet(fed, answer.outputs) for fed, answer in zip(inputs, answers, strict=True)])
+    case.may_refuse = next(filter(None, (case.may_refuse, *(answer.may_refuse for answer in answers))), None)
     if case.basis in ADVISORY:
         return _advisory_as_a_whole(replace(case, note=case.note or grounds.note))
     case = replace(case, basis=grounds.basis, note=grounds.note, doubt=grounds.doubt)

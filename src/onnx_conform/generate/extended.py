@@ -1,4 +1,4 @@
-"""Our own cases, as declared in `operators/`."""
+"""Our own cases, as declared in `operators/` and `patterns/`."""
 
 from collections.abc import Iterator
 
@@ -12,11 +12,18 @@ class Extended:
 
     def parts(self, selection: Selection) -> list[str]:
         from onnx_conform.operators import DECLARATIONS
+        from onnx_conform.patterns.library import PATTERNS
 
-        wanted = [name for name in DECLARATIONS if selection.may_take_under(f"{self.name}/{name}/")]
+        wanted = [name for name in (*DECLARATIONS, *PATTERNS) if selection.may_take_under(f"{self.name}/{name}/")]
         return sorted(wanted, key=lambda name: (not name.startswith("Cast"), name))
 
     def load(self, part: str, selection: Selection) -> Iterator[Case | LeftOut]:
+        from onnx_conform.generate.pattern_cases import pattern_cases
+        from onnx_conform.patterns.library import PATTERNS
+
+        return pattern_cases(PATTERNS[part], selection) if part in PATTERNS else self._declared(part, selection)
+
+    def _declared(self, part: str, selection: Selection) -> Iterator[Case | LeftOut]:
         import onnx
 
         from onnx_conform.generate.extended_case import build_case, case_id, operators_of

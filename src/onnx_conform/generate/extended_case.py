@@ -43,7 +43,7 @@ def build_case(target: Target, draft: Draft) -> Case:
             if (flaw := _flaw(case, answers, draft)) is None:
                 extended_model.declare_outputs(case, target.dtype)
                 onnx.checker.check_model(case.model, full_check=True)
-                return replace(case, may_refuse=grounds_for_refusal(case.model))
+                return replace(case, may_refuse=case.may_refuse or grounds_for_refusal(case.model))
         raise ValueError(flaw)
     except Exception as error:
         error.add_note(f"while generating {name}")

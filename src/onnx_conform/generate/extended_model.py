@@ -80,11 +80,11 @@ def _ir_version(opset: int) -> int:
 
 
 def _declared_input(name: str, given: Input, values: list[Value], default: DType) -> onnx.TypeProto:
-    declared = _declared(name, values, given.dtype or default)
+    declared = declared_type(name, values, given.dtype or default)
     return helper.make_optional_type_proto(declared) if given.is_optional else declared
 
 
-def _declared(name: str, values: list[Value], dtype: DType) -> onnx.TypeProto:
+def declared_type(name: str, values: list[Value], dtype: DType) -> onnx.TypeProto:
     """A type that all the values fit: a dimension that differs among them is symbolic."""
     tensors = [tensor for value in values for tensor in leaves(value)]
     shapes = {tensor.shape for tensor in tensors}
@@ -104,7 +104,7 @@ def declare_outputs(case: Case, dtype: DType) -> None:
     model = case.model
     for position, info in enumerate(model.graph.output):
         outputs = [data_set.outputs[position] for data_set in case.data_sets]
-        declared = _declared(info.name, [output.value for output in outputs], dtype)
+        declared = declared_type(info.name, [output.value for output in outputs], dtype)
         is_disputed = "disputed" in (case.basis, *(output.check.basis for output in outputs))
         if is_disputed and declared.HasField("tensor_type"):
             for dimension in declared.tensor_type.shape.dim:

@@ -50,8 +50,8 @@ def _is_quick(model: onnx.ModelProto, inputs: list[Value]) -> bool:
 
 def _add_to(case: Case, data_set: DataSet, answer: Answer) -> None:
     for position, (given, ours) in enumerate(zip(data_set.outputs, answer.outputs)):
-        value, interval = given.value, ours.interval
-        if ours.check.basis or ours.check.rule != "interval" or interval is None or not isinstance(value, Tensor):
+        value, interval = given.value, ours.bound or (ours.interval if ours.check.rule == "interval" else None)
+        if ours.check.basis or interval is None or not isinstance(value, Tensor):
             continue
         if (value.dtype, value.shape) != (interval.low.dtype, interval.low.shape):
             continue
@@ -92,9 +92,9 @@ def _tolerated(given: Expected, numbers: Array) -> Array:
 
 def _agree(given: Expected, ours: Expected, bound: Interval) -> bool:
     """Otherwise one of the two is mistaken, and nearness to ours says nothing of precision."""
-    assert isinstance(given.value, Tensor) and isinstance(ours.value, Tensor) and ours.interval
+    assert isinstance(given.value, Tensor) and isinstance(ours.value, Tensor)
     wanted, true = given.value.numbers().ravel(), ours.value.numbers().ravel()
-    is_open = ours.interval.flags.ravel() & UNCHECKED != 0
+    is_open = ours.interval.flags.ravel() & UNCHECKED != 0 if ours.interval else False
     return bool(np.all(is_open | inside(bound, wanted, wanted) | _tolerated(given, true)))
 
 

@@ -38,6 +38,8 @@ class Node:
     domain: str = ""
     gaps: list[Gap] = field(default_factory=list)
     signed_zeros: Array | None = None  # set by an operator whose text fixes the sign of these zeros in its output
+    refusal: str | None = None  # why a backend may raise, although any values that it returns bind
+    kernel_steps: float = 0.0  # how far a quantiser may be off, as the end of a fused integer kernel
 
     def __getattr__(self, name: str) -> Any:
         return self._attribute(name, self.op)
@@ -74,6 +76,9 @@ class Node:
     def disputed_at(self, why: str, elements: Any) -> None:
         if np.any(elements):
             self.gaps.append(Gap(Doubt("disputed", f"{self.op}-{self.version}: {why}"), np.asarray(elements, bool)))
+
+    def may_be_refused(self, why: str) -> None:
+        self.refusal = f"{self.op}-{self.version}: {why}"
 
     def beyond_policy_at(self, why: str, elements: Any) -> None:
         """The spec has an answer, but we do not hold a backend to it."""

@@ -12,7 +12,7 @@ from onnx_conform.bounds import rules
 from onnx_conform.bounds.choices import unknown_where
 from onnx_conform.bounds.val import Item, Val
 from onnx_conform.operators.node import Node
-from onnx_conform.oracle import nodes, regrouping
+from onnx_conform.oracle import integer_kernels, nodes, regrouping
 from onnx_conform.oracle.causes import Cause, OpenShape, gravest
 from onnx_conform.oracle.step import Step
 from onnx_conform.support import limits
@@ -34,6 +34,7 @@ class Held:
     is_open: bool = False  # not even its shape is, so there is no item
     is_constant: bool = False
     chain: regrouping.Chain | None = None
+    kernel_steps: float | None = None  # see `integer_kernels`
 
     @property
     def final(self) -> Item:
@@ -52,10 +53,13 @@ Scope = ChainMap[str, Held]
 class Evaluation:
     functions: nodes.Functions
     is_reading: bool
+    allows_integer_kernels: bool = False
+    may_meet_integer_kernels: bool = False
     outputs: list[Held] = field(default_factory=list)
     rules_used: dict[str, rules.Rule] = field(default_factory=dict)
     rests_on_policy: bool = False
     has_stand_ins: bool = False
+    may_refuse: str | None = None
     _steps: int = 0
     _depth: int = 0
 
@@ -114,15 +118,20 @@ class Evaluation:
 
         version, attributes = nodes.version_and_attributes(proto, opsets)
         node = Node(proto.op_type, version, attributes, len(proto.output), run_subgraph, operator.domain)
+        if steps := integer_kernels.allowed_in(proto.op_type, [held.kernel_steps for held in inputs]):
+            self.may_meet_integer_kernels = True
+            node.kernel_steps = steps * self.allows_integer_kernels
         behind = regrouping.continued(operator, [held.chain for held in inputs], [held.is_constant for held in inputs])
         items = [_stored(held.item) if at in behind else held.stored for at, held in enumerate(inputs)]
         step = Step(operator, node, self.is_reading, causes, nodes.name_of(proto))
         results = step.run(items)
         self.rests_on_policy |= step.rests_on_policy
         self.has_stand_ins |= step.has_stand_ins
+        self.may_refuse = self.may_refuse or node.refusal
         is_constant = all(held.is_constant for held in inputs)
+        kernel_steps = integer_kernels.steps_after(operator, [held.kernel_steps for held in inputs])
         return [
-            Held(y, cause, False, is_constant, regrouping.chain_of(operator, node, items, behind, y))
+            Held(y, cause, False, is_constant, regrouping.chain_of(operator, node, items, behind, y), kernel_steps)
             for y, cause in results
         ]
 
@@ -146,10 +155,13 @@ def _nominal(item: Item) -> Item:
     return item.nominal() if isinstance(item, Val) else item
 
 
-def evaluate(model: onnx.ModelProto, inputs: list[Value], is_reading: bool = False) -> Evaluation:
+def evaluate(
+    model: onnx.ModelProto, inputs: list[Value], is_reading: bool = False, allows_integer_kernels: bool = False
+) -> Evaluation:
     """What binds; or with `is_reading`, what one reading of the spec gives wherever it leaves something open."""
     nodes.require_known(model)
-    evaluation, fed = Evaluation(nodes.functions_of(model), is_reading), [Held(to_item(value)) for value in inputs]
+    evaluation = Evaluation(nodes.functions_of(model), is_reading, allows_integer_kernels)
+    fed = [Held(to_item(value)) for value in inputs]
     with np.errstate(all="ignore"):
         evaluation.outputs = evaluation.run_graph(model.graph, fed, ChainMap(), nodes.opsets_of(model))
     return evaluation

@@ -30,6 +30,7 @@ class Answer:
     unchecked: dict[int, str] = field(default_factory=dict)  # by output, why any elements are
     cited: str = ""
     rests_on_policy: bool = False
+    may_refuse: str | None = None  # why raising an error is no failure, although a wrong value is
 
 
 def expect(model: onnx.ModelProto, inputs: list[Value], strict: bool = False) -> Answer:
@@ -66,7 +67,7 @@ class _Question:
 
     def answer(self, strict: bool) -> Answer:
         cited = f"{', '.join(self.binding.rules_used)} at opset {models.default_opset(self.model) or 1}"
-        answer = Answer(cited=cited, rests_on_policy=self.binding.rests_on_policy)
+        answer = Answer(cited=cited, rests_on_policy=self.binding.rests_on_policy, may_refuse=self.binding.may_refuse)
         for position, held in enumerate(self.binding.outputs):
             expected, cause = self._output(position, held)
             if cause and cause.kind is Kind.WIDTH:
@@ -75,11 +76,24 @@ class _Question:
                 answer.doubts[position] = cause.doubt
             if held.cause:
                 answer.unchecked[position] = held.cause.doubt.reason
+            if self.binding.may_meet_integer_kernels and not expected.check.basis:
+                expected = replace(expected, bound=self._bound_of_integer_kernels(position))
             careful = intervals.strictly_expected_of(self.reading[position], self.rule) if strict else None
             answer.outputs.append(
                 replace(careful, check=_on(careful.check, expected.check.basis)) if careful else expected
             )
         return answer
+
+    @cached_property
+    def with_integer_kernels(self) -> Evaluation:
+        return evaluate(self.model, self.inputs, allows_integer_kernels=True)
+
+    def _bound_of_integer_kernels(self, position: int) -> Interval | None:
+        y, strictly = self.with_integer_kernels.outputs[position].final, self.binding.outputs[position].final
+        if not (isinstance(y, Val) and isinstance(strictly, Val) and intervals.has_interval(y)) or y.is_sample:
+            return None
+        is_wider = y.shape == strictly.shape and np.any((y.low < strictly.low) | (y.high > strictly.high))
+        return intervals.interval_of(y) if is_wider else None
 
     def _output(self, position: int, held: Held) -> tuple[Expected, Cause | None]:
         """The cause is that of whatever in it does not bind."""
@@ -171,6 +185,8 @@ def grounds_of(answers: list[Answer]) -> Grounds:
     if doubt and not binding:
         return Grounds(doubt.basis, doubt.reason)
     cited = answers[0].cited
+    if any(output.bound for output in binding):
+        cited += "; one step off, as from a fused integer kernel, is only imprecise"
     if any(map(_has_width, binding)):
         return Grounds("policy", f"{cited}; the bound is onnx-conform's, as the spec gives none", doubt)
     if any(answer.rests_on_policy for answer in answers):

@@ -34,10 +34,9 @@ def _expected(case: CaseFiles, record: ValueRecord) -> Expected:
     value, check = read_value(record, case.files, case.folder), record.check
     if check is None:
         raise ConformError(f"{case.folder}/{CASE_JSON}: broken: output {record.name!r} has no `check`")
+    bound = Interval.from_bytes(value, case.files[check.bound]) if check.bound and isinstance(value, Tensor) else None
     if check.rule not in ("interval", "sorted"):
-        if check.bound and isinstance(value, Tensor):
-            return Expected(value, check, bound=Interval.from_bytes(value, case.files[check.bound]))
-        return Expected(value, check)
+        return Expected(value, check, bound=bound)
     if check.file is None or not isinstance(value, Tensor):
         raise ConformError(f"{case.folder}/{CASE_JSON}: broken: an interval needs a tensor and a `file`")
-    return Expected(value, check, Interval.from_bytes(value, case.files[check.file]))
+    return Expected(value, check, Interval.from_bytes(value, case.files[check.file]), bound)

@@ -144,7 +144,9 @@ def _compare_elements(
         f"{name}: {place}expected {format_element(dtype, wanted[at])}, "
         f"got {format_element(dtype, gotten[at])} ({_bound(want, wanted, at, expected)})"
     )
-    message += ", though inside our own error bound" if is_in_bound else ""
+    if is_in_bound:
+        is_given = expected.check.rule == "tolerance"
+        message += ", though inside our own error bound" if is_given else ", though a sound backend may give it"
     rule = expected.check.description
     into.add(Mismatch(kind, message, name, want, got, rule, bad, at, is_slight, is_in_bound, is_advisory))
 

@@ -39,7 +39,9 @@ class Expected:
     value: Value
     check: Check
     interval: Interval | None = None
-    bound: Interval | None = None  # the oracle's, for given values: a miss inside it is only imprecise
+    bound: Interval | None = (
+        None  # a miss inside it is only imprecise: ours beside given values, or an integer kernel's
+    )
 
 
 @dataclass(frozen=True)

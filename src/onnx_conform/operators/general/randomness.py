@@ -88,6 +88,7 @@ def multinomial(node: Node, logits: Val) -> Val:
 
 
 def dropout(node: Node, x: Val, ratio: Val | None = None, training: Val | None = None) -> tuple[Val, Val]:
+    node.undefined("a ratio outside [0, 1)", ratio is not None and not np.all((ratio.floats >= 0) & (ratio.floats < 1)))
     rate = (0.5 if ratio is None else ratio.item()) if training and training.item() else 0
     if not rate:
         node.silent("what the mask holds outside training", node.version < 12 and node.outputs > 1)

@@ -78,7 +78,12 @@ def layer_normalization(node: Node, x: Val, scale: Val, bias: Val | None = None)
     axes, stashed = _trailing_axes(node, x), x.to(_stash_type(node, x))
     for parameter in filter(None, (scale, bias)):
         is_flat = parameter.size == sums.count(x, axes) and all(n == 1 for n in parameter.shape[: -len(axes)])
-        node.disputed("its function body cannot broadcast Scale and B", parameter.size != 1 and not is_flat)
+        if parameter.size != 1 and not is_flat:
+            why, body_raises = (
+                "its function body cannot broadcast Scale and B",
+                sums.count(x, axes) not in (1, parameter.size),
+            )
+            (node.may_be_refused if body_raises else node.disputed)(why)
     mean, variance = _moments(node, stashed, axes, one_pass=True)
     inverse = 1 / sqrt(variance + node.epsilon)
     y = ((stashed - mean) * inverse).to(x.dtype) * scale

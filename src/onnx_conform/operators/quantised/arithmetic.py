@@ -34,7 +34,7 @@ def quantized(node: Node, quotient: Val, zero: Val, nearest: Array | None = None
     to, true = zero.dtype, quotient.floats
     centre = true if nearest is None else nearest
     node.silent_at(f"what {to.name} makes of NaN and infinity", ~np.isfinite(true) & to.is_integer)
-    reach = np.where(np.isfinite(true), quotient.spread, 0)
+    reach = np.where(np.isfinite(true), quotient.spread + node.kernel_steps * to.is_integer, 0)
     quotients = np.stack([centre, np.minimum(centre, true - reach), np.maximum(centre, true + reach)])
     zeros = np.stack([np.broadcast_to(end, true.shape).astype(np.float64) for end in (zero.data, zero.low, zero.high)])
     is_open = quotient.unknown | zero.unknown

@@ -1,0 +1,28 @@
+"""What a backend trades for speed when it runs DequantizeLinear, some nodes and QuantizeLinear as one integer kernel.
+
+Such a kernel rescales in fixed point, or adds the zero point before it rounds, so it may land one step off. That
+misses our bound, but it is a known trade: the result is `imprecise`, and never `wrong`.
+
+Each value carries how many steps a quantiser that reads it may be off, or None if it was never dequantised.
+"""
+
+from onnx_conform.bounds import rules
+from onnx_conform.operators.declare import Operator
+
+_AFTER_ARITHMETIC = 1.0
+_AFTER_MOVING = 0.49  # either neighbour on another grid, and no other value on the same one
+
+
+def steps_after(operator: Operator, inputs: list[float | None]) -> float | None:
+    if operator.name == "DequantizeLinear":
+        return 0.0
+    known = [steps for steps in inputs if steps is not None]
+    if not known or operator.name == "QuantizeLinear":
+        return None
+    return max(
+        *known, _AFTER_MOVING if operator.rule.text in (rules.BITS.text, rules.EXACT.text) else _AFTER_ARITHMETIC
+    )
+
+
+def allowed_in(op: str, inputs: list[float | None]) -> float:
+    return (inputs[0] or 0.0) if op == "QuantizeLinear" else 0.0

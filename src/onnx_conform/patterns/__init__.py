@@ -1,0 +1,1 @@
+"""Graphs that optimisers rewrite, and the mutations that turn each into its near misses."""
