@@ -141,6 +141,9 @@ def sum_regrouped(r: Rewriter, node: onnx.NodeProto) -> list[onnx.NodeProto] | N
     inner = r.producers.get(node.input[0]) if node.op_type in ("Add", "Sub") else None
     if inner is None or inner.op_type not in ("Add", "Sub"):
         return None
+    terms = [r.constants[x] for x in (inner.input[1], node.input[1]) if x in r.constants]
+    if len(terms) == 2 and is_float(terms[0]) and not np.isfinite(np.abs(terms[0]) + np.abs(terms[1])).all():
+        return None  # a sum of constants that overflows is no valid rewrite
     rest = f"{node.output[0]}_rest"
     return [
         helper.make_node("Add" if inner.op_type == node.op_type else "Sub", [inner.input[1], node.input[1]], [rest]),
@@ -154,7 +157,7 @@ def constants_folded(model: onnx.ModelProto) -> onnx.ModelProto:
 
 
 def rounded_at_the_end(model: onnx.ModelProto) -> onnx.ModelProto:
-    if len(model.graph.node) < 2:
+    if len(model.graph.node) < 2 or not all(y.type.HasField("tensor_type") for y in model.graph.output):
         return model
     model = copy.deepcopy(model)
     for output in model.graph.output:

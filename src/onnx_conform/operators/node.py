@@ -39,6 +39,7 @@ class Node:
     gaps: list[Gap] = field(default_factory=list)
     signed_zeros: Array | None = None  # set by an operator whose text fixes the sign of these zeros in its output
     refusal: str | None = None  # why a backend may raise, although any values that it returns bind
+    reads_dequantised: bool = False  # its first input comes straight from DequantizeLinear
     kernel_steps: float = 0.0  # how far a quantiser may be off, as the end of a fused integer kernel
 
     def __getattr__(self, name: str) -> Any:

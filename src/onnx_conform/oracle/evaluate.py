@@ -118,11 +118,14 @@ class Evaluation:
 
         version, attributes = nodes.version_and_attributes(proto, opsets)
         node = Node(proto.op_type, version, attributes, len(proto.output), run_subgraph, operator.domain)
+        node.reads_dequantised = bool(inputs) and inputs[0].kernel_steps == 0
         if steps := integer_kernels.allowed_in(proto.op_type, [held.kernel_steps for held in inputs]):
             self.may_meet_integer_kernels = True
             node.kernel_steps = steps * self.allows_integer_kernels
         behind = regrouping.continued(operator, [held.chain for held in inputs], [held.is_constant for held in inputs])
         items = [_stored(held.item) if at in behind else held.stored for at, held in enumerate(inputs)]
+        if operator.name in regrouping.CLAMPS and inputs[0].chain:
+            items[0] = _stored(inputs[0].chain.before_a_clamp)
         step = Step(operator, node, self.is_reading, causes, nodes.name_of(proto))
         results = step.run(items)
         self.rests_on_policy |= step.rests_on_policy

@@ -17,6 +17,9 @@ from onnx_conform.operators.node import Node
 from onnx_conform.values import dtypes
 from onnx_conform.values.tensors import Array
 
+CLAMPS = ("Clip", "Relu")
+_ROUNDINGS_OF_A_MOVED_FACTOR = 2  # of the factor itself, and of its product with a term
+
 
 @dataclass
 class Chain:
@@ -69,11 +72,17 @@ class Chain:
     @cached_property
     def regrouped(self) -> Val:
         """The result, with a bound that holds for any grouping."""
+        return self.result if self.steps < 2 else self._with_slack(self.roundings)
+
+    @cached_property
+    def before_a_clamp(self) -> Val:
+        """A factor behind the clamp may be moved into the chain: Clip(x + 3, 0, 6) / 6 is run as x / 6 + 0.5."""
+        return self._with_slack(self.roundings * (self.steps > 1) + _ROUNDINGS_OF_A_MOVED_FACTOR)
+
+    def _with_slack(self, roundings: int) -> Val:
         y = self.result
-        if self.steps < 2:
-            return y
         is_exact = self.magnitude <= self.grain * 2**y.dtype.precision
-        slack = self.roundings * formats.unit_roundoff(y.dtype) * self.magnitude
+        slack = roundings * formats.unit_roundoff(y.dtype) * self.magnitude
         slack = np.where(is_exact | ~np.isfinite(y.floats), 0, slack)
         ends = y.ends and (np.asarray(y.ends[0] - slack), np.asarray(y.ends[1] + slack))
         return replace(y, error=np.asarray((y.spread if y.error is None else y.error) + slack), ends=ends)

@@ -10,15 +10,17 @@ from onnx_conform.values import models
 from onnx_conform.values.dtypes import DType
 
 Mutant = tuple[str, Sketch]  # with the name that ends its case's id
-Setting = Operand | DType | int
+Setting = Operand | DType | int | str
 
 
 def edited(sketch: Sketch, text: str, **settings: Setting) -> Sketch:
-    """With these nodes, operands, sizes, `opset` and `dtype`. A value whose name starts with y is an output."""
+    """With these nodes, operands, sizes, `opset`, `dtype` and `symbolic` letters. Values named y* are outputs."""
     nodes = parse(text)
     sizes = {key: value for key, value in settings.items() if isinstance(value, int)}
     dtype = next((value for value in settings.values() if isinstance(value, DType)), sketch.dtype)
     sketch = replace(sketch, opset=sizes.pop("opset", sketch.opset), sizes={**sketch.sizes, **sizes}, dtype=dtype)
+    if letters := settings.get("symbolic"):
+        sketch = replace(sketch, symbolic=frozenset(str(letters).split()))
     outputs = [name for node in nodes for name in node.output if name.startswith("y")]
     operands = {key: value for key, value in settings.items() if isinstance(value, Operand)}
     result = sketch.changed(*nodes, outputs=outputs, operands=operands)

@@ -84,6 +84,8 @@ def layer_normalization(node: Node, x: Val, scale: Val, bias: Val | None = None)
                 sums.count(x, axes) not in (1, parameter.size),
             )
             (node.may_be_refused if body_raises else node.disputed)(why)
+    if 0 in x.shape[1:]:
+        (node.may_be_refused if x.shape[0] else node.disputed)("its function body misreads a dimension of 0 in Reshape")
     mean, variance = _moments(node, stashed, axes, one_pass=True)
     inverse = 1 / sqrt(variance + node.epsilon)
     y = ((stashed - mean) * inverse).to(x.dtype) * scale

@@ -91,9 +91,20 @@ def _window_sums(windows: Windows, x: Val) -> Val:
     return sums.summed(lambda array: windows.gather(array).sum(2), x, windows.taps)
 
 
-def _mean(x: Val, add_up: Callable[[Array], Array], taps: int, count: Any) -> Val:
+def _is_exact_mean(x: Val, taps: int, count: Any) -> bool:
+    """Whether every partial sum and the quotient are exact in any order, so that a tie in the result is a true one."""
+    if not x.is_exact or not x.size or np.any(np.frexp(count)[0] != 0.5):
+        return False
+    _, exponent = np.frexp(taps * np.abs(x.floats).max())
+    grain = 2.0 ** (int(exponent) - x.dtype.precision)
+    return bool(formats.smallest_normal(x.dtype) * taps <= grain and not np.any(x.floats % grain))
+
+
+def _mean(node: Node, x: Val, add_up: Callable[[Array], Array], taps: int, count: Any) -> Val:
     """A backend may scale each tap first, as a convolution does. Then no partial sum is exact, even of integers."""
     y = sums.summed(add_up, x, taps) / x.like(count)
+    if node.reads_dequantised and _is_exact_mean(x, taps, count) and np.isfinite(y.spread).all():
+        return computed(x.dtype, y.data, 0, exact_if_possible=True)
     if x.dtype.bits > 16:  # the sum's own bound covers it
         return y
     roundings = (2 + (taps if taps <= _MOST_TAPS_IN_16_BITS else 0)) * (np.frexp(count)[0] != 0.5)
@@ -104,7 +115,7 @@ def _mean(x: Val, add_up: Callable[[Array], Array], taps: int, count: Any) -> Va
 def average_pool(node: Node, x: Val) -> Val:
     windows = pooling_windows(node, x.shape[2:])
     count: Any = windows.taps if node.count_include_pad else (windows.sources >= 0).sum(0)
-    return _mean(x, lambda array: windows.gather(array).sum(2), windows.taps, count)
+    return _mean(node, x, lambda array: windows.gather(array).sum(2), windows.taps, count)
 
 
 def _norm(node: Node, x: Val, add_up: Callable[[Val], Val]) -> Val:
@@ -127,7 +138,7 @@ def global_pool(node: Node, x: Val) -> Val:
     if node.op == "GlobalMaxPool":
         return sums.extreme(x, axes, keep=True)
     count = sums.count(x, axes)
-    return _mean(x, lambda array: array.sum(tuple(axes), keepdims=True), count, count)
+    return _mean(node, x, lambda array: array.sum(tuple(axes), keepdims=True), count, count)
 
 
 def _data(t: Target, *shape: int) -> Input:

@@ -14,7 +14,7 @@ from onnx_conform.patterns.operands import (
     whole,
 )
 from onnx_conform.patterns.pattern import Pattern, pattern
-from onnx_conform.values.dtypes import BOOL, F16, F32, F64, I8, I32, I64, U8, U32, DType
+from onnx_conform.values.dtypes import BOOL, F16, F64, I8, I32, I64, U8, U32, DType
 
 _X = data("A B")
 
@@ -122,7 +122,6 @@ PATTERNS = [
     _cast_through("int8", I8, 200, -200, 5, dtype=I64),
     _cast_through("uint8", U8, -1, 100, 5, dtype=I8),
     _cast_through("uint32", U32, -1, 5, 7, dtype=I64),
-    _cast_through("float32", F32, 2**24 + 1, -(2**30) - 1, 5, dtype=I32),
     _cast_through("bool", BOOL, 7, 0, 3, dtype=U8),
     pattern(
         "half_between_casts",

@@ -48,6 +48,7 @@ PATTERNS = [
         axes=ints(0),
     )
     .near("0_is_copied_then_moved", "y = Unsqueeze(r, axes)", x=data("0 6 2"), first=ints(0, 12), axes=ints(0))
+    .near("first_is_computed", "first = Shape(other)", other=data("4 3*A"), second=ints(6, 6))
     .near("with_squeezes", "u = Unsqueeze(r, axes); y = Reshape(u, second)", axes=ints(0)),
     pattern(
         "computed_reshape",

@@ -115,6 +115,14 @@ PATTERNS = [
         **_AFFINE,
     )
     .near("without_the_product", "biased = Add(x, b)")
+    .near("batch_is_symbolic", symbolic="B S")
+    .near(
+        "bias_after_a_cast",
+        "h = MatMul(half, w); p = Cast<to=$T>(h)",
+        half=_X.of(F16),
+        w=weights("D D").of(F16),
+        symbolic="B S",
+    )
     .near("scalar_bias", b=weights("1")),
     pattern(
         "layer_norm_then_affine",

@@ -14,8 +14,8 @@ _WIDE = between(-20, 20, "A B 4")
 def _pair(source: str, result: str, grid: str, attributes: str = "") -> str:
     settings = f"scale{grid}, zero{grid}"
     return (
-        f"{result}_q = QuantizeLinear{attributes}({source}, {settings});"
-        f"{result} = DequantizeLinear{attributes}({result}_q, {settings})"
+        f"q_{result} = QuantizeLinear{attributes}({source}, {settings});"
+        f"{result} = DequantizeLinear{attributes}(q_{result}, {settings})"
     )
 
 
@@ -158,6 +158,7 @@ PATTERNS = [
         scale=between(0.1, 0.3, "32 2").constant(),
         b=weights("32"),
     )
+    .near("batch_is_symbolic", x=drawn("B M 32", _bytes_in_any_block), symbolic="B")
     .near("last_block_is_short", x=drawn("M 24", _bytes_in_any_block), w=whole(0, 15, "24 N", U4).constant()),
     pattern(
         "integer_matmul_to_float",

@@ -1,12 +1,25 @@
 """The blocks that exporters emit for transformers and recurrent cells."""
 
-from onnx_conform.patterns.operands import END, Operand, between, data, index, ints, number, numbers, weights
+from onnx_conform.patterns.operands import END, Operand, between, data, index, ints, number, numbers, weights, whole
 from onnx_conform.patterns.pattern import pattern
 from onnx_conform.values.dtypes import BOOL, I64
 
 _HEADS = data("B H S E", 0.2, 1)
 _QKV: dict[str, Operand] = {"q": _HEADS, "k": _HEADS, "v": _HEADS}
 _SQUARE, _ROW = weights("4 4", 0.1, 0.6), weights("4", 0.1, 0.6)
+_EMBEDDINGS = f"""shape = Shape(ids); length = Gather<axis=0>(shape, step); limit = Cast<to={I64.code}>(length)
+    row = Range(start, limit, step); rows = Unsqueeze<axes=[0]>(row); shape2 = Shape(ids); at = Expand(rows, shape2)
+    word = Gather(words, ids); place = Gather(places, at); segment = Gather(segments, kinds)
+    placed = Add(word, place); x = Add(placed, segment)"""
+_TABLES = {
+    "ids": whole(0, 6, "B S"),
+    "kinds": whole(0, 1, "B S"),
+    "words": weights("7 4"),
+    "places": weights("5 4"),
+    "segments": weights("2 4"),
+    "start": index(0),
+    "step": index(1),
+}
 
 
 def _head(name: str, perm: str) -> str:
@@ -59,9 +72,11 @@ PATTERNS = [
     ),
     pattern(
         "bert_attention",
-        f"""n = LayerNormalization(x, scale, bias)
+        f"""mean = ReduceMean<axes=[-1]>(x); d = Sub(x, mean); square = Pow(d, two)
+        variance = ReduceMean<axes=[-1]>(square); padded = Add(variance, epsilon); deviation = Sqrt(padded)
+        unit = Div(d, deviation); sized = Mul(unit, scale); n = Add(sized, bias)
         {_head("q", "0, 2, 1, 3")}; {_head("k", "0, 2, 3, 1")}; {_head("v", "0, 2, 1, 3")}
-        m1 = Unsqueeze(mask, first); m2 = Unsqueeze(m1, second); seen = Cast<to=$T>(m2)
+        m1 = Unsqueeze<axes=[1]>(mask); m2 = Unsqueeze<axes=[2]>(m1); seen = Cast<to=$T>(m2)
         unseen = Sub(one, seen); penalty = Mul(unseen, hidden)
         scores = MatMul(q, k); scaled = Div(scores, root); masked = Add(scaled, penalty); p = Softmax<axis=3>(masked)
         mixed = MatMul(p, v); t = Transpose<perm=[0, 2, 1, 3]>(mixed); joined = Reshape(t, together)
@@ -80,26 +95,29 @@ PATTERNS = [
         bo=_ROW,
         apart=ints(0, 0, 2, 2),
         together=ints(0, 0, 4),
-        first=ints(1),
-        second=ints(2),
+        two=number(2),
+        epsilon=number(0.125),
         one=number(1),
         hidden=number(-10000),
         root=number(2**0.5),
         B=2,
         S=2,
-        opset=17,
+        symbolic="B S",
+        opset=11,  # onnxruntime does not fuse the newer spellings
     )
     .near(
-        "in_opset_13",
-        """mean = ReduceMean<axes=[-1]>(x); d = Sub(x, mean); square = Pow(d, two)
-          variance = ReduceMean<axes=[-1]>(square); padded = Add(variance, epsilon); deviation = Sqrt(padded)
-          unit = Div(d, deviation); sized = Mul(unit, scale); n = Add(sized, bias)""",
-        two=number(2),
-        epsilon=number(0.125),
-        opset=13,
+        "in_opset_17",
+        "n = LayerNormalization(x, scale, bias); m2 = Unsqueeze(mask, axes)",
+        axes=ints(1, 2),
+        opset=17,
     )
+    .near("after_embeddings", _EMBEDDINGS, **_TABLES)
+    .near("after_embeddings_of_negative_ids", _EMBEDDINGS, **_TABLES | {"ids": whole(-7, -1, "B S")})
+    .near("after_embeddings_in_reverse", _EMBEDDINGS + "; back = Neg(at); place = Gather(places, back)", **_TABLES)
+    .near("mask_has_gaps", mask=numbers("B S", 0, 1, 1, 0, 1).of(I64).fed(), S=3)
+    .near("mask_is_fractional", mask=numbers("B S", 1, 0.9999, 0, 1).fed())
     .near("mild_mask", hidden=number(-1))
-    .near("mask_on_the_queries", second=ints(3))
+    .near("mask_on_the_queries", "m2 = Unsqueeze<axes=[3]>(m1)")
     .near("other_scale", root=number(0.25))
     .near("heads_in_another_order", "t = Transpose<perm=[0, 2, 3, 1]>(mixed)"),
     pattern(

@@ -68,8 +68,8 @@ def unequal_dimensions(sketch: Sketch) -> Iterator[Mutant]:
 
 
 def symbolic(sketch: Sketch) -> Iterator[Mutant]:
-    """No size is stated. Where the graph allows, it is run on a larger one, and then on 1."""
-    unstated = replace(sketch, symbolic=frozenset(sketch.letters))
+    """As exporters leave them, the sizes that no constant fixes; or else all. If one can vary, a second run has 1."""
+    unstated = replace(sketch, symbolic=frozenset(_free_letters(sketch) or sketch.letters))
     for letter in _free_letters(sketch):
         larger = {**sketch.sizes, letter: size_of(letter, sketch.sizes) + 2}
         if replace(sketch, sizes=larger).sample and replace(sketch, sizes={**larger, letter: 1}).sample:
