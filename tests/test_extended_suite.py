@@ -13,6 +13,7 @@ from support import ROOT, snapshot, write
 from onnx_conform.bounds import formats
 from onnx_conform.expectations.config import Config
 from onnx_conform.operators import DECLARATIONS, OPERATORS, schemas
+from onnx_conform.patterns.library import PATTERNS
 from onnx_conform.suite.reader import Suite
 from onnx_conform.suite.values import data_sets
 from onnx_conform.values import models
@@ -26,7 +27,7 @@ def test_ids_are_portable_and_every_version_has_cases(extended):
     ids = [entry.id for entry in Suite(extended).manifest.cases]
     assert [i for i in ids if not re.fullmatch(r"extended/\w+/\d+/\w+/\w{1,120}", i, re.ASCII)] == []
     assert len({i.lower() for i in ids}) == len(ids)
-    assert len({name.lower() for name in DECLARATIONS}) == len(DECLARATIONS)
+    assert len({name.lower() for name in (*DECLARATIONS, *PATTERNS)}) == len(DECLARATIONS) + len(PATTERNS)
     wanted = {
         (op, str(version))
         for _, op in OPERATORS
@@ -80,7 +81,8 @@ def test_models_are_valid_and_use_the_lowest_opset(sample_or_all):
     for entry in suite.manifest.cases[::23]:
         model = onnx.load(sample_or_all / entry.id / "model.onnx")
         onnx.checker.check_model(model, full_check=True)
-        assert models.default_opset(model) == max(7, models.lowest_opset(model))
+        # A pattern has the opset that exporters use, as optimisers look at it.
+        assert entry.family in PATTERNS or models.default_opset(model) == max(7, models.lowest_opset(model))
 
 
 def test_a_case_has_the_same_bytes_whatever_else_is_generated(extended_sample, conform, tmp_path):
@@ -113,7 +115,7 @@ def test_every_finding_names_a_case_that_is_expected_to_fail(official, extended)
 
 
 def test_no_shipped_expectation_is_unexplained():
-    assert [path.name for path in (ROOT / "config/backends").iterdir() if "not yet explained" in path.read_text()] == []
+    assert [path.name for path in (ROOT / "config").glob("*/*.toml") if "not yet explained" in path.read_text()] == []
 
 
 def test_vector_of_one_in_place_of_0d_is_wrong(extended_sample, run):

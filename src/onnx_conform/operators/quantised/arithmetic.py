@@ -86,7 +86,9 @@ def dequantize(node: Node, x: Val, scale: Val, zero: Val | None = None) -> Val:
 
 
 def dynamic_quantize(node: Node, x: Val) -> tuple[Val, Val, Val]:
-    node.silent("what an empty input gives", not x.size)
+    if not x.size:
+        node.silent("what an empty input gives")
+        node.may_be_refused("an empty input has no minimum or maximum")
     if not np.isfinite(x.floats).all():
         node.silent("what NaN or infinite inputs give")
     spread = x.spread.max(initial=0)
