@@ -13,7 +13,7 @@ if __name__ == "__main__":
         slot.mutations
         for pattern in PATTERNS.values()
         for slot in slots(pattern)
-        if slot.mutations and next(filled(pattern, slot), None)
+        if slot.mutations and any(filled(pattern, slot))
     )
     names = [mutation.name for mutation in MUTATIONS]
     for name in names:

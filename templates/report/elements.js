@@ -4,7 +4,7 @@ const MEANINGS = {
   crash: "died",
   timeout: "hung",
   error: "raised",
-  imprecise: "inside either onnx-conform's bound or onnx's tolerance, but not both",
+  imprecise: "inside either onnx-conform's bound or onnx's tolerance, but not both; or an integer kernel's one step off",
   differs: "another answer where the spec gives none",
   unsupported: "declined",
   skipped: "not run",

@@ -322,6 +322,13 @@ def computed(dtype: DType, data: Array, carried: Any, ulps: Any = 1, exact_if_po
     return Val(dtype, data if is_finite.all() else np.where(is_finite, data, floats), error)
 
 
+def widened(x: Val, slack: Any) -> Val:
+    """The same floats, each of which may be further off by `slack`."""
+    slack = np.where(np.isfinite(x.floats), slack, 0)
+    ends = x.ends and (np.asarray(x.ends[0] - slack), np.asarray(x.ends[1] + slack))
+    return replace(x, error=np.asarray((x.spread if x.error is None else x.error) + slack), ends=ends)
+
+
 def product_error(multiply: Callable[[Array, Array], Any], a: Val, b: Val) -> Array:
     """What the operands' errors become in a product, or in any other bilinear function."""
     if a.is_exact and b.is_exact:

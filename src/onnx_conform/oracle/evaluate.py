@@ -2,7 +2,7 @@
 
 from collections import ChainMap
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +10,8 @@ import onnx
 
 from onnx_conform.bounds import rules
 from onnx_conform.bounds.choices import unknown_where
-from onnx_conform.bounds.val import Item, Val
+from onnx_conform.bounds.val import Item, Val, widened
+from onnx_conform.operators.declare import Operator
 from onnx_conform.operators.node import Node
 from onnx_conform.oracle import integer_kernels, nodes, regrouping
 from onnx_conform.oracle.causes import Cause, OpenShape, gravest
@@ -35,6 +36,7 @@ class Held:
     is_constant: bool = False
     chain: regrouping.Chain | None = None
     kernel_steps: float | None = None  # see `integer_kernels`
+    grid: float = 0.0  # the widest step, if it comes straight from DequantizeLinear
 
     @property
     def final(self) -> Item:
@@ -118,7 +120,7 @@ class Evaluation:
 
         version, attributes = nodes.version_and_attributes(proto, opsets)
         node = Node(proto.op_type, version, attributes, len(proto.output), run_subgraph, operator.domain)
-        node.reads_dequantised = bool(inputs) and inputs[0].kernel_steps == 0
+        node.reads_dequantised = bool(inputs and inputs[0].grid)
         if steps := integer_kernels.allowed_in(proto.op_type, [held.kernel_steps for held in inputs]):
             self.may_meet_integer_kernels = True
             node.kernel_steps = steps * self.allows_integer_kernels
@@ -133,10 +135,22 @@ class Evaluation:
         self.may_refuse = self.may_refuse or node.refusal
         is_constant = all(held.is_constant for held in inputs)
         kernel_steps = integer_kernels.steps_after(operator, [held.kernel_steps for held in inputs])
-        return [
+        made = [
             Held(y, cause, False, is_constant, regrouping.chain_of(operator, node, items, behind, y), kernel_steps)
             for y, cause in results
         ]
+        if inputs and inputs[0].chain and regrouping.is_idle(operator, items[0], made[0].item):
+            made[0] = replace(made[0], item=inputs[0].item, chain=inputs[0].chain)
+        return self._on_integer_grids(operator, inputs, made)
+
+    def _on_integer_grids(self, operator: Operator, inputs: list[Held], made: list[Held]) -> list[Held]:
+        if operator.name == "DequantizeLinear":
+            made[0].grid = integer_kernels.grid_of(inputs[1].item)
+        elif operator.name in integer_kernels.KEEP_THE_GRID and inputs[0].grid:
+            self.may_meet_integer_kernels = True
+            if self.allows_integer_kernels and isinstance(y := made[0].final, Val):
+                made[0] = replace(made[0], item=widened(y, inputs[0].grid), chain=None)
+        return made
 
 
 def _require_shapes(values: list[Held]) -> None:

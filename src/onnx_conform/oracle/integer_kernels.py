@@ -6,9 +6,14 @@ misses our bound, but it is a known trade: the result is `imprecise`, and never 
 Each value carries how many steps a quantiser that reads it may be off, or None if it was never dequantised.
 """
 
+import numpy as np
+
 from onnx_conform.bounds import rules
+from onnx_conform.bounds.val import Item, Val
 from onnx_conform.operators.declare import Operator
 
+# Run on the integers as they come, these round their result to their input's grid.
+KEEP_THE_GRID = ("AveragePool", "Clip", "GlobalAveragePool", "ReduceMean", "Resize")
 _AFTER_ARITHMETIC = 1.0
 _AFTER_MOVING = 0.49  # either neighbour on another grid, and no other value on the same one
 
@@ -22,6 +27,11 @@ def steps_after(operator: Operator, inputs: list[float | None]) -> float | None:
     return max(
         *known, _AFTER_MOVING if operator.rule.text in (rules.BITS.text, rules.EXACT.text) else _AFTER_ARITHMETIC
     )
+
+
+def grid_of(scale: Item) -> float:
+    assert isinstance(scale, Val)
+    return float(np.nan_to_num(np.abs(scale.floats), posinf=0).max(initial=0))
 
 
 def allowed_in(op: str, inputs: list[float | None]) -> float:

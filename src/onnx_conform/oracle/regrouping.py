@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from onnx_conform.bounds import formats, sums
-from onnx_conform.bounds.val import Item, Val
+from onnx_conform.bounds.val import Item, Val, widened
 from onnx_conform.operators.declare import Operator
 from onnx_conform.operators.node import Node
 from onnx_conform.values import dtypes
@@ -83,9 +83,7 @@ class Chain:
         y = self.result
         is_exact = self.magnitude <= self.grain * 2**y.dtype.precision
         slack = roundings * formats.unit_roundoff(y.dtype) * self.magnitude
-        slack = np.where(is_exact | ~np.isfinite(y.floats), 0, slack)
-        ends = y.ends and (np.asarray(y.ends[0] - slack), np.asarray(y.ends[1] + slack))
-        return replace(y, error=np.asarray((y.spread if y.error is None else y.error) + slack), ends=ends)
+        return widened(y, np.where(is_exact, 0, slack))
 
 
 def continued(operator: Operator, chains: list[Chain | None], constants: list[bool]) -> dict[int, Chain]:
@@ -109,6 +107,18 @@ def chain_of(operator: Operator, node: Node, inputs: list[Item], behind: dict[in
     for chain in behind.values():
         chain.settle()
     return Chain(operator, node, inputs, behind, y)
+
+
+def is_idle(operator: Operator, x: Item, y: Item) -> bool:
+    """Whether an optimiser drops the node, so that the chain before it goes on."""
+    if operator.name not in ("Cast", "CastLike", "Dropout") or not (isinstance(x, Val) and isinstance(y, Val)):
+        return False
+    return (
+        x.dtype is y.dtype
+        and not y.is_sample
+        and np.array_equal(x.floats, y.floats)
+        and np.array_equal(x.spread, y.spread)
+    )
 
 
 def _is_mask(x: Item) -> bool:

@@ -146,7 +146,7 @@ def _compare_elements(
     )
     if is_in_bound:
         is_given = expected.check.rule == "tolerance"
-        message += ", though inside our own error bound" if is_given else ", though a sound backend may give it"
+        message += ", though inside our own error bound" if is_given else ", though inside its wider bound"
     rule = expected.check.description
     into.add(Mismatch(kind, message, name, want, got, rule, bad, at, is_slight, is_in_bound, is_advisory))
 

@@ -6,7 +6,7 @@ from onnx_conform.bounds import formats, sums
 from onnx_conform.bounds.choices import unknown_where
 from onnx_conform.bounds.functions import divided, is_power_of_two
 from onnx_conform.bounds.rules import INF, NAN, Rule
-from onnx_conform.bounds.val import Val, computed
+from onnx_conform.bounds.val import Val, computed, widened
 from onnx_conform.operators.elementwise.conversion import to_short_float
 from onnx_conform.operators.node import Node
 from onnx_conform.values import dtypes
@@ -15,6 +15,7 @@ from onnx_conform.values.tensors import Array
 
 QUANTIZED = Rule("the nearest value, ties to even; either neighbour where the division's rounding decides")
 QUANTIZED = QUANTIZED.settling(NAN, INF)
+_ROUNDINGS_MULTIPLIED_OUT = 4  # the range's two ends, the step between them, and the product
 
 
 def _for_each_element(node: Node, parameter: Val, shape: tuple[int, ...]) -> Val:
@@ -82,7 +83,13 @@ def dequantize(node: Node, x: Val, scale: Val, zero: Val | None = None) -> Val:
             "what a zero point does to int32", x.dtype is dtypes.I32 and np.any(np.abs(zero.floats) + zero.spread)
         )
         shifted = shifted - _for_each_element(node, zero, x.shape).to(to)
-    return shifted * _for_each_element(node, scale, x.shape).to(to)
+    factor = _for_each_element(node, scale, x.shape).to(to)
+    y = shifted * factor
+    if not x.dtype.is_integer or x.dtype.bits > 16 or is_power_of_two(factor).all():
+        return y
+    # Optimisers multiply out, as x * scale + offset, which rounds at the size of the whole range.
+    levels = 2**x.dtype.bits * np.nan_to_num(np.abs(factor.floats), posinf=0) * ~is_power_of_two(factor)
+    return widened(y, _ROUNDINGS_MULTIPLIED_OUT * formats.unit_roundoff(dtypes.F32) * levels)
 
 
 def dynamic_quantize(node: Node, x: Val) -> tuple[Val, Val, Val]:

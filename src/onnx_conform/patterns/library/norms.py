@@ -33,6 +33,7 @@ PATTERNS = [
     .near("without_keepdims", _without_keepdims(_MEAN, _VARIANCE))
     .near("matrix_without_keepdims", _without_keepdims(_MEAN, _VARIANCE), x=data("S D"))
     .near("epsilon_varies", epsilon=_VECTOR)
+    .near("epsilon_varies_by_row", epsilon=_VECTOR.shaped("S", "1"))
     .near("epsilon_is_fed", epsilon=number(0.125).fed())
     .near("axes_differ", "variance = ReduceMean(square, other)", other=ints(1))
     .near("over_two_axes", axes=ints(-2, -1), scale=weights("S D"), bias=weights("S D"))
@@ -60,6 +61,7 @@ PATTERNS = [
     .near("root_divided", "n = Div(root, x)")
     .near("without_keepdims", _without_keepdims(_VARIANCE))
     .near("epsilon_varies", epsilon=_VECTOR)
+    .near("epsilon_varies_by_row", epsilon=_VECTOR.shaped("S", "1"))
     .near("over_the_middle_axis", axes=ints(1))
     .near("of_another_tensor", "n = Div(other, root)", other=_X)
     .near("scale_widens", x=data("B S 1")),
@@ -74,6 +76,7 @@ PATTERNS = [
     .near("without_keepdims", _without_keepdims(_VARIANCE))
     .near("by_div_without_keepdims", _without_keepdims(_VARIANCE) + "; inverse = Div(one, root)", one=number(1))
     .near("epsilon_varies", epsilon=_VECTOR)
+    .near("epsilon_varies_by_row", epsilon=_VECTOR.shaped("S", "1"))
     .near("by_div_and_epsilon_varies", "inverse = Div(one, root)", one=number(1), epsilon=_VECTOR),
     pattern(
         "spelt_l2_norm",

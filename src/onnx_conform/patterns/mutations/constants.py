@@ -91,6 +91,8 @@ def broadcasting_wider(sketch: Sketch) -> Iterator[Mutant]:
             varied = x.holding(*x.numbers, *next((other.numbers for _, other in _other_values(sketch, x)), ()))
             length = shape[-1] if shape[-1] > 1 else max(shape)
             yield f"{name}_a_vector", sketch.with_operand(name, varied.shaped(str(length)))
+            if len(shape) > 1 and shape[-2] > 1:
+                yield f"{name}_a_column", sketch.with_operand(name, varied.shaped(str(shape[-2]), "1"))
 
 
 def fed(sketch: Sketch) -> Iterator[Mutant]:
