@@ -324,6 +324,8 @@ def computed(dtype: DType, data: Array, carried: Any, ulps: Any = 1, exact_if_po
 
 def widened(x: Val, slack: Any) -> Val:
     """The same floats, each of which may be further off by `slack`."""
+    if not np.any(slack):
+        return x
     slack = np.where(np.isfinite(x.floats), slack, 0)
     ends = x.ends and (np.asarray(x.ends[0] - slack), np.asarray(x.ends[1] + slack))
     return replace(x, error=np.asarray((x.spread if x.error is None else x.error) + slack), ends=ends)

@@ -30,6 +30,12 @@ def _for_each_element(node: Node, parameter: Val, shape: tuple[int, ...]) -> Val
     return parameter.reshape(parameter.size, *[1] * (len(shape) - axis - 1))
 
 
+def _steps_multiplied_out(grid: DType, scale: Val) -> Array:
+    """Optimisers turn either direction into x * a + b, which rounds at the size of the whole range."""
+    levels = 2**grid.bits if grid.is_integer and grid.bits <= 16 else 0
+    return np.asarray(_ROUNDINGS_MULTIPLIED_OUT * formats.unit_roundoff(dtypes.F32) * levels * ~is_power_of_two(scale))
+
+
 def quantized(node: Node, quotient: Val, zero: Val, nearest: Array | None = None) -> Val:
     """Round, add the zero point and saturate. `nearest` is the quotient to prefer, if not the true one."""
     to, true = zero.dtype, quotient.floats
@@ -72,7 +78,7 @@ def quantize(node: Node, x: Val, scale: Val, zero: Val | None = None) -> Val:
         )
     x, scale = x.to(precision), scale.to(precision)
     literal = formats.round_to(precision, x.rounded().floats / scale.rounded().floats)
-    return quantized(node, divided(x, scale), zero, literal)
+    return quantized(node, widened(divided(x, scale), _steps_multiplied_out(zero.dtype, scale)), zero, literal)
 
 
 def dequantize(node: Node, x: Val, scale: Val, zero: Val | None = None) -> Val:
@@ -84,12 +90,8 @@ def dequantize(node: Node, x: Val, scale: Val, zero: Val | None = None) -> Val:
         )
         shifted = shifted - _for_each_element(node, zero, x.shape).to(to)
     factor = _for_each_element(node, scale, x.shape).to(to)
-    y = shifted * factor
-    if not x.dtype.is_integer or x.dtype.bits > 16 or is_power_of_two(factor).all():
-        return y
-    # Optimisers multiply out, as x * scale + offset, which rounds at the size of the whole range.
-    levels = 2**x.dtype.bits * np.nan_to_num(np.abs(factor.floats), posinf=0) * ~is_power_of_two(factor)
-    return widened(y, _ROUNDINGS_MULTIPLIED_OUT * formats.unit_roundoff(dtypes.F32) * levels)
+    step = np.nan_to_num(np.abs(factor.floats), posinf=0)
+    return widened(shifted * factor, step * _steps_multiplied_out(x.dtype, factor))
 
 
 def dynamic_quantize(node: Node, x: Val) -> tuple[Val, Val, Val]:
