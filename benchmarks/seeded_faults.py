@@ -83,9 +83,11 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suite", type=Path)
     parser.add_argument("-k", default="*", metavar="GLOB", help="only faults and sound variants with such a name")
+    parser.add_argument("--without", default="", metavar="GLOB", help="leave out those with such a name")
     parser.add_argument("-v", action="store_true", help="show the case that catches each fault")
     arguments = parser.parse_args()
-    variants = [variant for variant in discover() if fnmatchcase(variant.name, arguments.k)]
+    named = (variant for variant in discover() if fnmatchcase(variant.name, arguments.k))
+    variants = [variant for variant in named if not fnmatchcase(variant.name, arguments.without)]
     if not variants:
         parser.error(f"no name matches {arguments.k!r}")
     return 0 if report(examine(Suite(arguments.suite), variants), variants, arguments.v) else 1

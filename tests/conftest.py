@@ -10,9 +10,15 @@ from hypothesis import settings
 from support import Outcome, shared_folder
 
 from onnx_conform.cli import main
+from onnx_conform.operators import DECLARATIONS
+from onnx_conform.patterns.library import PATTERNS
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all-patterns", action="store_true", help="give exhaustive tests every pattern, not a sample")
 
 
 @pytest.fixture(scope="session")
@@ -22,9 +28,15 @@ def official(tmp_path_factory) -> Path:
 
 
 @pytest.fixture(scope="session")
-def extended(tmp_path_factory) -> Path:
-    """The whole extended suite. It takes a minute, so it is for exhaustive tests."""
-    return shared_folder(tmp_path_factory, "extended", ["generate", "--source", "extended"])
+def chosen_patterns(pytestconfig) -> list[str]:
+    return sorted(PATTERNS)[:: 1 if pytestconfig.getoption("all_patterns") else 16]
+
+
+@pytest.fixture(scope="session")
+def extended(tmp_path_factory, chosen_patterns) -> Path:
+    """The cases of every operator and of the chosen patterns. It takes a minute, so it is for exhaustive tests."""
+    selection = [word for name in (*DECLARATIONS, *chosen_patterns) for word in ("-k", f"extended/{name}/*")]
+    return shared_folder(tmp_path_factory, "extended", ["generate", "--source", "extended", *selection])
 
 
 @pytest.fixture(scope="session")

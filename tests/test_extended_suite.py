@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 from collections import defaultdict
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -11,11 +12,12 @@ import pytest
 from support import ROOT, snapshot, write
 
 from onnx_conform.bounds import formats
-from onnx_conform.expectations.config import Config
+from onnx_conform.expectations.config import Config, Settings, shipped_path
 from onnx_conform.operators import DECLARATIONS, OPERATORS, schemas
 from onnx_conform.patterns.library import PATTERNS
 from onnx_conform.suite.reader import Suite
 from onnx_conform.suite.values import data_sets
+from onnx_conform.support import toml_config
 from onnx_conform.values import models
 from onnx_conform.values.checks import ADVISORY
 from onnx_conform.values.compare import compare
@@ -101,16 +103,19 @@ def test_shipped_expectations_hold(sample_or_all, run, backend):
 
 
 @pytest.mark.exhaustive
-def test_every_finding_names_a_case_that_is_expected_to_fail(official, extended):
-    ids = {entry.id for suite in (official, extended) for entry in Suite(suite).manifest.cases}
+def test_every_finding_names_a_case_that_is_expected_to_fail(official, extended, conform):
     text = (ROOT / "docs/findings.md").read_text()
-    found = re.findall(r"onnx-conform repro (\S+) --backend (\w+)` \|", text)
+    found = re.findall(r"onnx-conform repro (\S+) --(backend|transform) ([\w-]+)` \|", text)
     assert f"{len(found)} distinct bugs" in text
     assert f"{len(found)} distinct bugs" in (ROOT / "README.md").read_text()
-    configs = {backend: Config.shipped(backend) for _, backend in found}
-    assert [case_id for case_id, _ in found if case_id not in ids] == []
+    graphs = [word for i, _, _ in found if i.split("/")[1] in PATTERNS for word in ("-k", i)]
+    assert conform("generate", "--source", "extended", *graphs, "--out", "graphs").code == 0
+    ids = {entry.id for suite in (official, extended, Path("graphs")) for entry in Suite(suite).manifest.cases}
+    assert [case_id for case_id, _, _ in found if case_id not in ids] == []
+    subjects = {(role, name) for _, role, name in found}
+    configs = {name: Config(toml_config.load(shipped_path(f"{role}s", name), Settings)) for role, name in subjects}
     # We ship no expectations for IREE on the extended cases.
-    expected = {(i, backend): configs[backend].expectations.get(i) for i, backend in found if backend != "iree"}
+    expected = {(i, name): configs[name].expectations.get(i) for i, _, name in found if name != "iree"}
     assert [key for key, entry in expected.items() if not entry or entry.statuses == ("unsupported",)] == []
 
 
@@ -136,9 +141,10 @@ def test_vector_of_one_in_place_of_0d_is_wrong(extended_sample, run):
 
 
 @pytest.mark.exhaustive
-def test_seeded_faults_are_caught_and_sound_variants_are_not(extended):
+def test_seeded_faults_are_caught_and_sound_variants_are_not(extended, chosen_patterns):
+    scope = [] if len(chosen_patterns) == len(PATTERNS) else ["--without", "optimiser-*"]  # each needs its pattern
     done = subprocess.run(
-        [sys.executable, ROOT / "benchmarks/seeded_faults.py", extended], capture_output=True, text=True
+        [sys.executable, ROOT / "benchmarks/seeded_faults.py", extended, *scope], capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout + done.stderr
 
