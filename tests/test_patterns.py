@@ -1,5 +1,6 @@
 """Graph cases: how patterns are declared, what the mutations make of them, and what the cases expose."""
 
+import numpy as np
 import onnx
 import pytest
 from onnx import helper
@@ -137,9 +138,9 @@ def test_an_integer_kernel_that_is_one_step_off_is_only_imprecise(graphs, run):
     assert run(graphs, "-k", case)[case]["status"] == "imprecise"
     (expected,) = data_sets(case_files(graphs, case))[0].outputs
     step, true = 2.0**-5, expected.value.data
-    for accepted, steps in ((expected.interval, 0), (expected.bound, 1)):
-        assert round(float((accepted.high.data - true).min() / step)) == steps
-        assert (accepted.high.data - true).max() < (2 * steps + 0.5) * step
+    # The average may round to its input's grid, and the quantiser to its own: a step each, and one more from a tie.
+    for accepted, steps in ((expected.interval, [0]), (expected.bound, [2, 3])):
+        assert np.unique(np.rint((accepted.high.data - true) / step)).tolist() == steps
 
 
 @pytest.mark.exhaustive
