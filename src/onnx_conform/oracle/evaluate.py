@@ -13,8 +13,8 @@ from onnx_conform.bounds.choices import unknown_where
 from onnx_conform.bounds.val import Item, Val, widened
 from onnx_conform.operators.declare import Operator
 from onnx_conform.operators.node import Node
-from onnx_conform.oracle import integer_kernels, nodes, regrouping
-from onnx_conform.oracle.causes import Cause, OpenShape, gravest
+from onnx_conform.oracle import integer_kernels, nodes, regrouping, twin_draws
+from onnx_conform.oracle.causes import Cause, Kind, OpenShape, gravest
 from onnx_conform.oracle.step import Step
 from onnx_conform.support import limits
 from onnx_conform.support.errors import Unsupported
@@ -37,6 +37,7 @@ class Held:
     chain: regrouping.Chain | None = None
     kernel_steps: float | None = None  # see `integer_kernels`
     grid: float = 0.0  # the widest step, if it comes straight from DequantizeLinear
+    draw: twin_draws.Draw | None = None
 
     @property
     def final(self) -> Item:
@@ -120,6 +121,8 @@ class Evaluation:
 
         version, attributes = nodes.version_and_attributes(proto, opsets)
         node = Node(proto.op_type, version, attributes, len(proto.output), run_subgraph, operator.domain)
+        if (coin := twin_draws.compared(node, [held.draw for held in inputs])) is not None:
+            return [Held(coin, Cause(Kind.SPEC, node.random_doubt))]
         node.reads_dequantised = bool(inputs and inputs[0].grid)
         if steps := integer_kernels.allowed_in(proto.op_type, [held.kernel_steps for held in inputs]):
             self.may_meet_integer_kernels = True
@@ -141,6 +144,7 @@ class Evaluation:
         ]
         if inputs and inputs[0].chain and regrouping.is_idle(operator, items[0], made[0].item):
             made[0] = replace(made[0], item=inputs[0].item, chain=inputs[0].chain)
+        made[0].draw = twin_draws.draw_of(node, made[0].item)
         return self._on_integer_grids(operator, inputs, made)
 
     def _on_integer_grids(self, operator: Operator, inputs: list[Held], made: list[Held]) -> list[Held]:

@@ -22,7 +22,7 @@ from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Array
 
 _CHANCE = 1e-10  # for each row; the suite has under ten thousand
-_DRAWS = 4096
+DRAWS = 4096
 # Gives, for probabilities along the last axis, the values below which that share of the draws lies.
 Quantiles = Callable[[Array], Any]
 
@@ -60,7 +60,7 @@ def normal(node: Node, like: Val | None = None) -> Val:
     return sample(dtype, shape, quantiles, dtype, blur=float(formats.step(dtype, abs(node.mean) + node.scale)))
 
 
-def _coin(node: Node, dtype: DType, chance: Array, working: DType, heads: Any = 1) -> Val:
+def coin(node: Node, dtype: DType, chance: Array, working: DType, heads: Any = 1) -> Val:
     node.random(chance.ndim and np.any(chance != chance[..., :1]))
     return sample(
         dtype, chance.shape, lambda share: heads * (((share > 1 - chance) | (chance == 1)) & (chance > 0)), working
@@ -70,7 +70,7 @@ def _coin(node: Node, dtype: DType, chance: Array, working: DType, heads: Any = 
 def bernoulli(node: Node, chance: Val) -> Val:
     node.random(not chance.is_exact)
     node.disputed("the text gives 1 with probability p, and the function body with 1 - p", chance.floats != 0.5)
-    return _coin(node, _shape_and_type(node, chance)[0], chance.floats, chance.dtype)
+    return coin(node, _shape_and_type(node, chance)[0], chance.floats, chance.dtype)
 
 
 def multinomial(node: Node, logits: Val) -> Val:
@@ -98,7 +98,7 @@ def dropout(node: Node, x: Val, ratio: Val | None = None, training: Val | None =
     node.random(not (is_plain and x.is_exact))
     kept = np.full(x.shape, 1 - rate)
     working = x.dtype if x.dtype.bits >= 16 else dtypes.BF16
-    return _coin(node, x.dtype, kept, working, scaled), _coin(node, dtypes.BOOL, kept, working)
+    return coin(node, x.dtype, kept, working, scaled), coin(node, dtypes.BOOL, kept, working)
 
 
 def generator_cases(**setting: float) -> Callable[[Target], Iterator[Draft]]:
@@ -109,18 +109,18 @@ def generator_cases(**setting: float) -> Callable[[Target], Iterator[Draft]]:
             return Draft(name, shape=shape, dtype=(to or t.dtype).code, **attributes)
 
         own = None if t.dtype.is_float else dtypes.F32
-        yield case("default", (_DRAWS,), own)
-        yield case("_".join(setting), (2, 1, _DRAWS), own, **setting)
-        yield case("seeded", (_DRAWS,), own, seed=7.0)
+        yield case("default", (DRAWS,), own)
+        yield case("_".join(setting), (2, 1, DRAWS), own, **setting)
+        yield case("seeded", (DRAWS,), own, seed=7.0)
         yield case("empty", (2, 0), own)
         if t.op.endswith("Like"):
-            yield case("another_type", (_DRAWS,), dtypes.F32 if t.dtype is dtypes.F64 else dtypes.F64)
+            yield case("another_type", (DRAWS,), dtypes.F32 if t.dtype is dtypes.F64 else dtypes.F64)
 
     return cases
 
 
 def _rows(*numbers: float) -> Input:
-    return Input(lambda random, dtype: np.repeat(np.reshape(numbers, (-1, 1)), _DRAWS, axis=1))
+    return Input(lambda random, dtype: np.repeat(np.reshape(numbers, (-1, 1)), DRAWS, axis=1))
 
 
 def bernoulli_cases(t: Target) -> Iterator[Draft]:
@@ -133,9 +133,9 @@ def bernoulli_cases(t: Target) -> Iterator[Draft]:
 
 def multinomial_cases(t: Target) -> Iterator[Draft]:
     logits = values([[0, 1, -1, 0.5], [2, 0, 0, 0]])
-    yield Draft("two_rows", logits, sample_size=_DRAWS)
-    yield Draft("to_i64_seeded", logits, sample_size=_DRAWS, dtype=dtypes.I64.code, seed=7.0)
-    yield Draft("large_logits", values([[100, 101, 100], [-100, -100, -101]]), sample_size=_DRAWS, special=True)
+    yield Draft("two_rows", logits, sample_size=DRAWS)
+    yield Draft("to_i64_seeded", logits, sample_size=DRAWS, dtype=dtypes.I64.code, seed=7.0)
+    yield Draft("large_logits", values([[100, 101, 100], [-100, -100, -101]]), sample_size=DRAWS, special=True)
     yield Draft("all_but_certain", values([[-60, 0, -60]]))
 
 
