@@ -139,6 +139,24 @@ def test_each_optimiser_changes_what_it_can(run, name):
     assert outcome.lines[0]["transform_version"] == importlib.metadata.version(name)
 
 
+def test_a_rewrite_that_only_the_specs_text_forbids_is_the_transforms_fault(run):
+    write(
+        "merging.py",
+        "from onnx import helper\n"
+        "def pad_into_pool(model):\n"
+        "    del model.graph.node[0]\n"
+        "    model.graph.node[0].input[0] = 'x'\n"
+        "    model.graph.node[0].attribute.append(helper.make_attribute('pads', [1, 0]))\n"
+        "    return model\n",
+    )
+    text = """g (float[1,2,3] x) => (float[1,2,3] y) <int64[6] pads = {0, 0, 1, 0, 0, 0}>
+        { p = Pad(x, pads) y = MaxPool<kernel_shape=[2], auto_pad="VALID">(p) }"""
+    suite = make_suite([text_case("valid", text, [X[None]], [X[None]])])
+    assert verdicts(run(suite, "--transform", "merging:pad_into_pool", "-j", 1)) == {
+        "valid": ("wrong", "run", "transform", True)
+    }
+
+
 def test_the_converter_takes_a_target_and_may_decline(run):
     cases = [
         text_case(op, f"g (float[2,3] x) => (float[2,3] y) {{ y = {op}(x) }}", [X], [y])

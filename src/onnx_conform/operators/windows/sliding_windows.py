@@ -130,6 +130,8 @@ def planes_with(array: Array, padding: Any) -> Array:
 def declared_axes(node: Node, image: Sequence[int], kernel: Sequence[int]) -> list[Axis]:
     rank = len(image)
     pads = node.pads or [0] * 2 * rank
+    if any(pads) and node.get("auto_pad") not in (None, "NOTSET"):
+        raise ValueError("pads cannot be used together with auto_pad")
     columns = image, kernel, node.strides or [1] * rank, node.get("dilations") or [1] * rank, pads[:rank], pads[rank:]
     return [Axis(*row) for row in zip(*columns, strict=True)]
 
