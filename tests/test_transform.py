@@ -8,14 +8,17 @@ import subprocess
 import sys
 import tomllib
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
 import pytest
+from onnx import inliner
 from support import ROOT, make_suite, text_case, write
 
 from onnx_conform.expectations import config
 from onnx_conform.generate.graph_digest import graph_digest
+from onnx_conform.generate.substitute import objection
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
 FAULTY = ("--transform", "faulty_transforms:rewrite", "-j", 1)
@@ -164,6 +167,18 @@ def test_the_converter_takes_a_target_and_may_decline(run):
     ]
     outcome = run(make_suite(cases), "--transform", "version-converter=13", "-j", 1)
     assert (outcome.statuses, outcome["Neg"]["changed"]) == ({"Neg": "pass", "Mish": "unsupported"}, True)
+
+
+def test_a_model_that_has_lost_its_local_function_is_invalid():
+    model = onnx.parser.parse_model(
+        """<ir_version: 8, opset_import: ["": 18, "local": 1]> g (float[2] x) => (float[2] y) { y = local.F(x) }
+        <domain: "local", opset_import: ["": 18]> F (x) => (y) { y = Neg(x) }"""
+    )
+    without = onnx.load_from_string(model.SerializeToString())
+    del without.functions[:]
+    record = SimpleNamespace(data_sets=[])
+    assert objection(model, without, record).endswith("it calls the local function 'F', but no longer defines it")
+    assert objection(model, inliner.inline_local_functions(model), record) is None
 
 
 def test_only_a_real_change_counts():

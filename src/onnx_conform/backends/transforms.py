@@ -14,7 +14,7 @@ CONVERTER = "version-converter"
 _INSTALL = "install the `optimisers` extra: pip install 'onnx-conform[optimisers]'"
 _CONVERTER_DECLINES = re.compile(
     r"(?i)No Adapter|No Previous Version|unallowed type|not supported|unsupported|must be constant"
-    r"|cannot be (?:performed|converted|represented)"
+    r"|cannot be (?:performed|converted|represented)|must have value|in opset \d+ requires"
 )
 _ASSERTION = re.compile(r"^\S+:\d+: \w+(?:\(\))?: Assertion `.*?` failed: ", re.DOTALL)
 

@@ -13,6 +13,8 @@ def objection(original: onnx.ModelProto, changed: onnx.ModelProto, record: CaseR
     """Nothing is held against the changed model that is true of the original too."""
     if (cause := why_invalid(changed)) and not why_invalid(original):
         return f"the result is an invalid model: {cause}"
+    for name in _lost_functions(original, changed):
+        return f"the result is an invalid model: it calls the local function {name!r}, but no longer defines it"
     sides = {
         "input": (models.fed_inputs(original.graph), models.fed_inputs(changed.graph)),
         "output": (list(original.graph.output), list(changed.graph.output)),
@@ -32,6 +34,13 @@ def why_invalid(model: onnx.ModelProto) -> str | None:
     except Exception as error:  # its own, and whatever its C++ throws
         return one_line(str(error).replace("[ShapeInferenceError] ", ""), 600) or type(error).__name__
     return None
+
+
+def _lost_functions(original: onnx.ModelProto, changed: onnx.ModelProto) -> Iterator[str]:
+    """onnx's checker takes the call of a missing function for a vendor's operator."""
+    before, after = ({(each.domain, each.name) for each in model.functions} for model in (original, changed))
+    for body in (changed.graph, *changed.functions):
+        yield from (node.op_type for node in models.walk(body.node) if (node.domain, node.op_type) in before - after)
 
 
 def _differences(
