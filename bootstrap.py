@@ -50,7 +50,10 @@ def main(arguments: list[str]) -> None:
     elif arguments[0] == "test":
         install(["test"])
         os.chdir(ROOT)
-        os.execv(PYTHON, [PYTHON, "-m", "pytest", "-n", "auto", "--maxprocesses", "4", *arguments[1:]])
+        # The tests start hundreds of processes. Under PYTHONDONTWRITEBYTECODE, each would compile the source again.
+        subprocess.run([PYTHON, "-m", "compileall", "-q", "src", "benchmarks"])
+        spread = ["-n", "auto", "--maxprocesses", "4", "--dist", "worksteal"]
+        os.execv(PYTHON, [PYTHON, "-m", "pytest", *spread, *arguments[1:]])
     else:
         install([])
         os.execv(PYTHON, [PYTHON, "-P", "-m", "onnx_conform", *arguments])

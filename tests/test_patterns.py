@@ -1,5 +1,7 @@
 """Graph cases: how patterns are declared, what the mutations make of them, and what the cases expose."""
 
+import re
+
 import numpy as np
 import onnx
 import pytest
@@ -149,3 +151,5 @@ def test_mutations_bring_no_operator_that_selection_would_overlook(extended, cho
     cases = [entry for entry in Suite(extended).manifest.cases if entry.family in PATTERNS]
     assert {entry.family for entry in cases} == set(chosen_patterns)
     assert [entry.id for entry in cases if not set(entry.ops) <= allowed[entry.family]] == []
+    nested = [entry for entry in cases if re.search("in_(if|loop|function)", entry.id)]
+    assert {entry.op for entry in nested} == {None}, "a failure would be put down to what only holds the pattern"

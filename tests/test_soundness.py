@@ -216,6 +216,7 @@ def test_widening_notices_a_function_that_declares_no_poles(monkeypatch):
     assert escapes(naive, cases=1)[0]
 
 
+@pytest.mark.exhaustive
 def test_random_graphs_accuse_neither_onnxruntime_nor_a_valid_rewrite():
     command = [sys.executable, ROOT / "benchmarks/random_graphs.py", "--count", "500"]
     done = subprocess.run(command, capture_output=True, text=True)

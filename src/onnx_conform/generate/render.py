@@ -65,9 +65,18 @@ def manifest_entry(case: Case, rendered: CaseFiles, origin: str) -> CaseEntry:
         opset=record.opset,
         has_f32=models.has_float32(graph),
         origin=None if source_of(record.id) == origin else origin,
-        op=graph.node[0].op_type if len(graph.node) == 1 else None,
+        op=_only_operator(case),
         family=case.family,
     )
+
+
+def _only_operator(case: Case) -> str | None:
+    """The If, Loop or function that merely holds a pattern is not what the case tests."""
+    nodes = case.model.graph.node
+    if len(nodes) != 1 or case.model.functions:
+        return None
+    holds_a_pattern = case.family not in (None, nodes[0].op_type) and len(list(models.walk(nodes))) > 1
+    return None if holds_a_pattern else nodes[0].op_type
 
 
 def _leading_type(graph: onnx.GraphProto, first: DataSetRecord) -> str:
