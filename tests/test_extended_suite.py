@@ -24,6 +24,16 @@ from onnx_conform.values.compare import compare
 from onnx_conform.values.tensors import Tensor
 
 
+# The longest test comes first, so that the others run beside it.
+@pytest.mark.exhaustive
+def test_seeded_faults_are_caught_and_sound_variants_are_not(extended, chosen_patterns):
+    scope = [] if len(chosen_patterns) == len(PATTERNS) else ["--without", "optimiser-*"]  # each needs its pattern
+    done = subprocess.run(
+        [sys.executable, ROOT / "benchmarks/seeded_faults.py", extended, *scope], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
 @pytest.mark.exhaustive
 def test_ids_are_portable_and_every_version_has_cases(extended):
     ids = [entry.id for entry in Suite(extended).manifest.cases]
@@ -138,15 +148,6 @@ def test_vector_of_one_in_place_of_0d_is_wrong(extended_sample, run):
         "wrong",
     ]
     assert outcome["vector_sum"]["message"] == "output 0 (y): expected a 0-D tensor, got shape [1]"
-
-
-@pytest.mark.exhaustive
-def test_seeded_faults_are_caught_and_sound_variants_are_not(extended, chosen_patterns):
-    scope = [] if len(chosen_patterns) == len(PATTERNS) else ["--without", "optimiser-*"]  # each needs its pattern
-    done = subprocess.run(
-        [sys.executable, ROOT / "benchmarks/seeded_faults.py", extended, *scope], capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
 
 
 @pytest.mark.exhaustive

@@ -69,6 +69,7 @@ def test_sample_meets_the_shipped_expectations(official, run):
 
 
 @needs_iree
+@pytest.mark.exhaustive
 def test_cache_stages_and_commands(run):
     suite = make_suite([node_case("right", "Neg", [ONE], [-ONE]), node_case("mistaken", "Neg", [ONE], [ONE], opset=13)])
     write("compiler", f'#!/bin/sh\necho "$1" >> {Path.cwd()}/calls\nexec {tool("iree-compile")} "$@"').chmod(0o755)

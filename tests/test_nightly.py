@@ -42,6 +42,7 @@ def test_two_nights_with_a_real_difference(conform):
     assert len(os.listdir("my nights/nights")) == 1
 
 
+@pytest.mark.exhaustive
 def test_a_night_on_which_no_backend_ran_does_not_show_the_last_green_one(cases):
     write_backend("chip.py", "return [x]")
     assert start(BACKENDS="chip", SOURCES=cases).wait() == 0
@@ -61,6 +62,7 @@ def test_sigterm_ends_the_run_and_its_programs(cases):
     assert not any(map(is_alive, Path("pids").read_text().split()))
 
 
+@pytest.mark.exhaustive
 def test_a_fresh_machine_takes_the_suite_from_the_pack_and_does_not_regenerate(official, conform, capfd):
     conform("pack", official, "suite.zip")
     assert start("-k", "test_abs", SOURCES="official", PACK="suite.zip").wait() == 0

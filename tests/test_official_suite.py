@@ -21,6 +21,7 @@ def case_json(suite, name):
     return json.loads((suite / "official" / name / "case.json").read_text())
 
 
+@pytest.mark.exhaustive
 def test_no_upstream_case_is_dropped(official, conform):
     script = "from onnx.backend.test.loader import load_model_tests as l; print(*(t.name for t in l(kind='node')))"
     upstream = subprocess.run([sys.executable, "-W", "ignore", "-c", script], capture_output=True, text=True).stdout
@@ -33,6 +34,7 @@ def test_bare_run_generates_what_is_missing_with_the_same_bytes(official, run):
     assert snapshot("tests_generated") == snapshot(official)
 
 
+@pytest.mark.exhaustive
 def test_generate_script(official):
     subprocess.run([sys.executable, ROOT / "generate.py", "-k", "test_abs", "--out", "one"], check=True)
     assert snapshot("one/official/test_abs") == snapshot(official / "official/test_abs")
@@ -76,6 +78,7 @@ def test_onnxruntime_meets_the_shipped_expectations(official, run):
     assert outcome["test_hammingwindow"]["status"] == "unsupported"  # its definition changed at 29
 
 
+@pytest.mark.exhaustive
 def test_reference_meets_the_shipped_expectations(official, run):
     outcome = run(official, "--backend", "reference")
     assert outcome.code == 0, outcome.out

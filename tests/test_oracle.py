@@ -54,6 +54,7 @@ def test_known_answer(known):
         assert mismatch is None or basis in ADVISORY
 
 
+@pytest.mark.exhaustive
 def test_oracle_meets_its_expectations_on_the_official_cases(official, run):
     outcome = run(official, "--backend", "oracle")
     assert outcome.code == 0, outcome.out
