@@ -1,17 +1,22 @@
 import ast
+import base64
 import importlib.util
 import json
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 
 import ml_dtypes
 import numpy as np
+import onnx
 import pytest
+from onnx import helper, numpy_helper
 from support import identity, make_suite, node_case, write
 
 from onnx_conform.repro.criteria import criterion_for
 from onnx_conform.repro.literals import literal, text_block
+from onnx_conform.repro.model_source import model_source
 from onnx_conform.values import dtypes
 from onnx_conform.values.checks import Check
 from onnx_conform.values.compare import compare
@@ -130,6 +135,22 @@ def test_literals_keep_every_bit(dtype):
 @pytest.mark.parametrize("text", ['"""', '""""" + 1', "\\", "é\r\0\u2028", 'a"', "\\N{x}\ud800"])
 def test_text_stays_text(text):
     assert ast.literal_eval(text_block(text)) == f"{text}\n"
+
+
+@pytest.mark.parametrize("in_a_node", [False, True])
+def test_a_half_constant_is_stored_as_in_the_case(in_a_node):
+    """IREE reads float16 only from raw data, so another form would fail the script for a reason of its own."""
+    weight = numpy_helper.from_array(np.float16([1.5, -2]), "w")
+    model = onnx.parser.parse_model('<ir_version: 8, opset_import: ["": 18]> g () => (float16[2] y) { y = Neg(w) }')
+    if in_a_node:
+        model.graph.node.insert(0, helper.make_node("Constant", [], ["w"], value=weight))
+    else:
+        model.graph.initializer.append(weight)
+    names = {"onnx": onnx, "base64": base64, "zlib": zlib}
+    exec(f"model = {(source := model_source(model))}", names)
+    graph = names["model"].graph
+    assert (graph.node[0].attribute[0].t if in_a_node else graph.initializer[0]) == weight
+    assert in_a_node or "y = Neg (w)" in source
 
 
 def test_rules_agree_with_the_runner():

@@ -13,7 +13,7 @@ from onnx_conform.bounds.choices import unknown_where
 from onnx_conform.bounds.val import Item, Val, widened
 from onnx_conform.operators.declare import Operator
 from onnx_conform.operators.node import Node
-from onnx_conform.oracle import integer_kernels, nodes, regrouping, twin_draws
+from onnx_conform.oracle import integer_kernels, nodes, operand_shapes, regrouping, twin_draws
 from onnx_conform.oracle.causes import Cause, Kind, OpenShape, gravest
 from onnx_conform.oracle.step import Step
 from onnx_conform.support import limits
@@ -121,6 +121,7 @@ class Evaluation:
 
         version, attributes = nodes.version_and_attributes(proto, opsets)
         node = Node(proto.op_type, version, attributes, len(proto.output), run_subgraph, operator.domain)
+        operand_shapes.require_fit(node, [held.item for held in inputs])
         if (coin := twin_draws.compared(node, [held.draw for held in inputs])) is not None:
             return [Held(coin, Cause(Kind.SPEC, node.random_doubt))]
         node.reads_dequantised = bool(inputs and inputs[0].grid)

@@ -8,22 +8,37 @@ import onnx
 from onnx import numpy_helper
 
 from onnx_conform.repro.literals import compressed, text_block
-from onnx_conform.values import models
+from onnx_conform.values import dtypes, models
 from onnx_conform.values.tensors import Tensor
 
 _LONGEST_TEXT = 100_000
+# The parser stores numbers in typed fields. Backends read those of these types, but may lack those of the others.
+_READ_IN_ANY_FORM = {dtypes.by_name(name).code for name in ["f32", "f64", "i8", "u8", "i32", "i64", "bool", "string"]}
+_STORE_AS_BYTES = """
+for tensor in model.graph.initializer:  # as raw data, like the case
+    tensor.CopyFrom(onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(tensor), tensor.name))"""
 
 
 def model_source(model: onnx.ModelProto) -> str:
+    """What follows `model = ` in a script."""
     with suppress(Exception):  # the printer writes some things that the parser cannot read
         text = onnx.printer.to_text(model).strip()
-        if len(text) <= _LONGEST_TEXT and _canonical(onnx.parser.parse_model(text)) == _canonical(model):
+        if len(text) <= _LONGEST_TEXT and (finish := _finishing(onnx.parser.parse_model(text), model)) is not None:
             head, end, rest = text.partition("\n>\n")
             if head.count("\n") <= 2:  # only the IR version and the opsets
                 text = f"<{' '.join(line.strip() for line in head.splitlines()[1:])}>\n{rest}" if end else text
             block = text_block("\n" + text)
-            return f"onnx.parser.parse_model({block})"
+            return f"onnx.parser.parse_model({block}){finish}"
     return f"onnx.load_from_string({compressed(model.SerializeToString(deterministic=True))})"
+
+
+def _finishing(parsed: onnx.ModelProto, model: onnx.ModelProto) -> str | None:
+    """The statements that make the parsed model equal to the case's, or None if there are none."""
+    if _canonical(parsed) == _canonical(model):
+        return ""
+    for tensor in parsed.graph.initializer:
+        tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor), tensor.name))
+    return _STORE_AS_BYTES if _canonical(parsed) == _canonical(model) else None
 
 
 def _canonical(model: onnx.ModelProto) -> bytes:
@@ -33,8 +48,8 @@ def _canonical(model: onnx.ModelProto) -> bytes:
 
 
 def _normalise(message: Any) -> None:
-    """Remove what differs only in spelling: how a tensor is stored, and empty against absent names."""
-    if isinstance(message, onnx.TensorProto):
+    """Remove what differs only in spelling: how a common tensor is stored, and empty against absent names."""
+    if isinstance(message, onnx.TensorProto) and message.data_type in _READ_IN_ANY_FORM:
         message.CopyFrom(models.tensor_proto(message.name, Tensor.from_numpy(numpy_helper.to_array(message))))
         return
     if isinstance(message, onnx.AttributeProto) and message.HasField("t"):

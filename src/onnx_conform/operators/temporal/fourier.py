@@ -88,6 +88,7 @@ def stft(node: Node, signal: Val, step: Val, window: Val | None = None, frame_le
     usual = signal.shape[1] if window is None else window.size
     length = usual if frame_length is None else frame_length.item()
     node.undefined("a one-sided transform of complex input", node.onesided and signal.shape[-1] == 2)
+    node.silent_on_shape("what a frame longer than the signal gives", length > signal.shape[1])
     frames = signal[:, np.arange(0, signal.shape[1] - length + 1, step.item())[:, None] + np.arange(length)]
     return _transform(frames if window is None else frames * window[:, None], length, False, node.onesided)
 
