@@ -74,7 +74,7 @@ def report(findings: Findings, variants: list[Variant], show_catches: bool) -> b
         print(f"{source} makes {count} accusations against {len(variants) - len(faults)} sound variants")
     # A few official cases ask on purpose for more accuracy than our bounds do.
     is_fair = all(accuser != "extended" for accuser, _ in findings.accusations)
-    # In an official graph a fault can make a later node raise. That counts as a miss there.
+    # A fault's own code may raise on an official case that it was not written for. That counts as a miss there.
     is_whole = all(message.startswith("official/") for message in findings.broken.values())
     return shares["extended"] >= REQUIRED_SHARE and is_fair and is_whole
 

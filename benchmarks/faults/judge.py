@@ -47,6 +47,8 @@ class Trial:
                 )
             if self.record.basis in ADVISORY or self.record.doubt or not self._passes_oracle:
                 return None
+            if not variant.is_sound and self._only_calls[0] is None:  # a later node tripped on the fault: a miss
+                return None
             raise
         if mismatch and verdicts.of_mismatch(self.record, mismatch) in ("wrong", "imprecise") and self._passes_oracle:
             return f"[{mismatch.kind}] {mismatch.message}"
