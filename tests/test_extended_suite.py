@@ -104,9 +104,8 @@ def test_a_case_has_the_same_bytes_whatever_else_is_generated(extended_sample, c
 
 
 @pytest.mark.parametrize("backend", ["onnxruntime", "reference"])
-def test_shipped_expectations_hold(sample_or_all, run, backend, pytestconfig):
-    share = ["--shard", "1/4"] if backend == "reference" and not pytestconfig.getoption("all_patterns") else []
-    outcome = run(sample_or_all, "--backend", backend, *share)
+def test_shipped_expectations_hold(sample_or_all, run, backend):
+    outcome = run(sample_or_all, "--backend", backend)
     assert outcome.code == 0, outcome.out
     assert "wrong" in outcome.statuses.values()
     if backend == "onnxruntime":
