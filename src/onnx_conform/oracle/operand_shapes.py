@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from onnx_conform.bounds import sums
 from onnx_conform.bounds.val import Item, Val
 from onnx_conform.operators.node import Node
 
@@ -21,7 +22,7 @@ _FORMS = {
     "Attention": ("B _ _ E | B _ _", "B H L E | B L _", "B H L _ | B L _", "", "B H P _", "B H P _", "B"),
     "BatchNormalization": ("_ C *D", *["C | C *D"] * 4),
     "Conv": ("", "M *K", "M"),
-    "DeformConv": ("N *I", "M *K", "N _ *O", "M", "N _ *O"),
+    "DeformConv": ("", "M *K", "", "M"),
     "InstanceNormalization": _BY_CHANNEL,
     "NegativeLogLikelihoodLoss": _LOSS,
     "NonMaxSuppression": ("B N 4", "B _ N"),
@@ -89,7 +90,7 @@ def _convolution(node: Node, shapes: Shapes) -> Ties:
 def _quantiser(node: Node, shapes: Shapes) -> Ties:
     x, scale = shapes[0], shapes[1]
     if node.get("block_size"):
-        axis = node.axis % len(x)
+        (axis,) = sums.normalised(node.axis, len(x))
         yield 1, (*x[:axis], -(-x[axis] // node.block_size), *x[axis + 1 :])
     if max(math.prod(scale), math.prod(shapes.get(2, ()))) > 1:
         yield 2, scale

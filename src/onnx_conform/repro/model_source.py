@@ -34,11 +34,12 @@ def model_source(model: onnx.ModelProto) -> str:
 
 def _finishing(parsed: onnx.ModelProto, model: onnx.ModelProto) -> str | None:
     """The statements that make the parsed model equal to the case's, or None if there are none."""
-    if _canonical(parsed) == _canonical(model):
+    wanted = _canonical(model)
+    if _canonical(parsed) == wanted:
         return ""
     for tensor in parsed.graph.initializer:
         tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor), tensor.name))
-    return _STORE_AS_BYTES if _canonical(parsed) == _canonical(model) else None
+    return _STORE_AS_BYTES if _canonical(parsed) == wanted else None
 
 
 def _canonical(model: onnx.ModelProto) -> bytes:
