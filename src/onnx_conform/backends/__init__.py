@@ -3,7 +3,6 @@
 import importlib
 import os
 import sys
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from onnx_conform.support import toml_config
@@ -23,13 +22,12 @@ BUILT_IN = {
 }
 
 
-def load(name: str, options: dict[str, Any], config_path: str) -> "Backend":
+def load(name: str, options: dict[str, Any], config_path: str, option_files: dict[str, str]) -> "Backend":
     from onnx_conform.backends.base import Origin
 
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # importing it now fails
     module = importlib.import_module(f"{__name__}.{BUILT_IN.get(name, 'module_backend')}")
     checked = toml_config.convert(options, module.Options, f"{config_path or name}: [options]")
-    folder = Path(config_path).absolute().parent if config_path else Path.cwd()
-    backend: Backend = module.Adapter(checked, Origin(name, config_path or name, folder))
+    backend: Backend = module.Adapter(checked, Origin(name, config_path or name, option_files))
     return backend

@@ -1,7 +1,7 @@
 """What the runner asks of an adapter, and what it offers in return."""
 
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,7 +43,11 @@ class Origin:
 
     name: str
     config: str  # for messages
-    folder: Path  # relative paths in the options start here
+    files: Mapping[str, str]  # the config file that gave each option
+
+    def folder_of(self, option: str) -> Path:
+        """Where a relative path in this option starts: at its file, or in the working directory."""
+        return Path(self.files[option]).absolute().parent if option in self.files else Path.cwd()
 
 
 class Job:

@@ -33,18 +33,19 @@ class Adapter:
         if not options.run:
             raise ConformError('the command backend needs --config FILE with options.run = ["PROGRAM", ...]')
         self.version, self._options, self._origin = options.version, options, origin
+        self._folder = origin.folder_of("run")
         self._compile = self._located(options.compile, may_be_built=False)
         self._run = self._located(options.run, may_be_built=bool(options.compile))
-        self.settings = {"compile": self._compile, "run": self._run, "env": options.env, "folder": str(origin.folder)}
-        words = (word.replace("{config_dir}", str(origin.folder)) for word in (*self._compile, *self._run))
+        self.settings = {"compile": self._compile, "run": self._run, "env": options.env, "folder": str(self._folder)}
+        words = (word.replace("{config_dir}", str(self._folder)) for word in (*self._compile, *self._run))
         self.files = [word for word in words if os.path.isabs(word) and os.path.isfile(word)]
 
     def _located(self, command: list[str], may_be_built: bool) -> list[str]:
         """A relative path starts at the config file, since the program runs elsewhere."""
         if not command:
             return []
-        program = command[0].replace("{config_dir}", str(self._origin.folder))
-        if found := shutil.which(self._origin.folder / program if "/" in program else program):
+        program = command[0].replace("{config_dir}", str(self._folder))
+        if found := shutil.which(self._folder / program if "/" in program else program):
             return [os.path.abspath(found), *command[1:]]
         if may_be_built and program.startswith("{folder}/"):
             return command
@@ -76,7 +77,7 @@ class Adapter:
         def filled(place: Path) -> list[str]:
             record = job.case.record
             words = {"model": place / MODEL, "folder": place, "ops": ",".join(record.ops), "id": record.id}
-            words["config_dir"] = self._origin.folder
+            words["config_dir"] = self._folder
             return [_PLACEHOLDER.sub(lambda found: str(words[found[1]]), argument) for argument in command]
 
         if number:

@@ -73,10 +73,11 @@ class Adapter:
     def __init__(self, options: Options, origin: Origin) -> None:
         self._options, self._origin = options, origin
         self._probed: set[str] = set()  # the stages that a trivial module has passed
-        self._compiler = iree_tools.find_tool("iree-compile", options.compiler, origin)
-        self._runtime = iree_tools.find_tool("iree-run-module", options.runtime, origin)
+        self._compiler = iree_tools.find_tool("iree-compile", options.compiler, origin, "compiler")
+        self._runtime = iree_tools.find_tool("iree-run-module", options.runtime, origin, "runtime")
         self._importer, importer_version = self._find_importer()
-        folder = origin.folder / Path(options.cache).expanduser() if options.cache else module_cache.default_folder()
+        chosen = options.cache and origin.folder_of("cache") / Path(options.cache).expanduser()
+        folder = chosen or module_cache.default_folder()
         self._cache = module_cache.ModuleCache(folder, int(options.cache_mib * MIB))
         about = subprocess.run([self._compiler, "--version"], capture_output=True, text=True, errors="replace").stdout
         self.version = found[1] if (found := re.search(r"compiler version (\d+(?:\.\d+)*)", about)) else "unknown"
@@ -101,7 +102,7 @@ class Adapter:
         if self._options.importer is None:
             with suppress(ConformError):
                 return None, iree_import.importer_version()
-        return iree_tools.find_tool("iree-import-onnx", self._options.importer, self._origin), ""
+        return iree_tools.find_tool("iree-import-onnx", self._options.importer, self._origin, "importer"), ""
 
     def prepare(self, job: Job) -> Inference:
         record = job.case.record

@@ -13,9 +13,9 @@ from onnx_conform.support.iree_import import INSTALL
 _IN_PACKAGE = {"iree-compile": "compiler/_mlir_libs", "iree-run-module": "_runtime_libs"}
 
 
-def find_tool(name: str, configured: str | None, origin: Origin) -> Path:
+def find_tool(name: str, configured: str | None, origin: Origin, option: str) -> Path:
     if configured:
-        if found := shutil.which(origin.folder / configured if "/" in configured else configured):
+        if found := shutil.which(origin.folder_of(option) / configured if "/" in configured else configured):
             return Path(found).absolute()
         raise ConformError(f"{origin.config}: no program {configured!r}; correct the path, or {INSTALL}")
     on_path, packaged = shutil.which(name), _packaged(name)

@@ -42,6 +42,7 @@ class Session:
             backend=self.backend,
             options=self.config.settings.options,
             config=str(self.config.path or ""),
+            option_files=dict.fromkeys(self.config.settings.options, str(self.config.path)),
             narrow=self.narrow,
             feed=self.config.feed,
             transform=self.config.settings.transform,

@@ -17,6 +17,7 @@ class Setup(msgspec.Struct, kw_only=True):
     backend: str
     options: dict[str, Any]
     config: str  # for messages
+    option_files: dict[str, str]  # the config file that gave each option
     import_path: list[str]
     narrow: str | None = None
     feed: Feed = "inputs"

@@ -24,7 +24,7 @@ _DECISIVE_FIRST: tuple[Status, ...] = (
 class Steps:
     def __init__(self, setup: Setup, tell: Callable[[Progress], None]) -> None:
         self._setup, self._tell = setup, tell
-        self._backend = backends.load(setup.backend, setup.options, setup.config)
+        self._backend = backends.load(setup.backend, setup.options, setup.config, setup.option_files)
         self._transform = Transform(setup.transform) if setup.transform else None
 
     @property
@@ -35,7 +35,7 @@ class Steps:
 
     @cached_property
     def _oracle(self) -> Backend:
-        return backends.load("oracle", {}, "")
+        return backends.load("oracle", {}, "", {})
 
     def result(self, case: CaseFiles, task: Task) -> Result:
         parts = [case]
