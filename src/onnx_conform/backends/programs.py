@@ -11,9 +11,10 @@ from pathlib import Path
 
 from onnx_conform.backends.base import Crashed, Failed, Job
 from onnx_conform.backends.progress import Progress
-from onnx_conform.support.errors import ConformError
-from onnx_conform.support.processes import describe_exit, kill_descendants, kill_group
+from onnx_conform.support.errors import ConformError, Unsupported
+from onnx_conform.support.processes import children, describe_exit, kill_descendants, kill_group
 
+DECLINED = 77  # the exit code for "skipped" in automake, meson and ctest
 _KEPT_BYTES = 1 << 15  # of the start of the output, and of its end
 
 
@@ -23,14 +24,33 @@ class Finished:
     code: int
     output: str
 
+    def refusal(self) -> Unsupported | None:
+        """For a program that follows docs/command-backend.md."""
+        return Unsupported(last_line(self.output) or f"exit code {DECLINED}") if self.code == DECLINED else None
+
+    def failure(self, cause: str | None = None) -> Crashed | Failed | None:
+        if not self.code:
+            return None
+        ending, cause = f"{self.program} {describe_exit(self.code)}", cause or last_line(self.output)
+        return Crashed(ending) if self.code < 0 else Failed(f"{ending}: {cause}" if cause else ending)
+
     def require_success(self, job: Job, cause: str | None = None) -> None:
-        if self.code:
+        if failure := self.failure(cause):
             job.log = self.output
-            ending = f"{self.program} {describe_exit(self.code)}"
-            if self.code < 0:
-                raise Crashed(ending)
-            cause = cause or self.output.strip().rpartition("\n")[2]
-            raise Failed(f"{ending}: {cause}" if cause else ending)
+            raise failure
+
+
+def last_line(output: str) -> str:
+    return output.strip().rpartition("\n")[2]
+
+
+def abridged(output: bytes) -> bytes:
+    return output if len(output) <= 2 * _KEPT_BYTES else output[:_KEPT_BYTES] + output[-_KEPT_BYTES:]
+
+
+def with_environment(arguments: Sequence[str], environment: Mapping[str, str]) -> list[str]:
+    settings = [f"{name}={value}" for name, value in environment.items()]
+    return ["env", *settings, *arguments] if settings else list(arguments)
 
 
 def record_command(job: Job, arguments: Sequence[str]) -> None:
@@ -39,28 +59,35 @@ def record_command(job: Job, arguments: Sequence[str]) -> None:
     job.record(shlex.join(arguments))
 
 
-def run_program(
-    job: Job, arguments: Sequence[str], folder: Path, environment: Mapping[str, str] | None = None
-) -> Finished:
-    """The run holds the deadline: past it, the run kills this worker and the program with it."""
+def start_program(
+    arguments: Sequence[str], folder: Path, environment: Mapping[str, str] | None, stdin: int, stderr: int
+) -> "subprocess.Popen[bytes]":
     try:
-        process = subprocess.Popen(
+        return subprocess.Popen(
             arguments,
             cwd=folder,
             env={**os.environ, **environment} if environment else None,
-            stdin=subprocess.DEVNULL,
+            stdin=stdin,
             stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
+            stderr=stderr,
             start_new_session=True,
         )
     except (OSError, ValueError) as error:
         raise ConformError(f"cannot run {arguments[0]}: {getattr(error, 'strerror', error)}") from None
+
+
+def run_program(
+    job: Job, arguments: Sequence[str], folder: Path, environment: Mapping[str, str] | None = None
+) -> Finished:
+    """The run holds the deadline: past it, the run kills this worker and the program with it."""
+    bystanders = children()  # a server, and any daemon of its own
+    process = start_program(arguments, folder, environment, subprocess.DEVNULL, subprocess.STDOUT)
     job.tell(Progress(group=process.pid))
     with process:
         output = _output(process)
         process.wait()
     kill_group(process.pid)
-    kill_descendants()
+    kill_descendants(sparing=bystanders)
     job.tell(Progress(group=0))
     return Finished(os.path.basename(arguments[0]), process.returncode, output.decode("utf-8", "replace"))
 
@@ -76,7 +103,6 @@ def _output(process: "subprocess.Popen[bytes]") -> bytes:
         with suppress(BlockingIOError):
             if not (data := os.read(descriptor, 1 << 20)):
                 return kept
-            kept += data
-            kept = kept if len(kept) <= 2 * _KEPT_BYTES else kept[:_KEPT_BYTES] + kept[-_KEPT_BYTES:]
+            kept = abridged(kept + data)
         if has_exited:
             return kept

@@ -1,6 +1,7 @@
 """inputs.txt and outputs.txt, the lists through which a program is given and returns values."""
 
 import math
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -37,7 +38,10 @@ def input_files(inputs: list[Value]) -> dict[str, bytes]:
 
 def read_outputs(folder: Path) -> list[Value]:
     try:
-        lines = (line.split() for line in read_text(folder / OUTPUTS, limits.CONFIG_BYTES).splitlines() if line.strip())
+        text = read_text(folder / OUTPUTS, limits.CONFIG_BYTES)
+        for spelling in (folder, folder.resolve()):  # a full path has whatever spaces the folder's has
+            text = text.replace(f" {spelling}/", " ./")
+        lines = (line.split() for line in text.splitlines() if line.strip())
         return [_value(words, lines, folder, 0) for words in lines]
     except (ConformError, ValueError) as error:
         raise Malformed(str(error).replace(f"{folder}/", "")) from None
@@ -56,7 +60,7 @@ def _value(words: list[str], following: Iterator[list[str]], folder: Path, depth
 
 def _inside(folder: Path, name: str) -> Path:
     """However the program spells it: `o.bin`, `./o.bin`, or in full."""
-    path = (folder / name).parent.resolve() / Path(name).name
+    path = Path(os.path.realpath((folder / name).parent), Path(name).name)  # Path.resolve raises at a loop of links
     if ".." in Path(name).parts or not path.is_relative_to(folder.resolve()):
         raise ValueError(f"{OUTPUTS}: {name!r} is not a plain path inside the program's folder")
     return path

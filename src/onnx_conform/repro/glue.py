@@ -44,7 +44,7 @@ def _iree_spellings(value: ValueRecord) -> dict[str, int]:
 
 def _command(settings: Glue, record: CaseRecord) -> Glue:
     def filled(command: list[str]) -> list[str]:
-        words = {"{config_dir}": settings["folder"], "{ops}": ",".join(record.ops), "{id}": record.id}
+        words = {"{ops}": ",".join(record.ops), "{id}": record.id}
         for placeholder, word in words.items():
             command = [argument.replace(placeholder, word) for argument in command]
         return command

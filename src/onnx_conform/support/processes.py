@@ -41,11 +41,11 @@ def _prctl(option: int, value: int) -> None:
         ctypes.CDLL(None).prctl(option, value, 0, 0, 0)
 
 
-def kill_descendants() -> None:
+def kill_descendants(sparing: Iterable[int] = ()) -> None:
     """Those that left their process group too, where /proc tells of them. Needs `adopt_orphans`."""
-    spared: set[int] = set()
-    while children := set(_children()) - spared:
-        for child in children:
+    spared = set(sparing)
+    while doomed := set(children()) - spared:
+        for child in doomed:
             try:
                 os.kill(child, signal.SIGKILL)
                 os.waitpid(child, 0)  # its own children are now ours
@@ -53,7 +53,15 @@ def kill_descendants() -> None:
                 spared.add(child)
 
 
-def _children() -> list[int]:
+def reap_orphans(sparing: int) -> None:
+    """Those that `adopt_orphans` brought us and that have ended. Each holds a process id until then."""
+    if sys.platform == "linux":
+        with suppress(ChildProcessError):
+            while (ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)) and ended.si_pid != sparing:
+                os.waitpid(ended.si_pid, 0)
+
+
+def children() -> list[int]:
     if sys.platform == "linux":  # the usual answer, without reading /proc
         try:
             os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)

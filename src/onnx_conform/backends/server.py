@@ -1,0 +1,98 @@
+"""A long-lived program: ask it one thing at a time, and keep what it prints meanwhile."""
+
+import math
+import os
+import select
+import subprocess
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from onnx_conform.backends.programs import Finished, abridged, start_program
+from onnx_conform.backends.replies import Reply, ReplyReader
+from onnx_conform.support.errors import ConformError
+from onnx_conform.support.processes import describe_exit, kill_descendants, kill_group, reap_orphans
+from onnx_conform.support.text import clean
+
+_TICK_MILLISECONDS = 50
+_RELAY_SECONDS = 0.25
+_RELAYED_BYTES = 4000
+
+
+class Server:
+    def __init__(self, arguments: Sequence[str], folder: Path, environment: Mapping[str, str]) -> None:
+        # stderr is kept apart, so that it can neither break a reply in two nor, under `set -x`, foretell one.
+        self._process = start_program(arguments, folder, environment, subprocess.PIPE, subprocess.PIPE)
+        assert self._process.stdin and self._process.stdout and self._process.stderr
+        self.name, self.group = os.path.basename(arguments[0]), self._process.pid
+        self._requests, self._stdout = self._process.stdin.fileno(), self._process.stdout.fileno()
+        self._pipes = select.poll()
+        for pipe in (self._process.stdout, self._process.stderr):
+            self._pipes.register(pipe, select.POLLIN)
+        self._reader = ReplyReader()
+        self._log = self._unrelayed = b""
+
+    @property
+    def log(self) -> str:
+        return (self._log + self._reader.unfinished).decode("utf-8", "replace")
+
+    def begin_case(self) -> None:
+        """What it has printed so far is not this case's."""
+        self._read(0)
+        self._log = self._unrelayed = self._reader.unfinished = b""
+        reap_orphans(sparing=self._process.pid)
+
+    def await_start(self, seconds: float, config: str) -> None:
+        """A program that cannot start is the machine's fault or the config's, not each case's."""
+        match self.ask("start", seconds=seconds):
+            case Reply(word="ok"):
+                return
+            case Reply(message=message):
+                cause = f"it replied: {message or 'no cause'}"
+            case Finished(code=code):
+                cause = f"it {describe_exit(code)}"
+            case None:
+                cause = (
+                    f"no reply to `start TICKET` in {seconds:g} s. It must print the line `TICKET ok` and flush "
+                    "stdout; if it is only slow, raise options.start_timeout"
+                )
+        self.stop()
+        raise ConformError(f"{config}: cannot start {self.name}: {cause}\n{clean(self.log, 3000)}".strip())
+
+    def ask(self, verb: str, folder: Path | None = None, seconds: float = math.inf) -> Reply | Finished | None:
+        """Its reply, or how it ended first, or None when time is up. A case needs no limit here: the run holds it."""
+        ticket = self._reader.new_ticket()
+        with suppress(BrokenPipeError):  # it has ended, which we see next
+            os.write(self._requests, os.fsencode(f"{verb} {ticket} {folder}\n" if folder else f"{verb} {ticket}\n"))
+        asked = relayed = time.monotonic()
+        while (now := time.monotonic()) - asked < seconds:
+            code = self._process.poll()  # not the end of its output: a child of its may hold the pipes open
+            for reply in self._read(_TICK_MILLISECONDS if code is None else 0):
+                if reply.ticket == ticket:
+                    self._read(0)  # all that it wrote to stderr before it replied
+                    return reply
+            if code is not None:
+                return Finished(self.name, code, self.log)
+            if folder and now - relayed > _RELAY_SECONDS:
+                # If the run kills this worker for a timeout, the worker's own output is all the log there is.
+                os.write(2, self._unrelayed)
+                self._unrelayed, relayed = b"", now
+        return None
+
+    def _read(self, milliseconds: int) -> list[Reply]:
+        """One read of each pipe, which empties it, so that a flood cannot hold us here."""
+        replies: list[Reply] = []
+        for descriptor, _ in self._pipes.poll(milliseconds):
+            if not (data := os.read(descriptor, 1 << 20)):
+                self._pipes.unregister(descriptor)
+            elif descriptor == self._stdout:
+                replies, data = self._reader.feed(data)
+            self._log = abridged(self._log + data)
+            self._unrelayed = (self._unrelayed + data)[-_RELAYED_BYTES:]
+        return replies
+
+    def stop(self) -> None:
+        with self._process:
+            kill_group(self.group)
+        kill_descendants()
