@@ -3,7 +3,8 @@ import json
 import pytest
 from support import identity, make_suite, write
 
-from onnx_conform.expectations.config_files import load_config
+from onnx_conform.expectations.config import Settings
+from onnx_conform.expectations.config_files import Request, load_config
 from onnx_conform.results.records import Result
 from onnx_conform.support.errors import ConformError
 
@@ -23,7 +24,7 @@ IDS = [*(f"official/test_{name}" for name in NAMES), "extended/Max/13/f32/max_1"
 
 
 def load(*paths, backend=None):
-    return load_config(paths, backend, lambda: IDS)
+    return load_config(Request(paths, Settings(backend=backend)), lambda: IDS)
 
 
 @pytest.mark.parametrize(

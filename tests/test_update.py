@@ -13,7 +13,7 @@ from test_expectations import UNRULY, expect, result
 from onnx_conform.expectations import editing
 from onnx_conform.expectations.collapse import Collapser
 from onnx_conform.expectations.config import Config
-from onnx_conform.expectations.config_files import load_config
+from onnx_conform.expectations.config_files import Request, load_config
 from onnx_conform.expectations.scope import Scope
 from onnx_conform.expectations.update import Update
 from onnx_conform.support.errors import ConformError
@@ -22,7 +22,7 @@ from onnx_conform.support.patterns import Patterns
 
 def update(text, *results, others=()):
     ids = [line.id for line in results] + [f"official/{name}" for name in others]
-    Update(write("c.toml", text), Scope(ids), list(results)).write("chip", "1")
+    Update(write("c.toml", text), Scope(ids), list(results)).write({"backend": "chip", "version": "1"})
     assert not any(Config.read(Path("c.toml")).judge(line).unexpected for line in results)
     return Path("c.toml").read_bytes().decode()
 
@@ -166,13 +166,15 @@ def test_any_update_parses_goes_green_and_leaves_the_rest_as_it_was(base, text, 
     unrun = [i for i in _WORLD if (outcomes.get(i) or {"status": "skipped"})["status"] == "skipped"]
 
     def updated():
-        Update(paths[1], scope, results, Config.read(paths[0]).settings.expect).write("chip", "1")
+        Update(paths[1], scope, results, Config.read(paths[0]).settings.expect).write(
+            {"backend": "chip", "version": "1"}
+        )
         return paths[1].read_bytes().decode()
 
     def expected(config):
         return [(e := config.expectations.get(i)) and (e.status, e.kind, e.stage, e.reason) for i in unrun]
 
-    before, new_text, after = load_config(paths, None, list)[1], updated(), load_config(paths, None, list)[1]
+    before, new_text, after = load_config(Request(paths), list)[1], updated(), load_config(Request(paths), list)[1]
     assert [line.id for line in results if after.judge(line).unexpected] == []
     assert expected(after) == expected(before)
     assert re.findall(r"note \d+\.", new_text) == re.findall(r"note \d+\.", text)

@@ -7,18 +7,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-import msgspec
-
+from onnx_conform.backends.description import Implied
 from onnx_conform.backends.progress import Progress
-from onnx_conform.results.records import Lowering, Stage
+from onnx_conform.results.records import Stage
 from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.suite.records import MODEL
+from onnx_conform.support.errors import Unsupported
 from onnx_conform.support.files import write_temporary
 from onnx_conform.support.text import clean
 from onnx_conform.values.tensors import Value
 
 # Takes a data set's inputs and its number; gives the outputs.
 Inference = Callable[[list[Value], int], list[Value]]
+
+
+class PastOpset(Unsupported):
+    """This release of the backend stops at an earlier opset than the model's."""
 
 
 class Crashed(Exception):
@@ -59,10 +63,9 @@ class Job:
         self.notes: list[str] = []
         self.commands: list[str] = []
         self.log = ""
-        self.lowered: Lowering | None = None
         self.is_unoptimised = False  # these two are for a backend that `optimises`
         self.disabled_passes: tuple[str, ...] = ()
-        self._folder = scratch / "case"
+        self.scratch, self._folder = scratch, scratch / "case"
         self.used_folder = False
 
     @property
@@ -81,11 +84,6 @@ class Job:
         yield
         if is_long:
             self.enter(self.stage)
-
-    def lower(self, **versions: int) -> None:
-        """Note that the model is given another opset or IR version."""
-        self.lowered = msgspec.structs.replace(self.lowered or Lowering(), **versions)
-        self.tell(Progress(lowered=self.lowered))
 
     def record(self, command: str) -> None:
         """Note a shell command that repeats a step."""
@@ -110,3 +108,8 @@ class Backend(Protocol):
     optimises: bool  # it rewrites graphs, and a job can turn that off
 
     def prepare(self, job: Job) -> Inference: ...
+
+
+def implied_by(backend: Backend) -> Implied:
+    """An adapter that knows its backend's limits or arithmetic has them in `implied`."""
+    return getattr(backend, "implied", Implied())

@@ -13,6 +13,7 @@ import msgspec
 
 from onnx_conform.backends import iree_tools, module_cache
 from onnx_conform.backends.base import Inference, Job, Malformed, Origin
+from onnx_conform.backends.description import Implied
 from onnx_conform.backends.programs import Finished, record_command, run_program
 from onnx_conform.backends.value_lists import read_tensor
 from onnx_conform.suite.records import MODEL, ValueRecord
@@ -22,6 +23,7 @@ from onnx_conform.support.limits import MIB
 from onnx_conform.support.text import one_line
 from onnx_conform.support.toml_config import Section
 from onnx_conform.values import dtypes
+from onnx_conform.values.checks import Arithmetic
 from onnx_conform.values.tensors import Value
 
 _SOURCE, _MODULE = "model.mlir", "model.vmfb"
@@ -36,6 +38,13 @@ _CPU_FLAGS = (
     "--mlir-disable-threading",
     "--verify=false",
 )
+# The flags that imply an arithmetic.
+_ARITHMETIC: dict[Arithmetic, str] = {
+    "f16": r"--iree-input-demote-f32-to-f16(=true|=1)?|--iree-global-opt-demote-contraction-inputs-type=f16",
+    "bf16": r"--iree-global-opt-demote-contraction-inputs-type=bf16",
+    "flush-to-zero": r"--iree-rocm-denormal-fp-math-f32=preserve-sign",
+    "fast-math": r"--iree-hal-target-(device|backends)=(\S*,)?(vulkan|metal|webgpu)\S*",
+}
 _RESULT = re.compile(r"^result\[\d+\]: (?:hal\.buffer_view\n((?:\d+x)*)(\w+)=)?", re.MULTILINE)
 _ERROR = re.compile(r"error: (.*)")
 _DECLINED = re.compile(r"failed to legalize|(?i:unimplemented|unsupported|not supported)")
@@ -86,6 +95,9 @@ class Adapter:
         files += [self._importer] if self._importer else []
         build = [about, importer_version, metadata.version("onnx"), *map(self._cache.fingerprint, files)]
         self.files = [str(path) for path in (self._compiler, self._runtime)]
+        flags = options.compile_flags
+        implied = [name for name, flag in _ARITHMETIC.items() if any(re.fullmatch(flag, given) for given in flags)]
+        self.implied = Implied(arithmetic=tuple(implied))
         self._build = (build, options.compile_flags)
         # A reproducer is for other machines, so it names a program by its path only if the config does.
         self.settings = {

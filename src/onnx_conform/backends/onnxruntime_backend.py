@@ -10,8 +10,8 @@ import onnxruntime as ort
 
 from onnx_conform.backends import onnxruntime_errors as errors
 from onnx_conform.backends import onnxruntime_provider as providers
-from onnx_conform.backends import restamp
 from onnx_conform.backends.base import Failed, Inference, Job, NeverReached, Origin
+from onnx_conform.backends.onnxruntime_implied import implied
 from onnx_conform.support.errors import ConformError, Unsupported
 from onnx_conform.support.toml_config import Section
 from onnx_conform.values import dtypes
@@ -31,7 +31,11 @@ class Options(Section, kw_only=True):
     optimization: Literal["none", "basic", "extended", "all"] = "all"
     threads: int = 1
     lower_opset: bool = True
-    session_config: dict[str, str] = msgspec.field(default_factory=dict)
+    session_config: dict[str, str | int] = msgspec.field(default_factory=dict)
+
+    @property
+    def session_entries(self) -> dict[str, str]:
+        return {key: str(value) for key, value in self.session_config.items()}
 
 
 class Adapter:
@@ -42,7 +46,7 @@ class Adapter:
         self.files: list[str] = []
         self._options, self._is_cpu = options, options.provider == providers.CPU
         self.optimises = options.optimization != "none"
-        self._opset_ceiling: int | None = None
+        self.implied = implied(options.provider, options.provider_options, options.session_entries, options.lower_opset)
         # Otherwise the CPU would quietly pass the cases that the chosen provider lacks.
         no_fallback = {} if self._is_cpu else {"session.disable_cpu_ep_fallback": "1"}
         self.settings: dict[str, Any] = {
@@ -50,7 +54,7 @@ class Adapter:
             "provider_options": options.provider_options,
             "level": _LEVELS[options.optimization],
             "threads": options.threads,
-            "session_config": no_fallback | options.session_config,
+            "session_config": no_fallback | options.session_entries,
         }
         entries = self.settings["session_config"] | ({} if self._is_cpu else providers.RECORD_ASSIGNMENT)
         self._chosen = self._session_options(options.optimization, entries)
@@ -66,10 +70,10 @@ class Adapter:
         return options
 
     def prepare(self, job: Job) -> Inference:
-        model, session = self._load(job)
+        model, session = job.model, self._load(job)
         if not self._is_cpu:
             level = "none" if job.is_unoptimised else self._options.optimization
-            on_cpu = self._session_options(level, self._options.session_config)
+            on_cpu = self._session_options(level, self._options.session_entries)
             if providers.has_no_node_left(session, model, on_cpu):
                 raise NeverReached(f"onnxruntime folds it to constants, so it never reaches {self._options.provider}")
         record = job.case.record.data_sets[0]
@@ -85,30 +89,12 @@ class Adapter:
 
         return run
 
-    def _load(self, job: Job) -> tuple[bytes, Any]:
-        """The model with the versions that it needed, and its session."""
-        model, record = job.model, job.case.record
-        opset, lowered_ir = record.opset or 0, False
+    def _load(self, job: Job) -> Any:
         options = self._unoptimised if job.is_unoptimised else self._chosen
-        while True:
-            ceiling = self._opset_ceiling
-            if ceiling and opset > ceiling:
-                if not self._options.lower_opset or (record.lowest_opset or opset) > ceiling:
-                    raise Unsupported(f"needs opset {opset}; this onnxruntime stops at {ceiling}")
-                job.notes.append(f"opset lowered from {opset} to {ceiling}; every node's schema is the same")
-                job.lower(opset=ceiling)
-                model, opset = restamp.with_opset(model, ceiling), ceiling
-            try:
-                return model, self._session(model, options, job.disabled_passes)
-            except Exception as error:
-                if (found := errors.OPSET_CEILING.search(str(error))) and opset > int(found[1]):
-                    self._opset_ceiling = int(found[1])
-                elif (found := errors.IR_CEILING.search(str(error))) and self._options.lower_opset and not lowered_ir:
-                    job.notes.append(f"IR version lowered to {found[1]}")
-                    job.lower(ir_version=int(found[1]))
-                    model, lowered_ir = restamp.with_ir_version(model, int(found[1])), True
-                else:
-                    raise self._blamed(error, model, lambda plain: None) from None
+        try:
+            return self._session(job.model, options, job.disabled_passes)
+        except Exception as error:
+            raise self._blamed(error, job.model, lambda plain: None) from None
 
     def _session(self, model: bytes, options: Any, disabled_passes: tuple[str, ...] = ()) -> Any:
         provider = self._options.provider

@@ -2,16 +2,15 @@
 
 import re
 
-from onnx_conform.backends.base import Failed
+from onnx_conform.backends.base import Failed, PastOpset
 from onnx_conform.support.errors import Unsupported, message_of
 
-OPSET_CEILING = re.compile(r"support for domain ai\.onnx is till opset (\d+)")
-IR_CEILING = re.compile(r"max supported IR version: (\d+)")
+_PAST_OPSET = re.compile(r"support for domain (\S+) is till opset (\d+)")
 _NO_KERNEL = re.compile(r"(?:Could not find an implementation|Failed to find kernel) for (\w+\(\d+\))")
 _UNKNOWN_OPERATOR = re.compile(r"(\S+)\(-?\d+\) is not a registered function/op|No Op registered for (\w+)")
 _NO_FALLBACK = "fallback to CPU EP has been explicitly disabled"
 _DECLINED = re.compile(
-    r"NOT_IMPLEMENTED|is till opset"
+    r"NOT_IMPLEMENTED"
     r"|not currently registered or supported|INVALID_GRAPH.*Type Error"  # a function body without that type
     rf"|Unsupported model IR version|{_NO_FALLBACK}"
     r"|(?i:not (?:yet |currently )?(?:supported|implemented)|does ?n[o']t support|unsupported"
@@ -31,6 +30,8 @@ def brief(error: Exception) -> str:
 
 def classified(error: Exception) -> Unsupported | Failed:
     message = brief(error)
+    if found := _PAST_OPSET.search(message):
+        return PastOpset(f"this onnxruntime stops at opset {found[2]} of {found[1]}")
     if found := _NO_KERNEL.search(message):
         return Unsupported(f"no kernel for this version or type: '{found[1]}'")
     if found := _UNKNOWN_OPERATOR.search(message):
@@ -40,4 +41,5 @@ def classified(error: Exception) -> Unsupported | Failed:
 
 def may_be_the_optimisers(refusal: Unsupported) -> bool:
     """Loading comes before optimising, and a provider may lack a fused operator that the CPU would run for it."""
-    return _NO_FALLBACK not in str(refusal) and "Exception during loading" not in str(refusal)
+    is_on_loading = isinstance(refusal, PastOpset) or "Exception during loading" in str(refusal)
+    return not is_on_loading and _NO_FALLBACK not in str(refusal)

@@ -7,9 +7,11 @@ import msgspec
 import numpy as np
 
 from onnx_conform.backends.base import Failed, Inference, Job, Malformed, Origin
+from onnx_conform.backends.description import Implied
 from onnx_conform.support.errors import ConformError, Unsupported, message_of
 from onnx_conform.support.toml_config import Section
 from onnx_conform.values import dtypes
+from onnx_conform.values.checks import Arithmetic
 from onnx_conform.values.tensors import Tensor, Value
 
 try:
@@ -24,6 +26,8 @@ _DECLINED = re.compile(
     r"|input element type must be f32)"
 )
 _PRECISION = "INFERENCE_PRECISION_HINT"
+# The CPU plug-in widens a float16 model before it applies the precision.
+_ARITHMETIC: dict[str, tuple[Arithmetic, ...]] = {"f16": ("f16",), "bf16": ("bf16", "f16-as-bf16")}
 _LEAKED = "NullNode"  # the importer's stand-in for an omitted input, which no plug-in should ever be handed
 # Where the exception passed through, and the checks that failed: the sentence that matters comes last.
 _NOISE = re.compile(
@@ -67,6 +71,7 @@ class Adapter:
                 f"{origin.config}: OpenVINO's {self._device} would compute in {granted}, not in {asked} as asked; "
                 f'set precision = "{granted}", or use another device'
             )
+        self.implied = Implied(arithmetic=arithmetic_of(granted or asked, self._properties))
 
     def prepare(self, job: Job) -> Inference:
         record = job.case.record.data_sets[0]
@@ -98,6 +103,11 @@ class Adapter:
             return [_from_openvino(request.get_output_tensor(at)) for at in range(len(compiled.outputs))]
 
         return run
+
+
+def arithmetic_of(precision: str, properties: dict[str, Any]) -> tuple[Arithmetic, ...]:
+    flushes = str(properties.get("CPU_DENORMALS_OPTIMIZATION")).lower() in ("true", "yes")
+    return _ARITHMETIC.get(precision, ()) + (("flush-to-zero",) if flushes else ())
 
 
 def _granted_precision(compiled: Any) -> str | None:

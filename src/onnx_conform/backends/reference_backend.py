@@ -11,6 +11,7 @@ import onnx
 from onnx.reference import ReferenceEvaluator
 
 from onnx_conform.backends.base import Inference, Job, Origin
+from onnx_conform.backends.description import Implied
 from onnx_conform.backends.module_backend import declining, outputs_of
 from onnx_conform.suite.records import ValueRecord
 from onnx_conform.support.errors import Unsupported, with_causes
@@ -35,6 +36,7 @@ class Adapter:
         self.version = onnx.__version__
         self.settings: dict[str, Any] = {}
         self.files: list[str] = []
+        self.implied = Implied(max_opset=onnx.defs.onnx_opset_version())
         warnings.simplefilter("ignore")
         np.seterr(all="ignore")
 

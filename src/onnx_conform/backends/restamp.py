@@ -2,24 +2,36 @@
 
 from collections.abc import Iterator
 
-_IR_VERSION, _GRAPH, _OPSET_IMPORT = 1, 7, 8  # fields of ModelProto
+_IR_VERSION, _GRAPH, _OPSET_IMPORT, _FUNCTION = 1, 7, 8, 25  # fields of ModelProto
+_FUNCTIONS_OPSET_IMPORT = 9  # of FunctionProto
 _NODE = 1  # of GraphProto
 _DOMAIN, _VERSION = 1, 2  # fields of OperatorSetIdProto
 _VARINT, _FIXED64, _BYTES = 0, 1, 2
 
 
+def ir_version(model: bytes) -> int:
+    return next((_read_varint(content, 0)[0] for number, _, content in _fields(model) if number == _IR_VERSION), 0)
+
+
 def with_ir_version(model: bytes, version: int) -> bytes:
-    return model + _number_field(_IR_VERSION, version)  # of a repeated scalar, the last one counts
+    return _with_number(model, _IR_VERSION, version)
 
 
-def with_opset(model: bytes, version: int) -> bytes:
+def with_opset(model: bytes, version: int, imports: int = _OPSET_IMPORT) -> bytes:
+    """In its local functions too. `imports` is the number of the field that lists the opsets."""
     pieces = []
     for number, whole, content in _fields(model):
-        if number == _OPSET_IMPORT and _domain(content) in (b"", b"ai.onnx"):
-            entry = content + _number_field(_VERSION, version)
-            whole = _varint(number << 3 | _BYTES) + _varint(len(entry)) + entry
+        if number == imports and _domain(content) in (b"", b"ai.onnx"):
+            whole = _bytes_field(number, _with_number(content, _VERSION, version))
+        elif number == _FUNCTION and imports == _OPSET_IMPORT:
+            whole = _bytes_field(number, with_opset(content, version, _FUNCTIONS_OPSET_IMPORT))
         pieces.append(whole)
     return b"".join(pieces)
+
+
+def _with_number(message: bytes, field: int, value: int) -> bytes:
+    """In the field's own place: not every backend's reader lets the last of two win."""
+    return b"".join(_number_field(field, value) if number == field else whole for number, whole, _ in _fields(message))
 
 
 def has_nodes(model: bytes) -> bool:
@@ -57,6 +69,10 @@ def _read_varint(data: bytes, at: int) -> tuple[int, int]:
 
 def _varint(value: int) -> bytes:
     return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + _varint(value >> 7)
+
+
+def _bytes_field(number: int, content: bytes) -> bytes:
+    return _varint(number << 3 | _BYTES) + _varint(len(content)) + content
 
 
 def _number_field(number: int, value: int) -> bytes:

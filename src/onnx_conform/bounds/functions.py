@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform.bounds import formats, precise
+from onnx_conform.bounds import arithmetic, fast_math, formats, precise
 from onnx_conform.bounds.precise import FLOAT64, Formula
 from onnx_conform.bounds.val import Val, computed
 from onnx_conform.values.dtypes import DType
@@ -19,6 +19,7 @@ class Ulps:
     floor: float = 0  # a result smaller than this is given the steps of this
     grows: bool = False  # the floor grows with the input, as in x * f(x)
     nudge: int = 0  # the argument counts as this many steps off, as after a range reduction
+    fast: fast_math.Error | None = None  # what it may be off by under fast-math, if that is more
 
     def __str__(self) -> str:
         floor = f"max({self.floor:g}, |x|)" if self.grows else f"{self.floor:g}"
@@ -28,14 +29,18 @@ class Ulps:
             + (f", at an argument up to {self.nudge} ULP off" if self.nudge else "")
         )
 
+    def or_fast(self, error: fast_math.Error) -> "Ulps":
+        return replace(self, fast=error)
+
     def of(self, dtype: DType) -> int:
         return self.count if dtype.bits > 16 else self.half
 
 
 EXP = Ulps(3, 1, nudge=2)
-LOG = Ulps(5, 5, floor=1)
-ROOT = Ulps(3, 3)
+LOG = Ulps(5, 5, floor=1, fast=fast_math.log)
+ROOT = Ulps(3, 3, fast=fast_math.root)
 BOUNDED = Ulps(32, 4, floor=1)
+TANH = BOUNDED.or_fast(fast_math.tanh)
 GATED = Ulps(32, 4, floor=1, grows=True)
 PERIODIC = Ulps(32, 4, floor=1, nudge=1)
 
@@ -67,6 +72,8 @@ def apply(formula: Formula, x: Val, ulps: Ulps, scale: float = 1, curve: Curve =
     response = _response(formula, curve, x, ulps.nudge * 2 * formats.unit_roundoff(x.dtype) * magnitude)
     floor = scale * (np.maximum(magnitude, ulps.floor) if ulps.grows else ulps.floor)
     own = ulps.of(x.dtype) * formats.step(x.dtype, np.maximum(np.abs(data.astype(np.float64)) + response, floor))
+    if ulps.fast and arithmetic.is_fast(x.dtype):
+        own = np.fmax(own, ulps.fast(x.dtype, x.floats, magnitude))
     result = computed(x.dtype, data, response + own, ulps=0)
     straddles = False if x.is_exact else ((x.low < curve.domain[0]) | (x.high > curve.domain[1])) & (x.spread > 0)
     return replace(result, may_be_nan=np.asarray(straddles)) if np.any(straddles) else result
@@ -109,7 +116,7 @@ def sqrt(x: Val) -> Val:
 
 
 def tanh(x: Val) -> Val:
-    return apply(lambda m, x: m.tanh(x), x, BOUNDED)
+    return apply(lambda m, x: m.tanh(x), x, TANH)
 
 
 def logistic(m: Any, x: Any) -> Any:
@@ -149,7 +156,7 @@ def power(base: Val, exponent: Val, never_negative: bool = False) -> Val:
     size = np.where(near_zero, size + base.spread, size)
     drift = np.where(near_zero | (base.spread == 0), 0, -np.log1p(-base.spread / size))  # of the logarithm
     logarithm = np.where(size == 0, 0, np.abs(np.log(size))) + drift
-    steps = 7 if base.dtype.bits > 16 else 2
+    steps = 7 if base.dtype.bits > 16 or arithmetic.is_fast(base.dtype) else 2
     relative = degree * (steps * 2 * formats.unit_roundoff(base.dtype) * np.maximum(logarithm, 1) + drift)
     relative = relative + exponent.spread * logarithm
     carried = np.where(np.isfinite(result), result * np.expm1(relative), 0)

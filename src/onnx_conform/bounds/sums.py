@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform.bounds import formats
+from onnx_conform.bounds import arithmetic, formats
 from onnx_conform.bounds.choices import rivals, unknown_where
 from onnx_conform.bounds.functions import exp, log
 from onnx_conform.bounds.val import BOUNDLESS, Val, among, computed, product_error
@@ -48,12 +48,19 @@ def summed(add_up: Callable[[Array], Any], x: Val, terms: Any) -> Val:
 
 
 def contracted(
-    multiply: Bilinear, a: Val, b: Val, terms: int, bias: Val | None = None, mixing: Bilinear | None = None
+    multiply: Bilinear,
+    a: Val,
+    b: Val,
+    terms: int,
+    bias: Val | None = None,
+    mixing: Bilinear | None = None,
+    tf32_cuts: int = 2,
 ) -> Val:
     """`multiply` gives sums of `terms` products each.
 
     With `mixing`, every element of `a` counts as its largest, and that function gives the terms' total magnitude.
     It is for methods such as Winograd and FFT, which mix neighbouring elements.
+    `tf32_cuts` is how often a term loses digits where products are in TF32: by default once for each factor.
     """
     if not a.dtype.is_float:
         carried: Any = 0
@@ -68,6 +75,8 @@ def contracted(
         size_a = np.full(a.shape, size_a.max(initial=0, where=np.isfinite(size_a)))
     size = (mixing or multiply)(size_a, _finite_size(b))
     carried = product_error(multiply, a, b)
+    if arithmetic.multiplies_in_tf32(a.dtype) and not (_fits_tf32(a) and _fits_tf32(b) and (grain or tf32_cuts <= 2)):
+        carried = carried + tf32_error(size, tf32_cuts)
     if bias is not None:
         data, size, carried = (
             data + (bias.floats if grain else bias.operand),
@@ -75,6 +84,15 @@ def contracted(
             carried + bias.spread,
         )
     return _accumulated(a.dtype, data, carried, size, terms + (bias is not None), grain)
+
+
+def _fits_tf32(x: Val) -> bool:
+    return x.is_exact and not np.any(np.ldexp(np.frexp(x.floats)[0], arithmetic.TF32_PRECISION) % 1)
+
+
+def tf32_error(size: Array, cuts: int) -> Array:
+    """A tensor core may truncate, so each cut loses up to a whole step."""
+    return np.asarray(size * ((1 + 2.0 ** (1 - arithmetic.TF32_PRECISION)) ** cuts - 1)) if cuts else np.zeros(())
 
 
 def matmul(a: Val, b: Val, bias: Val | None = None) -> Val:

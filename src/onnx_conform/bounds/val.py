@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from onnx_conform.bounds import formats, precise
+from onnx_conform.bounds import arithmetic, formats, precise
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Array, Tensor
@@ -154,7 +154,7 @@ class Val:
         error = self.spread + np.abs(np.asarray(self.data - nearest).astype(np.float64))
         error = np.where(np.isfinite(self.floats), error, self.spread)
         if self.error is None and ends and self.dtype.bits >= 16:
-            ends = _reaching_zero(self.dtype, *ends)
+            ends = reaching_zero(self.dtype, *ends)
         elif self.error is not None and (ends or np.isinf(error).any()):  # an overflow leaves one end standing
             outwards = ((np.minimum, self.low, np.floor), (np.maximum, self.high, np.ceil))
             low, high = (
@@ -165,6 +165,7 @@ class Val:
 
     def to(self, dtype: DType) -> "Val":
         """The same number, worked on in another float type from here on."""
+        dtype = arithmetic.working(dtype) if self.dtype.is_float else dtype
         if dtype is self.dtype:
             return self
         result = computed(dtype, self.floats, self.spread, exact_if_possible=True)
@@ -294,7 +295,7 @@ def _corners(combine: Callable[[Array, Array], Any], a: Val, b: Val) -> list[Any
     return [combine(x, y) for x in (a.low, a.high) for y in (b.low, b.high)] if a.ends or b.ends else []
 
 
-def _reaching_zero(dtype: DType, low: Array, high: Array) -> tuple[Array, Array]:
+def reaching_zero(dtype: DType, low: Array, high: Array) -> tuple[Array, Array]:
     tiny = formats.smallest_normal(dtype)
     return np.where((low > 0) & (low < tiny), 0.0, low), np.where((high < 0) & (high > -tiny), 0.0, high)
 
@@ -304,7 +305,7 @@ def _bounded_on_one_side(result: Val, low: Array, high: Array) -> Val:
     dtype, top = result.dtype, formats.largest(result.dtype)
     is_known = np.isinf(result.spread) & ((high < 0) | (low > 0)) & (low <= high)
     low, high = np.minimum(low, top), np.maximum(high, -top)
-    low, high = _reaching_zero(dtype, low - formats.step(dtype, low), high + formats.step(dtype, high))
+    low, high = reaching_zero(dtype, low - formats.step(dtype, low), high + formats.step(dtype, high))
     return replace(result, ends=(np.where(is_known, low, -np.inf), np.where(is_known, high, np.inf)))
 
 

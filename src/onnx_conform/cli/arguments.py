@@ -3,11 +3,17 @@
 import argparse
 from pathlib import Path
 
+from msgspec.structs import replace
+
+from onnx_conform import backends
 from onnx_conform.backends import transforms
+from onnx_conform.expectations.config_files import Request
+from onnx_conform.expectations.settings_given import settings_given
 from onnx_conform.results.records import FEEDS
 from onnx_conform.suite.reader import DEFAULT_SUITE, Suite
 from onnx_conform.suite.records import CaseEntry
-from onnx_conform.suite.selection import Selection, find_case
+from onnx_conform.suite.selection import Selection, find_case, type_name
+from onnx_conform.support.errors import ConformError
 from onnx_conform.support.processes import cpu_count
 
 
@@ -47,6 +53,16 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="cases with this operator; repeatable",
     )
+    group.add_argument(
+        "--type",
+        dest="types",
+        type=case_type,
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="cases whose first input has this type; repeatable",
+    )
+    group.add_argument("--exclude", action="append", default=[], metavar="GLOB", help="leave these out; repeatable")
     group.add_argument("--max-opset", type=positive, metavar="N", help="leave out models of a later opset")
 
 
@@ -54,8 +70,12 @@ def add_narrow(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--narrow", choices=("f16", "bf16"), help="each float32 case in this type instead")
 
 
-def add_presentation(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
+def add_backend(parser: argparse.ArgumentParser) -> None:
+    add, names = parser.add_argument_group("the backend").add_argument, ", ".join(backends.BUILT_IN)
+    add("--backend", metavar="NAME", help=f"{names}, or MODULE[:ATTR] (default: the config's, or {backends.DEFAULT})")
+    add("--config", type=Path, action="append", default=[], metavar="FILE", help="in place of ours; repeatable")
+    add("--set", action="append", default=[], metavar="KEY=VALUE", help="a config key or an option; repeatable")
+    add("--timeout", type=seconds, metavar="SECONDS", help="for each stage of a case (default: 60)")
     add(
         "--feed",
         choices=FEEDS,
@@ -64,8 +84,14 @@ def add_presentation(parser: argparse.ArgumentParser) -> None:
     add("--transform", type=transform, metavar="NAME", help=f"pass each model through {transforms.NAMES}")
 
 
+def request(arguments: argparse.Namespace) -> Request:
+    flags = {key: value for key in ("backend", "feed", "transform") if (value := getattr(arguments, key))}
+    return Request(arguments.config, replace(settings_given(arguments.set), **flags))
+
+
 def selection(arguments: argparse.Namespace) -> Selection:
-    return Selection(tuple(arguments.globs), tuple(arguments.ops), arguments.max_opset)
+    globs, ops, excluded, types = map(tuple, (arguments.globs, arguments.ops, arguments.exclude, arguments.types))
+    return Selection(globs, ops, arguments.max_opset, excluded, types)
 
 
 def add_jobs(parser: argparse.ArgumentParser) -> None:
@@ -96,6 +122,13 @@ def shard(text: str) -> tuple[int, int]:
     if not (number.isdecimal() and total.isdecimal() and 1 <= int(number) <= int(total)):
         raise argparse.ArgumentTypeError(f"{text!r} is not I/N with I from 1 to N")
     return int(number), int(total)
+
+
+def case_type(text: str) -> str:
+    try:
+        return type_name(text)
+    except ConformError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def transform(text: str) -> str:

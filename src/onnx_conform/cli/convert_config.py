@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     import tomlkit
 
-    from onnx_conform.expectations.config_files import load_config
+    from onnx_conform.expectations.config_files import Request, load_config
     from onnx_conform.run.default_suite import open_for_run
 
     if arguments.out and arguments.out.exists():
@@ -31,9 +31,10 @@ def main(arguments: argparse.Namespace) -> int:
     def case_ids() -> list[str]:
         return [entry.id for entry in open_for_run(arguments.suite, Selection(), cpu_count())[1]]
 
-    config = load_config(arguments.files, None, case_ids)[1]
+    config = load_config(Request(arguments.files), case_ids)[1]
     config.settings.expect[:0] = config.backends_own
-    document = tomlkit.item(msgspec.to_builtins(config.settings))
+    keys = msgspec.to_builtins(config.settings)
+    document = tomlkit.item({key: value for key, value in keys.items() if value != {}})
     tables = [
         document.get("options", {}),
         *(t for key in ("skip", "tolerance", "expect") for t in document.get(key, [])),

@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from onnx_conform import backends, cli
+from onnx_conform import cli
 from onnx_conform.cli import arguments as shared
 from onnx_conform.cli import streams
 from onnx_conform.expectations.config_files import load_config
@@ -17,12 +17,9 @@ from onnx_conform.support.text import clean, one_line
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     shared.add_case(parser)
-    add("--backend", metavar="NAME", help=f"as for `run` (default: the config's, or {backends.DEFAULT})")
-    add("--config", type=Path, action="append", default=[], metavar="FILE", help="in place of ours; repeatable")
     add("--out", type=Path, metavar="FILE", help="default: standard output")
     add("--no-shrink", action="store_true", help="keep the case's own graph and inputs")
-    add("--timeout", type=shared.seconds, metavar="SECONDS", help="for each stage (default: 60)")
-    shared.add_presentation(parser)
+    shared.add_backend(parser)
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -35,7 +32,7 @@ def main(arguments: argparse.Namespace) -> int:
         SCRIPT.require_replaceable(arguments.out)
     suite, entry = shared.case(arguments)
     ids = [each.id for each in suite.manifest.cases]
-    backend, config = load_config(arguments.config, arguments.backend, lambda: ids, arguments.feed, arguments.transform)
+    backend, config = load_config(shared.request(arguments), lambda: ids)
     if backend == "oracle":
         raise ConformError("the oracle is part of onnx-conform, so no standalone script can run it")
     session = Session(suite, backend, config, timeout=arguments.timeout)

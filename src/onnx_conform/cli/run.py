@@ -10,13 +10,13 @@ from pathlib import Path
 
 import msgspec
 
-from onnx_conform import backends, cli
+from onnx_conform import cli
 from onnx_conform.cli import arguments as shared
 from onnx_conform.cli import run_updates
-from onnx_conform.expectations.config import Config, Settings
-from onnx_conform.expectations.config_files import config_name, is_foreign, load_config
+from onnx_conform.expectations.config_files import is_foreign, load_config
 from onnx_conform.results.records import End
 from onnx_conform.run import console, provenance
+from onnx_conform.run.config_warnings import warnings_about
 from onnx_conform.run.default_suite import open_for_run
 from onnx_conform.run.recording import RESULTS, Recording
 from onnx_conform.run.session import Session
@@ -33,11 +33,7 @@ from onnx_conform.workers.protocol import Ready
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     shared.add_suite(parser)
-    names = ", ".join(backends.BUILT_IN)
-    add("--backend", metavar="NAME", help=f"{names}, or MODULE[:ATTR] (default: {backends.DEFAULT})")
-    add("--config", type=Path, action="append", default=[], metavar="FILE", help="in place of ours; repeatable")
     shared.add_jobs(parser)
-    add("--timeout", type=shared.seconds, metavar="SECONDS", help="for each stage of a case (default: 60)")
     add("--results", type=Path, metavar="FILE", help="write each case's outcome here, as JSON Lines")
     add("--resume", action="store_true", help="keep what --results already holds, and run the rest")
     add("--shard", type=shared.shard, default=(1, 1), metavar="I/N", help="run only this share of the cases")
@@ -47,12 +43,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--run-skipped", action="store_true", help="run skipped cases too, and list the skips no longer needed")
     add("-v", "--verbose", action="store_true", help="print a line for every case")
     shared.add_narrow(parser)
-    shared.add_presentation(parser)
+    shared.add_backend(parser)
     shared.add_selection(parser)
 
 
 def main(arguments: argparse.Namespace) -> int:
-    paths = run_updates.paths_to_read(arguments.config) if arguments.update_expectations else arguments.config
+    request = shared.request(arguments)
+    if arguments.update_expectations:
+        run_updates.require_updatable(arguments.config)
     if arguments.results:
         RESULTS.require_replaceable(arguments.results)
         outputs.require_distinct([arguments.results, *arguments.config[-1:]])
@@ -64,15 +62,9 @@ def main(arguments: argparse.Namespace) -> int:
     def case_ids() -> list[str]:
         return [entry.id for entry in opened()[1]]
 
-    if arguments.config and not paths:
-        settings = Settings(feed=arguments.feed, transform=arguments.transform)
-        backend, config = arguments.backend or backends.DEFAULT, Config(settings, arguments.config[-1])
-    else:
-        backend, config = load_config(paths, arguments.backend, case_ids, arguments.feed, arguments.transform)
-    if arguments.update_expectations:
-        config.name = config_name(arguments.config)  # with the file that is yet to be made
-        run_updates.require_same_backend(arguments.config[-1], arguments.backend, config.settings)
-        run_updates.require_same_presentation(arguments.config, config, case_ids)
+    backend, config = (run_updates.config_to_update if arguments.update_expectations else load_config)(
+        request, case_ids
+    )
     suite, entries = opened()
     entries = _to_narrow(entries, suite.path) if arguments.narrow else entries
     if len(entries) < arguments.min_cases:
@@ -149,16 +141,16 @@ def _run(session: Session, selected: list[CaseEntry], arguments: argparse.Namesp
     if start.transform and tally.reached and not tally.changed:
         warn(f"{start.transform} changed no model, so this run says little about it")
     if arguments.update_expectations:
-        run_updates.update(session, arguments.config, start, kept)
+        run_updates.update(session, shared.request(arguments), start, kept)
         return cli.OK
     return _conclude(session, backend, unexpected, arguments.config)
 
 
 def _conclude(session: Session, backend: Ready, unexpected: int, paths: list[Path]) -> int:
-    for warning in session.warnings(backend):
+    for warning in warnings_about(session, backend, has_failed=bool(unexpected)):
         warn(warning)
     config = session.config
-    files = list(filter(None, dict.fromkeys([config.path, config.transform_path])))
+    files = list(filter(None, dict.fromkeys([config.path, config.provenance.transform])))
     against = f" ({', '.join(map(str, files))})" if files else ""
     if not unexpected:
         print(f"Every outcome is as expected{against}.")

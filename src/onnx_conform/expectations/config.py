@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterable, Sequence, Set
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, Literal, get_args
 
 import msgspec
 
+from onnx_conform.backends.description import Supports
 from onnx_conform.backends.transforms import require_well_named
 from onnx_conform.results.records import Feed, Result, Stage, Status
 from onnx_conform.suite.records import CaseEntry
@@ -16,7 +18,7 @@ from onnx_conform.support.ids import source_of
 from onnx_conform.support.patterns import exact_name, fixed_folder
 from onnx_conform.support.resources import resource
 from onnx_conform.support.toml_config import Entry, EntryT, Seconds, Section, Tolerance
-from onnx_conform.values.checks import Allowance, Kind
+from onnx_conform.values.checks import Allowance, Arithmetic, Kind
 from onnx_conform.workers.protocol import Task
 
 DEFAULT_TIMEOUT = 60.0
@@ -76,11 +78,16 @@ class LooseExpect(Expect, kw_only=True):
 
 
 class Settings(Section, kw_only=True):
+    extends: str | None = None
     backend: str | None = None
     version: str | None = None  # of the backend, when the expectations were recorded
+    processor: str | None = None  # on which they were
     feed: Feed | None = None
     transform: str | None = None
     transform_version: str | None = None
+    arithmetic: list[Arithmetic] | None = None
+    declines: list[str] = msgspec.field(default_factory=list)
+    supports: Supports = msgspec.field(default_factory=Supports)
     options: dict[str, Any] = msgspec.field(default_factory=dict)
     timeouts: dict[Stage, Seconds] = msgspec.field(default_factory=dict)
     skip: list[Skip] = msgspec.field(default_factory=list)
@@ -90,6 +97,32 @@ class Settings(Section, kw_only=True):
     def __post_init__(self) -> None:
         if self.transform is not None:
             require_well_named(self.transform)
+        for wording in self.declines:
+            try:
+                takes_anything = re.search(wording, "")
+            except (re.error, RecursionError, OverflowError) as error:
+                raise ValueError(f"`declines`: {wording!r} is not a regular expression: {error}") from None
+            if takes_anything:
+                raise ValueError(f"`declines`: {wording!r} matches every error, and so would hide real ones")
+
+
+@dataclass
+class Provenance:
+    """Which file said what."""
+
+    name: str = ""  # of the user's files, to tell this run from others of the backend
+    transform: Path | None = None  # the last file that was recorded with the run's transform
+    keys: dict[str, Path] = field(default_factory=dict)
+    options: dict[str, Path] = field(default_factory=dict)
+    users_entries: dict[Path, list[Entry]] = field(default_factory=dict)  # ours may match no case of a suite
+
+    def note(self, path: Path, settings: Settings, is_shipped: bool, applies: bool) -> None:
+        """applies: its expectations were recorded with the run's transform, or lack of one."""
+        self.keys |= {key: path for key in ("backend", "version", "processor") if getattr(settings, key)}
+        self.keys |= {f"supports.{key}": path for key in settings.supports.given}
+        self.options |= dict.fromkeys(settings.options, path)
+        if not is_shipped:
+            self.users_entries[path] = [*settings.skip, *settings.tolerance, *(settings.expect if applies else ())]
 
 
 class Lookup(Generic[EntryT]):
@@ -121,16 +154,12 @@ class Config:
         self,
         settings: Settings,
         path: Path | None = None,
-        is_shipped: bool = False,
-        name: str = "",
         backends_own: Sequence[Expect] = (),
-        transform_path: Path | None = None,
+        provenance: Provenance | None = None,
     ) -> None:
         """With a transform, `settings.expect` has what was recorded with it, and `backends_own` what was without."""
-        self.name = name  # of the user's files, to tell this run from others of the backend
-        self.settings, self.path, self.is_shipped = settings, path, is_shipped
-        self.backends_own = backends_own
-        self.transform_path = transform_path  # the last file that was recorded with the run's transform
+        self.settings, self.path, self.backends_own = settings, path, backends_own
+        self.provenance = provenance or Provenance()
         try:
             self.skips = Lookup(settings.skip)
             self.tolerances = Lookup(settings.tolerance)
@@ -146,7 +175,7 @@ class Config:
     @classmethod
     def shipped(cls, backend: str) -> "Config":
         path = shipped_path("backends", backend)
-        return cls(toml_config.load(path, Settings), path, is_shipped=True) if path else cls(Settings())
+        return cls(toml_config.load(path, Settings), path) if path else cls(Settings())
 
     @property
     def feed(self) -> Feed:
@@ -176,12 +205,14 @@ class Config:
         if result.status != "skipped" and (skip := self.skips.get(result.id)):
             # Under `stage = "run"`, a failure before that stage is no more excused than on any other day.
             result.despite = skip.reason if skip.stage == "compile" or result.stage in (None, "run") else result.despite
-        if result.status == "skipped":
+        if result.needs_no_entry:
+            result.unexpected = False
+        elif result.status == "skipped":
             # One that was compiled shows that an expected compile failure is gone.
             result.unexpected = bool(
                 result.stage and expect and expect.stage == "compile" and "pass" not in expect.statuses
             )
-        elif result.status == "differs" or result.despite or self._is_no_breakage(result):
+        elif result.despite or self._is_no_breakage(result):
             result.unexpected = False
         else:
             result.unexpected = not (expect.accepts(result) if expect else result.status == "pass")
@@ -197,13 +228,14 @@ class Config:
     def _is_no_breakage(self, result: Result) -> bool:
         """A run with a transform is about what that breaks. Only a config that was recorded with it lists refusals."""
         is_refusal = result.stage == "transform" and result.status == "unsupported"
-        return result.fault == "backend-on-rewrite" or (is_refusal and not self.transform_path)
+        return result.fault == "backend-on-rewrite" or (is_refusal and not self.provenance.transform)
 
-    def unmatched(self, case_ids: list[str], partial_sources: Set[str]) -> list[str]:
-        """The patterns that match no case of the suite, except those for sources that it has only part of."""
+    def unmatched(self, case_ids: list[str], partial_sources: Set[str]) -> list[tuple[Path, str]]:
+        """The user's patterns that match no case of the suite, except those for sources that it has only part of."""
         return [
-            pattern
-            for lookup in (self.skips, self.tolerances, self.expectations)
-            for pattern in (lookup.patterns.patterns[at] for at in lookup.patterns.unmatched(case_ids))
+            (path, pattern)
+            for path, entries in self.provenance.users_entries.items()
+            if (patterns := toml_config.index_entries(entries)[0]).patterns
+            for pattern in (patterns.patterns[at] for at in patterns.unmatched(case_ids))
             if source_of(fixed_folder(pattern)) not in partial_sources
         ]

@@ -1,15 +1,35 @@
-"""Make one config of the files that the user names."""
+"""Make one config of the files that the user names, those that they extend, and the command line."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import asdict, replace
 
 from onnx_conform import backends
 from onnx_conform.expectations import peer_configs
-from onnx_conform.expectations.config import Config, Expect, LooseExpect, Settings, shipped_path
-from onnx_conform.results.records import Feed
+from onnx_conform.expectations.config import Config, Expect, LooseExpect, Provenance, Settings, shipped_path
+from onnx_conform.expectations.settings_given import overlaid
 from onnx_conform.support import toml_config
+from onnx_conform.support.errors import ConformError, suggest
+from onnx_conform.support.resources import resource
+
+_LONGEST_CHAIN = 32
+
+
+class _Layer(NamedTuple):
+    path: Path
+    settings: Settings
+    is_shipped: bool = False
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the command line says about the backend. `given` wins over the files."""
+
+    paths: Sequence[Path] = ()
+    given: Settings = field(default_factory=Settings)
 
 
 def is_foreign(path: Path) -> bool:
@@ -20,56 +40,101 @@ def config_name(paths: Sequence[Path]) -> str:
     return "+".join(path.stem for path in paths)
 
 
-def load_config(
-    paths: Sequence[Path],
-    backend: str | None,
-    case_ids: Callable[[], list[str]],
-    feed: Feed | None = None,
-    transform: str | None = None,
-) -> tuple[str, Config]:
-    """The backend to run and its config. Later files win, and the arguments over them; without any, ours are used."""
-    files = _read(paths, backend, case_ids) if paths else _shipped(backend or backends.DEFAULT, transform)
+def load_config(request: Request, case_ids: Callable[[], list[str]]) -> tuple[str, Config]:
+    """The backend to run and its config. Later files win; without any, ours are used."""
+    given = request.given
+    if request.paths:
+        layers = _read(request.paths, given, case_ids)
+    else:
+        layers = _shipped(given.backend or backends.DEFAULT, given.transform)
+    config = _combined(layers, given, config_name(request.paths))
+    return config.settings.backend or backends.DEFAULT, config
+
+
+def inherited_by(path: Path, request: Request, case_ids: Callable[[], list[str]]) -> list[Expect] | None:
+    """The entries that the request's other files give, with those that they extend. None if there are no others."""
+    layers = [
+        layer for layer in _read(request.paths, request.given, case_ids) if layer.path.resolve() != path.resolve()
+    ]
+    return _combined(layers, request.given, "").settings.expect if layers else None
+
+
+def _combined(layers: list[_Layer], given: Settings, name: str) -> Config:
     merged = Settings()
-    layers = [(path, settings, merged := _merged(merged, settings)) for path, settings in files]
-    feed, transform = feed or merged.feed, transform or merged.transform
-    expect: list[Expect] = []
+    so_far = [merged := _merged(merged, layer.settings) for layer in layers]
+    merged = replace(_merged(merged, given), options=overlaid(merged.options, given.options), transform_version=None)
     backends_own: list[Expect] = []
-    transform_path = transform_version = None
+    provenance = Provenance(name=name)
     # A file was recorded with the feed and the transform that it names, or else that an earlier file does.
-    for path, settings, so_far in layers:
-        entries = settings.expect if (so_far.feed or "inputs") == (feed or "inputs") else _loose(settings.expect)
-        if so_far.transform == transform:
-            expect += entries
-            transform_path, transform_version = path if transform else None, so_far.transform_version
-        elif so_far.transform is None:
+    for (path, settings, is_shipped), recorded in zip(layers, so_far):
+        is_fed_alike = (recorded.feed or "inputs") == (merged.feed or "inputs")
+        entries = settings.expect if is_fed_alike else _loose(settings.expect)
+        if recorded.transform == merged.transform:
+            merged.expect += entries
+            merged.transform_version = recorded.transform_version
+            provenance.transform = path if merged.transform else None
+        elif recorded.transform is None:
             backends_own += entries
-    merged = replace(merged, feed=feed, transform=transform, transform_version=transform_version, expect=expect)
-    with_options = [path for path, settings in files if settings.options]
-    named = with_options[-1] if with_options else files[-1][0] if files else None
-    config = Config(merged, named, not paths, config_name(paths), backends_own, transform_path)
-    return backend or merged.backend or backends.DEFAULT, config
+        provenance.note(path, settings, is_shipped, applies=recorded.transform == merged.transform)
+    for option in given.options:
+        provenance.options.pop(option, None)
+    named = [layer.path for layer in layers if layer.settings.options] or [layer.path for layer in layers]
+    return Config(merged, named[-1] if named else None, backends_own, provenance)
 
 
-def _read(paths: Sequence[Path], backend: str | None, case_ids: Callable[[], list[str]]) -> list[tuple[Path, Settings]]:
-    own = {path: toml_config.load(path, Settings) for path in paths if not is_foreign(path)}
-    options = {key: value for settings in own.values() for key, value in settings.options.items()}
-    files = []
-    for path in paths:
-        settings = own[path] if path in own else peer_configs.read(path, case_ids, options)
-        if path not in own and backend not in (None, settings.backend):
-            settings = replace(settings, options={})  # only its lists mean anything to another backend
-        files.append((path, settings))
-    return files
+def _read(paths: Sequence[Path], given: Settings, case_ids: Callable[[], list[str]]) -> list[_Layer]:
+    distinct: dict[Path, _Layer] = {}
+    for layer in (layer for path in paths for layer in _with_ancestors(path, ())):
+        distinct[layer.path.resolve()] = distinct.pop(layer.path.resolve(), layer) if layer.path in paths else layer
+    options = {key: value for layer in distinct.values() for key, value in layer.settings.options.items()}
+
+    def foreign(path: Path) -> _Layer:
+        settings = peer_configs.read(path, case_ids, overlaid(options, given.options))
+        is_for_another = given.backend not in (None, settings.backend)  # to which only its lists mean anything
+        return _Layer(path, replace(settings, options={}) if is_for_another else settings)
+
+    return [foreign(layer.path) if is_foreign(layer.path) else layer for layer in distinct.values()]
 
 
-def _shipped(backend: str, transform: str | None) -> list[tuple[Path, Settings]]:
-    files = [(path, toml_config.load(path, Settings))] if (path := shipped_path("backends", backend)) else []
+def _with_ancestors(path: Path, heirs: tuple[Path, ...]) -> Iterator[_Layer]:
+    """The earliest first. A peer's file is read later, since its meaning depends on our options."""
+    settings = Settings() if is_foreign(path) else toml_config.load(path, Settings)
+    if (parent := settings.extends) is not None:
+        if shipped_path("backends", parent):
+            yield from _shipped(parent, None)
+        elif shipped_path("transforms", parent):
+            yield from _shipped(backends.DEFAULT, parent)
+        else:
+            heirs = (*heirs, path.resolve())
+            yield from _with_ancestors(_parent_path(path, parent, heirs), heirs)
+    yield _Layer(path, settings)
+
+
+def _parent_path(path: Path, name: str, heirs: tuple[Path, ...]) -> Path:
+    parent = path.parent / name
+    if not parent.is_file():
+        ours = sorted(found.stem for found in resource("config").glob("*/*.toml"))
+        raise ConformError(
+            f"{path}: extends {name!r}{suggest(name, ours)}, which is no file beside it, "
+            f"nor one of our configs: {', '.join(ours)}"
+        )
+    if parent.resolve() in heirs:
+        raise ConformError(f"{path}: extends {name!r}, which leads back to it in a circle")
+    if len(heirs) > _LONGEST_CHAIN:
+        raise ConformError(f"{path}: `extends` is past the limit of {_LONGEST_CHAIN} files in a row")
+    return parent
+
+
+def _shipped(backend: str, transform: str | None) -> list[_Layer]:
+    layers = (
+        [_Layer(path, toml_config.load(path, Settings), True)] if (path := shipped_path("backends", backend)) else []
+    )
     if transform and (path := shipped_path("transforms", transform)):
         settings = toml_config.load(path, Settings)
         # Ours are recorded on the default backend. Another may not show each of those faults.
         expect = settings.expect if backend == backends.DEFAULT else _loose(settings.expect)
-        files.append((path, replace(settings, backend=None, version=None, expect=expect)))
-    return files
+        layers.append(_Layer(path, replace(settings, backend=None, version=None, expect=expect), True))
+    return layers
 
 
 def _merged(earlier: Settings, later: Settings) -> Settings:
@@ -78,9 +143,13 @@ def _merged(earlier: Settings, later: Settings) -> Settings:
     return Settings(
         backend=later.backend or earlier.backend,
         version=later.version or earlier.version,
+        processor=later.processor or earlier.processor,
         feed=later.feed or earlier.feed,
         transform=later.transform or earlier.transform,
         transform_version=later.transform_version or (earlier.transform_version if is_same_transform else None),
+        arithmetic=earlier.arithmetic if later.arithmetic is None else later.arithmetic,
+        declines=earlier.declines + later.declines,
+        supports=replace(earlier.supports, **later.supports.given),
         options=earlier.options | later.options,
         timeouts=earlier.timeouts | later.timeouts,
         skip=earlier.skip + later.skip,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from onnx_conform.expectations import editing
 from onnx_conform.expectations.collapse import Collapser
-from onnx_conform.expectations.config import Config, Expect, Settings
+from onnx_conform.expectations.config import Config, Expect, Provenance, Settings
 from onnx_conform.expectations.scope import Scope
 from onnx_conform.results.records import Result
 from onnx_conform.support import limits, toml_config
@@ -32,24 +32,24 @@ class Update:
     scope: Scope
     results: list[Result]
     inherited: Sequence[Expect] = ()  # the entries of the run's earlier config files
+    declines: Sequence[str] = ()
 
     def __post_init__(self) -> None:
-        ran = (r for r in self.results if r.unexpected or not (r.status == "skipped" or r.despite))
+        ran = (r for r in self.results if r.unexpected or r.out_of_scope or not (r.status == "skipped" or r.despite))
         self._observed = {result.id: result for result in ran}
 
-    def write(self, backend: str | None, version: str | None, further: Mapping[str, str] | None = None) -> int:
-        """Sets the keys that are given, and returns how many cases changed.
+    def write(self, keys: Mapping[str, str]) -> int:
+        """Sets those top-level keys, and returns how many cases changed.
 
         The old text stays unless the new one is shown to be right.
         """
-        keys = {"backend": backend, "version": version, **(further or {})}
         with taking_turns(self.path):  # shards may update one file
             old = read_text(self.path, limits.CONFIG_BYTES) if self.path.exists() else ""
             before = self._config(old)
             changed = self._unexpected(before)
             text = editing.without_patterns(old, self._outdated(before, changed))
             for key, value in keys.items():
-                if value is not None and getattr(before.settings, key) != value:
+                if getattr(before.settings, key) != value:
                     text = editing.with_setting(text, key, value)
             if (text := self._with_additions(text)) != old:
                 self._verify(before, text)
@@ -59,13 +59,13 @@ class Update:
     def _config(self, text: str) -> Config:
         settings = toml_config.parse(text, Settings, self.path)
         settings.expect[:0] = self.inherited
-        return Config(settings, self.path, transform_path=self.path)
+        return Config(settings, self.path, provenance=Provenance(transform=self.path))
 
     def _unexpected(self, config: Config) -> dict[str, Result]:
         return {case_id: result for case_id, result in self._observed.items() if config.judge(result).unexpected}
 
     def _needs_no_entry(self, case_id: str) -> bool:
-        return case_id in self._observed and self._observed[case_id].status == "differs"
+        return case_id in self._observed and self._observed[case_id].needs_no_entry
 
     def _outdated(self, config: Config, changed: dict[str, Result]) -> dict[int, set[int]]:
         """The patterns that no case needs any longer, by the position of their entry in our file."""

@@ -33,6 +33,7 @@ class Coverage:
         else:
             cases = [entry for entry in Suite(path).manifest.cases if selection.takes_opset(entry.opset)]
         selected = [case for case in cases if selection.takes_id(case.id) and selection.takes_ops(case.ops)]
+        selected = [case for case in selected if selection.takes_type(case.dtype)]
         if not selected:
             raise ConformError(f"{path}: no case selected")
         seen: dict[Pair, Counter[str]] = defaultdict(Counter)
@@ -40,11 +41,11 @@ class Coverage:
             if case.op:
                 seen[case.op, case.dtype][case.status if isinstance(case, Result) else ""] += 1
         allowed = {
-            op: [dtype.name for dtype in schemas.first_input_types(op)]
+            op: [dtype.name for dtype in schemas.first_input_types(op) if selection.takes_type(dtype.name)]
             for op in sorted(schemas.history())
-            if selection.takes_ops([op]) and schemas.first_input_types(op)
+            if selection.takes_ops([op])
         }
-        return cls(allowed, seen)
+        return cls({op: types for op, types in allowed.items() if types}, seen)
 
     def table(self) -> Iterator[str]:
         columns = [dtype.name for dtype in dtypes.ALL if any(dtype.name in types for types in self.allowed.values())]

@@ -39,6 +39,7 @@ class Recipe:
         return source.is_fixed and not (self.mlir or self.narrow) and self.layout == "bin"
 
     def takes(self, case: Case) -> bool:
+        from onnx_conform.generate.render import leading_type
         from onnx_conform.values import models
 
         model, selection = case.model, self.selection
@@ -46,6 +47,7 @@ class Recipe:
             selection.takes_id(case.id)
             and selection.takes_ops(models.operators(model))
             and selection.takes_opset(models.default_opset(model))
+            and (not selection.types or selection.takes_type(leading_type(model.graph)))
             and (not self.narrow or models.has_float32(model.graph))
         )
 

@@ -10,8 +10,9 @@ from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.suite.records import MLIR, CaseEntry, CaseRecord, DataSetRecord, ValueRecord
 from onnx_conform.support.errors import ConformError
 from onnx_conform.support.ids import source_of
-from onnx_conform.values import dtypes, models
+from onnx_conform.values import dtypes, models, versions
 from onnx_conform.values.expected import DataSet
+from onnx_conform.values.node_types import TypedModel
 from onnx_conform.values.tensors import Tensor, Value, describe
 
 
@@ -57,12 +58,14 @@ def case_files(record: CaseRecord, files: dict[str, bytes]) -> CaseFiles:
 def manifest_entry(case: Case, rendered: CaseFiles, origin: str) -> CaseEntry:
     record = rendered.record
     graph = case.model.graph
+    lowest_opset = versions.lowest_opset(TypedModel(case.model))
     return CaseEntry(
         id=record.id,
         hash=records.digest(rendered.files[records.CASE_JSON]),
         ops=tuple(record.ops),
-        dtype=_leading_type(graph, record.data_sets[0]),
+        dtype=leading_type(graph),
         opset=record.opset,
+        lowest_opset=None if lowest_opset == record.lowest_opset else lowest_opset,
         has_f32=models.has_float32(graph),
         origin=None if source_of(record.id) == origin else origin,
         op=_only_operator(case),
@@ -79,7 +82,7 @@ def _only_operator(case: Case) -> str | None:
     return None if holds_a_pattern else nodes[0].op_type
 
 
-def _leading_type(graph: onnx.GraphProto, first: DataSetRecord) -> str:
+def leading_type(graph: onnx.GraphProto) -> str:
     """A single node's first input, even if that is a constant; otherwise the graph's first input or output."""
     if len(graph.node) == 1:
         for constant in graph.initializer:
@@ -87,9 +90,10 @@ def _leading_type(graph: onnx.GraphProto, first: DataSetRecord) -> str:
                 return dtypes.by_code(constant.data_type).name
         if not any(graph.node[0].input) and graph.node[0].op_type.startswith("Optional"):
             return "optional"
-    if first.inputs and (first.inputs[0].optional or first.inputs[0].kind == "sequence"):
-        return "optional" if first.inputs[0].optional else "sequence"
-    return (first.inputs or first.outputs)[0].dtype
+    inputs = models.fed_inputs(graph)
+    if inputs and (kind := inputs[0].type.WhichOneof("value")) in ("optional_type", "sequence_type"):
+        return str(kind).removesuffix("_type")
+    return dtypes.by_code(models.element_code((inputs or graph.output)[0].type)).name
 
 
 def _render_data_set(case: Case, data_set: DataSet, folder: str, files: dict[str, bytes]) -> DataSetRecord:

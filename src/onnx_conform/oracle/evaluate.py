@@ -8,8 +8,9 @@ from functools import cached_property
 import numpy as np
 import onnx
 
-from onnx_conform.bounds import rules
+from onnx_conform.bounds import arithmetic, rules
 from onnx_conform.bounds.choices import unknown_where
+from onnx_conform.bounds.storing import as_held, as_returned
 from onnx_conform.bounds.val import Item, Val, widened
 from onnx_conform.operators.declare import Operator
 from onnx_conform.operators.node import Node
@@ -45,6 +46,11 @@ class Held:
         return self.chain.regrouped if self.chain else self.item
 
     @cached_property
+    def returned(self) -> Item:
+        """As a graph's output."""
+        return as_returned(self.final)
+
+    @cached_property
     def stored(self) -> Item:
         return _stored(self.final)
 
@@ -67,7 +73,7 @@ class Evaluation:
     _depth: int = 0
 
     def run_graph(self, graph: onnx.GraphProto, inputs: list[Held], outer: Scope, opsets: nodes.Opsets) -> list[Held]:
-        scope = outer.new_child({x.name: Held(nodes.constant(x), is_constant=True) for x in graph.initializer})
+        scope = outer.new_child({x.name: Held(as_held(nodes.constant(x)), is_constant=True) for x in graph.initializer})
         scope.update(zip((value.name for value in models.fed_inputs(graph)), inputs, strict=True))
         self._run_nodes(graph.node, scope, opsets)
         return [scope[output.name] for output in graph.output]
@@ -134,6 +140,7 @@ class Evaluation:
             items[0] = _stored(inputs[0].chain.before_a_clamp)
         step = Step(operator, node, self.is_reading, causes, nodes.name_of(proto))
         results = step.run(items)
+        results = results if arithmetic.is_plain() else [(as_held(y), cause) for y, cause in results]
         self.rests_on_policy |= step.rests_on_policy
         self.has_stand_ins |= step.has_stand_ins
         self.may_refuse = self.may_refuse or node.refusal
@@ -183,8 +190,8 @@ def evaluate(
     """What binds; or with `is_reading`, what one reading of the spec gives wherever it leaves something open."""
     nodes.require_known(model)
     evaluation = Evaluation(nodes.functions_of(model), is_reading, allows_integer_kernels)
-    fed = [Held(to_item(value)) for value in inputs]
     with np.errstate(all="ignore"):
+        fed = [Held(as_held(to_item(value))) for value in inputs]
         evaluation.outputs = evaluation.run_graph(model.graph, fed, ChainMap(), nodes.opsets_of(model))
     return evaluation
 

@@ -1,5 +1,6 @@
 """The oracle's one entry: what a model must give on some inputs, how closely, and on what grounds."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -8,12 +9,13 @@ import numpy as np
 import onnx
 
 from onnx_conform.bounds import formats, rules
+from onnx_conform.bounds.arithmetic import in_force
 from onnx_conform.bounds.val import Item, Val
 from onnx_conform.oracle import intervals
 from onnx_conform.oracle.causes import Cause, Kind
 from onnx_conform.oracle.evaluate import Evaluation, Held, evaluate, to_value
 from onnx_conform.values import models
-from onnx_conform.values.checks import ADVISORY_GRAVEST_FIRST, Basis, Check, Doubt
+from onnx_conform.values.checks import ADVISORY_GRAVEST_FIRST, Arithmetic, Basis, Check, Doubt
 from onnx_conform.values.expected import ONE_READING, UNCHECKED, Expected, Interval
 from onnx_conform.values.tensors import Tensor, Value
 
@@ -33,12 +35,15 @@ class Answer:
     may_refuse: str | None = None  # why raising an error is no failure, although a wrong value is
 
 
-def expect(model: onnx.ModelProto, inputs: list[Value], strict: bool = False) -> Answer:
+def expect(
+    model: onnx.ModelProto, inputs: list[Value], strict: bool = False, arithmetic: Sequence[Arithmetic] = ()
+) -> Answer:
     """With `strict`, ask for what a careful backend gives rather than what any sound one does.
 
+    With `arithmetic`, the bounds are those of a backend that computes so.
     Raises `Unsupported` for an operator that the oracle lacks, and `CannotEvaluate` for inputs that do not fit.
     """
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), in_force(arithmetic):
         return _Question(model, inputs).answer(strict)
 
 
@@ -58,7 +63,7 @@ class _Question:
 
     @cached_property
     def reading(self) -> list[Item]:
-        return [held.final for held in evaluate(self.model, self.inputs, is_reading=True).outputs]
+        return [held.returned for held in evaluate(self.model, self.inputs, is_reading=True).outputs]
 
     @cached_property
     def rule(self) -> rules.Rule:
@@ -89,7 +94,7 @@ class _Question:
         return evaluate(self.model, self.inputs, allows_integer_kernels=True)
 
     def _bound_of_integer_kernels(self, position: int) -> Interval | None:
-        y, strictly = self.with_integer_kernels.outputs[position].final, self.binding.outputs[position].final
+        y, strictly = self.with_integer_kernels.outputs[position].returned, self.binding.outputs[position].returned
         if not (isinstance(y, Val) and isinstance(strictly, Val) and intervals.has_interval(y)) or y.is_sample:
             return None
         is_wider = y.shape == strictly.shape and np.any((y.low < strictly.low) | (y.high > strictly.high))
@@ -97,7 +102,7 @@ class _Question:
 
     def _output(self, position: int, held: Held) -> tuple[Expected, Cause | None]:
         """The cause is that of whatever in it does not bind."""
-        y, cause = held.final, held.cause
+        y, cause = held.returned, held.cause
         expected = None if held.is_open else intervals.expected_of(y, self.rule)
         if expected is None:
             cause = cause or Cause(Kind.ROUNDING, _NO_INTERVAL)

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from onnx_conform.bounds import formats, sums
+from onnx_conform.bounds import arithmetic, formats, sums
 from onnx_conform.bounds.val import Item, Val, widened
 from onnx_conform.operators.declare import Operator
 from onnx_conform.operators.node import Node
@@ -19,6 +19,8 @@ from onnx_conform.values.tensors import Array
 
 CLAMPS = ("Clip", "Relu")
 _ROUNDINGS_OF_A_MOVED_FACTOR = 2  # of the factor itself, and of its product with a term
+# Whole weights fit TF32, but no longer once a factor is folded into them.
+_PRODUCTS, _CUTS_OF_FOLDED_WEIGHTS = ("Conv", "ConvTranspose", "Gemm", "MatMul"), 2
 
 
 @dataclass
@@ -44,6 +46,10 @@ class Chain:
         return self.operator.linear.rounds + max((chain.steps for chain in self.behind.values()), default=0)
 
     @cached_property
+    def has_product(self) -> bool:
+        return self.operator.name in _PRODUCTS or any(chain.has_product for chain in self.behind.values())
+
+    @cached_property
     def magnitude(self) -> Array:
         assert self.operator.linear
         operands = [self._magnitude_of(position) for position in range(len(self.inputs))]
@@ -67,7 +73,7 @@ class Chain:
 
     def settle(self) -> None:
         """Work it all out now, so that a long chain needs no deep recursion later."""
-        self.roundings, self.steps, self.magnitude, self.grain  # noqa: B018
+        self.roundings, self.steps, self.magnitude, self.grain, self.has_product  # noqa: B018
 
     @cached_property
     def regrouped(self) -> Val:
@@ -83,7 +89,10 @@ class Chain:
         y = self.result
         is_exact = self.magnitude <= self.grain * 2**y.dtype.precision
         slack = roundings * formats.unit_roundoff(y.dtype) * self.magnitude
-        return widened(y, np.where(is_exact, 0, slack))
+        slack = np.where(is_exact, 0, slack)
+        if arithmetic.multiplies_in_tf32(y.dtype) and self.has_product and self.steps > 1:
+            slack = slack + sums.tf32_error(self.magnitude, _CUTS_OF_FOLDED_WEIGHTS)
+        return widened(y, slack)
 
 
 def continued(operator: Operator, chains: list[Chain | None], constants: list[bool]) -> dict[int, Chain]:

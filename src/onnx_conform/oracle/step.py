@@ -5,7 +5,7 @@ from functools import reduce
 
 import numpy as np
 
-from onnx_conform.bounds import formats, rules
+from onnx_conform.bounds import arithmetic, formats, rules
 from onnx_conform.bounds.choices import unknown_where
 from onnx_conform.bounds.val import Item, Undecided, Val, where
 from onnx_conform.operators.declare import Operator
@@ -82,6 +82,7 @@ class Step:
         rule = self.operator.rule
         if not x.dtype.is_float or rule is rules.BITS:
             return x
+        rule = _without_specials(rule) if arithmetic.is_fast(x.dtype) else rule
         if x.may_be_nan is not None:
             mask, x = x.may_be_nan, replace(x, may_be_nan=None)
             if rule.passes_nan:
@@ -111,7 +112,7 @@ class Step:
         """Only data movement keeps the sign of a zero, unless the operator's text says so."""
         if self.operator.rule is rules.BITS:
             return y
-        signed = False if self.node.signed_zeros is None else self.node.signed_zeros
+        signed = False if self.node.signed_zeros is None or arithmetic.is_fast(y.dtype) else self.node.signed_zeros
         return replace(y, either_zero=~np.broadcast_to(signed, y.shape), source=None)
 
     def _bound(self, y: Item, position: int) -> tuple[Item, Cause | None]:
@@ -137,6 +138,10 @@ class Step:
                 reason = f"{self.node.op}-{self.node.version} does not say when the result is NaN"
                 causes.append(Cause(Kind.SPEC, Doubt("silent", reason)))
                 y = unknown_where(is_nan, y)
+            if arithmetic.is_fast(y.dtype) and self.operator.rule is not rules.BITS:
+                if np.any(is_special := ~np.isfinite(y.floats) & ~y.unknown):
+                    causes.append(Cause(Kind.SPEC, Doubt("silent", "it may assume that no result is NaN or infinite")))
+                y = unknown_where(is_special | np.isinf(y.spread), y)
             if self._nan_masks:
                 masks = [*self._nan_masks, *([] if y.may_be_nan is None else [y.may_be_nan])]
                 y = replace(y, may_be_nan=np.broadcast_to(reduce(np.logical_or, masks), y.shape))
@@ -168,6 +173,11 @@ class Step:
 
 
 _OPENS_THE_SHAPE = ("disputed", "undefined")
+
+
+def _without_specials(rule: rules.Rule) -> rules.Rule:
+    """WGSL lets an implementation assume that there is no NaN or infinity."""
+    return replace(rule, specified=frozenset(), passes_nan=False)
 
 
 def _has_grown_wide(x: Val) -> bool:

@@ -61,7 +61,7 @@ class BackendSection:
             if failing := self.changes.changed_and_failing:
                 parts.append(f"{plural(len(failing), 'changed case')} now failing")
         parts.append(f"{run.unexpected or 'none'} unexpected by the config")
-        parts.append(f"{run.counts['pass']} of {len(run.results)} pass")
+        parts.append(run.score.in_words(has_scope=bool(run.start.supports)))
         if run.start.transform:
             parts.append(f"{plural(sum(result.changed for result in run.results.values()), 'model')} changed")
         return ", ".join(parts)

@@ -10,10 +10,11 @@ import msgspec
 
 from onnx_conform.results.reading import read_lines
 from onnx_conform.results.records import FORMAT, End, Result, Start
+from onnx_conform.results.score import Score
 from onnx_conform.support.errors import ConformError
 from onnx_conform.support.text import one_line, warn
 
-_OF_THE_CONFIG = ("skips", "tolerances", "expectations")
+_OF_THE_CONFIG = ("skips", "tolerances", "expectations", "declines")
 
 
 @dataclass
@@ -28,6 +29,13 @@ class Run:
     @cached_property
     def counts(self) -> Counter[str]:
         return Counter(result.status for result in self.results.values())
+
+    @cached_property
+    def score(self) -> Score:
+        score = Score()
+        for result in self.results.values():
+            score.add(result)
+        return score
 
     @cached_property
     def unexpected(self) -> int:
@@ -63,7 +71,8 @@ def read_runs(paths: Sequence[Path]) -> list[Run]:
     for run in map(read_file, files):
         start = run.start
         # Unsharded runs of one backend may differ in version, config or options, to be shown side by side.
-        whole = (start.title, start.config, msgspec.json.encode(start.options), run.path if not start.suite else None)
+        described = msgspec.json.encode([start.options, start.supports, start.arithmetic])
+        whole = (start.title, start.config, described, run.path if not start.suite else None)
         together[start.backend, start.variant, whole if start.shard[1] == 1 else None].append(run)
     runs = [_merged(parts) for parts in together.values()]
     titles = [one_line(run.start.title, 160) for run in runs]
@@ -128,4 +137,6 @@ def difference(one: Start, other: Start) -> str | None:
         return "from another backend, version or set of options"
     if (one.variant, one.transform_version) != (other.variant, other.transform_version):
         return "from another feed, transform or version of it"
+    if (one.supports, one.arithmetic) != (other.supports, other.arithmetic):
+        return "from another [supports] or arithmetic"
     return "split into another number of shards" if one.shard[1] != other.shard[1] else None

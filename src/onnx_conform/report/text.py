@@ -9,6 +9,7 @@ from onnx_conform.report.content import BackendSection, Report
 from onnx_conform.report.problems import Problem, problems
 from onnx_conform.results.records import STATUSES, Result
 from onnx_conform.support import outputs
+from onnx_conform.support.processor import contrast
 from onnx_conform.support.text import one_line, plural
 
 MARKDOWN = outputs.FileKind("our Markdown summary", rb"## `+ [^\n]* `+\n\n\*\*")
@@ -81,7 +82,9 @@ def _since(section: BackendSection) -> str:
     if section.changes is None:
         return ""
     baseline = section.changes.baseline
-    return one_line(f"{baseline.title} {baseline.start.started}")
+    processor = contrast(baseline.start.processor, section.run.start.processor)
+    remark = f", on another processor: this one {processor}" if processor else ""
+    return one_line(f"{baseline.title} {baseline.start.started}{remark}", 400)
 
 
 def terminal(report: Report) -> str:

@@ -8,6 +8,7 @@ import onnx
 
 from onnx_conform.backends import transforms
 from onnx_conform.generate import substitute
+from onnx_conform.oracle.relaxing import relaxed
 from onnx_conform.repro.criteria import Criterion, criterion_for
 from onnx_conform.repro.glue import glue_for
 from onnx_conform.repro.literals import literal, text_block
@@ -15,12 +16,13 @@ from onnx_conform.repro.model_source import model_source
 from onnx_conform.repro.trials import Trial
 from onnx_conform.results.records import FAULTS_IN_WORDS, Lowering
 from onnx_conform.run.session import Session
+from onnx_conform.suite.records import MODEL
 from onnx_conform.support import outputs
 from onnx_conform.support.resources import template
 from onnx_conform.support.text import one_line
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.checks import ADVISORY
-from onnx_conform.values.expected import Expected
+from onnx_conform.values.expected import DataSet, Expected
 from onnx_conform.workers.protocol import Ready, Task
 
 SCRIPT = outputs.FileKind("a reproducer", rb'r?""".*?\n(?:Shrunk from|From) onnx-conform\'s\s')
@@ -50,12 +52,17 @@ def write_script(trial: Trial, session: Session, backend: Ready, remark: str) ->
             return Criterion("any value of this type and shape", "True")
         return criterion_for(output, allowance, with_readings)
 
+    def expected_of(data_set: DataSet) -> list[Expected]:
+        if with_readings or not backend.arithmetic:
+            return data_set.outputs
+        return [each.expected for each in relaxed(trial.stored.files[MODEL], data_set, backend.arithmetic)]
+
     data_sets = [
         {
             "inputs": [(about.name, literal(value)) for about, value in zip(first.inputs, data_set.inputs)],
             "outputs": [
                 (about.name, literal(output.value), criterion(output))
-                for about, output in zip(first.outputs, data_set.outputs)
+                for about, output in zip(first.outputs, expected_of(data_set))
                 if with_readings or "disputed" not in (case.basis, output.check.basis)
             ],
         }
@@ -108,7 +115,7 @@ def _as_loaded(model: onnx.ModelProto, lowered: Lowering | None) -> onnx.ModelPr
         return model
     model = copy.deepcopy(model)
     model.ir_version = lowered.ir_version or model.ir_version
-    for entry in model.opset_import:
+    for entry in (entry for owner in (model, *model.functions) for entry in owner.opset_import):
         if entry.domain in models.DEFAULT_DOMAINS:
             entry.version = lowered.opset or entry.version
     return model

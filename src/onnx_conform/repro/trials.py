@@ -16,6 +16,8 @@ from onnx_conform.run.session import Session
 from onnx_conform.suite.reader import CaseFiles, Suite
 from onnx_conform.suite.records import CASE_JSON, CaseEntry, digest
 from onnx_conform.support.files import write_temporary
+from onnx_conform.values import versions
+from onnx_conform.values.node_types import TypedModel
 from onnx_conform.workers.pool import Pool
 from onnx_conform.workers.presenting import as_fed
 from onnx_conform.workers.protocol import Task
@@ -48,7 +50,8 @@ class Trials:
 
     def run_candidate(self, case: Case, original: CaseEntry) -> Trial:
         stored = render(case)
-        entry = msgspec.structs.replace(original, hash=digest(stored.files[CASE_JSON]))
+        lowest_opset = versions.lowest_opset(TypedModel(case.model))
+        entry = msgspec.structs.replace(original, hash=digest(stored.files[CASE_JSON]), lowest_opset=lowest_opset)
         return Trial(case, stored, entry, self._result(stored, entry), is_shrunk=True)
 
     def as_fed(self, trial: Trial) -> Trial:

@@ -20,6 +20,8 @@ MARKS: dict[Status, str] = dict(zip(GRAVEST_FIRST, "XCTEi~+us"))
 Stage = Literal["transform", "prepare", "import", "compile", "run"]
 Feed = Literal["inputs", "constant-shapes", "constants", "symbolic"]
 FEEDS: tuple[Feed, ...] = get_args(Feed)
+Leniency = Literal["arithmetic", "tolerance"]
+LENIENCY_IN_WORDS: dict[Leniency, str] = {"arithmetic": "the declared arithmetic", "tolerance": "a [[tolerance]]"}
 # Of a failure in a run with a transform.
 Fault = Literal["transform", "undecided", "backend-on-rewrite", "backend"]
 FAULTS_IN_WORDS: dict[Fault, str] = {
@@ -47,7 +49,7 @@ class Excerpt(Line, kw_only=True):
 
 
 class Lowering(Line, kw_only=True):
-    """The versions that an adapter put in place of the model's own, so that its backend would take it."""
+    """The versions that took the place of the model's own, so that the backend would take it."""
 
     opset: int | None = None
     ir_version: int | None = None
@@ -71,6 +73,10 @@ class Result(Line, kw_only=True):
     worst: float | None = None  # the largest error, as a fraction of its bound
     worst_at: tuple[int, ...] = ()  # the index of the element that the message is about
     lowered: Lowering | None = None
+    out_of_scope: bool = False  # skipped, as the config's [supports] leaves it out
+    past_opset: bool = False  # unsupported, as this release of the backend stops at an earlier opset
+    thanks_to: Leniency | None = None  # without which it would not pass
+    has_right_values: bool | None = None  # where only the type is amiss
     changed: bool = False  # the graph, by the transform
     fault: Fault | None = None
     unoptimised: Status | None = None  # of a failure: its status with the backend's own optimiser off
@@ -122,6 +128,11 @@ class Result(Line, kw_only=True):
         return f"expected {self.expected_outcome}: {self.reason}" if self.expected else "expected pass"
 
     @property
+    def needs_no_entry(self) -> bool:
+        """Whatever a config expects of it, it cannot fail a run."""
+        return self.status == "differs" or self.out_of_scope or self.past_opset
+
+    @property
     def reached_backend(self) -> bool:
         """One that was only compiled did."""
         return self.status != "skipped" or self.stage is not None
@@ -140,7 +151,8 @@ class Result(Line, kw_only=True):
     def cause(self) -> str:
         """The message without what differs between cases that fail alike."""
         if self.kind:
-            return f"{self.kind} mismatch"
+            values = {None: "", True: " with right values", False: " with wrong values"}[self.has_right_values]
+            return f"{self.kind} mismatch{values}"
         return _normalised(self.message[:600])
 
 
@@ -173,6 +185,9 @@ class Start(Line, kw_only=True, tag_field="run", tag="start"):
     feed: Feed = "inputs"
     transform: str = ""
     transform_version: str = ""
+    supports: dict[str, Any] = {}
+    arithmetic: tuple[str, ...] = ()  # declared by the config, or implied by the options
+    processor: str = ""  # its architecture, and the features by which backends choose kernels
 
     @property
     def variant(self) -> str:
@@ -183,7 +198,8 @@ class Start(Line, kw_only=True, tag_field="run", tag="start"):
     def title(self) -> str:
         feed = "" if self.feed == "inputs" else f", feed {self.feed}"
         transform = f", after {self.transform} {self.transform_version}" if self.transform else ""
-        return f"{self.backend} {self.version}{feed}{transform.removesuffix(' unknown')}"
+        arithmetic = f", arithmetic {' and '.join(self.arithmetic)}" if self.arithmetic else ""
+        return f"{self.backend} {self.version}{arithmetic}{feed}{transform.removesuffix(' unknown')}"
 
 
 class End(Line, kw_only=True, tag_field="run", tag="end"):

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from onnx_conform.results.records import FAULTS_IN_WORDS, STATUSES, Result, Start
+from onnx_conform.results.score import Score
 from onnx_conform.support.text import one_line, plural
 
 _LISTED = 100
@@ -31,6 +32,8 @@ class Tally:
     counts: Counter[str] = field(default_factory=Counter)
     unexpected: Counter[str] = field(default_factory=Counter)
     wrong_by_basis: Counter[str | None] = field(default_factory=Counter)
+    score: Score = field(default_factory=Score)
+    past_opset: int = 0
     reached: int = 0  # the backend
     lowered: int = 0
     changed: int = 0  # by the transform
@@ -44,6 +47,8 @@ class Tally:
         self.counts[result.status] += 1
         self.unexpected[result.status] += result.unexpected
         self.wrong_by_basis[result.basis] += result.status == "wrong"
+        self.score.add(result)
+        self.past_opset += result.past_opset
         self.reached += result.reached_backend
         self.lowered += result.status == "pass" and bool(result.lowered and result.lowered.opset)
         self.changed += result.changed
@@ -124,8 +129,14 @@ def summary(start: Start, tally: Tally, seconds: float) -> str:
                 by_basis = ((tally.wrong_by_basis[basis], words) for basis, words in _WRONG_BY_BASIS.items())
                 remarks.append(", ".join(f"{count} {words}" for count, words in by_basis if count))
             if status == "pass" and tally.lowered:
-                remarks.append(f"{tally.lowered} at a lower opset with the same schemas")
+                remarks.append(f"{tally.lowered} at a lower opset, where they mean the same")
+            if status == "unsupported" and tally.past_opset:
+                remarks.append(f"{tally.past_opset} are past its opset, and need no entry")
+            if status == "skipped" and tally.score.out_of_scope:
+                remarks.append(f"{tally.score.out_of_scope} out of scope")
             lines.append(f"  {status:<12}{tally.counts[status]:>6}  {'; '.join(filter(None, remarks))}".rstrip())
+    if start.supports or tally.score.thanks_to:
+        lines.append(f"  {tally.score.in_words(has_scope=bool(start.supports))}")
     if tally.passing_unoptimised:
         lines.append(f"  of the failures, {tally.passing_unoptimised} would pass with {start.backend}'s optimiser off")
     lines += [f"  flaky: {one_line(case)}" for case in tally.flaky[:_LISTED]]

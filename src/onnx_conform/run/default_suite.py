@@ -15,7 +15,7 @@ def open_for_run(path: Path | None, selection: Selection, jobs: int) -> tuple[Su
         _generate_official(jobs)
     suite = Suite(path or DEFAULT_SUITE)
     entries = selection.of(suite.manifest.cases, suite.path)
-    if path is None and selection.is_everything:
+    if path is None and selection.only_excludes:
         official = [entry for entry in entries if entry.source == "official"]
         if others := len(entries) - len(official):
             _say(f"Leaving out {plural(others, 'case')} of other sources; name {suite.path} to run them too")
@@ -29,8 +29,8 @@ def _lacks_official(selection: Selection) -> bool:
         return True
     official = suite.manifest.sources.get("official")
     if official is None:
-        return selection.is_everything or not any(map(selection.takes, suite.manifest.cases))
-    if not official.complete and selection.is_everything:
+        return selection.only_excludes or not any(map(selection.takes, suite.manifest.cases))
+    if not official.complete and selection.only_excludes:
         warn(f"{suite.path} holds only a selection of the official cases; `onnx-conform generate` adds the rest")
     return False
 

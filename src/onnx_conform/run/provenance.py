@@ -22,6 +22,7 @@ def decided_by(session: Session, backend: Ready) -> dict[str, str]:
         "skips": (_without_reasons(settings.skip), session.run_skipped),
         "tolerances": _without_reasons(settings.tolerance),
         "expectations": _without_reasons([*session.config.backends_own, *settings.expect]),
+        "declines": settings.declines,
         "timeouts": session.config.timeouts(session.timeout),
         "backend's files": list(map(_content, backend.files)),
     }

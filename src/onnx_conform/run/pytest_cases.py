@@ -6,14 +6,17 @@ from pathlib import Path
 from typing import Any
 
 import pytest
+from msgspec.structs import replace
 
 from onnx_conform.expectations.config import Settings
-from onnx_conform.expectations.config_files import load_config
+from onnx_conform.expectations.config_files import Request, load_config
+from onnx_conform.expectations.settings_given import settings_given
 from onnx_conform.results.records import Result
+from onnx_conform.run.config_warnings import warnings_about
 from onnx_conform.run.default_suite import open_for_run
 from onnx_conform.run.session import Session
 from onnx_conform.suite.records import CaseEntry
-from onnx_conform.suite.selection import Selection
+from onnx_conform.suite.selection import Selection, type_name
 from onnx_conform.support import toml_config
 from onnx_conform.support.errors import ConformError
 from onnx_conform.support.processes import cpu_count
@@ -28,21 +31,29 @@ class Conformance:
     def __init__(self, config: pytest.Config) -> None:
         self._option = config.option
         self._backend: Ready | None = None
+        self._has_failed = False
         if config.args_source != pytest.Config.ArgsSource.ARGS:
             config.args = []  # nobody asked for the working directory's own tests
 
     @pytest.hookimpl(tryfirst=True)  # before pytest-xdist starts its workers, which then find the suite made
     def pytest_sessionstart(self) -> None:
         option = self._option
-        selection = Selection(tuple(option.onnx_conform_select), tuple(option.onnx_conform_op))
         try:
+            selection = Selection(
+                tuple(option.onnx_conform_select),
+                tuple(option.onnx_conform_op),
+                excluded=tuple(option.onnx_conform_exclude),
+                types=tuple(map(type_name, option.onnx_conform_type)),
+            )
             keys = {"feed": option.onnx_conform_feed, "transform": option.onnx_conform_transform}
-            given = toml_config.convert(keys, Settings, "--onnx-feed or --onnx-transform")
+            flags = {key: value for key, value in (keys | {"backend": option.onnx_conform_backend}).items() if value}
+            toml_config.convert(flags, Settings, "--onnx-feed or --onnx-transform")
+            given = replace(settings_given(option.onnx_conform_set), **flags)
             path = Path(option.onnx_conform_suite) if option.onnx_conform_suite else None
             suite, self.entries = open_for_run(path, selection, cpu_count())
             ids = [entry.id for entry in self.entries]
             paths = list(map(Path, option.onnx_conform_config))
-            backend, config = load_config(paths, option.onnx_conform_backend, lambda: ids, given.feed, given.transform)
+            backend, config = load_config(Request(paths, given), lambda: ids)
             self._session = Session(suite, backend, config, timeout=option.onnx_conform_timeout)
             if not option.collectonly:
                 self._backend = self._pool.start()
@@ -60,6 +71,7 @@ class Conformance:
         except ConformError:
             self.pytest_unconfigure()  # the worker that met the damage is gone; the next case gets a new one
             raise
+        self._has_failed |= result.unexpected
         return result
 
     @pytest.hookimpl(wrapper=True)
@@ -70,7 +82,7 @@ class Conformance:
         return report
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        for warning in self._session.warnings(self._backend) if self._backend else ():
+        for warning in warnings_about(self._session, self._backend, self._has_failed) if self._backend else ():
             terminalreporter.write_line(f"warning: {warning}")
 
     def pytest_unconfigure(self) -> None:
@@ -104,7 +116,7 @@ class _Case(pytest.Item):
         if result.status in ("skipped", "differs"):
             pytest.skip(one_line(f"{result.status}: {result.message}"))
         if result.status != "pass":
-            pytest.xfail(one_line(f"{result.status}: {result.reason or result.blame}"))
+            pytest.xfail(one_line(f"{result.status}: {result.reason or result.blame or result.message}"))
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
         if isinstance(excinfo.value, ConformError):

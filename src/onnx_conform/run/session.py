@@ -10,19 +10,19 @@ from itertools import chain
 
 from msgspec.structs import replace
 
-from onnx_conform import __version__
+from onnx_conform import __version__, backends
 from onnx_conform.expectations.config import Config
 from onnx_conform.results.records import FAILURES, FORMAT, Result, Start
 from onnx_conform.suite.reader import Suite
-from onnx_conform.suite.records import SOURCES, CaseEntry, digest
+from onnx_conform.suite.records import MODEL, CaseEntry, digest
 from onnx_conform.suite.selection import share
 from onnx_conform.support.ids import narrowed_id
+from onnx_conform.support.processor import processor
 from onnx_conform.support.text import clean
+from onnx_conform.workers.fitting import is_in_scope
 from onnx_conform.workers.inquiry import attributed
 from onnx_conform.workers.pool import Pool
 from onnx_conform.workers.protocol import Ready, Setup, Task
-
-_LISTED_PATTERNS = 10
 
 
 @dataclass(frozen=True)
@@ -37,16 +37,21 @@ class Session:
     narrow: str | None = None
 
     def pool(self) -> Pool:
+        naming = self.config.provenance.keys.get("backend")
+        beside_the_config = [str(naming.parent)] if naming and self.backend not in backends.BUILT_IN else []
         setup = Setup(
             suite=str(self.suite.path.absolute()),
             backend=self.backend,
             options=self.config.settings.options,
             config=str(self.config.path or ""),
-            option_files=dict.fromkeys(self.config.settings.options, str(self.config.path)),
+            option_files={option: str(path) for option, path in self.config.provenance.options.items()},
             narrow=self.narrow,
             feed=self.config.feed,
             transform=self.config.settings.transform,
-            import_path=[os.path.abspath(folder) for folder in sys.path],
+            supports=self.config.settings.supports,
+            arithmetic=tuple(self.config.settings.arithmetic or ()),
+            declines=tuple(self.config.settings.declines),
+            import_path=[os.path.abspath(folder) for folder in (*sys.path, *beside_the_config)],
         )
         return Pool(setup, self.jobs, self.config.timeouts(self.timeout))
 
@@ -59,9 +64,15 @@ class Session:
         return {self.id_of(entry): entry for entry in self.suite.manifest.cases}
 
     def will_run(self, entry: CaseEntry) -> bool:
-        """Whether neither the config nor an override keeps the case from the backend."""
+        """Whether the case will reach the backend, as far as that is known beforehand."""
         skip = self.config.skips.get(self.id_of(entry))
-        return self.run_skipped or not ((skip and skip.stage == "compile") or self.suite.record(entry)[0].skip)
+        if not self.run_skipped and ((skip and skip.stage == "compile") or self.suite.record(entry)[0].skip):
+            return False
+        settings = self.config.settings
+        is_as_stored = not (self.narrow or settings.transform or self.config.feed == "symbolic")
+        if settings.supports.given and is_as_stored:
+            return is_in_scope(settings.supports, self.suite.case(entry).files[MODEL])
+        return True
 
     def start_line(self, backend: Ready, selected: list[CaseEntry], shard: tuple[int, int]) -> Start:
         sources = self.suite.manifest.sources.values()
@@ -75,11 +86,14 @@ class Session:
             suite=digest("".join(self.id_of(entry) + entry.hash for entry in selected).encode())[:16],
             cases=len(share(selected, shard)),
             shard=shard,
-            config=clean(self.config.name),
+            config=clean(self.config.provenance.name),
             versions={name: used[name] for source in sources for used in source.versions for name in used},
             feed=self.config.feed,
             transform=clean(self.config.settings.transform or ""),
             transform_version=backend.transform.version if backend.transform else "",
+            supports=self.config.settings.supports.given,
+            arithmetic=backend.arithmetic,
+            processor=processor(),
         )
 
     def results(self, pool: Pool, entries: Iterable[CaseEntry]) -> Iterator[Result]:
@@ -107,26 +121,3 @@ class Session:
                 first = doubted[again.id]
                 first.attempts = (*(first.attempts or (first.status,)), again.status)
         yield from doubted.values()
-
-    def warnings(self, backend: Ready) -> Iterator[str]:
-        config, manifest = self.config, self.suite.manifest
-        if not config.is_shipped:
-            complete = {name for name, source in manifest.sources.items() if source.complete}
-            unmatched = config.unmatched(
-                [*map(self.id_of, manifest.cases)], SOURCES - (set() if self.narrow else complete)
-            )
-            yield from (f"{config.path}: {pattern!r} matches no case" for pattern in unmatched[:_LISTED_PATTERNS])
-            if len(unmatched) > _LISTED_PATTERNS:
-                yield f"{config.path}: {len(unmatched) - _LISTED_PATTERNS} more patterns match no case"
-        settings = config.settings
-        versions = [(config.path, self.backend, settings.version, backend.version)]
-        if transform := backend.transform:
-            versions += [
-                (config.transform_path, str(settings.transform), settings.transform_version, transform.version)
-            ]
-        for path, name, recorded, version in versions:
-            if recorded not in (None, version):
-                yield (
-                    f"{path} was recorded with {name} {recorded}, but this is {version}: "
-                    "outcomes may differ from those that it expects"
-                )

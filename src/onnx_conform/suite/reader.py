@@ -3,7 +3,7 @@
 import math
 import shlex
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -28,6 +28,11 @@ class CaseFiles:
     files: dict[str, bytes]
     folder: str = ""  # for messages
     copy_command: str = ""  # a shell command that copies the files to the working directory
+
+    def as_changed(self) -> "CaseFiles":
+        """For one whose model is no longer the suite's."""
+        advice = f"use onnx-conform repro {shlex.quote(self.record.id)} with the same options"
+        return replace(self, copy_command=f": the model is not the stored one, so {advice}")
 
 
 class Suite:

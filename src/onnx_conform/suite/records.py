@@ -135,6 +135,7 @@ class CaseEntry(Record, kw_only=True, gc=False):
     ops: tuple[str, ...]
     dtype: str  # of the first input, or "sequence" or "optional"; of the first output where there is no input
     opset: int | None = None
+    lowest_opset: int | None = None  # at which the model means the same, if that is below the record's
     has_f32: bool = False  # among its inputs and outputs
     origin: str | None = None  # where it came from, if its id does not say
     op: str | None = None  # of a single-node case

@@ -7,26 +7,42 @@ from functools import cached_property
 from onnx_conform.suite.records import CaseEntry
 from onnx_conform.support.errors import ConformError, suggest
 from onnx_conform.support.patterns import Patterns, expand, fixed_folder
+from onnx_conform.values import dtypes
 
 
 @dataclass(frozen=True)
 class Selection:
-    """A case is selected if any glob matches it and it has any of the operators."""
+    """A case is selected if it matches one of each kind that is given, and none of `excluded`."""
 
     globs: tuple[str, ...] = ()
     ops: tuple[str, ...] = ()
     max_opset: int | None = None
+    excluded: tuple[str, ...] = ()
+    types: tuple[str, ...] = ()
 
     @property
     def is_everything(self) -> bool:
         return self == Selection()
 
+    @property
+    def only_excludes(self) -> bool:
+        return self == Selection(excluded=self.excluded)
+
     @cached_property
     def _patterns(self) -> Patterns:
         return Patterns(self.globs)
 
+    @cached_property
+    def _exclusions(self) -> Patterns:
+        return Patterns(self.excluded)
+
     def takes_id(self, case_id: str) -> bool:
+        if self.excluded and self._exclusions.matching(case_id):
+            return False
         return not self.globs or bool(self._patterns.matching(case_id))
+
+    def takes_type(self, name: str) -> bool:
+        return not self.types or name in self.types
 
     def may_take_under(self, folder: str) -> bool:
         """False only if no id in the folder, which ends in `/`, can match."""
@@ -35,7 +51,7 @@ class Selection:
 
     def whole_folders(self, source: str) -> list[str]:
         """Those of the source in which every case is taken. An operator's folder holds only cases that have it."""
-        if self.max_opset is not None or (self.globs and self.ops):
+        if self.max_opset is not None or self.excluded or self.types or (self.globs and self.ops):
             return []
         globs = [glob for pattern in self.globs for glob in expand(pattern)]
         folders = [f"extended/{op}/" for op in self.ops] + [g[:-1] for g in globs if g == f"{fixed_folder(g)}*"]
@@ -48,17 +64,21 @@ class Selection:
         return self.max_opset is None or (opset or 0) <= self.max_opset
 
     def takes(self, entry: CaseEntry) -> bool:
-        return self.takes_id(entry.id) and self.takes_ops(entry.ops) and self.takes_opset(entry.opset)
+        is_like = self.takes_ops(entry.ops) and self.takes_type(entry.dtype) and self.takes_opset(entry.opset)
+        return is_like and self.takes_id(entry.id)
 
     def of_originals(self, half: str | None) -> "Selection":
         """A glob on narrowed ids, such as `narrow-f16/*`, selects the cases that they are made from."""
         prefix = f"narrow-{half}/"
-        return replace(
-            self, globs=tuple(f"*/{g.removeprefix(prefix)}" if g.startswith(prefix) else g for g in self.globs)
+        globs, excluded = (
+            tuple(f"*/{glob.removeprefix(prefix)}" if glob.startswith(prefix) else glob for glob in some)
+            for some in (self.globs, self.excluded)
         )
+        return replace(self, globs=globs, excluded=excluded, types=tuple("f32" if t == half else t for t in self.types))
 
     def __str__(self) -> str:
         words = [*(f"-k {glob!r}" for glob in self.globs), *(f"--op {op}" for op in self.ops)]
+        words += [*(f"--type {name}" for name in self.types), *(f"--exclude {glob!r}" for glob in self.excluded)]
         return " ".join(words + ([] if self.max_opset is None else [f"--max-opset {self.max_opset}"]))
 
     def of(self, entries: list[CaseEntry], where: object) -> list[CaseEntry]:
@@ -77,6 +97,11 @@ class Selection:
         if self.globs and any(self.globs[0] in entry.id for entry in entries):
             return f"{message} (a glob must match a whole name: try '*{self.globs[0]}*')"
         return message
+
+
+def type_name(text: str) -> str:
+    """A case's type as `CaseEntry.dtype` spells it."""
+    return text.lower() if text.lower() in ("sequence", "optional") else dtypes.by_name(text).name
 
 
 def share(entries: list[CaseEntry], shard: tuple[int, int]) -> list[CaseEntry]:

@@ -1,9 +1,16 @@
 """The exceptions that cross module boundaries."""
 
 import difflib
+import re
 from collections.abc import Iterable
 
 _LONGEST_CHAIN = 8
+# As Rust, Python, C++ libraries and JavaScript print one: a heading and indented frames, or the frames alone.
+_BACKTRACE = re.compile(
+    r"^[ \t]*(?i:stack (?:back)?trace|backtrace|traceback)(?: \(most recent call \w+\))?:[ \t]*(?:\n[ \t].*)+\n?"
+    r"|(?:^[ \t]+at \S.*\n?)+",
+    re.MULTILINE,
+)
 
 
 class ConformError(Exception):
@@ -14,9 +21,9 @@ class Unsupported(Exception):
     """Raised by a backend to decline an operator, type or opset. Never counts as a pass."""
 
 
-def suggest(word: str, choices: Iterable[str]) -> str:
+def suggest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str:
     """A " (did you mean ...?)" to append to a message, or nothing."""
-    close = difflib.get_close_matches(word, list(choices), n=1)
+    close = difflib.get_close_matches(word, list(choices), n=1, cutoff=cutoff)
     return f" (did you mean {close[0]!r}?)" if close else ""
 
 
@@ -28,6 +35,11 @@ def with_causes(error: BaseException) -> str:
         chain.append(cause)
         cause = cause.__cause__ or (None if cause.__suppress_context__ else cause.__context__)
     return "; caused by ".join(f"{type(each).__name__}: {message_of(each)}".removesuffix(": ") for each in chain)
+
+
+def without_backtrace(message: str) -> tuple[str, str]:
+    """What the message says, and the backtraces that were in it."""
+    return _BACKTRACE.sub("", message).strip() or message, "".join(_BACKTRACE.findall(message))
 
 
 def message_of(error: BaseException) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 
 from onnx_conform.support.text import plural
 from onnx_conform.values import dtypes
-from onnx_conform.values.checks import KINDS, Allowance, Kind
+from onnx_conform.values.checks import KINDS, Allowance, Doubt, Kind
 from onnx_conform.values.expected import (
     BF16_RTOL,
     NAN_ACCEPTED,
@@ -20,7 +20,7 @@ from onnx_conform.values.expected import (
     Expected,
     Interval,
 )
-from onnx_conform.values.tensors import Array, Tensor, Value, describe_value, format_element
+from onnx_conform.values.tensors import Array, Tensor, Value, converted, describe_value, format_element
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,8 @@ class Mismatch:
     is_slight: bool = False  # inside upstream's default tolerance
     is_in_bound: bool = False  # outside a given tolerance, but inside our own bound
     is_advisory: bool = False  # in an element or output that does not bind
+    doubt: Doubt | None = None  # why it does not, if the case does not say
+    has_right_values: bool | None = None  # where only the type is amiss
 
     @property
     def worst_index(self) -> tuple[int, ...]:
@@ -53,6 +55,11 @@ class Comparison:
         """Keep the gravest: structure, then values, then slight errors, then what does not bind."""
         if self.mismatch is None or _gravity(mismatch) > _gravity(self.mismatch):
             self.mismatch = mismatch
+
+    def merge(self, other: "Comparison") -> None:
+        self.worst = max(filter(None, (self.worst, other.worst)), default=None)
+        if other.mismatch:
+            self.add(other.mismatch)
 
 
 def _gravity(mismatch: Mismatch) -> tuple[bool, bool, int]:
@@ -73,6 +80,7 @@ def compare(
     for name, want, got in zip(names, expected, actual):
         for pair in _pairs(name, want.value, got):
             if isinstance(pair, Mismatch):
+                pair = _with_its_values(pair, want, allowance) if pair.kind == "dtype" else pair
                 comparison.add(replace(pair, is_advisory=want.check.basis == "disputed"))
             else:
                 _compare_elements(*pair, want, allowance, comparison)
@@ -98,6 +106,21 @@ def _pairs(name: str, want: Value, got: Value) -> Iterator[Mismatch | tuple[str,
             yield mismatch("shape", f"expected {_shape(want)}, got {_shape(got)}")
         else:
             yield name, want, got
+
+
+def _with_its_values(mismatch: Mismatch, expected: Expected, allowance: Allowance | None) -> Mismatch:
+    """Whether a tensor of the wrong type would have passed in the right one."""
+    want, got = mismatch.expected, mismatch.actual
+    assert isinstance(want, Tensor) and isinstance(got, Tensor)
+    if want.shape != got.shape:
+        return replace(mismatch, message=f"{mismatch.message}; also expected {_shape(want)}, got {_shape(got)}")
+    found, cause = Comparison(), f"{want.dtype.name} cannot hold them"
+    if (retyped := converted(got, want.dtype)) is not None:
+        _compare_elements("", want, retyped, expected, allowance, found)
+        if found.mismatch is None or found.mismatch.is_advisory:
+            return replace(mismatch, message=f"{mismatch.message}; its values are right", has_right_values=True)
+        cause = found.mismatch.message.partition(": ")[2]
+    return replace(mismatch, message=f"{mismatch.message}; its values are wrong too: {cause}", has_right_values=False)
 
 
 def _shape(tensor: Tensor) -> str:

@@ -108,6 +108,17 @@ def to_python(value: Value) -> Any:
     return None if value is None else value.to_numpy()
 
 
+def converted(tensor: Tensor, dtype: DType) -> Tensor | None:
+    """The same numbers in another type, rounded if that is a float. None if it cannot hold them."""
+    if "string" in (tensor.dtype.kind, dtype.kind) or (tensor.dtype.kind == "complex") != (dtype.kind == "complex"):
+        return None
+    numbers, target = tensor.numbers(), Tensor(dtype, np.zeros((), dtype.storage)).to_numpy().dtype
+    with np.errstate(all="ignore"):
+        result = Tensor.from_numpy(numbers.astype(target))
+    is_rounded = dtype.kind in ("float", "complex")
+    return result if is_rounded or result.numbers().tolist() == numbers.tolist() else None
+
+
 def leaves(value: Value) -> list[Tensor]:
     if isinstance(value, list):
         return [tensor for item in value for tensor in leaves(item)]

@@ -34,9 +34,4 @@ def as_fed(stored: CaseFiles, feed: Feed) -> list[CaseFiles]:
         return [stored]
     if feed != "symbolic" and verdicts.may_refuse(stored.record, "run"):
         parts = [replace(part, may_refuse=part.may_refuse or _FOLDED) for part in parts]
-    return [replace(render(part), copy_command=no_copy_command(case.id)) for part in parts]
-
-
-def no_copy_command(case_id: str) -> str:
-    """The suite's files are not those that the backend got."""
-    return f": the model is not the stored one, so use onnx-conform repro {shlex.quote(case_id)} with the same options"
+    return [render(part).as_changed() for part in parts]

@@ -5,11 +5,12 @@ from typing import Any
 
 import msgspec
 
+from onnx_conform.backends.description import Supports
 from onnx_conform.backends.progress import Progress
 from onnx_conform.backends.transforms import Call
 from onnx_conform.results.records import Feed, Result
 from onnx_conform.suite.records import CaseEntry
-from onnx_conform.values.checks import Allowance
+from onnx_conform.values.checks import Allowance, Arithmetic
 
 
 class Setup(msgspec.Struct, kw_only=True):
@@ -22,6 +23,9 @@ class Setup(msgspec.Struct, kw_only=True):
     narrow: str | None = None
     feed: Feed = "inputs"
     transform: str | None = None
+    supports: Supports = msgspec.field(default_factory=Supports)
+    arithmetic: tuple[Arithmetic, ...] = ()
+    declines: tuple[str, ...] = ()
     scratch: str = ""
 
 
@@ -55,6 +59,7 @@ class Ready(msgspec.Struct, tag=True):
     files: list[str]
     optimises: bool
     transform: ReadyTransform | None
+    arithmetic: tuple[Arithmetic, ...]  # declared by the config, or implied by the options
 
 
 class Done(msgspec.Struct, tag=True):

@@ -3,16 +3,23 @@
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
+from typing import get_args
+
+from msgspec.structs import replace
 
 from onnx_conform import backends
-from onnx_conform.backends.base import Backend
+from onnx_conform.backends.base import Backend, Job, implied_by
 from onnx_conform.backends.progress import Progress
 from onnx_conform.backends.transforms import Transform
 from onnx_conform.generate.case import CannotWrite
 from onnx_conform.results.records import Result, Status
 from onnx_conform.suite.reader import CaseFiles
+from onnx_conform.suite.records import MODEL
 from onnx_conform.support.text import clean
-from onnx_conform.workers.execute import execute
+from onnx_conform.values.checks import Arithmetic
+from onnx_conform.workers.execute import Execution
+from onnx_conform.workers.fitting import Fitting, lowered, notes_on
+from onnx_conform.workers.judging import Standard
 from onnx_conform.workers.protocol import Ready, ReadyTransform, Setup, Task
 
 # Of a case that runs in parts. It passes only if they all do.
@@ -26,12 +33,16 @@ class Steps:
         self._setup, self._tell = setup, tell
         self._backend = backends.load(setup.backend, setup.options, setup.config, setup.option_files)
         self._transform = Transform(setup.transform) if setup.transform else None
+        implied = implied_by(self._backend)
+        self._fitting = Fitting(setup.backend, setup.supports, implied)
+        self._arithmetic = tuple(each for each in get_args(Arithmetic) if each in setup.arithmetic + implied.arithmetic)
 
     @property
     def ready(self) -> Ready:
         backend, transform = self._backend, self._transform
         about = ReadyTransform(clean(transform.version, 200), transform.call, transform.files) if transform else None
-        return Ready(clean(backend.version, 200), backend.settings, backend.files, backend.optimises, about)
+        version = clean(backend.version, 200)
+        return Ready(version, backend.settings, backend.files, backend.optimises, about, self._arithmetic)
 
     @cached_property
     def _oracle(self) -> Backend:
@@ -55,15 +66,24 @@ class Steps:
     def _result_of_part(self, case: CaseFiles, task: Task) -> Result:
         if case.record.skip and not task.run_skipped:
             return task.result("skipped", message=clean(case.record.skip))
+        standard = Standard(case.record, case.files[MODEL], task.allowance, self._arithmetic)
+        lowest_opset = task.entry.lowest_opset or case.record.lowest_opset
         if self._transform and not task.is_untransformed:
             from onnx_conform.workers.transforming import transformed
 
             made = transformed(case, self._transform, task, self._tell)
             if isinstance(made, Result):
                 return made
-            case = made
-        backend = self._oracle if task.is_for_oracle else self._backend
-        return execute(backend, case, task, Path(self._setup.scratch), self._tell)
+            case, lowest_opset = made, made.record.lowest_opset
+        lowering = None if task.is_for_oracle else self._fitting.lowering(case, lowest_opset, task)
+        if isinstance(lowering, Result):
+            return lowering
+        job = Job(lowered(case, lowering) if lowering else case, Path(self._setup.scratch), self._tell)
+        if lowering:
+            job.notes += notes_on(lowering, case.record.opset)
+            self._tell(Progress(lowered=lowering))
+        backend, declines = (self._oracle, ()) if task.is_for_oracle else (self._backend, self._setup.declines)
+        return replace(Execution(backend, job, task, standard, declines).result(), lowered=lowering)
 
 
 def _combined(results: list[Result]) -> Result:
@@ -74,6 +94,8 @@ def _combined(results: list[Result]) -> Result:
     if result.kind:
         result.message = f"data set {number}, {result.message}"
     result.notes += ("each data set had a model of its own, since their constants differ",)
+    if result.status == "pass":
+        result.thanks_to = next((each.thanks_to for each in results if each.thanks_to), None)
     result.seconds = round(sum(each.seconds for each in results), 4)
     result.worst = max((each.worst for each in results if each.worst), default=None)
     return result

@@ -19,9 +19,9 @@ from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.suite.records import CASE_JSON, MLIR, MODEL
 from onnx_conform.support.errors import Unsupported, message_of
 from onnx_conform.support.text import clean
-from onnx_conform.values import models
+from onnx_conform.values import models, versions
+from onnx_conform.values.node_types import TypedModel
 from onnx_conform.workers import verdicts
-from onnx_conform.workers.presenting import no_copy_command
 from onnx_conform.workers.protocol import Task
 
 
@@ -57,11 +57,11 @@ def transformed(
     tell(Progress(is_changed=is_changed))
     if cause := objection(original, model, record):
         return failure("differs" if record.basis == "disputed" else "error", cause)
-    facts = {"opset": models.default_opset(model), "lowest_opset": models.lowest_opset(model)}
+    facts = {"opset": models.default_opset(model), "lowest_opset": versions.lowest_opset(TypedModel(model))}
     record = msgspec.structs.replace(record, ops=models.operators(model), **facts)
     kept = {name: data for name, data in case.files.items() if name != CASE_JSON and not name.endswith(MLIR)}
     made = case_files(record, kept | {MODEL: serialised})
-    return replace(made, folder=case.folder, copy_command=no_copy_command(record.id))
+    return replace(made, folder=case.folder).as_changed()
 
 
 def _first_cause(error: BaseException) -> str:

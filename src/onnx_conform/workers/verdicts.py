@@ -20,8 +20,8 @@ def of_mismatch(record: CaseRecord, mismatch: Mismatch) -> Status:
 
 def grounds(record: CaseRecord, mismatch: Mismatch) -> tuple[Basis, str | None]:
     """What the broken rule rests on, and the case's remark on that."""
-    if mismatch.is_advisory and record.doubt:
-        return record.doubt.basis, record.doubt.reason
+    if mismatch.is_advisory and (doubt := mismatch.doubt or record.doubt):
+        return doubt.basis, doubt.reason
     if mismatch.bad is None and record.basis not in ("upstream", "disputed"):  # types and shapes are no policy
         return "specified", None
     return record.basis, record.note

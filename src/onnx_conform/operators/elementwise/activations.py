@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from onnx_conform.bounds import arithmetic, fast_math, formats
 from onnx_conform.bounds.choices import are_close, either, maximum, unknown_where
 from onnx_conform.bounds.functions import BOUNDED, GATED, Curve, Ulps, apply, logistic
 from onnx_conform.bounds.rules import CARRIED, EXACT, INF, ROUNDED, Rule
@@ -20,6 +21,10 @@ _SMOOTH, _GATED = Rule(f"{BOUNDED}, times the attributes"), Rule(str(GATED))
 _GELU, _TANH_GELU, _MISH = Curve(turns=(-0.7517915247,)), Curve(turns=(-0.7524614221,)), Curve(turns=(-1.1924312146,))
 _HARD_SWISH, _SWISH_MINIMUM = Curve(turns=(-1.5,)), -1.2784645428
 _EXP_FITS = Trusted(literally_finite, "exp(x) in the spec's formula overflows")
+_RECIPROCAL_KEPT = Trusted(
+    lambda x, dtype: formats.has_normal_reciprocal(dtype, 1 + abs(x)) | (not arithmetic.flushes()),
+    "a backend may multiply by the reciprocal of 1 + |x|, which is flushed",
+)
 
 
 def softplus(m: Any, x: Any) -> Any:
@@ -72,7 +77,7 @@ def gelu(x: Val, approximate: str) -> Val:
         near = m.maximum(m.minimum(x, 40), -40)
         return x * logistic(m, 2 * m.sqrt(2 / m.pi) * (near + near**3 * 44715 / 1000000))
 
-    return _with_float32_constants(apply(formula, x, GATED, curve=_TANH_GELU), x)
+    return _with_float32_constants(apply(formula, x, GATED.or_fast(fast_math.tanh_gelu), curve=_TANH_GELU), x)
 
 
 def swish(x: Val, alpha: float) -> Val:
@@ -148,9 +153,9 @@ def _with(*settings: dict[str, Any]) -> UnaryCases:
 
 DECLARATIONS = [
     function("Sigmoid", logistic, BOUNDED),
-    function("Softplus", softplus, GATED, trusted=_EXP_FITS),
-    function("Softsign", lambda m, x: x / (1 + abs(x)), Ulps(4, 4)),  # binds where a reciprocal would be flushed
-    function("Mish", lambda m, x: x * m.tanh(softplus(m, x)), GATED, _MISH),
+    function("Softplus", softplus, GATED.or_fast(fast_math.log), trusted=_EXP_FITS),
+    function("Softsign", lambda m, x: x / (1 + abs(x)), Ulps(4, 4), trusted=_RECIPROCAL_KEPT),
+    function("Mish", lambda m, x: x * m.tanh(softplus(m, x)), GATED.or_fast(fast_math.mish), _MISH),
     Operator("Relu", lambda node, x: maximum(x, 0), EXACT.settling(INF), UnaryCases()),
     Operator(
         "LeakyRelu",

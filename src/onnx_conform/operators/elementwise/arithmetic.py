@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform.bounds import formats, sums
+from onnx_conform.bounds import arithmetic, formats, sums
 from onnx_conform.bounds.choices import either_integer, maximum, minimum
 from onnx_conform.bounds.functions import divided, power
 from onnx_conform.bounds.rules import EXACT, INF, NAN, ROUNDED, SUMMED, Rule
-from onnx_conform.bounds.val import Val, among, combined, computed, where
+from onnx_conform.bounds.val import Val, among, combined, computed, where, widened
 from onnx_conform.operators import inputs
 from onnx_conform.operators.combinations import label
 from onnx_conform.operators.declare import ADDS, Draft, Linear, Operator, Target
@@ -95,6 +95,8 @@ def modulo(node: Node, a: Val, b: Val) -> Val:
     else:
         y = computed(a.dtype, np.asarray(np.mod(a.floats, b.floats)), 0, exact_if_possible=True)
         node.signed_zeros = (a.floats == 0) & (a.spread == 0) & (y.floats == 0)
+    if arithmetic.is_fast(a.dtype):  # WGSL's remainder is a - b * trunc(a / b), each step rounded
+        a = widened(a, 2 * formats.step(a.dtype, a.floats))
     return y if a.is_exact and b.is_exact else _with_moving_operands(node, y, a, b)
 
 

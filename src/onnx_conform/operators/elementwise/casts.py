@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform.bounds import formats
+from onnx_conform.bounds import arithmetic, formats
 from onnx_conform.bounds.rules import BITS, INF, NAN, Rule
 from onnx_conform.bounds.val import Val
 from onnx_conform.operators import inputs
@@ -160,7 +160,7 @@ def cast_cases(t: Target) -> Iterator[Draft]:
 
 def cast_like(node: Node, x: Val, like: Val) -> Val:
     node.disputed("the function body does not pass round_mode on", like.dtype is E8M0 and node.round_mode != "up")
-    return convert(node, x, like.dtype)
+    return convert(node, x, arithmetic.declared(like.dtype))
 
 
 def bit_cast(node: Node, x: Val) -> Val:

@@ -5,9 +5,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from onnx_conform.bounds import formats
+from onnx_conform.bounds import fast_math, formats
 from onnx_conform.bounds.choices import either_integer, truth, unknown_where
-from onnx_conform.bounds.functions import BOUNDED, EXP, FROM_ZERO, LOG, MONOTONIC, PERIODIC, ROOT, Curve, Ulps, apply
+from onnx_conform.bounds.functions import (
+    BOUNDED,
+    EXP,
+    FROM_ZERO,
+    LOG,
+    MONOTONIC,
+    PERIODIC,
+    ROOT,
+    TANH,
+    Curve,
+    Ulps,
+    apply,
+)
 from onnx_conform.bounds.precise import Formula
 from onnx_conform.bounds.rules import EXACT, INF, NAN, SUBNORMAL, Rule
 from onnx_conform.bounds.val import Val, among, filler
@@ -20,6 +32,7 @@ from onnx_conform.values import dtypes
 from onnx_conform.values.tensors import Array
 
 _HYPERBOLIC = Ulps(32, 4, floor=1, nudge=2)
+_WAVE = PERIODIC.or_fast(fast_math.sine)
 _ROUNDING = replace(EXACT.settling(NAN, INF), passes_nan=True)
 _CLASSIFYING = EXACT.settling(NAN, INF, SUBNORMAL)
 _UNIT, _FROM_ONE = Curve(domain=(-1, 1)), Curve(domain=(1, np.inf))
@@ -92,31 +105,38 @@ def bitwise_not(node: Node, x: Val) -> Val:
 
 DECLARATIONS = [
     function("Exp", lambda m, x: m.exp(x), EXP),
-    near_zero("Expm1", lambda m, x: m.expm1(x), Ulps(8, 2, nudge=2), UnaryCases()),
+    near_zero("Expm1", lambda m, x: m.expm1(x), Ulps(8, 2, nudge=2, fast=fast_math.expm1), UnaryCases()),
     function("Log", lambda m, x: m.log(x), LOG, FROM_ZERO, Trusted(lambda x, _: x > 0, _NO_RESULT), typical=(0.01, 30)),
     near_zero(
         "Log1p",
         lambda m, x: m.log1p(x),
-        Ulps(8, 2),
+        Ulps(8, 2, fast=fast_math.log),
         UnaryCases((-0.9, 9), lambda x, _: x > -1),
         Curve(domain=(-1, np.inf)),
     ),
     function("Sqrt", lambda m, x: m.sqrt(x), ROOT, FROM_ZERO, settles_nan=True, typical=(0.01, 30)),
-    function("Sin", lambda m, x: m.sin(x), PERIODIC, _SINE, _REDUCIBLE, typical=_ONE_TURN),
-    function("Cos", lambda m, x: m.cos(x), PERIODIC, _COSINE, _REDUCIBLE, typical=_ONE_TURN),
-    function("Tan", lambda m, x: m.tan(x), PERIODIC, _TANGENT, _CLEAR_OF_POLES, typical=(-1.4, 1.4)),
-    function("Asin", lambda m, x: m.asin(x), BOUNDED, _UNIT, typical=_INSIDE_UNIT),
-    function("Acos", lambda m, x: m.acos(x), BOUNDED, _UNIT, typical=_INSIDE_UNIT),
-    function("Atan", lambda m, x: m.atan(x), BOUNDED),
+    function("Sin", lambda m, x: m.sin(x), _WAVE, _SINE, _REDUCIBLE, typical=_ONE_TURN),
+    function("Cos", lambda m, x: m.cos(x), _WAVE, _COSINE, _REDUCIBLE, typical=_ONE_TURN),
+    function(
+        "Tan",
+        lambda m, x: m.tan(x),
+        PERIODIC.or_fast(fast_math.tangent),
+        _TANGENT,
+        _CLEAR_OF_POLES,
+        typical=(-1.4, 1.4),
+    ),
+    function("Asin", lambda m, x: m.asin(x), BOUNDED.or_fast(fast_math.arcsine), _UNIT, typical=_INSIDE_UNIT),
+    function("Acos", lambda m, x: m.acos(x), BOUNDED.or_fast(fast_math.arccosine), _UNIT, typical=_INSIDE_UNIT),
+    function("Atan", lambda m, x: m.atan(x), BOUNDED.or_fast(fast_math.arctangent)),
     function("Sinh", lambda m, x: m.sinh(x), _HYPERBOLIC, trusted=_BELOW_OVERFLOW),
     function("Cosh", lambda m, x: m.cosh(x), _HYPERBOLIC, Curve(turns=(0,)), _BELOW_OVERFLOW),
-    function("Tanh", lambda m, x: m.tanh(x), BOUNDED),
-    function("Asinh", lambda m, x: m.asinh(x), BOUNDED),
-    function("Acosh", lambda m, x: m.acosh(x), PERIODIC, _FROM_ONE, typical=(1.1, 30)),
+    function("Tanh", lambda m, x: m.tanh(x), TANH),
+    function("Asinh", lambda m, x: m.asinh(x), BOUNDED.or_fast(fast_math.asinh)),
+    function("Acosh", lambda m, x: m.acosh(x), PERIODIC.or_fast(fast_math.acosh), _FROM_ONE, typical=(1.1, 30)),
     function(
         "Atanh",
         lambda m, x: m.atanh(x),
-        BOUNDED,
+        BOUNDED.or_fast(fast_math.log),
         _UNIT,
         Trusted(lambda x, _: abs(x) < 1, _NO_RESULT),
         typical=_INSIDE_UNIT,

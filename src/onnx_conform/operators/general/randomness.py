@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform.bounds import formats
+from onnx_conform.bounds import arithmetic, formats
 from onnx_conform.bounds.rules import BITS, DISTRIBUTED
 from onnx_conform.bounds.val import Val
 from onnx_conform.operators.declare import Draft, Operator, Target
@@ -40,8 +40,8 @@ def sample(dtype: DType, shape: tuple[int, ...], quantiles: Quantiles, working: 
 
 def _shape_and_type(node: Node, like: Val | None) -> tuple[DType, tuple[int, ...]]:
     if like is None:
-        return dtypes.by_code(node.dtype), tuple(node.shape)
-    return dtypes.by_code(node.dtype) if node.dtype else like.dtype, like.shape
+        return arithmetic.working(dtypes.by_code(node.dtype)), tuple(node.shape)
+    return arithmetic.working(dtypes.by_code(node.dtype)) if node.dtype else like.dtype, like.shape
 
 
 def uniform(node: Node, like: Val | None = None) -> Val:

@@ -53,7 +53,8 @@ def einsum(node: Node, *operands: Val) -> Val:
     if len(factors) == 1:
         return sums.total(factors[0], axes) if axes else factors[0]
     count = math.prod(sizes[symbol] for symbol in order[len(kept) :]) + len(factors) - 2
-    return sums.contracted(lambda a, b: np.sum(a * b, axes), reduce(operator.mul, factors[:-1]), factors[-1], count)
+    left, cuts = reduce(operator.mul, factors[:-1]), 2 * (len(factors) - 1)  # it may be run as a product of each pair
+    return sums.contracted(lambda a, b: np.sum(a * b, axes), left, factors[-1], count, tf32_cuts=cuts)
 
 
 # The first few are for every type.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from onnx_conform.bounds import formats, sums
+from onnx_conform.bounds import arithmetic, formats, sums
 from onnx_conform.bounds.choices import unknown_where
 from onnx_conform.bounds.functions import divided, is_power_of_two
 from onnx_conform.bounds.rules import INF, NAN, Rule
@@ -76,13 +76,14 @@ def quantize(node: Node, x: Val, scale: Val, zero: Val | None = None) -> Val:
             "how an int32 scale divides",
             ((x.floats % scale.floats != 0) | (x.spread + scale.spread > 0)) & scale.dtype.is_integer,
         )
+    precision = arithmetic.working(precision)
     x, scale = x.to(precision), scale.to(precision)
     literal = formats.round_to(precision, x.rounded().floats / scale.rounded().floats)
     return quantized(node, widened(divided(x, scale), _steps_multiplied_out(zero.dtype, scale)), zero, literal)
 
 
 def dequantize(node: Node, x: Val, scale: Val, zero: Val | None = None) -> Val:
-    to = dtypes.by_code(node.output_dtype) if node.output_dtype else scale.dtype
+    to = arithmetic.working(dtypes.by_code(node.output_dtype)) if node.output_dtype else scale.dtype
     shifted = x.to(to)
     if zero is not None:
         node.silent(

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform.bounds import formats, precise, sums
+from onnx_conform.bounds import arithmetic, fast_math, formats, precise, sums
 from onnx_conform.bounds.rules import Rule
 from onnx_conform.bounds.val import Val, computed
 from onnx_conform.operators.combinations import label, pairwise
@@ -50,6 +50,8 @@ def _transform(x: Val, length: int, inverse: bool, onesided: bool) -> Val:
     relative = 16 * (length + 2) * min(unit, formats.unit_roundoff(dtypes.F32)) + (length + 4) * unit * (
         x.dtype.bits == 16
     )
+    if arithmetic.is_fast(x.dtype):  # each stage of an FFT takes a sine and a cosine
+        relative += 2 * length.bit_length() * fast_math.of_sine(x.dtype)
     size, carried = ((part * counts[:, None]).sum((-2, -1), keepdims=True) for part in (np.abs(x.floats), x.spread))
     size = size + carried
     error = np.where(size > formats.largest(x.dtype), np.inf, (relative * size + carried) / divisor)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform.bounds import formats, precise
+from onnx_conform.bounds import arithmetic, fast_math, formats, precise
 from onnx_conform.bounds.rules import ROUNDED, Rule
 from onnx_conform.bounds.val import Val, computed
 from onnx_conform.operators.declare import Draft, Operator, Target
@@ -24,7 +24,7 @@ _COEFFICIENTS = {
 
 
 def _output(node: Node, data: Array, error: float) -> Val:
-    dtype = dtypes.by_code(node.output_datatype)
+    dtype = arithmetic.working(dtypes.by_code(node.output_datatype))
     if dtype.is_float:
         return computed(dtype, data, np.full(data.shape, error))
     return interpolation.as_integers(dtype, Val(dtypes.F64, data, np.full(data.shape, error)))
@@ -37,7 +37,8 @@ def window(node: Node, size: Val) -> Val:
     node.silent("whether a window may be empty", size.item() == 0)
     turns = precise.lift(np.arange(size.item(), dtype=np.float64)) / max(period, 1)
     data = precise.evaluate(lambda m, x: a - b * m.cos(2 * m.pi * x) + c * m.cos(4 * m.pi * x), turns)
-    return _output(node, data.astype(np.float64), 2.0**-17 * (abs(a) + abs(b) + c))
+    of_cosine = fast_math.of_sine(dtypes.F32) if arithmetic.is_fast(dtypes.F32) else 2.0**-17
+    return _output(node, data.astype(np.float64), of_cosine * (abs(a) + abs(b) + c))
 
 
 def window_cases(t: Target) -> Iterator[Draft]:

@@ -76,6 +76,11 @@ def _transform_terms(w: Val) -> int:
     return 0 if math.prod(w.shape[2:]) == 1 else 8 if w.dtype.bits == 16 else 64
 
 
+def _tf32_cuts(w: Val) -> int:
+    """Winograd's transforms make the factors larger before they are cut."""
+    return 4 if _transform_terms(w) else 2
+
+
 def _with_every_weight(x: Array, w: Array) -> Array:
     """A transform mixes in even the weights that meet only padding."""
     return x.max(initial=0) * w.sum(tuple(range(1, w.ndim))).reshape(len(w), *[1] * (x.ndim - 2))
@@ -85,7 +90,7 @@ def conv(node: Node, x: Val, w: Val, bias: Val | None = None) -> Val:
     multiply = partial(convolved, node, sliding(node, x.shape[2:], w.shape[2:]))
     x, transforms = spreading(x, range(2, x.ndim)), _transform_terms(w)
     terms, mixing = math.prod(w.shape[1:]) + transforms, _with_every_weight if transforms else multiply
-    return sums.contracted(multiply, x, w, terms, by_channel(bias, x.ndim), mixing)
+    return sums.contracted(multiply, x, w, terms, by_channel(bias, x.ndim), mixing, _tf32_cuts(w))
 
 
 def transposed_windows(node: Node, image: Sequence[int], kernel: Sequence[int]) -> Windows:
@@ -120,7 +125,7 @@ def conv_transpose(node: Node, x: Val, w: Val, bias: Val | None = None) -> Val:
         return windows.scatter(columns.reshape(batch, node.group * b.shape[1], windows.taps, *windows.shape))
 
     x = spreading(x, range(2, x.ndim))
-    return sums.contracted(multiply, x, w, depth * windows.taps, by_channel(bias, x.ndim), mixing=multiply)
+    return sums.contracted(multiply, x, w, depth * windows.taps, by_channel(bias, x.ndim), multiply, _tf32_cuts(w))
 
 
 def _operands(t: Target, batch: int, grouping: Sequence[int], image: Any, kernel: Any) -> tuple[Input, Input, Input]:

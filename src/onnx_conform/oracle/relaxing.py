@@ -1,0 +1,154 @@
+"""Widen what a case expects to what a backend's declared arithmetic may give. The case's own rule still holds too."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import msgspec
+import numpy as np
+import onnx
+
+from onnx_conform.bounds import formats
+from onnx_conform.oracle.expect import Answer, expect
+from onnx_conform.support import limits
+from onnx_conform.support.text import one_line
+from onnx_conform.values import dtypes, models
+from onnx_conform.values.checks import Arithmetic, Basis, Check, Doubt
+from onnx_conform.values.compare import compare
+from onnx_conform.values.expected import (
+    NAN_ACCEPTED,
+    ONE_READING,
+    UNCHECKED,
+    ZERO_ACCEPTED,
+    ZERO_SIGN_CHECKED,
+    DataSet,
+    Expected,
+    Interval,
+)
+from onnx_conform.values.tensors import Array, Tensor, leaves
+
+# Where no bound can be worked out, an error of this many roundings of the largest output is not held against a backend.
+_GUESSED_ROUNDINGS = 16
+_UNITS: dict[Arithmetic, float] = {
+    "tf32": 2.0**-10,
+    "f16": 2.0**-11,
+    "bf16": 2.0**-8,
+    "f16-as-bf16": 2.0**-8,
+    "fast-math": 2.0**-11,
+}
+
+
+@dataclass(frozen=True)
+class Relaxed:
+    expected: Expected
+    doubt: Doubt | None = None  # why the arithmetic leaves some of it open
+    is_toothless: bool = False  # a result outside it is wrong, but one inside is not shown to be right
+
+
+def relaxed(model: bytes, data_set: DataSet, arithmetic: Sequence[Arithmetic]) -> list[Relaxed]:
+    name = f"{' and '.join(arithmetic)} arithmetic"
+    with np.errstate(all="ignore"):
+        try:
+            parsed = _within_limits(model, data_set)
+            plain, wide = expect(parsed, data_set.inputs), expect(parsed, data_set.inputs, arithmetic=arithmetic)
+        except Exception as error:  # the case stands without the oracle, whatever stops that
+            return [_guessed(own, arithmetic, name, one_line(str(error))) for own in data_set.outputs]
+        return [
+            _output(own, at, plain, wide, name)
+            or _guessed(own, arithmetic, name, "its given values are not what the oracle works out")
+            for at, own in enumerate(data_set.outputs)
+        ]
+
+
+def _within_limits(model: bytes, data_set: DataSet) -> onnx.ModelProto:
+    if len(model) + sum(x.data.nbytes for value in data_set.inputs for x in leaves(value)) <= limits.BOUNDED_BYTES:
+        parsed = onnx.load_from_string(model)
+        if sum(1 for _ in models.walk(parsed.graph.node)) <= limits.BOUNDED_NODES:
+            return parsed
+    raise ValueError("the model is too large")
+
+
+def _guessed(own: Expected, arithmetic: Sequence[Arithmetic], name: str, cause: str) -> Relaxed:
+    numbers = [x.numbers().ravel() for x in leaves(own.value) if x.dtype.is_float and x.dtype is not dtypes.F64]
+    unit = max(_UNITS.get(each, 0) for each in arithmetic)
+    if not (numbers and unit) or own.check.rule == "sorted":
+        return Relaxed(own)
+    sizes = np.abs(np.concatenate(numbers))
+    slack = _GUESSED_ROUNDINGS * unit * float(sizes.max(initial=0, where=np.isfinite(sizes)))
+    doubt = Doubt(
+        "silent", f"no bound can be worked out under {name}, and this is near enough to be due to it: {cause}"
+    )
+    if not isinstance(value := own.value, Tensor):
+        return Relaxed(_with_tolerance(own, 0, slack), doubt, is_toothless=True)
+    near = _as_interval(Expected(value, Check(rule="tolerance", atol=slack)))
+    text = f"{_GUESSED_ROUNDINGS} roundings of the largest output, as no bound can be worked out under {name}"
+    return Relaxed(_joined(own, near, text), doubt, is_toothless=True)
+
+
+def _output(own: Expected, at: int, plain: Answer, wide: Answer, name: str) -> Relaxed | None:
+    """None if the oracle has nothing to say of these values."""
+    before, after = plain.outputs[at], wide.outputs[at]
+    if _spelt_out(before) == _spelt_out(after):
+        return Relaxed(own)
+    cause = wide.doubts[at].reason if at in wide.doubts else wide.too_wide.get(at) or wide.unchecked.get(at)
+    doubt = Doubt("silent", f"{name} leaves it open" + (f": {cause}" if cause else ""))
+    if after.check.basis:
+        opens_the_shape = after.check.basis == "disputed" and before.check.basis != "disputed"
+        basis: Basis = "disputed" if opens_the_shape else own.check.basis or "silent"
+        return Relaxed(replace(own, check=msgspec.structs.replace(own.check, basis=basis)), doubt)
+    if not (_meets(own, after) or _meets(before, own)):
+        return None
+    if not isinstance(own.value, Tensor) or own.value.dtype.kind in ("string", "complex"):
+        return Relaxed(_with_tolerance(own, after.check.rtol or 0, after.check.atol or 0), doubt)
+    expected = _joined(own, _as_interval(after), f"our bound under {name}")
+    return Relaxed(replace(expected, bound=after.bound or own.bound), doubt, is_toothless=at in wide.too_wide)
+
+
+def _spelt_out(output: Expected) -> object:
+    intervals = [each and each.to_bytes() for each in (output.interval, output.bound)]
+    return output.check, [(x.shape, x.to_bytes()) for x in leaves(output.value)], intervals
+
+
+def _meets(given: Expected, rule: Expected) -> bool:
+    mismatch = compare([""], [rule], [given.value]).mismatch
+    return mismatch is None or (mismatch.is_advisory and mismatch.bad is not None)
+
+
+def _with_tolerance(own: Expected, rtol: float, atol: float) -> Expected:
+    rtol, atol = rtol + (own.check.rtol or 0), atol + (own.check.atol or 0)
+    return replace(own, check=Check(rule="tolerance", rtol=rtol, atol=atol, basis=own.check.basis))
+
+
+def _as_interval(output: Expected) -> Interval:
+    if output.interval:
+        return output.interval
+    value, check = output.value, output.check
+    assert isinstance(value, Tensor)
+    if not value.dtype.is_float:
+        return Interval(value, value, np.zeros(value.shape, np.uint8))
+    numbers, low, high = value.numbers(), value, value
+    if check.rule == "tolerance" and value.dtype.bits >= 16:
+        slack = np.where(np.isfinite(numbers), (check.atol or 0) + (check.rtol or 0) * np.abs(numbers), 0)
+        top = np.where(np.isfinite(numbers), formats.largest(value.dtype), np.inf)
+        low, high = (
+            formats.encode(value.dtype, formats.round_to(value.dtype, np.clip(end, -top, top), inwards))
+            for end, inwards in ((numbers - slack, np.ceil), (numbers + slack, np.floor))
+        )
+    flags = NAN_ACCEPTED * np.isnan(numbers) | ZERO_SIGN_CHECKED * (check.rule == "bits")
+    return Interval(low, high, np.asarray(flags, np.uint8))
+
+
+def _joined(own: Expected, wide: Interval, text: str) -> Expected:
+    """From the least to the greatest that either accepts. Where `wide` is open, to miss the case's rule `differs`."""
+    narrow = _as_interval(own)
+    is_open = wide.flags & UNCHECKED != 0
+
+    def end(mine: Tensor, theirs: Tensor, is_within: np.ufunc) -> Tensor:
+        a, b = mine.numbers(), theirs.numbers()
+        return Tensor(mine.dtype, np.where(is_open | is_within(b, a) | (b != b), mine.data, theirs.data))
+
+    accepted: Array = narrow.flags | wide.flags & (NAN_ACCEPTED | ZERO_ACCEPTED)
+    flags = accepted & (wide.flags | ~np.uint8(ZERO_SIGN_CHECKED))
+    opened = np.where(narrow.flags & UNCHECKED, narrow.flags, narrow.flags | UNCHECKED | ONE_READING)
+    low, high = end(narrow.low, wide.low, np.greater_equal), end(narrow.high, wide.high, np.less_equal)
+    check = Check(rule="sorted" if own.check.rule == "sorted" else "interval", text=text, basis=own.check.basis)
+    return replace(own, check=check, interval=Interval(low, high, np.asarray(np.where(is_open, opened, flags))))

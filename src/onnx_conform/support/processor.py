@@ -1,0 +1,32 @@
+"""This machine's processor, as far as backends choose their kernels by it."""
+
+import platform
+import re
+from contextlib import suppress
+from functools import cache
+
+_FEATURES = (
+    "avx", "avx2", "fma", "f16c", "avx_vnni", "avx512f", "avx512_vnni", "avx512_bf16", "avx512_fp16",
+    "amx_int8", "amx_bf16", "amx_fp16",
+    "asimdhp", "asimddp", "i8mm", "bf16", "sve", "sve2", "sme",
+)  # fmt: skip
+
+
+@cache
+def processor() -> str:
+    """Its architecture and, on Linux, its features: `x86_64 avx avx2 fma f16c`."""
+    flags: list[str] = []
+    with suppress(OSError), open("/proc/cpuinfo", errors="replace") as lines:
+        flags = next((line.split() for line in lines if re.match(r"(flags|Features)\s*:", line)), [])
+    return " ".join([platform.machine(), *(feature for feature in _FEATURES if feature in flags)])
+
+
+def contrast(then: str, now: str) -> str | None:
+    """How the processor of `now` differs, to follow "this one". None if it does not, or if either is unknown."""
+    before, after = then.split(), now.split()
+    if not (before and after) or set(before) == set(after):
+        return None
+    if before[0] != after[0]:
+        return f"is {after[0]}, not {before[0]}"
+    changes = {"has": [word for word in after if word not in before], "lacks": [w for w in before if w not in after]}
+    return " and ".join(f"{verb} {', '.join(words)}" for verb, words in changes.items() if words)

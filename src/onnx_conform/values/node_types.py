@@ -1,0 +1,73 @@
+"""The type of every value in a model, in subgraphs and local functions too."""
+
+from collections import ChainMap
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import onnx
+from onnx import inliner
+
+from onnx_conform.values import models
+
+Types = ChainMap[str, onnx.TypeProto]
+
+
+@dataclass(frozen=True)
+class TypedNode:
+    proto: onnx.NodeProto
+    scope: Types
+
+    def type_of(self, name: str) -> onnx.TypeProto | None:
+        """None where onnx cannot infer it."""
+        return self.scope.get(name)
+
+
+@dataclass
+class TypedModel:
+    original: onnx.ModelProto
+
+    @cached_property
+    def graph(self) -> onnx.GraphProto:
+        """With the bodies of local functions in place of their calls, and with all that inference finds."""
+        model = self.original
+        try:
+            model = inliner.inline_local_functions(model) if model.functions else model
+            is_all_declared = {name for node in models.walk(model.graph.node) for name in node.output} <= {
+                info.name for info in model.graph.output
+            }
+            return model.graph if is_all_declared else onnx.shape_inference.infer_shapes(model).graph
+        except Exception:  # its own, and whatever its C++ throws. What the model declares is still known
+            return model.graph
+
+    @cached_property
+    def nodes(self) -> list[TypedNode]:
+        return list(_typed_nodes(self.graph, ChainMap()))
+
+    @property
+    def types(self) -> Iterator[onnx.TypeProto]:
+        for graph in (self.graph, *(body for node in self.nodes for body in models.subgraphs(node.proto))):
+            yield from _declared(graph).values()
+        for attribute in (attribute for node in self.nodes for attribute in node.proto.attribute):
+            if attribute.HasField("t"):
+                yield _type_of_constant(attribute.t)
+
+
+def _typed_nodes(graph: onnx.GraphProto, outer: Types) -> Iterator[TypedNode]:
+    scope = outer.new_child(_declared(graph))
+    for node in graph.node:
+        yield TypedNode(node, scope)
+        for body in models.subgraphs(node):
+            yield from _typed_nodes(body, scope)
+
+
+def _declared(graph: onnx.GraphProto) -> dict[str, onnx.TypeProto]:
+    constants = (*graph.initializer, *(sparse.values for sparse in graph.sparse_initializer))
+    infos = (*graph.value_info, *graph.output, *graph.input)
+    return {constant.name: _type_of_constant(constant) for constant in constants} | {
+        info.name: info.type for info in infos if info.type.WhichOneof("value")
+    }
+
+
+def _type_of_constant(constant: onnx.TensorProto) -> onnx.TypeProto:
+    return onnx.helper.make_tensor_type_proto(constant.data_type, constant.dims)

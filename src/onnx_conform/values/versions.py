@@ -1,0 +1,166 @@
+"""The lowest opset and IR version at which a model still means the same."""
+
+from collections.abc import Callable
+from functools import cache
+
+import onnx
+
+from onnx_conform.values import dtypes, models
+from onnx_conform.values.node_types import TypedModel, TypedNode
+
+# The versions that add only types, or attributes without which nothing changes. Each was read beside the one before,
+# because an equal signature proves nothing: Softmax-13 and ScatterND-29 have one, and mean something else.
+_ONLY_ADD_TYPES = {
+    9: "Constant Flatten Gemm Greater Less MatMul PRelu",
+    11: "Equal",
+    12: "Clip Max Min ReduceMax ReduceMin",
+    13: "Abs Add ArgMax ArgMin Concat Constant DepthToSpace Div Dropout Equal Erf Exp Expand Flatten Gather "
+    "GatherElements GatherND Gemm Greater Identity If IsNaN LRN Less Log Loop MatMul Max Mean Min Mul Neg "
+    "NegativeLogLikelihoodLoss NonZero Pad Pow Reciprocal Relu Reshape ScatterElements ScatterND Shape Sigmoid Sign "
+    "Size SoftmaxCrossEntropyLoss SpaceToDepth Sqrt Sub Sum Tanh Tile Transpose",
+    14: "Add CumSum Div Identity Mul Relu Sub",
+    15: "Pow",
+    16: "GreaterOrEqual Identity If LeakyRelu LessOrEqual Loop PRelu Scan Where",
+    19: "Cast CastLike Constant DequantizeLinear Equal Identity If Loop QuantizeLinear Reshape Scan Shape Size",
+    20: "ConstantOfShape IsInf IsNaN ReduceMax ReduceMin",
+    21: "Cast CastLike Constant ConstantOfShape DequantizeLinear Flatten Identity If Loop Pad QLinearMatMul "
+    "QuantizeLinear Reshape Scan Shape Size Squeeze Transpose Unsqueeze",
+    22: "Acos Acosh Asin Asinh Atan Atanh AveragePool Bernoulli Conv ConvTranspose Cos Cosh DeformConv Det Dropout Elu "
+    "EyeLike GRU GlobalAveragePool GlobalLpPool GlobalMaxPool GridSample HardSigmoid HardSwish InstanceNormalization "
+    "LSTM LpNormalization LpPool MaxPool MaxRoiPool MaxUnpool Mish Multinomial NegativeLogLikelihoodLoss RNN "
+    "RandomNormal RandomNormalLike RandomUniform RandomUniformLike RoiAlign Round Selu Sin Sinh Softplus Softsign Tan "
+    "ThresholdedRelu",
+    23: "Cast CastLike Constant ConstantOfShape DequantizeLinear Flatten Identity If Loop Pad QuantizeLinear Reshape "
+    "Scan Shape Size Squeeze Transpose Unsqueeze",
+    24: "Cast CastLike Constant ConstantOfShape DequantizeLinear Flatten Identity If Loop Pad QuantizeLinear Reshape "
+    "Scan Shape Size SplitToSequence Squeeze TopK Transpose Unsqueeze",
+    25: "Cast CastLike Constant ConstantOfShape DequantizeLinear Flatten Identity If Loop Pad QuantizeLinear Reshape "
+    "Scan Shape Size Squeeze Transpose Unsqueeze",
+    27: "Range",
+    28: "Cast Celu Compress DepthToSpace DequantizeLinear Einsum Mod OneHot Optional OptionalGetElement "
+    "OptionalHasElement QuantizeLinear ReduceLogSum ReduceLogSumExp ReverseSequence SpaceToDepth Unique",
+    29: "GatherND Gemm",
+}
+_SAFE_STEPS = {(op, version) for version, ops in _ONLY_ADD_TYPES.items() for op in ops.split()}
+
+
+def _attribute(node: TypedNode, name: str, default: float = 0) -> float:
+    return next((each.i or each.f for each in node.proto.attribute if each.name == name), default)
+
+
+def _tensor(node: TypedNode, name: str) -> onnx.TypeProto.Tensor:
+    return models.tensor_type(node.type_of(name) or onnx.TypeProto())
+
+
+def _rank(node: TypedNode) -> int:
+    """Of the first input; 0 where it is not known."""
+    return len(_tensor(node, node.proto.input[0]).shape.dim)
+
+
+def _is_float(node: TypedNode) -> bool:
+    return _tensor(node, node.proto.input[0]).elem_type in (dtype.code for dtype in dtypes.FLOATS)
+
+
+def _avoids_fnuz(node: TypedNode) -> bool:
+    fnuz = (onnx.TensorProto.FLOAT8E4M3FNUZ, onnx.TensorProto.FLOAT8E5M2FNUZ)
+    return _tensor(node, node.proto.output[0]).elem_type not in fnuz
+
+
+# Of those, the versions that also changed something, and the nodes that this leaves alone.
+_UNTOUCHED: dict[tuple[str, int], Callable[[TypedNode], bool]] = {
+    ("Div", 14): _is_float,  # it says how integers round
+    ("AveragePool", 22): lambda node: not _attribute(node, "ceil_mode"),  # it drops windows that start in the padding
+    ("MaxPool", 22): lambda node: not _attribute(node, "ceil_mode"),
+    ("Cast", 24): _avoids_fnuz,  # infinity saturates
+    ("CastLike", 24): _avoids_fnuz,
+    ("Celu", 28): lambda node: _rank(node) > 0,  # the older function body gives a 0-D input the shape [1]
+    ("Mod", 28): lambda node: bool(_attribute(node, "fmod")) == _is_float(node),  # it allows the other two pairs
+    ("Gemm", 29): lambda node: _rank(node) == 2 and _attribute(node, "beta", 1) != 0,  # any rank; beta = 0 ignores C
+}
+
+_FIRST_IR_OF_TYPE = {"bf16": 4, "f8e4m3fn": 9, "f8e4m3fnuz": 9, "f8e5m2": 9, "f8e5m2fnuz": 9, "i4": 10, "u4": 10}
+_FIRST_IR_OF_TYPE |= {"f4e2m1": 11, "f8e8m0": 12, "i2": 13, "u2": 13, "f6e2m3": 14, "f6e3m2": 14}
+_FIRST_IR_OF_CODE = {dtypes.by_name(name).code: version for name, version in _FIRST_IR_OF_TYPE.items()}
+_FIRST_IR_OF_KIND = {"sequence_type": 6, "map_type": 6, "sparse_tensor_type": 8, "optional_type": 8}
+_FIRST_IR_WITH_PURE_CONSTANTS = 4
+
+
+def lowest_opset(model: TypedModel) -> int | None:
+    """Of the default domain."""
+    opset = models.default_opset(model.original)
+    if opset is None or opset > onnx.defs.onnx_opset_version():
+        return opset
+    own = (entry for function in model.original.functions for entry in function.opset_import)
+    if any(entry.domain in models.DEFAULT_DOMAINS and entry.version != opset for entry in own):
+        return opset
+    lowest = 1
+    for node in model.nodes:
+        # An operator of another domain may expand to default-domain ones that we cannot see.
+        if node.proto.domain not in models.DEFAULT_DOMAINS or not onnx.defs.has(node.proto.op_type, opset):
+            return opset
+        version = models.since_version(node.proto.op_type, opset)
+        while version > lowest and _may_step_down(node, version):
+            version = models.since_version(node.proto.op_type, version - 1)
+        lowest = max(lowest, version)
+    return lowest
+
+
+def _may_step_down(node: TypedNode, version: int) -> bool:
+    proto = node.proto
+    if (proto.op_type, version) not in _SAFE_STEPS:
+        return False
+    inputs, outputs = (
+        tuple(name and _spelt(node.type_of(name)) for name in side) for side in (proto.input, proto.output)
+    )
+    fits = _fits(proto.op_type, version - 1, inputs, outputs, tuple(each.name for each in proto.attribute))
+    return fits and _UNTOUCHED.get((proto.op_type, version), lambda _: True)(node)
+
+
+@cache
+def _fits(op: str, opset: int, inputs: tuple[str, ...], outputs: tuple[str, ...], attributes: tuple[str, ...]) -> bool:
+    """Whether the schema at this opset takes these types and attributes. An omitted value has the type ""."""
+    schema = onnx.defs.get_schema(op, opset)
+    if len(inputs) > schema.max_input or len(outputs) > schema.max_output or set(attributes) - set(schema.attributes):
+        return False
+    bound: dict[str, str] = {}
+    for parameters, given in ((schema.inputs, inputs), (schema.outputs, outputs)):
+        for position, spelt in enumerate(given):
+            parameter = parameters[min(position, len(parameters) - 1)]
+            if spelt and spelt not in parameter.types:
+                return False
+            if spelt and parameter.is_homogeneous and bound.setdefault(parameter.type_str, spelt) != spelt:
+                return False
+    return True
+
+
+def _spelt(declared: onnx.TypeProto | None) -> str:
+    """As schemas spell it."""
+    match declared and declared.WhichOneof("value"):
+        case "tensor_type" if declared:
+            return f"tensor({onnx.TensorProto.DataType.Name(declared.tensor_type.elem_type).lower()})"
+        case "sequence_type" if declared:
+            return f"seq({_spelt(declared.sequence_type.elem_type)})"
+        case "optional_type" if declared:
+            return f"optional({_spelt(declared.optional_type.elem_type)})"
+    return "unknown"
+
+
+def lowest_ir_version(model: TypedModel) -> int:
+    """That has every type and field which gives the model its meaning."""
+    original = model.original
+    needed = [3]
+    for declared in model.types:
+        needed.append(_FIRST_IR_OF_CODE.get(models.element_code(declared), 0))
+        needed.append(_FIRST_IR_OF_KIND.get(declared.WhichOneof("value") or "", 0))
+    for graph in (model.graph, *(body for node in model.nodes for body in models.subgraphs(node.proto))):
+        if {constant.name for constant in graph.initializer} - {info.name for info in graph.input}:
+            needed.append(_FIRST_IR_WITH_PURE_CONSTANTS)
+        needed.append(6 if graph.sparse_initializer else 0)
+    needed += (10 if function.overload else 9 if function.attribute_proto else 8 for function in original.functions)
+    return min(max(needed), original.ir_version)
+
+
+def ir_version_of(opset: int) -> int | None:
+    """That of the onnx release which brought this opset, if the installed one knows of it."""
+    versions = [row[1] for row in onnx.helper.VERSION_TABLE if row[2] >= opset]
+    return max(min(versions), _FIRST_IR_WITH_PURE_CONSTANTS) if versions else None

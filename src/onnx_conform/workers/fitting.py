@@ -1,0 +1,77 @@
+"""Keep from a backend what is outside its scope or past its opset, and give the rest versions that it takes."""
+
+from dataclasses import dataclass, replace
+
+import msgspec
+
+from onnx_conform.backends import restamp
+from onnx_conform.backends.description import Implied, Supports
+from onnx_conform.results.records import Lowering, Result
+from onnx_conform.suite.reader import CaseFiles
+from onnx_conform.suite.records import MLIR, MODEL
+from onnx_conform.support.text import one_line
+from onnx_conform.workers.protocol import Task
+
+
+@dataclass(frozen=True)
+class Fitting:
+    backend: str
+    supports: Supports
+    implied: Implied
+
+    def lowering(self, case: CaseFiles, lowest_opset: int | None, task: Task) -> Lowering | Result | None:
+        """What the model must be given, if anything; or the result, if it must not be run."""
+        opset, max_opset, max_ir_version = case.record.opset or 0, self.supports.max_opset, None
+        if self.supports.given:
+            lacking, lowest_opset, max_ir_version = _held_against(self.supports, case.files[MODEL])
+            if lacking:
+                message = one_line(f"out of scope: needs {', '.join(lacking)}")
+                return task.result("skipped", message=message, out_of_scope=True)
+        limit = self.implied.max_opset
+        if limit and min(opset, max_opset or opset) > limit:
+            if not self.implied.may_lower or (lowest_opset or opset) > limit:
+                message = f"needs opset {opset}; this {self.backend} stops at {limit}"
+                return task.result("unsupported", stage="prepare", message=message, past_opset=True)
+            max_opset = limit
+        limits = (max_ir_version, self.implied.max_ir_version if self.implied.may_lower else None)
+        max_ir_version = min(filter(None, limits), default=None)
+        lowering = Lowering(
+            opset=max_opset if max_opset and opset > max_opset else None,
+            ir_version=max_ir_version
+            if max_ir_version and restamp.ir_version(case.files[MODEL]) > max_ir_version
+            else None,
+        )
+        return lowering if lowering != Lowering() else None
+
+
+def _held_against(supports: Supports, model: bytes) -> tuple[list[str], int, int | None]:
+    """What the model needs and the backend lacks, the model's lowest opset, and the backend's highest IR version."""
+    import onnx
+
+    from onnx_conform.values import versions
+    from onnx_conform.values.needs import needs_of
+
+    needs = needs_of(onnx.load_from_string(model))
+    ir_version = supports.max_ir_version or (versions.ir_version_of(supports.max_opset) if supports.max_opset else None)
+    return supports.lacks(needs, ir_version), needs.opset, ir_version
+
+
+def is_in_scope(supports: Supports, model: bytes) -> bool:
+    return not _held_against(supports, model)[0]
+
+
+def lowered(case: CaseFiles, lowering: Lowering) -> CaseFiles:
+    model, record = case.files[MODEL], case.record
+    if lowering.opset:
+        model, record = restamp.with_opset(model, lowering.opset), msgspec.structs.replace(record, opset=lowering.opset)
+    if lowering.ir_version:
+        model = restamp.with_ir_version(model, lowering.ir_version)
+    files = {name: data for name, data in case.files.items() if not name.endswith(MLIR)}
+    return replace(case, record=record, files=files | {MODEL: model}).as_changed()
+
+
+def notes_on(lowering: Lowering, opset: int | None) -> list[str]:
+    notes = (
+        [f"opset lowered from {opset} to {lowering.opset}, where every node means the same"] if lowering.opset else []
+    )
+    return notes + ([f"IR version lowered to {lowering.ir_version}"] if lowering.ir_version else [])

@@ -1,0 +1,61 @@
+"""Judge one data set's outputs: by the case's own rules and, failing that, by what the config grants besides."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from onnx_conform.results.records import Leniency
+from onnx_conform.suite.records import CaseRecord
+from onnx_conform.values.checks import Allowance, Arithmetic
+from onnx_conform.values.compare import Comparison, compare
+from onnx_conform.values.expected import DataSet
+from onnx_conform.values.tensors import Value
+from onnx_conform.workers import verdicts
+
+if TYPE_CHECKING:
+    from onnx_conform.oracle.relaxing import Relaxed
+
+_OUT_OF_ARITHMETICS_REACH = ("output", "count", "kind")
+
+
+@dataclass(frozen=True)
+class Standard:
+    """`model` is the one that the case's values belong to, before any transform or lowering."""
+
+    record: CaseRecord
+    model: bytes
+    allowance: Allowance | None = None
+    arithmetic: tuple[Arithmetic, ...] = ()
+
+    def judge(self, names: list[str], data_set: DataSet, actual: list[Value]) -> tuple[Comparison, Leniency | None]:
+        """And the last thing that had to be granted."""
+        leniency: Leniency | None = None
+        found = compare(names, data_set.outputs, actual)
+        if found.mismatch and self.allowance:
+            found, leniency = compare(names, data_set.outputs, actual, self.allowance), "tolerance"
+        if self.arithmetic and found.mismatch and self._is_worth_working_out(found):
+            return self._under_arithmetic(names, data_set, actual), "arithmetic"
+        return found, leniency
+
+    def _is_worth_working_out(self, found: Comparison) -> bool:
+        assert found.mismatch
+        binds = verdicts.of_mismatch(self.record, found.mismatch) != "differs"
+        return binds and found.mismatch.kind not in _OUT_OF_ARITHMETICS_REACH
+
+    def relaxed(self, data_set: DataSet) -> "list[Relaxed]":
+        from onnx_conform.oracle.relaxing import relaxed  # a plain run loads neither the oracle nor onnx
+
+        return relaxed(self.model, data_set, self.arithmetic)
+
+    def _under_arithmetic(self, names: list[str], data_set: DataSet, actual: list[Value]) -> Comparison:
+        found = Comparison()
+        for name, own, wider, got in zip(names, data_set.outputs, self.relaxed(data_set), actual):
+            part = compare([name], [wider.expected], [got], self.allowance)
+            if part.mismatch is None and wider.is_toothless:  # to meet such a bound shows nothing, so it is no pass
+                part = compare([name], [own], [got], self.allowance)
+                part.mismatch = part.mismatch and replace(part.mismatch, is_advisory=True)
+            if part.mismatch and part.mismatch.kind in ("dtype", "kind"):
+                part.mismatch = replace(part.mismatch, is_advisory=own.check.basis == "disputed")
+            elif part.mismatch and part.mismatch.is_advisory and wider.doubt:
+                part.mismatch = replace(part.mismatch, doubt=wider.doubt)
+            found.merge(part)
+        return found
