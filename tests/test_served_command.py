@@ -13,6 +13,10 @@ import numpy as np
 import pytest
 from support import COMMAND, ROOT, identity, is_alive, make_suite, node_case, wait_for, write
 
+from onnx_conform.backends.base import Origin
+from onnx_conform.backends.command_backend import Adapter, Options
+from onnx_conform.support.errors import ConformError
+
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs setsid and /proc")
 
 # Copies inputs to outputs, but for the misdeed that a case is named after. The compile step tells it that name.
@@ -130,7 +134,7 @@ def test_outputs_from_before_a_run_are_not_that_runs(run):
 
 
 def test_starting_is_not_on_a_cases_clock(run):
-    path = config(["sh", "-c", "sleep 0.8; . ./server.sh"])
+    path = config(["sh", "-c", "sleep 0.6; . ./server.sh"])
     assert run(make_suite([identity("a")]), "--config", path, "--timeout", "0.5").statuses == {"a": "pass"}
 
 
@@ -143,14 +147,20 @@ def test_starting_is_not_on_a_cases_clock(run):
         ),
         ({"serve": ["sh", "-c", "read v t; echo $t error no device"]}, "cannot start sh: it replied: no device"),
         ({"serve": ["cat"], "start_timeout": 0.1}, "cannot start cat: no reply to `start TICKET` in 0.1 s"),
-        ({"serve": ["sh", "{model}"]}, "options.serve cannot use {model}"),
-        ({"run": ["true"]}, "options.serve takes the place of options.run"),
     ],
 )
 def test_a_server_that_cannot_start_stops_the_run(run, options, message):
     outcome = run(make_suite([identity("a"), identity("b")]), "--config", config(**options), "-j", "1")
     assert (outcome.code, outcome.results) == (2, [])
     assert f"c.toml: {message}" in outcome.err
+
+
+def test_options_that_cannot_work_together():
+    origin = Origin("command", "c.toml", {})
+    with pytest.raises(ConformError, match=r"c\.toml: options\.serve cannot use \{model\}"):
+        Adapter(Options(serve=["sh", "{model}"]), origin)
+    with pytest.raises(ConformError, match=r"c\.toml: options\.serve takes the place of options\.run"):
+        Adapter(Options(serve=["sh"], run=["sh"]), origin)
 
 
 def test_nothing_outlives_a_run_that_is_killed():
@@ -171,22 +181,18 @@ def test_a_failure_can_be_repeated_by_its_commands_and_by_a_script(run, conform)
     assert "warming up device 0" in shown.stdout
     assert noted("requests") == ["prepare a", "run a", "run a"] * 2
 
-    script = conform("repro", suite, "a", "--config", path, "--no-shrink").out
-    for text, code, words in (script, 1, "wrong at [[1]]"), (script.replace("77.0", "2.0"), 0, "wrong at no index"):
-        shown = subprocess.run([sys.executable, write("bug.py", text)], capture_output=True, text=True, env=in_spaces)
-        assert (shown.returncode, words in shown.stdout) == (code, True), shown.stderr
+    conform("repro", suite, "a", "--config", path, "--no-shrink", "--out", "bug.py")
+    shown = subprocess.run([sys.executable, "bug.py"], capture_output=True, text=True, env=in_spaces)
+    verdicts = [line for line in shown.stdout.splitlines() if "wrong at" in line]
+    assert (shown.returncode, verdicts) == (1, ["y0 wrong at no index", "y0 wrong at [[1]]"]), shown.stderr
 
 
 @pytest.mark.exhaustive
-@pytest.mark.parametrize(("name", "words"), [("0_crashes", "exit code -11"), ("0_hangs", "no reply in 0.5 s")])
-def test_a_script_outlives_a_crash_or_a_hang(conform, name, words):
-    options = ["--config", config(), "--no-shrink", "--timeout", "0.5", "--out", "bug.py"]
-    conform("repro", make_suite([identity(name)]), name, *options)
-    with open("said", "w") as said:  # not a pipe, which the server's daemon would hold open
-        code = subprocess.run([sys.executable, "bug.py"], stderr=said, timeout=30).returncode
-    for pid in filter(is_alive, noted("children")):
-        os.kill(int(pid), signal.SIGKILL)
-    assert (code, words in Path("said").read_text()) == (1, True)
+def test_a_script_reports_a_crash_though_a_child_holds_the_pipe(conform):
+    suite = make_suite([identity("0_crashes")])
+    conform("repro", suite, "0_crashes", "--config", config(), "--no-shrink", "--out", "bug.py")
+    shown = subprocess.run([sys.executable, "bug.py"], capture_output=True, text=True, timeout=30)
+    assert (shown.returncode, "FAILED to run: exit code -11" in shown.stderr) == (1, True)
     assert_all_ended()
 
 

@@ -42,8 +42,13 @@ class Adapter:
         serve, home = _located(options.serve, origin, "serve"), origin.folder_of("serve")
         self._service = Service(serve, home, options.env, options.start_timeout, origin.config) if serve else None
         self._case_numbers = itertools.count(1)
-        self.settings = {"compile": self._compile, "run": self._run, "env": options.env}
-        self.settings |= {"serve": serve, "home": str(home)} if serve else {}
+        self.settings = {
+            "compile": self._compile,
+            "run": self._run,
+            "serve": serve,
+            "home": str(home),
+            "env": options.env,
+        }
         words = (*self._compile, *self._run, *(os.path.join(home, word) for word in serve))
         self.files = [word for word in words if os.path.isabs(word) and os.path.isfile(word)]
 
