@@ -3,12 +3,14 @@
 import ctypes
 import math
 from collections.abc import Callable
-from typing import Any, Literal
+from functools import partial
+from typing import Annotated, Any, Literal
 
 import msgspec
 import onnxruntime as ort
 
 from onnx_conform.backends import onnxruntime_errors as errors
+from onnx_conform.backends import onnxruntime_libraries as libraries
 from onnx_conform.backends import onnxruntime_provider as providers
 from onnx_conform.backends.base import Failed, Inference, Job, NeverReached, Origin
 from onnx_conform.backends.onnxruntime_implied import implied
@@ -28,6 +30,9 @@ _LEVELS = {
 class Options(Section, kw_only=True):
     provider: str = providers.CPU
     provider_options: dict[str, str | int | bool] = msgspec.field(default_factory=dict)
+    provider_library: str | None = None
+    provider_device: Annotated[int, msgspec.Meta(ge=0)] = 0
+    custom_op_libraries: list[str] = msgspec.field(default_factory=list)
     optimization: Literal["none", "basic", "extended", "all"] = "all"
     threads: int = 1
     lower_opset: bool = True
@@ -40,10 +45,11 @@ class Options(Section, kw_only=True):
 
 class Adapter:
     def __init__(self, options: Options, origin: Origin) -> None:
-        providers.require_available(options.provider)
-        providers.require_working(options.provider, options.provider_options, origin.config)
+        self._plugin = _plugin(options, origin)
+        providers.require_working(options.provider, options.provider_options, origin.config, self._plugin)
+        self._custom_operators = libraries.loadable_custom_operators(options.custom_op_libraries, origin)
         self.version: str = ort.__version__
-        self.files: list[str] = []
+        self.files = ([self._plugin.path] if self._plugin else []) + self._custom_operators
         self._options, self._is_cpu = options, options.provider == providers.CPU
         self.optimises = options.optimization != "none"
         self.implied = implied(options.provider, options.provider_options, options.session_entries, options.lower_opset)
@@ -52,6 +58,8 @@ class Adapter:
         self.settings: dict[str, Any] = {
             "provider": options.provider,
             "provider_options": options.provider_options,
+            "plugin": self._plugin and self._plugin.settings,
+            "custom_op_libraries": self._custom_operators,
             "level": _LEVELS[options.optimization],
             "threads": options.threads,
             "session_config": no_fallback | options.session_entries,
@@ -59,6 +67,9 @@ class Adapter:
         entries = self.settings["session_config"] | ({} if self._is_cpu else providers.RECORD_ASSIGNMENT)
         self._chosen = self._session_options(options.optimization, entries)
         self._unoptimised = self._session_options("none", entries)
+        if self._plugin:
+            self._plugin.add_to(self._chosen)
+            self._plugin.add_to(self._unoptimised)
 
     def _session_options(self, optimization: str, entries: dict[str, str]) -> Any:
         options = ort.SessionOptions()
@@ -67,13 +78,15 @@ class Adapter:
         options.log_severity_level = 4
         for key, value in entries.items():
             options.add_session_config_entry(key, value)
+        for path in self._custom_operators:
+            options.register_custom_ops_library(path)
         return options
 
     def prepare(self, job: Job) -> Inference:
         model, session = job.model, self._load(job)
         if not self._is_cpu:
             level = "none" if job.is_unoptimised else self._options.optimization
-            on_cpu = self._session_options(level, self._options.session_entries)
+            on_cpu = partial(self._session_options, level, self._options.session_entries)
             if providers.has_no_node_left(session, model, on_cpu):
                 raise NeverReached(f"onnxruntime folds it to constants, so it never reaches {self._options.provider}")
         record = job.case.record.data_sets[0]
@@ -98,7 +111,7 @@ class Adapter:
 
     def _session(self, model: bytes, options: Any, disabled_passes: tuple[str, ...] = ()) -> Any:
         provider = self._options.provider
-        chosen = [(provider, self._options.provider_options)]
+        chosen = None if self._plugin else [(provider, self._options.provider_options)]  # a plugin is in `options`
         session = ort.InferenceSession(
             model, options, chosen, enable_fallback=False, disabled_optimizers=set(disabled_passes) or None
         )
@@ -119,6 +132,18 @@ class Adapter:
         except Exception:
             return found
         return Failed(f"refused only when optimised: {found}")
+
+
+def _plugin(options: Options, origin: Origin) -> libraries.Plugin | None:
+    """None for a provider that is built in."""
+    if options.provider_library is not None:
+        return libraries.load_plugin(
+            options.provider_library, options.provider, options.provider_device, options.provider_options, origin
+        )
+    if options.provider_device:
+        raise ConformError(f"{origin.config}: options.provider_device needs options.provider_library")
+    providers.require_available(options.provider)
+    return None
 
 
 def _run(session: Any, inputs: dict[str, Value], raw_outputs: bool) -> list[Value]:

@@ -7,6 +7,7 @@ from onnx_conform.support.errors import Unsupported, message_of
 
 _PAST_OPSET = re.compile(r"support for domain (\S+) is till opset (\d+)")
 _NO_KERNEL = re.compile(r"(?:Could not find an implementation|Failed to find kernel) for (\w+\(\d+\))")
+_NO_PROVIDER = re.compile(r"Provider type for (\w+) node with name .* is not set")  # the same, beside a device
 _UNKNOWN_OPERATOR = re.compile(r"(\S+)\(-?\d+\) is not a registered function/op|No Op registered for (\w+)")
 _NO_FALLBACK = "fallback to CPU EP has been explicitly disabled"
 _DECLINED = re.compile(
@@ -32,7 +33,7 @@ def classified(error: Exception) -> Unsupported | Failed:
     message = brief(error)
     if found := _PAST_OPSET.search(message):
         return PastOpset(f"this onnxruntime stops at opset {found[2]} of {found[1]}")
-    if found := _NO_KERNEL.search(message):
+    if found := _NO_KERNEL.search(message) or _NO_PROVIDER.search(message):
         return Unsupported(f"no kernel for this version or type: '{found[1]}'")
     if found := _UNKNOWN_OPERATOR.search(message):
         return Unsupported(f"unknown operator: '{found[1] or found[2]}'")

@@ -1,6 +1,7 @@
 """Make sure that the chosen execution provider is there, starts, and is what runs a case."""
 
 import tempfile
+from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import onnxruntime as ort
 
 from onnx_conform.backends import restamp
 from onnx_conform.backends.onnxruntime_errors import brief
+from onnx_conform.backends.onnxruntime_libraries import Plugin
 from onnx_conform.support.errors import ConformError
 
 CPU = "CPUExecutionProvider"
@@ -33,32 +35,38 @@ def require_available(provider: str) -> None:
         raise ConformError(f"{message}. {replaced}. Run `{mend}`" if "onnxruntime" in builds else message)
     raise ConformError(
         f"{message}. This is the CPU build, which onnx-conform installs, even over onnxruntime-gpu and the like. "
-        "Run `pip uninstall -y onnxruntime`, then install the build that you need"
+        "Run `pip uninstall -y onnxruntime`, then install the build that you need; "
+        "or, for a plugin, set options.provider_library"
     )
 
 
-def require_working(provider: str, provider_options: dict[str, Any], config: str) -> None:
+def require_working(provider: str, provider_options: dict[str, Any], config: str, plugin: Plugin | None = None) -> None:
     """A device that cannot start is the machine's fault or the config's, not each case's."""
     ort.set_default_logger_severity(_WARNINGS)  # only its log says why it went on without a provider
     options = ort.SessionOptions()
     options.intra_op_num_threads = 1
+    failure = f"{config}: onnxruntime cannot start {provider}" + (f" from {plugin.path}" if plugin else "")
     try:
-        session = ort.InferenceSession(PROBE, options, [(provider, provider_options)], enable_fallback=False)
+        if plugin:
+            plugin.add_to(options)
+        chosen = None if plugin else [(provider, provider_options)]
+        session = ort.InferenceSession(PROBE, options, chosen, enable_fallback=False)
         session.disable_fallback()
         session.run(None, {"x": np.ones(1, np.float32)})
     except Exception as error:
-        raise ConformError(f"{config}: onnxruntime cannot start {provider}: {brief(error)}") from None
+        raise ConformError(f"{failure}: {brief(error)}") from None
     if provider not in session.get_providers():
-        raise ConformError(f"{config}: onnxruntime cannot start {provider}")
+        raise ConformError(failure)
     ort.set_default_logger_severity(_FATAL)
 
 
-def has_no_node_left(session: Any, model: bytes, options: Any) -> bool:
-    """Whether the CPU has folded the whole model to constants. `options` are fresh ones like the session's."""
+def has_no_node_left(session: Any, model: bytes, fresh_options: Callable[[], Any]) -> bool:
+    """Whether the CPU has folded the whole model to constants. The options are to be like the session's."""
     if hasattr(session, "get_provider_graph_assignment_info"):
         return not session.get_provider_graph_assignment_info()
     # An older release does not say, and cannot save what a provider has compiled. But it folds alike for the CPU.
     with tempfile.TemporaryDirectory(prefix="onnx-conform-") as folder:
+        options = fresh_options()
         options.optimized_model_filepath = f"{folder}/folded.onnx"
         try:
             ort.InferenceSession(model, options, [CPU])
