@@ -67,9 +67,9 @@ class Prepared:
         return [scope[output.name] for output in graph.output]
 
     def _run_nodes(self, protos: Iterable[onnx.NodeProto], scope: Scope, opsets: nodes.Opsets) -> None:
-        functions = nodes.functions_of(self.model)
+        functions = models.functions_of(self.model)
         for node in protos:
-            if function := nodes.called_function(node, functions):
+            if function := models.called_function(node, functions):
                 results = self._run_function(nodes.with_arguments(function, node), _inputs(node, scope))
             else:
                 call = self._call(node, scope, opsets)

@@ -1,5 +1,6 @@
 """Give the product's verdict on a variant for one case."""
 
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -9,18 +10,34 @@ from faults.backend import Backend, Prepared, require_well_formed
 from faults.call import Call
 from faults.declare import Variant
 from onnx_conform.oracle.bodies import BrokenBody
+from onnx_conform.oracle.relaxing import Relaxed
 from onnx_conform.suite import records
 from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.suite.values import data_sets
 from onnx_conform.support.errors import Unsupported
-from onnx_conform.values.checks import ADVISORY
-from onnx_conform.values.compare import Comparison, Mismatch, compare
+from onnx_conform.values.checks import ADVISORY, Arithmetic
+from onnx_conform.values.compare import Comparison, Mismatch
+from onnx_conform.values.expected import DataSet
 from onnx_conform.values.tensors import from_python, to_python
 from onnx_conform.workers import verdicts
+from onnx_conform.workers.judging import Standard
+
+
+@dataclass(frozen=True)
+class _Remembering(Standard):
+    """Many variants meet one case."""
+
+    known: dict[int, list[Relaxed]] = field(default_factory=dict)
+
+    def relaxed(self, data_set: DataSet) -> list[Relaxed]:
+        if id(data_set) not in self.known:
+            self.known[id(data_set)] = super().relaxed(data_set)
+        return self.known[id(data_set)]
 
 
 class Trial:
-    def __init__(self, case: CaseFiles) -> None:
+    def __init__(self, case: CaseFiles, arithmetic: tuple[Arithmetic, ...] = ()) -> None:
+        self._standard = _Remembering(case.record, case.files[records.MODEL], arithmetic=arithmetic)
         self.record = case.record
         self.model = onnx.load_from_string(case.files[records.MODEL])
         self.sets = data_sets(case)
@@ -83,5 +100,5 @@ class Trial:
         names = [output.name for output in self.model.graph.output]
         for data_set in self.sets:
             actual = [from_python(output) for output in prepared.run(to_python(data_set.inputs))]
-            compare(names, data_set.outputs, actual, into=comparison)
+            comparison.merge(self._standard.judge(names, data_set, actual)[0])
         return comparison.mismatch

@@ -30,13 +30,13 @@ def constant_if_inlined(m: Match, step: Step) -> Nodes:
 
 
 def _inlined(m: Match, call: onnx.NodeProto) -> Nodes:
-    function = nodes.called_function(call, nodes.functions_of(m.graph.source.model))
+    function = models.called_function(call, models.functions_of(m.graph.source.model))
     if function is None:
         return [call]
     own, outer = nodes.opsets_of(function).get("", 0), m.graph.source.opsets.get("", 0)
     for node in models.walk(function.node):
         m.need(
-            nodes.domain_of(node)
+            models.domain_of(node)
             or models.since_version(node.op_type, own) == models.since_version(node.op_type, outer)
         )
     if m.has_flaw("default-attributes-lost"):
@@ -59,5 +59,5 @@ def _inlined(m: Match, call: onnx.NodeProto) -> Nodes:
     needs=lambda ops: not ops <= _STANDARD,
 )
 def functions_inlined(m: Match, step: Step) -> Nodes:
-    m.need(nodes.called_function(step.proto, nodes.functions_of(m.graph.source.model)))
+    m.need(models.called_function(step.proto, models.functions_of(m.graph.source.model)))
     return _inlined(m, step.proto)

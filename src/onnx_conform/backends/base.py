@@ -63,6 +63,7 @@ class Job:
         self.notes: list[str] = []
         self.commands: list[str] = []
         self.log = ""
+        self.has_crashed_once = False  # in a program that the adapter then started afresh
         self.is_unoptimised = False  # these two are for a backend that `optimises`
         self.disabled_passes: tuple[str, ...] = ()
         self.scratch, self._folder = scratch, scratch / "case"

@@ -30,7 +30,8 @@ class ReplyReader:
 
     def feed(self, data: bytes) -> tuple[list[Reply], bytes]:
         """The replies that are now complete, and the bytes that are certainly part of none."""
-        unread, replies, chatter = self.unfinished + data, [], b""
+        replies: list[Reply] = []
+        unread, chatter = self.unfinished + data, b""
         while found := self._opening.search(unread):
             chatter += unread[: found.start()]
             message, line_end, following = unread[found.end() :].partition(b"\n")

@@ -96,6 +96,7 @@ class _ServedCase:
     def _repeat_afresh(self, first: Finished) -> None:
         """An earlier case may have done the damage. Every step is repeated, since one of this case's may have too."""
         self._is_server_used = False
+        self._job.has_crashed_once = first.code < 0
         if first.code not in (0, DECLINED):
             ending = f"{first.program} {describe_exit(first.code)}"
             self._job.notes.append(f"{ending} after serving other cases, so this one ran again in a fresh server")

@@ -86,8 +86,18 @@ def acosh(dtype: DType, x: Array, size: Array) -> Array:
 
 
 def log(dtype: DType, x: Array, size: Array) -> Array:
-    """And whatever is a logarithm of a few rounded steps: atanh, log1p and softplus."""
+    """And whatever is a logarithm of a few rounded steps: atanh and log1p."""
     return np.full(x.shape, _of_log(dtype) + 3 * _ulp(dtype))
+
+
+def softplus(dtype: DType, x: Array, size: Array) -> Array:
+    """Exp's error, and the logarithm's at a result of about x."""
+    return np.asarray(log(dtype, x, size) + (3 + 5 * np.where(x > 0, size, 0)) * _ulp(dtype))
+
+
+def softsign(dtype: DType, x: Array, size: Array) -> Array:
+    """A sum, a reciprocal and a product, whose steps may each be twice the result's."""
+    return 9 * formats.step(dtype, size / (1 + size))
 
 
 def root(dtype: DType, x: Array, size: Array) -> Array:

@@ -73,7 +73,8 @@ def apply(formula: Formula, x: Val, ulps: Ulps, scale: float = 1, curve: Curve =
     floor = scale * (np.maximum(magnitude, ulps.floor) if ulps.grows else ulps.floor)
     own = ulps.of(x.dtype) * formats.step(x.dtype, np.maximum(np.abs(data.astype(np.float64)) + response, floor))
     if ulps.fast and arithmetic.is_fast(x.dtype):
-        own = np.fmax(own, ulps.fast(x.dtype, x.floats, magnitude))
+        error = ulps.fast(x.dtype, x.floats, magnitude)
+        own = np.fmax(own, error + formats.step(x.dtype, np.abs(data.astype(np.float64)) + error))
     result = computed(x.dtype, data, response + own, ulps=0)
     straddles = False if x.is_exact else ((x.low < curve.domain[0]) | (x.high > curve.domain[1])) & (x.spread > 0)
     return replace(result, may_be_nan=np.asarray(straddles)) if np.any(straddles) else result
@@ -136,6 +137,7 @@ def divided(x: Val, scale: Val) -> Val:
     quotient = x / scale
     assert quotient.error is not None
     is_exact = is_power_of_two(scale) & (x.spread == 0) & formats.has_normal_reciprocal(x.dtype, scale.floats)
+    is_exact &= not arithmetic.is_fast(x.dtype)
     return computed(x.dtype, quotient.data, np.where(is_exact, 0, quotient.error), ulps=0)
 
 

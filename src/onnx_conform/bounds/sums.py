@@ -9,7 +9,7 @@ import numpy as np
 from onnx_conform.bounds import arithmetic, formats
 from onnx_conform.bounds.choices import rivals, unknown_where
 from onnx_conform.bounds.functions import exp, log
-from onnx_conform.bounds.val import BOUNDLESS, Val, among, computed, product_error
+from onnx_conform.bounds.val import BOUNDLESS, Val, among, computed, product_error, widened
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Array
@@ -84,6 +84,12 @@ def contracted(
             carried + bias.spread,
         )
     return _accumulated(a.dtype, data, carried, size, terms + (bias is not None), grain)
+
+
+def as_factor(x: Val) -> Val:
+    """Of a product that a backend may leave to a matrix kernel, although the formula has no sum."""
+    is_cut = arithmetic.multiplies_in_tf32(x.dtype) and not _fits_tf32(x)
+    return widened(x, tf32_error(_finite_size(x), 1)) if is_cut else x
 
 
 def _fits_tf32(x: Val) -> bool:

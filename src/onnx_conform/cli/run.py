@@ -29,6 +29,8 @@ from onnx_conform.support.processes import uninterrupted
 from onnx_conform.support.text import plural, warn
 from onnx_conform.workers.protocol import Ready
 
+_REFUSALS_WORTH_ADVICE = 5
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
@@ -140,6 +142,11 @@ def _run(session: Session, selected: list[CaseEntry], arguments: argparse.Namesp
         warn("no case passed" if tally.reached else "no case ran: every one was skipped")
     if start.transform and tally.reached and not tally.changed:
         warn(f"{start.transform} changed no model, so this run says little about it")
+    if len(tally.refused) >= _REFUSALS_WORTH_ADVICE and not (start.transform or session.narrow):
+        from onnx_conform.run.suggestions import suggestions  # it loads onnx
+
+        if advice := suggestions(session, tally.answered, tally.refused):
+            print(f"\n{advice}")
     if arguments.update_expectations:
         run_updates.update(session, shared.request(arguments), start, kept)
         return cli.OK

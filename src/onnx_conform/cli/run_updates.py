@@ -90,7 +90,7 @@ def update(session: Session, request: Request, start: Start, results: list[Resul
     keys |= {"transform": start.transform, "transform_version": start.transform_version} if start.transform else {}
     left_out = ("backend-on-rewrite", "backend" if is_transforms_own else "")
     recorded = [result for result in results if result.fault not in left_out]
-    changed = Update(path, scope, recorded, inherited or (), settings.declines).write(keys)
+    changed = Update(path, scope, recorded, inherited or ()).write(keys)
     print(f"{path}: changed what is expected of {plural(changed, 'case')}.")
     if unrecorded := sum(result.unexpected and result.fault in left_out for result in results):
         warn(

@@ -2,37 +2,51 @@
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Set
 from itertools import product
 
+from onnx_conform.expectations.collapse_flat import in_braces, with_wildcards
 from onnx_conform.support.patterns import escape
 
 Parts = tuple[str, ...]
 _LONGEST_CHOICE = 70
+_FEW = 6  # official ids, which read best as they are
 
 
 class Collapser:
     """Gives patterns that match the wanted ids, and no other of `case_ids`.
 
-    Only ids with folders of their own (`extended/Op/13/f32/name`) get wildcards, and only where `is_whole` says
-    that `case_ids` leaves out nothing of that folder. Flat names stay exact, because a glob on them would also
-    take in whatever a later onnx adds.
+    Ids get wildcards only where `is_whole` says that `case_ids` leaves out nothing of their folder.
     """
 
     def __init__(self, case_ids: Iterable[str], is_whole: Callable[[str], bool]) -> None:
         self._is_whole = is_whole
         self._families: dict[Parts, list[Parts]] = defaultdict(list)
+        self._official: list[str] = []
         for parts in map(_parts, case_ids):
             self._families[parts[:2]].append(parts)
+            self._official += ["/".join(parts)] if _is_official(parts) else []
         self._matches: Counter[Parts] = Counter()
 
-    def patterns(self, wanted: Iterable[str]) -> list[str]:
+    def patterns(
+        self, wanted: Iterable[str], is_mismatch: bool = False, overruled: Set[str] = frozenset()
+    ) -> list[str]:
+        """`overruled` are official ids that may be matched too, since a later entry takes them.
+
+        A mismatch gets no wildcard on official names, which would also excuse whatever a later onnx adds.
+        """
         ids = set(map(_parts, wanted))
         deep = set(filter(_is_deep, ids))
         chosen = _fewest(self._covers(deep))
         for position in (-2, -3, -1):
             chosen = _merge(chosen, position)
-        return sorted("/".join(parts) for parts in (*(ids - deep), *chosen))
+        official = set(filter(_is_official, ids))
+        names = ["/".join(parts) for parts in official]
+        if len(names) > _FEW:
+            others = set(self._official).difference(names, overruled)
+            may_match_more = self._is_whole("official/") and not is_mismatch
+            names = in_braces(with_wildcards(names, others) if may_match_more else names)
+        return sorted([*names, *("/".join(parts) for parts in (*(ids - deep - official), *chosen))])
 
     def _covers(self, wanted: set[Parts]) -> dict[Parts, set[Parts]]:
         """Each pattern that matches only wanted ids, and those ids."""
@@ -62,6 +76,10 @@ def _fewest(covers: dict[Parts, set[Parts]]) -> list[Parts]:
 
 def _parts(case_id: str) -> Parts:
     return tuple(escape(case_id).split("/"))
+
+
+def _is_official(parts: Parts) -> bool:
+    return len(parts) == 2 and parts[0] == "official"
 
 
 def _is_deep(parts: Parts) -> bool:

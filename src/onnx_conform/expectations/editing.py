@@ -11,6 +11,7 @@ from onnx_conform.support.toml_spans import Document, Span
 Fields = Mapping[str, str | Sequence[str]]
 _Edit = tuple[int, int, str]  # start, end, and what goes there
 _EXPECT, _CASES, _INDENT = ("expect",), ("cases",), "    "
+_COLUMNS = 120
 _CUT = "\0"  # marks where something was removed, until the space around it is tidied. No valid TOML holds one
 _EMPTIED_LINES = r"(?:[ \t]*\0[ \t\0]*(?:\r?\n|\Z))+"
 
@@ -81,16 +82,27 @@ def _appended(text: str, array: Span, items: list[str]) -> Iterator[_Edit]:
         yield array.items[-1].end, array.items[-1].end, ","
     closing, line_end = array.end - 1, _line_end(text)
     line_start = text.rfind("\n", 0, closing) + 1
-    lines = "".join(f"{_INDENT}{item},{line_end}" for item in items)
+    lines = "".join(row + line_end for row in _rows(items))
     yield (closing, closing, line_end + lines) if text[line_start:closing].strip() else (line_start, line_start, lines)
 
 
 def _lines(entry: Fields) -> Iterator[str]:
     for key, value in entry.items():
-        if (key,) == _CASES and len(value) > 1:
-            yield from (f"{key} = [", *(f"{_INDENT}{_literal(pattern)}," for pattern in value), "]")
+        line = f"{key} = {_literal(value)}"
+        if (key,) == _CASES and len(value) > 1 and len(line) > _COLUMNS:
+            yield from (f"{key} = [", *_rows(map(_literal, value)), "]")
         else:
-            yield f"{key} = {_literal(value)}"
+            yield line
+
+
+def _rows(items: Iterable[str]) -> list[str]:
+    rows: list[str] = []
+    for item in items:
+        if rows and len(rows[-1]) + len(f" {item},") <= _COLUMNS:
+            rows[-1] += f" {item},"
+        else:
+            rows.append(f"{_INDENT}{item},")
+    return rows
 
 
 def _literal(value: str | Sequence[str]) -> str:

@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from onnx_conform.expectations import editing
 from onnx_conform.expectations.collapse import Collapser
+from onnx_conform.expectations.collapse_flat import in_braces, is_list_of_ids
 from onnx_conform.expectations.config import Config, Expect, Provenance, Settings
+from onnx_conform.expectations.reasons import Heading, grouped
 from onnx_conform.expectations.scope import Scope
 from onnx_conform.results.records import Result
 from onnx_conform.support import limits, toml_config
@@ -18,21 +19,12 @@ from onnx_conform.support.locks import taking_turns
 from onnx_conform.support.patterns import escape, exact_name
 
 
-class _Outcome(NamedTuple):
-    """What the cases of one entry have in common."""
-
-    statuses: tuple[str, ...]
-    kinds: tuple[str, ...]
-    reason: str
-
-
 @dataclass
 class Update:
     path: Path
     scope: Scope
     results: list[Result]
     inherited: Sequence[Expect] = ()  # the entries of the run's earlier config files
-    declines: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         ran = (r for r in self.results if r.unexpected or r.out_of_scope or not (r.status == "skipped" or r.despite))
@@ -47,7 +39,7 @@ class Update:
             old = read_text(self.path, limits.CONFIG_BYTES) if self.path.exists() else ""
             before = self._config(old)
             changed = self._unexpected(before)
-            text = editing.without_patterns(old, self._outdated(before, changed))
+            text = self._without_outdated(old, before, changed)
             for key, value in keys.items():
                 if getattr(before.settings, key) != value:
                     text = editing.with_setting(text, key, value)
@@ -67,43 +59,66 @@ class Update:
     def _needs_no_entry(self, case_id: str) -> bool:
         return case_id in self._observed and self._observed[case_id].needs_no_entry
 
-    def _outdated(self, config: Config, changed: dict[str, Result]) -> dict[int, set[int]]:
-        """The patterns that no case needs any longer, by the position of their entry in our file."""
+    def _without_outdated(self, text: str, config: Config, changed: dict[str, Result]) -> str:
+        """Drops the patterns that no case needs any longer, and such names from a pattern that only lists names."""
         lookup, entries = config.expectations, config.settings.expect
         places = [(number, at) for number, entry in enumerate(entries) for at in range(len(entry.patterns))]
-        needed = {lookup.position(i) for i in self.scope.ids if i not in changed and not self._needs_no_entry(i)}
+        needing: dict[int | None, list[str]] = defaultdict(list)
+        for case_id in self.scope.ids:
+            if case_id not in changed and not self._needs_no_entry(case_id):
+                needing[lookup.position(case_id)].append(case_id)
         suspects: set[int] = set()
-        for case_id, result in changed.items():
-            for position in lookup.patterns.matching(case_id):
-                (needed if entries[places[position][0]].accepts(result) else suspects).add(position)
-        outdated: dict[int, set[int]] = defaultdict(set)
-        for position in suspects - needed:
-            number, at = places[position]
-            if number >= len(self.inherited) and self.scope.holds_all(entries[number].patterns[at]):
-                outdated[number - len(self.inherited)].add(at)
-        return outdated
+        for case_id, result in self._observed.items():
+            is_left_out = result.out_of_scope or result.past_opset
+            for position in lookup.patterns.matching(case_id) if is_left_out or case_id in changed else ():
+                entry = entries[places[position][0]]
+                if is_left_out:  # what is known of a wrong result or a crash is worth keeping
+                    suspects |= {position} if set(entry.statuses) <= {"unsupported", "error"} else set()
+                elif entry.accepts(result):
+                    needing[position].append(case_id)
+                else:
+                    suspects.add(position)
+        dropped: dict[int, set[int]] = defaultdict(set)
+        kept_names: dict[int, list[str]] = defaultdict(list)
+        for position in sorted(suspects):
+            (number, at), names = places[position], needing[position]
+            entry, own = entries[number], number - len(self.inherited)
+            if own < 0 or not self.scope.holds_all(entry.patterns[at]):
+                continue
+            if names and is_list_of_ids(entry.patterns[at]) and isinstance(entry.cases, list):
+                kept_names[own] += in_braces(map(escape, names))
+            elif names:
+                continue
+            dropped[own].add(at)
+        return editing.without_patterns(editing.with_patterns(text, kept_names), dropped)
 
     def _with_additions(self, text: str) -> str:
         config = self._config(text)
-        groups: dict[_Outcome, list[str]] = defaultdict(list)
-        for result in self._unexpected(config).values():
-            groups[_outcome(result)].append(result.id)
+        groups = grouped(self._unexpected(config).values())
         own = config.settings.expect[len(self.inherited) :]
         extendable = {
-            _Outcome(entry.statuses, entry.kinds, entry.reason): number
+            Heading(entry.statuses, entry.kinds, entry.reason): number
             for number, entry in enumerate(own)
             if entry.stage is None and isinstance(entry.cases, list)
         }
         collapser = Collapser((i for i in self.scope.ids if not self._needs_no_entry(i)), self.scope.is_whole)
         extended, appended = {}, []
-        for outcome, ids in sorted(groups.items()):
+        ordered = sorted(groups, key=lambda each: (each.statuses, each.kinds, -len(groups[each]), each.reason))
+        for position, heading in enumerate(ordered):
+            ids = groups[heading]
+            later = {
+                i for other in ordered[position + 1 :] if other.statuses == heading.statuses for i in groups[other]
+            }
             # Only a later exact name beats an exact name, and a glob must come last to beat anything.
             named = set(filter(config.expectations.is_named, ids))
-            patterns = sorted([*map(escape, named), *collapser.patterns(set(ids) - named)])
-            if outcome in extendable and not named and all(map(exact_name, patterns)):
-                extended[extendable[outcome]] = patterns
+            patterns = sorted(
+                [*map(escape, named), *collapser.patterns(set(ids) - named, bool(heading.kinds), overruled=later)]
+            )
+            is_unclaimed = not any(map(config.expectations.get, ids))
+            if heading in extendable and not named and (is_unclaimed or all(map(exact_name, patterns))):
+                extended[extendable[heading]] = patterns
             else:
-                appended.append(_fields(outcome, patterns))
+                appended.append(_fields(heading, patterns))
         return editing.with_entries(editing.with_patterns(text, extended), appended)
 
     def _verify(self, before: Config, text: str) -> None:
@@ -123,18 +138,7 @@ def _expected(config: Config, case_id: str) -> object:
     return entry and (entry.statuses, entry.kinds, entry.stage, entry.reason)
 
 
-def _outcome(result: Result) -> _Outcome:
-    seen = set(result.attempts if result.is_flaky else ()) | {result.status}
-    statuses = tuple(sorted({"pass" if status in ("differs", "skipped") else status for status in seen}))
-    if statuses == ("pass",):
-        return _Outcome(statuses, (), "passes, unlike the other cases of an earlier pattern")
-    if not result.kind:
-        return _Outcome(statuses, (), result.cause or result.status)
-    reason = f"not yet explained: {result.cause} in {result.family or ', '.join(result.ops[:3])}"
-    return _Outcome(statuses, (result.kind,), reason)
-
-
-def _fields(outcome: _Outcome, patterns: list[str]) -> editing.Fields:
-    lists = {"status": outcome.statuses, "kind": outcome.kinds}
+def _fields(heading: Heading, patterns: list[str]) -> editing.Fields:
+    lists = {"status": heading.statuses, "kind": heading.kinds}
     fields = {key: values[0] if len(values) == 1 else values for key, values in lists.items() if values}
-    return {**fields, "reason": outcome.reason, "cases": patterns}
+    return {**fields, "reason": heading.reason, "cases": patterns}

@@ -38,9 +38,10 @@ def why_invalid(model: onnx.ModelProto) -> str | None:
 
 def _lost_functions(original: onnx.ModelProto, changed: onnx.ModelProto) -> Iterator[str]:
     """onnx's checker takes the call of a missing function for a vendor's operator."""
-    before, after = ({(each.domain, each.name) for each in model.functions} for model in (original, changed))
+    kept = models.functions_of(changed)
+    lost = {key: function for key, function in models.functions_of(original).items() if key not in kept}
     for body in (changed.graph, *changed.functions):
-        yield from (node.op_type for node in models.walk(body.node) if (node.domain, node.op_type) in before - after)
+        yield from (node.op_type for node in models.walk(body.node) if models.called_function(node, lost))
 
 
 def _differences(

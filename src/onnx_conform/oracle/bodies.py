@@ -30,7 +30,7 @@ def body_opsets(op: str, opset: int) -> tuple[int, ...]:
 def opsets_to_expand_at(model: onnx.ModelProto) -> list[int]:
     """One for each set of bodies that a backend may take: Relu-14's only body, for one, is written in opset 18."""
     own = models.default_opset(model) or 1
-    ops = {node.op_type for node in models.walk(model.graph.node) if not nodes.domain_of(node)}
+    ops = {node.op_type for node in models.walk(model.graph.node) if not models.domain_of(node)}
     return [
         opset
         for opset in sorted({max(written, own) for op in ops for written in body_opsets(op, own)})
@@ -43,7 +43,7 @@ def expanded(model: onnx.ModelProto, opset: int) -> onnx.ModelProto:
     result = onnx.ModelProto()
     result.CopyFrom(model)
     for entry in result.opset_import:
-        if not nodes.domain_of(entry):
+        if not models.domain_of(entry):
             entry.version = opset
     numbers, is_pending = count(), True
     while is_pending:

@@ -60,7 +60,7 @@ Scope = ChainMap[str, Held]
 
 @dataclass
 class Evaluation:
-    functions: nodes.Functions
+    functions: models.Functions
     is_reading: bool
     allows_integer_kernels: bool = False
     may_meet_integer_kernels: bool = False
@@ -82,7 +82,7 @@ class Evaluation:
         for proto in protos:
             inputs = [scope[name] if name else Held(None, is_constant=True) for name in proto.input]
             try:
-                if function := nodes.called_function(proto, self.functions):
+                if function := models.called_function(proto, self.functions):
                     results = self._call(nodes.with_arguments(function, proto), inputs)
                 else:
                     results = self._run_node(proto, inputs, scope, opsets)
@@ -189,7 +189,7 @@ def evaluate(
 ) -> Evaluation:
     """What binds; or with `is_reading`, what one reading of the spec gives wherever it leaves something open."""
     nodes.require_known(model)
-    evaluation = Evaluation(nodes.functions_of(model), is_reading, allows_integer_kernels)
+    evaluation = Evaluation(models.functions_of(model), is_reading, allows_integer_kernels)
     with np.errstate(all="ignore"):
         fed = [Held(as_held(to_item(value))) for value in inputs]
         evaluation.outputs = evaluation.run_graph(model.graph, fed, ChainMap(), nodes.opsets_of(model))

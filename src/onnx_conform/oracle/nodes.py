@@ -13,26 +13,14 @@ from onnx_conform.operators.declare import Operator
 from onnx_conform.operators.schemas import known_versions
 from onnx_conform.support.errors import Unsupported
 from onnx_conform.values import models
+from onnx_conform.values.models import called_function, domain_of, functions_of
 from onnx_conform.values.tensors import Tensor
 
 Opsets = Mapping[str, int]  # by domain
-Functions = Mapping[tuple[str, str, str], onnx.FunctionProto]  # by domain, name and overload
-
-
-def domain_of(proto: Any) -> str:
-    return "" if proto.domain in models.DEFAULT_DOMAINS else str(proto.domain)
 
 
 def opsets_of(owner: onnx.ModelProto | onnx.FunctionProto) -> Opsets:
     return {domain_of(entry): entry.version for entry in owner.opset_import}
-
-
-def functions_of(model: onnx.ModelProto) -> Functions:
-    return {(domain_of(function), function.name, function.overload): function for function in model.functions}
-
-
-def called_function(node: onnx.NodeProto, functions: Functions) -> onnx.FunctionProto | None:
-    return functions.get((domain_of(node), node.op_type, node.overload)) if functions else None
 
 
 def name_of(node: onnx.NodeProto) -> str:

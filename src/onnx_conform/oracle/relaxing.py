@@ -45,18 +45,21 @@ class Relaxed:
 
 
 def relaxed(model: bytes, data_set: DataSet, arithmetic: Sequence[Arithmetic]) -> list[Relaxed]:
-    name = f"{' and '.join(arithmetic)} arithmetic"
     with np.errstate(all="ignore"):
         try:
             parsed = _within_limits(model, data_set)
             plain, wide = expect(parsed, data_set.inputs), expect(parsed, data_set.inputs, arithmetic=arithmetic)
         except Exception as error:  # the case stands without the oracle, whatever stops that
-            return [_guessed(own, arithmetic, name, one_line(str(error))) for own in data_set.outputs]
+            return [_guessed(own, arithmetic, one_line(str(error))) for own in data_set.outputs]
         return [
-            _output(own, at, plain, wide, name)
-            or _guessed(own, arithmetic, name, "its given values are not what the oracle works out")
+            _output(own, at, plain, wide, arithmetic)
+            or _guessed(own, arithmetic, "its given values are not what the oracle works out")
             for at, own in enumerate(data_set.outputs)
         ]
+
+
+def _named(arithmetic: Sequence[Arithmetic]) -> str:
+    return f"{' and '.join(arithmetic)} arithmetic"
 
 
 def _within_limits(model: bytes, data_set: DataSet) -> onnx.ModelProto:
@@ -67,7 +70,8 @@ def _within_limits(model: bytes, data_set: DataSet) -> onnx.ModelProto:
     raise ValueError("the model is too large")
 
 
-def _guessed(own: Expected, arithmetic: Sequence[Arithmetic], name: str, cause: str) -> Relaxed:
+def _guessed(own: Expected, arithmetic: Sequence[Arithmetic], cause: str) -> Relaxed:
+    name = _named(arithmetic)
     numbers = [x.numbers().ravel() for x in leaves(own.value) if x.dtype.is_float and x.dtype is not dtypes.F64]
     unit = max(_UNITS.get(each, 0) for each in arithmetic)
     if not (numbers and unit) or own.check.rule == "sorted":
@@ -84,10 +88,11 @@ def _guessed(own: Expected, arithmetic: Sequence[Arithmetic], name: str, cause: 
     return Relaxed(_joined(own, near, text), doubt, is_toothless=True)
 
 
-def _output(own: Expected, at: int, plain: Answer, wide: Answer, name: str) -> Relaxed | None:
+def _output(own: Expected, at: int, plain: Answer, wide: Answer, arithmetic: Sequence[Arithmetic]) -> Relaxed | None:
     """None if the oracle has nothing to say of these values."""
+    name = _named(arithmetic)
     before, after = plain.outputs[at], wide.outputs[at]
-    if _spelt_out(before) == _spelt_out(after):
+    if _spelt_out(before) == _spelt_out(after) and not _is_approximated(after, arithmetic):
         return Relaxed(own)
     cause = wide.doubts[at].reason if at in wide.doubts else wide.too_wide.get(at) or wide.unchecked.get(at)
     doubt = Doubt("silent", f"{name} leaves it open" + (f": {cause}" if cause else ""))
@@ -101,6 +106,12 @@ def _output(own: Expected, at: int, plain: Answer, wide: Answer, name: str) -> R
         return Relaxed(_with_tolerance(own, after.check.rtol or 0, after.check.atol or 0), doubt)
     expected = _joined(own, _as_interval(after), f"our bound under {name}")
     return Relaxed(replace(expected, bound=after.bound or own.bound), doubt, is_toothless=at in wide.too_wide)
+
+
+def _is_approximated(output: Expected, arithmetic: Sequence[Arithmetic]) -> bool:
+    """Most of our usual bounds already are WGSL's, but an official case's tolerance may be tighter."""
+    is_rounded = output.interval is not None and output.interval.low.dtype.name in ("f32", "f16", "bf16")
+    return "fast-math" in arithmetic and is_rounded and not output.check.basis
 
 
 def _spelt_out(output: Expected) -> object:

@@ -158,7 +158,11 @@ class Result(Line, kw_only=True):
 
 @lru_cache(maxsize=4096)
 def _normalised(message: str) -> str:
-    return one_line(_PARTICULARS.sub("…", one_line(message, 600)), 200).removesuffix(": …")
+    return one_line(without_particulars(one_line(message, 600)), 200).removesuffix(": …")
+
+
+def without_particulars(message: str) -> str:
+    return _PARTICULARS.sub("…", message)
 
 
 _PARTICULARS = re.compile(

@@ -42,6 +42,8 @@ class Tally:
     passing_unoptimised: int = 0
     needless_skips: list[str] = field(default_factory=list)
     flaky: list[str] = field(default_factory=list)
+    answered: list[str] = field(default_factory=list)  # with values, right or wrong
+    refused: list[Result] = field(default_factory=list)  # unexpectedly, or raised
 
     def add(self, result: Result) -> None:
         self.counts[result.status] += 1
@@ -58,6 +60,10 @@ class Tally:
             self.on_valid_rewrites.append(f"{result.id} ({result.status})")
         if result.despite and result.status in ("pass", "differs"):
             self.needless_skips.append(f"{result.id} ({result.despite})")
+        if result.status == "pass" or result.kind:
+            self.answered.append(result.id)
+        elif result.unexpected and result.status in ("error", "unsupported"):
+            self.refused.append(Result(id=result.id, status=result.status, ops=result.ops, message=result.message))
         if result.is_flaky:
             self.flaky.append(f"{result.id} ({', '.join(result.attempts)})")
 

@@ -67,13 +67,9 @@ def _gravity(mismatch: Mismatch) -> tuple[bool, bool, int]:
 
 
 def compare(
-    names: list[str],
-    expected: list[Expected],
-    actual: list[Value],
-    allowance: Allowance | None = None,
-    into: Comparison | None = None,
+    names: list[str], expected: list[Expected], actual: list[Value], allowance: Allowance | None = None
 ) -> Comparison:
-    comparison = into or Comparison()
+    comparison = Comparison()
     if len(actual) != len(expected):
         comparison.add(Mismatch("count", f"expected {plural(len(expected), 'output')}, got {len(actual)}"))
         return comparison

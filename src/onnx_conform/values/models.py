@@ -1,7 +1,8 @@
 """Facts about an ONNX model."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
+from typing import Any
 
 import onnx
 
@@ -9,6 +10,7 @@ from onnx_conform.values import dtypes
 from onnx_conform.values.tensors import Tensor
 
 DEFAULT_DOMAINS = ("", "ai.onnx")
+Functions = Mapping[tuple[str, str, str], onnx.FunctionProto]  # by domain, name and overload
 
 
 def walk(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
@@ -24,6 +26,18 @@ def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
         if attribute.HasField("g"):
             yield attribute.g
         yield from attribute.graphs
+
+
+def domain_of(proto: Any) -> str:
+    return "" if proto.domain in DEFAULT_DOMAINS else str(proto.domain)
+
+
+def functions_of(model: onnx.ModelProto) -> Functions:
+    return {(domain_of(function), function.name, function.overload): function for function in model.functions}
+
+
+def called_function(node: onnx.NodeProto, functions: Functions) -> onnx.FunctionProto | None:
+    return functions.get((domain_of(node), node.op_type, node.overload)) if functions else None
 
 
 def operators(model: onnx.ModelProto) -> list[str]:

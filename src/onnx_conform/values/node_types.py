@@ -1,5 +1,6 @@
 """The type of every value in a model, in subgraphs and local functions too."""
 
+import copy
 from collections import ChainMap
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -32,7 +33,7 @@ class TypedModel:
         """With the bodies of local functions in place of their calls, and with all that inference finds."""
         model = self.original
         try:
-            model = inliner.inline_local_functions(model) if model.functions else model
+            model = inliner.inline_local_functions(_with_defaults_spelt_out(model)) if model.functions else model
             is_all_declared = {name for node in models.walk(model.graph.node) for name in node.output} <= {
                 info.name for info in model.graph.output
             }
@@ -51,6 +52,17 @@ class TypedModel:
         for attribute in (attribute for node in self.nodes for attribute in node.proto.attribute):
             if attribute.HasField("t"):
                 yield _type_of_constant(attribute.t)
+
+
+def _with_defaults_spelt_out(original: onnx.ModelProto) -> onnx.ModelProto:
+    """onnx's inliner drops an attribute that a call leaves to its default."""
+    model = copy.deepcopy(original)
+    functions = models.functions_of(model)
+    for node in (node for body in (model.graph, *model.functions) for node in models.walk(body.node)):
+        if function := models.called_function(node, functions):
+            given = {attribute.name for attribute in node.attribute}
+            node.attribute.extend(default for default in function.attribute_proto if default.name not in given)
+    return model
 
 
 def _typed_nodes(graph: onnx.GraphProto, outer: Types) -> Iterator[TypedNode]:

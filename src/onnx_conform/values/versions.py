@@ -73,6 +73,8 @@ _UNTOUCHED: dict[tuple[str, int], Callable[[TypedNode], bool]] = {
     ("MaxPool", 22): lambda node: not _attribute(node, "ceil_mode"),
     ("Cast", 24): _avoids_fnuz,  # infinity saturates
     ("CastLike", 24): _avoids_fnuz,
+    ("QuantizeLinear", 24): _avoids_fnuz,
+    ("Range", 27): lambda node: _tensor(node, node.proto.input[0]).elem_type != dtypes.I16.code,  # the older body fails
     ("Celu", 28): lambda node: _rank(node) > 0,  # the older function body gives a 0-D input the shape [1]
     ("Mod", 28): lambda node: bool(_attribute(node, "fmod")) == _is_float(node),  # it allows the other two pairs
     ("Gemm", 29): lambda node: _rank(node) == 2 and _attribute(node, "beta", 1) != 0,  # any rank; beta = 0 ignores C

@@ -45,6 +45,7 @@ class Execution:
             job.clean_up()
         result.seconds = round(time.perf_counter() - started, 4)
         result.size = sum(len(data) for name, data in case.files.items() if name != CASE_JSON)
+        result.attempts = ("crash", result.status) if job.has_crashed_once else ()
         result.notes = tuple(clean(note) for note in job.notes)
         result.message, result.despite = clean(result.message), clean(case.record.skip or "")
         if result.status != "pass":

@@ -153,8 +153,8 @@ def _with(*settings: dict[str, Any]) -> UnaryCases:
 
 DECLARATIONS = [
     function("Sigmoid", logistic, BOUNDED),
-    function("Softplus", softplus, GATED.or_fast(fast_math.log), trusted=_EXP_FITS),
-    function("Softsign", lambda m, x: x / (1 + abs(x)), Ulps(4, 4), trusted=_RECIPROCAL_KEPT),
+    function("Softplus", softplus, GATED.or_fast(fast_math.softplus), trusted=_EXP_FITS),
+    function("Softsign", lambda m, x: x / (1 + abs(x)), Ulps(4, 4, fast=fast_math.softsign), trusted=_RECIPROCAL_KEPT),
     function("Mish", lambda m, x: x * m.tanh(softplus(m, x)), GATED.or_fast(fast_math.mish), _MISH),
     Operator("Relu", lambda node, x: maximum(x, 0), EXACT.settling(INF), UnaryCases()),
     Operator(

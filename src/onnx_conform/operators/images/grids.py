@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform.bounds import formats, precise, sums
+from onnx_conform.bounds import arithmetic, formats, precise, sums
 from onnx_conform.bounds.choices import spreading, unknown_where
 from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.bounds.val import Val, stack, where
@@ -67,7 +67,7 @@ def grid_sample(node: Node, x: Val, grid: Val) -> Val:
     node.disputed("only images are allowed yet", node.version < 20 and rank != 2)
     node.undefined(f"interpolating {x.dtype.name}", node.mode != "nearest" and not is_number)
     blends = node.mode != "nearest" and is_number
-    source = x.to(dtypes.F32) if blends and x.dtype.is_integer else x
+    source = x.to(arithmetic.working(dtypes.F32)) if blends and x.dtype.is_integer else x
     source = spreading(source, range(2, x.ndim)) if blends else source
     coarsest = min(grid.dtype, source.dtype if source.dtype.is_float else dtypes.F32, key=lambda t: t.precision)
     # The taps are laid out as batch, channel, point, and one axis for each spatial one.

@@ -54,7 +54,7 @@ def linear_attention(
         update = v[:, :, step, None]
         if rates is not None:
             update = rates[:, :, step, None] * (update - sums.matmul(k[:, :, step, None], state))
-        state = state + k[:, :, step, :, None] * update
+        state = state + sums.as_factor(k[:, :, step, :, None]) * sums.as_factor(update)
         outputs.append(sums.matmul(q[:, :, step, None], repeat_heads(state, output_heads)))
         states.append(state)
     output = join_heads(concatenate(outputs, 2))

@@ -1,0 +1,25 @@
+"""tract as a backend: `onnx-conform run --config runner/tract.toml`."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import onnx
+import tract
+
+__version__ = tract.version()
+
+
+class Prepared:
+    def __init__(self, runnable: Any) -> None:
+        self.runnable = runnable
+
+    def run(self, inputs: list[Any]) -> list[Any]:
+        return [output.to_numpy() for output in self.runnable.run(inputs)]
+
+
+def prepare(model: onnx.ModelProto, device: str) -> Prepared:
+    with tempfile.TemporaryDirectory() as folder:  # tract loads only from a file
+        path = Path(folder, "model.onnx")
+        path.write_bytes(model.SerializeToString())
+        return Prepared(tract.onnx().load(path).into_model().into_runnable())

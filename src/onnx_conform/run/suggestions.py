@@ -1,0 +1,139 @@
+"""After a run with many refusals: the lines of config that would explain them."""
+
+import json
+import re
+import textwrap
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import onnx
+
+from onnx_conform.backends.description import FEATURES, Supports
+from onnx_conform.expectations.reasons import gist
+from onnx_conform.results.records import Result
+from onnx_conform.run.session import Session
+from onnx_conform.suite.records import MODEL
+from onnx_conform.support import limits
+from onnx_conform.values import dtypes
+from onnx_conform.values.needs import Needs, needs_of
+
+_REFUSAL = re.compile(
+    r"(?i)\bun(?:implemented|supported)|\bnot (?:yet |currently )?(?:implemented|supported)|\bdoes ?n[o']t support"
+    r"|\bonly supports?\b|\bno (?:kernel|implementation|converter)\b|\bunknown op\w*"
+)
+_WANTS_A_CONSTANT = re.compile(r"(?i)\b(?:be|as|expects?|requires?|non|not)[ -](?:an? )?const(?:ant)?\b")
+_PHRASE_WORDS, _MOST_PHRASES, _FEWEST_ERRORS = range(2, 7), 8, 3
+_SHORTEST_PHRASE = 15  # characters: "to be" would match anything
+_MOSTLY = 0.9
+
+
+def suggestions(session: Session, answered: list[str], refused: list[Result]) -> str:
+    """`answered` are the ids of the cases that gave values. No suggestion puts one of them out of scope."""
+    needs = {result.id: _needs(session, result.id) for result in refused}
+    scope = _Scope([_needs(session, case_id) for case_id in answered], dict(needs))
+    keys = scope.keys(session.config.settings.supports) if answered else {}
+    outside = needs.keys() - scope.unexplained.keys()
+    phrases = list(_phrases([result for result in refused if result.status == "error"], outside))
+    declined = {result.id for result in refused if any(phrase in result.message for phrase, _ in phrases)}
+    if not (keys or phrases):
+        return ""
+    share = f"{len(outside | declined)} of the {len(refused)} unexpected errors and refusals"
+    lines = [f"These lines of config would explain {share}. Keep those that are true of the backend:", ""]
+    wanting_constants = sum(bool(_WANTS_A_CONSTANT.search(result.message)) for result in refused)
+    if wanting_constants >= _FEWEST_ERRORS and session.config.feed == "inputs":
+        lines += [
+            f'feed = "constant-shapes"  # {wanting_constants} ask for a constant: try this first, then look again'
+        ]
+    if phrases:
+        lines += [
+            "declines = [",
+            *(f"    {json.dumps(phrase)},  # {count} errors" for phrase, count in phrases),
+            "]",
+            "",
+        ]
+    if keys:
+        lines += [
+            "[supports]  # no case that needs more gave an answer",
+            *(_line(key, *about) for key, about in keys.items()),
+            "",
+        ]
+    return "\n".join(lines)
+
+
+def _needs(session: Session, case_id: str) -> Needs:
+    return needs_of(onnx.load_from_string(session.suite.read(f"{case_id}/{MODEL}", limits.MODEL_BYTES)))
+
+
+def _line(key: str, value: object, count: int) -> str:
+    line = f"{key} = {json.dumps(value)}  # {count} cases"
+    if len(line) <= 120:
+        return line
+    items = textwrap.fill(json.dumps(value)[1:-1], 120, initial_indent=" " * 4, subsequent_indent=" " * 4)
+    return f"{key} = [  # {count} cases\n{items},\n]"
+
+
+@dataclass
+class _Scope:
+    """Each limit is credited only with the cases that the ones before it have left."""
+
+    answered: list[Needs]
+    unexplained: dict[str, Needs]
+    found: dict[str, tuple[object, int]] = field(default_factory=dict)
+
+    def keys(self, so_far: Supports) -> dict[str, tuple[object, int]]:
+        """The value of each key of [supports], and how many cases it explains."""
+        types = {name for needs in self.answered for name in needs.types}
+        self._try("types", [dtype.name for dtype in dtypes.ALL if dtype.name in types])
+        for feature in FEATURES:
+            self._try(feature, any(getattr(needs, feature) for needs in self.answered))
+        self._try("max_opset", max(1, *(needs.opset for needs in self.answered)))
+        operators = {name for needs in self.answered for name in needs.operators}
+        missing = self._to_blame(operators) | set(so_far.except_operators or ())
+        if len(missing) > len(operators) > 0:
+            self._try("operators", sorted(operators))
+        else:
+            self._try("except_operators", sorted(missing))
+        return self.found
+
+    def _try(self, key: str, value: object) -> None:
+        limit = Supports(**{key: value})  # type: ignore[arg-type]
+        outside = [case_id for case_id, needs in self.unexplained.items() if limit.lacks(needs, None)]
+        for case_id in outside:
+            del self.unexplained[case_id]
+        if outside:
+            self.found[key] = value, len(outside)
+
+    def _to_blame(self, answered: set[str]) -> set[str]:
+        """The fewest that explain their cases. An operator that only stands beside a missing one may be there."""
+        suspects, blamed = [needs.operators - answered for needs in self.unexplained.values()], set[str]()
+        while suspects := [names for names in suspects if names and not names & blamed]:
+            alone = {name for names in suspects if len(names) == 1 for name in names}
+            blamed |= alone or {Counter(name for names in suspects for name in sorted(names)).most_common(1)[0][0]}
+        return blamed
+
+
+def _phrases(errors: list[Result], outside: set[str]) -> Iterator[tuple[str, int]]:
+    """Those that sound like a refusal; then those that come almost only with the cases `outside` the scope."""
+    wordings = {result.id: set(_REFUSAL.findall(result.message)) for result in errors}
+    for is_usual in (True, False):
+        for _ in range(_MOST_PHRASES):
+            cases: dict[str, set[str]] = {}
+            for result in errors:
+                for phrase in wordings[result.id] if is_usual else _runs_of_words(result):
+                    cases.setdefault(phrase, set()).add(result.id)
+            credible = [p for p, ids in cases.items() if is_usual or len(ids & outside) >= _MOSTLY * len(ids)]
+            best = max(credible, key=lambda phrase: (len(cases[phrase]), len(phrase), phrase), default=None)
+            if best is None or len(cases[best]) < _FEWEST_ERRORS:
+                break
+            yield best, len(cases[best])
+            errors = [result for result in errors if best not in result.message]
+
+
+def _runs_of_words(result: Result) -> set[str]:
+    """Of the last thing that it says: what comes before is mostly where it happened."""
+    runs = [run.split() for run in re.findall(r"\b[A-Za-z]+(?: [A-Za-z]+)+\b", gist(result, 2000))][-1:]
+    phrases = {
+        " ".join(run[at : at + size]) for run in runs for size in _PHRASE_WORDS for at in range(len(run) - size + 1)
+    }
+    return {phrase for phrase in phrases if len(phrase) >= _SHORTEST_PHRASE and phrase in result.message}
