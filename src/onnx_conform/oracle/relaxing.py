@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 
 from onnx_conform.bounds import formats
+from onnx_conform.oracle.evaluate import CannotEvaluate
 from onnx_conform.oracle.expect import Answer, expect
 from onnx_conform.support import limits
 from onnx_conform.support.text import one_line
@@ -35,6 +36,12 @@ _UNITS: dict[Arithmetic, float] = {
     "f16-as-bf16": 2.0**-8,
     "fast-math": 2.0**-11,
 }
+_EVERY_STEP_OF: dict[Arithmetic, tuple[str, ...]] = {
+    "f16": ("f32",),
+    "bf16": ("f32",),
+    "f16-as-bf16": ("f16",),
+    "fast-math": ("f32", "f16", "bf16"),
+}
 
 
 @dataclass(frozen=True)
@@ -48,9 +55,14 @@ def relaxed(model: bytes, data_set: DataSet, arithmetic: Sequence[Arithmetic]) -
     with np.errstate(all="ignore"):
         try:
             parsed = _within_limits(model, data_set)
-            plain, wide = expect(parsed, data_set.inputs), expect(parsed, data_set.inputs, arithmetic=arithmetic)
+            plain = expect(parsed, data_set.inputs)
         except Exception as error:  # the case stands without the oracle, whatever stops that
             return [_guessed(own, arithmetic, one_line(str(error))) for own in data_set.outputs]
+        try:
+            wide = expect(parsed, data_set.inputs, arithmetic=arithmetic)
+        except CannotEvaluate as error:
+            doubt = Doubt("silent", f"{_named(arithmetic)} may give a node what it cannot take: {one_line(str(error))}")
+            return [Relaxed(_advisory(own, "disputed"), doubt) for own in data_set.outputs]
         return [
             _output(own, at, plain, wide, arithmetic)
             or _guessed(own, arithmetic, "its given values are not what the oracle works out")
@@ -92,14 +104,14 @@ def _output(own: Expected, at: int, plain: Answer, wide: Answer, arithmetic: Seq
     """None if the oracle has nothing to say of these values."""
     name = _named(arithmetic)
     before, after = plain.outputs[at], wide.outputs[at]
-    if _spelt_out(before) == _spelt_out(after) and not _is_approximated(after, arithmetic):
+    if _spelt_out(before) == _spelt_out(after) and not _is_computed_in(after, arithmetic):
         return Relaxed(own)
     cause = wide.doubts[at].reason if at in wide.doubts else wide.too_wide.get(at) or wide.unchecked.get(at)
     doubt = Doubt("silent", f"{name} leaves it open" + (f": {cause}" if cause else ""))
     if after.check.basis:
         opens_the_shape = after.check.basis == "disputed" and before.check.basis != "disputed"
         basis: Basis = "disputed" if opens_the_shape else own.check.basis or "silent"
-        return Relaxed(replace(own, check=msgspec.structs.replace(own.check, basis=basis)), doubt)
+        return Relaxed(_advisory(own, basis), doubt)
     if not (_meets(own, after) or _meets(before, own)):
         return None
     if not isinstance(own.value, Tensor) or own.value.dtype.kind in ("string", "complex"):
@@ -108,10 +120,14 @@ def _output(own: Expected, at: int, plain: Answer, wide: Answer, arithmetic: Seq
     return Relaxed(replace(expected, bound=after.bound or own.bound), doubt, is_toothless=at in wide.too_wide)
 
 
-def _is_approximated(output: Expected, arithmetic: Sequence[Arithmetic]) -> bool:
-    """Most of our usual bounds already are WGSL's, but an official case's tolerance may be tighter."""
-    is_rounded = output.interval is not None and output.interval.low.dtype.name in ("f32", "f16", "bf16")
-    return "fast-math" in arithmetic and is_rounded and not output.check.basis
+def _advisory(own: Expected, basis: Basis) -> Expected:
+    return replace(own, check=msgspec.structs.replace(own.check, basis=basis))
+
+
+def _is_computed_in(output: Expected, arithmetic: Sequence[Arithmetic]) -> bool:
+    """Its bound may be as wide without the arithmetic, but an official case's tolerance is not."""
+    reached = {name for each in arithmetic for name in _EVERY_STEP_OF.get(each, ())}
+    return output.interval is not None and output.interval.low.dtype.name in reached
 
 
 def _spelt_out(output: Expected) -> object:

@@ -1,5 +1,7 @@
 """What QuantizeLinear, DequantizeLinear and their kin do to a value."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from onnx_conform.bounds import arithmetic, formats, sums
@@ -114,4 +116,7 @@ def dynamic_quantize(node: Node, x: Val) -> tuple[Val, Val, Val]:
             scale = Val(x.dtype, scale.data)
     stored = scale.rounded()
     zero = quantize(node, -low, stored)
-    return quantize(node, x, stored, zero), scale, zero
+    y = quantize(node, x, stored, zero)
+    # A mask of elements can only be about y, since the other outputs are 0-D.
+    node.gaps = [replace(gap, output=0) if gap.elements is not None and gap.elements.ndim else gap for gap in node.gaps]
+    return y, scale, zero
