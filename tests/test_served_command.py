@@ -204,7 +204,7 @@ def test_a_script_reports_a_crash_though_a_child_holds_the_pipe(conform):
 def test_onnxruntime_web(run, official):
     passing = ["test_abs", "test_and2d", "test_max_float16", "test_equal_string", "test_size"]
     passing += ["test_string_concat_utf8", "test_reduce_sum_empty_set", "test_top_k", "test_add_uint64"]
-    wanted = dict.fromkeys(passing, "pass") | {"test_identity_sequence": "unsupported"}
+    wanted = dict.fromkeys(passing, "pass") | {"test_identity_sequence": "skipped"}
     selection = [f"-k{name}" for name in wanted]
     outcome = run(official, "--config", ROOT / "runner/onnxruntime_web/config.toml", "-j", "1", *selection)
     assert outcome.statuses == wanted

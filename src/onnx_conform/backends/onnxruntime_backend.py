@@ -46,7 +46,8 @@ class Options(Section, kw_only=True):
 class Adapter:
     def __init__(self, options: Options, origin: Origin) -> None:
         self._plugin = _plugin(options, origin)
-        providers.require_working(options.provider, options.provider_options, origin.config, self._plugin)
+        flushes = options.session_entries.get(providers.FLUSH) == "1"
+        providers.require_working(options.provider, options.provider_options, origin.config, self._plugin, flushes)
         self._custom_operators = libraries.loadable_custom_operators(options.custom_op_libraries, origin)
         self.version: str = ort.__version__
         self.files = ([self._plugin.path] if self._plugin else []) + self._custom_operators

@@ -7,7 +7,7 @@ import onnxruntime as ort
 
 from onnx_conform.backends import restamp
 from onnx_conform.backends.description import Implied
-from onnx_conform.backends.onnxruntime_provider import CPU, PROBE
+from onnx_conform.backends.onnxruntime_provider import CPU, FLUSH, PROBE
 from onnx_conform.values.checks import Arithmetic
 
 _FAR_AHEAD = 1000
@@ -20,7 +20,7 @@ _PROVIDERS: dict[str, list[tuple[Arithmetic, str, bool]]] = {
     "webgpu": [("fast-math", "", True)],
 }
 _SESSION_CONFIG: dict[str, Arithmetic] = {
-    "session.set_denormal_as_zero": "flush-to-zero",
+    FLUSH: "flush-to-zero",
     "mlas.enable_gemm_fastmath_arm64_bfloat16": "bf16",
 }
 

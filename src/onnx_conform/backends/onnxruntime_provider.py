@@ -15,6 +15,7 @@ from onnx_conform.backends.onnxruntime_libraries import Plugin
 from onnx_conform.support.errors import ConformError
 
 CPU = "CPUExecutionProvider"
+FLUSH = "session.set_denormal_as_zero"
 RECORD_ASSIGNMENT = {"session.record_ep_graph_assignment_info": "1"}
 # probe (float[1] x) => (float[1] y) { y = Relu(x) }, at opset 13
 PROBE = bytes.fromhex(
@@ -40,11 +41,16 @@ def require_available(provider: str) -> None:
     )
 
 
-def require_working(provider: str, provider_options: dict[str, Any], config: str, plugin: Plugin | None = None) -> None:
+def require_working(
+    provider: str, provider_options: dict[str, Any], config: str, plugin: Plugin | None = None, flushes: bool = False
+) -> None:
     """A device that cannot start is the machine's fault or the config's, not each case's."""
     ort.set_default_logger_severity(_WARNINGS)  # only its log says why it went on without a provider
     options = ort.SessionOptions()
     options.intra_op_num_threads = 1
+    options.add_session_config_entry(
+        FLUSH, str(int(flushes))
+    )  # only a process's first session decides it for this thread
     failure = f"{config}: onnxruntime cannot start {provider}" + (f" from {plugin.path}" if plugin else "")
     try:
         if plugin:

@@ -44,6 +44,12 @@ def _outwards(dtype: DType, low: Array, high: Array) -> tuple[Array, Array]:
     return reaching_zero(dtype, below, above)
 
 
+def may_be_flushed(item: Item) -> bool:
+    if not (arithmetic.flushes() and isinstance(item, Val) and item.dtype.is_float and item.dtype.bits >= 16):
+        return False
+    return bool(formats.is_subnormal(item.dtype, item.floats).any())
+
+
 def _flushable(x: Val) -> Val:
     is_subnormal = formats.is_subnormal(x.dtype, x.floats)
     if not is_subnormal.any() or (x.error is not None and x.ends is None):  # a computed value may be flushed anyway

@@ -10,7 +10,7 @@ import onnx
 
 from onnx_conform.bounds import arithmetic, rules
 from onnx_conform.bounds.choices import unknown_where
-from onnx_conform.bounds.storing import as_held, as_returned
+from onnx_conform.bounds.storing import as_held, as_returned, may_be_flushed
 from onnx_conform.bounds.val import Item, Val, widened
 from onnx_conform.operators.declare import Operator
 from onnx_conform.operators.node import Node
@@ -68,6 +68,7 @@ class Evaluation:
     rules_used: dict[str, rules.Rule] = field(default_factory=dict)
     rests_on_policy: bool = False
     has_stand_ins: bool = False
+    may_flush: bool = False  # under the declared arithmetic, some value on the way
     may_refuse: str | None = None
     _steps: int = 0
     _depth: int = 0
@@ -140,7 +141,9 @@ class Evaluation:
             items[0] = _stored(inputs[0].chain.before_a_clamp)
         step = Step(operator, node, self.is_reading, causes, nodes.name_of(proto))
         results = step.run(items)
-        results = results if arithmetic.is_plain() else [(as_held(y), cause) for y, cause in results]
+        if not arithmetic.is_plain():
+            results = [(as_held(y), cause) for y, cause in results]
+            self.may_flush |= any(map(may_be_flushed, (*items, *(y for y, _ in results))))
         self.rests_on_policy |= step.rests_on_policy
         self.has_stand_ins |= step.has_stand_ins
         self.may_refuse = self.may_refuse or node.refusal

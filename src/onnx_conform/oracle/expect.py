@@ -32,6 +32,7 @@ class Answer:
     unchecked: dict[int, str] = field(default_factory=dict)  # by output, why any elements are
     cited: str = ""
     rests_on_policy: bool = False
+    may_flush: bool = False  # under the declared arithmetic, some value on the way
     may_refuse: str | None = None  # why raising an error is no failure, although a wrong value is
 
 
@@ -73,6 +74,7 @@ class _Question:
     def answer(self, strict: bool) -> Answer:
         cited = f"{', '.join(self.binding.rules_used)} at opset {models.default_opset(self.model) or 1}"
         answer = Answer(cited=cited, rests_on_policy=self.binding.rests_on_policy, may_refuse=self.binding.may_refuse)
+        answer.may_flush = self.binding.may_flush
         for position, held in enumerate(self.binding.outputs):
             expected, cause = self._output(position, held)
             if cause and cause.kind is Kind.WIDTH:

@@ -9,7 +9,7 @@ import onnx
 
 from onnx_conform.bounds import formats
 from onnx_conform.oracle.evaluate import CannotEvaluate
-from onnx_conform.oracle.expect import Answer, expect
+from onnx_conform.oracle.expect import Answer, checks_nothing, expect
 from onnx_conform.support import limits
 from onnx_conform.support.text import one_line
 from onnx_conform.values import dtypes, models
@@ -104,7 +104,8 @@ def _output(own: Expected, at: int, plain: Answer, wide: Answer, arithmetic: Seq
     """None if the oracle has nothing to say of these values."""
     name = _named(arithmetic)
     before, after = plain.outputs[at], wide.outputs[at]
-    if _spelt_out(before) == _spelt_out(after) and not _is_computed_in(after, arithmetic):
+    # Its bound may be as wide without the arithmetic, but an official case's tolerance is not.
+    if not (wide.may_flush or _is_computed_in(after, arithmetic) or _spelt_out(before) != _spelt_out(after)):
         return Relaxed(own)
     cause = wide.doubts[at].reason if at in wide.doubts else wide.too_wide.get(at) or wide.unchecked.get(at)
     doubt = Doubt("silent", f"{name} leaves it open" + (f": {cause}" if cause else ""))
@@ -117,7 +118,7 @@ def _output(own: Expected, at: int, plain: Answer, wide: Answer, arithmetic: Seq
     if not isinstance(own.value, Tensor) or own.value.dtype.kind in ("string", "complex"):
         return Relaxed(_with_tolerance(own, after.check.rtol or 0, after.check.atol or 0), doubt)
     expected = _joined(own, _as_interval(after), f"our bound under {name}")
-    return Relaxed(replace(expected, bound=after.bound or own.bound), doubt, is_toothless=at in wide.too_wide)
+    return Relaxed(replace(expected, bound=after.bound or own.bound), doubt, is_toothless=checks_nothing(expected))
 
 
 def _advisory(own: Expected, basis: Basis) -> Expected:
@@ -125,7 +126,6 @@ def _advisory(own: Expected, basis: Basis) -> Expected:
 
 
 def _is_computed_in(output: Expected, arithmetic: Sequence[Arithmetic]) -> bool:
-    """Its bound may be as wide without the arithmetic, but an official case's tolerance is not."""
     reached = {name for each in arithmetic for name in _EVERY_STEP_OF.get(each, ())}
     return output.interval is not None and output.interval.low.dtype.name in reached
 

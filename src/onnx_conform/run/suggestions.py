@@ -32,7 +32,10 @@ def suggestions(session: Session, answered: list[str], refused: list[Result]) ->
     """`answered` are the ids of the cases that gave values. No suggestion puts one of them out of scope."""
     needs = {result.id: _needs(session, result.id) for result in refused}
     scope = _Scope([_needs(session, case_id) for case_id in answered], dict(needs))
-    keys = scope.keys(session.config.settings.supports) if answered else {}
+    supports = session.config.settings.supports
+    opsets = {case_id: entry.opset or 0 for case_id, entry in session.entries_by_id.items()}
+    scope.try_opset({i: min(opsets[i], supports.max_opset or opsets[i]) for i in (*answered, *needs)})
+    keys = scope.keys(supports) if answered else {}
     outside = needs.keys() - scope.unexplained.keys()
     phrases = list(_phrases([result for result in refused if result.status == "error"], outside))
     declined = {result.id for result in refused if any(phrase in result.message for phrase, _ in phrases)}
@@ -81,16 +84,21 @@ class _Scope:
     unexplained: dict[str, Needs]
     found: dict[str, tuple[object, int]] = field(default_factory=dict)
 
+    def try_opset(self, given: dict[str, int]) -> None:
+        """By the opsets that the backend was given. Under the limit, a later case is lowered or left out."""
+        limit = max((opset for case_id, opset in given.items() if case_id not in self.unexplained), default=0)
+        later = [case_id for case_id in self.unexplained if given[case_id] > limit > 0]
+        self._credit("max_opset", limit, later)
+
     def keys(self, so_far: Supports) -> dict[str, tuple[object, int]]:
         """The value of each key of [supports], and how many cases it explains."""
         types = {name for needs in self.answered for name in needs.types}
         self._try("types", [dtype.name for dtype in dtypes.ALL if dtype.name in types])
         for feature in FEATURES:
             self._try(feature, any(getattr(needs, feature) for needs in self.answered))
-        self._try("max_opset", max(1, *(needs.opset for needs in self.answered)))
         operators = {name for needs in self.answered for name in needs.operators}
         missing = self._to_blame(operators) | set(so_far.except_operators or ())
-        if len(missing) > len(operators) > 0:
+        if len(missing) > len(operators) > 0 and "max_opset" not in self.found:  # which may be all that others need
             self._try("operators", sorted(operators))
         else:
             self._try("except_operators", sorted(missing))
@@ -99,6 +107,9 @@ class _Scope:
     def _try(self, key: str, value: object) -> None:
         limit = Supports(**{key: value})  # type: ignore[arg-type]
         outside = [case_id for case_id, needs in self.unexplained.items() if limit.lacks(needs, None)]
+        self._credit(key, value, outside)
+
+    def _credit(self, key: str, value: object, outside: list[str]) -> None:
         for case_id in outside:
             del self.unexplained[case_id]
         if outside:

@@ -71,8 +71,23 @@ def convert(table: Any, record: type[T], where: str) -> T:
             hint = suggest(unknown[1], _keys(msgspec.inspect.type_info(record)))
             message = f"unknown key `{unknown[1]}`{hint}{unknown[2]}"
         elif choice := re.match(r"Invalid enum value (.*?)( - at .*)?$", message, re.DOTALL):
-            message = f"{choice[1]} is not one of the allowed values{choice[2] or ''}"
+            allowed = _allowed(msgspec.inspect.type_info(record), re.findall(r"\.(\w+)", choice[2] or ""))
+            message = f"{choice[1]} is not one of the allowed values{choice[2] or ''}" + f": {allowed}" * bool(allowed)
         raise ConformError(f"{where}: {message.replace(' - at `$.', ' at `')}") from None
+
+
+def _allowed(info: msgspec.inspect.Type, path: list[str]) -> str:
+    """The words that the key at this path takes."""
+    match info:
+        case msgspec.inspect.LiteralType(values=values):
+            return ", ".join(map(str, values))
+        case msgspec.inspect.StructType(fields=fields) if path:
+            return next((_allowed(field.type, path[1:]) for field in fields if field.encode_name == path[0]), "")
+        case msgspec.inspect.UnionType(types=types):
+            return next(filter(None, (_allowed(each, path) for each in types)), "")
+        case msgspec.inspect.ListType(item_type=inner) | msgspec.inspect.DictType(key_type=inner):
+            return _allowed(inner, path)
+    return ""
 
 
 def _keys(info: msgspec.inspect.Type) -> Iterator[str]:

@@ -12,6 +12,7 @@ from onnx_conform.suite.records import CASE_JSON, ValueRecord
 from onnx_conform.suite.values import data_sets
 from onnx_conform.support.errors import ConformError, with_causes, without_backtrace
 from onnx_conform.support.files import no_temporary_room
+from onnx_conform.support.float_mode import FloatModes
 from onnx_conform.support.limits import MIB
 from onnx_conform.support.text import clean
 from onnx_conform.values.compare import Comparison, Mismatch
@@ -28,10 +29,11 @@ _QUICKLY_JUDGED_BYTES = MIB // 16  # in about a millisecond
 @dataclass
 class Execution:
     backend: Backend
+    modes: FloatModes
     job: Job
     task: Task
     standard: Standard
-    declines: tuple[str, ...]  # regular expressions for the backend's refusals
+    declines: tuple[str, ...] = ()  # regular expressions for the backend's refusals
 
     def result(self) -> Result:
         job, case = self.job, self.job.case
@@ -62,7 +64,8 @@ class Execution:
         is_slow = bool(self.standard.arithmetic) or sum(map(len, job.case.files.values())) > _QUICKLY_JUDGED_BYTES
         job.enter("prepare")
         try:
-            run = self.backend.prepare(job)
+            with self.modes.theirs():
+                run = self.backend.prepare(job)
         except Exception as error:
             return self._raised(error)
         if task.skip_run is not None:
@@ -71,7 +74,8 @@ class Execution:
             job.enter("run")
             before = comparison.mismatch
             try:
-                actual = run(data_set.inputs, number)
+                with self.modes.theirs():
+                    actual = run(data_set.inputs, number)
             except Malformed as error:
                 comparison.add(Mismatch("output", str(error)))
             except Exception as error:

@@ -15,6 +15,7 @@ from onnx_conform.generate.case import CannotWrite
 from onnx_conform.results.records import Result, Status
 from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.suite.records import MODEL
+from onnx_conform.support.float_mode import FloatModes
 from onnx_conform.support.text import clean
 from onnx_conform.values.checks import Arithmetic
 from onnx_conform.workers.execute import Execution
@@ -31,8 +32,10 @@ _DECISIVE_FIRST: tuple[Status, ...] = (
 class Steps:
     def __init__(self, setup: Setup, tell: Callable[[Progress], None]) -> None:
         self._setup, self._tell = setup, tell
-        self._backend = backends.load(setup.backend, setup.options, setup.config, setup.option_files)
-        self._transform = Transform(setup.transform) if setup.transform else None
+        self._modes = FloatModes()
+        with self._modes.theirs():
+            self._backend = backends.load(setup.backend, setup.options, setup.config, setup.option_files)
+            self._transform = Transform(setup.transform) if setup.transform else None
         implied = implied_by(self._backend)
         self._fitting = Fitting(setup.backend, setup.supports, implied)
         self._arithmetic = tuple(each for each in get_args(Arithmetic) if each in setup.arithmetic + implied.arithmetic)
@@ -71,7 +74,8 @@ class Steps:
         if self._transform and not task.is_untransformed:
             from onnx_conform.workers.transforming import transformed
 
-            made = transformed(case, self._transform, task, self._tell)
+            with self._modes.theirs():
+                made = transformed(case, self._transform, task, self._tell)
             if isinstance(made, Result):
                 return made
             case, lowest_opset = made, made.record.lowest_opset
@@ -82,8 +86,10 @@ class Steps:
         if lowering:
             job.notes += notes_on(lowering, case.record.opset)
             self._tell(Progress(lowered=lowering))
-        backend, declines = (self._oracle, ()) if task.is_for_oracle else (self._backend, self._setup.declines)
-        return replace(Execution(backend, job, task, standard, declines).result(), lowered=lowering)
+        if task.is_for_oracle:
+            return Execution(self._oracle, FloatModes(), job, task, standard).result()
+        execution = Execution(self._backend, self._modes, job, task, standard, self._setup.declines)
+        return replace(execution.result(), lowered=lowering)
 
 
 def _combined(results: list[Result]) -> Result:
