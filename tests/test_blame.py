@@ -33,7 +33,7 @@ return [x]"""
 def test_judging_is_not_on_the_backends_clock(run):
     slow_judge = """from onnx_conform.workers import judging
 compare = judging.compare
-judging.compare = lambda *arguments: (time.sleep(1.5), compare(*arguments))
+judging.compare = lambda *arguments: (time.sleep(1.5), compare(*arguments))[1]
 return [x]"""
     write_backend("chip.py", slow_judge)
     suite = make_suite([identity("large", np.ones(100_000, np.float32))])

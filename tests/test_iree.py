@@ -26,7 +26,7 @@ RUNNABLE = [dtype for dtype in dtypes.ALL if dtype.iree and dtype.bits >= 8 and 
 
 
 def tool(name):
-    return str(find_tool(name, None, Origin("iree", "", Path())))
+    return str(find_tool(name, None, Origin("iree", "", {}), name))
 
 
 @needs_iree
