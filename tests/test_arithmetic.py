@@ -146,7 +146,7 @@ return [x * np.float32(1)]"""
 
 
 def test_onnxruntime_that_flushes_is_not_accused(run):
-    suite = make_suite([node_case("a", "Greater", [F([TINY] * 9), F([0] * 9)], [np.ones(9, bool)])])
+    suite = make_suite([node_case("a", "Sign", [F([TINY, 1e-30])], [F([1, 1])])])
     outcome = run(suite, "--set", 'session_config."session.set_denormal_as_zero"=1', "-j", 1)
     assert (outcome.lines[0]["arithmetic"], outcome["a"].get("thanks_to")) == (["flush-to-zero"], "arithmetic")
 

@@ -13,7 +13,7 @@ import msgspec
 from onnx_conform import cli
 from onnx_conform.cli import arguments as shared
 from onnx_conform.cli import run_updates
-from onnx_conform.expectations.config_files import is_foreign, load_config
+from onnx_conform.expectations.config_files import Request, is_foreign, load_config
 from onnx_conform.results.records import End
 from onnx_conform.run import console, provenance
 from onnx_conform.run.config_warnings import warnings_about
@@ -150,13 +150,13 @@ def _run(session: Session, selected: list[CaseEntry], arguments: argparse.Namesp
     if arguments.update_expectations:
         run_updates.update(session, shared.request(arguments), start, kept)
         return cli.OK
-    return _conclude(session, backend, unexpected, arguments.config)
+    return _conclude(session, backend, unexpected, shared.request(arguments))
 
 
-def _conclude(session: Session, backend: Ready, unexpected: int, paths: list[Path]) -> int:
+def _conclude(session: Session, backend: Ready, unexpected: int, request: Request) -> int:
     for warning in warnings_about(session, backend, has_failed=bool(unexpected)):
         warn(warning)
-    config = session.config
+    config, paths = session.config, request.paths
     files = list(filter(None, dict.fromkeys([config.path, config.provenance.transform])))
     against = f" ({', '.join(map(str, files))})" if files else ""
     if not unexpected:
@@ -165,6 +165,8 @@ def _conclude(session: Session, backend: Ready, unexpected: int, paths: list[Pat
     print(f"{plural(unexpected, 'unexpected outcome')}{against}.")
     if paths and is_foreign(paths[-1]):
         print(f"To accept them, and leave {paths[-1].name} as it is: add --config more.toml --update-expectations")
+    elif paths and not (request.given.feed or request.given.transform):
+        print("To accept them: add --update-expectations")
     elif files and (config.settings.transform or config.feed != "inputs"):
         earlier = "".join(f"--config {shlex.quote(str(path))} " for path in paths or files)
         print(f"To accept them: {earlier}--config FILE --update-expectations")
