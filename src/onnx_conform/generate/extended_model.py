@@ -70,12 +70,12 @@ def unfinished_model(target: Target, draft: Draft, data_sets: list[list[Value]])
     graph = helper.make_graph(body, "case", inputs, outputs, constants)
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", max(schemas.FIRST_OPSET, target.version))])
     model.opset_import[0].version = max(schemas.FIRST_OPSET, models.lowest_opset(model) or 0)
-    model.ir_version = _ir_version(model.opset_import[0].version)
+    model.ir_version = ir_version_for(model.opset_import[0].version)
     return model
 
 
 @cache
-def _ir_version(opset: int) -> int:
+def ir_version_for(opset: int) -> int:
     return max(_FIRST_IR_WITH_CONSTANTS, helper.find_min_ir_version_for([helper.make_opsetid("", opset)]))
 
 

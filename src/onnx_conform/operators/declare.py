@@ -96,6 +96,14 @@ WIDTHS = (dtypes.F32, dtypes.BF16, dtypes.I64, dtypes.U8, dtypes.STRING)
 
 
 @dataclass(frozen=True)
+class Drawing:
+    """How the fuzzer draws a node on an input of one of these ranks. See `drawing.py`."""
+
+    draft: Callable[[Any], Draft]
+    ranks: range
+
+
+@dataclass(frozen=True)
 class Linear:
     """How an operator joins a chain of sums and constant factors, which a backend may regroup.
 
@@ -123,6 +131,7 @@ class Operator:
     thorough: the types that get every case, if not all.
     also: older versions that get as many cases as the newest, because backends mostly stop there.
     linear: see `Linear`.
+    drawing: without one, from the operator or its `cases`, the fuzzer varies the cases.
     """
 
     name: str
@@ -134,6 +143,7 @@ class Operator:
     thorough: tuple[DType, ...] | None = None
     also: tuple[int, ...] = ()
     linear: Linear | None = None
+    drawing: Drawing | None = None
     domain: str = ""
 
     def planned(self) -> Iterator[tuple[Target, Draft]]:

@@ -27,6 +27,7 @@ class Input:
     items: "tuple[Input, ...] | None" = None  # of a sequence
     is_optional: bool = False
     draw_specials: Callable[[Random, DType], Any] | None = None  # -0, NaN, infinities and subnormals
+    name: str = ""  # of a value that a drawn graph has already, and that stands in this place
 
     def of(self, dtype: DType) -> "Input":
         return replace(self, dtype=dtype)

@@ -76,10 +76,10 @@ class Evaluation:
     def run_graph(self, graph: onnx.GraphProto, inputs: list[Held], outer: Scope, opsets: nodes.Opsets) -> list[Held]:
         scope = outer.new_child({x.name: Held(as_held(nodes.constant(x)), is_constant=True) for x in graph.initializer})
         scope.update(zip((value.name for value in models.fed_inputs(graph)), inputs, strict=True))
-        self._run_nodes(graph.node, scope, opsets)
+        self.run_nodes(graph.node, scope, opsets)
         return [scope[output.name] for output in graph.output]
 
-    def _run_nodes(self, protos: Iterable[onnx.NodeProto], scope: Scope, opsets: nodes.Opsets) -> None:
+    def run_nodes(self, protos: Iterable[onnx.NodeProto], scope: Scope, opsets: nodes.Opsets) -> None:
         for proto in protos:
             inputs = [scope[name] if name else Held(None, is_constant=True) for name in proto.input]
             try:
@@ -102,7 +102,7 @@ class Evaluation:
         left_out = dict.fromkeys(function.input, Held(None, is_constant=True))
         scope = ChainMap(left_out | dict(zip(function.input, inputs)))
         self._depth += 1
-        self._run_nodes(function.node, scope, nodes.opsets_of(function))
+        self.run_nodes(function.node, scope, nodes.opsets_of(function))
         self._depth -= 1
         return [scope[name] for name in function.output]
 

@@ -48,6 +48,13 @@ def expect(
         return _Question(model, inputs).answer(strict)
 
 
+def answer_from(evaluation: Evaluation, model: onnx.ModelProto, inputs: list[Value]) -> Answer:
+    """As `expect`, for a model that has been walked already."""
+    question = _Question(model, inputs)
+    question.binding = evaluation
+    return question.answer(strict=False)
+
+
 def true_values(model: onnx.ModelProto, inputs: list[Value]) -> list[Value]:
     """Without bounds. Where the spec leaves something open, this is one reading of it."""
     return [to_value(held.item) for held in evaluate(model, inputs, is_reading=True).outputs]

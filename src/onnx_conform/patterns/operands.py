@@ -49,8 +49,11 @@ class Operand:
     def holding(self, *numbers: float | str) -> "Operand":
         return replace(self, numbers=numbers)
 
+    def shape(self, sizes: Sizes) -> tuple[int, ...]:
+        return tuple(size_of(dim, sizes) for dim in self.dims)
+
     def tensor(self, random: Random, default: DType, sizes: Sizes) -> Tensor:
-        dtype, shape = self.dtype or default, [size_of(dim, sizes) for dim in self.dims]
+        dtype, shape = self.dtype or default, self.shape(sizes)
         if self.recipe:
             drawn = self.recipe(*shape).tensor(random, dtype)
             assert drawn is not None

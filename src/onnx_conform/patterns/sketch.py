@@ -58,6 +58,14 @@ def renamed(node: NodeProto, names: Mapping[str, str]) -> NodeProto:
     return node
 
 
+def with_case_type(nodes: Iterable[NodeProto], dtype: DType) -> None:
+    """Put the type in place of `$T`."""
+    for node in models.walk(nodes):
+        for attribute in node.attribute:
+            if attribute.name == "to" and attribute.i == _CASES_TYPE:
+                attribute.i = dtype.code
+
+
 @dataclass(frozen=True)
 class Sketch:
     nodes: tuple[NodeProto, ...] = ()
@@ -148,10 +156,7 @@ class Sketch:
         inputs = [self._declared(name, x) for name, x in self.fed.items()]
         outputs = [onnx.ValueInfoProto(name=name) for name in self.outputs]
         graph = helper.make_graph(self.nodes, "case", inputs, outputs, constants)
-        for node in models.walk(graph.node):
-            for attribute in node.attribute:
-                if attribute.name == "to" and attribute.i == _CASES_TYPE:
-                    attribute.i = self.dtype.code
+        with_case_type(graph.node, self.dtype)
         model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", self.opset)])
         model.ir_version = max(model.ir_version, _FIRST_IR_WITH_CONSTANTS)
         for finish in self.finishes:

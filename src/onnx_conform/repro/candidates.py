@@ -14,6 +14,7 @@ from onnx_conform.repro.cuts import Cut, Shapes
 from onnx_conform.support.errors import Unsupported
 from onnx_conform.values import models
 from onnx_conform.values.checks import ADVISORY
+from onnx_conform.values.compare import compare
 from onnx_conform.values.tensors import Tensor, Value
 
 # A KeyError is a name that a cut left without a source.
@@ -64,6 +65,19 @@ def recomputed(case: Case, model: onnx.ModelProto, inputs: list[Value]) -> Case 
     if basis in ADVISORY and basis != case.basis:
         return None
     return answered(replace(case, model=model), [inputs], [answer])
+
+
+def why_not_settled(case: Case) -> str | None:
+    """Of a case that should be valid, and should expect what a fresh walk of the oracle gives."""
+    try:
+        onnx.checker.check_model(case.model, full_check=True)
+        for data_set in case.data_sets:
+            values = [output.value for output in expect(case.model, data_set.inputs).outputs]
+            if mismatch := compare([info.name for info in case.model.graph.output], data_set.outputs, values).mismatch:
+                return f"the oracle disagrees with itself: {mismatch.message}"
+    except _NO_CASE as error:
+        return f"the model is invalid: {error}"
+    return None
 
 
 def _sliced(name: str, tensor: Tensor, cut: Cut) -> Tensor:

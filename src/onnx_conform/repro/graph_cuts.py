@@ -24,7 +24,7 @@ Values = dict[str, Value]
 
 def smaller_graphs(case: Case) -> Iterator[Case | None]:
     """Of a case with one data set. None stands for a cut that leaves no valid case."""
-    original, values = case.model, _true_values(case)
+    original, values = case.model, true_values_by_name(case)
     cuts = chain(
         _fewer_outputs(original),
         _lifted(original, values),
@@ -39,7 +39,7 @@ def smaller_graphs(case: Case) -> Iterator[Case | None]:
             yield recomputed(replace(case, declared={}), model, inputs)
 
 
-def _true_values(case: Case) -> Values:
+def true_values_by_name(case: Case) -> Values:
     """Of the inputs, and of every inner value if the oracle can give them."""
     probe, inputs = copy.deepcopy(case.model), case.data_sets[0].inputs
     values = dict(zip((info.name for info in models.fed_inputs(probe.graph)), inputs))
@@ -84,9 +84,7 @@ def _ended_early(model: onnx.ModelProto, values: Values) -> Iterator[onnx.ModelP
 def _started_late(original: onnx.ModelProto, values: Values) -> Iterator[onnx.ModelProto]:
     """A node's results as inputs. A constant stays one, since most rewrites need that."""
     nodes, outputs = original.graph.node, {info.name for info in original.graph.output}
-    varying = {info.name for info in models.fed_inputs(original.graph)}
-    for node in nodes:
-        varying.update(node.output if edits.names_read(node) & varying else ())
+    varying = edits.varying_names(original.graph)
     for at in _coarse_to_fine(len(nodes)):
         results = {name: values.get(name) for name in nodes[at].output if name}
         tensors = {name: value for name, value in results.items() if isinstance(value, Tensor)}

@@ -10,10 +10,10 @@ from onnx_conform.values import models
 
 def node_count(model: onnx.ModelProto) -> int:
     """With those of subgraphs and local functions."""
-    return sum(1 for _ in _every_node(model))
+    return sum(1 for _ in every_node(model))
 
 
-def _every_node(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
+def every_node(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
     return models.walk([*model.graph.node, *(node for function in model.functions for node in function.node)])
 
 
@@ -22,6 +22,14 @@ def names_read(node: onnx.NodeProto) -> set[str]:
     inner = list(models.walk([node]))
     returned = {info.name for each in inner for body in models.subgraphs(each) for info in body.output}
     return {name for each in inner for name in each.input if name} | returned
+
+
+def varying_names(graph: onnx.GraphProto) -> set[str]:
+    """Of the values that depend on a fed input."""
+    varying = {info.name for info in models.fed_inputs(graph)}
+    for node in graph.node:
+        varying.update(node.output if names_read(node) & varying else ())
+    return varying
 
 
 def names_defined(graph: onnx.GraphProto) -> set[str]:
@@ -72,7 +80,7 @@ def prune(model: onnx.ModelProto) -> None:
     set_items(graph.input, [info for info in graph.input if info.name in needed])
     set_items(graph.initializer, [tensor for tensor in graph.initializer if tensor.name in needed])
     for _ in range(len(model.functions)):  # one that goes may be the only caller of another
-        called = {(node.domain, node.op_type) for node in _every_node(model)}
+        called = {(node.domain, node.op_type) for node in every_node(model)}
         set_items(model.functions, [each for each in model.functions if (each.domain, each.name) in called])
-    domains = {*models.DEFAULT_DOMAINS, *(node.domain for node in _every_node(model))}
+    domains = {*models.DEFAULT_DOMAINS, *(node.domain for node in every_node(model))}
     set_items(model.opset_import, [entry for entry in model.opset_import if entry.domain in domains])

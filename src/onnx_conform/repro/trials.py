@@ -1,21 +1,18 @@
-"""Run versions of one case through a worker, by way of a temporary suite."""
+"""Run versions of one case through a worker."""
 
-import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import msgspec
 
 from onnx_conform.generate.case import Case
-from onnx_conform.generate.render import render
+from onnx_conform.generate.render import leading_type, render
 from onnx_conform.generate.stored import whole_case
-from onnx_conform.results.records import Result, Status
+from onnx_conform.results.records import Result, Stage, Status
 from onnx_conform.run.session import Session
-from onnx_conform.suite.reader import CaseFiles, Suite
+from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.suite.records import CASE_JSON, CaseEntry, digest
-from onnx_conform.support.files import write_temporary
 from onnx_conform.values import versions
 from onnx_conform.values.node_types import TypedModel
 from onnx_conform.workers.pool import Pool
@@ -48,7 +45,28 @@ class Trials:
     def run_stored(self, stored: CaseFiles, entry: CaseEntry) -> Trial:
         return Trial(whole_case(stored), stored, entry, self._result(stored, entry))
 
+    def run_new(self, case: Case, may_be_lowered: bool = True) -> Trial:
+        stored = render(case)
+        entry = CaseEntry(
+            id=case.id,
+            hash=digest(stored.files[CASE_JSON]),
+            ops=tuple(stored.record.ops),
+            dtype=leading_type(case.model.graph),
+            lowest_opset=versions.lowest_opset(TypedModel(case.model)) if may_be_lowered else None,
+        )
+        return Trial(case, stored, entry, self._result(stored, entry))
+
+    @contextmanager
+    def in_a_fresh_worker(self, timeouts: Mapping[Stage, float]) -> Iterator[None]:
+        usual, self._pool.timeouts = self._pool.timeouts, timeouts
+        self._pool.retire_used()
+        try:
+            yield
+        finally:
+            self._pool.timeouts = usual
+
     def run_candidate(self, case: Case, original: CaseEntry) -> Trial:
+        """It keeps the original's id, so that the config's entries still apply."""
         stored = render(case)
         lowest_opset = versions.lowest_opset(TypedModel(case.model))
         entry = msgspec.structs.replace(original, hash=digest(stored.files[CASE_JSON]), lowest_opset=lowest_opset)
@@ -68,23 +86,15 @@ class Trials:
         task = self._session.config.plan(trial.entry)
         assert isinstance(task, Task)  # it has run
         task.disabled_passes, task.is_untransformed = tuple(passes), trial.result.fault == "backend"
-        self._store(trial.stored)
+        task.files = trial.stored.files
         (result,) = self._pool.run([task])
         return result.status
 
     def _result(self, stored: CaseFiles, entry: CaseEntry) -> Result:
-        self._store(stored)
-        (result,) = self._session.results(self._pool, [entry])
-        return result
-
-    def _store(self, stored: CaseFiles) -> None:
-        # Every version keeps the case's id, so that the config's entries still apply.
-        write_temporary(self._session.suite.path / stored.record.id, stored.files)
+        return self._session.result_of(self._pool, entry, stored.files)
 
 
 @contextmanager
 def open_trials(session: Session) -> Iterator[Trials]:
-    with tempfile.TemporaryDirectory(prefix="onnx-conform-") as folder:
-        session = replace(session, suite=Suite(Path(folder)))
-        with session.pool() as pool:
-            yield Trials(session, pool)
+    with session.pool() as pool:
+        yield Trials(session, pool)

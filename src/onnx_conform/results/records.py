@@ -71,6 +71,7 @@ class Result(Line, kw_only=True):
     rule: str | None = None
     basis: str | None = None  # of what a mismatch broke
     worst: float | None = None  # the largest error, as a fraction of its bound
+    output: int | None = None  # the position of the one that the message is about
     worst_at: tuple[int, ...] = ()  # the index of the element that the message is about
     lowered: Lowering | None = None
     out_of_scope: bool = False  # skipped, as the config's [supports] leaves it out

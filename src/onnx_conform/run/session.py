@@ -75,7 +75,7 @@ class Session:
         return True
 
     def start_line(self, backend: Ready, selected: list[CaseEntry], shard: tuple[int, int]) -> Start:
-        sources = self.suite.manifest.sources.values()
+        sources = self.suite.manifest.sources.values() if selected else ()
         return Start(
             format=FORMAT,
             backend=self.backend,
@@ -95,6 +95,13 @@ class Session:
             arithmetic=backend.arithmetic,
             processor=processor(),
         )
+
+    def result_of(self, pool: Pool, entry: CaseEntry, files: dict[str, bytes]) -> Result:
+        """Of a case that the suite need not hold."""
+        planned = self.config.plan(entry)
+        if isinstance(planned, Task):
+            (planned,) = attributed(pool, [replace(planned, files=files)])
+        return self.config.judge(planned)
 
     def results(self, pool: Pool, entries: Iterable[CaseEntry]) -> Iterator[Result]:
         tasks: dict[str, Task] = {}

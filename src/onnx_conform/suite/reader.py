@@ -29,6 +29,12 @@ class CaseFiles:
     folder: str = ""  # for messages
     copy_command: str = ""  # a shell command that copies the files to the working directory
 
+    @classmethod
+    def of(cls, files: dict[str, bytes], where: str = "") -> "CaseFiles":
+        """For a case that no suite holds."""
+        record = records.decode(files[records.CASE_JSON], CaseRecord, where)
+        return cls(record, files, where, ": no suite holds the case")
+
     def as_changed(self) -> "CaseFiles":
         """For one whose model is no longer the suite's."""
         advice = f"use onnx-conform repro {shlex.quote(self.record.id)} with the same options"

@@ -59,7 +59,7 @@ class Execution:
         sets = data_sets(job.case)
         if task.allowance:
             job.notes.append(task.allowance.note)
-        comparison, failing = Comparison(), 0
+        comparison, failing, output = Comparison(), 0, None
         thanks_to: Leniency | None = None
         is_slow = bool(self.standard.arithmetic) or sum(map(len, job.case.files.values())) > _QUICKLY_JUDGED_BYTES
         job.enter("prepare")
@@ -88,6 +88,8 @@ class Execution:
                 with job.off_the_clock(is_long=is_slow):
                     found, leniency = self.standard.judge(names, data_set, actual)
                 comparison.merge(found)
+                if comparison.mismatch and comparison.mismatch.name in names:
+                    output = names.index(comparison.mismatch.name)
                 thanks_to = thanks_to or leniency
             if comparison.mismatch is not before:
                 failing = number
@@ -103,6 +105,7 @@ class Execution:
             rule=clean("; ".join(filter(None, [mismatch.rule, f"basis: {basis}", note]))),
             basis=basis,
             worst=worst,
+            output=output,
             worst_at=mismatch.worst_index,
             has_right_values=mismatch.has_right_values,
             excerpts=excerpts(_names(record.data_sets[failing].inputs, "input "), sets[failing].inputs, mismatch),

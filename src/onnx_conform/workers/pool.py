@@ -21,7 +21,7 @@ _OUR_SECONDS = 900.0  # to load or judge a case
 
 class Pool:
     def __init__(self, setup: Setup, size: int, timeouts: Mapping[Stage, float]) -> None:
-        self._setup, self._size, self._timeouts = setup, size, timeouts
+        self._setup, self._size, self.timeouts = setup, size, timeouts
         self._selector = selectors.DefaultSelector()
         self._workers: list[WorkerProcess] = []
         self._waiting: deque[Task] = deque()
@@ -57,7 +57,7 @@ class Pool:
         """Add a task to the run that is giving its results."""
         self._waiting.appendleft(task)
 
-    def _retire_used(self) -> None:
+    def retire_used(self) -> None:
         for worker in [worker for worker in self._workers if worker.has_worked and worker.task is None]:
             self._retire(worker)
 
@@ -67,7 +67,7 @@ class Pool:
         finished: list[Result] = []
         while True:
             if each_afresh:
-                self._retire_used()
+                self.retire_used()
             while waiting and len(self._workers) < self._size:
                 self._spawn()
             for worker in self._workers:
@@ -120,11 +120,11 @@ class Pool:
     def _is_late(self, worker: WorkerProcess) -> bool:
         waited = time.monotonic() - worker.stage_began
         if not worker.is_ready:
-            return waited > max(_LEAST_START_SECONDS, *self._timeouts.values())
+            return waited > max(_LEAST_START_SECONDS, *self.timeouts.values())
         return worker.task is not None and waited > self._seconds_allowed(worker)
 
     def _seconds_allowed(self, worker: WorkerProcess) -> float:
-        return max(_OUR_SECONDS if worker.is_our_turn else 0, self._timeouts[worker.stage])
+        return max(_OUR_SECONDS if worker.is_our_turn else 0, self.timeouts[worker.stage])
 
     def _died(self, worker: WorkerProcess) -> list[Result]:
         deadline = time.monotonic() + 1  # its pipes close a moment before it has an exit code
@@ -152,7 +152,7 @@ class Pool:
         task = self._task_lost(worker, "it did not finish loading")
         if task and worker.is_our_turn:
             raise ConformError(f"{task.entry.id}: we could not load or judge it in {self._seconds_allowed(worker):g} s")
-        message = f"no answer after {self._timeouts[worker.stage]:g} s"
+        message = f"no answer after {self.timeouts[worker.stage]:g} s"
         return [self._failure(worker, task, "timeout", message)] if task else []
 
     def _retire(self, worker: WorkerProcess) -> None:

@@ -34,6 +34,7 @@ class Task(msgspec.Struct, omit_defaults=True):
     allowance: Allowance | None = None
     skip_run: str | None = None  # why the case is only compiled
     original: CaseEntry | None = None  # the stored case to narrow
+    files: dict[str, bytes] | None = None  # of a case that no suite holds
     run_skipped: bool = False  # even if the case itself says to skip it
     # The ways in which a failure is run again, to find whose fault it is.
     is_untransformed: bool = False
@@ -60,6 +61,7 @@ class Ready(msgspec.Struct, tag=True):
     optimises: bool
     transform: ReadyTransform | None
     arithmetic: tuple[Arithmetic, ...]  # declared by the config, or implied by the options
+    max_opset: int | None = None  # of this release, where the adapter knows it
 
 
 class Done(msgspec.Struct, tag=True):

@@ -45,7 +45,8 @@ class Steps:
         backend, transform = self._backend, self._transform
         about = ReadyTransform(clean(transform.version, 200), transform.call, transform.files) if transform else None
         version = clean(backend.version, 200)
-        return Ready(version, backend.settings, backend.files, backend.optimises, about, self._arithmetic)
+        max_opset = self._fitting.implied.max_opset
+        return Ready(version, backend.settings, backend.files, backend.optimises, about, self._arithmetic, max_opset)
 
     @cached_property
     def _oracle(self) -> Backend:

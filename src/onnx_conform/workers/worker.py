@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from onnx_conform.suite.reader import Suite
+from onnx_conform.suite.reader import CaseFiles, Suite
 from onnx_conform.support.errors import ConformError
 from onnx_conform.support.processes import adopt_orphans, die_with_parent
 from onnx_conform.support.text import clean
@@ -39,7 +39,8 @@ def main(task_descriptor: int, message_descriptor: int) -> None:
             tell(steps.ready)
             for line in tasks:
                 task = msgspec.json.decode(line, type=Task)
-                tell(Done(steps.result(suite.case(task.original or task.entry), task)))
+                case = CaseFiles.of(task.files) if task.files else suite.case(task.original or task.entry)
+                tell(Done(steps.result(case, task)))
         except ConformError as error:
             tell(Fatal(clean(str(error), 4000)))
         except Exception:

@@ -11,6 +11,7 @@ from onnx_conform.bounds.functions import BOUNDED, GATED, Curve, Ulps, apply, lo
 from onnx_conform.bounds.rules import CARRIED, EXACT, INF, ROUNDED, Rule
 from onnx_conform.bounds.val import Val, computed
 from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.elementwise import draws
 from onnx_conform.operators.elementwise.unary import Trusted, UnaryCases, function, literally_finite
 from onnx_conform.operators.inputs import float_landmarks, small, uniform, values, wide
 from onnx_conform.operators.node import Node
@@ -163,7 +164,7 @@ DECLARATIONS = [
         Rule("2 ULP").settling(INF),
         UnaryCases(settings=[{"alpha": 2.5}, {"alpha": -0.25}, {"alpha": 0.0}]),
     ),
-    Operator("PRelu", lambda node, x, slope: leaky(x, slope), ROUNDED.settling(INF), prelu_cases),
+    Operator("PRelu", lambda node, x, slope: leaky(x, slope), ROUNDED.settling(INF), prelu_cases, drawing=draws.prelu),
     Operator(
         "ThresholdedRelu",
         thresholded_relu,

@@ -16,6 +16,7 @@ from onnx_conform.bounds.val import Val, among, combined, computed, where, widen
 from onnx_conform.operators import inputs
 from onnx_conform.operators.combinations import label
 from onnx_conform.operators.declare import ADDS, Draft, Linear, Operator, Target
+from onnx_conform.operators.elementwise import draws
 from onnx_conform.operators.elementwise.binary import BinaryCases, Data, ordinary, pairs
 from onnx_conform.operators.inputs import integers, signed, small, uniform, values
 from onnx_conform.operators.node import Node
@@ -239,15 +240,42 @@ def _minuends(dtype: DType) -> Data:
 
 _SUBTRACTS = Linear(on_magnitudes=lambda node, a, b: a + b)
 DECLARATIONS = [
-    Operator("Add", lambda node, a, b: a + b, IEEE, BinaryCases(operator.add), linear=ADDS),
-    Operator("Sub", lambda node, a, b: a - b, IEEE, BinaryCases(operator.sub, left=_minuends), linear=_SUBTRACTS),
-    Operator("Mul", lambda node, a, b: a * b, IEEE, BinaryCases(operator.mul), linear=Linear(factors=(0, 1))),
-    Operator("Div", divide, replace(IEEE, text="3 ULP"), divide_cases, linear=Linear((0,), factors=(0, 1))),
+    Operator("Add", lambda node, a, b: a + b, IEEE, BinaryCases(operator.add), linear=ADDS, drawing=draws.two_operands),
     Operator(
-        "Mod", modulo, Rule("exact, or 1 ULP for fmod = 0").settling(NAN, INF), modulo_cases, changes=(13,), also=(13,)
+        "Sub",
+        lambda node, a, b: a - b,
+        IEEE,
+        BinaryCases(operator.sub, left=_minuends),
+        linear=_SUBTRACTS,
+        drawing=draws.two_operands,
     ),
-    Operator("Pow", raise_to, Rule("that of exp(y * log x)"), power_cases, changes=(12,)),
-    Operator("Sum", added, SUMMED, variadic_cases(True), changes=(8,), linear=ADDS),
+    Operator(
+        "Mul",
+        lambda node, a, b: a * b,
+        IEEE,
+        BinaryCases(operator.mul),
+        linear=Linear(factors=(0, 1)),
+        drawing=draws.two_operands,
+    ),
+    Operator(
+        "Div",
+        divide,
+        replace(IEEE, text="3 ULP"),
+        divide_cases,
+        linear=Linear((0,), factors=(0, 1)),
+        drawing=draws.two_operands,
+    ),
+    Operator(
+        "Mod",
+        modulo,
+        Rule("exact, or 1 ULP for fmod = 0").settling(NAN, INF),
+        modulo_cases,
+        changes=(13,),
+        also=(13,),
+        drawing=draws.two_operands,
+    ),
+    Operator("Pow", raise_to, Rule("that of exp(y * log x)"), power_cases, changes=(12,), drawing=draws.power),
+    Operator("Sum", added, SUMMED, variadic_cases(True), changes=(8,), linear=ADDS, drawing=draws.any_operands),
     Operator(
         "Mean",
         lambda node, *terms: added(node, *terms) / len(terms),
@@ -255,7 +283,22 @@ DECLARATIONS = [
         variadic_cases(True),
         changes=(8,),
         linear=ADDS,
+        drawing=draws.any_operands,
     ),
-    Operator("Max", lambda node, *xs: reduce(maximum, xs), EXACT.settling(INF), variadic_cases(False), changes=(8,)),
-    Operator("Min", lambda node, *xs: reduce(minimum, xs), EXACT.settling(INF), variadic_cases(False), changes=(8,)),
+    Operator(
+        "Max",
+        lambda node, *xs: reduce(maximum, xs),
+        EXACT.settling(INF),
+        variadic_cases(False),
+        changes=(8,),
+        drawing=draws.any_operands,
+    ),
+    Operator(
+        "Min",
+        lambda node, *xs: reduce(minimum, xs),
+        EXACT.settling(INF),
+        variadic_cases(False),
+        changes=(8,),
+        drawing=draws.any_operands,
+    ),
 ]

@@ -11,6 +11,7 @@ from onnx_conform.bounds.rules import BITS, INF, NAN, Rule
 from onnx_conform.bounds.val import Val
 from onnx_conform.operators import inputs
 from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.elementwise import draws
 from onnx_conform.operators.elementwise.conversion import convert
 from onnx_conform.operators.inputs import Input, anything, distinct, integers, lazily, values
 from onnx_conform.operators.node import Node
@@ -189,7 +190,14 @@ def bit_cast_cases(t: Target) -> Iterator[Draft]:
 
 
 DECLARATIONS = [
-    Operator("Cast", lambda node, x: convert(node, x, dtypes.by_code(node.to)), _RULE, cast_cases, also=(13,)),
-    Operator("CastLike", cast_like, _RULE, cast_cases),
+    Operator(
+        "Cast",
+        lambda node, x: convert(node, x, dtypes.by_code(node.to)),
+        _RULE,
+        cast_cases,
+        also=(13,),
+        drawing=draws.cast,
+    ),
+    Operator("CastLike", cast_like, _RULE, cast_cases, drawing=draws.cast),
     Operator("BitCast", bit_cast, BITS, bit_cast_cases),
 ]

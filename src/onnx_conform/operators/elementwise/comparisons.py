@@ -13,6 +13,7 @@ from onnx_conform.bounds.choices import are_close, either, maximum, minimum, tru
 from onnx_conform.bounds.rules import BITS, EXACT, INF, NAN
 from onnx_conform.bounds.val import Val, among
 from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.elementwise import draws
 from onnx_conform.operators.elementwise.binary import BinaryCases, Data, ordinary, pairs
 from onnx_conform.operators.inputs import anything, choice, distinct, integers, landmarks, small, subnormals, values
 from onnx_conform.operators.node import Node
@@ -32,7 +33,7 @@ def comparison(name: str, compare: Callable[[Any, Any], Any]) -> Operator:
         return truth(compare(a.data, b.data), is_unsure)
 
     rule = EXACT.settling(NAN, INF, by_policy=True)
-    return Operator(name, oracle, rule, BinaryCases(left=_often_equal, right=_often_equal))
+    return Operator(name, oracle, rule, BinaryCases(left=_often_equal, right=_often_equal), drawing=draws.two_operands)
 
 
 def bitwise(name: str, combine: Callable[[Any, Any], Any]) -> Operator:
@@ -42,7 +43,7 @@ def bitwise(name: str, combine: Callable[[Any, Any], Any]) -> Operator:
             return among(a.dtype, y.data, *(combine(p, q) for p in (a.low, a.high) for q in (b.low, b.high)))
         return unknown_where(a.spread + b.spread > 0, y)
 
-    return Operator(name, oracle, EXACT, BinaryCases())
+    return Operator(name, oracle, EXACT, BinaryCases(), drawing=draws.two_operands)
 
 
 def shift(node: Node, x: Val, amount: Val) -> Val:
@@ -139,12 +140,13 @@ DECLARATIONS = [
     bitwise("BitwiseOr", operator.or_),
     bitwise("BitwiseXor", operator.xor),
     Operator("BitShift", shift, EXACT, shift_cases, changes=(28,)),
-    Operator("Clip", clip, EXACT.settling(INF), clip_cases),
+    Operator("Clip", clip, EXACT.settling(INF), clip_cases, drawing=draws.clip),
     Operator(
         "Where",
         lambda node, condition, x, y: either(condition.data, condition.unknown, x, y),
         BITS,
         where_cases,
         typed_by="T",
+        drawing=draws.where,
     ),
 ]

@@ -14,7 +14,8 @@ from onnx_conform.bounds.rules import NAN, Rule
 from onnx_conform.bounds.val import Val
 from onnx_conform.operators import inputs
 from onnx_conform.operators.combinations import label
-from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.declare import Draft, Drawing, Operator, Target
+from onnx_conform.operators.drawing import Draw, any_rank
 from onnx_conform.operators.inputs import lazily, small, uniform, values
 from onnx_conform.operators.node import Node
 from onnx_conform.values.dtypes import DType
@@ -47,6 +48,16 @@ class UnaryCases:
             yield from self._float_cases(t.dtype)
         elif t.dtype.is_integer:
             yield from self._integer_cases(t.dtype)
+
+    @property
+    def drawing(self) -> Drawing:
+        @any_rank
+        def draft(d: Draw) -> Draft:
+            d.require(not (d.given and d.dtype.is_float) or np.all(self.domain(d.given[1].floats, d.dtype)))
+            is_restricted = not np.all(self.domain(_HALVES, d.dtype)) if d.dtype.is_float else False
+            return Draft("", d.x_within(*self.typical) if is_restricted else d.x, **d.pick({}, *self.settings))
+
+        return draft
 
     def _integer_cases(self, dtype: DType) -> Iterator[Draft]:
         low = formats.integer_range(dtype)[0]

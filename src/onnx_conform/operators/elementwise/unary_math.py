@@ -24,6 +24,7 @@ from onnx_conform.bounds.precise import Formula
 from onnx_conform.bounds.rules import EXACT, INF, NAN, SUBNORMAL, Rule
 from onnx_conform.bounds.val import Val, among, filler
 from onnx_conform.operators.declare import MOVES, Draft, Operator, Target
+from onnx_conform.operators.elementwise import draws
 from onnx_conform.operators.elementwise.arithmetic import IEEE, note_zero_divisors
 from onnx_conform.operators.elementwise.unary import Trusted, UnaryCases, function, literally_finite
 from onnx_conform.operators.inputs import small
@@ -141,7 +142,7 @@ DECLARATIONS = [
         Trusted(lambda x, _: abs(x) < 1, _NO_RESULT),
         typical=_INSIDE_UNIT,
     ),
-    Operator("Erf", erf, Rule(str(BOUNDED)), erf_cases),
+    Operator("Erf", erf, Rule(str(BOUNDED)), erf_cases, drawing=draws.one_operand),
     Operator(
         "Reciprocal",
         reciprocal,

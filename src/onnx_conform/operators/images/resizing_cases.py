@@ -8,6 +8,7 @@ import numpy as np
 
 from onnx_conform.operators.combinations import label, pairwise
 from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.images import draws
 from onnx_conform.operators.images.interpolation import INTERPOLATED
 from onnx_conform.operators.images.resizing import CROP, resize, upsample
 from onnx_conform.operators.inputs import Input, anything, distinct, integers, ints, signed, small, values
@@ -254,6 +255,7 @@ DECLARATIONS = [
         resize_cases,
         changes=(13, 19),
         thorough=(*dtypes.FLOATS, dtypes.U8, dtypes.I8, dtypes.I32),
+        drawing=draws.resize,
     ),
     Operator("Upsample", upsample, INTERPOLATED, upsample_cases, thorough=(dtypes.F32, dtypes.U8)),
 ]

@@ -11,6 +11,7 @@ from onnx_conform.bounds.val import Val
 from onnx_conform.operators.combinations import label, pairwise
 from onnx_conform.operators.declare import WIDTHS, Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, anything, choice, integers, ints, values
+from onnx_conform.operators.movement import draws
 from onnx_conform.operators.movement.shared import SIZES, WITH_BYTES, WITH_STRINGS, along, axis_of, index
 from onnx_conform.operators.node import Node
 from onnx_conform.values import dtypes
@@ -143,8 +144,10 @@ def compress_cases(t: Target) -> Iterator[Draft]:
 
 
 DECLARATIONS = [
-    Operator("GatherElements", gather_elements, BITS, gather_elements_cases, thorough=WIDTHS),
-    Operator("Gather", gather, BITS, gather_cases, changes=(11,), thorough=WITH_STRINGS),
-    Operator("GatherND", gather_nd, BITS, gather_nd_cases, thorough=WITH_BYTES, also=(13,)),
+    Operator(
+        "GatherElements", gather_elements, BITS, gather_elements_cases, thorough=WIDTHS, drawing=draws.gather_elements
+    ),
+    Operator("Gather", gather, BITS, gather_cases, changes=(11,), thorough=WITH_STRINGS, drawing=draws.gather),
+    Operator("GatherND", gather_nd, BITS, gather_nd_cases, thorough=WITH_BYTES, also=(13,), drawing=draws.gather_nd),
     Operator("Compress", compress, BITS, compress_cases, thorough=WITH_BYTES, also=(11,)),
 ]

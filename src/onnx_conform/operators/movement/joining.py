@@ -10,6 +10,7 @@ from onnx_conform.bounds.val import Val, concatenate
 from onnx_conform.operators.combinations import label
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, anything, ints
+from onnx_conform.operators.movement import draws
 from onnx_conform.operators.movement.shared import SIZES, WITH_BYTES, WITH_STRINGS, along, axis_of, index, listed
 from onnx_conform.operators.node import Node
 
@@ -114,8 +115,8 @@ def tile_cases(t: Target) -> Iterator[Draft]:
 
 
 DECLARATIONS = [
-    Operator("Concat", concat, BITS, concat_cases, changes=(11,), thorough=WITH_STRINGS),
-    Operator("Split", split, BITS, split_cases, thorough=WITH_BYTES),
-    Operator("Expand", expand, BITS, expand_cases, thorough=WITH_STRINGS),
-    Operator("Tile", tile, BITS, tile_cases, thorough=WITH_STRINGS),
+    Operator("Concat", concat, BITS, concat_cases, changes=(11,), thorough=WITH_STRINGS, drawing=draws.concat),
+    Operator("Split", split, BITS, split_cases, thorough=WITH_BYTES, drawing=draws.split),
+    Operator("Expand", expand, BITS, expand_cases, thorough=WITH_STRINGS, drawing=draws.expand),
+    Operator("Tile", tile, BITS, tile_cases, thorough=WITH_STRINGS, drawing=draws.tile),
 ]

@@ -10,6 +10,7 @@ from onnx_conform.bounds.val import Val, filler, where
 from onnx_conform.operators.combinations import label, pairwise
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import anything, distinct, integers, ints, values
+from onnx_conform.operators.movement import draws
 from onnx_conform.operators.movement.shared import INT64_MAX, WITH_BYTES
 from onnx_conform.operators.node import Node
 from onnx_conform.values import dtypes
@@ -89,6 +90,6 @@ def reverse_cases(t: Target) -> Iterator[Draft]:
 
 DECLARATIONS = [
     Operator("OneHot", one_hot, BITS, one_hot_cases, changes=(11,), thorough=(dtypes.I64,), also=(11,)),
-    Operator("Trilu", triangle, BITS, triangle_cases, thorough=WITH_BYTES),
+    Operator("Trilu", triangle, BITS, triangle_cases, thorough=WITH_BYTES, drawing=draws.triangle),
     Operator("ReverseSequence", reverse_sequences, BITS, reverse_cases, thorough=WITH_BYTES, also=(10,)),
 ]

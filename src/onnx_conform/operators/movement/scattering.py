@@ -13,6 +13,7 @@ from onnx_conform.bounds.val import Val, concatenate, stack
 from onnx_conform.operators.combinations import pairwise
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, Random, anything, ints, signed, small, values, wide
+from onnx_conform.operators.movement import draws
 from onnx_conform.operators.movement.gathering import indices_into, resolved, tuples_into
 from onnx_conform.operators.movement.shared import SIZES, WITH_WIDE, axis_of
 from onnx_conform.operators.node import Node
@@ -190,7 +191,18 @@ def tensor_scatter_cases(t: Target) -> Iterator[Draft]:
 
 DECLARATIONS = [
     Operator("Scatter", scatter_elements, BITS, elements_cases, thorough=(dtypes.F32,)),
-    Operator("ScatterElements", scatter_elements, BITS, elements_cases, changes=(18,), thorough=WITH_WIDE, also=(18,)),
-    Operator("ScatterND", scatter_nd, BITS, nd_cases, changes=(18,), thorough=WITH_WIDE, also=(18,)),
+    Operator(
+        "ScatterElements",
+        scatter_elements,
+        BITS,
+        elements_cases,
+        changes=(18,),
+        thorough=WITH_WIDE,
+        also=(18,),
+        drawing=draws.scatter_elements,
+    ),
+    Operator(
+        "ScatterND", scatter_nd, BITS, nd_cases, changes=(18,), thorough=WITH_WIDE, also=(18,), drawing=draws.scatter_nd
+    ),
     Operator("TensorScatter", tensor_scatter, BITS, tensor_scatter_cases, thorough=(dtypes.F32, dtypes.U8)),
 ]

@@ -12,6 +12,7 @@ from onnx_conform.operators import inputs
 from onnx_conform.operators.combinations import pairwise
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, choice, distinct, ints, small, values
+from onnx_conform.operators.movement import draws
 from onnx_conform.operators.movement.shared import SIZES, WITH_WIDE, along, axis_of
 from onnx_conform.operators.node import Node
 from onnx_conform.values import dtypes
@@ -154,7 +155,15 @@ def non_zero_cases(t: Target) -> Iterator[Draft]:
 
 
 DECLARATIONS = [
-    Operator("TopK", top_k, EXACT.settling(INF), top_k_cases, thorough=(*WITH_WIDE, dtypes.F16), also=(11,)),
+    Operator(
+        "TopK",
+        top_k,
+        EXACT.settling(INF),
+        top_k_cases,
+        thorough=(*WITH_WIDE, dtypes.F16),
+        also=(11,),
+        drawing=draws.top_k,
+    ),
     Operator("Unique", unique, EXACT.settling(INF), unique_cases, thorough=(*WITH_WIDE, dtypes.STRING), also=(11,)),
     Operator("NonZero", non_zero, EXACT.settling(NAN, INF), non_zero_cases, thorough=(*WITH_WIDE, dtypes.BOOL)),
 ]

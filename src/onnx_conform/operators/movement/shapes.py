@@ -11,6 +11,7 @@ from onnx_conform.bounds.val import Val
 from onnx_conform.operators.combinations import label
 from onnx_conform.operators.declare import MOVES, WIDTHS, Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, anything, distinct, ints, optional, sequence
+from onnx_conform.operators.movement import draws
 from onnx_conform.operators.movement.shared import (
     INT64_MAX,
     INT64_MIN,
@@ -191,7 +192,13 @@ def block_cases(t: Target) -> Iterator[Draft]:
 
 DECLARATIONS = [
     Operator(
-        "Transpose", lambda node, x: x.transpose(*node.perm or ()), BITS, transpose_cases, thorough=WIDTHS, linear=MOVES
+        "Transpose",
+        lambda node, x: x.transpose(*node.perm or ()),
+        BITS,
+        transpose_cases,
+        thorough=WIDTHS,
+        linear=MOVES,
+        drawing=draws.transpose,
     ),
     Operator(
         "Identity",
@@ -201,14 +208,21 @@ DECLARATIONS = [
         thorough=(dtypes.F32, dtypes.I64, dtypes.STRING),
         linear=MOVES,
     ),
-    Operator("Reshape", reshape, BITS, reshape_cases, thorough=LEAD, linear=MOVES),
-    Operator("Flatten", flatten, BITS, flatten_cases, changes=(11,), thorough=LEAD, linear=MOVES),
-    Operator("Squeeze", squeeze, BITS, squeeze_cases, thorough=LEAD, linear=MOVES),
-    Operator("Unsqueeze", unsqueeze, BITS, unsqueeze_cases, thorough=LEAD, linear=MOVES),
+    Operator("Reshape", reshape, BITS, reshape_cases, thorough=LEAD, linear=MOVES, drawing=draws.reshape),
     Operator(
-        "Shape", lambda node, x: Val.of(dtypes.I64, x.shape[node.start : node.end]), BITS, shape_cases, thorough=LEAD
+        "Flatten", flatten, BITS, flatten_cases, changes=(11,), thorough=LEAD, linear=MOVES, drawing=draws.flatten
     ),
-    Operator("Size", lambda node, x: Val.of(dtypes.I64, x.size), BITS, shape_cases, thorough=LEAD),
-    Operator("DepthToSpace", depth_to_space, BITS, block_cases, thorough=WITH_BYTES, also=(13,)),
-    Operator("SpaceToDepth", space_to_depth, BITS, block_cases, thorough=WITH_BYTES, also=(13,)),
+    Operator("Squeeze", squeeze, BITS, squeeze_cases, thorough=LEAD, linear=MOVES, drawing=draws.squeeze),
+    Operator("Unsqueeze", unsqueeze, BITS, unsqueeze_cases, thorough=LEAD, linear=MOVES, drawing=draws.unsqueeze),
+    Operator(
+        "Shape",
+        lambda node, x: Val.of(dtypes.I64, x.shape[node.start : node.end]),
+        BITS,
+        shape_cases,
+        thorough=LEAD,
+        drawing=draws.shape,
+    ),
+    Operator("Size", lambda node, x: Val.of(dtypes.I64, x.size), BITS, shape_cases, thorough=LEAD, drawing=draws.shape),
+    Operator("DepthToSpace", depth_to_space, BITS, block_cases, thorough=WITH_BYTES, also=(13,), drawing=draws.blocks),
+    Operator("SpaceToDepth", space_to_depth, BITS, block_cases, thorough=WITH_BYTES, also=(13,), drawing=draws.blocks),
 ]

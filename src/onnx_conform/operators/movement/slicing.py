@@ -11,6 +11,7 @@ from onnx_conform.bounds.val import Val, filler, where
 from onnx_conform.operators.combinations import label, pairwise
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, anything, ints
+from onnx_conform.operators.movement import draws
 from onnx_conform.operators.movement.shared import INT64_MAX, INT64_MIN, WITH_BYTES, along, distinct_axes, index, listed
 from onnx_conform.operators.node import Node
 from onnx_conform.values import dtypes
@@ -189,7 +190,7 @@ def center_cases(t: Target) -> Iterator[Draft]:
 
 
 DECLARATIONS = [
-    Operator("Slice", sliced, BITS, slice_cases, changes=(11, 13), thorough=WITH_BYTES),
-    Operator("Pad", pad, BITS, pad_cases, changes=(19,), thorough=WITH_BYTES),
+    Operator("Slice", sliced, BITS, slice_cases, changes=(11, 13), thorough=WITH_BYTES, drawing=draws.sliced),
+    Operator("Pad", pad, BITS, pad_cases, changes=(19,), thorough=WITH_BYTES, drawing=draws.pad),
     Operator("CenterCropPad", center_crop_pad, BITS, center_cases, thorough=WITH_BYTES),
 ]

@@ -10,7 +10,7 @@ from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.operators.combinations import label, pairwise
 from onnx_conform.operators.declare import Draft, Linear, Operator, Target
 from onnx_conform.operators.inputs import Input, Random, signed, small, uniform, values
-from onnx_conform.operators.norms import oracles
+from onnx_conform.operators.norms import draws, oracles
 from onnx_conform.values.dtypes import BF16, F16, F32, F64
 
 _CANCELS = "the spec allows forms that cancel here, such as E[x^2] - E[x]^2"
@@ -230,12 +230,16 @@ def local_response_cases(t: Target) -> Iterator[Draft]:
 
 _FOLDS = Linear(through=(0,), factors=(0, 1, 4), on_magnitudes=oracles.batch_magnitudes)
 DECLARATIONS = [
-    Operator("BatchNormalization", oracles.batch_normalization, CARRIED, batch_cases, linear=_FOLDS),
-    Operator("InstanceNormalization", oracles.instance_normalization, CARRIED, instance_cases),
-    Operator("LayerNormalization", oracles.layer_normalization, CARRIED, layer_cases),
-    Operator("GroupNormalization", oracles.group_normalization, CARRIED, group_cases),
-    Operator("RMSNormalization", oracles.rms_normalization, CARRIED, layer_cases),
-    Operator("LpNormalization", oracles.lp_normalization, CARRIED, lp_cases),
+    Operator(
+        "BatchNormalization", oracles.batch_normalization, CARRIED, batch_cases, linear=_FOLDS, drawing=draws.batch
+    ),
+    Operator(
+        "InstanceNormalization", oracles.instance_normalization, CARRIED, instance_cases, drawing=draws.by_channel
+    ),
+    Operator("LayerNormalization", oracles.layer_normalization, CARRIED, layer_cases, drawing=draws.layer),
+    Operator("GroupNormalization", oracles.group_normalization, CARRIED, group_cases, drawing=draws.by_channel),
+    Operator("RMSNormalization", oracles.rms_normalization, CARRIED, layer_cases, drawing=draws.layer),
+    Operator("LpNormalization", oracles.lp_normalization, CARRIED, lp_cases, drawing=draws.lp),
     Operator("MeanVarianceNormalization", oracles.mean_variance_normalization, CARRIED, mean_variance_cases),
     Operator("LRN", oracles.local_response_normalization, CARRIED, local_response_cases),
 ]

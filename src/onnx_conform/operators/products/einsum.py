@@ -13,6 +13,7 @@ from onnx_conform.bounds.val import Val
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import signed, small, wide
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.products import draws
 
 
 def _symbols(term: str, hidden: int) -> list[str]:
@@ -124,4 +125,4 @@ def cases(t: Target) -> Iterator[Draft]:
         yield Draft("reshaped", small(2, 3), small(3, 4), equation="ij,jk->ki").then(small(5, 7), small(7, 2))
 
 
-DECLARATIONS = [Operator("Einsum", einsum, SUMMED, cases, also=(12,))]
+DECLARATIONS = [Operator("Einsum", einsum, SUMMED, cases, also=(12,), drawing=draws.einsum)]

@@ -14,6 +14,7 @@ from onnx_conform.operators.combinations import pairwise
 from onnx_conform.operators.declare import Draft, Linear, Operator, Target
 from onnx_conform.operators.inputs import Input, integers, signed, small, values, wide
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.products import draws
 from onnx_conform.values import dtypes
 
 SHAPES = {
@@ -156,7 +157,9 @@ _GEMM = Linear(
     factors=(0, 1), on_magnitudes=gemm_magnitudes, terms=lambda inputs, y: inputs[1].size // max(y.shape[-1], 1)
 )
 DECLARATIONS = [
-    Operator("MatMul", lambda node, a, b: sums.matmul(a, b), SUMMED, matmul_cases, linear=_MATMUL),
-    Operator("Gemm", gemm, SUMMED, gemm_cases, also=(13,), linear=_GEMM),
+    Operator(
+        "MatMul", lambda node, a, b: sums.matmul(a, b), SUMMED, matmul_cases, linear=_MATMUL, drawing=draws.matmul
+    ),
+    Operator("Gemm", gemm, SUMMED, gemm_cases, also=(13,), linear=_GEMM, drawing=draws.gemm),
     Operator("GroupedMatMul", grouped_matmul, SUMMED, grouped_matmul_cases),
 ]

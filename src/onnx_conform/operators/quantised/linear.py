@@ -12,6 +12,7 @@ from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.operators.combinations import pairwise
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, Random, choice, integers, signed, uniform, values, with_neighbours
+from onnx_conform.operators.quantised import draws
 from onnx_conform.operators.quantised.arithmetic import QUANTIZED, dequantize, dynamic_quantize, quantize
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import BF16, E8M0, F16, F32, I8, I16, I32, U8, DType
@@ -253,7 +254,7 @@ def dynamic_quantize_cases(t: Target) -> Iterator[Draft]:
 
 
 DECLARATIONS = [
-    Operator("QuantizeLinear", quantize, QUANTIZED, quantize_cases, also=(25,)),
-    Operator("DequantizeLinear", dequantize, CARRIED, dequantize_cases, also=(25,)),
+    Operator("QuantizeLinear", quantize, QUANTIZED, quantize_cases, also=(25,), drawing=draws.quantiser),
+    Operator("DequantizeLinear", dequantize, CARRIED, dequantize_cases, also=(25,), drawing=draws.quantiser),
     Operator("DynamicQuantizeLinear", dynamic_quantize, QUANTIZED, dynamic_quantize_cases),
 ]

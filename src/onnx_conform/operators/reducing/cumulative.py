@@ -15,6 +15,7 @@ from onnx_conform.operators.combinations import label, pairwise
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, choice, distinct, ints, signed, small, uniform, values, wide
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.reducing import draws
 from onnx_conform.values import dtypes
 from onnx_conform.values.tensors import Array
 
@@ -162,9 +163,9 @@ def log_cumulative_cases(t: Target) -> Iterator[Draft]:
 
 
 DECLARATIONS = [
-    Operator("ArgMax", position_of(np.argmax), EXACT.settling(INF), position_cases),
-    Operator("ArgMin", position_of(np.argmin), EXACT.settling(INF), position_cases),
-    Operator("CumSum", running(False), SUMMED, running_cases(False)),
-    Operator("CumProd", running(True), MULTIPLIED, running_cases(True)),
+    Operator("ArgMax", position_of(np.argmax), EXACT.settling(INF), position_cases, drawing=draws.position),
+    Operator("ArgMin", position_of(np.argmin), EXACT.settling(INF), position_cases, drawing=draws.position),
+    Operator("CumSum", running(False), SUMMED, running_cases(False), drawing=draws.running),
+    Operator("CumProd", running(True), MULTIPLIED, running_cases(True), drawing=draws.running),
     Operator("LogCumSumExp", log_cumulative_sum_exp, CARRIED.settling(NAN, INF), log_cumulative_cases),
 ]

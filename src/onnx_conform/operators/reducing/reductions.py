@@ -17,6 +17,7 @@ from onnx_conform.operators.combinations import label
 from onnx_conform.operators.declare import ADDS, Draft, Linear, Operator, Target
 from onnx_conform.operators.inputs import Input, Random, distinct, ints, signed, small, uniform, values, wide
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.reducing import draws
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Shape
@@ -298,7 +299,7 @@ def _extreme_values(dtype: DType) -> More:
 def _declare(
     name: str, reduce: Reduce, rule: Rule, data: Terms, more: Callable[[DType], More], linear: Linear | None = None
 ) -> Operator:
-    return Operator(name, reducing(reduce), rule, ReduceCases(data, more), linear=linear)
+    return Operator(name, reducing(reduce), rule, ReduceCases(data, more), linear=linear, drawing=draws.reduction)
 
 
 DECLARATIONS = [

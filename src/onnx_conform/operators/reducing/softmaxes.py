@@ -14,6 +14,7 @@ from onnx_conform.operators.combinations import label
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import close_rivals, small, uniform, values
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.reducing import draws
 
 
 def along_axis(normalise: Callable[[Node, Val, int], Val]) -> Callable[[Node, Val], Val]:
@@ -74,7 +75,15 @@ def cases(t: Target) -> Iterator[Draft]:
 
 _MASKABLE = CARRIED.settling(INF, by_policy=True)  # exp(-inf) is 0, which is how attention hides a key
 DECLARATIONS = [
-    Operator("Softmax", along_axis(lambda node, *how: sums.softmax(*how)), _MASKABLE, cases),
-    Operator("LogSoftmax", along_axis(lambda node, *how: sums.log_softmax(*how)), _MASKABLE, cases),
-    Operator("Hardmax", along_axis(hardmax), EXACT.settling(INF), cases),
+    Operator(
+        "Softmax", along_axis(lambda node, *how: sums.softmax(*how)), _MASKABLE, cases, drawing=draws.along_an_axis
+    ),
+    Operator(
+        "LogSoftmax",
+        along_axis(lambda node, *how: sums.log_softmax(*how)),
+        _MASKABLE,
+        cases,
+        drawing=draws.along_an_axis,
+    ),
+    Operator("Hardmax", along_axis(hardmax), EXACT.settling(INF), cases, drawing=draws.along_an_axis),
 ]

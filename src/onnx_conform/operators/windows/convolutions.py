@@ -17,6 +17,7 @@ from onnx_conform.operators.declare import Draft, Linear, Operator, Target
 from onnx_conform.operators.elementwise.activations import swish
 from onnx_conform.operators.inputs import Input, signed, small, values
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.windows import draws
 from onnx_conform.operators.windows.sliding_windows import (
     IMAGES,
     KERNELS,
@@ -262,7 +263,9 @@ def causal_cases(t: Target) -> Iterator[Draft]:
 
 _CONVOLVES = Linear(factors=(0, 1), terms=lambda inputs, y: inputs[1].size // max(y.shape[1], 1))
 DECLARATIONS = [
-    Operator("Conv", conv, SUMMED, conv_cases, changes=(11,), linear=_CONVOLVES),
-    Operator("ConvTranspose", conv_transpose, SUMMED, conv_cases, changes=(11,), linear=_CONVOLVES),
+    Operator("Conv", conv, SUMMED, conv_cases, changes=(11,), linear=_CONVOLVES, drawing=draws.convolution),
+    Operator(
+        "ConvTranspose", conv_transpose, SUMMED, conv_cases, changes=(11,), linear=_CONVOLVES, drawing=draws.convolution
+    ),
     Operator("CausalConvWithState", causal_conv, CARRIED, causal_cases),
 ]

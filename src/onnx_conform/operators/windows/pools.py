@@ -16,6 +16,7 @@ from onnx_conform.operators.combinations import pairwise
 from onnx_conform.operators.declare import ADDS, Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, distinct, integers, signed, small, values
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.windows import draws
 from onnx_conform.operators.windows.sliding_windows import (
     IMAGES,
     KERNELS,
@@ -272,10 +273,10 @@ def global_cases(t: Target) -> Iterator[Draft]:
 
 
 DECLARATIONS = [
-    Operator("MaxPool", max_pool, EXACT.settling(INF), pool_cases, changes=(22,)),
-    Operator("AveragePool", average_pool, CARRIED, pool_cases, changes=(22,), linear=ADDS),
-    Operator("LpPool", lp_pool, CARRIED, pool_cases),
-    Operator("GlobalMaxPool", global_pool, EXACT.settling(INF), global_cases),
-    Operator("GlobalAveragePool", global_pool, CARRIED, global_cases, linear=ADDS),
-    Operator("GlobalLpPool", global_pool, CARRIED, global_cases),
+    Operator("MaxPool", max_pool, EXACT.settling(INF), pool_cases, changes=(22,), drawing=draws.pool),
+    Operator("AveragePool", average_pool, CARRIED, pool_cases, changes=(22,), linear=ADDS, drawing=draws.pool),
+    Operator("LpPool", lp_pool, CARRIED, pool_cases, drawing=draws.pool),
+    Operator("GlobalMaxPool", global_pool, EXACT.settling(INF), global_cases, drawing=draws.global_pool),
+    Operator("GlobalAveragePool", global_pool, CARRIED, global_cases, linear=ADDS, drawing=draws.global_pool),
+    Operator("GlobalLpPool", global_pool, CARRIED, global_cases, drawing=draws.global_pool),
 ]

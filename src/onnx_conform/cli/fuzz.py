@@ -1,0 +1,146 @@
+"""Draw nodes and graphs at random, and keep a small case for each new cause of failure."""
+
+import argparse
+import os
+import secrets
+import shlex
+import time
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from onnx_conform import cli
+from onnx_conform.cli import arguments as shared
+from onnx_conform.expectations.config_files import load_config
+from onnx_conform.results.records import End, Start
+from onnx_conform.run.console import outcome_line
+from onnx_conform.run.recording import RESULTS, Recording
+from onnx_conform.run.session import Session
+from onnx_conform.suite.reader import Suite
+from onnx_conform.suite.records import digest
+from onnx_conform.support import outputs
+from onnx_conform.support.errors import ConformError
+from onnx_conform.support.processes import uninterrupted
+from onnx_conform.support.text import plural, warn
+from onnx_conform.workers.protocol import Ready
+
+if TYPE_CHECKING:
+    from onnx_conform.fuzz.campaign import Campaign
+    from onnx_conform.fuzz.ledger import Ledger
+
+_DEFAULT_SECONDS = 60.0
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add, extent = parser.add_argument, parser.add_mutually_exclusive_group().add_argument
+    extent("--seconds", type=shared.seconds, metavar="S", help=f"draw for so long (default: {_DEFAULT_SECONDS:g})")
+    extent("--count", type=shared.positive, metavar="N", help="draw so many graphs, over all shards")
+    extent(
+        "--merge", type=Path, nargs="+", metavar="DIR", help="draw nothing, and add these folders' findings to --out"
+    )
+    add("--seed", type=shared.count, metavar="N", help="default: a new one, which is printed")
+    add("--op", dest="ops", action="append", default=[], metavar="NAME", help="only graphs with it; repeatable")
+    add("--shard", type=shared.shard, default=(1, 1), metavar="I/N", help="draw only this share")
+    add("--out", type=Path, default=Path("fuzz_findings"), metavar="DIR", help="a suite (default: fuzz_findings)")
+    add("--results", type=Path, metavar="FILE", help="write each graph's and finding's outcome here, as JSON Lines")
+    shared.add_jobs(parser)
+    shared.add_backend(parser)
+
+
+def main(arguments: argparse.Namespace) -> int:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # our processes already fill the cores
+    if arguments.merge:
+        return _merge(arguments.merge, arguments.out)
+    if arguments.results:
+        RESULTS.require_replaceable(arguments.results)
+        outputs.require_distinct([arguments.results, *arguments.config[-1:]])
+    with closing(Recording(arguments.results)) as recording:
+        return _hunt(_campaign(arguments), recording)
+
+
+def _merge(folders: list[Path], out: Path) -> int:
+    from onnx_conform.fuzz.store import Store
+
+    store = Store(out, "")
+    for folder in folders:
+        Suite(folder).manifest  # noqa: B018  # all must open before any is taken
+    store.held()
+    added = [entry.id for folder in folders for entry in store.merge(folder)]
+    print(*added, f"{out}: added {plural(len(added), 'finding')}.", sep="\n")
+    return cli.OK
+
+
+def _campaign(arguments: argparse.Namespace) -> "Campaign":
+    from onnx_conform.fuzz.campaign import Campaign, Extent
+    from onnx_conform.fuzz.hunter import Brief
+    from onnx_conform.fuzz.menu import Menu, operators_named
+    from onnx_conform.fuzz.store import Store
+
+    backend, config = load_config(shared.request(arguments), list)
+    menu = Menu(config.settings.supports, wanted=operators_named(arguments.ops))
+    menu.require_something()
+    store = Store(arguments.out, digest(repr((backend, config.feed, config.settings.transform)).encode())[:8])
+    session = Session(Suite(arguments.out), backend, config, timeout=arguments.timeout)
+    seed = secrets.randbelow(10**6) if arguments.seed is None else arguments.seed
+    extent = Extent(
+        seed, arguments.shard, arguments.count, None if arguments.count else arguments.seconds or _DEFAULT_SECONDS
+    )
+    return Campaign(Brief(session, menu, store, store.held(), bool(arguments.results)), extent, arguments.jobs)
+
+
+def _start_line(campaign: "Campaign", backend: Ready) -> Start:
+    extent, brief = campaign.extent, campaign.brief
+    drawn = digest(repr((extent.seed, sorted(brief.menu.wanted))).encode())[:16]
+    return msgspec.structs.replace(brief.session.start_line(backend, [], extent.shard), suite=drawn)
+
+
+def _hunt(campaign: "Campaign", recording: Recording) -> int:
+    from onnx_conform.fuzz.hunter import Bag, Sorted
+    from onnx_conform.fuzz.ledger import Ledger
+    from onnx_conform.fuzz.summary import Ticker, summary
+
+    ledger, started, start, interrupted = Ledger(campaign, recording), time.monotonic(), None, False
+    ticker = Ticker(ledger, started)
+    try:
+        with closing(campaign.events()) as events:
+            for event in events:
+                with uninterrupted():
+                    if isinstance(event, Ready):
+                        recording.begin(start := _start_line(campaign, event), None)
+                        ticker.say(f"Fuzzing {start.title} from --seed {campaign.extent.seed}")
+                    elif isinstance(event, Bag):
+                        ledger.add_bag(event)
+                    elif isinstance(event, Sorted) and (finding := ledger.add_failure(event)):
+                        ticker.say(f"NEW {outcome_line(finding)}")
+                ticker.tick()
+    except KeyboardInterrupt:
+        if start is None:
+            raise
+        interrupted = True
+    assert start is not None
+    seconds = round(time.monotonic() - started, 3)
+    recording.write(
+        End(counts=ledger.statuses, unexpected=len(ledger.findings), seconds=seconds, interrupted=interrupted)
+    )
+    ticker.say(summary(start.title, ledger, seconds))
+    code = _conclude(ledger, interrupted)
+    return cli.INTERRUPTED if interrupted else code
+
+
+def _conclude(ledger: "Ledger", interrupted: bool) -> int:
+    store = ledger.campaign.brief.store
+    store.tidy()
+    for fault, case_id in ledger.ours.items():
+        warn(f"a fault of onnx-conform, not of the backend, on {case_id}; please report it:\n{fault}")
+    if unsorted := store.unsorted():
+        print(f"{plural(len(unsorted), 'failure')} not sorted yet; the next fuzz with this --out begins there.")
+    if ledger.findings:
+        print(f"{plural(len(ledger.findings), 'new finding')} in {store.root}, each with a repro.py beside it.")
+        print(f"To run them again, with the same backend: onnx-conform run {shlex.quote(str(store.root))}")
+        return cli.UNEXPECTED
+    if ledger.reach.graphs and not (ledger.reach.answered or ledger.failures or interrupted):
+        raise ConformError("the backend answered no graph, so nothing was tested; --results keeps its messages")
+    print("No new finding.")
+    return cli.OK

@@ -1,0 +1,89 @@
+"""Draw a declared pattern, mutate it, and put it among a graph's other nodes."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cache
+from itertools import islice
+from random import Random as Dice
+
+from onnx_conform.bounds.val import Val
+from onnx_conform.fuzz.growing import GrowingGraph, NewOperand
+from onnx_conform.fuzz.menu import Menu
+from onnx_conform.operators.drawing import DoesNotFit
+from onnx_conform.operators.inputs import Random
+from onnx_conform.patterns.library import PATTERNS
+from onnx_conform.patterns.mutations import MUTATIONS
+from onnx_conform.patterns.pattern import Pattern
+from onnx_conform.patterns.sketch import INVALID, Sketch, renamed, with_case_type
+from onnx_conform.values import models
+
+_MOST_MUTANTS = 24  # that one mutation is asked for
+
+
+@cache
+def patterns_on(menu: Menu) -> list[Pattern]:
+    return [
+        pattern
+        for _, pattern in sorted(PATTERNS.items())
+        if (ops := {node.op_type for node in models.walk(pattern.plain.nodes)}) <= menu.operators.keys()
+        and (ops & menu.wanted or not menu.wanted)
+    ]
+
+
+@cache
+def _forms(name: str) -> tuple[list[Sketch], list[Sketch]]:
+    """Its near misses, and the forms that it generates."""
+    pattern = PATTERNS[name]
+    return [sketch for _, sketch in pattern.near_misses()], [sketch for _, sketch in pattern.generated()]
+
+
+def mutant(pattern: Pattern, dice: Dice, mutations: int) -> Sketch:
+    plain, (near_misses, generated) = [pattern.plain], _forms(pattern.name)
+    sketch = dice.choice(dice.choice([plain, near_misses or plain, generated or plain]))
+    for mutation in sorted(dice.sample(MUTATIONS, mutations), key=MUTATIONS.index):
+        try:
+            sketch = dice.choice([each for _, each in islice(mutation.mutants(sketch), _MOST_MUTANTS)] or [sketch])
+        except INVALID:
+            break
+    free = _free_letters(sketch)
+    if free and dice.random() < 0.4:
+        sketch = replace(sketch, sizes={**sketch.sizes, dice.choice(free): dice.choice((1, 2, 4, 5, 8))})
+    return sketch
+
+
+def _free_letters(sketch: Sketch) -> list[str]:
+    return [letter for letter in sketch.letters if letter not in sketch.sizes]
+
+
+def embed(sketch: Sketch, graph: GrowingGraph, random: Random, neighbours: Iterable[tuple[str, Val]]) -> None:
+    """Its first input is the first neighbour that fits. Raises `DoesNotFit`, and may then have added some nodes."""
+    prefix = f"p{len(graph.nodes)}_"
+    names = {
+        name: prefix + name for name in (*sketch.operands, *(y for node in sketch.nodes for y in node.output if y))
+    }
+    for first in islice(sketch.fed, 1):
+        for name, x in neighbours:
+            if sized := _sized_for(sketch, first, x):
+                sketch, names[first] = sized, name
+                break
+    for node in sketch.nodes:
+        if list(models.subgraphs(node)):  # it reads what is no input of the node
+            raise DoesNotFit
+        operands = {
+            names[name]: NewOperand(
+                x.tensor(random, sketch.dtype, sketch.sizes), x.dtype or sketch.dtype, x.is_constant
+            )
+            for name in node.input
+            if (x := sketch.operands.get(name)) and names[name] not in graph.items
+        }
+        node = renamed(node, names)
+        with_case_type([node], sketch.dtype)
+        graph.add(node, operands, may_be_huge=True)
+
+
+def _sized_for(sketch: Sketch, name: str, x: Val) -> Sketch | None:
+    operand, free = sketch.operands[name], _free_letters(sketch)
+    if (operand.dtype or sketch.dtype) is not x.dtype or len(operand.dims) != x.ndim:
+        return None
+    sizes = {**sketch.sizes, **{dim: size for dim, size in zip(operand.dims, x.shape) if dim in free}}
+    return replace(sketch, sizes=sizes) if operand.shape(sizes) == x.shape else None

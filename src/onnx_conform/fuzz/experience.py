@@ -1,0 +1,68 @@
+"""What the backend has answered and what it has not, so that draws are not spent on what spoils them.
+
+One refusal, or one known fault, costs a whole graph. So graphs soon leave such a node out, while single nodes still
+try it now and then.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+Key = tuple[object, ...]
+
+
+class Kernel(NamedTuple):
+    """What a backend may have or lack."""
+
+    op: str
+    version: int
+    types: tuple[str, ...]  # of the inputs and then the outputs, each once
+
+
+def _keys(kernel: Kernel) -> Iterator[tuple[Key, float]]:
+    """From the kernel itself to what it shares with others; each with the failures that count as one against it."""
+    yield kernel, 1
+    yield (kernel.op, kernel.types[0]), 2
+    yield (kernel.op,), 6
+    yield from (((None, name), 12) for name in kernel.types)
+
+
+@dataclass
+class Lesson:
+    answered: Counter[Kernel] = field(default_factory=Counter)
+    spoilt: defaultdict[Kernel, float] = field(default_factory=lambda: defaultdict(float))
+
+
+class Experience:
+    def __init__(self) -> None:
+        self._answered: Counter[Key] = Counter()
+        self._spoilt: dict[Key, float] = {}
+
+    def learn(self, lesson: Lesson) -> None:
+        for kernel, count in lesson.answered.items():
+            for key, _ in _keys(kernel):
+                self._answered[key] += count
+        for kernel, blame in lesson.spoilt.items():
+            for key, patience in _keys(kernel):
+                self._spoilt[key] = self._spoilt.get(key, 0) + blame / patience
+
+    def promise(self, kernel: Kernel) -> float:
+        """Roughly the chance that such a node is answered."""
+        return min(self._promise(key) for key, _ in _keys(kernel))
+
+    def promise_of(self, op: str, dtype: str) -> float:
+        """The same, before the node is drawn."""
+        return min(self._promise((op, dtype)), self._promise((op,)))
+
+    def _promise(self, key: Key) -> float:
+        if not (spoilt := self._spoilt.get(key)):
+            return 1.0
+        return (self._answered[key] + 1) / (self._answered[key] + 1 + spoilt)
+
+    def suspects(self, kernels: Iterable[Kernel], message: str) -> list[Kernel]:
+        """For a failure of a whole graph: those that the backend names, and of them those that it has never run."""
+        every, words = list(dict.fromkeys(kernels)), set(re.findall(r"[A-Za-z\d]+", message))
+        named = [kernel for kernel in every if kernel.op in words] or every
+        return [kernel for kernel in named if not self._answered[kernel]] or named

@@ -1,0 +1,188 @@
+"""A graph that grows a node at a time. It takes only nodes that are valid, small, and settled by the spec."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache, lru_cache
+
+import numpy as np
+import onnx
+from onnx import helper
+
+from onnx_conform.bounds.val import Item, Val
+from onnx_conform.fuzz.experience import Kernel
+from onnx_conform.fuzz.menu import Menu, version_at
+from onnx_conform.generate.answered import answered
+from onnx_conform.generate.case import Case
+from onnx_conform.generate.extended_model import declared_type, ir_version_for
+from onnx_conform.operators.drawing import MOST_RANK, DoesNotFit
+from onnx_conform.oracle.evaluate import CannotEvaluate, Held, to_item, to_value
+from onnx_conform.oracle.stepwise import Stepwise
+from onnx_conform.values import dtypes, models
+from onnx_conform.values.dtypes import DType
+from onnx_conform.values.tensors import Shape, Tensor, Value, leaves
+
+MOST_ELEMENTS = 1200  # in a tensor. Up to here numpy's time is mostly in its calls
+_MOST_IN_FLOAT64 = 64  # which the oracle works out in mpmath, one at a time
+_LARGEST = 2e4  # of what arithmetic makes. Far beyond it, a fusion's intermediates may overflow where ours do not
+_WIDEST = 1 / 12  # of a bound, beside the tensor's largest value
+_REFUSED = (CannotEvaluate, onnx.checker.ValidationError, onnx.shape_inference.InferenceError, ValueError, RuntimeError)
+
+
+@dataclass(frozen=True)
+class NewOperand:
+    value: Value
+    dtype: DType
+    is_constant: bool = False
+    is_optional: bool = False
+
+
+@lru_cache(maxsize=4096)
+def _tensor_type(dtype: DType, shape: Shape) -> onnx.TypeProto:
+    return helper.make_tensor_type_proto(dtype.code, shape)
+
+
+def _type_of(value: Value, dtype: DType, is_optional: bool) -> onnx.TypeProto:
+    declared = _tensor_type(dtype, value.shape) if isinstance(value, Tensor) else declared_type("", [value], dtype)
+    return helper.make_optional_type_proto(declared) if is_optional else declared
+
+
+@cache
+def _context(opset: int) -> tuple[list[onnx.OperatorSetIdProto], int]:
+    return [helper.make_opsetid("", opset)], ir_version_for(opset)
+
+
+_schema = cache(onnx.defs.get_schema)
+
+
+class GrowingGraph:
+    """Call it inside `np.errstate(all="ignore")`."""
+
+    def __init__(self, menu: Menu, opset: int, is_promising: Callable[[Kernel], bool]) -> None:
+        self.menu, self.opset, self._is_promising = menu, opset, is_promising
+        self.nodes: list[onnx.NodeProto] = []
+        self.kernels: list[Kernel] = []
+        self.made: list[str] = []  # by nodes
+        self.items: dict[str, Item] = {}
+        self.dtypes: dict[str, DType] = {}
+        self.tensors: list[tuple[str, Val]] = []  # those that any node may read
+        self.readers: Counter[str] = Counter()
+        self._types: dict[str, onnx.TypeProto] = {}
+        self._inputs: dict[str, Value] = {}
+        self._constants: dict[str, onnx.TensorProto] = {}
+        self._oracle = Stepwise(opset)
+
+    def add(self, node: onnx.NodeProto, operands: Mapping[str, NewOperand], may_be_huge: bool = False) -> None:
+        """Raises `DoesNotFit`, and then changes nothing."""
+        version = version_at(node.op_type, self.opset)
+        if version is None or any(each.op_type not in self.menu.operators for each in models.walk([node])):
+            raise DoesNotFit
+        types = {name: self._types[name] for name in node.input if name in self._types}
+        types |= {name: _type_of(new.value, new.dtype, new.is_optional) for name, new in operands.items()}
+        constants = {
+            name: models.tensor_proto(name, new.value)
+            for name, new in operands.items()
+            if new.is_constant and isinstance(new.value, Tensor)
+        }
+        try:
+            inferred = self._inferred(node, types, constants)
+            names = [name for name in (*node.input, *node.output) if name]
+            element_types = {name: dtypes.by_code(models.element_code((types | inferred)[name])) for name in names}
+            kernel = Kernel(node.op_type, version, tuple(dict.fromkeys(each.name for each in element_types.values())))
+            self._require_in_scope(kernel, types | inferred, element_types)
+            held = {name: Held(to_item(new.value), is_constant=name in constants) for name, new in operands.items()}
+            step = self._oracle.attempt(node, held)
+        except _REFUSED:
+            raise DoesNotFit from None
+        for name, declared in inferred.items():
+            _require_settled(step.values[name], may_be_huge)
+            types[name] = _agreed_type(step.values[name].stored, element_types[name], declared)
+        self._oracle.accept(step)
+        self.nodes.append(node)
+        self.kernels.append(kernel)
+        self.made += inferred
+        self.readers.update(node.input)
+        self.dtypes |= element_types
+        self._types |= types
+        self._constants |= constants
+        self._inputs |= {name: new.value for name, new in operands.items() if name not in constants}
+        for name, value in step.values.items():
+            self.items[name] = value.stored
+            if isinstance(value.stored, Val) and types[name].HasField("tensor_type"):
+                self.tensors.append((name, value.stored))
+
+    def _inferred(
+        self, node: onnx.NodeProto, types: dict[str, onnx.TypeProto], constants: dict[str, onnx.TensorProto]
+    ) -> dict[str, onnx.TypeProto]:
+        imports, ir_version = _context(self.opset)
+        found = onnx.shape_inference.infer_node_outputs(
+            _schema(node.op_type, self.opset), node, types, self._constants | constants, None, imports, ir_version
+        )
+        if not all(name in found and models.element_code(found[name]) for name in node.output if name):
+            raise DoesNotFit
+        return {name: found[name] for name in node.output if name}
+
+    def _require_in_scope(
+        self, kernel: Kernel, types: dict[str, onnx.TypeProto], element_types: dict[str, DType]
+    ) -> None:
+        supports = self.menu.supports
+        for name, dtype in element_types.items():
+            kind = types[name].WhichOneof("value")
+            is_allowed = {"sequence_type": supports.sequences, "optional_type": supports.optionals}.get(str(kind))
+            sizes = [dim.dim_value for dim in models.tensor_type(types[name]).shape.dim]
+            if is_allowed is False or dtype not in self.menu.types or not _is_small(dtype, sizes):
+                raise DoesNotFit
+        if not self._is_promising(kernel):
+            raise DoesNotFit
+
+    def case(self, case_id: str, outputs: list[str]) -> Case:
+        def declared(names: list[str]) -> list[onnx.ValueInfoProto]:
+            return [onnx.ValueInfoProto(name=name, type=self._types[name]) for name in names]
+
+        imports, ir_version = _context(self.opset)
+        graph = onnx.GraphProto(
+            name="case",
+            node=self.nodes,
+            input=declared(list(self._inputs)),
+            output=declared(outputs),
+            initializer=self._constants.values(),
+        )
+        model = onnx.ModelProto(ir_version=ir_version, opset_import=imports, graph=graph)
+        inputs = list(self._inputs.values())
+        return answered(Case(case_id, model, [], "specified"), [inputs], [self._oracle.answer(model, inputs)])
+
+
+def _is_small(dtype: DType, sizes: list[int] | Shape) -> bool:
+    most = _MOST_IN_FLOAT64 if dtype is dtypes.F64 else MOST_ELEMENTS
+    return len(sizes) <= MOST_RANK and math.prod(max(size, 1) for size in sizes) <= most
+
+
+def _require_settled(held: Held, may_be_huge: bool) -> None:
+    if held.cause or held.is_open:
+        raise DoesNotFit
+    y = held.stored
+    if isinstance(y, Val) and y.error is not None and y.size:
+        largest = np.abs(y.floats).max(initial=0, where=np.isfinite(y.floats))
+        widest = y.spread.max()
+        if not widest <= _WIDEST * largest or (largest > _LARGEST and not may_be_huge):
+            raise DoesNotFit
+
+
+def _agreed_type(item: Item, dtype: DType, inferred: onnx.TypeProto) -> onnx.TypeProto:
+    """With the oracle's shape, where onnx infers no other."""
+    if not (isinstance(item, Val) and inferred.HasField("tensor_type")):
+        value = to_value(item)
+        if not all(_is_small(dtype, x.shape) for x in leaves(value)):
+            raise DoesNotFit
+        return _type_of(value, dtype, inferred.HasField("optional_type"))
+    declared = _tensor_type(dtype, item.shape)
+    if declared != inferred:
+        dims = inferred.tensor_type.shape.dim
+        if inferred.tensor_type.HasField("shape") and len(dims) != item.ndim:
+            raise DoesNotFit
+        if any(dim.HasField("dim_value") and dim.dim_value != size for dim, size in zip(dims, item.shape)):
+            raise DoesNotFit
+    if item.dtype is not dtype or not _is_small(dtype, item.shape):
+        raise DoesNotFit
+    return declared

@@ -1,0 +1,78 @@
+"""Keep what a campaign's hunters bring: findings in the output folder, outcomes in the results, and the counts."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from onnx_conform.fuzz.campaign import Campaign
+from onnx_conform.fuzz.hunter import Bag, Sorted
+from onnx_conform.fuzz.reach import Reach
+from onnx_conform.fuzz.triage import Verdict
+from onnx_conform.results.records import Result
+from onnx_conform.run.recording import Recording
+from onnx_conform.support.text import one_line
+
+_MOST_OF_OURS = 5  # that are spelt out
+
+
+@dataclass
+class Ledger:
+    campaign: Campaign
+    recording: Recording
+    reach: Reach = field(default_factory=Reach)
+    statuses: Counter[str] = field(default_factory=Counter)  # of the results' lines
+    findings: list[Result] = field(default_factory=list)
+    failures: Counter[str] = field(default_factory=Counter)  # by the id of a case with their cause
+    ours: dict[str, str] = field(default_factory=dict)  # what went wrong, and the first draw on which it did
+
+    def add_bag(self, bag: Bag) -> None:
+        self.reach.add(bag.reach)
+        for result in bag.results:
+            self._record(result)
+
+    def add_failure(self, failure: Sorted) -> Result | None:
+        """The finding, if it is news."""
+        verdict, result = failure.verdict, replace(failure.result, unexpected=False)
+        finding = self._saved(verdict)
+        if verdict.kind in ("new", "known"):
+            self.campaign.remember(verdict)
+            self.failures[verdict.about] += 1
+            result = replace(result, expected=(result.status,), reason=f"the same cause as {verdict.about}")
+        elif verdict.kind == "ours":
+            if len(self.ours) < _MOST_OF_OURS:
+                self.ours.setdefault(verdict.about, result.id)
+            message = f"onnx-conform's own fault: {one_line(verdict.about, 400)}"
+            result = Result(id=result.id, status="skipped", ops=result.ops, message=message)
+        else:
+            result = replace(result, attempts=(result.status, "pass"))
+        self.reach.graphs["failed" if verdict.kind in ("new", "known") else verdict.kind] += 1
+        self._record(result)
+        if failure.noted_in:
+            failure.noted_in.unlink(missing_ok=True)
+        return finding
+
+    def _saved(self, verdict: Verdict) -> Result | None:
+        if (finding := verdict.finding) is None:
+            return None
+        # Another hunter may have been quicker.
+        for known, about in self.campaign.known.items():
+            if any(known.explains(culprit) for culprit in verdict.culprits):
+                verdict.about = about
+                return None
+        brief, script = self.campaign.brief, finding.script.encode() if finding.script else None
+        # What the folder held at the start has been tried on this backend. A later one comes from another shard.
+        is_distinct = finding.entry.id in self._examined()
+        if (entry := brief.store.add(finding.stored, finding.entry, script, is_distinct)) is None:
+            return None
+        verdict.about = entry.id
+        self.findings.append(replace(finding.result, id=entry.id, hash=entry.hash[:16]))
+        self._record(self.findings[-1])
+        return self.findings[-1]
+
+    def _examined(self) -> list[str]:
+        return [*(stored.record.id for stored in self.campaign.brief.held), *(each.id for each in self.findings)]
+
+    def _record(self, result: Result) -> None:
+        self.statuses[result.status] += 1
+        self.recording.write(result)

@@ -1,0 +1,104 @@
+"""The operators, types and opsets from which a campaign draws."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache, cached_property
+from random import Random as Dice
+
+import onnx
+
+from onnx_conform.backends.description import Supports
+from onnx_conform.operators import OPERATORS, schemas
+from onnx_conform.operators.declare import Drawing, Operator
+from onnx_conform.support.errors import ConformError, suggest
+from onnx_conform.values import dtypes, models
+from onnx_conform.values.dtypes import DType
+
+_EXPORTERS_OPSETS = (11, 13, 17, 18, 20, 21)
+_GRAPH_TYPES = {"f32": 70, "f16": 10, "i32": 4, "i64": 4, "bf16": 2, "f64": 2, "u8": 2, "i8": 2, "bool": 1}
+_OF_ANOTHER_TYPE = 0.15  # each, on the scale above
+_OF_A_VARIED_OPERATOR = 0.25  # in a graph, beside one that has a drawing: its cases seldom fit a neighbour
+
+
+def drawing_of(operator: Operator) -> Drawing | None:
+    return operator.drawing or getattr(operator.cases, "drawing", None)
+
+
+def operators_named(names: Iterable[str]) -> frozenset[str]:
+    known = {name.lower(): name for _, name in OPERATORS}
+    for name in names:
+        if name.lower() not in known:
+            raise ConformError(f"--op {name}: the oracle has no such operator{suggest(name, known.values())}")
+    return frozenset(known[name.lower()] for name in names)
+
+
+@cache
+def version_at(op: str, opset: int) -> int | None:
+    """None where the oracle or onnx lacks it, or it is deprecated."""
+    version = models.since_version(op, opset) if onnx.defs.has(op, opset) else None
+    return version if version in schemas.known_versions(op) and not schemas.history()[op][version].deprecated else None
+
+
+@cache
+def types_of(op: str, version: int) -> tuple[DType, ...]:
+    return schemas.tensor_types(op, version, OPERATORS["", op].typed_by)
+
+
+@dataclass(frozen=True, eq=False)
+class Menu:
+    supports: Supports
+    max_opset: int | None = None  # of the backend's release
+    wanted: frozenset[str] = frozenset()  # every case has one of these operators
+
+    @cached_property
+    def opsets(self) -> range:
+        limits = (self.supports.max_opset, self.max_opset, schemas.LAST_OPSET, onnx.defs.onnx_opset_version())
+        return range(schemas.FIRST_OPSET, min(filter(None, limits)) + 1)
+
+    @cached_property
+    def types(self) -> list[DType]:
+        return [dtype for dtype in dtypes.ALL if dtype.name in (self.supports.types or [dtype.name])]
+
+    @cached_property
+    def operators(self) -> dict[str, Operator]:
+        return {
+            name: operator
+            for (domain, name), operator in sorted(OPERATORS.items())
+            if not domain
+            and name in (self.supports.operators or [name])
+            and name not in (self.supports.except_operators or ())
+            and any(self.types_for(name, opset) for opset in self.opsets)
+        }
+
+    def require_something(self) -> None:
+        if outside := sorted(self.wanted - self.operators.keys()):
+            raise ConformError(f"--op {outside[0]}: it is outside [supports], or past the backend's opset")
+        if not self.operators:
+            raise ConformError(f"[supports] leaves nothing to draw; the fuzzer starts at opset {schemas.FIRST_OPSET}")
+
+    def types_for(self, op: str, opset: int) -> list[DType]:
+        version = version_at(op, opset)
+        return [dtype for dtype in types_of(op, version) if dtype in self.types] if version else []
+
+    def opset(self, dice: Dice, op: str | None = None) -> int:
+        opsets = [opset for opset in self.opsets if op is None or version_at(op, opset)]
+        usual = [opset for opset in opsets if opset in _EXPORTERS_OPSETS]
+        return dice.choice(dice.choice([opsets, opsets[-5:], usual or opsets, usual[-4:] or opsets]))
+
+    def graph_type(self, dice: Dice) -> DType:
+        return dice.choices(self.types, [_GRAPH_TYPES.get(dtype.name, _OF_ANOTHER_TYPE) for dtype in self.types])[0]
+
+    def reader_of(self, dice: Dice, dtype: DType, opset: int) -> str | None:
+        """An operator that takes this type."""
+        names, cumulative = self._readers.get((dtype, opset)) or self._list_readers(dtype, opset)
+        return dice.choices(names, cum_weights=cumulative)[0] if names else None
+
+    @cached_property
+    def _readers(self) -> dict[tuple[DType, int], tuple[list[str], list[float]]]:
+        return {}
+
+    def _list_readers(self, dtype: DType, opset: int) -> tuple[list[str], list[float]]:
+        names, cumulative = [name for name in self.operators if dtype in self.types_for(name, opset)], [0.0]
+        for name in names:
+            cumulative.append(cumulative[-1] + (1 if drawing_of(self.operators[name]) else _OF_A_VARIED_OPERATOR))
+        return self._readers.setdefault((dtype, opset), (names, cumulative[1:]))

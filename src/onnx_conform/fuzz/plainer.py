@@ -1,0 +1,138 @@
+"""Ways to make a failing case more ordinary, so that two failures of one cause come to look alike."""
+
+import copy
+from collections.abc import Iterator
+
+import onnx
+from onnx import helper, numpy_helper
+
+from onnx_conform.fuzz.culprits import ANY_NEIGHBOUR
+from onnx_conform.generate.case import Case
+from onnx_conform.generate.render import leading_type
+from onnx_conform.operators import OPERATORS
+from onnx_conform.operators.elementwise import draws
+from onnx_conform.operators.elementwise.unary import UnaryCases
+from onnx_conform.repro import graph_edits as edits
+from onnx_conform.repro.candidates import recomputed
+from onnx_conform.repro.graph_cuts import true_values_by_name
+from onnx_conform.values import dtypes, models
+from onnx_conform.values.dtypes import DType
+from onnx_conform.values.tensors import Tensor, Value, converted
+
+_PLAINEST_FIRST = (dtypes.F32, dtypes.F16, dtypes.F64, dtypes.I32, dtypes.I64, dtypes.I8, dtypes.U8)
+_NEUTRAL = ("Identity", "Neg", "Abs", "Not")
+_MOST_NODES = 6  # a larger graph has not shrunk, and is not worth the attempts
+
+
+def in_plainer_types(case: Case) -> Iterator[Case | None]:
+    """Its leading type is replaced; then each other that is not among the plainest."""
+    graph, lead = case.model.graph, leading_type(case.model.graph)
+    declared = (*graph.input, *graph.output)
+    codes = [*(models.element_code(info.type) for info in declared), *(x.data_type for x in graph.initializer)]
+    for old in sorted(map(dtypes.by_code, dict.fromkeys(codes)), key=lambda dtype: dtype.name != lead):
+        if old.name == lead or old not in (dtypes.I64, dtypes.BOOL):
+            plainer = _PLAINEST_FIRST[: _PLAINEST_FIRST.index(old)] if old in _PLAINEST_FIRST else _PLAINEST_FIRST
+            yield from (_retyped(case, old, new) for new in plainer)
+
+
+def _retyped(case: Case, old: DType, new: DType) -> Case | None:
+    def retyped(value: Value) -> Value:
+        if isinstance(value, list):
+            return [retyped(item) for item in value]
+        if value is None or value.dtype is not old:
+            return value
+        if (result := converted(value, new)) is None:
+            raise ValueError
+        return result
+
+    model = copy.deepcopy(case.model)
+    graph = model.graph
+    try:
+        inputs = [retyped(value) for value in case.data_sets[0].inputs]
+        for constant in graph.initializer:
+            is_list_of_sizes = old is dtypes.I64 and len(constant.dims) == 1
+            tensor = Tensor.from_numpy(numpy_helper.to_array(constant))
+            constant.CopyFrom(models.tensor_proto(constant.name, tensor if is_list_of_sizes else retyped(tensor)))  # type: ignore[arg-type]
+    except ValueError:
+        return None
+    for declared in (models.tensor_type(info.type) for info in (*graph.input, *graph.output)):
+        declared.elem_type = new.code if declared.elem_type == old.code else declared.elem_type
+    for attribute in (
+        each for node in graph.node for each in node.attribute if (each.name, each.i) == ("to", old.code)
+    ):
+        attribute.i = new.code
+    return recomputed(case, model, inputs) if model != case.model else None
+
+
+def with_less_said(case: Case) -> Iterator[Case | None]:
+    """Without an attribute, or without a last optional input."""
+    nodes = case.model.graph.node
+    for position, node in enumerate(nodes if len(nodes) <= _MOST_NODES else ()):
+        for dropped in range(len(node.attribute) + (len(node.input) > 1)):
+            model = copy.deepcopy(case.model)
+            changed = model.graph.node[position]
+            if dropped < len(node.attribute):
+                del changed.attribute[dropped]
+            else:
+                del changed.input[-1]
+            yield _finished(case, model, _fed_values(case))
+
+
+def with_plainer_neighbours(case: Case) -> Iterator[Case | None]:
+    """A node gives way to an input of unknown size, to any other node, or to the plainest of its kind."""
+    nodes = case.model.graph.node
+    if not 1 < len(nodes) <= _MOST_NODES:
+        return
+    values, made = true_values_by_name(case), {name for node in nodes for name in node.output}
+    read = {name for node in nodes for name in edits.names_read(node)}
+    for position, node in enumerate(nodes):
+        inner = [name for name in node.input if name and name in made]
+        result = next((name for name in node.output if name in read), node.output[0])
+        source = inner[0] if inner else f"before_{result}"
+        if node.name == ANY_NEIGHBOUR or not isinstance(x := values.get(inner[0] if inner else result), Tensor):
+            continue
+        if not inner:
+            yield _replaced(case, position, None, {result: x}, values, is_sized=False)
+        for op in (op for op in _NEUTRAL if op != node.op_type):
+            stand_in = helper.make_node(op, [source], [result], ANY_NEIGHBOUR)
+            yield _replaced(case, position, stand_in, {} if inner else {source: x}, values)
+        if (op := _plainest_like(node)) != node.op_type:
+            yield _replaced(case, position, helper.make_node(op, node.input, node.output), {}, values)
+
+
+def _plainest_like(node: onnx.NodeProto) -> str:
+    operator = OPERATORS.get((models.domain_of(node), node.op_type))
+    if operator and isinstance(operator.cases, UnaryCases):
+        return "Relu"
+    return "Add" if operator and operator.drawing is draws.two_operands else node.op_type
+
+
+def _replaced(
+    case: Case,
+    position: int,
+    node: onnx.NodeProto | None,
+    inputs: dict[str, Tensor],
+    values: dict[str, Value],
+    is_sized: bool = True,
+) -> Case | None:
+    model = copy.deepcopy(case.model)
+    graph = model.graph
+    edits.set_items(graph.node, [*graph.node[:position], *([node] if node else []), *graph.node[position + 1 :]])
+    made = {name for each in graph.node for name in each.output}
+    edits.set_outputs(graph, [info.name for info in graph.output if info.name in made])
+    for name, x in inputs.items():
+        graph.input.append(
+            helper.make_tensor_value_info(name, x.dtype.code, x.shape if is_sized else [None] * len(x.shape))
+        )
+    return _finished(case, model, values | inputs)
+
+
+def _fed_values(case: Case) -> dict[str, Value]:
+    return dict(zip((info.name for info in models.fed_inputs(case.model.graph)), case.data_sets[0].inputs))
+
+
+def _finished(case: Case, model: onnx.ModelProto, values: dict[str, Value]) -> Case | None:
+    edits.prune(model)
+    if not (model.graph.node and model.graph.output):
+        return None
+    return recomputed(case, model, [values[info.name] for info in models.fed_inputs(model.graph)])

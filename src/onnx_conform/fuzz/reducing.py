@@ -1,0 +1,83 @@
+"""Cut a failing case down to what its failure needs. Attempts are counted, not timed, so the outcome is repeatable."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+
+from onnx_conform.fuzz import plainer
+from onnx_conform.fuzz.culprits import symptom_of
+from onnx_conform.generate.case import Case
+from onnx_conform.generate.refusal import grounds_for_refusal
+from onnx_conform.repro.graph_cuts import smaller_graphs
+from onnx_conform.repro.graph_edits import node_count
+from onnx_conform.repro.pieces import Pieces
+from onnx_conform.repro.trials import Trial, Trials
+
+_MOST_ATTEMPTS = 300  # for each way
+_FAULTS = ("wrong", "imprecise", "error", "crash", "timeout")
+Way = Callable[[Case], Iterable[Case | None]]
+
+
+def is_fault(trial: Trial) -> bool:
+    """Of the subject: with a transform, that and not the backend."""
+    result = trial.result
+    if result.status not in _FAULTS or result.fault in ("backend", "backend-on-rewrite"):
+        return False
+    if result.status == "imprecise":  # a fused integer kernel's one step is a known trade
+        return not any(output.bound for data_set in trial.case.data_sets for output in data_set.outputs)
+    return result.status != "error" or result.stage == "transform" or not grounds_for_refusal(trial.case.model)
+
+
+def fewest_nodes(trial: Trial, trials: Trials) -> Trial:
+    """A wrong value may have led to an error further on, so any mismatch counts as the same failure."""
+
+    def is_alike(found: Trial) -> bool:
+        return bool(found.result.kind) or symptom_of(found.result) == symptom_of(trial.result)
+
+    if len(trial.case.data_sets) > 1:
+        alone = [replace(trial.case, data_sets=[data_set]) for data_set in trial.case.data_sets]
+        trial = _first(alone, trial, trials, is_alike) or trial
+    if len(trial.case.data_sets) > 1:
+        return trial
+    trial = _first(_small_pieces(trial), trial, trials, is_alike) or trial
+    return _repeatedly(lambda case: smaller_graphs(case) if node_count(case.model) > 1 else (), trial, trials, is_alike)
+
+
+def plainest(trial: Trial, trials: Trials) -> Trial:
+    def is_alike(found: Trial) -> bool:
+        return symptom_of(found.result) == symptom_of(trial.result)
+
+    ways = (plainer.with_plainer_neighbours, plainer.in_plainer_types, plainer.with_less_said)
+    for way in ways if len(trial.case.data_sets) == 1 else ():
+        trial = _repeatedly(way, trial, trials, is_alike)
+    return trial
+
+
+def _small_pieces(trial: Trial) -> Iterator[Case | None]:
+    """Most faults need one node or two, and most of these attempts pass, which is cheaper than a crash or a hang."""
+    graph, result = trial.case.model.graph, trial.result
+    if len(graph.node) < 2:
+        return
+    pieces = Pieces(trial.case)
+    suspects = (
+        list(range(len(graph.node))) if result.output is None else pieces.behind(graph.output[result.output].name)
+    )
+    suspects.sort(key=lambda at: graph.node[at].op_type not in result.message)
+    yield from (pieces.of([at]) for at in suspects)
+    if len(graph.node) > 2:
+        yield from (pieces.of([maker, at]) for at in suspects for maker in pieces.makers(at))
+    if 2 < len(suspects) < len(graph.node):
+        yield pieces.of(suspects)
+
+
+def _first(
+    candidates: Iterable[Case | None], trial: Trial, trials: Trials, is_alike: Callable[[Trial], bool]
+) -> Trial | None:
+    tried = (trials.run_candidate(case, trial.entry) for case in candidates if case)
+    return next((found for found in tried if is_alike(found) and is_fault(found)), None)
+
+
+def _repeatedly(way: Way, trial: Trial, trials: Trials, is_alike: Callable[[Trial], bool]) -> Trial:
+    budget = iter(range(_MOST_ATTEMPTS))
+    while found := _first((case for _, case in zip(budget, way(trial.case))), trial, trials, is_alike):
+        trial = found
+    return trial

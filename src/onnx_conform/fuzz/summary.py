@@ -1,0 +1,64 @@
+"""What a campaign prints as it goes, and at its end."""
+
+import sys
+import time
+from dataclasses import dataclass, field
+
+from onnx_conform.fuzz.ledger import Ledger
+from onnx_conform.support.text import plural
+
+_LISTED_CAUSES = 5
+_OUTCOMES = {
+    "pass": ("pass", ""),
+    "failed": ("failed", ""),
+    "unsupported": ("unsupported", "declined; such nodes were then drawn less"),
+    "differs": ("differs", "where the spec, our bounds or the arithmetic allow it"),
+    "skipped": ("skipped", "out of scope, or never reached the backend"),
+    "backend's": ("backend's", "the backend's fault and not the transform's; fuzz without it to find those"),
+    "unrepeatable": ("flaky", "failed, but not again in a fresh worker"),
+    "dropped": ("dropped", "no valid node could be drawn, or the oracle laboured"),
+    "ours": ("ours", "a fault of onnx-conform, and no finding"),
+}
+
+
+@dataclass
+class Ticker:
+    """One line that is rewritten on a terminal, and a new one now and then in a log."""
+
+    ledger: Ledger
+    started: float
+    _is_terminal: bool = field(default_factory=sys.stdout.isatty)
+    _last: float = field(default_factory=time.monotonic)
+
+    def tick(self) -> None:
+        if time.monotonic() - self._last > (0.2 if self._is_terminal else 10):
+            self._last, reach = time.monotonic(), self.ledger.reach
+            line = (
+                f"{self._last - self.started:.0f} s: {plural(reach.graphs.total(), 'graph')}, "
+                f"{plural(len(reach.pairs), 'pair')} of operators, {plural(len(self.ledger.findings), 'new finding')}"
+            )
+            print(f"\r{line}\x1b[K" if self._is_terminal else line, end="" if self._is_terminal else "\n", flush=True)
+
+    def say(self, line: str) -> None:
+        print(f"\r\x1b[K{line}" if self._is_terminal else line, flush=True)
+
+
+def summary(title: str, ledger: Ledger, seconds: float) -> str:
+    reach, extent, new = ledger.reach, ledger.campaign.extent, {finding.id for finding in ledger.findings}
+    shard = f", shard {extent.shard[0]}/{extent.shard[1]}" if extent.shard[1] > 1 else ""
+    lines = [f"{title}: {plural(reach.graphs.total(), 'graph')} in {seconds:.1f} s, from --seed {extent.seed}{shard}"]
+    known = [(about, count) for about, count in ledger.failures.most_common() if about not in new]
+    causes = f"{plural(len(new), 'new cause')}, and {len(known)} that the config expects or the folder held"
+    for key, (word, meaning) in _OUTCOMES.items():
+        if reach.graphs[key]:
+            lines.append(f"  {word:<12}{reach.graphs[key]:>7}  {causes if key == 'failed' else meaning}".rstrip())
+    if reach.answered:
+        lines.append(
+            f"Answered: {plural(reach.answered, 'graph')}, {reach.binding / reach.answered:.1%} of them binding, with "
+            f"{plural(reach.nodes, 'node')}, {plural(len(reach.operators), 'operator')}, "
+            f"{plural(len(reach.pairs), 'operator pair')} and {plural(len(reach.types), 'input type')}."
+        )
+    if known:
+        lines.append("Known causes, the commonest first:")
+        lines += [f"  {count:>6}  like {about}" for about, count in known[:_LISTED_CAUSES]]
+    return "\n".join(lines)

@@ -1,0 +1,121 @@
+"""Decide what a failure is: a known cause, a new finding, or nothing that a backend can be held to."""
+
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from typing import Literal
+
+from onnx_conform.fuzz.culprits import Culprit, culprit_of, symptom_of
+from onnx_conform.fuzz.reducing import fewest_nodes, is_fault, plainest
+from onnx_conform.fuzz.witnesses import Witnesses
+from onnx_conform.generate.case import Case
+from onnx_conform.generate.render import manifest_entry, render
+from onnx_conform.repro.candidates import why_not_settled
+from onnx_conform.repro.passes import about_the_passes
+from onnx_conform.repro.script import write_script
+from onnx_conform.repro.shrink import shrink
+from onnx_conform.repro.trials import Trial, Trials
+from onnx_conform.results.records import Result
+from onnx_conform.run.session import Session
+from onnx_conform.suite.reader import CaseFiles
+from onnx_conform.suite.records import CaseEntry
+
+_MOST_WITNESSES_REDUCED = 16
+Known = dict[Culprit, str]  # with the id of a case that shows it
+
+
+@dataclass
+class Finding:
+    stored: CaseFiles
+    entry: CaseEntry
+    result: Result
+    script: str | None
+
+
+@dataclass
+class Verdict:
+    kind: Literal["new", "known", "unrepeatable", "ours"]
+    about: str = ""  # the id of a case with the same cause, or what went wrong on our side
+    ops: tuple[str, ...] = ()  # that the failure needs
+    culprits: list[Culprit] = field(default_factory=list)
+    finding: Finding | None = None
+
+
+@dataclass
+class Triage:
+    session: Session
+    trials: Trials
+    witnesses: Witnesses
+    known: Known = field(default_factory=dict)
+    _of_witnesses: dict[str, Culprit] = field(default_factory=dict)
+
+    def verdict(self, drawn: Trial) -> Verdict:
+        if flaw := why_not_settled(drawn.case):
+            return Verdict("ours", flaw)
+        small = fewest_nodes(drawn, self.trials)
+        verdict = self._of_small(small, drawn)
+        verdict.ops = tuple(node.op_type for node in small.case.model.graph.node)
+        if verdict.kind == "known":
+            self.known |= dict.fromkeys(verdict.culprits, verdict.about)
+        return verdict
+
+    def _of_small(self, trial: Trial, drawn: Trial) -> Verdict:
+        """Each step costs more than the one before, so the known causes are tried after each."""
+        culprits: list[Culprit] = []
+        for step in (lambda same, _: same, plainest, _smallest):
+            trial = step(trial, self.trials)
+            culprits.append(culprit_of(trial))
+            if about := next((about for each, about in self.known.items() if each.explains(culprits[-1])), None):
+                return Verdict("known", about)
+        culprits = culprits[1:]
+        if about := self._witness(culprits[-1]):
+            return Verdict("known", about, culprits=culprits)
+        finding = self._confirmed(trial) or (self._confirmed(drawn) if drawn.result.status == "timeout" else None)
+        if finding is None:
+            return Verdict("unrepeatable")
+        if not finding.result.unexpected:  # the config names the finding itself
+            return Verdict("known", finding.entry.id, culprits=culprits)
+        return Verdict("new", finding.entry.id, culprits=culprits, finding=finding)
+
+    def _witness(self, culprit: Culprit) -> str | None:
+        """One that passes by now explains nothing."""
+
+        def explains(case: Case) -> bool | None:
+            """None where it was not worth reducing."""
+            if case.id not in self._of_witnesses:
+                trial = self.trials.run_new(case)
+                is_alike = symptom_of(trial.result) == culprit.symptom or (
+                    trial.result.kind and not culprit.symptom.detail
+                )
+                if not (is_alike and trial.result.status not in ("pass", "differs")):
+                    return None
+                small = (
+                    trial if case.id.startswith("fuzz/") else plainest(fewest_nodes(trial, self.trials), self.trials)
+                )
+                self._of_witnesses[case.id] = culprit_of(small)
+                self.known.setdefault(self._of_witnesses[case.id], case.id)
+                return self._of_witnesses[case.id].explains(culprit) or (None if small is trial else False)
+            return self._of_witnesses[case.id].explains(culprit) or None
+
+        answers = ((case.id, explains(case)) for case in self.witnesses.like(culprit))
+        reduced = islice((answer for answer in answers if answer[1] is not None), _MOST_WITNESSES_REDUCED)
+        return next((case_id for case_id, does in reduced if does), None)
+
+    def _confirmed(self, trial: Trial) -> Finding | None:
+        case = replace(trial.case, id=culprit_of(trial).case_id, no_flag_file=None, family=None)
+        with self.trials.in_a_fresh_worker(self.session.config.timeouts(self.session.timeout)):
+            again = self.trials.run_new(case)
+        if not is_fault(again) or symptom_of(again.result) != symptom_of(trial.result):
+            return None
+        stored = render(case)
+        script = self._script(again) if again.result.unexpected and self.session.backend != "oracle" else None
+        return Finding(stored, manifest_entry(case, stored, "fuzz"), again.result, script)
+
+    def _script(self, trial: Trial) -> str:
+        trial = self.trials.as_fed(trial)
+        remark = about_the_passes(trial, self.trials) if trial.result.passes_unoptimised else ""
+        return write_script(trial, self.session, self.trials.backend, remark)
+
+
+def _smallest(trial: Trial, trials: Trials) -> Trial:
+    small = shrink(trial, trials)[0]
+    return plainest(small, trials) if small is not trial and is_fault(small) else trial

@@ -1,0 +1,126 @@
+"""Draw a node of an operator that has no drawing of its own, by varying one of its declared cases."""
+
+import copy
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from random import Random as Dice
+
+import numpy as np
+
+from onnx_conform.bounds.val import Item, Val
+from onnx_conform.fuzz.growing import MOST_ELEMENTS
+from onnx_conform.generate.extended_case import draw
+from onnx_conform.operators import OPERATORS
+from onnx_conform.operators.declare import Draft, Target
+from onnx_conform.operators.drawing import DoesNotFit, reading
+from onnx_conform.operators.inputs import Input, Random
+from onnx_conform.values import dtypes
+from onnx_conform.values.dtypes import DType
+from onnx_conform.values.tensors import Shape, Tensor, Value, leaves
+
+_TRIED = 6  # cases, for one that can read the neighbour
+_SIZES = (1, 2, 2, 3, 3, 4, 5, 7, 8, 0)
+_SAMPLING = Random(0)
+
+
+@dataclass
+class _Template:
+    draft: Draft
+    dtype: DType
+
+    @cached_property
+    def forms(self) -> list[tuple[DType, Shape] | None] | None:
+        """Of each operand that is a plain tensor. None if the case is too large."""
+        _SAMPLING.seed(0)
+        given = self.draft.data_sets[0]
+        values: list[Value] = [draw(each, _SAMPLING, self.dtype) for each in given]
+        if any(x.data.size > MOST_ELEMENTS for x in leaves(values)):
+            return None
+        is_plain = [each and not each.is_optional for each in given]
+        return [(x.dtype, x.shape) if plain and isinstance(x, Tensor) else None for x, plain in zip(values, is_plain)]
+
+    def places_for(self, x: Item, dtype: DType) -> list[int]:
+        operands = list(enumerate(zip(self.draft.data_sets[0], self.forms or ())))
+        if not isinstance(x, Val):
+            return [at for at, (given, _) in operands if given and given.items is not None and not given.is_optional]
+        return [
+            at
+            for at, (given, form) in operands
+            if given and form and (form[0], len(form[1])) == (dtype, x.ndim) and not (at and given.dtype)
+        ]
+
+
+@lru_cache(maxsize=1024)
+def _templates(target: Target) -> list[_Template]:
+    drafts = OPERATORS["", target.op].cases(target)
+    return [_Template(draft, target.dtype) for draft in drafts if not (draft.special or draft.silent)]
+
+
+def varied(target: Target, dice: Dice, neighbour: tuple[str, Item] | None) -> Draft:
+    """With other sizes, an attribute of another case, and other operands constant."""
+    templates = _templates(target)
+    for template in dice.sample(templates, min(_TRIED, len(templates))):
+        places = template.places_for(neighbour[1], target.dtype) if neighbour else [0]
+        if template.forms is not None and places:
+            draft = copy.copy(template.draft)
+            place = dice.choice([places[0], *places])
+            draft.data_sets = [tuple(_operands(template, dice, place, neighbour))]
+            if dice.random() < 0.35:
+                draft.attributes = _crossed(draft.attributes, dice.choice(templates).draft.attributes, dice)
+            return draft
+    raise DoesNotFit
+
+
+def _crossed(own: dict[str, object], other: dict[str, object], dice: Dice) -> dict[str, object]:
+    if not (
+        names := sorted(name for name in own.keys() | other.keys() if repr(own.get(name)) != repr(other.get(name)))
+    ):
+        return own
+    name = dice.choice(names)
+    return {key: value for key, value in (own | {name: other.get(name)}).items() if value is not None}
+
+
+def _operands(template: _Template, dice: Dice, place: int, neighbour: tuple[str, Item] | None) -> list[Input | None]:
+    forms = template.forms or []
+    lead = forms[place] if forms else None
+    old = new = lead[1] if lead else ()
+    if neighbour and isinstance(neighbour[1], Val):
+        new = neighbour[1].shape
+    elif old and dice.random() < 0.6:
+        changed, size = dice.choice(old), dice.choice(_SIZES)
+        new = tuple(size if each == changed else each for each in old)
+    operands: list[Input | None] = []
+    for given, form in zip(template.draft.data_sets[0], forms):
+        is_list_of_sizes = form and form[0] is dtypes.I64 and len(form[1]) < 2 and given and given.dtype
+        if given and form and not is_list_of_sizes:
+            given = _resized(given, _carried_over(form[1], old, new))
+            given = given.constant(not given.is_constant) if dice.random() < 0.2 else given
+        operands.append(given)
+    if neighbour:
+        operands[place] = reading(neighbour[0])
+    return operands
+
+
+def _carried_over(shape: Shape, old: Shape, new: Shape) -> Shape:
+    """Sizes that were equal stay so, which keeps most nodes valid."""
+    by_size = {before: after for before, after in zip(old, new) if before != 1}
+    aligned = {
+        at: after for at, before, after in zip(range(len(shape))[::-1], old[::-1], new[::-1]) if shape[at] == before
+    }
+    return (
+        new
+        if shape == old
+        else tuple(size if size == 1 else aligned.get(at, by_size.get(size, size)) for at, size in enumerate(shape))
+    )
+
+
+def _resized(given: Input, shape: Shape) -> Input:
+    def drawn(random: Random, dtype: DType) -> Tensor | None:
+        x = given.tensor(random, dtype)
+        if x is None or x.shape == shape or not x.data.size:
+            return x
+        if x.dtype.is_float and any(map(int.__gt__, shape, x.shape)):  # repeated rows would hide a wrong index
+            return Tensor(x.dtype, random.choice(x.data.ravel(), shape))
+        return Tensor(x.dtype, x.data[np.ix_(*(np.arange(size) % had for size, had in zip(shape, x.shape)))])
+
+    return replace(given, draw=drawn)
