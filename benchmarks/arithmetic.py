@@ -72,9 +72,7 @@ def teeth(suite: Suite, entries: list[CaseEntry], faults: list[Variant], arithme
                     caught[arithmetic].add(fault.name)
     for arithmetic in arithmetics:
         print(f"missed under {arithmetic}: {', '.join(sorted(caught[None] - caught[arithmetic])) or 'none'}")
-        print(
-            f"{arithmetic}: {len(caught[arithmetic])} of the {len(caught[None])} faults that float32 cases catch"
-        )
+        print(f"{arithmetic}: {len(caught[arithmetic])} of the {len(caught[None])} faults that float32 cases catch")
     return all(len(caught[arithmetic]) >= REQUIRED_SHARE * len(caught[None]) > 0 for arithmetic in arithmetics)
 
 

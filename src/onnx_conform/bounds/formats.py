@@ -1,5 +1,6 @@
 """The ranges of the numeric types, and rounding to them."""
 
+import sys
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -23,6 +24,7 @@ def wrap(dtype: DType, integers: Array) -> Array:
     return np.asarray((integers - low) % 2**dtype.bits + low, object)
 
 
+@cache
 def smallest_normal(dtype: DType) -> float:
     assert dtype.format is not None
     return 2.0 ** ((dtype is not dtypes.E8M0) - dtype.format.bias)
@@ -48,7 +50,7 @@ def unit_roundoff(dtype: DType) -> float:
 
 def step(dtype: DType, numbers: Any) -> Array:
     """One ULP: the gap between neighbouring values of the type at each magnitude."""
-    magnitude = np.clip(np.abs(numbers), smallest_normal(dtype), largest(dtypes.F64))
+    magnitude = np.minimum(np.maximum(np.abs(numbers), smallest_normal(dtype)), sys.float_info.max)
     return np.asarray(np.ldexp(1.0, np.frexp(magnitude)[1] - dtype.precision))
 
 
@@ -61,6 +63,9 @@ def to_grid(dtype: DType, numbers: Array, rounding: Callable[[Array], Array] = n
 
 
 def round_to(dtype: DType, numbers: Array, rounding: Callable[[Array], Array] = np.rint) -> Array:
+    if rounding is np.rint and dtype is dtypes.F32:  # the usual case, which the processor does in one step
+        with np.errstate(all="ignore"):
+            return np.asarray(numbers, np.float64).astype(np.float32).astype(np.float64)
     rounded = to_grid(dtype, numbers, rounding)
     return np.where(np.abs(rounded) > largest(dtype), np.copysign(np.inf, rounded), rounded)
 

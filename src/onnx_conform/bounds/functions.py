@@ -66,9 +66,11 @@ MONOTONIC, FROM_ZERO = Curve(), Curve(domain=(0, np.inf))
 def apply(formula: Formula, x: Val, ulps: Ulps, scale: float = 1, curve: Curve = MONOTONIC) -> Val:
     """`scale` multiplies the floor, for a function that an attribute has stretched."""
     data = precise.evaluate(formula, x.operand)
-    magnitude = np.where(np.isfinite(x.floats), np.abs(x.floats), 0)
-    if not x.is_exact:
-        magnitude = np.maximum(*(np.where(np.isfinite(end), np.abs(end), 0) for end in (x.low, x.high)))
+    if x.is_in_range:
+        magnitude = np.abs(x.floats) + x.spread
+    else:
+        ends = (x.floats, x.floats) if x.is_exact else (x.low, x.high)
+        magnitude = np.maximum(*(np.where(np.isfinite(end), np.abs(end), 0) for end in ends))
     response = _response(formula, curve, x, ulps.nudge * 2 * formats.unit_roundoff(x.dtype) * magnitude)
     floor = scale * (np.maximum(magnitude, ulps.floor) if ulps.grows else ulps.floor)
     own = ulps.of(x.dtype) * formats.step(x.dtype, np.maximum(np.abs(data.astype(np.float64)) + response, floor))
@@ -76,7 +78,8 @@ def apply(formula: Formula, x: Val, ulps: Ulps, scale: float = 1, curve: Curve =
         error = ulps.fast(x.dtype, x.floats, magnitude)
         own = np.fmax(own, error + formats.step(x.dtype, np.abs(data.astype(np.float64)) + error))
     result = computed(x.dtype, data, response + own, ulps=0)
-    straddles = False if x.is_exact else ((x.low < curve.domain[0]) | (x.high > curve.domain[1])) & (x.spread > 0)
+    has_edge = curve.domain != MONOTONIC.domain and not x.is_exact
+    straddles = has_edge and ((x.low < curve.domain[0]) | (x.high > curve.domain[1])) & (x.spread > 0)
     return replace(result, may_be_nan=np.asarray(straddles)) if np.any(straddles) else result
 
 

@@ -115,14 +115,15 @@ def _around(dtype: DType, data: Any, reach: Any) -> Val:
 
 
 def _finite_size(x: Val) -> Array:
-    return np.where(np.isfinite(x.floats), np.abs(x.floats), 0) + x.spread
+    return (np.abs(x.floats) if x.is_in_range else np.where(np.isfinite(x.floats), np.abs(x.floats), 0)) + x.spread
 
 
 def grain_of(x: Val) -> float:
     """A power of two of which every element is a small multiple, or 0. Sums of those are exact in float64."""
     if np.abs(x.floats).max(initial=0) <= 2**12:
+        widest = x.spread.max(initial=0)
         for grain in (1, 1 / 2, 1 / 4, 1 / 16):
-            if x.spread.max(initial=0) <= grain * 2.0**-13 * (x.dtype.bits == 16) and not np.any(x.floats % grain):
+            if widest <= grain * 2.0**-13 * (x.dtype.bits == 16) and not (x.floats % grain).any():
                 return grain if x.data.dtype != object or np.all(x.data == x.floats) else 0
     return 0
 

@@ -6,12 +6,12 @@ anything, NaN included, and makes whatever is computed from it unknown.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from onnx_conform.bounds import arithmetic, formats, precise
+from onnx_conform.support.caching import once
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Array, Tensor
@@ -69,25 +69,35 @@ class Val:
     def size(self) -> int:
         return self.data.size
 
-    @cached_property
+    @once
     def floats(self) -> Array:
         return self.data.astype(np.float64, copy=False)
 
-    @cached_property
+    @once
     def operand(self) -> Array:
         """The data in a form whose arithmetic is more precise than the type's."""
         return precise.lift(self.data) if self.dtype is dtypes.F64 else self.data
 
-    @cached_property
+    @once
+    def _magnitude(self) -> Array:
+        return np.abs(self.floats)
+
+    @once
+    def is_in_range(self) -> bool:
+        """Of a float: it is finite, and cannot have overflowed. Most are, and need none of the care that others do."""
+        reach = self._magnitude if self.error is None else self._magnitude + self.error
+        return self.ends is None and bool(reach.max(initial=0) <= formats.largest(self.dtype))
+
+    @once
     def _radius(self) -> Array:
         """Of a float, which may have been flushed to zero."""
         if self.error is None:
             return np.zeros(self.shape)
-        magnitude = np.abs(self.floats)
+        magnitude = self._magnitude
         may_be_flushed = (magnitude - self.error < formats.smallest_normal(self.dtype)) & (self.dtype.bits >= 16)
         return np.where(may_be_flushed, np.maximum(self.error, magnitude), self.error)
 
-    @cached_property
+    @once
     def spread(self) -> Array:
         """How far off the next step may meet it. Infinite where it may have overflowed, or is unknown."""
         if self.error is None and self.ends:
@@ -97,34 +107,38 @@ class Val:
             return np.where(reach < _STILL_BOUNDLESS, reach, np.inf) if self.dtype.is_integer else reach
         if self.error is None or not self.dtype.is_float:
             return np.zeros(self.shape) if self.error is None else self.error
-        magnitude = np.abs(self.floats)
+        if self.is_in_range:
+            return self._radius
+        magnitude = self._magnitude
         may_overflow = np.isfinite(magnitude) & (magnitude + self.error > formats.largest(self.dtype))
         return np.where(may_overflow, np.inf, self._radius)
 
-    @cached_property
+    @once
     def low(self) -> Array:
         return self._end(0, -1)
 
-    @cached_property
+    @once
     def high(self) -> Array:
         return self._end(1, 1)
 
     def _end(self, which: int, side: int) -> Array:
         if self.error is None or not self.dtype.is_float:
             return self.ends[which] if self.ends else self.floats if self.dtype.is_float else self.data
+        if self.is_in_range:
+            return np.asarray(self.floats + self._radius if which else self.floats - self._radius)
         end = np.where(np.isinf(self.error), side * np.inf, self.floats + side * self._radius)
         end = np.where(side * end > formats.largest(self.dtype), side * np.inf, end)
         return np.asarray((np.minimum if which else np.maximum)(end, self.ends[which])) if self.ends else end
 
-    @cached_property
+    @once
     def unknown(self) -> Array:
-        if self.error is None and self.ends is None:
+        if (self.error is None and self.ends is None) or (self.dtype.is_float and self.is_in_range):
             return np.zeros(self.shape, bool)
         if self.dtype.is_float:
             return np.asarray((self.low == -np.inf) & (self.high == np.inf))
         return np.asarray(self.spread > 0 if self.dtype is dtypes.BOOL else np.isinf(self.spread))
 
-    @property
+    @once
     def is_exact(self) -> bool:
         return self.may_be_nan is None and ((self.error is None and self.ends is None) or not self.spread.any())
 
@@ -152,6 +166,8 @@ class Val:
             return self
         nearest, ends = formats.round_to(self.dtype, self.floats), self.ends
         error = self.spread + np.abs(np.asarray(self.data - nearest).astype(np.float64))
+        if self.is_in_range:
+            return Val(self.dtype, nearest, np.asarray(error), None, self.may_be_nan, self.zero_sign_is_open)
         error = np.where(np.isfinite(self.floats), error, self.spread)
         if self.error is None and ends and self.dtype.bits >= 16:
             ends = reaching_zero(self.dtype, *ends)
@@ -313,14 +329,16 @@ def computed(dtype: DType, data: Array, carried: Any, ulps: Any = 1, exact_if_po
     """The result of one step that errs by `ulps`, on top of the error `carried` in from its operands."""
     floats = data.astype(np.float64)
     is_finite = np.isfinite(floats)
-    carried = np.where(np.isnan(carried), np.where(is_finite, np.inf, 0), carried)
+    is_all_finite = is_finite.all()
+    carried = np.where(np.isnan(carried), np.inf if is_all_finite else np.where(is_finite, np.inf, 0), carried)
     if data.dtype == object:  # past float64's own range, from where an error may bring it back
         carried = np.where(np.isinf(floats) & (data != floats) & (carried > 0), np.inf, carried)
     own = ulps * formats.step(dtype, np.abs(floats) + carried)
     if exact_if_possible:
         own = np.where((carried == 0) & (formats.round_to(dtype, floats) == data), 0, own)
-    error = np.where(is_finite | np.isinf(carried), carried + own, 0)
-    return Val(dtype, data if is_finite.all() else np.where(is_finite, data, floats), error)
+    if is_all_finite:
+        return Val(dtype, data, np.asarray(carried + own))
+    return Val(dtype, np.where(is_finite, data, floats), np.where(is_finite | np.isinf(carried), carried + own, 0))
 
 
 def widened(x: Val, slack: Any) -> Val:

@@ -67,6 +67,7 @@ class GrowingGraph:
         self.items: dict[str, Item] = {}
         self.dtypes: dict[str, DType] = {}
         self.tensors: list[tuple[str, Val]] = []  # those that any node may read
+        self.lively: set[str] = set()  # those whose elements differ, so that a wrong index shows
         self.readers: Counter[str] = Counter()
         self._types: dict[str, onnx.TypeProto] = {}
         self._inputs: dict[str, Value] = {}
@@ -88,7 +89,9 @@ class GrowingGraph:
         try:
             inferred = self._inferred(node, types, constants)
             names = [name for name in (*node.input, *node.output) if name]
-            element_types = {name: dtypes.by_code(models.element_code((types | inferred)[name])) for name in names}
+            new_types = {name: new.dtype for name, new in operands.items()}
+            new_types |= {name: dtypes.by_code(models.element_code(declared)) for name, declared in inferred.items()}
+            element_types = {name: new_types.get(name) or self.dtypes[name] for name in names}
             kernel = Kernel(node.op_type, version, tuple(dict.fromkeys(each.name for each in element_types.values())))
             self._require_in_scope(kernel, types | inferred, element_types)
             held = {name: Held(to_item(new.value), is_constant=name in constants) for name, new in operands.items()}
@@ -111,6 +114,9 @@ class GrowingGraph:
             self.items[name] = value.stored
             if isinstance(value.stored, Val) and types[name].HasField("tensor_type"):
                 self.tensors.append((name, value.stored))
+                data = value.stored.data
+                if name in inferred and data.size > 1 and (data != data.flat[0]).any():
+                    self.lively.add(name)
 
     def _inferred(
         self, node: onnx.NodeProto, types: dict[str, onnx.TypeProto], constants: dict[str, onnx.TensorProto]
@@ -127,11 +133,12 @@ class GrowingGraph:
         self, kernel: Kernel, types: dict[str, onnx.TypeProto], element_types: dict[str, DType]
     ) -> None:
         supports = self.menu.supports
-        for name, dtype in element_types.items():
-            kind = types[name].WhichOneof("value")
-            is_allowed = {"sequence_type": supports.sequences, "optional_type": supports.optionals}.get(str(kind))
-            sizes = [dim.dim_value for dim in models.tensor_type(types[name]).shape.dim]
-            if is_allowed is False or dtype not in self.menu.types or not _is_small(dtype, sizes):
+        allowed = {"sequence_type": supports.sequences, "optional_type": supports.optionals}
+        for name in element_types.keys() - self._types.keys():
+            dtype, declared = element_types[name], types[name]
+            sizes = [dim.dim_value for dim in declared.tensor_type.shape.dim]
+            is_allowed = allowed.get(str(declared.WhichOneof("value"))) is not False and dtype in self.menu.types
+            if not (is_allowed and _is_small(dtype, sizes)):
                 raise DoesNotFit
         if not self._is_promising(kernel):
             raise DoesNotFit
@@ -163,7 +170,7 @@ def _require_settled(held: Held, may_be_huge: bool) -> None:
         raise DoesNotFit
     y = held.stored
     if isinstance(y, Val) and y.error is not None and y.size:
-        largest = np.abs(y.floats).max(initial=0, where=np.isfinite(y.floats))
+        largest = np.abs(y.floats).max(initial=0, where=y.is_in_range or np.isfinite(y.floats))
         widest = y.spread.max()
         if not widest <= _WIDEST * largest or (largest > _LARGEST and not may_be_huge):
             raise DoesNotFit

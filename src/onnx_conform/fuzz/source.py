@@ -158,7 +158,7 @@ class _Drawer:
         roll = self.dice.random()
         names = [name for name in graph.made if not graph.readers[name]] if roll < 0.85 else graph.made
         if self.dice.random() < 0.88:
-            names = [name for name in names if graph.dtypes[name] is main_type and _is_lively(graph.items[name])]
+            names = [name for name in names if graph.dtypes[name] is main_type and name in graph.lively]
         return self.dice.choice(names) if names and roll > 0.06 else None
 
     def _add_node(
@@ -215,7 +215,3 @@ class _Drawer:
         if rank and dice.random() < (0.07 if self.is_alone else 0.01):
             sizes[dice.randrange(rank)] = 0
         return tuple(sizes)
-
-
-def _is_lively(item: object) -> bool:
-    return isinstance(item, Val) and item.size > 1 and bool((item.data != item.data.flat[0]).any())

@@ -19,7 +19,7 @@ from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Shape, Tensor, Value, leaves
 
 _TRIED = 6  # cases, for one that can read the neighbour
-_SIZES = (1, 2, 2, 3, 3, 4, 5, 7, 8, 0)
+_SIZES = (1, 2, 2, 3, 3, 4, 5, 7, 8)
 _SAMPLING = Random(0)
 
 
@@ -39,7 +39,13 @@ class _Template:
         is_plain = [each and not each.is_optional for each in given]
         return [(x.dtype, x.shape) if plain and isinstance(x, Tensor) else None for x, plain in zip(values, is_plain)]
 
+    @property
+    def is_empty(self) -> bool:
+        return any(form and 0 in form[1] for form in self.forms or ())
+
     def places_for(self, x: Item, dtype: DType) -> list[int]:
+        if self.is_empty or (isinstance(x, Val) and not x.size):
+            return []
         operands = list(enumerate(zip(self.draft.data_sets[0], self.forms or ())))
         if not isinstance(x, Val):
             return [at for at, (given, _) in operands if given and given.items is not None and not given.is_optional]
@@ -57,67 +63,68 @@ def _templates(target: Target) -> list[_Template]:
 
 
 def varied(target: Target, dice: Dice, neighbour: tuple[str, Item] | None) -> Draft:
-    """With other sizes, an attribute of another case, and other operands constant."""
+    """With other sizes, an attribute of another case, and other operands constant.
+
+    An empty tensor hides from the oracle that sizes do not fit, so a case that has one is left as it is.
+    """
     templates = _templates(target)
     for template in dice.sample(templates, min(_TRIED, len(templates))):
         places = template.places_for(neighbour[1], target.dtype) if neighbour else [0]
-        if template.forms is not None and places:
-            draft = copy.copy(template.draft)
-            place = dice.choice([places[0], *places])
-            draft.data_sets = [tuple(_operands(template, dice, place, neighbour))]
-            if dice.random() < 0.35:
-                draft.attributes = _crossed(draft.attributes, dice.choice(templates).draft.attributes, dice)
+        if template.forms is None or not places:
+            continue
+        draft, place = copy.copy(template.draft), dice.choice([places[0], *places])
+        if template.is_empty:
             return draft
+        old = form[1] if template.forms and (form := template.forms[place]) else ()
+        new = neighbour[1].shape if neighbour and isinstance(neighbour[1], Val) else _with_another_size(old, dice)
+        operands = _operands(template, dice, old, new)
+        if neighbour:
+            operands[place] = reading(neighbour[0])
+        draft.data_sets = [tuple(operands)]
+        if all(new) and dice.random() < 0.35:
+            draft.attributes = _crossed(draft.attributes, dice.choice(templates).draft.attributes, dice)
+        return draft
     raise DoesNotFit
 
 
+def _with_another_size(shape: Shape, dice: Dice) -> Shape:
+    if not shape or dice.random() < 0.4:
+        return shape
+    changed = dice.choice(shape)
+    may_be_empty = changed == shape[0] and shape.count(changed) == 1
+    size = 0 if may_be_empty and dice.random() < 0.15 else dice.choice(_SIZES)
+    return tuple(size if each == changed else each for each in shape)
+
+
 def _crossed(own: dict[str, object], other: dict[str, object], dice: Dice) -> dict[str, object]:
-    if not (
-        names := sorted(name for name in own.keys() | other.keys() if repr(own.get(name)) != repr(other.get(name)))
-    ):
-        return own
-    name = dice.choice(names)
-    return {key: value for key, value in (own | {name: other.get(name)}).items() if value is not None}
+    names = sorted(name for name in own.keys() | other.keys() if repr(own.get(name)) != repr(other.get(name)))
+    crossed = own | {name: other.get(name) for name in dice.sample(names, min(len(names), 1))}
+    return {name: value for name, value in crossed.items() if value is not None}
 
 
-def _operands(template: _Template, dice: Dice, place: int, neighbour: tuple[str, Item] | None) -> list[Input | None]:
-    forms = template.forms or []
-    lead = forms[place] if forms else None
-    old = new = lead[1] if lead else ()
-    if neighbour and isinstance(neighbour[1], Val):
-        new = neighbour[1].shape
-    elif old and dice.random() < 0.6:
-        changed, size = dice.choice(old), dice.choice(_SIZES)
-        new = tuple(size if each == changed else each for each in old)
+def _operands(template: _Template, dice: Dice, old: Shape, new: Shape) -> list[Input | None]:
     operands: list[Input | None] = []
-    for given, form in zip(template.draft.data_sets[0], forms):
+    for given, form in zip(template.draft.data_sets[0], template.forms or ()):
         is_list_of_sizes = form and form[0] is dtypes.I64 and len(form[1]) < 2 and given and given.dtype
         if given and form and not is_list_of_sizes:
-            given = _resized(given, _carried_over(form[1], old, new))
+            given = _resized(given, new if form[1] == old else _carried_over(form[1], old, new))
             given = given.constant(not given.is_constant) if dice.random() < 0.2 else given
         operands.append(given)
-    if neighbour:
-        operands[place] = reading(neighbour[0])
     return operands
 
 
 def _carried_over(shape: Shape, old: Shape, new: Shape) -> Shape:
     """Sizes that were equal stay so, which keeps most nodes valid."""
-    by_size = {before: after for before, after in zip(old, new) if before != 1}
-    aligned = {
-        at: after for at, before, after in zip(range(len(shape))[::-1], old[::-1], new[::-1]) if shape[at] == before
-    }
-    return (
-        new
-        if shape == old
-        else tuple(size if size == 1 else aligned.get(at, by_size.get(size, size)) for at, size in enumerate(shape))
-    )
+    by_size = dict(zip(old, new))
+    from_the_back = zip(reversed(range(len(shape))), old[::-1], new[::-1])
+    aligned = {at: after for at, before, after in from_the_back if shape[at] == before}
+    return tuple(size if size == 1 else aligned.get(at, by_size.get(size, size)) for at, size in enumerate(shape))
 
 
 def _resized(given: Input, shape: Shape) -> Input:
     def drawn(random: Random, dtype: DType) -> Tensor | None:
         x = given.tensor(random, dtype)
-        if x is None or x.shape == shape or not x.data.size:
+        if x is None or x.shape == shape:
             return x
         if x.dtype.is_float and any(map(int.__gt__, shape, x.shape)):  # repeated rows would hide a wrong index
             return Tensor(x.dtype, random.choice(x.data.ravel(), shape))

@@ -3,7 +3,6 @@
 from collections import ChainMap
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 import onnx
@@ -19,6 +18,7 @@ from onnx_conform.oracle.causes import Cause, Kind, OpenShape, gravest
 from onnx_conform.oracle.step import Step
 from onnx_conform.support import limits
 from onnx_conform.support.errors import Unsupported
+from onnx_conform.support.caching import once
 from onnx_conform.values import models
 from onnx_conform.values.tensors import Value
 
@@ -45,12 +45,12 @@ class Held:
         """As anything sees it but the next step of its chain."""
         return self.chain.regrouped if self.chain else self.item
 
-    @cached_property
+    @once
     def returned(self) -> Item:
         """As a graph's output."""
         return as_returned(self.final)
 
-    @cached_property
+    @once
     def stored(self) -> Item:
         return _stored(self.final)
 

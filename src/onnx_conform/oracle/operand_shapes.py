@@ -30,6 +30,7 @@ _FORMS = {
     "RotaryEmbedding": ("B _ S _ | B S _", "P E | B S E", "P E | B S E", "B S"),
     "Scatter": ("", "*I", "*I"),
     "ScatterElements": ("", "*I", "*I"),
+    "MaxUnpool": ("*X", "*X"),
     "Slice": ("", "K", "K", "K", "K"),
     "SoftmaxCrossEntropyLoss": _LOSS,
 }
@@ -81,7 +82,10 @@ def _convolution(node: Node, shapes: Shapes) -> Ties:
     w = shapes[at]
     yield at, (*w[:2], *(node.kernel_shape or w[2:]))
     if node.op == "ConvTranspose":
-        yield 2, (w[1] * node.group,)
+        yield from ((0, (shapes[0][0], w[0], *shapes[0][2:])), (2, (w[1] * node.group,)))
+    else:
+        yield 0, (shapes[0][0], w[1] * node.group, *shapes[0][2:])
+    yield at, (w[0] - w[0] % node.group, *w[1:])
     if node.op == "DeformConv":
         taps = node.offset_group * math.prod(w[2:])
         yield from ((at, (shapes[0][0], count, *shapes[2][2:])) for at, count in ((2, taps * len(w[2:])), (4, taps)))
@@ -125,11 +129,35 @@ def _reverse_sequence(node: Node, shapes: Shapes) -> Ties:
     yield 1, (shapes[0][node.batch_axis],)
 
 
+def _signal(node: Node, shapes: Shapes) -> Ties:
+    yield 0, (*shapes[0][:-1], 2 if shapes[0][-1] == 2 else 1)
+
+
+def _recurrence(node: Node, shapes: Shapes) -> Ties:
+    directions, hidden = 1 + (node.direction == "bidirectional"), node.hidden_size or shapes[2][-1]
+    rows = hidden * {"RNN": 1, "GRU": 3, "LSTM": 4}[node.op]
+    yield from enumerate(((directions, rows, shapes[0][-1]), (directions, rows, hidden), (directions, 2 * rows)), 1)
+
+
+def _rotary_embedding(node: Node, shapes: Shapes) -> Ties:
+    head = shapes[0][-1] // (node.num_heads if len(shapes[0]) == 3 else 1)
+    yield 1, (*shapes[1][:-1], (node.rotary_embedding_dim or head) // 2)
+
+
+def _tensor_scatter(node: Node, shapes: Shapes) -> Ties:
+    (axis,), cache = sums.normalised(node.axis, len(shapes[0])), shapes[0]
+    yield from ((1, (*cache[:axis], min(shapes[1][axis], cache[axis]), *cache[axis + 1 :])), (2, cache[:1]))
+
+
 _TIES: dict[str, Callable[[Node, Shapes], Ties]] = {
     **dict.fromkeys(("Conv", "ConvInteger", "ConvTranspose", "DeformConv", "QLinearConv"), _convolution),
     **dict.fromkeys(("DequantizeLinear", "QuantizeLinear"), _quantiser),
     **dict.fromkeys(("MatMulInteger", "QLinearMatMul"), _integer_product),
+    **dict.fromkeys(("DFT", "STFT"), _signal),
+    **dict.fromkeys(("GRU", "LSTM", "RNN"), _recurrence),
     "GatherND": _gather_nd,
+    "RotaryEmbedding": _rotary_embedding,
+    "TensorScatter": _tensor_scatter,
     "Resize": _resize,
     "ReverseSequence": _reverse_sequence,
     "ScatterND": _scatter_nd,

@@ -6,7 +6,6 @@ size of the terms and not of the result. So a chain's bound gains one rounding o
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from onnx_conform.bounds import arithmetic, formats, sums
 from onnx_conform.bounds.val import Item, Val, widened
 from onnx_conform.operators.declare import Operator
 from onnx_conform.operators.node import Node
+from onnx_conform.support.caching import once
 from onnx_conform.values import dtypes
 from onnx_conform.values.tensors import Array
 
@@ -33,23 +33,23 @@ class Chain:
     behind: "dict[int, Chain]"  # by the position of the input that each gave
     result: Val
 
-    @cached_property
+    @once
     def roundings(self) -> int:
         assert self.operator.linear
         own = self.operator.linear.terms(self.inputs, self.result) if self.operator.linear.rounds else 0
         distinct = {id(chain): chain.roundings for chain in self.behind.values()}
         return own + min(sum(distinct.values()), max(distinct.values(), default=0) + self.steps)
 
-    @cached_property
+    @once
     def steps(self) -> int:
         assert self.operator.linear
         return self.operator.linear.rounds + max((chain.steps for chain in self.behind.values()), default=0)
 
-    @cached_property
+    @once
     def has_product(self) -> bool:
         return self.operator.name in _PRODUCTS or any(chain.has_product for chain in self.behind.values())
 
-    @cached_property
+    @once
     def magnitude(self) -> Array:
         assert self.operator.linear
         operands = [self._magnitude_of(position) for position in range(len(self.inputs))]
@@ -64,7 +64,7 @@ class Chain:
         # The type only says that float64 arithmetic is precise enough.
         return Val(dtypes.F32, chain.magnitude if chain else np.asarray(np.nan_to_num(np.abs(x.floats), posinf=0)))
 
-    @cached_property
+    @once
     def grain(self) -> float:
         """Every term and partial sum, in any grouping, is a multiple of this; or 0."""
         floats = [(at, x) for at, x in enumerate(self.inputs) if isinstance(x, Val) and x.dtype.is_float]
@@ -75,12 +75,12 @@ class Chain:
         """Work it all out now, so that a long chain needs no deep recursion later."""
         self.roundings, self.steps, self.magnitude, self.grain, self.has_product  # noqa: B018
 
-    @cached_property
+    @once
     def regrouped(self) -> Val:
         """The result, with a bound that holds for any grouping."""
         return self.result if self.steps < 2 else self._with_slack(self.roundings)
 
-    @cached_property
+    @once
     def before_a_clamp(self) -> Val:
         """A factor behind the clamp may be moved into the chain: Clip(x + 3, 0, 6) / 6 is run as x / 6 + 0.5."""
         return self._with_slack(self.roundings * (self.steps > 1) + _ROUNDINGS_OF_A_MOVED_FACTOR)

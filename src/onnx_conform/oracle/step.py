@@ -94,7 +94,7 @@ class Step:
                 self._note(Kind.ROUNDING, f"what {rules.SUBNORMAL} inputs give")
                 x = Val(x.dtype, x.data, np.zeros(x.shape), either_zero=x.zero_sign_is_open)  # `spread` lets it flush
             self.rests_on_policy |= rule.by_policy
-        if np.isfinite(x.low).all() and np.isfinite(x.high).all():
+        if x.is_in_range or (np.isfinite(x.low).all() and np.isfinite(x.high).all()):
             return x
         unsettled = x.unknown
         for special, found in {rules.NAN: np.isnan(x.floats), rules.INF: np.isinf(x.low) | np.isinf(x.high)}.items():
@@ -113,7 +113,8 @@ class Step:
         if self.operator.rule is rules.BITS:
             return y
         signed = False if self.node.signed_zeros is None or arithmetic.is_fast(y.dtype) else self.node.signed_zeros
-        return replace(y, either_zero=~np.broadcast_to(signed, y.shape), source=None)
+        either_zero = np.ones(y.shape, bool) if signed is False else ~np.broadcast_to(signed, y.shape)
+        return Val(y.dtype, y.data, y.error, y.ends, y.may_be_nan, either_zero, y.is_sample)
 
     def _bound(self, y: Item, position: int) -> tuple[Item, Cause | None]:
         gaps = [gap for gap in self.node.gaps if gap.output in (None, position)]
@@ -134,7 +135,8 @@ class Step:
                 y = unknown_where(is_open, replace(y, data=formats.wrap(y.dtype, y.data)))
         elif y.dtype.is_float:
             y = self._with_zero_signs(y)
-            if rules.NAN not in self.operator.rule.specified and np.any(is_nan := np.isnan(y.floats) & ~y.unknown):
+            is_settled = y.is_in_range or rules.NAN in self.operator.rule.specified
+            if not is_settled and np.any(is_nan := np.isnan(y.floats) & ~y.unknown):
                 reason = f"{self.node.op}-{self.node.version} does not say when the result is NaN"
                 causes.append(Cause(Kind.SPEC, Doubt("silent", reason)))
                 y = unknown_where(is_nan, y)
@@ -158,7 +160,7 @@ class Step:
             return Cause(Kind.SPEC, self.node.random_doubt)
         if not y.dtype.is_float or y.may_be_nan is not None:
             return self._threshold()
-        if y.error is not None and np.isinf(y.error).any():
+        if y.error is not None and not y.is_in_range and np.isinf(y.error).any():
             return self._width()
         return None
 

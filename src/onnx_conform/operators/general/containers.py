@@ -77,6 +77,8 @@ def split_to_sequence(node: Node, x: Val, split: Val | None = None) -> list[Val]
         edges = [*range(0, size, 1 if split is None else split.item()), size]
     else:
         edges = [0, *accumulate(split.integers())]
+        if edges[-1] != size:
+            raise ValueError(f"the parts' lengths add up to {edges[-1]}, not to {size}")
         node.disputed("a part's length must be positive, but may also be 0", 0 in split.integers())
     parts = [x[(slice(None),) * axis + (slice(*ends),)] for ends in pairwise(edges)]
     return parts if node.keepdims or split is not None else [part.moved(lambda a: a.squeeze(axis)) for part in parts]

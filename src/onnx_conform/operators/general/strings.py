@@ -109,6 +109,8 @@ def match_cases(t: Target) -> Iterator[Draft]:
 
 
 def count_ngrams(node: Node, x: Val) -> Val:
+    if node.min_gram_length > node.max_gram_length:
+        raise ValueError("min_gram_length is above max_gram_length")
     pool, starts = node.pool_strings or node.pool_int64s, node.ngram_counts
     grams = [
         tuple(pool[at : at + length])

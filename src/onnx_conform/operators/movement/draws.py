@@ -13,6 +13,8 @@ from onnx_conform.operators.movement.shared import INT64_MAX, INT64_MIN
 from onnx_conform.values import dtypes
 from onnx_conform.values.tensors import Shape
 
+_MOST_REDUCED = 18  # updates of a scatter, which the oracle reduces one target at a time
+
 
 def _with_size(shape: Shape, axis: int, size: int) -> Shape:
     sizes = list(shape)
@@ -195,6 +197,7 @@ def _reduction(d: Draw) -> str | None:
 @for_ranks(1)
 def scatter_nd(d: Draw) -> Draft:
     reduction, depth, leading = _reduction(d), d.between(1, d.rank), d.pick((), (1,), (2,), (3,), (2, 2))
+    d.require(reduction in (None, "none") or math.prod(d.shape[depth:]) <= _MOST_REDUCED // 3)
     positions = _positions(d, d.shape[:depth], leading, reduction not in (None, "none"))
     return Draft("", d.x, positions, d.operand(*leading, *d.shape[depth:]), reduction=reduction)
 
@@ -205,6 +208,7 @@ def scatter_elements(d: Draw) -> Draft:
     size = d.shape[axis]
     sizes = _with_size(d.shape, axis, d.between(1, size))
     indices = d.indices(size, *sizes)
+    d.require(reduction in (None, "none") or math.prod(sizes) <= _MOST_REDUCED)
     if reduction in (None, "none"):
         order = Input(lambda random, dtype: random.rand(*d.shape).argsort(axis).take(range(sizes[axis]), axis))
         indices = order.of(dtypes.I64).constant(indices.is_constant)

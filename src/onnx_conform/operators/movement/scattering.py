@@ -169,6 +169,10 @@ def nd_cases(t: Target) -> Iterator[Draft]:
 def tensor_scatter(node: Node, cache: Val, update: Val, starts: Val | None = None) -> Val:
     axis, places = axis_of(node, cache), list(np.indices(update.shape, sparse=True))
     if starts is not None:
+        is_outside = (starts.data < 0) | (starts.data + update.shape[axis] > cache.shape[axis]) & (
+            node.mode == "linear"
+        )
+        node.undefined("a write outside the cache", is_outside)
         places[axis] = places[axis] + node.exact(starts).data.astype(np.int64)[places[0]]
     if node.mode == "circular":
         places[axis] = places[axis] % cache.shape[axis]

@@ -11,6 +11,7 @@ from onnx_conform.bounds.choices import are_close, either, maximum, minimum
 from onnx_conform.bounds.functions import GATED, Ulps, apply, sigmoid, tanh
 from onnx_conform.bounds.val import Val, concatenate, stack, where
 from onnx_conform.operators.elementwise.activations import elu, hard_sigmoid, leaky, softplus
+from onnx_conform.operators.elementwise.unary import literally_finite
 from onnx_conform.operators.node import Node
 
 Activation = Callable[[Val], Val]
@@ -45,7 +46,15 @@ def _parameters(node: Node, names: list[str], attribute: str) -> list[float]:
 
 def _activations(node: Node, directions: int) -> list[list[Activation]]:
     each = len(DEFAULT_ACTIVATIONS[node.op])
+    if node.activations and len(node.activations) not in (each * directions, 2 * (node.op == "RNN")):
+        raise ValueError(f"it needs {each * directions} activations")
     names = (node.activations or DEFAULT_ACTIVATIONS[node.op] * 2)[: each * directions]
+
+    def guarded_softplus(x: Val) -> Val:
+        node.beyond_policy_at(
+            "exp(x) overflows inside Softplus", not np.all(literally_finite(x.high, x.dtype) | x.unknown)
+        )
+        return apply(softplus, x, GATED)
 
     def named(name: str, alpha: float, beta: float) -> Activation:
         known: dict[str, Activation] = {
@@ -59,7 +68,7 @@ def _activations(node: Node, directions: int) -> list[list[Activation]]:
             "HardSigmoid": lambda x: hard_sigmoid(x, alpha, beta),
             "Elu": lambda x: elu(x, alpha),
             "Softsign": lambda x: apply(lambda m, x: x / (1 + abs(x)), x, Ulps(4, 4)),
-            "Softplus": partial(apply, softplus, ulps=GATED),
+            "Softplus": guarded_softplus,
         }
         return known[name]
 

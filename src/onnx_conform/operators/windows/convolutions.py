@@ -113,6 +113,7 @@ def transposed_windows(node: Node, image: Sequence[int], kernel: Sequence[int]) 
             node.disputed("the formula gives negative padding", total < 0)
             node.disputed("the formula and auto_pad put odd padding on opposite sides", node.version < 11 and total % 2)
             axis = axis.padded(*split_padding(node, max(total, 0)))
+        node.silent_on_shape("what pads that leave no element give", length <= 0 < axis.length)
         axes.append(replace(axis, length=length, windows=axis.length))
     return Windows(axes)
 

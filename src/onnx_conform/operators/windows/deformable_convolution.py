@@ -27,6 +27,8 @@ _SHAPES = {1: ((7,), (3,)), 2: ((4, 5), (2, 3)), 3: ((3, 4, 3), (2, 1, 2))}  # i
 def deform_conv(node: Node, x: Val, w: Val, offset: Val, bias: Val | None = None, mask: Val | None = None) -> Val:
     windows = sliding(node, x.shape[2:], w.shape[2:])
     batch, groups, taps = x.shape[0], node.offset_group, windows.taps
+    if offset.shape[2:] != windows.shape:
+        raise ValueError(f"the offsets are for an output of {list(offset.shape[2:])}, not of {list(windows.shape)}")
     offsets = offset.reshape(batch, groups, 1, taps, len(windows.axes), *windows.shape)
     grid: list[Any] = windows.coordinates
     places = [offsets[:, :, :, :, at] + base for at, base in enumerate(grid)]
