@@ -5,7 +5,8 @@ As a backend it is `faults.neighbours`; `[options.prepare] only = [...]` chooses
 """
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -109,12 +110,22 @@ def fuse(model: onnx.ModelProto, fusions: Sequence[Fusion]) -> None:
                 edit(first, second)
 
 
+@contextmanager
+def _errors_as_refusals() -> Iterator[None]:
+    """Only wrong values count as finding a fault."""
+    try:
+        yield
+    except Exception as error:
+        raise Unsupported(str(error)) from None
+
+
 @dataclass
 class Prepared:
     session: Any
 
     def run(self, inputs: list[Any]) -> list[Any]:
-        return self.session.run(None, dict(zip((info.name for info in self.session.get_inputs()), inputs)))
+        with _errors_as_refusals():
+            return self.session.run(None, dict(zip((info.name for info in self.session.get_inputs()), inputs)))
 
 
 def _session(model: onnx.ModelProto) -> Any:
@@ -126,7 +137,5 @@ def _session(model: onnx.ModelProto) -> Any:
 
 def prepare(model: onnx.ModelProto, device: str, only: Sequence[str] | None = None) -> Prepared:
     fuse(model, [each for each in FUSIONS if only is None or each.name in only])
-    try:
+    with _errors_as_refusals():
         return Prepared(_session(model))
-    except Exception as error:  # only wrong values count as finding a fault
-        raise Unsupported(str(error)) from None

@@ -16,16 +16,18 @@ ANY_NEIGHBOUR = "any_neighbour"  # the name of a node whose operator does not ma
 _OF_VALUES = ("NaN", "infinity", "value", "sign of zero")
 _EVERYWHERE = frozenset({"f32", "i64", "bool"})  # as scales, indices and conditions
 _NAME_CHARACTERS = 80
+_TELLING_CHARACTERS = 45  # of a message. "IndexError: list index out of range" may have many causes
 
 
 class Symptom(NamedTuple):
     word: str
     detail: str = ""
+    is_mismatch: bool = False
 
 
 def symptom_of(result: Result) -> Symptom:
     if result.kind:
-        return Symptom("wrong" if result.kind in _OF_VALUES else f"wrong_{result.kind}")
+        return Symptom("wrong" if result.kind in _OF_VALUES else f"wrong_{result.kind}", is_mismatch=True)
     return Symptom(result.status, gist(result, 400) if result.status == "error" else "")
 
 
@@ -43,7 +45,7 @@ class Culprit:
         if self.symptom != other.symptom:
             return False
         if self.symptom.detail:  # the message says more than the graph does
-            return bool(mine & theirs) or mine == theirs
+            return bool(mine & theirs) or mine == theirs or len(self.symptom.detail) >= _TELLING_CHARACTERS
         if other.is_nested and mine <= theirs and self.types[0] == other.types[0]:
             return True
         # An attribute may have stayed only because the shapes need it.

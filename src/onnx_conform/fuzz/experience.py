@@ -1,7 +1,7 @@
 """What the backend has answered and what it has not, so that draws are not spent on what spoils them.
 
 One refusal, or one known fault, costs a whole graph. So graphs soon leave such a node out, while single nodes still
-try it now and then.
+try it now and then. Pairs of neighbours that have had little effort are preferred.
 """
 
 import re
@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 Key = tuple[object, ...]
+Pair = tuple[str, str, str]  # a producer, a consumer, and the type between them
 
 
 class Kernel(NamedTuple):
@@ -33,14 +34,17 @@ def _keys(kernel: Kernel) -> Iterator[tuple[Key, float]]:
 class Lesson:
     answered: Counter[Kernel] = field(default_factory=Counter)
     spoilt: defaultdict[Kernel, float] = field(default_factory=lambda: defaultdict(float))
+    effort: Counter[Pair] = field(default_factory=Counter)  # that went into each pair of neighbours
 
 
 class Experience:
     def __init__(self) -> None:
         self._answered: Counter[Key] = Counter()
         self._spoilt: dict[Key, float] = {}
+        self.effort: Counter[Pair] = Counter()
 
     def learn(self, lesson: Lesson) -> None:
+        self.effort.update(lesson.effort)
         for kernel, count in lesson.answered.items():
             for key, _ in _keys(kernel):
                 self._answered[key] += count

@@ -63,7 +63,7 @@ class GrowingGraph:
         self.menu, self.opset, self._is_promising = menu, opset, is_promising
         self.nodes: list[onnx.NodeProto] = []
         self.kernels: list[Kernel] = []
-        self.made: list[str] = []  # by nodes
+        self.made: dict[str, onnx.NodeProto] = {}  # each value's maker
         self.items: dict[str, Item] = {}
         self.dtypes: dict[str, DType] = {}
         self.tensors: list[tuple[str, Val]] = []  # those that any node may read
@@ -104,7 +104,7 @@ class GrowingGraph:
         self._oracle.accept(step)
         self.nodes.append(node)
         self.kernels.append(kernel)
-        self.made += inferred
+        self.made |= dict.fromkeys(inferred, node)
         self.readers.update(node.input)
         self.dtypes |= element_types
         self._types |= types

@@ -139,6 +139,7 @@ class _Hunter:
         if drawn is None:
             bag.reach.graphs["dropped"] += 1
             return None
+        bag.lesson.effort.update(drawn.effort)
         drawn.case.no_flag_file = "it is only drawn"
         trial = self._trials.run_new(drawn.case, may_be_lowered=False)
         result = trial.result

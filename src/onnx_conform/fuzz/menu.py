@@ -15,13 +15,18 @@ from onnx_conform.values import dtypes, models
 from onnx_conform.values.dtypes import DType
 
 _EXPORTERS_OPSETS = (11, 13, 17, 18, 20, 21)
-_GRAPH_TYPES = {"f32": 70, "f16": 10, "i32": 4, "i64": 4, "bf16": 2, "f64": 2, "u8": 2, "i8": 2, "bool": 1}
+_GRAPH_TYPES = {"f32": 78, "f16": 8, "i32": 3, "i64": 3, "bf16": 2, "f64": 2, "u8": 2, "i8": 2, "bool": 1}
+_SHARE_OF_A_VARIED_OPERATOR = 0.2
 _OF_ANOTHER_TYPE = 0.15  # each, on the scale above
-_OF_A_VARIED_OPERATOR = 0.25  # in a graph, beside one that has a drawing: its cases seldom fit a neighbour
 
 
 def drawing_of(operator: Operator) -> Drawing | None:
     return operator.drawing or getattr(operator.cases, "drawing", None)
+
+
+def _weight(drawing: Drawing | None) -> float:
+    """In a graph. Declared cases seldom fit a neighbour, and a drawing for few ranks needs more tries to."""
+    return _SHARE_OF_A_VARIED_OPERATOR if drawing is None else 2 if drawing.ranks.start >= 2 else 1
 
 
 def operators_named(names: Iterable[str]) -> frozenset[str]:
@@ -88,10 +93,17 @@ class Menu:
     def graph_type(self, dice: Dice) -> DType:
         return dice.choices(self.types, [_GRAPH_TYPES.get(dtype.name, _OF_ANOTHER_TYPE) for dtype in self.types])[0]
 
-    def reader_of(self, dice: Dice, dtype: DType, opset: int) -> str | None:
-        """An operator that takes this type."""
+    def share_of(self, op: str) -> float:
+        return _SHARE_OF_A_VARIED_OPERATOR if op in self._varied else 1
+
+    @cached_property
+    def _varied(self) -> set[str]:
+        return {name for name, operator in self.operators.items() if drawing_of(operator) is None}
+
+    def readers_of(self, dice: Dice, dtype: DType, opset: int, count: int) -> list[str]:
+        """Operators that take this type."""
         names, cumulative = self._readers.get((dtype, opset)) or self._list_readers(dtype, opset)
-        return dice.choices(names, cum_weights=cumulative)[0] if names else None
+        return dice.choices(names, cum_weights=cumulative, k=count) if names else []
 
     @cached_property
     def _readers(self) -> dict[tuple[DType, int], tuple[list[str], list[float]]]:
@@ -100,5 +112,5 @@ class Menu:
     def _list_readers(self, dtype: DType, opset: int) -> tuple[list[str], list[float]]:
         names, cumulative = [name for name in self.operators if dtype in self.types_for(name, opset)], [0.0]
         for name in names:
-            cumulative.append(cumulative[-1] + (1 if drawing_of(self.operators[name]) else _OF_A_VARIED_OPERATOR))
+            cumulative.append(cumulative[-1] + _weight(drawing_of(self.operators[name])))
         return self._readers.setdefault((dtype, opset), (names, cumulative[1:]))

@@ -2,6 +2,8 @@
 
 import copy
 from collections.abc import Iterator
+from functools import partial
+from typing import Any
 
 import onnx
 from onnx import helper, numpy_helper
@@ -20,7 +22,7 @@ from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Tensor, Value, converted
 
 _PLAINEST_FIRST = (dtypes.F32, dtypes.F16, dtypes.F64, dtypes.I32, dtypes.I64, dtypes.I8, dtypes.U8)
-_NEUTRAL = ("Identity", "Neg", "Abs", "Not")
+_NEUTRAL = {"Identity": 1, "Neg": 1, "Abs": 1, "Not": 1, "Max": 2, "And": 2}  # with their numbers of inputs
 _MOST_NODES = 6  # a larger graph has not shrunk, and is not worth the attempts
 
 
@@ -78,26 +80,40 @@ def with_less_said(case: Case) -> Iterator[Case | None]:
             yield _finished(case, model, _fed_values(case))
 
 
+def with_stand_ins(case: Case) -> Iterator[Iterator[Case | None]]:
+    """For each node, the graph with several others in its place. If two of them fail, any will do."""
+    for position, node, inner, result, values in _replaceable(case):
+        source = inner or f"before_{result}"
+        inputs = {} if inner else {source: values[result]}
+        stand_ins = [
+            helper.make_node(op, [source] * count, [result], ANY_NEIGHBOUR)
+            for op, count in _NEUTRAL.items()
+            if op != node.op_type
+        ]
+        yield map(partial(_replaced, case, position, inputs=inputs, values=values), stand_ins)
+
+
 def with_plainer_neighbours(case: Case) -> Iterator[Case | None]:
-    """A node gives way to an input of unknown size, to any other node, or to the plainest of its kind."""
+    """A node gives way to an input of unknown size, or to the plainest operator of its kind."""
+    for position, node, inner, result, values in _replaceable(case):
+        if not inner:
+            yield _replaced(case, position, None, {result: values[result]}, values, is_sized=False)
+        if (op := _plainest_like(node)) != node.op_type:
+            yield _replaced(case, position, helper.make_node(op, node.input, node.output), {}, values)
+
+
+def _replaceable(case: Case) -> Iterator[tuple[int, onnx.NodeProto, str | None, str, dict[str, Any]]]:
+    """A node, what it reads of another's, its result, and every value of the graph."""
     nodes = case.model.graph.node
     if not 1 < len(nodes) <= _MOST_NODES:
         return
-    values, made = true_values_by_name(case), {name for node in nodes for name in node.output}
+    values, made = true_values_by_name(case), {name for node in nodes for name in node.output if name}
     read = {name for node in nodes for name in edits.names_read(node)}
     for position, node in enumerate(nodes):
-        inner = [name for name in node.input if name and name in made]
+        inner = next((name for name in node.input if name in made), None)
         result = next((name for name in node.output if name in read), node.output[0])
-        source = inner[0] if inner else f"before_{result}"
-        if node.name == ANY_NEIGHBOUR or not isinstance(x := values.get(inner[0] if inner else result), Tensor):
-            continue
-        if not inner:
-            yield _replaced(case, position, None, {result: x}, values, is_sized=False)
-        for op in (op for op in _NEUTRAL if op != node.op_type):
-            stand_in = helper.make_node(op, [source], [result], ANY_NEIGHBOUR)
-            yield _replaced(case, position, stand_in, {} if inner else {source: x}, values)
-        if (op := _plainest_like(node)) != node.op_type:
-            yield _replaced(case, position, helper.make_node(op, node.input, node.output), {}, values)
+        if node.name != ANY_NEIGHBOUR and isinstance(values.get(inner or result), Tensor):
+            yield position, node, inner, result, values
 
 
 def _plainest_like(node: onnx.NodeProto) -> str:

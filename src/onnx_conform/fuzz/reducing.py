@@ -46,7 +46,12 @@ def plainest(trial: Trial, trials: Trials) -> Trial:
     def is_alike(found: Trial) -> bool:
         return symptom_of(found.result) == symptom_of(trial.result)
 
-    ways = (plainer.with_plainer_neighbours, plainer.in_plainer_types, plainer.with_less_said)
+    def with_a_stand_in(case: Case) -> Iterator[Case]:
+        for forms in plainer.with_stand_ins(case):
+            if (found := _first(forms, trial, trials, is_alike)) and _first(forms, trial, trials, is_alike):
+                yield found.case
+
+    ways = (with_a_stand_in, plainer.with_plainer_neighbours, plainer.in_plainer_types, plainer.with_less_said)
     for way in ways if len(trial.case.data_sets) == 1 else ():
         trial = _repeatedly(way, trial, trials, is_alike)
     return trial

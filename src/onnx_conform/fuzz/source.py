@@ -1,15 +1,16 @@
 """One drawn case from a seed and a number: a single node, a mutant of a pattern, or a graph of both."""
 
 import math
+from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from random import Random as Dice
 
 import numpy as np
 
 from onnx_conform.bounds.val import Val
 from onnx_conform.fuzz import embedding
-from onnx_conform.fuzz.experience import Experience, Kernel
+from onnx_conform.fuzz.experience import Experience, Kernel, Pair
 from onnx_conform.fuzz.growing import GrowingGraph, NewOperand
 from onnx_conform.fuzz.menu import Menu, drawing_of, types_of, version_at
 from onnx_conform.fuzz.varying import varied
@@ -28,7 +29,9 @@ from onnx_conform.workers.fitting import is_in_scope
 _SINGLE_NODES, _WHOLE_MUTANTS = 0.25, 0.03  # of the draws. The rest are grown
 _GRAPH_SIZES = (3, 6, 10, 14, 18, 22, 26, 30, 30)
 _STARTS_WITH_A_PATTERN, _PATTERN_STEPS = 0.15, 0.012
-_INNER_OUTPUTS = 0.04
+_INNER_OUTPUTS = 0.03
+_RIVALS = 4  # operators, of which the one that has followed a producer least gets the place
+_EFFORT_OF_A_PAIR = 4  # that was made. One that did not fit counts 1, so that it is not tried for ever
 _ATTEMPTS, _ATTEMPTS_FOR_A_NODE = 12, 3
 # The powers to which a kernel's promise is raised, and the least chance that a single node keeps.
 _WARINESS_IN_GRAPHS, _WARINESS_ALONE, _CURIOSITY = 8, 2, 0.01
@@ -41,6 +44,7 @@ _FIRST_ELEMENTS = 150
 class Drawn:
     case: Case
     kernels: list[Kernel]  # of its nodes, in order; of a whole mutant, only roughly
+    effort: Counter[Pair] = field(default_factory=Counter)
 
 
 def drawn(case_id: str, menu: Menu, experience: Experience) -> Drawn | None:
@@ -67,6 +71,7 @@ class _Drawer:
     dice: Dice
     random: Random
     is_alone: bool = False
+    effort: Counter[Pair] = field(default_factory=Counter)
 
     def _dares(self, promise: float) -> bool:
         chance = max(promise**_WARINESS_ALONE, _CURIOSITY) if self.is_alone else promise**_WARINESS_IN_GRAPHS
@@ -83,7 +88,7 @@ class _Drawer:
             raise DoesNotFit
         dtype = types[0] if self.dice.random() < 0.3 else self.dice.choice(types)
         self._add_node(graph, op, dtype, None)
-        return Drawn(graph.case(self.case_id, graph.made), graph.kernels)
+        return Drawn(graph.case(self.case_id, list(graph.made)), graph.kernels)
 
     def whole_mutant(self) -> Drawn:
         """Subgraphs, local functions and symbolic sizes apply to a whole model, so it gets no neighbours."""
@@ -124,14 +129,24 @@ class _Drawer:
                     self._extend(graph, dtype)
         if not graph.nodes:
             raise DoesNotFit
-        outputs = [name for name in graph.made if not graph.readers[name] or dice.random() < _INNER_OUTPUTS]
-        return Drawn(graph.case(self.case_id, outputs), graph.kernels)
+        return Drawn(graph.case(self.case_id, self._outputs(graph)), graph.kernels, self.effort)
+
+    def _outputs(self, graph: GrowingGraph) -> list[str]:
+        """A result such as a shape hides what went wrong before it, so the value two steps earlier is shown too."""
+        hiding = [node for name, node in graph.made.items() if name not in graph.lively]
+        before = (graph.made[name] for node in hiding for name in node.input[:1] if name in graph.made)
+        shown = {name for node in before for name in node.input[:1] if name in graph.lively}
+        return [
+            name
+            for name in graph.made
+            if not graph.readers[name] or self.dice.random() < (0.6 if name in shown else _INNER_OUTPUTS)
+        ]
 
     def _lead_up_to(self, sketch: Sketch, graph: GrowingGraph) -> None:
         """A node on a tensor like the pattern's first input, in the hope that its result fits too."""
         for first in list(sketch.fed.values())[:1]:
             dtype, shape = first.dtype or sketch.dtype, first.shape(sketch.sizes)
-            if op := self.menu.reader_of(self.dice, dtype, graph.opset):
+            for op in self.menu.readers_of(self.dice, dtype, graph.opset, 1):
                 with suppress(DoesNotFit):
                     self._add_node(graph, op, dtype, None, shape)
 
@@ -145,21 +160,25 @@ class _Drawer:
             return self._embed(self._mutant(self.dice.randint(0, 1)), graph)
         name = self._value_to_read(graph, main_type)
         dtype = graph.dtypes[name] if name else main_type
+        rivals = self.menu.readers_of(self.dice, dtype, graph.opset, _RIVALS if name else 1)
         if self.menu.wanted and self.dice.random() < 0.4:
-            op: str | None = self.dice.choice(sorted(self.menu.wanted))
-        else:
-            op = self.menu.reader_of(self.dice, dtype, graph.opset)
-        if op is None:
+            rivals = [self.dice.choice(sorted(self.menu.wanted))]
+        if not rivals:
             raise DoesNotFit
-        return self._add_node(graph, op, dtype, name)
+        pairs = [(graph.made[name].op_type if name else "", op, dtype.name) for op in rivals]
+        pair = min(pairs, key=lambda pair: self.experience.effort[pair] / self.menu.share_of(pair[1]))
+        self.effort[pair] += 1
+        self._add_node(graph, pair[1], dtype, name)
+        self.effort[pair] += _EFFORT_OF_A_PAIR - 1
+        return None
 
     def _value_to_read(self, graph: GrowingGraph, main_type: DType) -> str | None:
         """Mostly one that nothing reads yet, since a fusion needs that; and one that still shows a wrong element."""
         roll = self.dice.random()
-        names = [name for name in graph.made if not graph.readers[name]] if roll < 0.85 else graph.made
+        names = [name for name in graph.made if not graph.readers[name]] if roll < 0.92 else list(graph.made)
         if self.dice.random() < 0.88:
             names = [name for name in names if graph.dtypes[name] is main_type and name in graph.lively]
-        return self.dice.choice(names) if names and roll > 0.06 else None
+        return self.dice.choice(names) if names and roll > 0.04 else None
 
     def _add_node(
         self, graph: GrowingGraph, op: str, dtype: DType, reads: str | None, shape: Shape | None = None
@@ -199,7 +218,9 @@ class _Drawer:
         if (reads and not given) or len(shape) not in drawing.ranks:
             raise DoesNotFit
         fed_share = 0.25 if self.is_alone else 0.015
-        return drawing.draft(Draw(target, self.dice, shape, given, graph.tensors, fed_share))
+        may_share = self.dice.random() < 0.4
+        neighbours = [(name, x) for name, x in graph.tensors if may_share or not (graph.readers[name] or name == reads)]
+        return drawing.draft(Draw(target, self.dice, shape, given, neighbours, fed_share))
 
     def _shape(self, ranks: range, dtype: DType) -> Shape:
         dice = self.dice

@@ -1,13 +1,14 @@
 """Decide what a failure is: a known cause, a new finding, or nothing that a backend can be held to."""
 
 from dataclasses import dataclass, field, replace
-from itertools import islice
 from typing import Literal
+
+from msgspec import structs
 
 from onnx_conform.fuzz.culprits import Culprit, culprit_of, symptom_of
 from onnx_conform.fuzz.reducing import fewest_nodes, is_fault, plainest
+from onnx_conform.fuzz.store import SOURCE
 from onnx_conform.fuzz.witnesses import Witnesses
-from onnx_conform.generate.case import Case
 from onnx_conform.generate.render import manifest_entry, render
 from onnx_conform.repro.candidates import why_not_settled
 from onnx_conform.repro.passes import about_the_passes
@@ -18,6 +19,7 @@ from onnx_conform.results.records import Result
 from onnx_conform.run.session import Session
 from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.suite.records import CaseEntry
+from onnx_conform.support.ids import source_of
 
 _MOST_WITNESSES_REDUCED = 16
 Known = dict[Culprit, str]  # with the id of a case that shows it
@@ -51,7 +53,7 @@ class Triage:
     def verdict(self, drawn: Trial) -> Verdict:
         if flaw := why_not_settled(drawn.case):
             return Verdict("ours", flaw)
-        small = fewest_nodes(drawn, self.trials)
+        small = fewest_nodes(replace(drawn, result=structs.replace(drawn.result, unoptimised=None)), self.trials.hasty)
         verdict = self._of_small(small, drawn)
         verdict.ops = tuple(node.op_type for node in small.case.model.graph.node)
         if verdict.kind == "known":
@@ -62,7 +64,7 @@ class Triage:
         """Each step costs more than the one before, so the known causes are tried after each."""
         culprits: list[Culprit] = []
         for step in (lambda same, _: same, plainest, _smallest):
-            trial = step(trial, self.trials)
+            trial = step(trial, self.trials.hasty)
             culprits.append(culprit_of(trial))
             if about := next((about for each, about in self.known.items() if each.explains(culprits[-1])), None):
                 return Verdict("known", about)
@@ -78,27 +80,19 @@ class Triage:
 
     def _witness(self, culprit: Culprit) -> str | None:
         """One that passes by now explains nothing."""
-
-        def explains(case: Case) -> bool | None:
-            """None where it was not worth reducing."""
-            if case.id not in self._of_witnesses:
-                trial = self.trials.run_new(case)
-                is_alike = symptom_of(trial.result) == culprit.symptom or (
-                    trial.result.kind and not culprit.symptom.detail
-                )
-                if not (is_alike and trial.result.status not in ("pass", "differs")):
-                    return None
-                small = (
-                    trial if case.id.startswith("fuzz/") else plainest(fewest_nodes(trial, self.trials), self.trials)
-                )
-                self._of_witnesses[case.id] = culprit_of(small)
+        trials, reduced = self.trials.hasty, 0
+        for case in self.witnesses.like(culprit):
+            if case.id not in self._of_witnesses and reduced < _MOST_WITNESSES_REDUCED:
+                trial = trials.run_new(case)
+                if not _may_be_alike(trial.result, culprit):
+                    continue
+                if source_of(case.id) != SOURCE:  # a finding is as small as it gets
+                    trial, reduced = plainest(fewest_nodes(trial, trials), trials), reduced + 1
+                self._of_witnesses[case.id] = culprit_of(trial)
                 self.known.setdefault(self._of_witnesses[case.id], case.id)
-                return self._of_witnesses[case.id].explains(culprit) or (None if small is trial else False)
-            return self._of_witnesses[case.id].explains(culprit) or None
-
-        answers = ((case.id, explains(case)) for case in self.witnesses.like(culprit))
-        reduced = islice((answer for answer in answers if answer[1] is not None), _MOST_WITNESSES_REDUCED)
-        return next((case_id for case_id, does in reduced if does), None)
+            if case.id in self._of_witnesses and self._of_witnesses[case.id].explains(culprit):
+                return case.id
+        return None
 
     def _confirmed(self, trial: Trial) -> Finding | None:
         case = replace(trial.case, id=culprit_of(trial).case_id, no_flag_file=None, family=None)
@@ -108,7 +102,7 @@ class Triage:
             return None
         stored = render(case)
         script = self._script(again) if again.result.unexpected and self.session.backend != "oracle" else None
-        return Finding(stored, manifest_entry(case, stored, "fuzz"), again.result, script)
+        return Finding(stored, manifest_entry(case, stored, SOURCE), again.result, script)
 
     def _script(self, trial: Trial) -> str:
         trial = self.trials.as_fed(trial)
@@ -119,3 +113,9 @@ class Triage:
 def _smallest(trial: Trial, trials: Trials) -> Trial:
     small = shrink(trial, trials)[0]
     return plainest(small, trials) if small is not trial and is_fault(small) else trial
+
+
+def _may_be_alike(result: Result, culprit: Culprit) -> bool:
+    """A larger graph may show one mismatch as another."""
+    is_mismatch = result.status in ("wrong", "imprecise")
+    return culprit.symptom.is_mismatch if is_mismatch else symptom_of(result) == culprit.symptom

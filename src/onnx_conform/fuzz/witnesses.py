@@ -67,8 +67,7 @@ class Witnesses:
         yield from self._nearest(culprit, (each for op in ops for each in self._official(op)), 1)
 
     def _nearest(self, culprit: Culprit, listed: Iterable[_Listed], shared_ops: int) -> Iterator[Case]:
-        status = culprit.symptom.word.partition("_")[0]
-        statuses = {"wrong", "imprecise"} if status == "wrong" else {status}
+        statuses = {"wrong", "imprecise"} if culprit.symptom.is_mismatch else {culprit.symptom.word}
         near = [
             each
             for each in listed

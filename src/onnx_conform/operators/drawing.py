@@ -144,10 +144,10 @@ class Draw:
         return tuple(shape)
 
     def _neighbour(self, fits: Callable[[Shape], bool], dtype: DType | None) -> Input | None:
-        if not self.neighbours or self.chance(0.55):
+        if not self.neighbours or self.chance(0.45):
             return None
         names = [name for name, x in self.neighbours if x.dtype is (dtype or self.dtype) and fits(x.shape)]
-        return reading(self.pick(*names)) if len(names) > 1 or (names and self.chance(0.3)) else None
+        return reading(self.pick(*names)) if names else None
 
     def _new(self, shape: Shape, dtype: DType | None) -> Input:
         dtype = dtype or self.dtype

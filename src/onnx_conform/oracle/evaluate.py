@@ -17,8 +17,8 @@ from onnx_conform.oracle import integer_kernels, nodes, operand_shapes, regroupi
 from onnx_conform.oracle.causes import Cause, Kind, OpenShape, gravest
 from onnx_conform.oracle.step import Step
 from onnx_conform.support import limits
-from onnx_conform.support.errors import Unsupported
 from onnx_conform.support.caching import once
+from onnx_conform.support.errors import Unsupported
 from onnx_conform.values import models
 from onnx_conform.values.tensors import Value
 
@@ -119,6 +119,7 @@ class Evaluation:
 
         def run_subgraph(graph: onnx.GraphProto, items: list[Item]) -> list[Item]:
             self._count_step()
+            operand_shapes.require_as_declared(graph, items)
             outputs = self.run_graph(graph, [Held(item, gravest(causes)) for item in items], scope, opsets)
             _require_shapes(outputs)
             causes[:] = filter(None, [gravest([*causes, *(held.cause for held in outputs)])])

@@ -7,6 +7,8 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import onnx
+
 from onnx_conform.bounds import sums
 from onnx_conform.bounds.val import Item, Val
 from onnx_conform.operators.node import Node
@@ -53,6 +55,15 @@ def require_fit(node: Node, inputs: list[Item]) -> None:
     for at, wanted in ties(node, shapes) if ties else ():
         if shapes.get(at, wanted) != wanted:
             raise ValueError(f"input {at} has the shape {list(shapes[at])}, but needs {list(wanted)}")
+
+
+def require_as_declared(graph: onnx.GraphProto, inputs: list[Item]) -> None:
+    """Of a subgraph, whose inputs' sizes onnx does not compare with what the node hands it."""
+    for info, x in zip(graph.input, inputs):
+        dims = info.type.tensor_type.shape.dim
+        shape = x.shape if isinstance(x, Val) and x.ndim == len(dims) else ()
+        if any(dim.HasField("dim_value") and dim.dim_value != size for dim, size in zip(dims, shape)):
+            raise ValueError(f"the subgraph's input {info.name!r} does not have the shape {list(shape)}")
 
 
 def _forms(node: Node, count: int) -> tuple[str, ...]:

@@ -38,9 +38,14 @@ class Trial:
 
 
 class Trials:
-    def __init__(self, session: Session, pool: Pool) -> None:
-        self._session, self._pool = session, pool
+    def __init__(self, session: Session, pool: Pool, is_hasty: bool = False) -> None:
+        self._session, self._pool, self._is_hasty = session, pool, is_hasty
         self.backend = pool.start()
+
+    @property
+    def hasty(self) -> "Trials":
+        """For attempts whose outcome is confirmed later."""
+        return Trials(self._session, self._pool, is_hasty=True)
 
     def run_stored(self, stored: CaseFiles, entry: CaseEntry) -> Trial:
         return Trial(whole_case(stored), stored, entry, self._result(stored, entry))
@@ -91,7 +96,7 @@ class Trials:
         return result.status
 
     def _result(self, stored: CaseFiles, entry: CaseEntry) -> Result:
-        return self._session.result_of(self._pool, entry, stored.files)
+        return self._session.result_of(self._pool, entry, stored.files, self._is_hasty)
 
 
 @contextmanager

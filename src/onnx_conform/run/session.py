@@ -96,11 +96,11 @@ class Session:
             processor=processor(),
         )
 
-    def result_of(self, pool: Pool, entry: CaseEntry, files: dict[str, bytes]) -> Result:
+    def result_of(self, pool: Pool, entry: CaseEntry, files: dict[str, bytes], is_hasty: bool) -> Result:
         """Of a case that the suite need not hold."""
         planned = self.config.plan(entry)
         if isinstance(planned, Task):
-            (planned,) = attributed(pool, [replace(planned, files=files)])
+            (planned,) = attributed(pool, [replace(planned, files=files, is_hasty=is_hasty)])
         return self.config.judge(planned)
 
     def results(self, pool: Pool, entries: Iterable[CaseEntry]) -> Iterator[Result]:

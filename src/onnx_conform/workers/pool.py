@@ -138,6 +138,8 @@ class Pool:
         if task is None:
             return []
         result = self._failure(worker, task, "crash", cause)
+        if task.is_hasty:
+            return [result]
         if task.entry.id in self._first_crashes:
             if worker.is_our_turn and worker.process.returncode == -signal.SIGKILL:
                 raise ConformError(f"{task.entry.id}: {cause} while we loaded or judged it; is memory short?")

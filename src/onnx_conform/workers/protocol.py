@@ -36,6 +36,7 @@ class Task(msgspec.Struct, omit_defaults=True):
     original: CaseEntry | None = None  # the stored case to narrow
     files: dict[str, bytes] | None = None  # of a case that no suite holds
     run_skipped: bool = False  # even if the case itself says to skip it
+    is_hasty: bool = False  # one of many attempts: a crash is not repeated, nor a failure run unoptimised
     # The ways in which a failure is run again, to find whose fault it is.
     is_untransformed: bool = False
     is_unoptimised: bool = False
