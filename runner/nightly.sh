@@ -10,8 +10,10 @@
 #   PACK         a zip that keeps the suite between machines (none)
 #   OUT          results, reports and history                (nightly)
 #   KEEP         how many nights' results to keep            (30)
+#   FUZZ_SECONDS how long to fuzz each backend, into OUT/fuzz (0)
 set -uo pipefail
 : "${BACKENDS:=onnxruntime}" "${SUITE:=tests_generated}" "${SOURCES:=official extended}" "${OUT:=nightly}" "${KEEP:=30}"
+: "${FUZZ_SECONDS:=0}"
 
 fail() { echo "error: $1" >&2; exit 2; }
 
@@ -23,6 +25,7 @@ echo "**This night has not finished.**" >"$tonight/summary.md"
 ln -sfn "nights/$(basename "$tonight")" "$OUT/latest" || exit 2
 
 [[ $KEEP =~ ^[1-9][0-9]*$ ]] || fail "KEEP must be 1 or more"
+[[ $FUZZ_SECONDS =~ ^(0|[1-9][0-9]*)$ ]] || fail "FUZZ_SECONDS must be a whole number"
 [[ -z ${CONFIG_DIR:-} || -d $CONFIG_DIR ]] || fail "$CONFIG_DIR: no such folder"
 
 conform=(onnx-conform)
@@ -57,8 +60,9 @@ report=(report) finished=0
 for backend in $BACKENDS; do
     name=${backend//[^A-Za-z0-9_.-]/_}
     results=$tonight/$name.jsonl
-    run=(run "$SUITE" --backend "$backend" --results "$results" --retries 1)
-    [[ -n ${CONFIG_DIR:-} && -f $CONFIG_DIR/$name.toml ]] && run+=(--config "$CONFIG_DIR/$name.toml")
+    subject=(--backend "$backend")
+    [[ -n ${CONFIG_DIR:-} && -f $CONFIG_DIR/$name.toml ]] && subject+=(--config "$CONFIG_DIR/$name.toml")
+    run=(run "$SUITE" "${subject[@]}" --results "$results" --retries 1)
     report+=("$results")
     [[ -n $is_ready ]] && { step "${run[@]}" "$@"; (($? < 2)); } || {
         # A run without an end, so that every report shows what is missing.
@@ -73,6 +77,11 @@ for backend in $BACKENDS; do
     [[ -n $baseline ]] && baselines+=(--baseline "${baseline%.finished}.jsonl")
     touch "$tonight/$name.finished"
     ((++finished))
+    if ((FUZZ_SECONDS)); then
+        step fuzz "${subject[@]}" --seconds "$FUZZ_SECONDS" --seed "$(date -u +%Y%m%d)" --out "$OUT/fuzz/$name" \
+            >"$tonight/$name.fuzzed"
+        cat "$tonight/$name.fuzzed"
+    fi
 done
 
 step "${report[@]}" ${baselines[@]+"${baselines[@]}"} --history "$OUT/history.json" --scoreboard "$OUT/scoreboard" \
@@ -81,6 +90,10 @@ if [[ -f $tonight/report.md ]]; then
     { ((worst < 2)) || printf '**A step could not be done. The log says why.**\n\n'; cat "$tonight/report.md"; } >"$tonight/summary.md"
     rm "$tonight/report.md"
 fi
+for log in "$tonight"/*.fuzzed; do
+    # Indented, so that a backend's messages stay text.
+    [[ -f $log ]] && { printf '\n## Fuzzing\n\n'; grep -v '^[0-9]* s: ' "$log" | tail -n 60 | sed 's/^/    /'; } >>"$tonight/summary.md"
+done
 echo "Reports are in $OUT/latest"
 ((finished)) || fail "no backend ran"
 
@@ -88,7 +101,7 @@ nights=("$OUT"/nights/[0-9][0-9][0-9][0-9]-??-??T??????Z-????)
 for ((at = 0; at < ${#nights[@]} - KEEP; at++)); do
     old=${nights[at]}
     [[ $old == "$tonight" ]] && continue
-    rm -f "$old"/*.jsonl "$old"/*.finished "$old"/{report.html,junit.xml,summary.md}
+    rm -f "$old"/*.jsonl "$old"/*.{finished,fuzzed} "$old"/{report.html,junit.xml,summary.md}
     rmdir "$old" 2>/dev/null
 done
 exit "$worst"

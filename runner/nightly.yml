@@ -18,6 +18,7 @@ jobs:
     env:
       BACKENDS: onnxruntime reference
       PACK: suite.zip
+      FUZZ_SECONDS: 600
     steps:
       - uses: actions/checkout@v7
       - uses: actions/setup-python@v7
@@ -56,6 +57,12 @@ jobs:
         with:
           name: onnx-conform
           path: nightly/latest/
+      - name: Keep the fuzzer's findings
+        if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@v7
+        with:
+          name: onnx-conform-findings
+          path: nightly/fuzz/
       - name: Keep tonight for tomorrow, even if it failed
         if: ${{ !cancelled() }}
         uses: actions/cache/save@v6

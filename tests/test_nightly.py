@@ -68,3 +68,14 @@ def test_a_fresh_machine_takes_the_suite_from_the_pack_and_does_not_regenerate(o
     assert start("-k", "test_abs", SOURCES="official", PACK="suite.zip").wait() == 0
     assert "up to date" in capfd.readouterr().out
     assert snapshot("tests_generated/official/test_exp") == snapshot(official / "official/test_exp")
+
+
+@pytest.mark.exhaustive
+def test_a_night_fuzzes_and_is_red_only_for_news(cases):
+    write(
+        "configs/fuzzed_backend.toml", '[supports]\ntypes = ["f32"]\noperators = ["Floor", "Identity"]\nmax_opset = 21'
+    )
+    settings = {"BACKENDS": "fuzzed_backend", "CONFIG_DIR": "configs", "SOURCES": cases, "FUZZ_SECONDS": "1"}
+    settings |= {"PYTHONPATH": str(ROOT / "tests"), "FAULT": "alone"}
+    assert start(**settings).wait() == 1 and "    NEW wrong  fuzz/Floor/f32/wrong" in summary()
+    assert start(**settings).wait() == 0 and "No new finding" in summary()

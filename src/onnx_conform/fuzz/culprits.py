@@ -38,6 +38,7 @@ class Culprit:
     types: tuple[str, ...]  # the case's own, then any unusual ones
     attributes: frozenset[str]
     is_empty: bool  # some tensor is
+    needs_neighbours: bool  # that `ops` does not show: any, or one of the same operator
     is_nested: bool  # nothing inside a subgraph is cut, so it may hold innocent nodes
 
     def explains(self, other: "Culprit") -> bool:
@@ -46,8 +47,10 @@ class Culprit:
             return False
         if self.symptom.detail:  # the message says more than the graph does
             return bool(mine & theirs) or mine == theirs or len(self.symptom.detail) >= _TELLING_CHARACTERS
-        if other.is_nested and mine <= theirs and self.types[0] == other.types[0]:
-            return True
+        if other.is_nested and (mine <= theirs or (self.is_nested and theirs <= mine)):
+            return self.is_nested or self.types[0] == other.types[0]
+        if self.needs_neighbours != other.needs_neighbours:
+            return False
         # An attribute may have stayed only because the shapes need it.
         is_set_alike = self.attributes <= other.attributes or other.attributes <= self.attributes
         return (mine, self.types) == (theirs, other.types) and is_set_alike and self.is_empty <= other.is_empty
@@ -58,7 +61,8 @@ class Culprit:
         if self.symptom.detail:
             words = [digest(self.symptom.detail.encode())[:6]]
         else:
-            words = [*self.types[1:], *["empty"] * self.is_empty, *sorted(self.attributes)]
+            words = [*self.types[1:], *["empty"] * self.is_empty, *["in_a_graph"] * self.needs_neighbours]
+            words += sorted(self.attributes)
         ops, name = "_".join(self.ops) or ANY_NEIGHBOUR, re.sub(r"\W+", "_", "_".join([self.symptom.word, *words]))
         return f"fuzz/{ops[:_NAME_CHARACTERS]}/{self.types[0]}/{name[:_NAME_CHARACTERS]}"
 
@@ -77,6 +81,7 @@ def culprit_of(trial: Trial) -> Culprit:
             f"{each.name}={each.s.decode(errors='replace')}" if _is_mode(each.s) else each.name for each in attributes
         ),
         any(0 in shape for shape in shapes),
+        len(model.graph.node) > len({node.op_type for node in nodes}),
         bool(model.functions) or any(any(models.subgraphs(node)) for node in model.graph.node),
     )
 

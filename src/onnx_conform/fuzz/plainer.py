@@ -38,32 +38,38 @@ def in_plainer_types(case: Case) -> Iterator[Case | None]:
 
 
 def _retyped(case: Case, old: DType, new: DType) -> Case | None:
-    def retyped(value: Value) -> Value:
+    def retyped(value: Any) -> Any:
         if isinstance(value, list):
             return [retyped(item) for item in value]
-        if value is None or value.dtype is not old:
-            return value
-        if (result := converted(value, new)) is None:
-            raise ValueError
-        return result
+        if value is not None and value.dtype is old and (value := converted(value, new)) is None:
+            raise ValueError("the new type cannot hold it")
+        return value
 
-    model = copy.deepcopy(case.model)
+    model, kept = copy.deepcopy(case.model), _unable_to_be(case.model, new)
     graph = model.graph
     try:
-        inputs = [retyped(value) for value in case.data_sets[0].inputs]
-        for constant in graph.initializer:
-            is_list_of_sizes = old is dtypes.I64 and len(constant.dims) == 1
-            tensor = Tensor.from_numpy(numpy_helper.to_array(constant))
-            constant.CopyFrom(models.tensor_proto(constant.name, tensor if is_list_of_sizes else retyped(tensor)))  # type: ignore[arg-type]
+        inputs = [value if name in kept else retyped(value) for name, value in _fed_values(case).items()]
+        for constant in (each for each in graph.initializer if each.name not in kept):
+            tensor = retyped(Tensor.from_numpy(numpy_helper.to_array(constant)))
+            constant.CopyFrom(models.tensor_proto(constant.name, tensor))
     except ValueError:
         return None
-    for declared in (models.tensor_type(info.type) for info in (*graph.input, *graph.output)):
+    for declared in (models.tensor_type(info.type) for info in (*graph.input, *graph.output) if info.name not in kept):
         declared.elem_type = new.code if declared.elem_type == old.code else declared.elem_type
-    for attribute in (
-        each for node in graph.node for each in node.attribute if (each.name, each.i) == ("to", old.code)
-    ):
-        attribute.i = new.code
+    for attribute in (each for node in graph.node for each in node.attribute if each.name == "to"):
+        attribute.i = new.code if attribute.i == old.code else attribute.i
     return recomputed(case, model, inputs) if model != case.model else None
+
+
+def _unable_to_be(model: onnx.ModelProto, dtype: DType) -> set[str]:
+    """Such as indices and axes, which have a type of their own although it may equal that of the data."""
+    names, opset = set(), models.default_opset(model) or 1
+    for node in (node for node in model.graph.node if not models.domain_of(node)):
+        formal = onnx.defs.get_schema(node.op_type, opset).inputs
+        for name, parameter in zip(node.input, formal):
+            if not any(f"({dtype.onnx_name})" in spelt for spelt in parameter.types):
+                names.add(name)
+    return names
 
 
 def with_less_said(case: Case) -> Iterator[Case | None]:

@@ -27,7 +27,7 @@ class Ticker:
 
     ledger: Ledger
     started: float
-    _is_terminal: bool = field(default_factory=sys.stdout.isatty)
+    _is_terminal: bool = field(default_factory=lambda: sys.stdout.isatty())
     _last: float = field(default_factory=time.monotonic)
 
     def tick(self) -> None:

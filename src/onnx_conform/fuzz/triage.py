@@ -1,5 +1,6 @@
 """Decide what a failure is: a known cause, a new finding, or nothing that a backend can be held to."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -9,6 +10,7 @@ from onnx_conform.fuzz.culprits import Culprit, culprit_of, symptom_of
 from onnx_conform.fuzz.reducing import fewest_nodes, is_fault, plainest
 from onnx_conform.fuzz.store import SOURCE
 from onnx_conform.fuzz.witnesses import Witnesses
+from onnx_conform.generate.case import Case
 from onnx_conform.generate.render import manifest_entry, render
 from onnx_conform.repro.candidates import why_not_settled
 from onnx_conform.repro.passes import about_the_passes
@@ -21,7 +23,7 @@ from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.suite.records import CaseEntry
 from onnx_conform.support.ids import source_of
 
-_MOST_WITNESSES_REDUCED = 16
+_MOST_WITNESSES_REDUCED = 12  # from each source
 Known = dict[Culprit, str]  # with the id of a case that shows it
 
 
@@ -79,15 +81,20 @@ class Triage:
         return Verdict("new", finding.entry.id, culprits=culprits, finding=finding)
 
     def _witness(self, culprit: Culprit) -> str | None:
+        return next(filter(None, (self._among(cases, culprit) for cases in self.witnesses.like(culprit))), None)
+
+    def _among(self, cases: Iterable[Case], culprit: Culprit) -> str | None:
         """One that passes by now explains nothing."""
         trials, reduced = self.trials.hasty, 0
-        for case in self.witnesses.like(culprit):
+        for case in cases:
             if case.id not in self._of_witnesses and reduced < _MOST_WITNESSES_REDUCED:
                 trial = trials.run_new(case)
                 if not _may_be_alike(trial.result, culprit):
                     continue
                 if source_of(case.id) != SOURCE:  # a finding is as small as it gets
                     trial, reduced = plainest(fewest_nodes(trial, trials), trials), reduced + 1
+                elif not case.id.startswith(culprit_of(trial).case_id):  # it fails in a new way
+                    continue
                 self._of_witnesses[case.id] = culprit_of(trial)
                 self.known.setdefault(self._of_witnesses[case.id], case.id)
             if case.id in self._of_witnesses and self._of_witnesses[case.id].explains(culprit):

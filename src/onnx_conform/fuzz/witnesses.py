@@ -55,16 +55,19 @@ class Witnesses:
     held: list[CaseFiles]
     _by_family: dict[str, list[_Listed]] = field(default_factory=dict)
 
-    def like(self, culprit: Culprit) -> Iterator[Case]:
-        """The likeliest first."""
+    def like(self, culprit: Culprit) -> Iterator[Iterator[Case]]:
+        """Source by source, the likeliest first."""
         ops = set(culprit.ops)
-        yield from (whole_case(stored) for stored in self.held if ops & set(stored.record.ops) or not ops)
-        if not self.config.settings.expect:
-            return
-        graphs = (name for name in (*DECLARATIONS, *PATTERNS) if ("", name) not in OPERATORS)
-        yield from self._nearest(culprit, (each for op in ops & DECLARATIONS.keys() for each in self._family(op)), 1)
-        yield from self._nearest(culprit, (each for name in graphs for each in self._family(name, ops)), len(ops))
-        yield from self._nearest(culprit, (each for op in ops for each in self._official(op)), 1)
+        yield (whole_case(stored) for stored in self.held if ops & set(stored.record.ops) or culprit.symptom.detail)
+        if self.config.settings.expect:
+            names = (name for name in (*DECLARATIONS, *PATTERNS) if ("", name) not in OPERATORS)
+            nodes = self._nearest(
+                culprit, (each for op in sorted(ops & DECLARATIONS.keys()) for each in self._family(op)), 1
+            )
+            graphs = self._nearest(culprit, (each for name in names for each in self._family(name, ops)), len(ops))
+            is_graph = (len(ops) > 1 or culprit.needs_neighbours) and not culprit.is_nested
+            yield from (graphs, nodes) if is_graph else (nodes, graphs)
+            yield self._nearest(culprit, (each for op in sorted(ops) for each in self._official(op)), 1)
 
     def _nearest(self, culprit: Culprit, listed: Iterable[_Listed], shared_ops: int) -> Iterator[Case]:
         statuses = {"wrong", "imprecise"} if culprit.symptom.is_mismatch else {culprit.symptom.word}

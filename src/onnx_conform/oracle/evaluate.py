@@ -38,7 +38,7 @@ class Held:
     chain: regrouping.Chain | None = None
     kernel_steps: float | None = None  # see `integer_kernels`
     grid: float = 0.0  # the widest step, if it comes straight from DequantizeLinear
-    draw: twin_draws.Draw | None = None
+    draw: twin_draws.RandomRun | None = None
 
     @property
     def final(self) -> Item:

@@ -17,21 +17,21 @@ _RARE_TIES = 0.001  # of the draws, at most
 
 
 @dataclass(frozen=True, eq=False)
-class Draw:
+class RandomRun:
     """One run of a random node."""
 
     node: Node
     sample: Val
 
 
-def draw_of(node: Node, y: Item) -> Draw | None:
+def draw_of(node: Node, y: Item) -> RandomRun | None:
     if node.op not in _CONTINUOUS or node.seed is not None or not isinstance(y, Val) or not (y.ndim and y.size):
         return None
     row = y.rounded().floats.reshape(-1, y.shape[-1])[0]
-    return Draw(node, y) if np.count_nonzero(row[1:] == row[:-1]) <= _RARE_TIES * row.size else None
+    return RandomRun(node, y) if np.count_nonzero(row[1:] == row[:-1]) <= _RARE_TIES * row.size else None
 
 
-def compared(node: Node, draws: list[Draw | None]) -> Val | None:
+def compared(node: Node, draws: list[RandomRun | None]) -> Val | None:
     """The result of a node that asks which of two twins drew the smaller number; None for any other node."""
     if node.op not in ("Greater", "Less"):
         return None

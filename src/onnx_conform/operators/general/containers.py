@@ -25,8 +25,14 @@ def _positions(t: Target, *positions: int) -> Iterator[tuple[str, Input]]:
         yield f"at_{label(position)}", given.constant(turn % 3 == 2)
 
 
+def _place(position: Val, count: int, last: int) -> int:
+    if not -count <= (at := position.item()) <= last:
+        raise ValueError(f"position {at} is outside a sequence of {count}")
+    return int(at)
+
+
 def insert(node: Node, items: list[Item], tensor: Val, position: Val | None = None) -> list[Item]:
-    at = len(items) if position is None else position.item()
+    at = len(items) if position is None else _place(position, len(items), len(items))
     return [*items[:at], tensor, *items[at:]]
 
 
@@ -38,7 +44,7 @@ def insert_cases(t: Target) -> Iterator[Draft]:
 
 
 def erase(node: Node, items: list[Item], position: Val | None = None) -> list[Item]:
-    gone = (-1 if position is None else position.item()) % len(items)
+    gone = (-1 if position is None else _place(position, len(items), len(items) - 1)) % len(items)
     return [item for at, item in enumerate(items) if at != gone]
 
 

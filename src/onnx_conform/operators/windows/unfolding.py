@@ -40,7 +40,7 @@ def max_unpool(node: Node, x: Val, indices: Val, output_shape: Val | None = None
     shape = output_shape.integers() if output_shape else [*x.shape[:2], *image]
     if tuple(shape[:2]) != x.shape[:2]:
         raise ValueError("output_shape has another batch size or other channels than the input")
-    if any(size < least for size, least in zip(shape[2:], image)):
+    if any(not 0 < least <= size for size, least in zip(shape[2:], image)):
         node.may_be_refused("no pool of a tensor of output_shape gives the input's shape")
     targets = node.exact(indices).data.astype(np.int64)
     is_outside = (targets < 0) | (targets >= math.prod(shape))

@@ -1,0 +1,51 @@
+"""What the fuzzer draws is valid, binds, and is what a fresh walk of the oracle would expect."""
+
+import pytest
+
+from onnx_conform.backends.description import Supports
+from onnx_conform.fuzz.experience import Experience
+from onnx_conform.fuzz.menu import Menu
+from onnx_conform.fuzz.source import drawn
+from onnx_conform.generate.answered import answered
+from onnx_conform.generate.render import render
+from onnx_conform.oracle.expect import expect
+from onnx_conform.repro.candidates import why_not_settled
+from onnx_conform.values import dtypes
+from onnx_conform.values.checks import ADVISORY
+from onnx_conform.workers.fitting import is_in_scope
+
+# A sample is judged on thousands of draws, which is past the limit on size.
+RANDOM = {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
+
+
+def test_drawn_cases_are_valid_and_bind_and_a_fresh_walk_gives_the_same_bytes():
+    menu, sizes = Menu(Supports()), set()
+    for number in range(100):
+        case = drawn(f"test/{number}", menu, Experience()).case
+        assert why_not_settled(case) is None and case.basis not in ADVISORY and not case.doubt
+        inputs = [data_set.inputs for data_set in case.data_sets]
+        again = answered(case, inputs, [expect(case.model, each) for each in inputs])
+        assert render(again).files == render(case).files
+        sizes.add(len(case.model.graph.node))
+    assert {1, 30} <= sizes
+
+
+def test_draws_stay_inside_supports():
+    supports = Supports(types=["f16", "i64", "bool"], max_opset=13, except_operators=["Add"], sequences=False)
+    menu = Menu(supports)
+    for number in range(60):
+        assert is_in_scope(supports, drawn(f"test/{number}", menu, Experience()).case.model.SerializeToString())
+
+
+@pytest.mark.exhaustive
+def test_every_operator_and_type_can_be_drawn():
+    def can(op, **supports):
+        menu = Menu(Supports(**supports), wanted=frozenset([op]))
+        return any(drawn(f"test/{number}", menu, Experience()) for number in range(3))
+
+    assert [op for op in Menu(Supports()).operators if op not in RANDOM and not can(op, operators=[op, *INNER])] == []
+    assert [dtype for dtype in dtypes.ALL if not any(can(op, types=[dtype.name]) for op in ("Identity", "Cast"))] == []
+
+
+# What the subgraphs of the control-flow cases use.
+INNER = ["Add", "Cast", "Constant", "Identity", "Less", "Neg", "Shape"]
