@@ -55,7 +55,8 @@ class Val:
         if self.source:
             return self.source
         is_worked_out = self.dtype.is_float and (self.error is not None or self.ends is not None)
-        return formats.encode(self.dtype, formats.round_to(self.dtype, self.floats) if is_worked_out else self.data)
+        exact = self.floats if self.dtype.is_float else self.data
+        return formats.encode(self.dtype, formats.round_to(self.dtype, exact) if is_worked_out else exact)
 
     @property
     def shape(self) -> tuple[int, ...]:

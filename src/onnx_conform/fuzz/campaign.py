@@ -7,7 +7,7 @@ the lessons of a fixed set of earlier batches, whichever hunter gets it and howe
 import multiprocessing
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from multiprocessing.connection import wait
@@ -72,8 +72,8 @@ class Campaign:
     _taught: int = 0
     _next_batch: int = 0
 
-    def events(self) -> Iterator[Ready | Bag | Sorted | None]:
-        """The backend's description comes first. None is a moment in which nothing happened."""
+    def events(self) -> Generator[Ready | Bag | Sorted | None, None, None]:
+        """The backend's description comes first. None marks a moment for showing progress."""
         leftovers, deadline = deque(self.brief.store.unsorted()), None
         try:
             for _ in range(self.jobs):
@@ -85,14 +85,13 @@ class Campaign:
                 if deadline is not None and not (is_busy or self._has_more(deadline)):
                     return
                 speaking = wait([post.connection for post in self._posts], _TICK_SECONDS)
-                for event in [self._listen(post) for post in list(self._posts) if post.connection in speaking] or [
-                    None
-                ]:
+                for event in [self._listen(post) for post in list(self._posts) if post.connection in speaking]:
                     if not isinstance(event, Ready):
                         yield event
                     elif deadline is None:
                         deadline = time.monotonic() + (self.extent.seconds or float("inf"))
                         yield event
+                yield None
         finally:
             self._close()
 
@@ -158,7 +157,7 @@ class Campaign:
         self._finish(post, Lesson())
         self._posts.remove(post)
         self._open_post()
-        result = Result(id=f"{(lost.case_ids or [lost.leftover])[0]}/batch", status="skipped", ops=())
+        result = Result(id=f"{lost.case_ids[0] if lost.case_ids else lost.leftover}/batch", status="skipped", ops=())
         return Sorted(result, Verdict("ours", cause), lost.leftover)
 
     def _close(self) -> None:

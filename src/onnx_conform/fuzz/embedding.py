@@ -9,12 +9,12 @@ from random import Random as Dice
 from onnx_conform.bounds.val import Val
 from onnx_conform.fuzz.growing import GrowingGraph, NewOperand
 from onnx_conform.fuzz.menu import Menu
-from onnx_conform.operators.drawing import DoesNotFit
 from onnx_conform.operators.inputs import Random
 from onnx_conform.patterns.library import PATTERNS
 from onnx_conform.patterns.mutations import MUTATIONS
+from onnx_conform.patterns.operands import Operand
 from onnx_conform.patterns.pattern import Pattern
-from onnx_conform.patterns.sketch import INVALID, Sketch, renamed, with_case_type
+from onnx_conform.patterns.sketch import INVALID, Sketch, reads, renamed, with_case_type
 from onnx_conform.values import models
 
 _MOST_MUTANTS = 24  # that one mutation is asked for
@@ -67,18 +67,19 @@ def embed(sketch: Sketch, graph: GrowingGraph, random: Random, neighbours: Itera
                 sketch, names[first] = sized, name
                 break
     for node in sketch.nodes:
-        if list(models.subgraphs(node)):  # it reads what is no input of the node
-            raise DoesNotFit
         operands = {
-            names[name]: NewOperand(
-                x.tensor(random, sketch.dtype, sketch.sizes), x.dtype or sketch.dtype, x.is_constant
-            )
-            for name in node.input
-            if (x := sketch.operands.get(name)) and names[name] not in graph.items
+            names[name]: _drawn(sketch.operands[name], sketch, random)
+            for name in reads(node)
+            if name in sketch.operands and names[name] not in graph.items
         }
         node = renamed(node, names)
         with_case_type([node], sketch.dtype)
         graph.add(node, operands, may_be_huge=True)
+
+
+def _drawn(operand: Operand, sketch: Sketch, random: Random) -> NewOperand:
+    x = operand.tensor(random, sketch.dtype, sketch.sizes)
+    return NewOperand(x, x.dtype, operand.is_constant)
 
 
 def _sized_for(sketch: Sketch, name: str, x: Val) -> Sketch | None:

@@ -19,6 +19,7 @@ from onnx_conform.generate.extended_model import declared_type, ir_version_for
 from onnx_conform.operators.drawing import MOST_RANK, DoesNotFit
 from onnx_conform.oracle.evaluate import CannotEvaluate, Held, to_item, to_value
 from onnx_conform.oracle.stepwise import Stepwise
+from onnx_conform.patterns.sketch import reads
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Shape, Tensor, Value, leaves
@@ -79,7 +80,8 @@ class GrowingGraph:
         version = version_at(node.op_type, self.opset)
         if version is None or any(each.op_type not in self.menu.operators for each in models.walk([node])):
             raise DoesNotFit
-        types = {name: self._types[name] for name in node.input if name in self._types}
+        read = [name for name in reads(node) if name in self._types or name in operands]  # in its subgraphs too
+        types = {name: self._types[name] for name in read if name in self._types}
         types |= {name: _type_of(new.value, new.dtype, new.is_optional) for name, new in operands.items()}
         constants = {
             name: models.tensor_proto(name, new.value)
@@ -88,7 +90,7 @@ class GrowingGraph:
         }
         try:
             inferred = self._inferred(node, types, constants)
-            names = [name for name in (*node.input, *node.output) if name]
+            names = [name for name in (*read, *operands, *node.output) if name]
             new_types = {name: new.dtype for name, new in operands.items()}
             new_types |= {name: dtypes.by_code(models.element_code(declared)) for name, declared in inferred.items()}
             element_types = {name: new_types.get(name) or self.dtypes[name] for name in names}
@@ -105,7 +107,7 @@ class GrowingGraph:
         self.nodes.append(node)
         self.kernels.append(kernel)
         self.made |= dict.fromkeys(inferred, node)
-        self.readers.update(node.input)
+        self.readers.update(read)
         self.dtypes |= element_types
         self._types |= types
         self._constants |= constants

@@ -146,7 +146,7 @@ def _replaced(
         graph.input.append(
             helper.make_tensor_value_info(name, x.dtype.code, x.shape if is_sized else [None] * len(x.shape))
         )
-    return _finished(case, model, values | inputs)
+    return _finished(case, model, {**values, **inputs})
 
 
 def _fed_values(case: Case) -> dict[str, Value]:

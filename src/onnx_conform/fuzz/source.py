@@ -193,13 +193,14 @@ class _Drawer:
             given.pop()
         draft.data_sets, number = [tuple(given)], len(graph.nodes)
         try:
-            (node,) = extended_model.nodes(target, draft)
+            node, *others = extended_model.nodes(target, draft)
         except KeyError:  # an attribute that this version lacks
             raise DoesNotFit from None
-        if len(node.input) != len(given):
+        formals = extended_model.input_names(target, draft)
+        if others or len(formals) != len(given):
             raise DoesNotFit
         operands, names = {}, {name: f"v{number}_{at}".removesuffix("_0") for at, name in enumerate(node.output)}
-        for at, (formal, each) in enumerate(zip(node.input, given)):
+        for at, (formal, each) in enumerate(zip(formals, given)):
             if each and not each.name:
                 value = draw(each, self.random, dtype)
                 own_type = value.dtype if isinstance(value, Tensor) else each.dtype or dtype

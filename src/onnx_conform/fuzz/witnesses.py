@@ -83,7 +83,7 @@ class Witnesses:
 
     def _expected(self, case_id: str) -> set[str]:
         entry = self.config.expectations.get(case_id)
-        return set(entry.statuses if entry else ()) - {"pass", "unsupported"}
+        return set[str](entry.statuses if entry else ()) - {"pass", "unsupported"}
 
     def _family(self, name: str, ops: set[str] | None = None) -> list[_Listed]:
         if name not in self._by_family:

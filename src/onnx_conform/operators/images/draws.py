@@ -1,5 +1,7 @@
 """How the fuzzer draws Resize."""
 
+from typing import Any
+
 from onnx_conform.operators import inputs
 from onnx_conform.operators.declare import Draft
 from onnx_conform.operators.drawing import Draw, for_ranks
@@ -15,7 +17,7 @@ def resize(d: Draw) -> Draft:
     axes = [d.spelt(axis) for axis in resized] if d.target.has("axes") and d.chance(0.25) else None
     listed = resized if axes else range(d.rank)
     mode = d.maybe("mode", "nearest", "linear", "linear", "linear", "cubic")
-    attributes = {
+    attributes: dict[str, Any] = {
         "coordinate_transformation_mode": d.maybe(
             "mode", *_COORDINATES, *["half_pixel_symmetric"] * (d.target.version >= 19)
         ),

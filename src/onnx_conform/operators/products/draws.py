@@ -1,5 +1,7 @@
 """How the fuzzer draws matrix products."""
 
+from typing import Any
+
 from onnx_conform.operators.declare import Draft
 from onnx_conform.operators.drawing import Draw, for_ranks
 from onnx_conform.operators.inputs import Input
@@ -30,7 +32,9 @@ def gemm(d: Draw) -> Draft:
         rows, (inner, columns) = other, d.shape[::order_b]
         a, b = _factor(d, *(rows, inner)[::order_a]), d.x
     c = d.operand(*d.pick((columns,), (columns,), (rows, columns), (rows, 1), (1, columns), (), (1,)))
-    factors = {name: d.maybe(name, 0.5, 2, -1, 1) if d.dtype.is_float else None for name in ("alpha", "beta")}
+    factors: dict[str, Any] = {
+        name: d.maybe(name, 0.5, 2, -1, 1) if d.dtype.is_float else None for name in ("alpha", "beta")
+    }
     return Draft(
         "", a, b, c if d.target.version < 11 or d.chance(0.7) else None, transA=flips_a, transB=flips_b, **factors
     )
