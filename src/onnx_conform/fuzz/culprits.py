@@ -4,17 +4,25 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+import onnx
+from msgspec import structs
+from onnx.numpy_helper import to_array
+
+from onnx_conform.bounds.formats import is_subnormal
 from onnx_conform.expectations.reasons import gist
+from onnx_conform.generate.case import Case
 from onnx_conform.generate.render import leading_type
 from onnx_conform.repro.graph_edits import every_node
 from onnx_conform.repro.trials import Trial
 from onnx_conform.results.records import Result
 from onnx_conform.suite.records import digest
-from onnx_conform.values import models
+from onnx_conform.values import dtypes, models
+from onnx_conform.values.tensors import Tensor, leaves
 
 ANY_NEIGHBOUR = "any_neighbour"  # the name of a node whose operator does not matter
 _OF_VALUES = ("NaN", "infinity", "value", "sign of zero")
-_EVERYWHERE = frozenset({"f32", "i64", "bool"})  # as scales, indices and conditions
+_EVERYWHERE = ("f32", "i32", "i64", "bool")  # as scales, indices and conditions
 _NAME_CHARACTERS = 80
 _TELLING_CHARACTERS = 45  # of a message. "IndexError: list index out of range" may have many causes
 
@@ -23,37 +31,52 @@ class Symptom(NamedTuple):
     word: str
     detail: str = ""
     is_mismatch: bool = False
+    is_telling: bool = False  # the detail alone names the cause
 
 
 def symptom_of(result: Result) -> Symptom:
     if result.kind:
         return Symptom("wrong" if result.kind in _OF_VALUES else f"wrong_{result.kind}", is_mismatch=True)
-    return Symptom(result.status, gist(result, 400) if result.status == "error" else "")
+    if result.status != "error":
+        return Symptom(result.status)
+    # onnx's shape inference has the same words for every operator, and goes on to what follows from the first error.
+    head, *inferred = result.message.split("(op_type:")
+    first = structs.replace(result, message=head + "".join(each.partition("):")[2] for each in inferred[:1]))
+    detail = re.sub(r"\d+", "", gist(first, 400))
+    return Symptom("error", detail, is_telling=not inferred and len(detail) >= _TELLING_CHARACTERS)
 
 
 @dataclass(frozen=True)
 class Culprit:
     symptom: Symptom
     ops: tuple[str, ...]  # in order, each once
+    edges: frozenset[tuple[str, str]]
     types: tuple[str, ...]  # the case's own, then any unusual ones
     attributes: frozenset[str]
     is_empty: bool  # some tensor is
+    is_special: bool  # some operand holds NaN, an infinity, a subnormal or -0
     needs_neighbours: bool  # that `ops` does not show: any, or one of the same operator
     is_nested: bool  # nothing inside a subgraph is cut, so it may hold innocent nodes
+
+    @property
+    def is_graph(self) -> bool:
+        return (len(self.ops) > 1 or self.needs_neighbours) and not self.is_nested
 
     def explains(self, other: "Culprit") -> bool:
         mine, theirs = set(self.ops), set(other.ops)
         if self.symptom != other.symptom:
             return False
         if self.symptom.detail:  # the message says more than the graph does
-            return bool(mine & theirs) or mine == theirs or len(self.symptom.detail) >= _TELLING_CHARACTERS
+            return bool(mine & theirs) or mine == theirs or self.symptom.is_telling
         if other.is_nested and (mine <= theirs or (self.is_nested and theirs <= mine)):
             return self.is_nested or self.types[0] == other.types[0]
-        if self.needs_neighbours != other.needs_neighbours:
+        if self.needs_neighbours != other.needs_neighbours or self.is_empty > other.is_empty:
+            return False
+        if self.is_special > other.is_special:
             return False
         # An attribute may have stayed only because the shapes need it.
         is_set_alike = self.attributes <= other.attributes or other.attributes <= self.attributes
-        return (mine, self.types) == (theirs, other.types) and is_set_alike and self.is_empty <= other.is_empty
+        return (mine, self.types) == (theirs, other.types) and is_set_alike
 
     @property
     def case_id(self) -> str:
@@ -61,30 +84,44 @@ class Culprit:
         if self.symptom.detail:
             words = [digest(self.symptom.detail.encode())[:6]]
         else:
-            words = [*self.types[1:], *["empty"] * self.is_empty, *["in_a_graph"] * self.needs_neighbours]
-            words += sorted(self.attributes)
-        ops, name = "_".join(self.ops) or ANY_NEIGHBOUR, re.sub(r"\W+", "_", "_".join([self.symptom.word, *words]))
+            words = [*self.types[1:], *["empty"] * self.is_empty, *["special_values"] * self.is_special]
+            words += ["in_a_graph"] * self.needs_neighbours + sorted(self.attributes)
+        ops, name = "_".join(self.ops) or "any_operator", re.sub(r"\W+", "_", "_".join([self.symptom.word, *words]))
         return f"fuzz/{ops[:_NAME_CHARACTERS]}/{self.types[0]}/{name[:_NAME_CHARACTERS]}"
 
 
 def culprit_of(trial: Trial) -> Culprit:
-    model, first = trial.case.model, trial.stored.record.data_sets[0]
+    return culprit_in(trial.case, symptom_of(trial.result))
+
+
+def culprit_in(case: Case, symptom: Symptom) -> Culprit:
+    model, first = case.model, case.data_sets[0]
     nodes = [node for node in every_node(model) if node.name != ANY_NEIGHBOUR]
-    values, lead = [*first.inputs, *first.outputs], leading_type(model.graph)
-    shapes = [*(x.shape or () for value in values for x in value.tensors()), *(x.dims for x in model.graph.initializer)]
-    attributes = (each for node in nodes for each in node.attribute if not each.HasField("g"))
+    makers = {name: node.op_type for node in nodes for name in node.output if name}
+    operands = [*leaves(first.inputs), *(Tensor.from_numpy(to_array(x)) for x in model.graph.initializer)]
+    tensors = [*operands, *leaves([output.value for output in first.outputs])]
+    present = [dtype.name for dtype in dtypes.ALL if any(x.dtype is dtype for x in tensors)]
+    lead = present[0] if present and len(model.graph.node) > 1 else leading_type(model.graph)
     return Culprit(
-        symptom_of(trial.result),
-        tuple(dict.fromkeys(node.op_type for node in nodes)),
-        (lead, *sorted({value.dtype for value in values} - _EVERYWHERE - {lead})),
-        frozenset(
-            f"{each.name}={each.s.decode(errors='replace')}" if _is_mode(each.s) else each.name for each in attributes
-        ),
-        any(0 in shape for shape in shapes),
-        len(model.graph.node) > len({node.op_type for node in nodes}),
-        bool(model.functions) or any(any(models.subgraphs(node)) for node in model.graph.node),
+        symptom,
+        ops=tuple(dict.fromkeys(node.op_type for node in nodes)),
+        edges=frozenset((makers[name], node.op_type) for node in nodes for name in node.input if name in makers),
+        types=(lead, *(name for name in present if name not in (lead, *_EVERYWHERE))),
+        attributes=frozenset(_spelt(each) for node in nodes for each in node.attribute if not each.HasField("g")),
+        is_empty=any(not x.data.size for x in tensors),
+        is_special=any(map(_has_special_values, operands)),
+        needs_neighbours=len(model.graph.node) > max(len({node.op_type for node in nodes}), 1),
+        is_nested=bool(model.functions) or any(any(models.subgraphs(node)) for node in model.graph.node),
     )
 
 
-def _is_mode(text: bytes) -> bool:
-    return bool(re.fullmatch(rb"[A-Za-z_]+", text))
+def _spelt(attribute: onnx.AttributeProto) -> str:
+    """A mode selects other code, so its value counts."""
+    return f"{attribute.name}={attribute.s.decode()}" if re.fullmatch(rb"[A-Za-z_]+", attribute.s) else attribute.name
+
+
+def _has_special_values(x: Tensor) -> bool:
+    if not x.dtype.is_float:
+        return False
+    numbers = x.numbers()
+    return bool(np.any(~np.isfinite(numbers) | is_subnormal(x.dtype, numbers) | (numbers == 0) & np.signbit(numbers)))

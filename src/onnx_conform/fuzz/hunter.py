@@ -14,6 +14,7 @@ from types import FrameType
 import msgspec
 
 from onnx_conform.fuzz import source
+from onnx_conform.fuzz.expected_failures import ExpectedFailures
 from onnx_conform.fuzz.experience import Experience, Kernel, Lesson
 from onnx_conform.fuzz.menu import Menu
 from onnx_conform.fuzz.reach import Reach
@@ -113,7 +114,7 @@ class _Hunter:
         self._brief, self._trials, self._experience, self._send = brief, trials, experience, send
         self._menu = replace(brief.menu, max_opset=trials.backend.max_opset)
         self._menu.require_something()
-        self._triage = Triage(brief.session, trials, Witnesses(brief.session.config, brief.held))
+        self._triage = Triage(brief.session, trials, Witnesses(ExpectedFailures(brief.session.config), brief.held))
 
     def carry_out(self, assignment: Assignment) -> Bag:
         bag = Bag()

@@ -101,7 +101,7 @@ def with_stand_ins(case: Case) -> Iterator[Iterator[Case | None]]:
 
 def with_plainer_neighbours(case: Case) -> Iterator[Case | None]:
     """A node gives way to an input of unknown size, or to the plainest operator of its kind."""
-    for position, node, inner, result, values in _replaceable(case):
+    for position, node, inner, result, values in _replaceable(case) if len(case.model.graph.node) > 1 else ():
         if not inner:
             yield _replaced(case, position, None, {result: values[result]}, values, is_sized=False)
         if (op := _plainest_like(node)) != node.op_type:
@@ -111,7 +111,7 @@ def with_plainer_neighbours(case: Case) -> Iterator[Case | None]:
 def _replaceable(case: Case) -> Iterator[tuple[int, onnx.NodeProto, str | None, str, dict[str, Any]]]:
     """A node, what it reads of another's, its result, and every value of the graph."""
     nodes = case.model.graph.node
-    if not 1 < len(nodes) <= _MOST_NODES:
+    if len(nodes) > _MOST_NODES:
         return
     values, made = true_values_by_name(case), {name for node in nodes for name in node.output if name}
     read = {name for node in nodes for name in edits.names_read(node)}

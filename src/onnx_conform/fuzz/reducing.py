@@ -28,11 +28,12 @@ def is_fault(trial: Trial) -> bool:
 
 
 def fewest_nodes(trial: Trial, trials: Trials) -> Trial:
-    """A wrong value may have led to an error further on, so any mismatch counts as the same failure."""
+    """A wrong value may have led to an error further on, and an error's words depend on what lies around it."""
 
     def is_alike(found: Trial) -> bool:
-        return bool(found.result.kind) or symptom_of(found.result) == symptom_of(trial.result)
+        return bool(found.result.kind) or (found.result.status, found.result.stage) == (status, stage)
 
+    status, stage = trial.result.status, trial.result.stage
     if len(trial.case.data_sets) > 1:
         alone = [replace(trial.case, data_sets=[data_set]) for data_set in trial.case.data_sets]
         trial = _first(alone, trial, trials, is_alike) or trial

@@ -1,6 +1,5 @@
 """Decide what a failure is: a known cause, a new finding, or nothing that a backend can be held to."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -10,7 +9,6 @@ from onnx_conform.fuzz.culprits import Culprit, culprit_of, symptom_of
 from onnx_conform.fuzz.reducing import fewest_nodes, is_fault, plainest
 from onnx_conform.fuzz.store import SOURCE
 from onnx_conform.fuzz.witnesses import Witnesses
-from onnx_conform.generate.case import Case
 from onnx_conform.generate.render import manifest_entry, render
 from onnx_conform.repro.candidates import why_not_settled
 from onnx_conform.repro.passes import about_the_passes
@@ -21,9 +19,7 @@ from onnx_conform.results.records import Result
 from onnx_conform.run.session import Session
 from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.suite.records import CaseEntry
-from onnx_conform.support.ids import source_of
 
-_MOST_WITNESSES_REDUCED = 12  # from each source
 Known = dict[Culprit, str]  # with the id of a case that shows it
 
 
@@ -50,7 +46,6 @@ class Triage:
     trials: Trials
     witnesses: Witnesses
     known: Known = field(default_factory=dict)
-    _of_witnesses: dict[str, Culprit] = field(default_factory=dict)
 
     def verdict(self, drawn: Trial) -> Verdict:
         if flaw := why_not_settled(drawn.case):
@@ -65,41 +60,22 @@ class Triage:
     def _of_small(self, trial: Trial, drawn: Trial) -> Verdict:
         """Each step costs more than the one before, so the known causes are tried after each."""
         culprits: list[Culprit] = []
-        for step in (lambda same, _: same, plainest, _smallest):
+        for step in (_unchanged, plainest, _smallest):
             trial = step(trial, self.trials.hasty)
-            culprits.append(culprit_of(trial))
-            if about := next((about for each, about in self.known.items() if each.explains(culprits[-1])), None):
+            culprits.append(culprit := culprit_of(trial))
+            if about := next((about for each, about in self.known.items() if each.explains(culprit)), None):
                 return Verdict("known", about)
+            # The fixed suite's cases are not plain, so the first stage may be the one that is like them.
+            stages = culprits[::-1] if step is plainest else [] if culprit in culprits[:-1] else [culprit]
+            if step is not _unchanged and stages and (about := self.witnesses.explaining(stages, self.trials.hasty)):
+                return Verdict("known", about, culprits=culprits[1:])
         culprits = culprits[1:]
-        if about := self._witness(culprits[-1]):
-            return Verdict("known", about, culprits=culprits)
         finding = self._confirmed(trial) or (self._confirmed(drawn) if drawn.result.status == "timeout" else None)
         if finding is None:
             return Verdict("unrepeatable")
         if not finding.result.unexpected:  # the config names the finding itself
             return Verdict("known", finding.entry.id, culprits=culprits)
         return Verdict("new", finding.entry.id, culprits=culprits, finding=finding)
-
-    def _witness(self, culprit: Culprit) -> str | None:
-        return next(filter(None, (self._among(cases, culprit) for cases in self.witnesses.like(culprit))), None)
-
-    def _among(self, cases: Iterable[Case], culprit: Culprit) -> str | None:
-        """One that passes by now explains nothing."""
-        trials, reduced = self.trials.hasty, 0
-        for case in cases:
-            if case.id not in self._of_witnesses and reduced < _MOST_WITNESSES_REDUCED:
-                trial = trials.run_new(case)
-                if not _may_be_alike(trial.result, culprit):
-                    continue
-                if source_of(case.id) != SOURCE:  # a finding is as small as it gets
-                    trial, reduced = plainest(fewest_nodes(trial, trials), trials), reduced + 1
-                elif not case.id.startswith(culprit_of(trial).case_id):  # it fails in a new way
-                    continue
-                self._of_witnesses[case.id] = culprit_of(trial)
-                self.known.setdefault(self._of_witnesses[case.id], case.id)
-            if case.id in self._of_witnesses and self._of_witnesses[case.id].explains(culprit):
-                return case.id
-        return None
 
     def _confirmed(self, trial: Trial) -> Finding | None:
         case = replace(trial.case, id=culprit_of(trial).case_id, no_flag_file=None, family=None)
@@ -122,7 +98,5 @@ def _smallest(trial: Trial, trials: Trials) -> Trial:
     return plainest(small, trials) if small is not trial and is_fault(small) else trial
 
 
-def _may_be_alike(result: Result, culprit: Culprit) -> bool:
-    """A larger graph may show one mismatch as another."""
-    is_mismatch = result.status in ("wrong", "imprecise")
-    return culprit.symptom.is_mismatch if is_mismatch else symptom_of(result) == culprit.symptom
+def _unchanged(trial: Trial, trials: Trials) -> Trial:
+    return trial

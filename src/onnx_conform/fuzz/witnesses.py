@@ -1,131 +1,85 @@
-"""Cases that are known to fail, and that may have the same cause as a new failure.
+"""Find a case that is known to fail, and that has the same cause as a new failure."""
 
-They are those that the output folder holds, and those of the fixed suite of which the config expects a failure.
-"""
+import copy
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from itertools import islice
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import partial
-
-from onnx_conform.expectations.config import Config
-from onnx_conform.fuzz.culprits import Culprit
-from onnx_conform.generate import extended_case, pattern_cases
+from onnx_conform.fuzz.culprits import Culprit, Symptom, culprit_in, symptom_of
+from onnx_conform.fuzz.expected_failures import ExpectedFailures
 from onnx_conform.generate.case import Case
-from onnx_conform.generate.official import Official
-from onnx_conform.generate.render import leading_type
 from onnx_conform.generate.stored import whole_case
-from onnx_conform.operators import DECLARATIONS, OPERATORS
-from onnx_conform.patterns.library import PATTERNS
-from onnx_conform.patterns.plan import slots
-from onnx_conform.patterns.sketch import INVALID
+from onnx_conform.repro.candidates import recomputed
+from onnx_conform.repro.pieces import Pieces
+from onnx_conform.repro.trials import Trials
 from onnx_conform.suite.reader import CaseFiles
-from onnx_conform.suite.selection import Selection
-from onnx_conform.values import models
 
-_MOST_FROM_A_SOURCE = 40
-_DRAWS = 20
-
-
-@dataclass(frozen=True)
-class _Listed:
-    id: str
-    ops: frozenset[str]
-    dtype: str
-    attributes: frozenset[str]
-    build: Callable[[], Case]
-
-    def distance_from(self, culprit: Culprit) -> tuple[object, ...]:
-        wanted = {attribute.partition("=")[0] for attribute in culprit.attributes}
-        words = [*(attribute.partition("=")[2].lower() for attribute in culprit.attributes), *culprit.types[1:]]
-        unnamed = sum(word not in self.id for word in words) + (
-            culprit.is_empty != ("empty" in self.id or "_0" in self.id)
-        )
-        return (
-            len(wanted - self.attributes) + unnamed,
-            self.dtype != culprit.types[0],
-            len(self.ops),
-            len(self.attributes),
-        )
+_MOST_RUNS = 8  # for each source
 
 
 @dataclass
 class Witnesses:
-    config: Config
-    held: list[CaseFiles]
-    _by_family: dict[str, list[_Listed]] = field(default_factory=dict)
+    """Each is run, since one that passes by now explains nothing."""
 
-    def like(self, culprit: Culprit) -> Iterator[Iterator[Case]]:
-        """Source by source, the likeliest first."""
-        ops = set(culprit.ops)
-        yield (whole_case(stored) for stored in self.held if ops & set(stored.record.ops) or culprit.symptom.detail)
-        if self.config.settings.expect:
-            names = (name for name in (*DECLARATIONS, *PATTERNS) if ("", name) not in OPERATORS)
-            nodes = self._nearest(
-                culprit, (each for op in sorted(ops & DECLARATIONS.keys()) for each in self._family(op)), 1
-            )
-            graphs = self._nearest(culprit, (each for name in names for each in self._family(name, ops)), len(ops))
-            is_graph = (len(ops) > 1 or culprit.needs_neighbours) and not culprit.is_nested
-            yield from (graphs, nodes) if is_graph else (nodes, graphs)
-            yield self._nearest(culprit, (each for op in sorted(ops) for each in self._official(op)), 1)
+    expected: ExpectedFailures
+    held: list[CaseFiles]  # by the output folder
+    _of_held: dict[str, Culprit | None] = field(default_factory=dict)
 
-    def _nearest(self, culprit: Culprit, listed: Iterable[_Listed], shared_ops: int) -> Iterator[Case]:
-        statuses = {"wrong", "imprecise"} if culprit.symptom.is_mismatch else {culprit.symptom.word}
-        near = [
-            each
-            for each in listed
-            if len(each.ops & set(culprit.ops)) >= shared_ops and statuses & self._expected(each.id)
-        ]
-        near.sort(key=lambda each: (each.distance_from(culprit), each.id))
-        for each in near[:_MOST_FROM_A_SOURCE]:
-            with suppress(*INVALID, pattern_cases.DoesNotBind):  # then the suite lacks it too
-                yield each.build()
+    def explaining(self, culprits: list[Culprit], trials: Trials) -> str | None:
+        """The culprits are stages of one failure, the plainest first."""
+        for stored in self.held:
+            if culprits[0].symptom.detail or not set(stored.record.ops).isdisjoint(
+                culprits[0].ops or stored.record.ops
+            ):
+                known = self._culprit_of(stored, trials)
+                if known and any(map(known.explains, culprits)):
+                    return stored.record.id
+        for culprit in {(each.ops, each.types): each for each in reversed(culprits)}.values():
+            for cases in self.expected.like(culprit):
+                if found := _among(cases, culprit, trials):
+                    return found
+        return None
 
-    def _expected(self, case_id: str) -> set[str]:
-        entry = self.config.expectations.get(case_id)
-        return set[str](entry.statuses if entry else ()) - {"pass", "unsupported"}
-
-    def _family(self, name: str, ops: set[str] | None = None) -> list[_Listed]:
-        if name not in self._by_family:
-            if name in PATTERNS and not (self._may_expect(name) and ops and ops & PATTERNS[name].operators()):
-                return []
-            self._by_family[name] = list(self._of_pattern(name) if name in PATTERNS else self._declared(name))
-        return self._by_family[name]
-
-    def _may_expect(self, family: str) -> bool:
-        globs = tuple(
-            glob
-            for entry in self.config.settings.expect
-            if entry.statuses != ("unsupported",)
-            for glob in entry.patterns
-        )
-        return Selection(globs).may_take_under(f"extended/{family}/")
-
-    def _declared(self, name: str) -> Iterator[_Listed]:
-        for target, draft in DECLARATIONS[name].planned():
-            if self._expected(case_id := extended_case.case_id(target, draft)):
-                ops, build = extended_case.operators_of(target, draft), partial(extended_case.build_case, target, draft)
-                yield _Listed(case_id, frozenset(ops), target.dtype.name, frozenset(draft.attributes), build)
-
-    def _of_pattern(self, name: str) -> Iterator[_Listed]:
-        for mutant, sketch in (candidate for slot in slots(PATTERNS[name]) for candidate in slot.candidates):
-            if self._expected(case_id := pattern_cases.case_id(PATTERNS[name], mutant, sketch)):
-                nodes = list(models.walk(sketch.nodes))
-                attributes = frozenset(attribute.name for node in nodes for attribute in node.attribute)
-                build = partial(pattern_cases.build_case, case_id, sketch, _DRAWS)
-                yield _Listed(case_id, frozenset(node.op_type for node in nodes), sketch.dtype.name, attributes, build)
-
-    def _official(self, op: str) -> list[_Listed]:
-        if (key := f"official/{op}") not in self._by_family:
-            source, everything = Official(), Selection()
-            parts = [part for part in source.parts(everything) if op.lower().startswith(part.replace("_", ""))]
-            cases = (case for part in parts for case in source.load(part, everything) if self._expected(case.id))
-            self._by_family[key] = [_listed(case) for case in cases]
-        return self._by_family[key]
+    def _culprit_of(self, stored: CaseFiles, trials: Trials) -> Culprit | None:
+        """None if the finding no longer fails as it did."""
+        if (case_id := stored.record.id) not in self._of_held:
+            case = whole_case(stored)
+            culprit = culprit_in(case, symptom_of(trials.run_new(case).result))
+            self._of_held[case_id] = culprit if case_id.startswith(culprit.case_id) else None
+        return self._of_held[case_id]
 
 
-def _listed(case: Case) -> _Listed:
-    attributes = frozenset(attribute.name for node in case.model.graph.node for attribute in node.attribute)
-    return _Listed(
-        case.id, frozenset(models.operators(case.model)), leading_type(case.model.graph), attributes, lambda: case
-    )
+def _among(cases: Iterable[Case], culprit: Culprit, trials: Trials) -> str | None:
+    """A case of the suite holds more than its failure needs. So only the part that the culprit has too is run."""
+    parts = ((case, _shared_part(case, culprit)) for case in cases)
+    alike = ((case, part) for case, part in parts if part and _is_like(culprit_in(part, culprit.symptom), culprit))
+    for case, part in islice(alike, _MOST_RUNS):
+        if _is_same(symptom_of(trials.run_new(part).result), culprit):
+            return case.id
+    return None
+
+
+def _is_like(known: Culprit, culprit: Culprit) -> bool:
+    if known.is_graph and culprit.is_graph and known.edges >= culprit.edges:
+        known = replace(known, ops=culprit.ops, types=culprit.types, needs_neighbours=culprit.needs_neighbours)
+    return replace(known, attributes=culprit.attributes).explains(culprit)
+
+
+def _is_same(symptom: Symptom, culprit: Culprit) -> bool:
+    """In a graph, a wrong shape may show as wrong values further on."""
+    return symptom == culprit.symptom or (symptom.is_mismatch and culprit.symptom.is_mismatch and culprit.is_graph)
+
+
+def _shared_part(case: Case, culprit: Culprit) -> Case | None:
+    if culprit.symptom.detail or culprit.is_nested or len(case.data_sets) > 1:  # its message, or nothing, tells
+        return case
+    nodes = case.model.graph.node
+    shared = [at for at, node in enumerate(nodes) if node.op_type in culprit.ops]
+    if len(nodes) > 1:
+        return case if culprit.needs_neighbours or len(shared) == len(nodes) else Pieces(case).of(shared)
+    needed = {attribute.partition("=")[0] for attribute in culprit.attributes}
+    for name in [each.name for each in nodes[0].attribute if each.name not in needed]:
+        model = copy.deepcopy(case.model)
+        model.graph.node[0].attribute.remove(next(each for each in model.graph.node[0].attribute if each.name == name))
+        case = recomputed(case, model, case.data_sets[0].inputs) or case
+    return case

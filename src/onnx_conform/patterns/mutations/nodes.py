@@ -103,7 +103,7 @@ def another_axis(sketch: Sketch) -> Iterator[Mutant]:
                 yield f"{node.output[0]}_axis_{label(axis)}", sketch.changed(with_attributes(node, axis=axis))
         for formal, name in zip(schema.inputs, node.input):
             if formal.name == "axes" and name in sketch.operands and node is sketch.readers(name)[0]:
-                *rest, last = sketch.operands[name].numbers
+                *rest, last = sketch.operands[name].numbers or (rank,)
                 taken = {last, *(int(other) + turn for other in rest for turn in (-rank, 0, rank))}
                 for axis in (axis for axis in axes if axis not in taken):
                     yield f"{name}_{label(axis)}", sketch.with_operand(name, sketch.operands[name].holding(*rest, axis))

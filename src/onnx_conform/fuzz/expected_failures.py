@@ -1,0 +1,126 @@
+"""The cases of the fixed suite of which a config expects a failure. They are built only when one may be needed."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+
+from onnx_conform.expectations.config import Config
+from onnx_conform.fuzz.culprits import Culprit
+from onnx_conform.generate import extended_case, pattern_cases
+from onnx_conform.generate.case import Case
+from onnx_conform.generate.official import Official
+from onnx_conform.generate.render import leading_type
+from onnx_conform.operators import DECLARATIONS, OPERATORS
+from onnx_conform.patterns.library import PATTERNS
+from onnx_conform.patterns.mutations import ADDED_OPERATORS
+from onnx_conform.patterns.plan import slots
+from onnx_conform.patterns.sketch import INVALID
+from onnx_conform.suite.selection import Selection
+from onnx_conform.support.patterns import expand, fixed_folder
+from onnx_conform.values import models
+
+_MOST_FROM_A_SOURCE = 60
+_DRAWS = 20
+
+
+@dataclass(frozen=True)
+class _Listed:
+    id: str
+    ops: frozenset[str]
+    dtype: str
+    attributes: frozenset[str]
+    build: Callable[[], Case]
+
+    def distance_from(self, culprit: Culprit) -> tuple[object, ...]:
+        wanted = {attribute.partition("=")[0] for attribute in culprit.attributes}
+        words = [*(attribute.partition("=")[2].lower() for attribute in culprit.attributes), *culprit.types[1:]]
+        unnamed = sum(word not in self.id for word in words) + (
+            culprit.is_empty != ("empty" in self.id or "_0" in self.id)
+        )
+        return (
+            len(wanted - self.attributes) + unnamed,
+            self.dtype != culprit.types[0],
+            len(self.ops),
+            len(self.attributes),
+        )
+
+
+@dataclass
+class ExpectedFailures:
+    config: Config
+    _by_family: dict[str, list[_Listed]] = field(default_factory=dict)
+
+    def like(self, culprit: Culprit) -> Iterator[Iterator[Case]]:
+        """Source by source, the likeliest first."""
+        ops, names = set(culprit.ops), [name for name in (*DECLARATIONS, *PATTERNS) if ("", name) not in OPERATORS]
+        if self.config.settings.expect:
+            own = (each for op in sorted(ops & DECLARATIONS.keys()) for each in self._family(op))
+            nodes = self._nearest(culprit, own, 1)
+            graphs = self._nearest(culprit, (each for name in names for each in self._family(name, ops)), len(ops))
+            yield from (graphs, nodes) if culprit.is_graph else (nodes, graphs)
+            yield self._nearest(culprit, (each for op in sorted(ops) for each in self._official(op)), 1)
+
+    def _nearest(self, culprit: Culprit, listed: Iterable[_Listed], shared_ops: int) -> Iterator[Case]:
+        statuses = {"wrong", "imprecise"} if culprit.symptom.is_mismatch else {culprit.symptom.word}
+        near = [
+            each
+            for each in listed
+            if len(each.ops & set(culprit.ops)) >= shared_ops and statuses & self._expected(each.id)
+        ]
+        near.sort(key=lambda each: (each.distance_from(culprit), each.id))
+        for each in near[:_MOST_FROM_A_SOURCE]:
+            with suppress(*INVALID, pattern_cases.DoesNotBind):  # then the suite lacks it too
+                yield each.build()
+
+    def _expected(self, case_id: str) -> set[str]:
+        entry = self.config.expectations.get(case_id)
+        return set[str](entry.statuses if entry else ()) - {"pass", "unsupported"}
+
+    def _family(self, name: str, ops: set[str] | None = None) -> list[_Listed]:
+        if name not in self._by_family:
+            if name in PATTERNS and not (
+                ops and self._may_expect(name) and ops <= PATTERNS[name].operators() | ADDED_OPERATORS
+            ):
+                return []
+            self._by_family[name] = list(self._of_pattern(name) if name in PATTERNS else self._declared(name))
+        return self._by_family[name]
+
+    def _may_expect(self, family: str) -> bool:
+        folder = f"extended/{family}/"
+        return any(head.startswith(folder) or folder.startswith(head) for head in self._heads)
+
+    @cached_property
+    def _heads(self) -> set[str]:
+        """The folders that the patterns of expected failures begin with."""
+        entries = (entry for entry in self.config.settings.expect if entry.statuses != ("unsupported",))
+        return {fixed_folder(glob) for entry in entries for pattern in entry.patterns for glob in expand(pattern)}
+
+    def _declared(self, name: str) -> Iterator[_Listed]:
+        for target, draft in DECLARATIONS[name].planned():
+            if self._expected(case_id := extended_case.case_id(target, draft)):
+                ops, build = extended_case.operators_of(target, draft), partial(extended_case.build_case, target, draft)
+                yield _Listed(case_id, frozenset(ops), target.dtype.name, frozenset(draft.attributes), build)
+
+    def _of_pattern(self, name: str) -> Iterator[_Listed]:
+        for mutant, sketch in (candidate for slot in slots(PATTERNS[name]) for candidate in slot.candidates):
+            if self._expected(case_id := pattern_cases.case_id(PATTERNS[name], mutant, sketch)):
+                nodes = list(models.walk(sketch.nodes))
+                attributes = frozenset(attribute.name for node in nodes for attribute in node.attribute)
+                build = partial(pattern_cases.build_case, case_id, sketch, _DRAWS)
+                yield _Listed(case_id, frozenset(node.op_type for node in nodes), sketch.dtype.name, attributes, build)
+
+    def _official(self, op: str) -> list[_Listed]:
+        if (key := f"official/{op}") not in self._by_family:
+            source, everything = Official(), Selection()
+            parts = [part for part in source.parts(everything) if op.lower().startswith(part.replace("_", ""))]
+            cases = (case for part in parts for case in source.load(part, everything) if self._expected(case.id))
+            self._by_family[key] = [_listed(case) for case in cases]
+        return self._by_family[key]
+
+
+def _listed(case: Case) -> _Listed:
+    attributes = frozenset(attribute.name for node in case.model.graph.node for attribute in node.attribute)
+    return _Listed(
+        case.id, frozenset(models.operators(case.model)), leading_type(case.model.graph), attributes, lambda: case
+    )
