@@ -61,8 +61,10 @@ def recomputed(case: Case, model: onnx.ModelProto, inputs: list[Value]) -> Case 
         onnx.checker.check_model(model, full_check=True)
     except _NO_CASE:
         return None
-    basis = grounds_of([answer]).basis
-    if basis in ADVISORY and basis != case.basis:
+    grounds = grounds_of([answer])
+    if grounds.basis in ADVISORY and grounds.basis != case.basis:
+        return None
+    if grounds.doubt and not (case.doubt or case.basis in (*ADVISORY, "upstream")):  # such as an index now outside
         return None
     return answered(replace(case, model=model), [inputs], [answer])
 
