@@ -23,7 +23,7 @@ _Precision = Literal["f32", "f16", "bf16"]
 _OUR_NAMES = {"boolean": "bool", "f8e4m3": "f8e4m3fn"}
 _DECLINED = re.compile(
     r"does not support|(?i:unsupported|not supported|n't support|not implemented|only supports?"
-    r"|input element type must be f32)"
+    r"|input element type must be f32|unknown activation function)"
 )
 _PRECISION = "INFERENCE_PRECISION_HINT"
 # The CPU plug-in widens a float16 model before it applies the precision.

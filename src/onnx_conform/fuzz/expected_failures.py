@@ -31,6 +31,12 @@ class _Listed:
     dtype: str
     attributes: frozenset[str]
     build: Callable[[], Case]
+    is_wrapped: bool = False  # in a subgraph or a function, whose nodes `ops` lacks
+
+    def shares(self, culprit: Culprit) -> int:
+        return len(
+            (self.ops | ADDED_OPERATORS if self.is_wrapped and culprit.is_nested else self.ops) & set(culprit.ops)
+        )
 
     def distance_from(self, culprit: Culprit) -> tuple[object, ...]:
         wanted = {attribute.partition("=")[0] for attribute in culprit.attributes}
@@ -39,6 +45,7 @@ class _Listed:
             culprit.is_empty != ("empty" in self.id or "_0" in self.id)
         )
         return (
+            self.is_wrapped != culprit.is_nested,
             len(wanted - self.attributes) + unnamed,
             self.dtype != culprit.types[0],
             len(self.ops),
@@ -63,11 +70,7 @@ class ExpectedFailures:
 
     def _nearest(self, culprit: Culprit, listed: Iterable[_Listed], shared_ops: int) -> Iterator[Case]:
         statuses = {"wrong", "imprecise"} if culprit.symptom.is_mismatch else {culprit.symptom.word}
-        near = [
-            each
-            for each in listed
-            if len(each.ops & set(culprit.ops)) >= shared_ops and statuses & self._expected(each.id)
-        ]
+        near = [each for each in listed if each.shares(culprit) >= shared_ops and statuses & self._expected(each.id)]
         near.sort(key=lambda each: (each.distance_from(culprit), each.id))
         for each in near[:_MOST_FROM_A_SOURCE]:
             with suppress(*INVALID, pattern_cases.DoesNotBind):  # then the suite lacks it too
@@ -108,7 +111,14 @@ class ExpectedFailures:
                 nodes = list(models.walk(sketch.nodes))
                 attributes = frozenset(attribute.name for node in nodes for attribute in node.attribute)
                 build = partial(pattern_cases.build_case, case_id, sketch, _DRAWS)
-                yield _Listed(case_id, frozenset(node.op_type for node in nodes), sketch.dtype.name, attributes, build)
+                yield _Listed(
+                    case_id,
+                    frozenset(node.op_type for node in nodes),
+                    sketch.dtype.name,
+                    attributes,
+                    build,
+                    bool(sketch.finishes),
+                )
 
     def _official(self, op: str) -> list[_Listed]:
         if (key := f"official/{op}") not in self._by_family:

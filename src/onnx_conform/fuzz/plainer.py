@@ -142,7 +142,9 @@ def _replaced(
     edits.set_items(graph.node, [*graph.node[:position], *([node] if node else []), *graph.node[position + 1 :]])
     made = {name for each in graph.node for name in each.output}
     edits.set_outputs(graph, [info.name for info in graph.output if info.name in made])
-    for name, x in inputs.items():
+    is_constant = is_sized and edits.varying_names(case.model.graph).isdisjoint(case.model.graph.node[position].output)
+    graph.initializer.extend(models.tensor_proto(name, x) for name, x in inputs.items() if is_constant)
+    for name, x in () if is_constant else inputs.items():
         graph.input.append(
             helper.make_tensor_value_info(name, x.dtype.code, x.shape if is_sized else [None] * len(x.shape))
         )

@@ -140,6 +140,12 @@ def _reverse_sequence(node: Node, shapes: Shapes) -> Ties:
     yield 1, (shapes[0][node.batch_axis],)
 
 
+def _blocks(node: Node, shapes: Shapes) -> Ties:
+    size = node.blocksize
+    multiples = (1, 1, size, size) if node.op == "SpaceToDepth" else (1, size * size, 1, 1)
+    yield 0, tuple(length - length % multiple for length, multiple in zip(shapes[0], multiples))
+
+
 def _signal(node: Node, shapes: Shapes) -> Ties:
     yield 0, (*shapes[0][:-1], 2 if shapes[0][-1] == 2 else 1)
 
@@ -166,6 +172,7 @@ _TIES: dict[str, Callable[[Node, Shapes], Ties]] = {
     **dict.fromkeys(("MatMulInteger", "QLinearMatMul"), _integer_product),
     **dict.fromkeys(("DFT", "STFT"), _signal),
     **dict.fromkeys(("GRU", "LSTM", "RNN"), _recurrence),
+    **dict.fromkeys(("DepthToSpace", "SpaceToDepth"), _blocks),
     "GatherND": _gather_nd,
     "RotaryEmbedding": _rotary_embedding,
     "TensorScatter": _tensor_scatter,

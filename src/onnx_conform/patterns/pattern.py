@@ -39,6 +39,8 @@ class Pattern:
     generated: Callable[[], Iterable[Mutant]] = tuple  # further forms of its own, which need not all be valid
     most: int | None = None  # cases for each shared mutation, where a family of patterns is large
 
+    is_mutated: bool = True  # in the fixed suite. The fuzzer mutates them all
+
     @cached_property
     def plain(self) -> Sketch:
         return self.make()

@@ -32,6 +32,8 @@ def slots(pattern: Pattern) -> Iterator[Slot]:
         yield Slot((), [mutant], is_declared=True)
     generated = list(pattern.generated())
     yield from (Slot((), [mutant]) for mutant in generated)
+    if not pattern.is_mutated:
+        return
     declared = dict(near_misses)  # one may pin a mutant, by taking its name
     singles = {
         mutation: _shuffled(pattern, (mutant for mutant in mutation.mutants(plain) if mutant[0] not in declared))

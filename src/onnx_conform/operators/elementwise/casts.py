@@ -152,6 +152,10 @@ def cast_cases(t: Target) -> Iterator[Draft]:
                 yield case(f"to_{to.name}{suffix}", data, to, **options)
     one = values("1" if t.dtype is STRING else 1)
     yield case("scalar", one, dtypes.F32)
+    if t.op == "CastLike" and t.is_lead:
+        yield from (
+            Draft(f"like_a_constant_{to.name}", one, distinct(1).of(to).constant()) for to in t.types("T2") if to.bits
+        )
     yield case("empty", distinct(2, 0), dtypes.F32)
     if t.is_lead:
         yield case("odd_shape", integers(1, 1, 3, 1, 5), t.types("T2")[-1] if t.version > 20 else dtypes.I8)

@@ -137,6 +137,7 @@ def multinomial_cases(t: Target) -> Iterator[Draft]:
     yield Draft("to_i64_seeded", logits, sample_size=DRAWS, dtype=dtypes.I64.code, seed=7.0)
     yield Draft("large_logits", values([[100, 101, 100], [-100, -100, -101]]), sample_size=DRAWS, special=True)
     yield Draft("all_but_certain", values([[-60, 0, -60]]))
+    yield Draft("empty_batch", values(np.zeros((0, 3))))
 
 
 def dropout_cases(t: Target) -> Iterator[Draft]:

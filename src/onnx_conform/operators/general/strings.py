@@ -24,6 +24,7 @@ def normalise(node: Node, x: Val) -> Val:
     node.silent("how the locale changes other scripts' case", not all(word.isascii() for word in x.data.flat))
     change = {"LOWER": str.lower, "UPPER": str.upper}.get(node.case_change_action, lambda word: word)
     kept = [change(word) for word in x.data.flat if fold(word) not in stop] or [""]
+    node.silent_on_shape("whether an empty input counts as one whose words are all dropped", not x.size)
     return Val.of(x.dtype, kept if x.ndim == 1 else [kept])
 
 
@@ -158,6 +159,8 @@ def ngram_cases(t: Target) -> Iterator[Draft]:
             weights=[0.5, 2.0, 3.0, 0.25, 1.5, 4.0] if s.weights else None,
             **pool,
         )
+    grams: dict[str, Any] = {"ngram_counts": [0, 2, 8], "ngram_indexes": range(6), "max_skip_count": 0, **pool}
+    yield Draft("empty_batch", choice(words, 0, 5), mode="TF", min_gram_length=1, max_gram_length=2, **grams)
 
 
 def concat(node: Node, a: Val, b: Val) -> Val:

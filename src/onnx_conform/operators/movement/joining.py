@@ -98,7 +98,7 @@ def expand_cases(t: Target) -> Iterator[Draft]:
     yield Draft("ordinary", anything(3, 1, 3), ints([2, 3, 5, 3]))
     yield from repeated([((), []), ((), [2, 3]), ((3,), []), ((2, 3), [2, 3]), ((2, 3), [1, 1, 1]), ((3, 1), [1, 67])])
     yield from repeated([((2, 3, 1), [4]), ((1, 19), [7, 1]), ((2, 1, 2, 1, 3, 1), [1, 3, 1, 2, 1, 2])])
-    yield from repeated([((2, 1), [1, 0]), ((0, 1), [1, 3]), ((3,), [0, 3])])
+    yield from repeated([((2, 1), [1, 0]), ((0, 1), [1, 3]), ((3,), [0, 3]), ((1, 0), [0]), ((0, 2), [0, 2])])
     yield Draft("reshaped", anything(2, 1), index([1, 3], True)).then(anything(1, 5), ints([4, 1]))
 
 

@@ -124,6 +124,8 @@ def unique_cases(t: Target) -> Iterator[Draft]:
         shape = [2, 1, 1]
         shape[s.axis] = 9
         yield Draft(s.name, data(*shape, kinds=2), axis=s.axis, sorted=int(not s.unsorted), outputs=s.outputs)
+    yield Draft("one_slice", data(1, 1, 1), axis=0, sorted=0, outputs=4)
+    yield Draft("slices_of_two", distinct(5, 1, 2), axis=0, outputs=4)
     yield Draft("scalar", data(), outputs=4)
     yield Draft("empty", data(0), outputs=4)
     yield Draft("reshaped", data(4), outputs=4).then(distinct(19))

@@ -31,6 +31,7 @@ def transpose_cases(t: Target) -> Iterator[Draft]:
     yield Draft("scalar", anything())
     yield Draft("vector", anything(5), perm=[0])
     yield Draft("empty", anything(2, 0, 3), perm=[2, 0, 1])
+    yield Draft("empty_among_ones", anything(1, 1, 0, 1))
     yield Draft("tail", anything(35, 67))
     for perm in [*permutations(range(3)), (0, 2, 3, 1), (0, 3, 1, 2), (3, 1, 4, 0, 2), (5, 0, 3, 1, 4, 2)]:
         yield Draft(f"perm_{label(perm)}", anything(*(2, 3, 5, 1, 2, 3)[: len(perm)]), perm=perm)

@@ -155,6 +155,8 @@ def pad_cases(t: Target) -> Iterator[Draft]:
         named = index([axis - s.rank * is_negative for axis in axes], fed, is_negative) if s.axes else None
         yield case(s.name, anything(*(3, 2, 4, 2, 2)[: s.rank]), pads, s.value, s.fed, mode=s.mode, axes=named)
     yield case("rank_6", anything(2, 1, 2, 1, 2, 3), [1, 0, 0, 1, 0, 1, 0, 1, 0, 0, 1, 0], value=True)
+    if t.version > 2:
+        yield Draft("only_the_value_fed", anything(1, 2, 3, 3), ints([0, 0, 1, 0, 0, 0, 0, 1]), anything())
     yield case("nothing_added", anything(2, 3), [0, 0, 0, 0])
     yield case("cropped_to_nothing", anything(2, 3), [0, -1, 0, -2])
     yield case("empty_filled", anything(2, 0), [1, 2, 0, 1], value=True)
@@ -165,6 +167,7 @@ def pad_cases(t: Target) -> Iterator[Draft]:
                 f"{mode}_wider_than_the_axis", anything(2, 3), [0, 7, 0, 4], mode=mode, special=mode == "reflect"
             )
             yield case(f"{mode}_empty_other_axis", anything(0, 3), [0, 1, 0, 2], mode=mode)
+            yield case(f"{mode}_other_axis_cropped_away", anything(1, 3), [-1, 1, 0, 2], mode=mode)
     if t.version > 2:
         yield case("scalar", anything(), [])
         first = case("reshaped", anything(2, 3), [0, 1, 1, 0], value=True, fed=True)

@@ -118,6 +118,7 @@ def cases(t: Target) -> Iterator[Draft]:
         yield Draft("rounding", signed(0.25, 4, 5, 3), signed(0.25, 4, 3, 7), equation="ij,jk->ik")
     elif t.dtype.bits > 8:
         yield Draft("wide", wide(t.dtype.bits - 6, 5, 3), small(3, 5), equation="ij,jk->ik")
+        yield Draft("wide_sum", wide(t.dtype.bits - 6, 5, 3), equation="ij->")
     if t.is_lead:
         yield Draft("constant", small(3, 4), small(5, 4).constant(), equation="ij,kj->ik")
         yield Draft("letter_broadcast", small(2, 3), small(1, 3), equation="ij,ij->i", special=True)

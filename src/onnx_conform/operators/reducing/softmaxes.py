@@ -55,6 +55,8 @@ def cases(t: Target) -> Iterator[Draft]:
     yield Draft("one_class", logits(3, 1), axis=1)
     yield Draft("ties", small(19, 5, limit=2), axis=1)
     if t.op == "Hardmax":
+        yield Draft("ties_in_long_rows", small(7, 35, limit=2), axis=1)
+        yield Draft("ties_in_16", small(7, 16, limit=2), axis=1)
         yield Draft("close_rivals", values(close_rivals(t.dtype)), axis=1)
     yield Draft("empty_batch", logits(0, 3), axis=1)
     yield Draft("empty_axis", logits(2, 0), axis=1)

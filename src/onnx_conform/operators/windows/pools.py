@@ -264,6 +264,7 @@ def global_cases(t: Target) -> Iterator[Draft]:
     shapes["tail"] = (1, 3, 1, 19 if t.has("p") and t.dtype.bits == 16 else 67)
     if t.is_lead:
         shapes |= {"channels_8": (2, 8, 7, 7), "channels_16": (1, 16, 4, 5), "one_element": (2, 3, 1, 1)}
+        shapes |= {"no_channels": (1, 0, 2, 2), "no_channels_rank_1": (1, 0, 2)}
         yield Draft("reshaped", data(1, 2, 3, 4)).then(data(2, 5, 7, 3)).then(data(1, 1, 1, 2))
     for name, shape in shapes.items():
         yield Draft(name, data(*shape))
