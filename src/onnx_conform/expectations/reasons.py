@@ -14,7 +14,7 @@ _MOST_REASONS = 6  # for each of those statuses, in one update
 _REASON_CHARACTERS = 140
 _DETAIL = re.compile(
     r"\{[^{}]*\}"  # a structure, printed for debugging
-    r"|\b(?i:b?float|u?int|bool|double|string|complex)\w*|\b(?i:b?f|u?i|u)\d+(?:e\d\w*)?\b"  # a type
+    r"|\b(?i:b?float|u?int|bool|double|string|complex)(?:\d\w*|_t)?\b|\b(?i:b?f|u?i|u)\d+(?:e\d\w*)?\b"  # a type
     r"|#?\d+(?=:? [A-Z\"])"  # the number of a node, or of a cause
 )
 

@@ -89,7 +89,7 @@ class GrowingGraph:
             if new.is_constant and isinstance(new.value, Tensor)
         }
         try:
-            inferred = self._inferred(node, types, constants)
+            inferred = self._inferred(node, types, constants | _fed_sizes(operands))
             names = [name for name in (*read, *operands, *node.output) if name]
             new_types = {name: new.dtype for name, new in operands.items()}
             new_types |= {name: dtypes.by_code(models.element_code(declared)) for name, declared in inferred.items()}
@@ -160,6 +160,15 @@ class GrowingGraph:
         model = onnx.ModelProto(ir_version=ir_version, opset_import=imports, graph=graph)
         inputs = list(self._inputs.values())
         return answered(Case(case_id, model, [], "specified"), [inputs], [self._oracle.answer(model, inputs)])
+
+
+def _fed_sizes(operands: Mapping[str, NewOperand]) -> dict[str, onnx.TensorProto]:
+    """Axes, shapes and the like, whose values onnx checks only if it is given them."""
+    return {
+        name: models.tensor_proto(name, x)
+        for name, new in operands.items()
+        if isinstance(x := new.value, Tensor) and x.dtype is dtypes.I64 and x.data.ndim < 2 and not new.is_constant
+    }
 
 
 def _is_small(dtype: DType, sizes: list[int] | Shape) -> bool:

@@ -45,7 +45,7 @@ def own_case(case_id: str, model: onnx.ModelProto, inputs: list[list[Value]]) ->
 
 def checked_answer(model: onnx.ModelProto, inputs: list[Value]) -> Answer:
     declared.require_one_size_a_name(models.fed_inputs(model.graph), inputs)
-    _require_fit(model, inputs)
+    require_fit_to(model, inputs)
     answer = expect(model, inputs)
     for info, output in zip(model.graph.output, answer.outputs):
         if isinstance(y := output.value, Tensor) and output.check.basis != "disputed":
@@ -57,7 +57,7 @@ def checked_answer(model: onnx.ModelProto, inputs: list[Value]) -> Answer:
     return answer
 
 
-def _require_fit(model: onnx.ModelProto, inputs: list[Value]) -> None:
+def require_fit_to(model: onnx.ModelProto, inputs: list[Value]) -> None:
     """The oracle assumes a valid model, and would find out that one is too large only by running it."""
     sized = onnx.ModelProto()
     sized.CopyFrom(model)

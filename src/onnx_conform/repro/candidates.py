@@ -8,6 +8,7 @@ from onnx import helper, numpy_helper
 
 from onnx_conform.generate.answered import answered
 from onnx_conform.generate.case import Case
+from onnx_conform.generate.own_case import require_fit_to
 from onnx_conform.oracle.evaluate import CannotEvaluate
 from onnx_conform.oracle.expect import expect, grounds_of
 from onnx_conform.repro.cuts import Cut, Shapes
@@ -59,6 +60,7 @@ def recomputed(case: Case, model: onnx.ModelProto, inputs: list[Value]) -> Case 
         for info, output in zip(graph.output, answer.outputs, strict=True):
             _declare(info, output.value)
         onnx.checker.check_model(model, full_check=True)
+        require_fit_to(model, inputs)  # symbolic sizes and fed axes hide much from the checker
     except _NO_CASE:
         return None
     grounds = grounds_of([answer])
