@@ -13,6 +13,7 @@ from onnx_conform.bounds.formats import is_subnormal
 from onnx_conform.expectations.reasons import gist
 from onnx_conform.generate.case import Case
 from onnx_conform.generate.render import leading_type
+from onnx_conform.operators import OPERATORS
 from onnx_conform.repro.graph_edits import every_node
 from onnx_conform.repro.trials import Trial
 from onnx_conform.results.records import Result
@@ -23,6 +24,7 @@ from onnx_conform.values.tensors import Tensor, leaves
 ANY_NEIGHBOUR = "any_neighbour"  # the name of a node whose operator does not matter
 _OF_VALUES = ("NaN", "infinity", "value", "sign of zero")
 _EVERYWHERE = ("f32", "i32", "i64", "bool")  # as scales, indices and conditions
+_VALUE_NAME = re.compile(r"(?<= )\((?:[a-z]\w*)?\)|\b[vxkp]\d\w*")  # in brackets, or as we name those that we draw
 _NAME_CHARACTERS = 80
 _TELLING_CHARACTERS = 45  # of a message. "IndexError: list index out of range" may have many causes
 
@@ -41,7 +43,8 @@ def symptom_of(result: Result) -> Symptom:
         return Symptom(result.status)
     # onnx's shape inference has the same words for every operator, and goes on to what follows from the first error.
     head, *inferred = result.message.split("(op_type:")
-    first = structs.replace(result, message=head + "".join(each.partition("):")[2] for each in inferred[:1]))
+    message = _VALUE_NAME.sub("", head + "".join(each.partition("):")[2] for each in inferred[:1]))
+    first = structs.replace(result, message=message, ops=tuple(name for _, name in OPERATORS))
     detail = re.sub(r"\d+", "", gist(first, 400))
     return Symptom("error", detail, is_telling=not inferred and len(detail) >= _TELLING_CHARACTERS)
 

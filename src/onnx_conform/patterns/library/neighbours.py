@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from onnx_conform.patterns.operands import data, flags, ints, number, numbers, weights
 from onnx_conform.patterns.pattern import Pattern, Setting, pattern
-from onnx_conform.values.dtypes import F32
+from onnx_conform.values.dtypes import F32, I64
 
 
 def _listed(name: str, text: str, /, **settings: Setting) -> Pattern:
@@ -78,6 +78,13 @@ PATTERNS = [
     .near("of_an_average", f"p = AveragePool<{_UNEVEN}>(x)")
     .near("of_a_conv", f"p = Conv<{_UNEVEN}>(x, w)", w=weights("3 2 2 3"))
     .near("by_auto_pad", 'p = MaxPool<auto_pad="SAME_UPPER", kernel_shape=[3, 2]>(x)'),
+    _listed(
+        "scatter_then_idle",
+        "s = ScatterND(x, at, updates); y = Identity(s)",
+        x=data("1 2"),
+        at=numbers("1 2", 0, 1).of(I64),
+        updates=weights("1"),
+    ).near("of_fed_updates", updates=data("1")),
     _listed("extremes_of_one_operand", "m = Min(x); y = Max(m)", x=data("A B"))
     .near("then_bounded", "y = Max(m, low)", low=number(-1))
     .near("after_a_bound", "m = Min(x, high)", high=number(1)),
