@@ -152,7 +152,7 @@ class _Drawer:
 
     def _embed(self, sketch: Sketch, graph: GrowingGraph) -> None:
         made = [(name, x) for name, x in reversed(graph.tensors) if name in graph.made]
-        with suppress(DoesNotFit):
+        with suppress(DoesNotFit, *INVALID):
             embedding.embed(sketch, graph, self.random, made)
 
     def _extend(self, graph: GrowingGraph, main_type: DType) -> None:

@@ -87,6 +87,8 @@ class Evaluation:
                     results = self._call(nodes.with_arguments(function, proto), inputs)
                 else:
                     results = self._run_node(proto, inputs, scope, opsets)
+                if any(proto.output[len(results) :]):
+                    raise ValueError(f"it has {len(proto.output)} outputs, but gives {len(results)}")
             except OpenShape as unsettled:
                 results = [Held(None, unsettled.cause, is_open=True)] * len(proto.output)
             except (Unsupported, CannotEvaluate):
@@ -162,6 +164,8 @@ class Evaluation:
     def _on_integer_grids(self, operator: Operator, inputs: list[Held], made: list[Held]) -> list[Held]:
         if operator.name == "DequantizeLinear":
             made[0].grid = integer_kernels.grid_of(inputs[1].item)
+        elif operator.name == "Neg":  # it joins the scale
+            made[0].grid = inputs[0].grid
         elif operator.name in integer_kernels.KEEP_THE_GRID and inputs[0].grid:
             self.may_meet_integer_kernels = True
             if self.allows_integer_kernels and isinstance(y := made[0].final, Val):

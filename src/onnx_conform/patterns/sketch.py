@@ -20,7 +20,13 @@ from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Tensor, Value
 
 # What a mutation that does not fit its pattern leads to.
-INVALID = (CannotEvaluate, Unsupported, onnx.checker.ValidationError, onnx.shape_inference.InferenceError)
+INVALID = (
+    CannotEvaluate,
+    Unsupported,
+    OverflowError,
+    onnx.checker.ValidationError,
+    onnx.shape_inference.InferenceError,
+)
 _CASES_TYPE = -1  # stands for `$T` in a Cast
 _FIRST_IR_WITH_CONSTANTS = 4
 

@@ -187,6 +187,7 @@ def block_cases(t: Target) -> Iterator[Draft]:
     for mode in ("DCR", "CRD") if t.has("mode") else (None,):
         for block, *sizes in ((1, 2, 3, 2, 3), (2, 1, 2, 1, 19), (3, 2, 2, 3, 2), (4, 1, 1, 1, 1)):
             yield Draft(f"block_{block}_mode_{label(mode)}", data(block, *sizes), blocksize=block, mode=mode)
+        yield Draft(f"one_column_mode_{label(mode)}", data(2, 1, 1, 2, 1), blocksize=2, mode=mode)
     yield Draft("empty_batch", data(2, 0, 2, 1, 3), blocksize=2)
     yield Draft("reshaped", data(2, 1, 2, 2, 3), blocksize=2).then(data(2, 2, 3, 1, 5))
 

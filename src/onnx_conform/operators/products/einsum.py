@@ -105,6 +105,7 @@ _EQUATIONS: dict[str, tuple[str, list[tuple[int, ...]]]] = {
     "inner_1": ("ij,jk->ik", [(2, 1), (1, 3)]),
     "sum_of_nothing": ("ij->i", [(2, 0)]),
     "empty_rows": ("ij,jk->ik", [(0, 2), (2, 3)]),
+    "empty_in_three_operands": ("a,an,amn", [(0,), (0, 2), (0, 2, 2)]),
     "tails": ("ij,kj->ik", [(3, 35), (19, 35)]),
 }
 _FOR_EVERY_TYPE = 7

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from onnx_conform.patterns.operands import data, flags, ints, number, numbers, weights
+from onnx_conform.patterns.operands import data, flags, index, ints, number, numbers, truth, weights
 from onnx_conform.patterns.pattern import Pattern, Setting, pattern
-from onnx_conform.values.dtypes import F32, I64
+from onnx_conform.values.dtypes import F32, I32, I64
 
 
 def _listed(name: str, text: str, /, **settings: Setting) -> Pattern:
@@ -85,6 +85,34 @@ PATTERNS = [
         at=numbers("1 2", 0, 1).of(I64),
         updates=weights("1"),
     ).near("of_fed_updates", updates=data("1")),
+    _listed("folded_node", "f = ReduceSumSquare(k); y = Add(x, f)", x=data("1 1"), k=weights("2 2"))
+    .near("of_integers", dtype=I32)
+    .near(
+        "of_groups", "f = ConvTranspose<group=2>(k, w, b)", k=weights("1 2 1 1"), w=weights("2 1 1 1"), b=weights("2")
+    )
+    .near("of_an_old_softmax", "f = LogSoftmax(k)", k=weights("1 2 1"), opset=11),
+    _listed(
+        "constant_signal",
+        "s = STFT(signal, step, window); y = Neg(s)",
+        signal=weights("1 8 1"),
+        step=index(3),
+        window=data("8"),
+    ),
+    _listed(
+        "old_softmax_in_a_branch",
+        """s = Softmax(x)
+        y = If<then_branch = yes () => (a) { a = Neg(s) }, else_branch = no () => (b) { b = Abs(s) }>(which)""",
+        x=data("A B C"),
+        which=truth(True).fed(),
+        opset=12,
+    ),
+    _listed(
+        "indices_of_an_unsized_pool",
+        'y, y1 = MaxPool<auto_pad="SAME_LOWER", kernel_shape=[2]>(x)',
+        x=data("N C W"),
+        W=6,
+        symbolic="N C W",
+    ),
     _listed("extremes_of_one_operand", "m = Min(x); y = Max(m)", x=data("A B"))
     .near("then_bounded", "y = Max(m, low)", low=number(-1))
     .near("after_a_bound", "m = Min(x, high)", high=number(1)),
