@@ -214,7 +214,10 @@ class Adapter:
         finished = run_program(job, command, folder)
         self._check_flags(finished)
         self._check_device(job, finished)
-        finished.require_success(job, found[0] if (found := _STATUS.search(finished.output)) else None)
+        cause = found[0] if (found := _STATUS.search(finished.output)) else None
+        if finished.code > 0 and cause and "does not support" in cause:  # a limit that the compiler left to the runtime
+            raise Unsupported(cause)
+        finished.require_success(job, cause)
         return finished.output
 
 

@@ -33,6 +33,11 @@ def fewest_nodes(trial: Trial, trials: Trials) -> Trial:
     def is_alike(found: Trial) -> bool:
         return bool(found.result.kind) or (found.result.status, found.result.stage) == (status, stage)
 
+    def is_the_same(found: Trial) -> bool:
+        """To bypass a node may leave an invalid model that the checker misses, and that raises another error."""
+        is_loose = stage == "transform" or trial.result.kind
+        return is_alike(found) if is_loose else symptom_of(found.result) == symptom_of(trial.result)
+
     status, stage = trial.result.status, trial.result.stage
     if len(trial.case.data_sets) > 1:
         alone = [replace(trial.case, data_sets=[data_set]) for data_set in trial.case.data_sets]
@@ -40,7 +45,11 @@ def fewest_nodes(trial: Trial, trials: Trials) -> Trial:
     if len(trial.case.data_sets) > 1:
         return trial
     trial = _first(_small_pieces(trial), trial, trials, is_alike) or trial
-    return _repeatedly(lambda case: smaller_graphs(case) if node_count(case.model) > 1 else (), trial, trials, is_alike)
+    return _repeatedly(_smaller, trial, trials, is_the_same)
+
+
+def _smaller(case: Case) -> Iterable[Case | None]:
+    return smaller_graphs(case) if node_count(case.model) > 1 else ()
 
 
 def plainest(trial: Trial, trials: Trials) -> Trial:

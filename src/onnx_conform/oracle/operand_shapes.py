@@ -146,6 +146,10 @@ def _blocks(node: Node, shapes: Shapes) -> Ties:
     yield 0, tuple(length - length % multiple for length, multiple in zip(shapes[0], multiples))
 
 
+def _image(node: Node, shapes: Shapes) -> Ties:
+    yield 0, (*shapes[0], 1, 1, 1)[: max(len(shapes[0]), 3)]
+
+
 def _signal(node: Node, shapes: Shapes) -> Ties:
     yield 0, (*shapes[0][:-1], 2 if shapes[0][-1] == 2 else 1)
 
@@ -173,6 +177,7 @@ _TIES: dict[str, Callable[[Node, Shapes], Ties]] = {
     **dict.fromkeys(("DFT", "STFT"), _signal),
     **dict.fromkeys(("GRU", "LSTM", "RNN"), _recurrence),
     **dict.fromkeys(("DepthToSpace", "SpaceToDepth"), _blocks),
+    **dict.fromkeys(("GlobalAveragePool", "GlobalLpPool", "GlobalMaxPool"), _image),
     "GatherND": _gather_nd,
     "RotaryEmbedding": _rotary_embedding,
     "TensorScatter": _tensor_scatter,

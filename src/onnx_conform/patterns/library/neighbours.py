@@ -2,9 +2,11 @@
 
 from dataclasses import replace
 
-from onnx_conform.patterns.operands import data, flags, index, ints, number, numbers, truth, weights
+from onnx_conform.patterns.operands import data, flags, index, ints, number, numbers, truth, weights, whole
 from onnx_conform.patterns.pattern import Pattern, Setting, pattern
-from onnx_conform.values.dtypes import F32, I32, I64
+from onnx_conform.values.dtypes import F32, I32, I64, by_name
+
+U4 = by_name("u4")
 
 
 def _listed(name: str, text: str, /, **settings: Setting) -> Pattern:
@@ -113,6 +115,15 @@ PATTERNS = [
         W=6,
         symbolic="N C W",
     ),
+    _listed(
+        "packed_requantisation",
+        "d = DequantizeLinear(x, scale, zero); y = QuantizeLinear(d, scale, zero)",
+        x=whole(0, 15, "A B", U4),
+        scale=number(0.25),
+        zero=number(7).of(U4),
+        opset=21,
+    ),
+    _listed("log_sum_exp_on_a_fed_axis", "y = ReduceLogSumExp(x, axes)", x=data("1 1 1"), axes=ints(2).fed()),
     _listed("extremes_of_one_operand", "m = Min(x); y = Max(m)", x=data("A B"))
     .near("then_bounded", "y = Max(m, low)", low=number(-1))
     .near("after_a_bound", "m = Min(x, high)", high=number(1)),
