@@ -87,7 +87,8 @@ def drawn(draw: Callable[[Call, Any, tuple[int, ...]], Any]) -> Callable[[Call],
 
 
 def classes(c: Call, random: Any, weights: Any) -> Any:
-    return [random.choice(len(row), c["sample_size"], p=row / row.sum()) for row in weights]
+    rows = [random.choice(len(row), c["sample_size"], p=row / row.sum()) for row in weights]
+    return np.reshape(rows, (len(weights), c["sample_size"]))
 
 
 def logits(c: Call) -> Any:

@@ -158,6 +158,11 @@ class GrowingGraph:
             initializer=self._constants.values(),
         )
         model = onnx.ModelProto(ir_version=ir_version, opset_import=imports, graph=graph)
+        if any(any(models.subgraphs(node)) for node in self.nodes):  # one node's inference forgives errors in those
+            try:
+                onnx.checker.check_model(model, full_check=True)
+            except _REFUSED:
+                raise DoesNotFit from None
         inputs = list(self._inputs.values())
         return answered(Case(case_id, model, [], "specified"), [inputs], [self._oracle.answer(model, inputs)])
 
