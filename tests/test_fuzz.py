@@ -18,7 +18,7 @@ from onnx_conform.values.tensors import Tensor
 CONFIG = """backend = "fuzzed_backend"
 [supports]
 types = ["f32"]
-operators = ["Floor", "Neg", "Abs", "Tanh", "Sigmoid", "Add", "Mul", "Transpose", "Identity"]
+operators = ["Floor", "Ceil", "Neg", "Abs", "Tanh", "Sigmoid", "Add", "Mul", "Transpose", "Identity"]
 max_opset = 21
 """
 
@@ -82,7 +82,7 @@ def test_a_cause_that_the_config_expects_is_no_news(fuzz, cases, status, code):
 
 @pytest.mark.exhaustive
 def test_a_crash_is_a_finding_although_the_folder_holds_another_for_that_operator(fuzz):
-    assert (fuzz("alone", count=4).code, fuzz("crash", count=4).code) == (1, 1)
+    assert (fuzz("alone", count=4).code, fuzz("crash", "--op", "Floor", count=1).code) == (1, 1)
     assert sorted(findings()) == ["fuzz/Floor/f32/crash", "fuzz/Floor/f32/wrong"]
 
 
@@ -147,7 +147,7 @@ def test_a_failure_outlives_a_stop_in_the_middle_of_its_sorting(fuzz, stop):
     wait_for(lambda: list(Path("fuzz_findings").glob(".unsorted/[0-9a-f]*")))
     process.send_signal(stop)
     assert process.wait() in (-signal.SIGKILL, 130)
-    fuzz("alone", "--op", "Neg", "--set", "supports.operators=Neg,Floor", "--shard", "2/2", count=1)  # draws nothing
+    fuzz("alone", "--shard", "2/2", count=1)  # draws nothing
     assert findings() == {"fuzz/Floor/f32/wrong": ["Floor"]} and not Path("fuzz_findings/.unsorted").exists()
 
 

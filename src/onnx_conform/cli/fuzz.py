@@ -114,7 +114,8 @@ def _hunt(campaign: "Campaign", recording: Recording) -> int:
                         ledger.add_bag(event)
                     elif isinstance(event, Sorted) and (finding := ledger.add_failure(event)):
                         ticker.say(f"NEW {outcome_line(finding)}")
-                ticker.tick()
+                if start:
+                    ticker.tick()
     except KeyboardInterrupt:
         if start is None:
             raise

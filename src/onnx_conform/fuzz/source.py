@@ -1,29 +1,24 @@
 """One drawn case from a seed and a number: a single node, a mutant of a pattern, or a graph of both."""
 
-import math
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from random import Random as Dice
 
 import numpy as np
 
-from onnx_conform.bounds.val import Val
 from onnx_conform.fuzz import embedding
 from onnx_conform.fuzz.experience import Experience, Kernel, Pair
-from onnx_conform.fuzz.growing import GrowingGraph, NewOperand
-from onnx_conform.fuzz.menu import Menu, drawing_of, types_of, version_at
-from onnx_conform.fuzz.varying import varied
-from onnx_conform.generate import extended_model, pattern_cases
+from onnx_conform.fuzz.growing import GrowingGraph
+from onnx_conform.fuzz.menu import Menu, version_at
+from onnx_conform.fuzz.nodes import NodeDrawer
+from onnx_conform.generate import pattern_cases
 from onnx_conform.generate.case import Case
-from onnx_conform.generate.extended_case import draw
-from onnx_conform.operators.declare import Draft, Target
-from onnx_conform.operators.drawing import DoesNotFit, Draw
+from onnx_conform.operators.drawing import DoesNotFit
 from onnx_conform.operators.inputs import Random
-from onnx_conform.patterns.sketch import INVALID, Sketch, renamed
-from onnx_conform.values import dtypes
+from onnx_conform.patterns.sketch import INVALID, Sketch
 from onnx_conform.values.dtypes import DType
-from onnx_conform.values.tensors import Shape, Tensor
 from onnx_conform.workers.fitting import is_in_scope
 
 _SINGLE_NODES, _WHOLE_MUTANTS = 0.25, 0.03  # of the draws. The rest are grown
@@ -33,11 +28,6 @@ _INNER_OUTPUTS = 0.03
 _RIVALS = 4  # operators, of which the one that has followed a producer least gets the place
 _EFFORT_OF_A_PAIR = 4  # that was made. One that did not fit counts 1, so that it is not tried for ever
 _ATTEMPTS, _ATTEMPTS_FOR_A_NODE = 12, 3
-# The powers to which a kernel's promise is raised, and the least chance that a single node keeps.
-_WARINESS_IN_GRAPHS, _WARINESS_ALONE, _CURIOSITY = 8, 2, 0.01
-_RANKS = (0, 1, 1, 2, 2, 2, 2, 3, 3, 3, 4, 4, 4, 4, 4, 5, 6)
-_SIZES, _LONG_SIZES = (1, 2, 2, 3, 3, 3, 4, 4, 5, 6), (7, 8, 9, 16, 17, 33)
-_FIRST_ELEMENTS = 150
 
 
 @dataclass
@@ -52,8 +42,8 @@ def drawn(case_id: str, menu: Menu, experience: Experience) -> Drawn | None:
     dice = Dice(case_id)
     drawer = _Drawer(case_id, menu, experience, dice, Random(dice.getrandbits(32)))
     kind = dice.random()
-    ways = drawer.single_node, drawer.whole_mutant, drawer.grown
-    way = ways[(kind >= _SINGLE_NODES) + (kind >= _SINGLE_NODES + _WHOLE_MUTANTS)]
+    of_a_graph = drawer.whole_mutant if kind < _SINGLE_NODES + _WHOLE_MUTANTS else drawer.grown
+    way = drawer.single_node if kind < _SINGLE_NODES else of_a_graph
     with np.errstate(all="ignore"):
         for attempt in range(_ATTEMPTS * 3):
             with suppress(DoesNotFit):
@@ -70,24 +60,20 @@ class _Drawer:
     experience: Experience
     dice: Dice
     random: Random
-    is_alone: bool = False
     effort: Counter[Pair] = field(default_factory=Counter)
 
-    def _dares(self, promise: float) -> bool:
-        chance = max(promise**_WARINESS_ALONE, _CURIOSITY) if self.is_alone else promise**_WARINESS_IN_GRAPHS
-        return self.dice.random() < chance
-
-    def _empty_graph(self, opset: int) -> GrowingGraph:
-        return GrowingGraph(self.menu, opset, lambda kernel: self._dares(self.experience.promise(kernel)))
+    @cached_property
+    def nodes(self) -> NodeDrawer:
+        return NodeDrawer(self.menu, self.experience, self.dice, self.random)
 
     def single_node(self) -> Drawn:
-        self.is_alone = True
+        alone = replace(self.nodes, is_alone=True)
         op = self.dice.choice(sorted(self.menu.wanted or self.menu.operators))
-        graph = self._empty_graph(self.menu.opset(self.dice, op))
+        graph = alone.empty_graph(self.menu.opset(self.dice, op))
         if not (types := self.menu.types_for(op, graph.opset)):
             raise DoesNotFit
         dtype = types[0] if self.dice.random() < 0.3 else self.dice.choice(types)
-        self._add_node(graph, op, dtype, None)
+        alone.add(graph, op, dtype, None)
         return Drawn(graph.case(self.case_id, list(graph.made)), graph.kernels)
 
     def whole_mutant(self) -> Drawn:
@@ -97,7 +83,7 @@ class _Drawer:
             Kernel(node.op_type, version_at(node.op_type, sketch.opset) or 0, (sketch.dtype.name,))
             for node in sketch.nodes
         ]
-        if sketch.opset not in self.menu.opsets or not self._dares(min(map(self.experience.promise, kernels))):
+        if sketch.opset not in self.menu.opsets or not self.nodes.dares(min(map(self.experience.promise, kernels))):
             raise DoesNotFit
         try:
             case = pattern_cases.build_case(self.case_id, sketch, 1)
@@ -117,12 +103,12 @@ class _Drawer:
         size, dtype = dice.choice(_GRAPH_SIZES[:3] if menu.wanted else _GRAPH_SIZES), menu.graph_type(dice)
         if dice.random() < _STARTS_WITH_A_PATTERN:
             sketch = self._mutant(dice.randint(0, 2))
-            graph = self._empty_graph(sketch.opset if sketch.opset in menu.opsets else menu.opsets[-1])
+            graph = self.nodes.empty_graph(sketch.opset if sketch.opset in menu.opsets else menu.opsets[-1])
             dtype = sketch.dtype
             self._lead_up_to(sketch, graph)
             self._embed(sketch, graph)
         else:
-            graph = self._empty_graph(menu.opset(dice, dice.choice(sorted(menu.wanted)) if menu.wanted else None))
+            graph = self.nodes.empty_graph(menu.opset(dice, dice.choice(sorted(menu.wanted)) if menu.wanted else None))
         for _ in range(_ATTEMPTS_FOR_A_NODE * size):
             if len(graph.nodes) < size:
                 with suppress(DoesNotFit):
@@ -148,7 +134,7 @@ class _Drawer:
             dtype, shape = first.dtype or sketch.dtype, first.shape(sketch.sizes)
             for op in self.menu.readers_of(self.dice, dtype, graph.opset, 1):
                 with suppress(DoesNotFit):
-                    self._add_node(graph, op, dtype, None, shape)
+                    self.nodes.add(graph, op, dtype, None, shape)
 
     def _embed(self, sketch: Sketch, graph: GrowingGraph) -> None:
         made = [(name, x) for name, x in reversed(graph.tensors) if name in graph.made]
@@ -168,7 +154,7 @@ class _Drawer:
         pairs = [(graph.made[name].op_type if name else "", op, dtype.name) for op in rivals]
         pair = min(pairs, key=lambda pair: self.experience.effort[pair] / self.menu.share_of(pair[1]))
         self.effort[pair] += 1
-        self._add_node(graph, pair[1], dtype, name)
+        self.nodes.add(graph, pair[1], dtype, name)
         self.effort[pair] += _EFFORT_OF_A_PAIR - 1
         return None
 
@@ -179,61 +165,3 @@ class _Drawer:
         if self.dice.random() < 0.88:
             names = [name for name in names if graph.dtypes[name] is main_type and name in graph.lively]
         return self.dice.choice(names) if names and roll > 0.04 else None
-
-    def _add_node(
-        self, graph: GrowingGraph, op: str, dtype: DType, reads: str | None, shape: Shape | None = None
-    ) -> None:
-        version = version_at(op, graph.opset)
-        if not (version and dtype in types_of(op, version) and self._dares(self.experience.promise_of(op, dtype.name))):
-            raise DoesNotFit
-        target = Target(op, version, dtype, is_lead=dtype is types_of(op, version)[0])
-        draft = self._draft(graph, target, reads, shape)
-        given = list(draft.data_sets[0])
-        while given and given[-1] is None:
-            given.pop()
-        draft.data_sets, number = [tuple(given)], len(graph.nodes)
-        try:
-            node, *others = extended_model.nodes(target, draft)
-        except KeyError:  # an attribute that this version lacks
-            raise DoesNotFit from None
-        formals = extended_model.input_names(target, draft)
-        if others or len(formals) != len(given):
-            raise DoesNotFit
-        operands, names = {}, {name: f"v{number}_{at}".removesuffix("_0") for at, name in enumerate(node.output)}
-        for at, (formal, each) in enumerate(zip(formals, given)):
-            if each and not each.name:
-                value = draw(each, self.random, dtype)
-                own_type = value.dtype if isinstance(value, Tensor) else each.dtype or dtype
-                name = f"{'k' if each.is_constant else 'x'}{number}_{at}"
-                operands[name] = NewOperand(value, own_type, each.is_constant, each.is_optional)
-            names |= {formal: each.name or name} if each else {}
-        graph.add(renamed(node, names), operands)
-
-    def _draft(self, graph: GrowingGraph, target: Target, reads: str | None, shape: Shape | None) -> Draft:
-        drawing, x = drawing_of(self.menu.operators[target.op]), graph.items[reads] if reads else None
-        if drawing is None or (self.is_alone and self.dice.random() < 0.1):
-            is_apart = reads is None or (isinstance(x, Val) and self.dice.random() < 0.15)
-            return varied(target, self.dice, None if is_apart else (str(reads), x))
-        given = (reads, x) if reads and isinstance(x, Val) else None
-        shape = given[1].shape if given else self._shape(drawing.ranks, target.dtype) if shape is None else shape
-        if (reads and not given) or len(shape) not in drawing.ranks:
-            raise DoesNotFit
-        fed_share = 0.25 if self.is_alone else 0.015
-        may_share = self.dice.random() < 0.4
-        neighbours = [(name, x) for name, x in graph.tensors if may_share or not (graph.readers[name] or name == reads)]
-        return drawing.draft(Draw(target, self.dice, shape, given, neighbours, fed_share))
-
-    def _shape(self, ranks: range, dtype: DType) -> Shape:
-        dice = self.dice
-        rank = dice.choice([rank for rank in _RANKS if rank in ranks and (rank or self.is_alone)] or [ranks[0]])
-        # Where sizes are equal, a wrong axis gives a wrong value and not an error.
-        sizes = [dice.choice(_SIZES)] * rank if dice.random() < 0.2 else dice.choices(_SIZES, k=rank)
-        most = _FIRST_ELEMENTS // (5 if dtype is dtypes.F64 else 1)
-        if rank and dice.random() < 0.15:
-            sizes[dice.choice((-1, -1, min(1, rank - 1), 0))] = dice.choice(_LONG_SIZES)
-        while math.prod(sizes) > most:
-            at = dice.randrange(rank)
-            sizes[at] -= sizes[at] > 1 and (sizes[at] <= _SIZES[-1] or dice.random() < 0.05)
-        if rank and dice.random() < (0.07 if self.is_alone else 0.01):
-            sizes[dice.randrange(rank)] = 0
-        return tuple(sizes)

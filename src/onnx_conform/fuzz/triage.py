@@ -57,25 +57,31 @@ class Triage:
             self.known |= dict.fromkeys(verdict.culprits, verdict.about)
         return verdict
 
-    def _of_small(self, trial: Trial, drawn: Trial) -> Verdict:
+    def _of_small(self, small: Trial, drawn: Trial) -> Verdict:
         """Each step costs more than the one before, so the known causes are tried after each."""
-        culprits: list[Culprit] = []
-        for step in (_unchanged, plainest, _smallest):
-            trial = step(trial, self.trials.hasty)
-            culprits.append(culprit := culprit_of(trial))
-            if about := next((about for each, about in self.known.items() if each.explains(culprit)), None):
-                return Verdict("known", about)
-            # The fixed suite's cases are not plain, so the first stage may be the one that is like them.
-            stages = culprits[::-1] if step is plainest else [] if culprit in culprits[:-1] else [culprit]
-            if step is not _unchanged and stages and (about := self.witnesses.explaining(stages, self.trials.hasty)):
-                return Verdict("known", about, culprits=culprits[1:])
-        culprits = culprits[1:]
-        finding = self._confirmed(trial) or (self._confirmed(drawn) if drawn.result.status == "timeout" else None)
+        hasty = self.trials.hasty
+        if about := self._known_as(first := culprit_of(small)):
+            return Verdict("known", about)
+        plain = plainest(small, hasty)
+        culprits = [culprit_of(plain)]
+        # The fixed suite's cases are not made plain, so it may be the first stage that is like one of them.
+        if about := self._known_as(culprits[0]) or self.witnesses.explaining([culprits[0], first], hasty):
+            return Verdict("known", about, culprits=culprits)
+        smallest = _smallest(plain, hasty)
+        if (last := culprit_of(smallest)) != culprits[0]:
+            culprits.append(last)
+            if about := self._known_as(last) or self.witnesses.explaining([last], hasty):
+                return Verdict("known", about, culprits=culprits)
+        # An attempt may have failed only by what an earlier one left in the worker.
+        finding = self._confirmed(smallest) or self._confirmed(drawn)
         if finding is None:
             return Verdict("unrepeatable")
         if not finding.result.unexpected:  # the config names the finding itself
             return Verdict("known", finding.entry.id, culprits=culprits)
         return Verdict("new", finding.entry.id, culprits=culprits, finding=finding)
+
+    def _known_as(self, culprit: Culprit) -> str | None:
+        return next((about for each, about in self.known.items() if each.explains(culprit)), None)
 
     def _confirmed(self, trial: Trial) -> Finding | None:
         case = replace(trial.case, id=culprit_of(trial).case_id, no_flag_file=None, family=None)
@@ -96,7 +102,3 @@ class Triage:
 def _smallest(trial: Trial, trials: Trials) -> Trial:
     small = shrink(trial, trials)[0]
     return plainest(small, trials) if small is not trial and is_fault(small) else trial
-
-
-def _unchanged(trial: Trial, trials: Trials) -> Trial:
-    return trial

@@ -114,7 +114,8 @@ def _merged(parts: list[Run]) -> Run:
     if len(by_number) < total:
         missing = [f"{number}/{total}" for number in range(1, min(total, 1000) + 1) if number not in by_number]
         raise ConformError(f"{first.path}: missing shard {one_line(', '.join(missing))} of {first.start.backend}")
-    results = dict(sorted((case_id, result) for part in parts for case_id, result in part.results.items()))
+    # Shards of `fuzz` may each have the same finding.
+    results = dict(sorted({key: result for part in parts for key, result in part.results.items()}.items()))
     start = msgspec.structs.replace(
         first.start,
         shard=(1, 1),

@@ -16,6 +16,7 @@ from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, choice, distinct, ints, signed, small, uniform, values, wide
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.reducing import draws
+from onnx_conform.operators.reducing.reductions import multiplied
 from onnx_conform.values import dtypes
 from onnx_conform.values.tensors import Array
 
@@ -94,7 +95,7 @@ def running(is_product: bool) -> Callable[[Node, Val, Val], Val]:
 
         terms = scan(np.ones(x.shape), np.cumsum, 0)
         if is_product:
-            return sums.multiplied(partial(scan, accumulate=np.cumprod, neutral=1), x, terms)
+            return multiplied(node, partial(scan, accumulate=np.cumprod, neutral=1), x, terms)
         return sums.summed(partial(scan, accumulate=np.cumsum, neutral=0), x, terms)
 
     return oracle

@@ -20,7 +20,7 @@ from onnx_conform.operators.node import Node
 from onnx_conform.operators.reducing import draws
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
-from onnx_conform.values.tensors import Shape
+from onnx_conform.values.tensors import Array, Shape
 
 Reduce = Callable[[Node, Val, tuple[int, ...], bool], Val]
 # Gives data of this shape whose reduction over so many terms is exact, or well conditioned.
@@ -71,7 +71,14 @@ def mean(node: Node, x: Val, axes: tuple[int, ...], keep: bool) -> Val:
 
 
 def product(node: Node, x: Val, axes: tuple[int, ...], keep: bool) -> Val:
-    return sums.multiplied(lambda array: np.prod(array, axes, keepdims=keep), x, sums.count(x, axes))
+    return multiplied(node, lambda array: np.prod(array, axes, keepdims=keep), x, sums.count(x, axes))
+
+
+def multiplied(node: Node, multiply_up: Callable[[Array], Any], x: Val, terms: Any) -> Val:
+    if x.dtype.is_integer:  # a zero makes the result fit, but not what comes before it
+        largest = multiply_up(np.asarray(np.maximum(np.abs(x.data), 1), object))
+        node.silent_at("what an integer overflow gives", largest > formats.integer_range(x.dtype)[1] + 1)
+    return sums.multiplied(multiply_up, x, terms)
 
 
 def norm(node: Node, x: Val, axes: tuple[int, ...], keep: bool) -> Val:

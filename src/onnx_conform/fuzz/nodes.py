@@ -1,0 +1,99 @@
+"""Draw one node of a given operator and type, and add it to a graph."""
+
+import math
+from dataclasses import dataclass
+from random import Random as Dice
+
+from onnx_conform.bounds.val import Val
+from onnx_conform.fuzz.experience import Experience
+from onnx_conform.fuzz.growing import GrowingGraph, NewOperand
+from onnx_conform.fuzz.menu import Menu, drawing_of, types_of, version_at
+from onnx_conform.fuzz.varying import varied
+from onnx_conform.generate import extended_model
+from onnx_conform.generate.extended_case import draw
+from onnx_conform.operators.declare import Draft, Target
+from onnx_conform.operators.drawing import DoesNotFit, Draw
+from onnx_conform.operators.inputs import Random
+from onnx_conform.patterns.sketch import renamed
+from onnx_conform.values import dtypes
+from onnx_conform.values.dtypes import DType
+from onnx_conform.values.tensors import Shape, Tensor
+
+# The powers to which a kernel's promise is raised, and the least chance that a single node keeps.
+_WARINESS_IN_GRAPHS, _WARINESS_ALONE, _CURIOSITY = 8, 2, 0.01
+_RANKS = (0, 1, 1, 2, 2, 2, 2, 3, 3, 3, 4, 4, 4, 4, 4, 5, 6)
+_SIZES, _LONG_SIZES = (1, 2, 2, 3, 3, 3, 4, 4, 5, 6), (7, 8, 9, 16, 17, 33)
+_FIRST_ELEMENTS = 150
+
+
+@dataclass
+class NodeDrawer:
+    menu: Menu
+    experience: Experience
+    dice: Dice
+    random: Random
+    is_alone: bool = False  # the node is the whole case, so it can spoil nothing else
+
+    def dares(self, promise: float) -> bool:
+        chance = max(promise**_WARINESS_ALONE, _CURIOSITY) if self.is_alone else promise**_WARINESS_IN_GRAPHS
+        return self.dice.random() < chance
+
+    def empty_graph(self, opset: int) -> GrowingGraph:
+        return GrowingGraph(self.menu, opset, lambda kernel: self.dares(self.experience.promise(kernel)))
+
+    def add(self, graph: GrowingGraph, op: str, dtype: DType, reads: str | None, shape: Shape | None = None) -> None:
+        """It reads the value of that name, or else a new input. Raises `DoesNotFit`."""
+        version = version_at(op, graph.opset)
+        if not (version and dtype in types_of(op, version) and self.dares(self.experience.promise_of(op, dtype.name))):
+            raise DoesNotFit
+        target = Target(op, version, dtype, is_lead=dtype is types_of(op, version)[0])
+        draft = self._draft(graph, target, reads, shape)
+        given = list(draft.data_sets[0])
+        while given and given[-1] is None:
+            given.pop()
+        draft.data_sets, number = [tuple(given)], len(graph.nodes)
+        try:
+            node, *others = extended_model.nodes(target, draft)
+        except KeyError:  # an attribute that this version lacks
+            raise DoesNotFit from None
+        formals = extended_model.input_names(target, draft)
+        if others or len(formals) != len(given):
+            raise DoesNotFit
+        operands, names = {}, {name: f"v{number}_{at}".removesuffix("_0") for at, name in enumerate(node.output)}
+        for at, (formal, each) in enumerate(zip(formals, given)):
+            if each and not each.name:
+                value = draw(each, self.random, dtype)
+                own_type = value.dtype if isinstance(value, Tensor) else each.dtype or dtype
+                name = f"{'k' if each.is_constant else 'x'}{number}_{at}"
+                operands[name] = NewOperand(value, own_type, each.is_constant, each.is_optional)
+            names |= {formal: each.name or name} if each else {}
+        graph.add(renamed(node, names), operands)
+
+    def _draft(self, graph: GrowingGraph, target: Target, reads: str | None, shape: Shape | None) -> Draft:
+        drawing, x = drawing_of(self.menu.operators[target.op]), graph.items[reads] if reads else None
+        if drawing is None or (self.is_alone and self.dice.random() < 0.1):
+            is_apart = reads is None or (isinstance(x, Val) and self.dice.random() < 0.15)
+            return varied(target, self.dice, None if is_apart else (str(reads), x))
+        given = (reads, x) if reads and isinstance(x, Val) else None
+        shape = given[1].shape if given else self._shape(drawing.ranks, target.dtype) if shape is None else shape
+        if (reads and not given) or len(shape) not in drawing.ranks:
+            raise DoesNotFit
+        fed_share = 0.25 if self.is_alone else 0.015
+        may_share = self.dice.random() < 0.4
+        neighbours = [(name, x) for name, x in graph.tensors if may_share or not (graph.readers[name] or name == reads)]
+        return drawing.draft(Draw(target, self.dice, shape, given, neighbours, fed_share))
+
+    def _shape(self, ranks: range, dtype: DType) -> Shape:
+        dice = self.dice
+        rank = dice.choice([rank for rank in _RANKS if rank in ranks and (rank or self.is_alone)] or [ranks[0]])
+        # Where sizes are equal, a wrong axis gives a wrong value and not an error.
+        sizes = [dice.choice(_SIZES)] * rank if dice.random() < 0.2 else dice.choices(_SIZES, k=rank)
+        most = _FIRST_ELEMENTS // (5 if dtype is dtypes.F64 else 1)
+        if rank and dice.random() < 0.15:
+            sizes[dice.choice((-1, -1, min(1, rank - 1), 0))] = dice.choice(_LONG_SIZES)
+        while math.prod(sizes) > most:
+            at = dice.randrange(rank)
+            sizes[at] -= sizes[at] > 1 and (sizes[at] <= _SIZES[-1] or dice.random() < 0.05)
+        if rank and dice.random() < (0.07 if self.is_alone else 0.01):
+            sizes[dice.randrange(rank)] = 0
+        return tuple(sizes)
