@@ -27,11 +27,12 @@ from onnx_conform.repro.trials import Trial, Trials
 from onnx_conform.results.records import Result, Stage
 from onnx_conform.run.session import Session
 from onnx_conform.suite.reader import CaseFiles
-from onnx_conform.support import processes
+from onnx_conform.support import limits, processes
 from onnx_conform.support.errors import ConformError
 from onnx_conform.support.text import clean
 
 _HASTY_SECONDS = 10.0  # for a stage that has no timeout of the user's. A finding is confirmed with the usual one
+_ORACLE_STEPS = 1000  # a cut may leave a Loop that never ends, and the usual limit takes minutes to reach
 _DRAWING_SECONDS = 20.0  # of CPU. The limits on size keep a draw far below this
 
 
@@ -72,6 +73,7 @@ class Bag:
 def main(connection: Connection, brief: Brief, experience: Experience) -> None:
     processes.die_with_parent()
     processes.reset_signals()
+    limits.ORACLE_STEPS = _ORACLE_STEPS  # for this process alone
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the campaign handles Ctrl-C
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt, EOFError, BrokenPipeError):

@@ -13,6 +13,7 @@ from onnx_conform.repro.pieces import Pieces
 from onnx_conform.repro.trials import Trial, Trials
 
 _MOST_ATTEMPTS = 300  # for each way
+_COSTLY_CUTS, _COSTLY_PLAINER_STEPS = 10, 2  # of a crash or a hang, where each step costs a new worker
 _FAULTS = ("wrong", "imprecise", "error", "crash", "timeout")
 Way = Callable[[Case], Iterable[Case | None]]
 
@@ -45,7 +46,7 @@ def fewest_nodes(trial: Trial, trials: Trials) -> Trial:
     if len(trial.case.data_sets) > 1:
         return trial
     trial = _first(_small_pieces(trial), trial, trials, is_alike) or trial
-    return _repeatedly(_smaller, trial, trials, is_the_same)
+    return _repeatedly(_smaller, trial, trials, is_the_same, _COSTLY_CUTS)
 
 
 def _smaller(case: Case) -> Iterable[Case | None]:
@@ -63,7 +64,7 @@ def plainest(trial: Trial, trials: Trials) -> Trial:
 
     ways = (with_a_stand_in, plainer.with_plainer_neighbours, plainer.in_plainer_types, plainer.with_less_said)
     for way in ways if len(trial.case.data_sets) == 1 else ():
-        trial = _repeatedly(way, trial, trials, is_alike)
+        trial = _repeatedly(way, trial, trials, is_alike, _COSTLY_PLAINER_STEPS)
     return trial
 
 
@@ -91,8 +92,10 @@ def _first(
     return next((found for found in tried if is_alike(found) and is_fault(found)), None)
 
 
-def _repeatedly(way: Way, trial: Trial, trials: Trials, is_alike: Callable[[Trial], bool]) -> Trial:
+def _repeatedly(way: Way, trial: Trial, trials: Trials, is_alike: Callable[[Trial], bool], costly_steps: int) -> Trial:
     budget = iter(range(_MOST_ATTEMPTS))
-    while found := _first((case for _, case in zip(budget, way(trial.case))), trial, trials, is_alike):
+    for _ in range(costly_steps if trial.result.status in ("crash", "timeout") else _MOST_ATTEMPTS):
+        if not (found := _first((case for _, case in zip(budget, way(trial.case))), trial, trials, is_alike)):
+            break
         trial = found
     return trial

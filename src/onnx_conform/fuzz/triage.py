@@ -20,6 +20,7 @@ from onnx_conform.run.session import Session
 from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.suite.records import CaseEntry
 
+_SHRINKING_SECONDS = 6.0  # for each way. `repro` can take a finding further
 Known = dict[Culprit, str]  # with the id of a case that shows it
 
 
@@ -100,5 +101,5 @@ class Triage:
 
 
 def _smallest(trial: Trial, trials: Trials) -> Trial:
-    small = shrink(trial, trials)[0]
+    small = shrink(trial, trials, _SHRINKING_SECONDS)[0]
     return plainest(small, trials) if small is not trial and is_fault(small) else trial

@@ -21,13 +21,13 @@ _MOST_SECONDS = 20.0
 _MOST_ELEMENTS = 1 << 20  # the oracle cannot be stopped halfway
 
 
-def shrink(original: Trial, trials: Trials) -> tuple[Trial, str]:
+def shrink(original: Trial, trials: Trials, seconds: float = _MOST_SECONDS) -> tuple[Trial, str]:
     """The smallest version found, and a line that says how it went."""
     obstacle = _why_not_sliced(original.case)
     best, attempts = original, 0
     for way in (_fewer_data_sets, _smaller_graphs, _smaller_tensors):
         if way is _fewer_data_sets or (not obstacle and len(best.case.data_sets) == 1):
-            best, made = _smallest(best, way, trials)
+            best, made = _smallest(best, way, trials, seconds)
             attempts += made
     if best is original:
         return best, f"Not shrunk: {obstacle or 'found no smaller graph or input that fails in the same way'}."
@@ -38,9 +38,11 @@ def shrink(original: Trial, trials: Trials) -> tuple[Trial, str]:
     return best, f"Shrunk {' and '.join(changes) or 'the outputs or empty inputs'} in {plural(attempts, 'attempt')}."
 
 
-def _smallest(best: Trial, way: Callable[[Trial], Iterator[Case | None]], trials: Trials) -> tuple[Trial, int]:
+def _smallest(
+    best: Trial, way: Callable[[Trial], Iterator[Case | None]], trials: Trials, seconds: float
+) -> tuple[Trial, int]:
     """And the number of attempts."""
-    attempts, deadline, candidates = 0, time.monotonic() + _MOST_SECONDS, way(best)
+    attempts, deadline, candidates = 0, time.monotonic() + seconds, way(best)
     while attempts < _MOST_ATTEMPTS and time.monotonic() < deadline:
         try:
             candidate = next(candidates)

@@ -83,6 +83,8 @@ def attention(
     dtype, is_packed, past = q.dtype, q.ndim == 3, 0
     if is_packed:
         q, k, v = split_heads(q, node.q_num_heads), split_heads(k, node.kv_num_heads), split_heads(v, node.kv_num_heads)
+    elif node.q_num_heads not in (None, q.shape[1]) or node.kv_num_heads not in (None, k.shape[1]):
+        raise ValueError("the attributes give other numbers of heads than the inputs have")
     for present in (1, 2):
         node.silent_at("what the present holds without a past", past_key is None and node.outputs in (2, 3), present)
     if past_key is not None and past_value is not None:
