@@ -191,6 +191,7 @@ def test_a_misspelt_attribute_raises():
 
 # A doubt about any of their inputs leaves the whole result open, so there may be no bound to stay inside.
 ALL_OR_NOTHING = {"ImageDecoder", "MaxRoiPool", "Range", "Unique", "DequantizePacked", "Pack", "Unpack"}
+ALL_OR_NOTHING |= {"TfIdfVectorizer"}
 RANDOM = {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
 
 
