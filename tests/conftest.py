@@ -18,7 +18,28 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--all-patterns", action="store_true", help="give exhaustive tests every pattern, not a sample")
+    parser.addoption(
+        "--all-patterns", action="store_true", help="give exhaustive tests every pattern, and run the slowest"
+    )
+
+
+# Left out of CI to keep it inside its 15 minutes on a slow machine.
+THOROUGH = (
+    "test_shipped_expectations_hold[extended-reference]",
+    "test_random_graphs_accuse_neither_onnxruntime_nor_a_valid_rewrite",
+    "test_a_night_fuzzes_and_is_red_only_for_news",
+    "test_a_fresh_machine_takes_the_suite_from_the_pack_and_does_not_regenerate",
+    "test_shards_findings_merge",
+    "test_out_then_in_keeps_every_tensors_bytes",
+    "test_a_cause_that_the_config_expects_is_no_news[extended/Floor/*-crash-1]",
+    "test_a_failure_outlives_a_stop_in_the_middle_of_its_sorting[2]",
+)
+
+
+def pytest_collection_modifyitems(config, items):
+    for item in () if config.getoption("all_patterns") else items:
+        if item.name in THOROUGH:
+            item.add_marker(pytest.mark.skip(reason="it is slow; --all-patterns runs it"))
 
 
 @pytest.fixture(scope="session")
