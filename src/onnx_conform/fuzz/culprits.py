@@ -77,8 +77,8 @@ class Culprit:
             return False
         if self.is_special > other.is_special:
             return False
-        # An attribute may have stayed only because the shapes need it.
-        is_set_alike = self.attributes <= other.attributes or other.attributes <= self.attributes
+        # An attribute may have stayed only because the shapes need it, and one bad fusion may lose any of several.
+        is_set_alike = len(mine) > 1 or self.attributes <= other.attributes or other.attributes <= self.attributes
         return (mine, self.types) == (theirs, other.types) and is_set_alike
 
     @property
