@@ -14,7 +14,7 @@ from onnx_conform.expectations.reasons import gist
 from onnx_conform.generate.case import Case
 from onnx_conform.generate.render import leading_type
 from onnx_conform.operators import OPERATORS
-from onnx_conform.repro.graph_edits import every_node
+from onnx_conform.repro.graph_edits import every_node, operator_pairs
 from onnx_conform.repro.trials import Trial
 from onnx_conform.results.records import Result
 from onnx_conform.suite.records import digest
@@ -100,7 +100,6 @@ def culprit_of(trial: Trial) -> Culprit:
 def culprit_in(case: Case, symptom: Symptom) -> Culprit:
     model, first = case.model, case.data_sets[0]
     nodes = [node for node in every_node(model) if node.name != ANY_NEIGHBOUR]
-    makers = {name: node.op_type for node in nodes for name in node.output if name}
     operands = [*leaves(first.inputs), *(Tensor.from_numpy(to_array(x)) for x in model.graph.initializer)]
     tensors = [*operands, *leaves([output.value for output in first.outputs])]
     present = [dtype.name for dtype in dtypes.ALL if any(x.dtype is dtype for x in tensors)]
@@ -108,7 +107,7 @@ def culprit_in(case: Case, symptom: Symptom) -> Culprit:
     return Culprit(
         symptom,
         ops=tuple(dict.fromkeys(node.op_type for node in nodes)),
-        edges=frozenset((makers[name], node.op_type) for node in nodes for name in node.input if name in makers),
+        edges=operator_pairs(nodes),
         types=(lead, *(name for name in present if name not in (lead, *_EVERYWHERE))),
         attributes=frozenset(_spelt(each) for node in nodes for each in node.attribute if not each.HasField("g")),
         is_empty=any(not x.data.size for x in tensors),

@@ -17,7 +17,6 @@ from onnx_conform.patterns.mutations import ADDED_OPERATORS
 from onnx_conform.patterns.plan import slots
 from onnx_conform.patterns.sketch import INVALID
 from onnx_conform.suite.selection import Selection
-from onnx_conform.support.patterns import expand, fixed_folder
 from onnx_conform.values import models
 
 _MOST_FROM_A_SOURCE = 60
@@ -90,14 +89,12 @@ class ExpectedFailures:
         return self._by_family[name]
 
     def _may_expect(self, family: str) -> bool:
-        folder = f"extended/{family}/"
-        return any(head.startswith(folder) or folder.startswith(head) for head in self._heads)
+        return bool(self._failing.globs) and self._failing.may_take_under(f"extended/{family}/")
 
     @cached_property
-    def _heads(self) -> set[str]:
-        """The folders that the patterns of expected failures begin with."""
+    def _failing(self) -> Selection:
         entries = (entry for entry in self.config.settings.expect if entry.statuses != ("unsupported",))
-        return {fixed_folder(glob) for entry in entries for pattern in entry.patterns for glob in expand(pattern)}
+        return Selection(tuple(pattern for entry in entries for pattern in entry.patterns))
 
     def _declared(self, name: str) -> Iterator[_Listed]:
         for target, draft in DECLARATIONS[name].planned():

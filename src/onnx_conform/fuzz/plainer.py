@@ -16,7 +16,7 @@ from onnx_conform.operators.elementwise import draws
 from onnx_conform.operators.elementwise.unary import UnaryCases
 from onnx_conform.repro import graph_edits as edits
 from onnx_conform.repro.candidates import recomputed
-from onnx_conform.repro.graph_cuts import true_values_by_name
+from onnx_conform.repro.graph_cuts import fed_values, true_values_by_name
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Tensor, Value, converted
@@ -48,7 +48,7 @@ def _retyped(case: Case, old: DType, new: DType) -> Case | None:
     model, kept = copy.deepcopy(case.model), _unable_to_be(case.model, new)
     graph = model.graph
     try:
-        inputs = [value if name in kept else retyped(value) for name, value in _fed_values(case).items()]
+        inputs = [value if name in kept else retyped(value) for name, value in fed_values(case).items()]
         for constant in (each for each in graph.initializer if each.name not in kept):
             tensor = retyped(Tensor.from_numpy(numpy_helper.to_array(constant)))
             constant.CopyFrom(models.tensor_proto(constant.name, tensor))
@@ -83,7 +83,7 @@ def with_less_said(case: Case) -> Iterator[Case | None]:
                 del changed.attribute[dropped]
             else:
                 del changed.input[-1]
-            yield _finished(case, model, _fed_values(case))
+            yield _finished(case, model, fed_values(case))
 
 
 def with_stand_ins(case: Case) -> Iterator[Iterator[Case | None]]:
@@ -149,10 +149,6 @@ def _replaced(
             helper.make_tensor_value_info(name, x.dtype.code, x.shape if is_sized else [None] * len(x.shape))
         )
     return _finished(case, model, {**values, **inputs})
-
-
-def _fed_values(case: Case) -> dict[str, Value]:
-    return dict(zip((info.name for info in models.fed_inputs(case.model.graph)), case.data_sets[0].inputs))
 
 
 def _finished(case: Case, model: onnx.ModelProto, values: dict[str, Value]) -> Case | None:

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from onnx_conform.generate.case import Case
-from onnx_conform.repro.graph_edits import every_node
+from onnx_conform.repro.graph_edits import every_node, operator_pairs
 from onnx_conform.values import models
 from onnx_conform.values.checks import ADVISORY
 
@@ -21,13 +21,12 @@ class Reach:
 
     def note_answer(self, case: Case, types: set[str], binds: bool) -> None:
         nodes = list(every_node(case.model))
-        makers = {name: node.op_type for node in nodes for name in node.output if name}
         functions = {function.name for function in models.functions_of(case.model).values()}
         self.answered += 1
         self.binding += binds and case.basis not in ADVISORY
         self.nodes += len(nodes)
         self.operators |= {node.op_type for node in nodes} - functions
-        self.pairs |= {(makers[name], node.op_type) for node in nodes for name in node.input if name in makers}
+        self.pairs |= operator_pairs(nodes)
         self.types |= types
 
     def add(self, other: "Reach") -> None:

@@ -39,10 +39,14 @@ def smaller_graphs(case: Case) -> Iterator[Case | None]:
             yield recomputed(replace(case, declared={}), model, inputs)
 
 
+def fed_values(case: Case) -> Values:
+    return dict(zip((info.name for info in models.fed_inputs(case.model.graph)), case.data_sets[0].inputs))
+
+
 def true_values_by_name(case: Case) -> Values:
     """Of the inputs, and of every inner value if the oracle can give them."""
     probe, inputs = copy.deepcopy(case.model), case.data_sets[0].inputs
-    values = dict(zip((info.name for info in models.fed_inputs(probe.graph)), inputs))
+    values = fed_values(case)
     names = [tensor.name for tensor in probe.graph.initializer]
     names += [name for node in probe.graph.node for name in node.output if name]
     edits.set_outputs(probe.graph, names)

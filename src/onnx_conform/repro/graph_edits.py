@@ -1,6 +1,6 @@
 """Small edits to a graph, made in place."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import onnx
@@ -15,6 +15,12 @@ def node_count(model: onnx.ModelProto) -> int:
 
 def every_node(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
     return models.walk([*model.graph.node, *(node for function in model.functions for node in function.node)])
+
+
+def operator_pairs(nodes: Sequence[onnx.NodeProto]) -> frozenset[tuple[str, str]]:
+    """Each producer and its consumer."""
+    makers = {name: node.op_type for node in nodes for name in node.output if name}
+    return frozenset((makers[name], node.op_type) for node in nodes for name in node.input if name in makers)
 
 
 def names_read(node: onnx.NodeProto) -> set[str]:

@@ -46,8 +46,11 @@ class Selection:
 
     def may_take_under(self, folder: str) -> bool:
         """False only if no id in the folder, which ends in `/`, can match."""
-        heads = [fixed_folder(glob) for pattern in self.globs for glob in expand(pattern)]
-        return not heads or any(head.startswith(folder) or folder.startswith(head) for head in heads)
+        return not self._heads or any(head.startswith(folder) or folder.startswith(head) for head in self._heads)
+
+    @cached_property
+    def _heads(self) -> set[str]:
+        return {fixed_folder(glob) for pattern in self.globs for glob in expand(pattern)}
 
     def whole_folders(self, source: str) -> list[str]:
         """Those of the source in which every case is taken. An operator's folder holds only cases that have it."""
