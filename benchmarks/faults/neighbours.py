@@ -111,7 +111,7 @@ def fuse(model: onnx.ModelProto, fusions: Sequence[Fusion]) -> None:
 
 
 @contextmanager
-def _errors_as_refusals() -> Iterator[None]:
+def errors_as_refusals() -> Iterator[None]:
     """Only wrong values count as finding a fault."""
     try:
         yield
@@ -124,11 +124,11 @@ class Prepared:
     session: Any
 
     def run(self, inputs: list[Any]) -> list[Any]:
-        with _errors_as_refusals():
+        with errors_as_refusals():
             return self.session.run(None, dict(zip((info.name for info in self.session.get_inputs()), inputs)))
 
 
-def _session(model: onnx.ModelProto) -> Any:
+def unoptimised(model: onnx.ModelProto) -> Any:
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads, options.log_severity_level = 1, 4
@@ -137,5 +137,5 @@ def _session(model: onnx.ModelProto) -> Any:
 
 def prepare(model: onnx.ModelProto, device: str, only: Sequence[str] | None = None) -> Prepared:
     fuse(model, [each for each in FUSIONS if only is None or each.name in only])
-    with _errors_as_refusals():
-        return Prepared(_session(model))
+    with errors_as_refusals():
+        return Prepared(unoptimised(model))
