@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from onnx_conform.bounds import arithmetic, formats
+from onnx_conform.bounds import arithmetic, formats, long_sums
 from onnx_conform.bounds.choices import rivals, unknown_where
 from onnx_conform.bounds.functions import exp, log
 from onnx_conform.bounds.val import BOUNDLESS, Val, among, computed, product_error, widened
@@ -16,6 +17,7 @@ from onnx_conform.values.tensors import Array
 
 Axes = int | Sequence[int] | None
 Bilinear = Callable[[Array, Array], Any]
+_FEW_PRODUCTS = 1 << 16
 
 
 def normalised(axes: Axes, rank: int) -> tuple[int, ...]:
@@ -44,7 +46,9 @@ def summed(add_up: Callable[[Array], Any], x: Val, terms: Any) -> Val:
         return among(x.dtype, add_up(x.data), *map(add_up, x.ends or ()))
     grain = grain_of(x)
     data = add_up(x.floats if grain else x.operand)
-    return _accumulated(x.dtype, data, add_up(x.spread), add_up(_finite_size(x)), terms, grain)
+    size = _finite_size(x)
+    long = long_sums.terms_of(add_up, size) if long_sums.applies_to(terms) else None
+    return _accumulated(x.dtype, data, add_up(x.spread), add_up(size), terms, grain, long)
 
 
 def contracted(
@@ -55,25 +59,25 @@ def contracted(
     bias: Val | None = None,
     mixing: Bilinear | None = None,
     tf32_cuts: int = 2,
+    transforms: int = 0,
 ) -> Val:
     """`multiply` gives sums of `terms` products each.
 
-    With `mixing`, every element of `a` counts as its largest, and that function gives the terms' total magnitude.
-    It is for methods such as Winograd and FFT, which mix neighbouring elements.
+    `mixing` gives the terms' total magnitude from the operands'. It is for methods such as Winograd and FFT, which mix
+    neighbouring elements, and whose transforms err as `transforms` more terms would.
     `tf32_cuts` is how often a term loses digits where products are in TF32: by default once for each factor.
     """
     if not a.dtype.is_float:
         carried: Any = 0
         if a.ends or b.ends:
             carried = multiply(_reach(a), np.abs(b.data)) + multiply(np.abs(a.data) + _reach(a), _reach(b))
-        result = _around(a.dtype, multiply(a.data, b.data), carried)
+        result = _around(a.dtype, _integer_product(multiply, a.data, b.data, terms), carried)
         return result if bias is None else result + bias
     grain = grain_of(a) * grain_of(b) if bias is None else min(grain_of(a) * grain_of(b), grain_of(bias))
     data = multiply(a.floats, b.floats) if grain else multiply(a.operand, b.operand)
-    size_a = _finite_size(a)
-    if mixing:
-        size_a = np.full(a.shape, size_a.max(initial=0, where=np.isfinite(size_a)))
-    size = (mixing or multiply)(size_a, _finite_size(b))
+    sizes = _finite_size(a), _finite_size(b)
+    size = (mixing or multiply)(*sizes)
+    long = long_sums.terms_of(multiply, *sizes) if long_sums.applies_to(terms) else None
     carried = product_error(multiply, a, b)
     if arithmetic.multiplies_in_tf32(a.dtype) and not (_fits_tf32(a) and _fits_tf32(b) and (grain or tf32_cuts <= 2)):
         carried = carried + tf32_error(size, tf32_cuts)
@@ -83,7 +87,22 @@ def contracted(
             size + _finite_size(bias),
             carried + bias.spread,
         )
-    return _accumulated(a.dtype, data, carried, size, terms + (bias is not None), grain)
+        long = long and replace(long, norm=long.norm + _finite_size(bias))
+    return _accumulated(a.dtype, data, carried, size, terms + (bias is not None), grain, long, transforms)
+
+
+def at_largest(multiply: Bilinear) -> Bilinear:
+    """A `mixing` in which every element of the first operand counts as its largest."""
+    return lambda a, b: multiply(np.full(a.shape, a.max(initial=0, where=np.isfinite(a))), b)
+
+
+def _integer_product(multiply: Bilinear, a: Array, b: Array, terms: int) -> Any:
+    """A matrix kernel is a hundred times faster than Python's integers, and as exact below 2^53."""
+    if a.size * b.size > _FEW_PRODUCTS:
+        left, right = a.astype(np.float64), b.astype(np.float64)
+        if np.abs(left).max() * np.abs(right).max() * terms < 2**53:
+            return np.asarray(multiply(left, right)).astype(np.int64).astype(object)
+    return multiply(a, b)
 
 
 def as_factor(x: Val) -> Val:
@@ -120,7 +139,7 @@ def _finite_size(x: Val) -> Array:
 
 def grain_of(x: Val) -> float:
     """A power of two of which every element is a small multiple, or 0. Sums of those are exact in float64."""
-    if np.abs(x.floats).max(initial=0) <= 2**12:
+    if not (x.floats.flat[:8] % (1 / 16)).any() and np.abs(x.floats).max(initial=0) <= 2**12:
         widest = x.spread.max(initial=0)
         for grain in (1, 1 / 2, 1 / 4, 1 / 16):
             if widest <= grain * 2.0**-13 * (x.dtype.bits == 16) and not (x.floats % grain).any():
@@ -128,16 +147,29 @@ def grain_of(x: Val) -> float:
     return 0
 
 
-def _accumulated(dtype: DType, data: Any, carried: Any, size: Any, terms: Any, grain: float) -> Val:
-    """2(n + 1) roundings of the sum of the terms' magnitudes."""
-    unit = formats.unit_roundoff(dtype)
+def _accumulated(
+    dtype: DType,
+    data: Any,
+    carried: Any,
+    size: Any,
+    terms: Any,
+    grain: float,
+    long: long_sums.Terms | None,
+    transforms: int = 0,
+) -> Val:
+    """2(n + 1) roundings of the sum of the terms' magnitudes; with `long`, the probable bound."""
+    unit: Any = formats.unit_roundoff(dtype)
     # Where every partial sum is exact, a 16-bit type needs no more than a float32 accumulator does.
     is_exact = size <= grain * 2**dtype.precision
-    rounding = np.where(is_exact, min(unit, formats.unit_roundoff(dtypes.F32)), unit) * size
+    unit = np.where(is_exact, min(unit, formats.unit_roundoff(dtypes.F32)), unit)
     flushed = np.where(is_exact | (size == 0), 0, formats.smallest_normal(dtype))
-    error = carried + 2 * (terms + 1) * np.maximum(rounding, flushed)
-    error = np.where(size > formats.largest(dtype), np.inf, error)
     data = np.asarray(data)
+    error = 2 * (terms + transforms + 1) * np.maximum(unit * size, flushed)
+    if long:
+        result = np.fmin(np.abs(data.astype(np.float64)) + carried, size)
+        roundings = long_sums.error_in_roundings(terms, size, result, long) + 2 * transforms * size
+        error = np.fmin(error, unit * roundings + 2 * terms * flushed)
+    error = np.where(size > formats.largest(dtype), np.inf, carried + error)
     error = np.broadcast_to(error, data.shape)
     return computed(dtype, data if data.dtype == object else data.astype(np.float64), error, ulps=0)
 

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 import onnx
 
-from onnx_conform.bounds import formats, rules
+from onnx_conform.bounds import formats, long_sums, rules
 from onnx_conform.bounds.arithmetic import in_force
 from onnx_conform.bounds.val import Item, Val
 from onnx_conform.oracle import intervals
@@ -44,8 +44,12 @@ def expect(
     With `arithmetic`, the bounds are those of a backend that computes so.
     Raises `Unsupported` for an operator that the oracle lacks, and `CannotEvaluate` for inputs that do not fit.
     """
-    with np.errstate(all="ignore"), in_force(arithmetic):
+    with np.errstate(all="ignore"), in_force(arithmetic), long_sums.in_force(_asks_for_probable_sums(model)):
         return _Question(model, inputs).answer(strict)
+
+
+def _asks_for_probable_sums(model: onnx.ModelProto) -> bool:
+    return any((entry.key, entry.value) == long_sums.METADATA for entry in model.metadata_props)
 
 
 def answer_from(evaluation: Evaluation, model: onnx.ModelProto, inputs: list[Value]) -> Answer:
@@ -76,6 +80,8 @@ class _Question:
     @cached_property
     def rule(self) -> rules.Rule:
         used = [rule for rule in self.binding.rules_used.values() if rule is not rules.BITS] or [rules.BITS]
+        if len(used) == 1 and used[0].text == rules.SUMMED.text and _asks_for_probable_sums(self.model):
+            return replace(used[0], text=long_sums.RULE)
         return used[0] if len(used) == 1 else rules.CARRIED
 
     def answer(self, strict: bool) -> Answer:

@@ -37,7 +37,7 @@ def require_known(model: onnx.ModelProto) -> None:
     def require(nodes: Iterable[onnx.NodeProto], opsets: Opsets) -> None:
         for node in models.walk(nodes):
             if (function := called_function(node, functions)) is None:
-                _require_operator(domain_of(node), node.op_type, opsets.get(domain_of(node), 1))
+                require_operator(domain_of(node), node.op_type, opsets.get(domain_of(node), 1))
             elif id(function) not in seen:
                 seen.add(id(function))
                 require(function.node, opsets_of(function))
@@ -48,7 +48,7 @@ def require_known(model: onnx.ModelProto) -> None:
 
 
 @cache
-def _require_operator(domain: str, op: str, opset: int) -> None:
+def require_operator(domain: str, op: str, opset: int) -> None:
     name = f"{domain}.{op}" if domain else op
     if (domain, op) not in OPERATORS or not onnx.defs.has(op, opset, domain):
         raise Unsupported(f"the oracle does not know the operator: '{name}'")

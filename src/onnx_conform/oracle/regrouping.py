@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from onnx_conform.bounds import arithmetic, formats, sums
+from onnx_conform.bounds import arithmetic, formats, long_sums, sums
 from onnx_conform.bounds.val import Item, Val, widened
 from onnx_conform.operators.declare import Operator
 from onnx_conform.operators.node import Node
@@ -89,6 +89,11 @@ class Chain:
         y = self.result
         is_exact = self.magnitude <= self.grain * 2**y.dtype.precision
         slack = roundings * formats.unit_roundoff(y.dtype) * self.magnitude
+        if long_sums.applies_to(roundings):
+            result = np.nan_to_num(np.abs(y.floats), posinf=0)
+            slack = formats.unit_roundoff(y.dtype) * long_sums.regrouping_in_roundings(
+                roundings, self.magnitude, result
+            )
         slack = np.where(is_exact, 0, slack)
         if arithmetic.multiplies_in_tf32(y.dtype) and self.has_product and self.steps > 1:
             slack = slack + sums.tf32_error(self.magnitude, _CUTS_OF_FOLDED_WEIGHTS)

@@ -56,7 +56,7 @@ def blend(taps: Val, weights: Array, slack: Array, peak: float, weights_in: DTyp
     Every tap counts as the largest, because a + t * (b - a) rounds at the size of both.
     """
     count, dtype = weights.shape[-1], taps.dtype
-    total = sums.contracted(_weighted, taps, Val(dtype, weights), count, mixing=_weighted, tf32_cuts=0)
+    total = sums.contracted(_weighted, taps, Val(dtype, weights), count, mixing=sums.at_largest(_weighted), tf32_cuts=0)
     unit = formats.unit_roundoff(dtypes.F32 if weights_in.bits == 16 else weights_in)
     loose = _STEEPEST * slack + count * _WEIGHT_ROUNDINGS * unit * ~is_short(weights).all(-1)
     if dtype.bits == 16:

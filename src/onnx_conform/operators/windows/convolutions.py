@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform.bounds import sums
+from onnx_conform.bounds import long_sums, sums
 from onnx_conform.bounds.choices import spreading
 from onnx_conform.bounds.rules import CARRIED, SUMMED
 from onnx_conform.bounds.val import Val, concatenate
@@ -87,11 +87,23 @@ def _with_every_weight(x: Array, w: Array) -> Array:
     return x.max(initial=0) * w.sum(tuple(range(1, w.ndim))).reshape(len(w), *[1] * (x.ndim - 2))
 
 
+def _with_each_channels_largest(group: int, x: Array, w: Array) -> Array:
+    """No transform mixes channels, and in a trained model their sizes differ a hundredfold."""
+    image = tuple(range(2, x.ndim))
+    largest = x.max(image, keepdims=True, initial=0, where=np.isfinite(x))
+    return weighted(largest[:, :, None], w.sum(image), group)
+
+
 def conv(node: Node, x: Val, w: Val, bias: Val | None = None) -> Val:
     multiply = partial(convolved, node, sliding(node, x.shape[2:], w.shape[2:]))
     x, transforms = spreading(x, range(2, x.ndim)), _transform_terms(w)
-    terms, mixing = math.prod(w.shape[1:]) + transforms, _with_every_weight if transforms else multiply
-    return sums.contracted(multiply, x, w, terms, by_channel(bias, x.ndim), mixing, _tf32_cuts(w))
+    terms = math.prod(w.shape[1:])
+    mixing: sums.Bilinear
+    if long_sums.applies_to(terms):
+        mixing = partial(_with_each_channels_largest, node.group) if transforms else multiply
+    else:
+        mixing = sums.at_largest(_with_every_weight if transforms else multiply)
+    return sums.contracted(multiply, x, w, terms, by_channel(bias, x.ndim), mixing, _tf32_cuts(w), transforms)
 
 
 def transposed_windows(node: Node, image: Sequence[int], kernel: Sequence[int]) -> Windows:
@@ -126,8 +138,9 @@ def conv_transpose(node: Node, x: Val, w: Val, bias: Val | None = None) -> Val:
         columns = filters @ a.reshape(batch, node.group, depth, math.prod(windows.shape))
         return windows.scatter(columns.reshape(batch, node.group * b.shape[1], windows.taps, *windows.shape))
 
-    x = spreading(x, range(2, x.ndim))
-    return sums.contracted(multiply, x, w, depth * windows.taps, by_channel(bias, x.ndim), multiply, _tf32_cuts(w))
+    x, terms = spreading(x, range(2, x.ndim)), depth * windows.taps
+    mixing = multiply if long_sums.applies_to(terms) else sums.at_largest(multiply)
+    return sums.contracted(multiply, x, w, terms, by_channel(bias, x.ndim), mixing, _tf32_cuts(w))
 
 
 def _operands(t: Target, batch: int, grouping: Sequence[int], image: Any, kernel: Any) -> tuple[Input, Input, Input]:

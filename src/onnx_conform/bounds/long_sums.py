@@ -1,0 +1,79 @@
+"""A bound for long sums that grows with the square root of their length. docs/accuracy.md derives it.
+
+It holds with a probability, and not for certain, so only a model that asks for it gets it.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from onnx_conform.values.tensors import Array
+
+METADATA = "onnx-conform.sums", "probable"
+RULE = "the probable bound of a long sum, which rounding breaks once in 10^16 elements"
+_DEVIATIONS = 5  # exceeded with a probability of 2 exp(-1.5 * 5^2)
+SHORT = _DEVIATIONS**2  # up to this many terms, the certain bound is as narrow
+_RARE = 2.0**-8  # a value's share of its tensor
+_UNSEEN_BITS = 13  # of a float32: terms that differ only there round alike in a much larger sum
+_IN_FORCE = ContextVar("long_sums", default=False)
+
+
+@contextmanager
+def in_force(is_asked_for: bool) -> Iterator[None]:
+    token = _IN_FORCE.set(is_asked_for)
+    try:
+        yield
+    finally:
+        _IN_FORCE.reset(token)
+
+
+def applies_to(terms: Any) -> bool:
+    return _IN_FORCE.get() and bool(np.any(terms > SHORT))
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What the bound needs to know of each sum's terms, besides their number and total magnitude."""
+
+    norm: Any  # Euclidean
+    repeats: Any  # how many of the others a term equals, on average
+
+
+def terms_of(combine: Callable[..., Any], *magnitudes: Array) -> Terms:
+    """`combine` sums one operand's elements, or products of two operands' elements."""
+    shares = []
+    for operand in magnitudes:
+        shares.append(_shares(operand))
+        if not shares[-1].any():
+            break
+    norm = np.sqrt(np.abs(combine(*map(np.square, magnitudes))))
+    return Terms(norm, combine(*shares) if shares[-1].any() else 0)
+
+
+def _shares(magnitudes: Array) -> Array:
+    """For each element, the chance that another term of its sum has the same value. Zeros never round."""
+    keys = np.ravel(magnitudes).astype(np.float32).view(np.uint32) >> _UNSEEN_BITS
+    frequency = (np.bincount(keys, minlength=1) - 1) / max(keys.size, 1)
+    frequency[0] = 0
+    shares = np.where(frequency > _RARE, frequency, 0)[keys]
+    in_a_run = np.flatnonzero((keys[:-2] == keys[1:-1]) & (keys[1:-1] == keys[2:]) & (keys[2:] != 0))
+    for offset in range(3):  # a row of one value may be rare in the whole tensor
+        shares[in_a_run + offset] = 1
+    return np.asarray(shares.reshape(np.shape(magnitudes)))
+
+
+def error_in_roundings(count: Any, size: Any, result: Any, terms: Terms) -> Any:
+    """Times the unit roundoff, it bounds the error of a sum of `count` terms whose magnitudes add up to `size`."""
+    largest_partial_sum = (size + result) / 2  # in any order
+    by_chance = _DEVIATIONS * np.sqrt(count * (1 + terms.repeats)) * largest_partial_sum
+    by_drift = count * (result + terms.norm)  # errors of one sign, as when small terms vanish in a large sum
+    return 2 * size + np.minimum(count * largest_partial_sum, by_chance + by_drift)
+
+
+def regrouping_in_roundings(count: int, size: Any, result: Any) -> Any:
+    """As above, for a chain of nodes whose terms are not at hand."""
+    return np.minimum(count * size, _DEVIATIONS * np.sqrt(count) * size + count * result)
