@@ -107,7 +107,7 @@ def test_external_weights_only_from_inside_the_folder(conform, run):
     onnx.save(case.model, "src/inside/model.onnx", save_as_external_data=True, location="w.bin", size_threshold=0)
     case.model.graph.initializer[0].external_data[0].value = "../inside/w.bin"
     classic("src/outside", case, [ONE], [ONE * 3])
-    assert "outside the case's folder" in conform("generate", "--source", "src").err
+    assert "outside the model's folder" in conform("generate", "--source", "src").err
     assert run("tests_generated").statuses == {"inside": "pass"}
 
 

@@ -44,7 +44,19 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    from onnx_conform.cli import convert_config, coverage, fuzz, generate, list_cases, pack, report, repro, run, show
+    from onnx_conform.cli import (
+        convert_config,
+        coverage,
+        diagnose,
+        fuzz,
+        generate,
+        list_cases,
+        pack,
+        report,
+        repro,
+        run,
+        show,
+    )
 
     parser = argparse.ArgumentParser(prog="onnx-conform", description="Generate and run ONNX conformance tests.")
     parser.add_argument("--version", action="version", version=f"onnx-conform {__version__}")
@@ -53,6 +65,7 @@ def _parser() -> argparse.ArgumentParser:
         "generate": generate,
         "run": run,
         "fuzz": fuzz,
+        "diagnose": diagnose,
         "report": report,
         "pack": pack,
         "repro": repro,

@@ -63,11 +63,11 @@ def main(arguments: argparse.Namespace) -> int:
 def _merge(folders: list[Path], out: Path) -> int:
     from onnx_conform.fuzz.store import Store
 
-    store = Store(out, "")
+    findings = Store(out, "").findings
     for folder in folders:
         Suite(folder).manifest  # noqa: B018  # all must open before any is taken
-    store.held()
-    added = [entry.id for folder in folders for entry in store.merge(folder)]
+    findings.held()
+    added = [entry.id for folder in folders for entry in findings.merge(folder)]
     print(*added, f"{out}: added {plural(len(added), 'finding')}.", sep="\n")
     return cli.OK
 
@@ -87,7 +87,7 @@ def _campaign(arguments: argparse.Namespace) -> "Campaign":
     extent = Extent(
         seed, arguments.shard, arguments.count, None if arguments.count else arguments.seconds or _DEFAULT_SECONDS
     )
-    return Campaign(Brief(session, menu, store, store.held(), bool(arguments.results)), extent, arguments.jobs)
+    return Campaign(Brief(session, menu, store, store.findings.held(), bool(arguments.results)), extent, arguments.jobs)
 
 
 def _start_line(campaign: "Campaign", backend: Ready) -> Start:

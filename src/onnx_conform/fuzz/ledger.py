@@ -9,6 +9,7 @@ from onnx_conform.fuzz.campaign import Campaign
 from onnx_conform.fuzz.hunter import Bag, Sorted
 from onnx_conform.fuzz.reach import Reach
 from onnx_conform.fuzz.triage import Verdict
+from onnx_conform.repro.findings import IfTaken
 from onnx_conform.results.records import Result
 from onnx_conform.run.recording import Recording
 from onnx_conform.support.text import one_line
@@ -62,8 +63,8 @@ class Ledger:
                 return None
         brief, script = self.campaign.brief, finding.script.encode() if finding.script else None
         # What the folder held at the start has been tried on this backend. A later one comes from another shard.
-        is_distinct = finding.entry.id in self._examined()
-        if (entry := brief.store.add(finding.stored, finding.entry, script, is_distinct)) is None:
+        if_taken: IfTaken = "rename" if finding.entry.id in self._examined() else "leave out"
+        if (entry := brief.store.findings.add(finding.stored, finding.entry, script, if_taken)) is None:
             return None
         verdict.about = entry.id
         self.findings.append(replace(finding.result, id=entry.id, hash=entry.hash[:16]))

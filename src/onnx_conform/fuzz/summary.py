@@ -1,10 +1,10 @@
 """What a campaign prints as it goes, and at its end."""
 
-import sys
 import time
 from dataclasses import dataclass, field
 
 from onnx_conform.fuzz.ledger import Ledger
+from onnx_conform.support.status_line import StatusLine
 from onnx_conform.support.text import plural
 
 _LISTED_CAUSES = 5
@@ -23,24 +23,20 @@ _OUTCOMES = {
 
 @dataclass
 class Ticker:
-    """One line that is rewritten on a terminal, and a new one now and then in a log."""
-
     ledger: Ledger
     started: float
-    _is_terminal: bool = field(default_factory=lambda: sys.stdout.isatty())
-    _last: float = field(default_factory=time.monotonic)
+    _line: StatusLine = field(default_factory=StatusLine)
 
     def tick(self) -> None:
-        if time.monotonic() - self._last > (0.2 if self._is_terminal else 10):
-            self._last, reach = time.monotonic(), self.ledger.reach
-            line = (
-                f"{self._last - self.started:.0f} s: {plural(reach.graphs.total(), 'graph')}, "
+        if self._line.is_due:
+            reach = self.ledger.reach
+            self._line.show(
+                f"{time.monotonic() - self.started:.0f} s: {plural(reach.graphs.total(), 'graph')}, "
                 f"{plural(len(reach.pairs), 'pair')} of operators, {plural(len(self.ledger.findings), 'new finding')}"
             )
-            print(f"\r{line}\x1b[K" if self._is_terminal else line, end="" if self._is_terminal else "\n", flush=True)
 
     def say(self, line: str) -> None:
-        print(f"\r\x1b[K{line}" if self._is_terminal else line, flush=True)
+        self._line.say(line)
 
 
 def summary(title: str, ledger: Ledger, seconds: float) -> str:

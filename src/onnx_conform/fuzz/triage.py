@@ -11,8 +11,7 @@ from onnx_conform.fuzz.store import SOURCE
 from onnx_conform.fuzz.witnesses import Witnesses
 from onnx_conform.generate.render import manifest_entry, render
 from onnx_conform.repro.candidates import why_not_settled
-from onnx_conform.repro.passes import about_the_passes
-from onnx_conform.repro.script import write_script
+from onnx_conform.repro.findings import script_of
 from onnx_conform.repro.shrink import shrink
 from onnx_conform.repro.trials import Trial, Trials
 from onnx_conform.results.records import Result
@@ -91,13 +90,8 @@ class Triage:
         if not is_fault(again) or symptom_of(again.result) != symptom_of(trial.result):
             return None
         stored = render(case)
-        script = self._script(again) if again.result.unexpected and self.session.backend != "oracle" else None
+        script = script_of(again, self.session, self.trials) if again.result.unexpected else None
         return Finding(stored, manifest_entry(case, stored, SOURCE), again.result, script)
-
-    def _script(self, trial: Trial) -> str:
-        trial = self.trials.as_fed(trial)
-        remark = about_the_passes(trial, self.trials) if trial.result.passes_unoptimised else ""
-        return write_script(trial, self.session, self.trials.backend, remark)
 
 
 def _smallest(trial: Trial, trials: Trials) -> Trial:

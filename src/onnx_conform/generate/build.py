@@ -1,11 +1,8 @@
 """Load sources in parallel, and write each case aside or compare it with the suite."""
 
-import multiprocessing
 import os
-import signal
 from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor, as_completed
-from concurrent.futures.process import BrokenProcessPool
+from concurrent.futures import as_completed
 from dataclasses import dataclass, field
 
 from onnx_conform.generate.case import CannotWrite, LeftOut, Source
@@ -13,7 +10,7 @@ from onnx_conform.generate.recipes import Recipe
 from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.suite.records import CaseEntry
 from onnx_conform.support.errors import ConformError
-from onnx_conform.support.processes import die_with_parent
+from onnx_conform.support.forking import forked, inherited
 
 # Takes a rendered case; returns lines of drift.
 Sink = Callable[[CaseFiles], list[str]]
@@ -64,31 +61,12 @@ def build(recipe: Recipe, sink: Sink, jobs: int) -> Built:
 
 def _in_parallel(recipe: Recipe, sink: Sink, jobs: int) -> Iterator[Built]:
     parts = [(at, part) for at, source in enumerate(recipe.sources) for part in source.parts(recipe.selection)]
-    context = multiprocessing.get_context("fork")
-    others = set(context.active_children())
-    with ProcessPoolExecutor(max(1, min(jobs, len(parts))), context, _start, (recipe, sink)) as pool:
-        try:
-            for future in as_completed([pool.submit(_build_part, *part) for part in parts]):
-                yield future.result()
-        except BrokenProcessPool:
-            raise ConformError("a generating process died; the suite is unchanged") from None
-        except BaseException:
-            for child in set(context.active_children()) - others:
-                child.kill()
-            raise
-
-
-_work: tuple[Recipe, Sink]  # of this forked process
-
-
-def _start(recipe: Recipe, sink: Sink) -> None:
-    global _work
-    _work = recipe, sink
-    die_with_parent()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent handles Ctrl-C
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    if_one_dies = "a generating process died; the suite is unchanged"
+    with forked(max(1, min(jobs, len(parts))), (recipe, sink), if_one_dies) as pool:
+        for future in as_completed([pool.submit(_build_part, *part) for part in parts]):
+            yield future.result()
 
 
 def _build_part(source_index: int, part: str) -> Built:
-    recipe, sink = _work
+    recipe, sink = inherited()
     return _build_cases(recipe, recipe.sources[source_index], part, sink)

@@ -12,7 +12,9 @@ from onnx_conform.support.resources import PACKAGE, resource
 
 _LIBRARIES = ("onnx", "numpy", "ml_dtypes", "mpmath")
 # Folders whose code has no say in a suite's bytes.
-_NOT_GENERATING = {"backends", "cli", "expectations", "fuzz", "report", "repro", "results", "run", "workers"}
+_NOT_GENERATING = {
+    "backends", "cli", "diagnose", "expectations", "fuzz", "report", "repro", "results", "run", "workers",
+}  # fmt: skip
 
 
 def versions() -> dict[str, str]:

@@ -1,6 +1,6 @@
 """Models and values as the protobuf files of ONNX's classic layout."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -33,7 +33,7 @@ def blaming(path: Path | str) -> Iterator[None]:
         raise ConformError(f"{path}: {one_line(str(error).removeprefix(f'{path}: '), 800)}") from None
 
 
-def read_model(path: Path) -> onnx.ModelProto:
+def read_model(path: Path, check: Callable[[onnx.ModelProto], None] = onnx.checker.check_model) -> onnx.ModelProto:
     """With its external weights inside it. onnx refuses any that lie outside the model's folder."""
     with blaming(path):
         model = (
@@ -50,11 +50,11 @@ def read_model(path: Path) -> onnx.ModelProto:
         weights = [path.parent / name for name in named]
         for weight in weights:
             if not weight.resolve().is_relative_to(path.parent.resolve()):
-                raise ValueError(f"external weights {weight} lie outside the case's folder")
+                raise ValueError(f"external weights {weight} lie outside the model's folder")
         total = sum(file.stat().st_size for file in (path, *weights))
         check_size("with its external weights", total, limits.MODEL_BYTES, exact=False)
         external_data_helper.load_external_data_for_model(model, str(path.parent))
-        onnx.checker.check_model(model)
+        check(model)
         return model
 
 

@@ -11,7 +11,7 @@ from onnx_conform.repro.literals import compressed, text_block
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.tensors import Tensor
 
-_LONGEST_TEXT = 100_000
+_LONGEST_TEXT = 20_000
 # The parser stores numbers in typed fields. Backends read those of these types, but may lack those of the others.
 _READ_IN_ANY_FORM = {dtypes.by_name(name).code for name in ["f32", "f64", "i8", "u8", "i32", "i64", "bool", "string"]}
 _STORE_AS_BYTES = """

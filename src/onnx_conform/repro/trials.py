@@ -62,8 +62,8 @@ class Trials:
         return Trial(case, stored, entry, self._result(stored, entry))
 
     @contextmanager
-    def in_a_fresh_worker(self, timeouts: Mapping[Stage, float]) -> Iterator[None]:
-        usual, self._pool.timeouts = self._pool.timeouts, timeouts
+    def in_a_fresh_worker(self, timeouts: Mapping[Stage, float] | None = None) -> Iterator[None]:
+        usual, self._pool.timeouts = self._pool.timeouts, timeouts or self._pool.timeouts
         self._pool.retire_used()
         try:
             yield

@@ -8,6 +8,7 @@ ORACLE_ELEMENTS = 1 << 25  # of one tensor: the oracle holds several float64 arr
 ORACLE_STEPS = 100_000  # nodes run, each turn of a loop counted
 # Past any of these, given values get no bound from the oracle. The last is input elements times nodes.
 BOUNDED_BYTES, BOUNDED_NODES, BOUNDED_F64_WORK = 16 * MIB, 500, 1 << 15
+DIAGNOSED_NODES = 200_000
 FUNCTION_DEPTH = 64
 TENSOR_RANK = 32
 MODEL_BYTES = 2047 * MIB

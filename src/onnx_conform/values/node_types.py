@@ -33,7 +33,7 @@ class TypedModel:
         """With the bodies of local functions in place of their calls, and with all that inference finds."""
         model = self.original
         try:
-            model = inliner.inline_local_functions(_with_defaults_spelt_out(model)) if model.functions else model
+            model = inlined(model)
             is_all_declared = {name for node in models.walk(model.graph.node) for name in node.output} <= {
                 info.name for info in model.graph.output
             }
@@ -52,6 +52,11 @@ class TypedModel:
         for attribute in (attribute for node in self.nodes for attribute in node.proto.attribute):
             if attribute.HasField("t"):
                 yield _type_of_constant(attribute.t)
+
+
+def inlined(model: onnx.ModelProto) -> onnx.ModelProto:
+    """With the bodies of local functions in place of their calls."""
+    return inliner.inline_local_functions(_with_defaults_spelt_out(model)) if model.functions else model
 
 
 def _with_defaults_spelt_out(original: onnx.ModelProto) -> onnx.ModelProto:

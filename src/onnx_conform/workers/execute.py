@@ -5,6 +5,7 @@ import os
 import re
 import time
 from dataclasses import dataclass
+from pathlib import Path
 
 from onnx_conform.backends.base import Backend, Job, Malformed, PastOpset
 from onnx_conform.results.records import Leniency, Result
@@ -19,6 +20,7 @@ from onnx_conform.values.compare import Comparison, Mismatch
 from onnx_conform.workers import verdicts
 from onnx_conform.workers.excerpts import excerpts
 from onnx_conform.workers.judging import Standard
+from onnx_conform.workers.outputs_file import write_outputs
 from onnx_conform.workers.protocol import Task
 
 _LOG_CHARACTERS = 4000
@@ -86,6 +88,8 @@ class Execution:
             else:
                 names = _names(described.outputs, f"data set {number}, output " if len(sets) > 1 else "output ")
                 with job.off_the_clock(is_long=is_slow):
+                    if task.outputs_to:
+                        write_outputs(Path(task.outputs_to), actual)
                     found, leniency = self.standard.judge(names, data_set, actual)
                 comparison.merge(found)
                 if comparison.mismatch and comparison.mismatch.name in names:

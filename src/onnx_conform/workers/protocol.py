@@ -1,7 +1,8 @@
-"""What a run and its workers say to each other, one JSON line at a time."""
+"""What a run and its workers say to each other: JSON lines, but for tasks, which may hold a large model."""
 
 import json
-from typing import Any
+from collections.abc import Iterator
+from typing import IO, Any
 
 import msgspec
 
@@ -37,6 +38,8 @@ class Task(msgspec.Struct, omit_defaults=True):
     files: dict[str, bytes] | None = None  # of a case that no suite holds
     run_skipped: bool = False  # even if the case itself says to skip it
     is_hasty: bool = False  # one of many attempts: a crash is not repeated, nor a failure run unoptimised
+    outputs_to: str | None = None  # a file for the backend's outputs
+    is_fed_as_stored: bool = False  # whatever the feed
     # The ways in which a failure is run again, to find whose fault it is.
     is_untransformed: bool = False
     is_unoptimised: bool = False
@@ -75,14 +78,28 @@ class Fatal(msgspec.Struct, tag=True):
     message: str
 
 
+_LENGTH_BYTES = 8
 Message = Ready | Progress | Done | Fatal
 _DECODER: msgspec.json.Decoder[Message] = msgspec.json.Decoder(Message)
 
 
-def encode(message: Setup | Task | Message) -> bytes:
+def encode(message: Setup | Message) -> bytes:
     if isinstance(message, Setup | Ready):  # these hold paths, which need not be UTF-8 as msgspec demands
         return json.dumps(msgspec.to_builtins(message)).encode() + b"\n"
     return msgspec.json.encode(message) + b"\n"
+
+
+def encode_task(task: Task) -> bytearray:
+    """Its length, and then MessagePack."""
+    data = bytearray(_LENGTH_BYTES)
+    msgspec.msgpack.Encoder().encode_into(task, data, _LENGTH_BYTES)
+    data[:_LENGTH_BYTES] = (len(data) - _LENGTH_BYTES).to_bytes(_LENGTH_BYTES)
+    return data
+
+
+def read_tasks(pipe: IO[bytes]) -> Iterator[Task]:
+    while length := int.from_bytes(pipe.read(_LENGTH_BYTES)):
+        yield msgspec.msgpack.decode(pipe.read(length), type=Task)
 
 
 def decode_setup(line: bytes) -> Setup:

@@ -54,7 +54,7 @@ class Steps:
 
     def result(self, case: CaseFiles, task: Task) -> Result:
         parts = [case]
-        if self._setup.narrow or self._setup.feed != "inputs":
+        if (self._setup.narrow or self._setup.feed != "inputs") and not task.is_fed_as_stored:
             from onnx_conform.workers.presenting import as_fed, in_half
 
             try:

@@ -6,14 +6,12 @@ import sys
 import traceback
 from pathlib import Path
 
-import msgspec
-
 from onnx_conform.suite.reader import CaseFiles, Suite
 from onnx_conform.support.errors import ConformError
 from onnx_conform.support.processes import adopt_orphans, die_with_parent
 from onnx_conform.support.text import clean
 from onnx_conform.workers import protocol
-from onnx_conform.workers.protocol import Done, Fatal, Message, Task
+from onnx_conform.workers.protocol import Done, Fatal, Message
 from onnx_conform.workers.steps import Steps
 
 
@@ -37,8 +35,7 @@ def main(task_descriptor: int, message_descriptor: int) -> None:
             sys.path += [folder for folder in setup.import_path if folder not in sys.path]
             steps, suite = Steps(setup, tell), Suite(Path(setup.suite))
             tell(steps.ready)
-            for line in tasks:
-                task = msgspec.json.decode(line, type=Task)
+            for task in protocol.read_tasks(tasks):
                 case = CaseFiles.of(task.files) if task.files else suite.case(task.original or task.entry)
                 tell(Done(steps.result(case, task)))
         except ConformError as error:

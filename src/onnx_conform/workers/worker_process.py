@@ -64,13 +64,13 @@ class WorkerProcess:
         for descriptor in (self._messages, self._output):
             os.set_blocking(descriptor, False)
             selector.register(descriptor, selectors.EVENT_READ, self)
-        self._send(msgspec.structs.replace(setup, scratch=self._scratch))
+        self._send(protocol.encode(msgspec.structs.replace(setup, scratch=self._scratch)))
 
     def begin(self, task: Task) -> None:
         self.task, self.commands, self.lowered, self._log = task, [], None, b""
         self.has_worked, self.is_changed = True, False
         self.note(Progress("prepare", is_our_turn=True))
-        self._send(task)
+        self._send(protocol.encode_task(task))
 
     def note(self, progress: Progress) -> None:
         if progress.stage or progress.is_our_turn:
@@ -83,8 +83,8 @@ class WorkerProcess:
         if progress.group is not None:
             self.program_group = progress.group
 
-    def _send(self, message: Setup | Task) -> None:
-        data = protocol.encode(message)
+    def _send(self, message: bytes | bytearray) -> None:
+        data = memoryview(message)
         with suppress(BrokenPipeError):  # it died; the pool sees that next
             while data:
                 data = data[os.write(self._tasks, data) :]

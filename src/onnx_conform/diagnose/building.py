@@ -1,0 +1,61 @@
+"""Turn pieces into cases in forked processes, a little ahead of the backend."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+
+from onnx_conform.diagnose.cutting import CannotCut
+from onnx_conform.diagnose.pieces import Cutter, is_tight, why_it_checks_nothing
+from onnx_conform.diagnose.regions import Piece
+from onnx_conform.generate.render import manifest_entry, render
+from onnx_conform.suite.records import CaseEntry
+from onnx_conform.support.forking import forked, inherited
+
+_BATCH_PIECES, _BATCH_ELEMENTS = 32, 1 << 21
+
+
+@dataclass
+class Rendered:
+    piece: Piece
+    entry: CaseEntry | None = None
+    files: dict[str, bytes] = field(default_factory=dict)
+    unjudged: str | None = None  # why its values can fail no backend, or why it has no case
+    is_tight: bool = False
+    has_wider_bound: bool = False  # for integer kernels
+
+
+def built_in_batches(pieces: Cutter, wanted: Iterable[Piece], jobs: int) -> Iterator[list[Rendered]]:
+    with forked(jobs, pieces, "a process that cuts pieces died; is memory short? Try -j 1") as pool:
+        ahead: deque[Future[list[Rendered]]] = deque()
+        for batch in _batches(pieces, wanted):
+            ahead.append(pool.submit(_build_batch, batch))
+            if len(ahead) > jobs:
+                yield ahead.popleft().result()
+        while ahead:
+            yield ahead.popleft().result()
+
+
+def _batches(pieces: Cutter, wanted: Iterable[Piece]) -> Iterator[list[Piece]]:
+    batch, elements = list[Piece](), 0
+    for piece in wanted:
+        batch.append(piece)
+        elements += pieces.elements(piece)
+        if len(batch) >= _BATCH_PIECES or elements >= _BATCH_ELEMENTS:
+            yield batch
+            batch, elements = [], 0
+    yield batch
+
+
+def _build_batch(batch: list[Piece]) -> list[Rendered]:
+    return [build(inherited(), piece) for piece in batch]
+
+
+def build(pieces: Cutter, piece: Piece) -> Rendered:
+    try:
+        case = pieces.case(piece)
+    except CannotCut as cause:
+        return Rendered(piece, unjudged=str(cause))
+    stored = render(case)
+    entry, has_wider_bound = manifest_entry(case, stored, ""), any(y.bound for y in case.data_sets[0].outputs)
+    return Rendered(piece, entry, stored.files, why_it_checks_nothing(case), is_tight(case), has_wider_bound)

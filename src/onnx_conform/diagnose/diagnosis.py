@@ -1,0 +1,133 @@
+"""The stages of a diagnosis, in order."""
+
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO
+
+from msgspec.structs import replace
+
+from onnx_conform.diagnose.asking import Asker
+from onnx_conform.diagnose.distance import far_from
+from onnx_conform.diagnose.drift import Drift
+from onnx_conform.diagnose.overflows import Overflow, overflows
+from onnx_conform.diagnose.pieces import Cutter
+from onnx_conform.diagnose.problems import Culprit, Problems
+from onnx_conform.diagnose.progress import Stages
+from onnx_conform.diagnose.regions import Piece, Region
+from onnx_conform.diagnose.saving import made_small
+from onnx_conform.diagnose.subject import SOURCE, Subject, working_nodes
+from onnx_conform.diagnose.survey import Survey
+from onnx_conform.diagnose.sweep import CannotRun, Sweep
+from onnx_conform.diagnose.whole import Measured, Whole
+from onnx_conform.generate.render import manifest_entry
+from onnx_conform.repro.findings import SCRIPT, Findings, script_of
+from onnx_conform.repro.trials import Trials
+from onnx_conform.results.records import FAILURES, Result
+from onnx_conform.run.session import Session
+from onnx_conform.support.errors import ConformError
+from onnx_conform.support.files import no_temporary_room
+from onnx_conform.support.text import one_line
+from onnx_conform.values.tensors import Value
+from onnx_conform.workers.pool import Pool
+
+
+@dataclass(frozen=True)
+class Saved:
+    problem: Culprit
+    result: Result  # of the saved case
+    script: Path | None
+    script_bytes: int
+    has_users_values: bool
+
+
+@dataclass
+class Conclusions:
+    survey: Survey
+    whole: Measured
+    whole_result: Result
+    far: float
+    overflows: list[Overflow]
+    saved: list[Saved] = field(default_factory=list)
+    unconfirmed: list[Piece] = field(default_factory=list)
+    drift: list[str] = field(default_factory=list)
+
+    @property
+    def unexpected(self) -> int:
+        return sum(result.unexpected for result in (self.whole_result, *(each.result for each in self.saved)))
+
+
+@dataclass
+class Diagnosis:
+    subject: Subject
+    session: Session
+    pool: Pool
+    stages: Stages
+    record: Callable[[Result], None]
+    announce: Callable[[Cutter, Saved], None]  # each problem, as soon as it is saved
+
+    def run(self, inputs: list[Value]) -> Conclusions:
+        try:
+            scratch = tempfile.TemporaryDirectory(prefix="onnx-conform-")
+        except OSError as error:
+            raise no_temporary_room(error.filename or "TMPDIR", error.strerror) from None
+        with scratch, tempfile.TemporaryFile(dir=scratch.name) as disk:
+            asker = Asker(self.session, self.pool, Path(scratch.name))
+            return self._examine(asker, self._true_values(asker, inputs, disk))
+
+    def _true_values(self, asker: Asker, inputs: list[Value], disk: IO[bytes]) -> list[Region]:
+        self.stages.begin("true values", len(working_nodes(self.subject.flat.graph)))
+        try:
+            return Sweep(self.subject, asker, self.stages.advance).run(inputs, disk)
+        except CannotRun as error:
+            raise ConformError(f"{self.subject.path}: on these inputs, {error}") from None
+
+    def _examine(self, asker: Asker, regions: list[Region]) -> Conclusions:
+        backend, whole = self.pool.backend, Whole(self.subject, regions[0], asker)
+        self.stages.begin("the whole model")
+        measured = whole.run()
+        if measured.result.status in ("error", "unsupported"):
+            self.subject.require_valid()
+        self.pool.retire_used()  # its worker keeps the memory that the model took
+        types = {region.values.dtype(name) for region in regions for name in region.makers if name in region.values}
+        far = far_from(filter(None, types), backend.arithmetic)
+        self.record(result := self._result_of_the_whole(measured, far))
+        survey = Survey(Cutter(self.subject, regions), asker, self.stages, self.record, result.status in FAILURES)
+        survey.run()
+        outcome = Conclusions(survey, measured, result, far, overflows(regions, "f16" in backend.arithmetic))
+        problems = Problems(survey, Trials(self.session, self.pool))
+        for problem in problems.gravest_first():
+            outcome.saved.append(self._save(problem, problems.trials, {each.result.id for each in outcome.saved}))
+            self.record(outcome.saved[-1].result)
+            self.announce(survey.pieces, outcome.saved[-1])
+        outcome.unconfirmed = problems.unconfirmed
+        if measured.share > far and not any(each.result.status == "wrong" for each in outcome.saved):
+            self.stages.begin("where the whole begins to be far off")
+            outcome.drift = list(Drift(whole, far, self.stages.advance).what_is_known(measured, backend.optimises))
+        return outcome
+
+    def _result_of_the_whole(self, measured: Measured, far: float) -> Result:
+        """No bound holds for it, so its values never fail a run."""
+        result = measured.result
+        if measured.distances is not None:
+            words = "; ".join(f"{one_line(name)}: {each.words}" for name, each in measured.distances.items())
+            is_near = measured.distances and measured.share <= far
+            about = {name: getattr(result, name) for name in ("id", "ops", "dtype", "hash", "size", "seconds")}
+            result = Result(status="pass" if is_near else "differs", message=one_line(words, 2000), **about)
+        return self.session.config.judge(replace(result, excerpts=()))
+
+    def _save(self, problem: Culprit, trials: Trials, taken: set[str]) -> Saved:
+        self.stages.begin("shrinking")
+        graph, result = problem.trial.case.model.graph, problem.trial.result
+        case_id = stem = self.subject.case_id(
+            "_".join(node.op_type for node in graph.node), result.dtype, result.status
+        )
+        for number in range(2, len(taken) + 2):
+            case_id = f"{stem}_{number}" if case_id in taken else case_id
+        small = made_small(problem.trial, case_id, trials)
+        trial, findings = small.trial, Findings(self.session.suite.path, SOURCE)
+        script = (script_of(trial, self.session, trials) or "").encode()
+        findings.add(trial.stored, manifest_entry(trial.case, trial.stored, SOURCE), script, "replace")
+        path = findings.root / case_id / SCRIPT if script else None
+        return Saved(problem, trial.result, path, len(script), small.has_users_values)

@@ -1,0 +1,108 @@
+"""Inputs that suit a model, guessed from its declarations and from what reads them."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+import onnx
+
+from onnx_conform.suite.records import check_shape
+from onnx_conform.values import dtypes, models
+from onnx_conform.values.dtypes import DType
+from onnx_conform.values.tensors import Array, Shape, Tensor, Value, converted
+
+_LENGTH, _PAST, _IMAGE, _COLOURS, _SAMPLES = 16, 4, 224, 3, 16_000
+_SETTINGS = 4  # so few elements are no data, but settings such as a scale
+_KEEP_INDICES = ("Cast", "Expand", "Flatten", "Identity", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze")
+
+
+@dataclass
+class DrawnInputs:
+    graph: onnx.GraphProto
+    sizes: dict[str, int] = field(default_factory=dict)  # those that the model left open
+    _random: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
+
+    def values(self) -> list[Value]:
+        inputs = models.fed_inputs(self.graph)
+        shapes = [self._shape(info) for info in inputs]  # all first, since one input may hold another's length
+        return [self._value(info.name, info.type, shape) for info, shape in zip(inputs, shapes)]
+
+    def _shape(self, info: onnx.ValueInfoProto) -> Shape:
+        declared = models.tensor_type(info.type)
+        if not (declared.elem_type and declared.HasField("shape")):
+            raise ValueError(f"the input {info.name!r} has no declared type and rank, so it cannot be drawn")
+        shape: list[int] = []
+        for axis, dimension in enumerate(declared.shape.dim):
+            if dimension.HasField("dim_value") and dimension.dim_value >= 0:
+                shape.append(dimension.dim_value)
+            else:
+                name = dimension.dim_param if dimension.dim_param.strip("?") else f"{info.name}[{axis}]"
+                shape.append(self._size(name, _usual_size(shape, len(declared.shape.dim), declared.elem_type)))
+        check_shape(dtypes.by_code(declared.elem_type), tuple(shape))
+        return tuple(shape)
+
+    def _size(self, name: str, usual: int) -> int:
+        if name.isdecimal():
+            return int(name)
+        if "+" in name:
+            return sum(self._size(term.strip(), _LENGTH) for term in name.split("+"))
+        return self.sizes.setdefault(name, self._size_by_name(name.lower()) or usual)
+
+    def _size_by_name(self, name: str) -> int | None:
+        """After the names that exporters of transformers give."""
+        names = [size.dim_param for info in self.graph.input for size in models.tensor_type(info.type).shape.dim]
+        length = 1 if any(each.endswith("+ 1") for each in names) else _LENGTH  # a decoder's single step
+        total = length + _PAST * any("past" in each for each in names)
+        sizes = {"batch": 1, "past": _PAST, "total": total, "seq": length, "sample": _SAMPLES}
+        return next((size for word, size in sizes.items() if word in name.partition("[")[0] and "[" not in name), None)
+
+    def _value(self, name: str, declared: onnx.TypeProto, shape: Shape) -> Value:
+        if declared.HasField("optional_type"):
+            return self._value(name, declared.optional_type.elem_type, shape)
+        if declared.HasField("sequence_type"):
+            return [self._value(name, declared.sequence_type.elem_type, shape) for _ in range(2)]
+        dtype = dtypes.by_code(declared.tensor_type.elem_type)
+        if dtype is dtypes.STRING:
+            return Tensor.from_numpy(self._random.choice(["a", "the", "model", "Input"], shape))
+        tensor = converted(Tensor.from_numpy(self._numbers(name, dtype, shape)), dtype)
+        if tensor is None:
+            raise ValueError(f"the input {name!r}, of type {dtype.name}, cannot be drawn")
+        return tensor
+
+    def _numbers(self, name: str, dtype: DType, shape: Shape) -> Array:
+        is_setting, words = math.prod(shape) <= _SETTINGS, name.lower()
+        if "mask" in words:
+            return np.ones(shape)
+        if dtype.is_float:
+            return self._random.uniform(0.5, 1, shape) if is_setting else self._random.standard_normal(shape)
+        if "len" in words and dtype.is_integer:
+            return np.full(shape, max(self.sizes.values(), default=1))
+        if "position" in words and shape:
+            return np.broadcast_to(np.arange(shape[-1]), shape)
+        if rows := _rows_looked_up(self.graph, name):
+            return self._random.integers(0, min(rows, 2 ** (dtype.bits - 1)), shape)
+        if dtype in (dtypes.U8, dtypes.I8):
+            return self._random.integers(0, 256, shape) - 128 * (dtype is dtypes.I8)
+        return np.full(shape, dtype.is_integer) if is_setting else self._random.integers(0, 2, shape)
+
+
+def _usual_size(before: list[int], rank: int, element_code: int) -> int:
+    if not before:
+        return 1 if rank > 1 or dtypes.by_code(element_code).is_integer else _LENGTH
+    if rank == 4 and len(before) == 1:
+        return _COLOURS
+    return _IMAGE if rank == 4 and before[1] <= _COLOURS + 1 else _LENGTH
+
+
+def _rows_looked_up(graph: onnx.GraphProto, name: str) -> int | None:
+    """Of the smallest table that the input indexes."""
+    rows = {tensor.name: tensor.dims[0] for tensor in graph.initializer if tensor.dims}
+    indices, found = {name}, []
+    for node in models.walk(graph.node):
+        if node.op_type in _KEEP_INDICES and node.input[0] in indices:
+            indices.update(node.output)
+        elif node.op_type in ("DequantizeLinear", "Cast", "Identity") and node.input[0] in rows:
+            rows[node.output[0]] = rows[node.input[0]]
+        elif node.op_type == "Gather" and node.input[0] in rows and not indices.isdisjoint(node.input[1:]):
+            found.append(rows[node.input[0]])
+    return min(found, default=None)

@@ -1,0 +1,84 @@
+"""A piece as an ordinary case: true values at its edge, and bounds that start afresh there."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from onnx_conform.diagnose.cutting import CannotCut, cut_out
+from onnx_conform.diagnose.regions import Piece, Region
+from onnx_conform.diagnose.subject import Subject
+from onnx_conform.generate.answered import answered
+from onnx_conform.generate.case import Case
+from onnx_conform.oracle.evaluate import CannotEvaluate
+from onnx_conform.oracle.expect import checks_nothing, expect
+from onnx_conform.suite.records import digest
+from onnx_conform.support.errors import Unsupported
+from onnx_conform.support.text import one_line
+from onnx_conform.values import models
+from onnx_conform.values.checks import ADVISORY
+from onnx_conform.values.expected import UNCHECKED, Expected
+from onnx_conform.values.tensors import leaves
+
+_ERROR = 0.01
+_MOST_HELD_NODES = 200  # bounds do not survive more
+
+
+@dataclass(frozen=True)
+class Cutter:
+    subject: Subject
+    regions: list[Region]
+
+    def case(self, piece: Piece) -> Case:
+        """Raises `CannotCut`."""
+        region = self.regions[piece.region]
+        if sum(1 for _ in models.walk(region.nodes[at] for at in piece.nodes)) > _MOST_HELD_NODES:
+            raise CannotCut(f"they hold over {_MOST_HELD_NODES} nodes, which are judged in their place")
+        cut = cut_out(self.subject.flat, region, piece.nodes)
+        try:
+            answer = expect(cut.model, cut.inputs)
+        except (CannotEvaluate, Unsupported) as error:
+            raise CannotCut(one_line(str(error))) from None
+        cut.declare_outputs([output.value for output in answer.outputs])
+        return answered(Case(self.case_id(piece), cut.model, [], "specified"), [cut.inputs], [answer])
+
+    def case_id(self, piece: Piece) -> str:
+        region, last = self.regions[piece.region], piece.nodes[-1]
+        name = f"{region.name(last)}-{len(piece.nodes)}-{digest(repr(piece).encode())[:8]}"
+        return self.subject.case_id("pieces", region.nodes[last].op_type, name)
+
+    def ops(self, piece: Piece) -> tuple[str, ...]:
+        return tuple(self.regions[piece.region].nodes[at].op_type for at in piece.nodes)
+
+    def position(self, piece: Piece) -> tuple[int, ...]:
+        return self.regions[piece.region].position(piece.nodes[-1])
+
+    def elements(self, piece: Piece) -> int:
+        region = self.regions[piece.region]
+        names = {name for at in piece.nodes for name in (*region.operands[at], *region.nodes[at].output) if name}
+        return sum(map(region.values.elements, names))
+
+
+def why_it_checks_nothing(case: Case) -> str | None:
+    if case.basis in ADVISORY:
+        return f"the spec settles no value: {case.note}"
+    return "their bounds accept all zeros" if all(map(checks_nothing, case.data_sets[0].outputs)) else None
+
+
+def is_tight(case: Case) -> bool:
+    """Whether, in every output, an error of 1% either way would put most non-zero elements out of bounds."""
+    return case.basis not in ADVISORY and all(map(_is_tight, case.data_sets[0].outputs))
+
+
+def _is_tight(output: Expected) -> bool:
+    if output.check.basis or output.check.rule == "sorted":
+        return False
+    if (interval := output.interval) is None:
+        sizes = (np.abs(x.numbers()[x.numbers() != 0]) for x in leaves(output.value))
+        return not output.check.atol or all(np.median(x) * _ERROR > output.check.atol for x in sizes if x.size)
+    (value,) = leaves(output.value)
+    true, low, high = (x.numbers().astype(np.float64) for x in (value, interval.low, interval.high))
+    if not (counts := np.isfinite(true) & (true != 0)).any():
+        return not checks_nothing(output)
+    true, low, high = true[counts], low[counts], high[counts]
+    is_narrow = np.maximum(high - true, true - low) < _ERROR * np.abs(true)
+    return bool(np.mean(is_narrow & (interval.flags[counts] & UNCHECKED == 0)) >= 0.5)

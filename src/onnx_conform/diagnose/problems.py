@@ -1,0 +1,121 @@
+"""From failing pieces to problems: each cut down to the nodes that it needs, and the like of it counted once."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import combinations
+
+import onnx
+
+from onnx_conform.diagnose.regions import Piece
+from onnx_conform.diagnose.survey import Standing, Survey
+from onnx_conform.generate.case import Case
+from onnx_conform.generate.refusal import grounds_for_refusal
+from onnx_conform.repro.trials import Trial, Trials
+from onnx_conform.results.records import GRAVEST_FIRST, Result
+from onnx_conform.support.text import one_line
+
+_OF_VALUES = ("NaN", "infinity", "value", "sign of zero")
+_MOST_CONFIRMATIONS = 3
+
+
+def symptom_of(result: Result) -> str:
+    """Alike for `wrong` and `imprecise`: one fault is either, by the values that it meets."""
+    if result.kind:
+        return "value" if result.kind in _OF_VALUES else result.kind
+    return f"{result.status}: {result.cause}"
+
+
+@dataclass
+class Culprit:
+    piece: Piece  # the first that fails again when it is run afresh
+    trial: Trial
+    places: list[Piece]  # all that fail so, in the model's order
+    is_right_alone: bool | None  # of each node in a window; None where some could not be judged
+
+
+@dataclass
+class Problems:
+    survey: Survey
+    trials: Trials
+    unconfirmed: list[Piece] = field(default_factory=list)
+    _culprits: dict[Piece, Result] = field(default_factory=dict)
+
+    def gravest_first(self) -> list[Culprit]:
+        survey, pieces = self.survey, self.survey.pieces
+        survey.stages.begin("cutting failures down", len(survey.failures))
+        for piece in sorted(survey.failures, key=lambda piece: (len(piece.nodes), piece)):
+            self._explain(piece)
+            survey.stages.advance()
+        alike: dict[object, list[Piece]] = {}
+        for piece in sorted(self._without_holders(), key=pieces.position):
+            result = self._culprits[piece]
+            alike.setdefault((pieces.ops(piece), result.dtype, symptom_of(result)), []).append(piece)
+        problems = filter(None, map(self._confirmed, alike.values()))
+        return sorted(problems, key=lambda problem: GRAVEST_FIRST.index(problem.trial.result.status))
+
+    def _explain(self, piece: Piece) -> None:
+        """Until what is left of it without the known culprits passes."""
+        while True:
+            known = [each for each in self._culprits if each.region == piece.region and {*each.nodes} <= {*piece.nodes}]
+            piece = _without(piece, {at for each in known for at in each.nodes})
+            if not (piece.nodes and (result := self.survey.failure_of(piece))):
+                return
+            culprit = self._like_a_known_one(piece, result) or self._smallest(piece, result)
+            self._culprits[culprit] = self.survey.failure_of(culprit) or result
+
+    def _like_a_known_one(self, piece: Piece, result: Result) -> Piece | None:
+        """One run for each further layer, in place of a search."""
+        ops = self.survey.pieces.ops
+        patterns = dict.fromkeys(ops(each) for each in self._culprits if 1 < len(each.nodes) <= len(piece.nodes))
+        parts = (Piece(piece.region, nodes) for each in patterns for nodes in combinations(piece.nodes, len(each)))
+        return next((part for part in parts if ops(part) in patterns and self._fails_alike(part, result)), None)
+
+    def _smallest(self, piece: Piece, result: Result) -> Piece:
+        while smaller := next((part for part in _one_node_fewer(piece) if self._fails_alike(part, result)), None):
+            piece = smaller
+        return piece
+
+    def _fails_alike(self, piece: Piece, result: Result) -> bool:
+        found = self.survey.failure_of(piece)
+        return found is not None and (bool(found.kind and result.kind) or found.status == result.status)
+
+    def _without_holders(self) -> list[Piece]:
+        """An If or a Loop fails by the culprit inside it."""
+        position = self.survey.pieces.position
+        holders = {position(piece)[:depth] for piece in self._culprits for depth in range(len(position(piece)))}
+        return [piece for piece in self._culprits if position(piece) not in holders]
+
+    def _confirmed(self, places: list[Piece]) -> Culprit | None:
+        gravest_first = sorted(places, key=lambda piece: GRAVEST_FIRST.index(self._culprits[piece].status))
+        for piece in gravest_first[:_MOST_CONFIRMATIONS]:
+            case, first = self.survey.pieces.case(piece), self._culprits[piece]
+            if cause := _why_no_fault(case, first):
+                self.survey.standings.update({x: Standing("unjudged", cause) for x in places if len(x.nodes) == 1})
+                return None
+            if first.status != "unsupported":  # an earlier piece may have left damage behind
+                self.survey.asker.pool.retire_used()
+            trial = self.trials.run_new(case)
+            if trial.result.status != "differs" and symptom_of(trial.result) == symptom_of(first):
+                return Culprit(piece, trial, places, self._is_right_alone(piece))
+        self.unconfirmed += places
+        return None
+
+    def _is_right_alone(self, piece: Piece) -> bool | None:
+        grades = [self.survey.standings[Piece(piece.region, (at,))].grade for at in piece.nodes]
+        return None if "unjudged" in grades else len(piece.nodes) > 1
+
+
+def _without(piece: Piece, nodes: set[int]) -> Piece:
+    return Piece(piece.region, tuple(at for at in piece.nodes if at not in nodes))
+
+
+def _one_node_fewer(piece: Piece) -> Iterator[Piece]:
+    return (_without(piece, {at}) for at in piece.nodes if len(piece.nodes) > 1)
+
+
+def _why_no_fault(case: Case, result: Result) -> str | None:
+    try:
+        onnx.checker.check_model(case.model, full_check=True)
+    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
+        return f"they are not valid alone: {one_line(str(error))}"
+    return grounds_for_refusal(case.model) if result.status == "error" else None

@@ -1,0 +1,91 @@
+"""A failing piece with other tensors: drawn ones in place of the user's, or narrower ones."""
+
+import copy
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+
+from onnx_conform.diagnose.cutting import shape_operands_of, type_of
+from onnx_conform.generate.case import Case
+from onnx_conform.repro.candidates import recomputed
+from onnx_conform.repro.graph_edits import every_node
+from onnx_conform.values import dtypes, models
+from onnx_conform.values.tensors import Array, Tensor, Value, converted, leaves
+
+PERIOD = 61  # a prime, so that rows differ. Values that repeat take little room in a script
+Change = Callable[[str, Tensor], Tensor]
+
+
+def with_drawn_values(case: Case, seed: int, period: int | None) -> Case | None:
+    """Each tensor keeps its type, shape and rough range. Scalars and shapes stay."""
+    random, shapes = np.random.default_rng(seed), shape_operands_of(every_node(case.model), case.model)
+
+    def drawn(name: str, x: Tensor) -> Tensor:
+        if name in shapes or x.data.size < 2 or x.dtype.kind == "complex":
+            return x
+        numbers = np.resize(_like(x, min(period or x.data.size, x.data.size), random), x.shape)
+        return (
+            Tensor.from_numpy(numbers)
+            if x.dtype is dtypes.STRING
+            else converted(Tensor.from_numpy(numbers), x.dtype) or x
+        )
+
+    return _changed(case, drawn)
+
+
+def _like(x: Tensor, count: int, random: np.random.Generator) -> Array:
+    if x.dtype is dtypes.STRING:
+        return random.choice(["a", "the", "model", "Input"], count)
+    numbers = x.numbers()
+    if not x.dtype.is_float:
+        return random.integers(int(numbers.min()), int(numbers.max()), count, endpoint=True)
+    finite = numbers[np.isfinite(numbers)]
+    scale = 2.0 ** np.floor(np.log2(np.abs(finite).mean())) if finite.any() else 0.0
+    if finite.min(initial=0) < 0 < finite.max(initial=0):
+        return random.uniform(-2, 2, count) * scale
+    return random.uniform(0.25, 2, count) * (-scale if finite.min(initial=0) < 0 else scale)
+
+
+def sizes_in(case: Case) -> list[int]:
+    """The largest first."""
+    shapes = [x.shape for x in leaves(case.data_sets[0].inputs)] + [tuple(x.dims) for _, x in _stored(case.model)]
+    return sorted({size for shape in shapes for size in shape if size > 1}, reverse=True)
+
+
+def narrowed(case: Case, size: int, to: int) -> Case | None:
+    """Every axis of this size is cut, and the shapes and indices that refer to one follow."""
+    shapes = shape_operands_of(every_node(case.model), case.model)
+    lookups = {node.input[1]: node.input[0] for node in case.model.graph.node if node.op_type == "Gather"}
+    tables = {name for name, x in _stored(case.model) if x.dims[:1] == [size]}
+
+    def cut(name: str, x: Tensor) -> Tensor:
+        if name in shapes:
+            return Tensor(x.dtype, np.where(x.data == size, to, x.data)) if x.dtype.is_integer else x
+        data = np.asarray(x.data[tuple(slice(to if each == size else None) for each in x.shape)], x.data.dtype)
+        return Tensor(x.dtype, np.asarray(data % to) if lookups.get(name) in tables else data)
+
+    return _changed(case, cut)
+
+
+def _changed(case: Case, change: Change) -> Case | None:
+    def of_value(name: str, value: Value) -> Value:
+        return [of_value(name, item) for item in value] if isinstance(value, list) else value and change(name, value)
+
+    model = copy.deepcopy(case.model)
+    inputs = [of_value(info.name, value) for info, value in zip(model.graph.input, case.data_sets[0].inputs)]
+    for info, value in zip(model.graph.input, inputs):
+        info.type.CopyFrom(type_of(info.name, value))
+    for name, proto in _stored(model):
+        proto.CopyFrom(models.tensor_proto(proto.name, change(name, Tensor.from_numpy(numpy_helper.to_array(proto)))))
+    return recomputed(case, model, inputs)
+
+
+def _stored(model: onnx.ModelProto) -> Iterator[tuple[str, onnx.TensorProto]]:
+    """Each tensor that the model holds, in subgraphs too, with the name that nodes read it by."""
+    nodes = list(every_node(model))
+    for graph in (model.graph, *(body for node in nodes for body in models.subgraphs(node))):
+        yield from ((tensor.name, tensor) for tensor in graph.initializer)
+    for node in nodes:
+        yield from ((node.output[0], each.t) for each in node.attribute if each.HasField("t"))

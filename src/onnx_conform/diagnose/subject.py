@@ -1,0 +1,79 @@
+"""The user's model, read and found whole."""
+
+import re
+from collections.abc import Set
+from dataclasses import dataclass
+from pathlib import Path
+
+import onnx
+
+from onnx_conform.generate.protos import blaming, read_model
+from onnx_conform.oracle.nodes import name_of
+from onnx_conform.support import limits
+from onnx_conform.support.errors import ConformError
+from onnx_conform.support.text import one_line
+from onnx_conform.values import models
+from onnx_conform.values.node_types import inlined
+
+SOURCE = "diagnose"
+
+
+@dataclass(frozen=True)
+class Subject:
+    path: Path
+    original: onnx.ModelProto
+    flat: onnx.ModelProto  # with the bodies of local functions in place of their calls
+
+    def case_id(self, *parts: str) -> str:
+        names = (re.sub(r"[^A-Za-z0-9-]+", "_", part).strip("_")[-80:] or "_" for part in (self.path.stem, *parts))
+        return "/".join([SOURCE, *names])
+
+    def require_valid(self) -> None:
+        """For a model that the backend refuses. Many that onnx's checker rejects run well, and are diagnosed."""
+        try:
+            onnx.checker.check_model(self.original, full_check=True)
+        except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
+            raise ConformError(f"{self.path}: the model is invalid: {one_line(str(error), 600)}") from None
+
+
+def read_subject(path: Path) -> Subject:
+    model = read_model(path, _require_whole)
+    with blaming(path):
+        flat = inlined(model)
+        if (count := len(working_nodes(flat.graph))) > limits.DIAGNOSED_NODES:
+            raise ValueError(f"{count} nodes are past the limit of {limits.DIAGNOSED_NODES}")
+    return Subject(path, model, flat)
+
+
+def working_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
+    """With those of subgraphs. A Constant counts as a weight."""
+    return [node for node in models.walk(graph.node) if not is_constant(node)]
+
+
+def is_constant(node: onnx.NodeProto) -> bool:
+    return (models.domain_of(node), node.op_type) == ("", "Constant")
+
+
+def _require_whole(model: onnx.ModelProto) -> None:
+    if not (model.graph.output and model.opset_import):
+        raise ValueError("not a whole ONNX model: it has no outputs, or imports no opset")
+    if model.graph.sparse_initializer:
+        raise ValueError("sparse initializers cannot be diagnosed")
+    _require_defined(model.graph, set())
+
+
+def _require_defined(graph: onnx.GraphProto, outer: Set[str]) -> None:
+    defined = {"", *outer, *(value.name for value in (*graph.input, *graph.initializer))}
+    for tensor in graph.initializer:
+        onnx.checker.check_tensor(tensor)
+    for node in graph.node:
+        about = f"the {node.op_type} node {name_of(node)!r}"
+        if missing := [name for name in node.input if name not in defined]:
+            raise ValueError(f"{about} reads {missing[0]!r}, which no input, initializer or earlier node gives")
+        if twice := [name for name in node.output if name and name in defined and name not in outer]:
+            raise ValueError(f"{about} gives {twice[0]!r}, which is defined already")
+        for body in models.subgraphs(node):
+            _require_defined(body, defined)
+        defined.update(node.output)
+    if missing := [info.name for info in graph.output if info.name not in defined]:
+        raise ValueError(f"nothing gives the output {missing[0]!r}")

@@ -1,0 +1,141 @@
+"""What a diagnosis prints."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+
+from onnx_conform.diagnose.diagnosis import Conclusions, Saved
+from onnx_conform.diagnose.overflows import LARGEST
+from onnx_conform.diagnose.pieces import Cutter
+from onnx_conform.diagnose.regions import Piece
+from onnx_conform.diagnose.subject import working_nodes
+from onnx_conform.diagnose.survey import Standing, Survey
+from onnx_conform.diagnose.windows import MOST_NODES
+from onnx_conform.results.records import Excerpt, Result
+from onnx_conform.support.text import one_line, plural, printable
+
+_LISTED = 5
+_VALUES_SHOWN = 6
+_ALONE = {
+    True: "Each node is right alone, so the fault is in how they are run together.",
+    False: "The node fails alone.",
+    None: "Not all of these nodes could be judged alone.",
+}
+
+
+def problem_lines(pieces: Cutter, saved: Saved) -> Iterator[str]:
+    problem, result = saved.problem, saved.problem.trial.result
+    region, count = pieces.regions[problem.piece.region], len(problem.places)
+    expected = (
+        f" (expected: {one_line(saved.result.reason)})" if saved.result.expected and not saved.result.unexpected else ""
+    )
+    places = f", in {count} places" if count > 1 else ""
+    ops = one_line(" + ".join(pieces.ops(problem.piece)))
+    yield f"\n{result.status.upper()}{result.at_stage}: {ops} in {result.dtype}{places}{expected}"
+    yield from (f"  node {region.describe(at)}" for at in problem.piece.nodes)
+    yield f"  {one_line(result.message, 600)}"
+    yield from _values(result)
+    if len(problem.piece.nodes) > 1 or result.kind:
+        yield f"  {_ALONE[problem.is_right_alone]}"
+    if result.blame:
+        yield f"  {result.blame[0].upper()}{result.blame[1:]}."
+    if others := [_name(pieces, piece) for piece in problem.places if piece != problem.piece]:
+        yield f"  Also at {_some(others)}."
+    values = "HOLDS VALUES FROM YOUR MODEL AND INPUTS, as drawn ones pass" if saved.has_users_values else "drawn values"
+    where = (
+        f"{printable(str(saved.script))} ({saved.script_bytes / 1000:.0f} kB"
+        if saved.script
+        else f"{saved.result.id} (a case"
+    )
+    yield f"  Saved as {where}; {values})."
+
+
+def _values(result: Result) -> Iterator[str]:
+    """A few, from the first that is out of bounds."""
+    shown: list[Excerpt] = [each for each in result.excerpts if each.role != "input" and each.elements]
+    first = min((at for each in shown for at in each.marked), default=0)
+    for each in shown:
+        elements = "".join(f"{element:>16}" for element in each.elements[first : first + _VALUES_SHOWN])
+        yield f"  {each.role:>8}, from element {each.start + first}:{elements}"
+
+
+def closing_lines(outcome: Conclusions) -> Iterator[str]:
+    yield ""
+    yield from _whole(outcome)
+    yield from _overflows(outcome)
+    yield from _judged(outcome.survey)
+    yield from _unaccused(outcome)
+
+
+def _whole(outcome: Conclusions) -> Iterator[str]:
+    result, distances = outcome.whole_result, outcome.whole.distances
+    if distances is None:
+        expected = f" (expected: {one_line(result.reason)})" if result.expected and not result.unexpected else ""
+        yield f"The whole model: {result.status}{result.at_stage}{expected}: {one_line(result.message, 400)}"
+    elif not distances:
+        yield "The whole model runs, but no output has a true value to compare it with."
+    else:
+        is_far = outcome.whole.share > outcome.far
+        yield f"The whole model is {'FAR OFF' if is_far else 'near the true values'} (far: over {outcome.far:.2g})."
+        worst_first = sorted(distances, key=lambda name: -distances[name].share)
+        yield from (f"  {one_line(name)}: {distances[name].words}" for name in worst_first[:_LISTED])
+        yield from [f"  and {plural(len(distances) - _LISTED, 'nearer output')}"] * (len(distances) > _LISTED)
+    if outcome.drift:
+        yield "  No piece is wrong, so this is not held against the backend. What is known:"
+        yield from (f"  - {line}" for line in outcome.drift)
+
+
+def _overflows(outcome: Conclusions) -> Iterator[str]:
+    if outcome.overflows:
+        yield f"Past float16's range, which ends at {LARGEST:g}, the first one first:"
+        for each in outcome.overflows[:_LISTED]:
+            yield f"  {each.tensor}, {each.source}, reaches {each.reaches:.5g}"
+        yield from [f"  and {len(outcome.overflows) - _LISTED} more"] * (len(outcome.overflows) > _LISTED)
+    elif "f16" in outcome.survey.asker.pool.backend.arithmetic:
+        yield "No tensor overflows float16 on these inputs."
+
+
+def _judged(survey: Survey) -> Iterator[str]:
+    total = len(working_nodes(survey.pieces.subject.flat.graph))
+    grades = Counter(standing.grade for standing in survey.standings.values())
+    judged = grades["tight"] + grades["loose"]
+    yield (
+        f"Judged {judged} of {plural(total, 'node')} alone ({_percent(judged, total)}), "
+        f"{grades['tight']} ({_percent(grades['tight'], total)}) with a bound that rejects an error of 1%; "
+        f"and {plural(survey.windows_judged, 'subgraph')} of up to {MOST_NODES} nodes."
+    )
+    alike: dict[Standing, list[Piece]] = defaultdict(list)
+    for piece, standing in survey.standings.items():
+        alike[standing] += [piece] * (standing.grade != "tight")
+    for standing, pieces in sorted(alike.items(), key=lambda pair: (pair[0].grade, -len(pair[1]))):
+        if pieces:
+            counts = Counter(one_line(survey.pieces.ops(piece)[0]) for piece in pieces).most_common()
+            listed = _some(f"{count} {op}" for op, count in counts)
+            which = f"{listed}, first {_name(survey.pieces, min(pieces, key=survey.pieces.position))}"
+            yield f"  {'Loosely judged' if standing.grade == 'loose' else 'Not judged'}: {which}: {standing.reason}"
+    if idle := total - len(survey.standings):
+        yield f"  Not judged: {plural(idle, 'node')} in branches or loops that these inputs do not enter"
+    if survey.windows_refused:
+        yield f"  Not judged: {plural(survey.windows_refused, 'subgraph')} that the backend refuses once cut out"
+
+
+def _unaccused(outcome: Conclusions) -> Iterator[str]:
+    pieces, distances = outcome.survey.pieces, outcome.survey.distances
+    if far := [piece for piece in sorted(distances, key=pieces.position) if distances[piece].share > outcome.far]:
+        yield f"Far off alone, though no bound rules it out: {plural(len(far), 'node')}."
+        yield from (f"  {_name(pieces, piece)}: {distances[piece].words}" for piece in far[:_LISTED])
+    if outcome.unconfirmed:
+        yield f"Failed once, but not in a fresh worker: {_some(_name(pieces, x) for x in outcome.unconfirmed)}."
+
+
+def _name(pieces: Cutter, piece: Piece) -> str:
+    return pieces.regions[piece.region].name(piece.nodes[-1])
+
+
+def _some(words: Iterable[str]) -> str:
+    listed = list(words)
+    return ", ".join(listed[:_LISTED]) + (f" and {len(listed) - _LISTED} more" if len(listed) > _LISTED else "")
+
+
+def _percent(part: int, total: int) -> str:
+    """Rounded down, so that 100% means all."""
+    return f"{part * 1000 // max(total, 1) / 10:g}%"

@@ -1,0 +1,127 @@
+"""Run every node alone, and then every window, and keep what came of each."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from msgspec.structs import replace
+
+from onnx_conform.diagnose.asking import Asker
+from onnx_conform.diagnose.building import Rendered, build, built_in_batches
+from onnx_conform.diagnose.cutting import outputs_of
+from onnx_conform.diagnose.distance import Distance, distance
+from onnx_conform.diagnose.pieces import Cutter
+from onnx_conform.diagnose.progress import Stages
+from onnx_conform.diagnose.regions import Piece
+from onnx_conform.diagnose.windows import Subgraphs
+from onnx_conform.results.records import LENIENCY_IN_WORDS, Result
+from onnx_conform.workers.inquiry import attributed
+from onnx_conform.workers.outputs_file import take_outputs
+from onnx_conform.workers.protocol import Task
+
+_REFUSALS = ("error", "unsupported")
+
+
+class Standing(NamedTuple):
+    """How well a node has been judged alone, and why no better."""
+
+    grade: Literal["tight", "loose", "unjudged"]
+    reason: str = ""
+
+
+@dataclass
+class Survey:
+    pieces: Cutter
+    asker: Asker
+    stages: Stages
+    record: Callable[[Result], None]
+    counts_refusals: bool  # they explain a refusal of the whole model. Otherwise they are due to our cutting
+    standings: dict[Piece, Standing] = field(default_factory=dict)  # of single nodes
+    distances: dict[Piece, Distance] = field(default_factory=dict)  # of those that pass a loose bound
+    failures: dict[Piece, Result] = field(default_factory=dict)
+    windows_judged: int = 0
+    windows_refused: int = 0
+    _tried: dict[Piece, Result | None] = field(default_factory=dict)
+
+    def run(self) -> None:
+        regions, singles = self.pieces.regions, []
+        for number, region in enumerate(regions):
+            for at in range(len(region.nodes)):
+                if reason := region.unjudged.get(at):
+                    self.standings[Piece(number, (at,))] = Standing("unjudged", reason)
+                elif any(region.nodes[at].output):
+                    singles.append(Piece(number, (at,)))
+        for built, result in self._results("single nodes", singles):
+            self.standings[built.piece] = self._standing(built, result)
+        windows = [
+            Piece(number, nodes)
+            for number, region in enumerate(regions)
+            for nodes in Subgraphs(region, {piece.nodes[0] for piece in self.failures if piece.region == number})
+        ]
+        for built, result in self._results("subgraphs", windows):
+            self.windows_judged += self._standing(built, result).grade != "unjudged"
+            self.windows_refused += bool(result and result.status in _REFUSALS and not self.counts_refusals)
+
+    def failure_of(self, piece: Piece) -> Result | None:
+        """Of any piece, which is run if it has not been."""
+        if piece not in self._tried:
+            list(self._run_batch([build(self.pieces, piece)]))
+        return self._tried.get(piece)
+
+    def _results(self, stage: str, wanted: list[Piece]) -> Iterator[tuple[Rendered, Result | None]]:
+        self.stages.begin(stage, len(wanted))
+        for batch in built_in_batches(self.pieces, wanted, self.asker.session.jobs):
+            for built, result in self._run_batch(batch):
+                if result and self._is_failure(built, result):
+                    self.failures[built.piece] = result
+                if result:
+                    self.record(result)
+                self.stages.advance()
+                yield built, result
+
+    def _run_batch(self, batch: list[Rendered]) -> Iterator[tuple[Rendered, Result | None]]:
+        by_id, tasks = {built.entry.id: built for built in batch if built.entry}, []
+        for built in batch:
+            planned = self.asker.session.config.plan(built.entry) if built.entry else None
+            if isinstance(planned, Task):
+                outputs_to = str(self._outputs_file(built)) if self._is_measured(built) else None
+                tasks.append(replace(planned, files=built.files, is_hasty=True, outputs_to=outputs_to))
+            else:
+                yield built, planned
+        for result in attributed(self.asker.pool, tasks):
+            built = by_id[result.id]
+            self._tried[built.piece] = result if self._is_failure(built, result) else None
+            if self._is_measured(built) and (outputs := take_outputs(self._outputs_file(built))):
+                region = self.pieces.regions[built.piece.region]
+                true = [region.values[name] for name in outputs_of(region, built.piece.nodes)]
+                if not self._tried[built.piece]:
+                    self.distances[built.piece] = distance(true, outputs)
+            yield built, result
+
+    def _is_measured(self, built: Rendered) -> bool:
+        region, nodes = self.pieces.regions[built.piece.region], built.piece.nodes
+        return len(nodes) == 1 and not built.is_tight and nodes[0] not in region.random
+
+    def _outputs_file(self, built: Rendered) -> Path:
+        return self.asker.scratch / f"{built.piece.region}-{built.piece.nodes[0]}"
+
+    def _is_failure(self, built: Rendered, result: Result) -> bool:
+        if result.status == "imprecise":  # a fused integer kernel's one step is a known trade
+            return not built.has_wider_bound
+        return result.status in ("wrong", "crash", "timeout") or (self.counts_refusals and result.status in _REFUSALS)
+
+    def _standing(self, built: Rendered, result: Result | None) -> Standing:
+        if result is None or built.unjudged:
+            return Standing("unjudged", built.unjudged or "")
+        if result.status == "skipped":
+            return Standing("unjudged", f"skipped: {result.cause}")
+        if result.status != "pass" and not result.kind:
+            return Standing("unjudged", f"the backend gave no values for them alone: {result.cause}")
+        if result.status == "differs":
+            return Standing("loose", "they differ where the spec or the declared arithmetic leaves the answer open")
+        if result.thanks_to:
+            return Standing("loose", f"they pass thanks to {LENIENCY_IN_WORDS[result.thanks_to]}")
+        if built.piece.nodes[0] in self.pieces.regions[built.piece.region].random:
+            return Standing("loose", "only the distribution of their draws is checked")
+        return Standing("tight") if built.is_tight else Standing("loose", "their bounds would let an error of 1% pass")

@@ -1,0 +1,161 @@
+"""Carry true values through a model, one node at a time, each result rounded once to its type."""
+
+from collections import ChainMap
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import IO
+
+import numpy as np
+import onnx
+
+from onnx_conform.bounds import rules
+from onnx_conform.bounds.val import Val
+from onnx_conform.diagnose.asking import Asker
+from onnx_conform.diagnose.cutting import CannotCut, cut_out
+from onnx_conform.diagnose.regions import READ_ONLY_THE_SHAPE, Region
+from onnx_conform.diagnose.subject import Subject, is_constant
+from onnx_conform.diagnose.true_values import Dependence, TrueValues
+from onnx_conform.operators import OPERATORS
+from onnx_conform.oracle import nodes
+from onnx_conform.oracle.evaluate import CannotEvaluate, Evaluation, Held, Scope, to_item, to_value
+from onnx_conform.support import limits
+from onnx_conform.support.errors import Unsupported
+from onnx_conform.support.text import one_line
+from onnx_conform.values import dtypes, models
+from onnx_conform.values.tensors import Tensor, Value
+
+UNREACHED = "they follow a node that neither the oracle nor the backend could run"
+_MOST_F64_ELEMENTS = 1 << 15  # the oracle works float64 out with mpmath
+
+
+class CannotRun(Exception):
+    """Neither the oracle nor the backend can run a standard node on its true inputs."""
+
+
+@dataclass
+class Sweep:
+    subject: Subject
+    asker: Asker
+    advance: Callable[[], None]
+    regions: list[Region] = field(default_factory=list)  # the main graph first
+    _later_steps: int = 0  # in the turns of loops that are not kept
+    _random: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
+
+    def run(self, inputs: list[Value], disk: IO[bytes]) -> list[Region]:
+        with np.errstate(all="ignore"):
+            self._run_graph(Region(self.subject.flat.graph, TrueValues(disk)), inputs)
+        return self.regions
+
+    def _run_graph(self, region: Region, inputs: list[Value]) -> None:
+        graph, values = region.graph, region.values
+        is_kept = values.disk is not None
+        self.regions += [region] * is_kept
+        for tensor in graph.initializer:
+            values.put(tensor.name, tensor, Dependence.WEIGHTS)
+        for info, value in zip(models.fed_inputs(graph), inputs, strict=True):
+            values.put(info.name, value, Dependence.INPUTS)
+        for node in filter(is_constant, graph.node):
+            values.put(node.output[0], self._constant(node), Dependence.WEIGHTS)
+        for at in range(len(region.nodes)):
+            self._later_steps += not is_kept
+            if self._later_steps > limits.ORACLE_STEPS and not is_kept:
+                raise Unsupported(f"its turns are past the oracle's limit of {limits.ORACLE_STEPS} steps")
+            self._run_node(region, at)
+            if is_kept:
+                self.advance()
+
+    def _constant(self, node: onnx.NodeProto) -> "Value | onnx.TensorProto":
+        if node.attribute and node.attribute[0].HasField("t"):
+            return node.attribute[0].t
+        scope: Scope = ChainMap()
+        Evaluation({}, is_reading=True).run_nodes([node], scope, nodes.opsets_of(self.subject.flat))
+        return to_value(scope[node.output[0]].item)
+
+    def _run_node(self, region: Region, at: int) -> None:
+        node, values, operands = region.nodes[at], region.values, region.operands[at]
+        if not all(name in values for name in operands):
+            region.unjudged[at] = UNREACHED
+            return
+        try:
+            outputs = self._from_the_oracle(region, at)
+        except (Unsupported, CannotEvaluate) as obstacle:
+            outputs = self._from_the_backend(region, at, obstacle)
+        origin = max((values.origins[name] for name in operands), default=Dependence.WEIGHTS)
+        origin = min(origin, Dependence.SHAPES) if node.op_type in READ_ONLY_THE_SHAPE else origin
+        for name, value in zip(filter(None, node.output), outputs):
+            values.put(name, value, Dependence.INPUTS if at in region.random else origin)
+
+    def _from_the_oracle(self, region: Region, at: int) -> list[Value]:
+        node, model = region.nodes[at], self.subject.flat
+        opsets, functions = nodes.opsets_of(model), models.functions_of(model)
+        if not models.called_function(node, functions):
+            nodes.require_operator(models.domain_of(node), node.op_type, opsets.get(models.domain_of(node), 1))
+        _require_within_limits(region, at)
+        scope = ChainMap({name: Held(to_item(region.values[name])) for name in node.input if name})
+        evaluation = _OneNode(functions, is_reading=True)
+        evaluation.run_body = lambda body, inputs, is_first: self._run_body(region, at, body, inputs, is_first)
+        evaluation.run_nodes([node], scope, opsets)
+        items = [scope[name].item for name in node.output if name]
+        if any(isinstance(item, Val) and item.is_sample for item in items):
+            region.random.add(at)
+        return [self._shuffled(x) if isinstance(x, Val) and x.is_sample else to_value(x) for x in items]
+
+    def _shuffled(self, sample: Val) -> Tensor:
+        """The oracle gives each row's quantiles, in order."""
+        tensor = sample.to_tensor()
+        return Tensor(tensor.dtype, self._random.permuted(tensor.data, axis=-1)) if tensor.shape else tensor
+
+    def _run_body(
+        self, outer: Region, at: int, body: onnx.GraphProto, inputs: list[Value], is_first: bool
+    ) -> list[Value]:
+        region = Region(body, outer.values.inner(is_kept=is_first), (outer, at))
+        self._run_graph(region, inputs)
+        if region.random:
+            outer.random.add(at)
+        if region.unjudged:
+            outer.unjudged[at] = "they hold a node that is not judged"
+        if not all(name in region.values for name in region.outputs):
+            raise Unsupported("they hold a node that neither the oracle nor the backend could run")
+        return [region.values[info.name] for info in body.output]
+
+    def _from_the_backend(self, region: Region, at: int, obstacle: Exception) -> list[Value]:
+        node = region.nodes[at]
+        try:
+            cut = cut_out(self.subject.flat, region, [at])
+        except CannotCut as cause:
+            region.unjudged[at] = str(cause)
+            return []
+        del cut.model.graph.output[:]
+        cut.model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in node.output if name)
+        declared = {info.name: info for info in (*region.graph.value_info, *region.graph.output)}
+        reply = self.asker.run_unknown(self.subject.case_id("unknown", node.op_type), cut, declared)
+        why = str(obstacle).removeprefix(f"{node.op_type} node {nodes.name_of(node)!r}: ")
+        if reply.outputs is not None and len(reply.outputs) == len(cut.model.graph.output):
+            region.unjudged[at] = f"{one_line(why)}; the rest goes on from the backend's values"
+            return reply.outputs
+        if isinstance(obstacle, CannotEvaluate) and "oracle's limit" not in why:
+            raise CannotRun(f"{region.describe(at)} cannot run: {one_line(why, 400)}")
+        region.unjudged[at] = f"{one_line(why)}, and the backend gave no values: {reply.result.cause}"
+        return []
+
+
+class _OneNode(Evaluation):
+    """It leaves a subgraph to the sweep, so that the nodes in there get true values too."""
+
+    run_body: Callable[[onnx.GraphProto, list[Value], bool], list[Value]]
+    _has_run = False
+
+    def run_graph(self, graph: onnx.GraphProto, inputs: list[Held], outer: Scope, opsets: nodes.Opsets) -> list[Held]:
+        is_first, self._has_run = not self._has_run, True
+        return [Held(to_item(y)) for y in self.run_body(graph, [to_value(x.item) for x in inputs], is_first)]
+
+
+def _require_within_limits(region: Region, at: int) -> None:
+    node, values = region.nodes[at], region.values
+    operator = OPERATORS.get((models.domain_of(node), node.op_type))
+    if operator is None or operator.rule is rules.BITS or node.op_type in READ_ONLY_THE_SHAPE:
+        return
+    for name in filter(None, node.input):
+        most = _MOST_F64_ELEMENTS if values.dtype(name) is dtypes.F64 else limits.ORACLE_ELEMENTS
+        if values.elements(name) > most:
+            raise Unsupported(f"an operand is past the oracle's limit of {most} elements")

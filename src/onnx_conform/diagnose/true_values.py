@@ -1,0 +1,93 @@
+"""Where the true value of each of a model's tensors is kept. Large ones go to disk, so that depth costs no memory."""
+
+import math
+import os
+import tempfile
+from collections import ChainMap
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import IO
+
+import onnx
+from onnx import numpy_helper
+
+from onnx_conform.support.files import no_temporary_room
+from onnx_conform.values import dtypes, models
+from onnx_conform.values.dtypes import DType
+from onnx_conform.values.tensors import Shape, Tensor, Value, leaves
+
+_IN_MEMORY_BYTES = 1024
+
+
+class Dependence(IntEnum):
+    """The most changeable thing that a value depends on."""
+
+    WEIGHTS = 0
+    SHAPES = 1
+    INPUTS = 2
+
+
+@dataclass(frozen=True)
+class _OnDisk:
+    file: IO[bytes]
+    offset: int
+    dtype: DType
+    shape: Shape
+
+    def read(self) -> Tensor:
+        size = self.dtype.byte_size(math.prod(self.shape))
+        return Tensor.from_bytes(self.dtype, self.shape, os.pread(self.file.fileno(), size, self.offset))
+
+
+@dataclass
+class TrueValues:
+    disk: IO[bytes] | None  # forked processes share it, so it is read by offset
+    origins: ChainMap[str, Dependence] = field(default_factory=ChainMap)
+    _held: "ChainMap[str, Value | onnx.TensorProto | _OnDisk]" = field(default_factory=ChainMap)
+
+    def inner(self, is_kept: bool) -> "TrueValues":
+        """For one run of a subgraph."""
+        return TrueValues(self.disk if is_kept else None, self.origins.new_child(), self._held.new_child())
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._held
+
+    def __getitem__(self, name: str) -> Value:
+        held = self._held[name]
+        if isinstance(held, onnx.TensorProto):
+            return Tensor.from_numpy(numpy_helper.to_array(held))
+        return held.read() if isinstance(held, _OnDisk) else held
+
+    def put(self, name: str, value: "Value | onnx.TensorProto", origin: Dependence) -> None:
+        self.origins[name], self._held[name] = origin, value
+        is_large = isinstance(value, Tensor) and value.data.nbytes > _IN_MEMORY_BYTES
+        if self.disk and isinstance(value, Tensor) and is_large and value.dtype is not dtypes.STRING:
+            try:
+                self._held[name] = _OnDisk(self.disk, self.disk.tell(), value.dtype, value.shape)
+                self.disk.write(value.to_bytes())
+                self.disk.flush()
+            except OSError as error:
+                raise no_temporary_room(tempfile.gettempdir(), error.strerror) from None
+
+    def is_tensor(self, name: str) -> bool:
+        return not isinstance(self._held[name], list | None)
+
+    def add_as_initializer(self, name: str, graph: onnx.GraphProto) -> None:
+        held = self._held[name]
+        if not isinstance(held, onnx.TensorProto):
+            (tensor,) = leaves(self[name])
+            held = models.tensor_proto(name, tensor)
+        graph.initializer.add().CopyFrom(held)
+        graph.initializer[-1].name = name
+
+    def dtype(self, name: str) -> DType | None:
+        held = self._held[name]
+        if isinstance(held, onnx.TensorProto):
+            return dtypes.by_code(held.data_type)
+        return held.dtype if isinstance(held, Tensor | _OnDisk) else None
+
+    def elements(self, name: str) -> int:
+        held = self._held[name]
+        if isinstance(held, onnx.TensorProto | _OnDisk):
+            return math.prod(held.shape if isinstance(held, _OnDisk) else held.dims)
+        return sum(tensor.data.size for tensor in leaves(held))

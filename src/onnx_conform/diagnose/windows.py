@@ -1,0 +1,80 @@
+"""Choose small overlapping subgraphs, so that whatever a backend fuses lies whole inside one of them."""
+
+from collections.abc import Iterator, Set
+from dataclasses import dataclass
+from functools import cached_property
+
+from onnx_conform.diagnose.regions import Region
+from onnx_conform.diagnose.true_values import Dependence
+from onnx_conform.values import models
+
+MOST_NODES = 10
+_MOST_OPERAND_ELEMENTS = 1 << 23  # of a table that would be copied into many windows
+# Each of these in a window widens the bounds behind it a hundredfold.
+_PRODUCTS = frozenset({
+    "Attention", "Conv", "ConvInteger", "ConvTranspose", "Einsum", "GRU", "Gemm", "LSTM", "MatMul", "MatMulInteger",
+    "QLinearConv", "QLinearMatMul", "RNN",
+})  # fmt: skip
+_MOST_PRODUCTS, _MOST_SIBLING_PRODUCTS = 2, 3
+
+
+@dataclass
+class Subgraphs:
+    region: Region
+    left_out: Set[int]  # wrong alone, so that every window with them would be
+
+    def __iter__(self) -> Iterator[tuple[int, ...]]:
+        every = (window for at in sorted(self._joinable) for window in self._ending_at(at))
+        return (window for window in dict.fromkeys(tuple(sorted(each)) for each in every) if len(window) > 1)
+
+    def _ending_at(self, last: int) -> Iterator[set[int]]:
+        if self._origin(last) is Dependence.INPUTS:
+            yield from (self._cone(last, Dependence.INPUTS, products) for products in range(_MOST_PRODUCTS + 1))
+            yield self._cone(last, Dependence.SHAPES, 0)
+            yield self._with_readers(last)
+
+    def _cone(self, last: int, through: Dependence, most_products: int) -> set[int]:
+        """Backwards from a node, first over the values that nothing else reads, since fusions follow those."""
+        window = [last]
+        while len(window) < MOST_NODES:
+            is_full = sum(map(self._is_product, window)) >= most_products
+            makers = [at for reader in window for at in self._makers(reader, through) if at not in window]
+            if not (makers := [at for at in makers if not (is_full and self._is_product(at))]):
+                break
+            window.append(next((at for at in makers if self._readers(at) <= set(window)), makers[0]))
+        return set(window)
+
+    def _with_readers(self, maker: int) -> set[int]:
+        """For fusions of siblings, and for a buffer that one reader overwrites."""
+        readers = sorted(self._readers(maker) & self._joinable)
+        products = [at for at in readers if self._is_product(at)][:_MOST_SIBLING_PRODUCTS]
+        chosen = [at for at in readers if at in products or not self._is_product(at)][: MOST_NODES - 1]
+        return {maker, *chosen} if len(chosen) > 1 else set()
+
+    def _makers(self, reader: int, through: Dependence) -> Iterator[int]:
+        for name in self.region.operands[reader]:
+            if (at := self.region.makers.get(name)) is not None and at in self._joinable:
+                # An integer kernel fires only where it sees the weights' DequantizeLinear.
+                is_dequantised = through is Dependence.INPUTS and self.region.nodes[at].op_type == "DequantizeLinear"
+                if self._origin(at) is through or is_dequantised:
+                    yield at
+
+    def _readers(self, maker: int) -> set[int]:
+        return {at for name in self.region.nodes[maker].output for at in self.region.readers[name]}
+
+    def _origin(self, at: int) -> Dependence:
+        return self.region.values.origins[next(filter(None, self.region.nodes[at].output))]
+
+    def _is_product(self, at: int) -> bool:
+        return self.region.nodes[at].op_type in _PRODUCTS
+
+    @cached_property
+    def _joinable(self) -> set[int]:
+        region = self.region
+        return {
+            at
+            for at, node in enumerate(region.nodes)
+            if not (at in region.unjudged or at in region.random or at in self.left_out or any(models.subgraphs(node)))
+            and any(node.output)
+            and all(region.values.elements(name) <= _MOST_OPERAND_ELEMENTS for name in region.operands[at])
+        }

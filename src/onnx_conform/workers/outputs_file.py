@@ -1,0 +1,35 @@
+"""A backend's outputs, on their way from a worker to whoever asked for the values and not just for a verdict."""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from onnx_conform.support.files import write_atomically
+from onnx_conform.values import dtypes
+from onnx_conform.values.tensors import Tensor, Value
+
+
+def write_outputs(path: Path, outputs: list[Value]) -> None:
+    write_atomically(path, msgspec.msgpack.encode(_plain(outputs)))
+
+
+def take_outputs(path: Path) -> list[Value] | None:
+    """None if the backend gave none. The file is gone afterwards."""
+    if not path.exists():
+        return None
+    outputs = [_value(item) for item in msgspec.msgpack.decode(path.read_bytes())]
+    path.unlink()
+    return outputs
+
+
+def _plain(value: Value) -> Any:
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    return value and {"dtype": value.dtype.name, "shape": value.shape, "bytes": value.to_bytes()}
+
+
+def _value(plain: Any) -> Value:
+    if isinstance(plain, list):
+        return [_value(item) for item in plain]
+    return plain and Tensor.from_bytes(dtypes.by_name(plain["dtype"]), tuple(plain["shape"]), plain["bytes"])
