@@ -13,7 +13,7 @@ from onnx_conform.diagnose.distance import far_from
 from onnx_conform.diagnose.drift import Drift
 from onnx_conform.diagnose.overflows import Overflow, overflows
 from onnx_conform.diagnose.pieces import Cutter
-from onnx_conform.diagnose.problems import Culprit, Problems
+from onnx_conform.diagnose.problems import Defect, Problems
 from onnx_conform.diagnose.progress import Stages
 from onnx_conform.diagnose.regions import Piece, Region
 from onnx_conform.diagnose.saving import made_small
@@ -35,7 +35,7 @@ from onnx_conform.workers.pool import Pool
 
 @dataclass(frozen=True)
 class Saved:
-    problem: Culprit
+    problem: Defect
     result: Result  # of the saved case
     script: Path | None
     script_bytes: int
@@ -117,7 +117,7 @@ class Diagnosis:
             result = Result(status="pass" if is_near else "differs", message=one_line(words, 2000), **about)
         return self.session.config.judge(replace(result, excerpts=()))
 
-    def _save(self, problem: Culprit, trials: Trials, taken: set[str]) -> Saved:
+    def _save(self, problem: Defect, trials: Trials, taken: set[str]) -> Saved:
         self.stages.begin("shrinking")
         graph, result = problem.trial.case.model.graph, problem.trial.result
         case_id = stem = self.subject.case_id(

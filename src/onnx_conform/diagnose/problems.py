@@ -26,7 +26,7 @@ def symptom_of(result: Result) -> str:
 
 
 @dataclass
-class Culprit:
+class Defect:
     piece: Piece  # the first that fails again when it is run afresh
     trial: Trial
     places: list[Piece]  # all that fail so, in the model's order
@@ -40,7 +40,7 @@ class Problems:
     unconfirmed: list[Piece] = field(default_factory=list)
     _culprits: dict[Piece, Result] = field(default_factory=dict)
 
-    def gravest_first(self) -> list[Culprit]:
+    def gravest_first(self) -> list[Defect]:
         survey, pieces = self.survey, self.survey.pieces
         survey.stages.begin("cutting failures down", len(survey.failures))
         for piece in sorted(survey.failures, key=lambda piece: (len(piece.nodes), piece)):
@@ -85,7 +85,7 @@ class Problems:
         holders = {position(piece)[:depth] for piece in self._culprits for depth in range(len(position(piece)))}
         return [piece for piece in self._culprits if position(piece) not in holders]
 
-    def _confirmed(self, places: list[Piece]) -> Culprit | None:
+    def _confirmed(self, places: list[Piece]) -> Defect | None:
         gravest_first = sorted(places, key=lambda piece: GRAVEST_FIRST.index(self._culprits[piece].status))
         for piece in gravest_first[:_MOST_CONFIRMATIONS]:
             case, first = self.survey.pieces.case(piece), self._culprits[piece]
@@ -96,7 +96,7 @@ class Problems:
                 self.survey.asker.pool.retire_used()
             trial = self.trials.run_new(case)
             if trial.result.status != "differs" and symptom_of(trial.result) == symptom_of(first):
-                return Culprit(piece, trial, places, self._is_right_alone(piece))
+                return Defect(piece, trial, places, self._is_right_alone(piece))
         self.unconfirmed += places
         return None
 

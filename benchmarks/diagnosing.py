@@ -1,0 +1,154 @@
+"""Measure `diagnose` on the models that `real_models.py` has put into a folder. `speed` needs psutil and polygraphy."""
+
+import argparse
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import onnx
+from faults import layers
+from measure import CONFORM, Command, cost, prepare
+from onnx import helper, numpy_helper
+
+HERE = Path(__file__).resolve().parent
+MODELS = ("minilm", "piper", "resnet", "minilm_q", "resnet_q", "minilm_f16")
+BACKENDS = {
+    "onnxruntime": ["--backend", "onnxruntime"],
+    "openvino": ["--backend", "openvino"],
+    "tract": ["--config", str(HERE.parent / "runner" / "tract.toml")],
+}
+MOST_NODES = 10
+
+
+def diagnose(model: Path, *flags: str) -> Command:
+    return [*CONFORM, "diagnose", model, *flags]
+
+
+def sound(arguments: argparse.Namespace, work: Path) -> None:
+    """Every problem that is printed must be read: it is a backend's bug, or a false accusation."""
+    for model in arguments.model or MODELS:
+        for backend in arguments.backend or BACKENDS:
+            flags = [*BACKENDS[backend], "--out", f"{model}-{backend}"]
+            output = cost(diagnose(arguments.folder / f"{model}.onnx", *flags), work).output
+            print(re.sub(r"(?m)^\d+ s: .*\n", "", output), flush=True)
+
+
+def rounds(faults: list[layers.Fault]) -> list[list[layers.Fault]]:
+    """Faults are planted together unless they share an operator, where one would hide the other."""
+    found: list[list[layers.Fault]] = []
+    for fault in faults:
+        ops = set(fault.ops.split())
+        fitting = (each for each in found if all(ops.isdisjoint(other.ops.split()) for other in each))
+        if (together := next(fitting, None)) is None:
+            found.append(together := [])
+        together.append(fault)
+    return found
+
+
+def planted(arguments: argparse.Namespace, work: Path) -> None:
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(HERE), os.environ.get("PYTHONPATH")]))
+    faults = [fault for fault in layers.FAULTS if not arguments.fault or fault.name in arguments.fault]
+    named = []
+    for model in arguments.model or MODELS:
+        for together in rounds([fault for fault in faults if fault.model == model]):
+            named += list(plant(arguments.folder / f"{model}.onnx", together, work))
+    for kind, is_fusion in (("single nodes", False), ("fusions", True)):
+        counts = [sum(fault.is_fusion == is_fusion for fault in each) for each in (named, faults)]
+        print(f"Faults in {kind}: {counts[0]} of {counts[1]} named")
+
+
+def plant(model: Path, faults: list[layers.Fault], work: Path) -> Iterator[layers.Fault]:
+    """Gives those that are named: a printed piece holds all the nodes of a place where the fault is."""
+    config = work / "planted.toml"
+    config.write_text(f'backend = "faults.layers"\n[options.prepare]\nonly = {[fault.name for fault in faults]}\n')
+    output = cost(diagnose(model, "--config", str(config)), work).output
+    problems = [block for block in output.split("\n\n") if "\n  node " in block]
+    pieces = {block: set(re.findall(r"(?m)^  node (.*) \(", block)) for block in problems}
+    graph, explained = onnx.load(model).graph, set()
+    for fault in faults:
+        places = [{node.name for node in site.nodes} for site in layers.sites(graph, fault)]
+        blocks = [
+            block for block, nodes in pieces.items() if len(nodes) <= MOST_NODES and any(map(nodes.issuperset, places))
+        ]
+        explained.update(blocks)
+        found = [f"{x.strip().splitlines()[0]} ({re.findall(r'Saved as .* [(](.*)[)]', x)[0]})" for x in blocks]
+        print(f"{fault.name:<26}{len(places):3} planted  {'; '.join(found) or 'MISSED'}", flush=True)
+        yield from [fault] * bool(blocks)
+    for block in set(problems) - explained:
+        print(f"NOT PLANTED: {block}")
+
+
+def seconds_and_megabytes(command: Command, work: Path) -> tuple[float, float]:
+    """Of all its processes together, with a shared page counted once."""
+    import psutil
+
+    started, peak = time.perf_counter(), 0
+    process = psutil.Popen(command, cwd=work, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            peak = max(peak, sum(each.memory_full_info().pss for each in (process, *process.children(recursive=True))))
+        time.sleep(0.1)
+    if process.returncode not in (0, 1):
+        sys.exit(f"{command} exited with {process.returncode}")
+    return time.perf_counter() - started, peak / 1e6
+
+
+def stack_of(count: int, path: Path, width: int = 256, tokens: int = 64) -> Path:
+    """Normalised feed-forward layers, each with weights of its own."""
+    random, nodes, weights = np.random.default_rng(0), list[onnx.NodeProto](), []
+    for n in range(count):
+        shapes = {"up": (width, 2 * width), "down": (2 * width, width), "bias": (2 * width,), "gain": (width,)}
+        for name, shape in shapes.items():
+            values = random.standard_normal(shape, np.float32) / np.float32(np.sqrt(shape[0]))
+            weights.append(numpy_helper.from_array(values, f"{name}{n}"))
+        steps = [
+            f"normal{n} = LayerNormalization(x{n}, gain{n})",
+            f"wide{n} = MatMul(normal{n}, up{n})",
+            f"biased{n} = Add(wide{n}, bias{n})",
+            f"active{n} = Gelu(biased{n})",
+            f"narrow{n} = MatMul(active{n}, down{n})",
+            f"x{n + 1} = Add(x{n}, narrow{n})",
+        ]
+        nodes += map(onnx.parser.parse_node, steps)
+    first, last = (helper.make_tensor_value_info(f"x{n}", onnx.TensorProto.FLOAT, [tokens, width]) for n in (0, count))
+    graph = helper.make_graph(nodes, "stack", [first], [last], weights)
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=10), path)
+    return path
+
+
+def speed(arguments: argparse.Namespace, work: Path) -> None:
+    prepare()
+    minilm = arguments.folder / "minilm.onnx"
+    shapes = [f"{name}:[1,16]" for name in ("input_ids", "attention_mask", "token_type_ids")]
+    polygraphy: Command = [Path(sys.executable).with_name("polygraphy"), "run", minilm, "--input-shapes", *shapes]
+    commands: dict[str, Command] = {
+        "Polygraphy, minilm, every tensor": [*polygraphy, "--onnxrt", "--onnxrt", "--onnx-outputs", "mark", "all"],
+        **{model: diagnose(arguments.folder / f"{model}.onnx") for model in arguments.model or MODELS[:4]},
+    }
+    for count in (20, 200):
+        path = stack_of(count, work / f"stack{count}.onnx")
+        commands[f"{count} layers, {path.stat().st_size / 1e6:.0f} MB of weights"] = diagnose(path)
+    for name, command in commands.items():
+        seconds, megabytes = seconds_and_megabytes(command, work)
+        print(f"{name:<40}{seconds:6.1f} s {megabytes:6.0f} MB", flush=True)
+
+
+if __name__ == "__main__":
+    measures = {each.__name__: each for each in (sound, planted, speed)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("measure", choices=measures)
+    parser.add_argument("folder", type=lambda text: Path(text).resolve())
+    parser.add_argument("--model", action="append", choices=MODELS)
+    parser.add_argument("--backend", action="append", choices=BACKENDS)
+    parser.add_argument("--fault", action="append", choices=[fault.name for fault in layers.FAULTS])
+    parser.add_argument("--keep", type=Path, help="a folder for the saved cases")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        measures[arguments.measure](arguments, (arguments.keep or Path(scratch)).resolve())
