@@ -62,6 +62,7 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="cases whose first input has this type; repeatable",
     )
+    group.add_argument("--like", type=Path, metavar="MODEL", help="cases with its operators, versions and types")
     group.add_argument("--exclude", action="append", default=[], metavar="GLOB", help="leave these out; repeatable")
     group.add_argument("--max-opset", type=positive, metavar="N", help="leave out models of a later opset")
 
@@ -91,7 +92,12 @@ def request(arguments: argparse.Namespace) -> Request:
 
 def selection(arguments: argparse.Namespace) -> Selection:
     globs, ops, excluded, types = map(tuple, (arguments.globs, arguments.ops, arguments.exclude, arguments.types))
-    return Selection(globs, ops, arguments.max_opset, excluded, types)
+    like = None
+    if arguments.like:
+        from onnx_conform.generate.model_likeness import likeness_of  # which imports onnx
+
+        like = likeness_of(arguments.like)
+    return Selection(globs, ops, arguments.max_opset, excluded, types, like)
 
 
 def add_jobs(parser: argparse.ArgumentParser) -> None:

@@ -27,11 +27,12 @@ class Coverage:
     def of(cls, path: Path, selection: Selection) -> "Coverage":
         cases: list[Result] | list[CaseEntry]
         if path.is_file() and not zipfile.is_zipfile(path):
-            if selection.max_opset:
-                raise ConformError(f"{path}: results do not say their opset; give --max-opset to `run`")
+            if selection.max_opset or selection.like:
+                flag = "--like" if selection.like else "--max-opset"
+                raise ConformError(f"{path}: results do not say their opset; give {flag} to `run`")
             cases = [line for line in read_lines(path) if isinstance(line, Result)]
         else:
-            cases = [entry for entry in Suite(path).manifest.cases if selection.takes_opset(entry.opset)]
+            cases = [entry for entry in Suite(path).manifest.cases if selection.takes(entry)]
         selected = [case for case in cases if selection.takes_id(case.id) and selection.takes_ops(case.ops)]
         selected = [case for case in selected if selection.takes_type(case.dtype)]
         if not selected:
@@ -41,7 +42,7 @@ class Coverage:
             if case.op:
                 seen[case.op, case.dtype][case.status if isinstance(case, Result) else ""] += 1
         allowed = {
-            op: [dtype.name for dtype in schemas.first_input_types(op) if selection.takes_type(dtype.name)]
+            op: [dtype.name for dtype in schemas.first_input_types(op) if _is_asked_about(selection, op, dtype.name)]
             for op in sorted(schemas.history())
             if selection.takes_ops([op])
         }
@@ -83,3 +84,8 @@ class Coverage:
             covered = sum(pair in self.seen for pair in among)
             if among:
                 yield f"{title}: {covered} of {len(among)} have a single-node case ({covered / len(among):.1%})"
+
+
+def _is_asked_about(selection: Selection, op: str, dtype: str) -> bool:
+    like = selection.like
+    return selection.takes_type(dtype) and (not like or dtype in (like.uses[op].first_types or like.types))

@@ -44,10 +44,12 @@ def _may_take(selection: Selection, name: str, sketch: Sketch) -> bool:
     if not (selection.takes_id(name) and selection.takes_opset(sketch.opset)):
         return False
     try:
-        ops = models.operators(sketch.draw(Random(0))[0]) if selection.ops and sketch.finishes else None
+        is_drawn = sketch.finishes and (selection.ops or selection.like)
+        ops = models.operators(sketch.draw(Random(0))[0]) if is_drawn else None
     except INVALID:
         return False
-    return selection.takes_ops(ops or (node.op_type for node in models.walk(sketch.nodes)))
+    ops = ops or [node.op_type for node in models.walk(sketch.nodes)]
+    return selection.takes_ops(ops) and (not selection.like or selection.like.has_all(ops))
 
 
 def filled(pattern: Pattern, slot: Slot) -> Iterator[Case]:

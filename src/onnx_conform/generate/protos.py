@@ -35,12 +35,8 @@ def blaming(path: Path | str) -> Iterator[None]:
 
 def read_model(path: Path, check: Callable[[onnx.ModelProto], None] = onnx.checker.check_model) -> onnx.ModelProto:
     """With its external weights inside it. onnx refuses any that lie outside the model's folder."""
+    model = read_graph_only(path)
     with blaming(path):
-        model = (
-            _parsed(path)
-            if path.suffix.lower() == ".onnxtxt"
-            else onnx.load_from_string(read_bytes(path, limits.MODEL_BYTES))
-        )
         named = {
             entry.value
             for tensor in model.graph.initializer
@@ -56,6 +52,14 @@ def read_model(path: Path, check: Callable[[onnx.ModelProto], None] = onnx.check
         external_data_helper.load_external_data_for_model(model, str(path.parent))
         check(model)
         return model
+
+
+def read_graph_only(path: Path) -> onnx.ModelProto:
+    """Unchecked, and without its external weights."""
+    with blaming(path):
+        if path.suffix.lower() == ".onnxtxt":
+            return _parsed(path)
+        return onnx.load_from_string(read_bytes(path, limits.MODEL_BYTES))
 
 
 def _parsed(path: Path) -> onnx.ModelProto:

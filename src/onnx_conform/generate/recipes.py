@@ -39,7 +39,7 @@ class Recipe:
         return source.is_fixed and not (self.mlir or self.narrow) and self.layout == "bin"
 
     def takes(self, case: Case) -> bool:
-        from onnx_conform.generate.render import leading_type
+        from onnx_conform.generate.render import leading_type, unwritten_entry
         from onnx_conform.values import models
 
         model, selection = case.model, self.selection
@@ -49,6 +49,7 @@ class Recipe:
             and selection.takes_opset(models.default_opset(model))
             and (not selection.types or selection.takes_type(leading_type(model.graph)))
             and (not self.narrow or models.has_float32(model.graph))
+            and (not selection.like or selection.like.takes(unwritten_entry(case)))
         )
 
     def render(self, case: Case, left_out: list[LeftOut]) -> tuple[Case, CaseFiles]:

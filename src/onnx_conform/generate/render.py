@@ -56,18 +56,26 @@ def case_files(record: CaseRecord, files: dict[str, bytes]) -> CaseFiles:
 
 
 def manifest_entry(case: Case, rendered: CaseFiles, origin: str) -> CaseEntry:
-    record = rendered.record
-    graph = case.model.graph
-    lowest_opset = versions.lowest_opset(TypedModel(case.model))
+    case_hash = records.digest(rendered.files[records.CASE_JSON])
+    return msgspec.structs.replace(
+        unwritten_entry(case), hash=case_hash, origin=None if source_of(case.id) == origin else origin
+    )
+
+
+def unwritten_entry(case: Case) -> CaseEntry:
+    model, graph = case.model, case.model.graph
+    lowest_opset, dtype = versions.lowest_opset(TypedModel(model)), leading_type(graph)
+    codes = {models.element_code(info.type) for info in (*graph.input, *graph.output)}
+    codes.update(weight.data_type for weight in graph.initializer)
     return CaseEntry(
-        id=record.id,
-        hash=records.digest(rendered.files[records.CASE_JSON]),
-        ops=tuple(record.ops),
-        dtype=leading_type(graph),
-        opset=record.opset,
-        lowest_opset=None if lowest_opset == record.lowest_opset else lowest_opset,
+        id=case.id,
+        hash="",
+        ops=tuple(models.operators(model)),
+        dtype=dtype,
+        other_types=tuple(sorted({dtypes.by_code(code).name for code in codes if code} - {dtype})),
+        opset=models.default_opset(model),
+        lowest_opset=None if lowest_opset == models.lowest_opset(model) else lowest_opset,
         has_f32=models.has_float32(graph),
-        origin=None if source_of(record.id) == origin else origin,
         op=_only_operator(case),
         family=case.family,
     )

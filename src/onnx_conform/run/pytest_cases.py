@@ -15,6 +15,7 @@ from onnx_conform.results.records import Result
 from onnx_conform.run.config_warnings import warnings_about
 from onnx_conform.run.default_suite import open_for_run
 from onnx_conform.run.session import Session
+from onnx_conform.suite.likeness import Likeness
 from onnx_conform.suite.records import CaseEntry
 from onnx_conform.suite.selection import Selection, type_name
 from onnx_conform.support import toml_config
@@ -25,6 +26,14 @@ from onnx_conform.workers.pool import Pool
 from onnx_conform.workers.protocol import Ready
 
 _NAME = "onnx-conform"
+
+
+def _likeness(model: str | None) -> Likeness | None:
+    if not model:
+        return None
+    from onnx_conform.generate.model_likeness import likeness_of  # which imports onnx
+
+    return likeness_of(Path(model))
 
 
 class Conformance:
@@ -44,6 +53,7 @@ class Conformance:
                 tuple(option.onnx_conform_op),
                 excluded=tuple(option.onnx_conform_exclude),
                 types=tuple(map(type_name, option.onnx_conform_type)),
+                like=_likeness(option.onnx_conform_like),
             )
             keys = {"feed": option.onnx_conform_feed, "transform": option.onnx_conform_transform}
             flags = {key: value for key, value in (keys | {"backend": option.onnx_conform_backend}).items() if value}

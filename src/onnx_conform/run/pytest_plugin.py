@@ -11,6 +11,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "select": {"action": "append", "default": [], "metavar": "GLOB", "help": "as -k of onnx-conform"},
     "op": {"action": "append", "default": [], "metavar": "NAME"},
     "type": {"action": "append", "default": [], "metavar": "NAME"},
+    "like": {"metavar": "MODEL"},
     "exclude": {"action": "append", "default": [], "metavar": "GLOB"},
     "set": {"action": "append", "default": [], "metavar": "KEY=VALUE"},
     "feed": {"metavar": "MODE", "help": "inputs, constant-shapes, constants or symbolic"},

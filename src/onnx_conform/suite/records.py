@@ -134,6 +134,7 @@ class CaseEntry(Record, kw_only=True, gc=False):
     hash: str  # of case.json, which holds the hashes of the other files
     ops: tuple[str, ...]
     dtype: str  # of the first input, or "sequence" or "optional"; of the first output where there is no input
+    other_types: tuple[str, ...] = ()  # among its inputs, weights and outputs
     opset: int | None = None
     lowest_opset: int | None = None  # at which the model means the same, if that is below the record's
     has_f32: bool = False  # among its inputs and outputs

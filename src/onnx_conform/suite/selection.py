@@ -4,9 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from onnx_conform.suite.likeness import Likeness
 from onnx_conform.suite.records import CaseEntry
 from onnx_conform.support.errors import ConformError, suggest
 from onnx_conform.support.patterns import Patterns, expand, fixed_folder
+from onnx_conform.support.text import one_line, warn
 from onnx_conform.values import dtypes
 
 
@@ -19,6 +21,7 @@ class Selection:
     max_opset: int | None = None
     excluded: tuple[str, ...] = ()
     types: tuple[str, ...] = ()
+    like: Likeness | None = None
 
     @property
     def is_everything(self) -> bool:
@@ -54,21 +57,24 @@ class Selection:
 
     def whole_folders(self, source: str) -> list[str]:
         """Those of the source in which every case is taken. An operator's folder holds only cases that have it."""
-        if self.max_opset is not None or self.excluded or self.types or (self.globs and self.ops):
+        if self.max_opset is not None or self.excluded or self.types or self.like or (self.globs and self.ops):
             return []
         globs = [glob for pattern in self.globs for glob in expand(pattern)]
         folders = [f"extended/{op}/" for op in self.ops] + [g[:-1] for g in globs if g == f"{fixed_folder(g)}*"]
         return [folder for folder in folders if folder.startswith(f"{source}/")]
 
     def takes_ops(self, ops: Iterable[str]) -> bool:
+        """Of a case, or of all that some cases may have."""
+        if self.like and self.like.uses.keys().isdisjoint(ops := list(ops)):
+            return False
         return not self.ops or not {op.lower() for op in self.ops}.isdisjoint(op.lower() for op in ops)
 
     def takes_opset(self, opset: int | None) -> bool:
         return self.max_opset is None or (opset or 0) <= self.max_opset
 
     def takes(self, entry: CaseEntry) -> bool:
-        is_like = self.takes_ops(entry.ops) and self.takes_type(entry.dtype) and self.takes_opset(entry.opset)
-        return is_like and self.takes_id(entry.id)
+        fits = self.takes_ops(entry.ops) and self.takes_type(entry.dtype) and self.takes_opset(entry.opset)
+        return fits and self.takes_id(entry.id) and (not self.like or self.like.takes(entry))
 
     def of_originals(self, half: str | None) -> "Selection":
         """A glob on narrowed ids, such as `narrow-f16/*`, selects the cases that they are made from."""
@@ -77,11 +83,14 @@ class Selection:
             tuple(f"*/{glob.removeprefix(prefix)}" if glob.startswith(prefix) else glob for glob in some)
             for some in (self.globs, self.excluded)
         )
-        return replace(self, globs=globs, excluded=excluded, types=tuple("f32" if t == half else t for t in self.types))
+        types = tuple("f32" if name == half else name for name in self.types)
+        like = self.like.before_narrowing(half) if self.like and half else self.like
+        return replace(self, globs=globs, excluded=excluded, types=types, like=like)
 
     def __str__(self) -> str:
         words = [*(f"-k {glob!r}" for glob in self.globs), *(f"--op {op}" for op in self.ops)]
         words += [*(f"--type {name}" for name in self.types), *(f"--exclude {glob!r}" for glob in self.excluded)]
+        words += [f"--like {self.like.model}"] if self.like else []
         return " ".join(words + ([] if self.max_opset is None else [f"--max-opset {self.max_opset}"]))
 
     def of(self, entries: list[CaseEntry], where: object) -> list[CaseEntry]:
@@ -89,6 +98,16 @@ class Selection:
         selected = entries if self.is_everything else [entry for entry in entries if self.takes(entry)]
         if not selected:
             raise ConformError(f"{where}: {self._why_empty(entries)}")
+        if self.like and (uncovered := self.like.uncovered(entries)):
+            has_extended = any(entry.source == "extended" for entry in entries)
+            hint = (
+                ""
+                if has_extended
+                else f"; `onnx-conform generate --source extended --like {self.like.model}` adds more"
+            )
+            warn(
+                f"{where} has no case for these of the model's operators: {one_line(', '.join(uncovered), 1000)}{hint}"
+            )
         return selected
 
     def _why_empty(self, entries: list[CaseEntry]) -> str:
