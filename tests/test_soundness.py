@@ -235,3 +235,26 @@ def test_every_operator_that_computes_has_a_sound_variant(monkeypatch):
     covered = {op for variant in discover() if variant.is_sound and not variant.rewrite for op in variant.ops}
     computing = {name for (_, name), operator in OPERATORS.items() if operator.rule is not BITS}
     assert {name for name in computing - covered if "String" not in name} <= {*ONE_ROUTE.split(), "RegexFullMatch"}
+
+
+@pytest.fixture
+def sum_bound(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    import sum_bound
+
+    return sum_bound
+
+
+@pytest.mark.parametrize(("dtype", "length"), [(F32, 40), (F32, 3000), (F16, 300)])
+def test_no_order_of_summation_breaks_the_probable_bound(sum_bound, dtype, length):
+    with np.errstate(all="ignore"):
+        used, where = max(sum_bound.shares_used(dtype, length, rows=8))
+    assert 0.05 < used < 1, where
+
+
+def test_only_the_probable_bound_rejects_1_percent_in_a_sum_of_thousands(sum_bound):
+    x, w = (np.random.default_rng(len(shape)).standard_normal(shape).astype(F32) for shape in ((200, 4608), (4608,)))
+    off = 1.01 * (x.astype(float) @ w)
+    for is_probable, least, most in ((True, 0.9, 1), (False, 0, 0.1)):
+        low, high = sum_bound.interval("MatMul", [x, w], is_probable)
+        assert least <= np.mean((off < low) | (off > high)) <= most

@@ -19,7 +19,7 @@ from onnx_conform.suite.reader import Suite
 from onnx_conform.suite.records import digest
 from onnx_conform.support import outputs
 from onnx_conform.support.errors import ConformError
-from onnx_conform.support.text import one_line, plural, printable
+from onnx_conform.support.text import one_line, printable
 
 if TYPE_CHECKING:
     from onnx_conform.diagnose.diagnosis import Conclusions
@@ -105,10 +105,10 @@ def _diagnose(
 
 
 def _conclude(outcome: "Conclusions", seconds: float) -> int:
+    from onnx_conform.diagnose.summary import last_line
+
     is_any_judged = any(standing.grade != "unjudged" for standing in outcome.survey.standings.values())
     if not (is_any_judged or outcome.saved or outcome.unexpected):
         raise ConformError(f"{outcome.survey.pieces.subject.path}: no node could be judged")
-    known = sum(not each.result.unexpected for each in outcome.saved)
-    problems = plural(len(outcome.saved), "problem") if outcome.saved else "No piece fails"
-    print(f"{problems}{f', of which the config expects {known}' if known else ''}; {seconds:.0f} s.")
+    print(f"{last_line(outcome)}; {seconds:.0f} s.")
     return cli.UNEXPECTED if outcome.unexpected else cli.OK

@@ -50,12 +50,14 @@ class Conclusions:
     far: float
     overflows: list[Overflow]
     saved: list[Saved] = field(default_factory=list)
-    unconfirmed: list[Piece] = field(default_factory=list)
+    unconfirmed: dict[Piece, Result] = field(default_factory=dict)
     drift: list[str] = field(default_factory=list)
 
     @property
     def unexpected(self) -> int:
-        return sum(result.unexpected for result in (self.whole_result, *(each.result for each in self.saved)))
+        """A crash or a timeout that does not recur may be the machine's doing. A wrong value is not."""
+        once = [result for result in self.unconfirmed.values() if result.status == "wrong"]
+        return sum(result.unexpected for result in (self.whole_result, *(each.result for each in self.saved), *once))
 
 
 @dataclass
@@ -101,7 +103,7 @@ class Diagnosis:
             outcome.saved.append(self._save(problem, problems.trials, {each.result.id for each in outcome.saved}))
             self.record(outcome.saved[-1].result)
             self.announce(survey.pieces, outcome.saved[-1])
-        outcome.unconfirmed = problems.unconfirmed
+        outcome.unconfirmed = {piece: self.session.config.judge(x) for piece, x in problems.unconfirmed.items()}
         if measured.share > far and not any(each.result.status == "wrong" for each in outcome.saved):
             self.stages.begin("where the whole begins to be far off")
             outcome.drift = list(Drift(whole, far, self.stages.advance).what_is_known(measured, backend.optimises))

@@ -37,7 +37,7 @@ class Defect:
 class Problems:
     survey: Survey
     trials: Trials
-    unconfirmed: list[Piece] = field(default_factory=list)
+    unconfirmed: dict[Piece, Result] = field(default_factory=dict)
     _culprits: dict[Piece, Result] = field(default_factory=dict)
 
     def gravest_first(self) -> list[Defect]:
@@ -97,7 +97,7 @@ class Problems:
             trial = self.trials.run_new(case)
             if trial.result.status != "differs" and symptom_of(trial.result) == symptom_of(first):
                 return Defect(piece, trial, places, self._is_right_alone(piece))
-        self.unconfirmed += places
+        self.unconfirmed |= {piece: self._culprits[piece] for piece in places}
         return None
 
     def _is_right_alone(self, piece: Piece) -> bool | None:

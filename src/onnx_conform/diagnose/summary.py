@@ -10,7 +10,7 @@ from onnx_conform.diagnose.regions import Piece
 from onnx_conform.diagnose.subject import working_nodes
 from onnx_conform.diagnose.survey import Standing, Survey
 from onnx_conform.diagnose.windows import MOST_NODES
-from onnx_conform.results.records import Excerpt, Result
+from onnx_conform.results.records import FAILURES, Excerpt, Result
 from onnx_conform.support.text import one_line, plural, printable
 
 _LISTED = 5
@@ -124,7 +124,18 @@ def _unaccused(outcome: Conclusions) -> Iterator[str]:
         yield f"Far off alone, though no bound rules it out: {plural(len(far), 'node')}."
         yield from (f"  {_name(pieces, piece)}: {distances[piece].words}" for piece in far[:_LISTED])
     if outcome.unconfirmed:
-        yield f"Failed once, but not in a fresh worker: {_some(_name(pieces, x) for x in outcome.unconfirmed)}."
+        once = (f"{_name(pieces, piece)} ({result.status})" for piece, result in outcome.unconfirmed.items())
+        yield f"Failed once, but not again in a fresh worker: {_some(once)}."
+
+
+def last_line(outcome: Conclusions) -> str:
+    if known := sum(not each.result.unexpected for each in outcome.saved):
+        return f"{plural(len(outcome.saved), 'problem')}, of which the config expects {known}"
+    if outcome.saved:
+        return plural(len(outcome.saved), "problem")
+    if outcome.whole_result.status in FAILURES:
+        return "The whole model fails, but no piece explains it"
+    return "No piece fails twice" if outcome.unconfirmed else "No piece fails"
 
 
 def _name(pieces: Cutter, piece: Piece) -> str:

@@ -130,7 +130,9 @@ class Evaluation:
             ]
 
         version, attributes = nodes.version_and_attributes(proto, opsets)
-        node = Node(proto.op_type, version, attributes, len(proto.output), run_subgraph, operator.domain)
+        node = Node(proto.op_type, version, attributes, len(proto.output), domain=operator.domain)
+        if any(models.subgraphs(proto)):  # it refers to the scope, and such a cycle would keep every tensor alive
+            node.run_graph = run_subgraph
         operand_shapes.require_fit(node, [held.item for held in inputs])
         if (coin := twin_draws.compared(node, [held.draw for held in inputs])) is not None:
             return [Held(coin, Cause(Kind.SPEC, node.random_doubt))]
