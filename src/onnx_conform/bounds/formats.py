@@ -11,6 +11,8 @@ from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Array, Tensor, float_table
 
+_EXPONENT_BITS = np.uint64(0x7FF << 52)  # of a float64
+
 
 @cache
 def integer_range(dtype: DType) -> tuple[int, int]:
@@ -50,8 +52,9 @@ def unit_roundoff(dtype: DType) -> float:
 
 def step(dtype: DType, numbers: Any) -> Array:
     """One ULP: the gap between neighbouring values of the type at each magnitude."""
-    magnitude = np.minimum(np.maximum(np.abs(numbers), smallest_normal(dtype)), sys.float_info.max)
-    return np.asarray(np.ldexp(1.0, np.frexp(magnitude)[1] - dtype.precision))
+    magnitude = np.asarray(np.clip(np.abs(numbers, dtype=np.float64), smallest_normal(dtype), sys.float_info.max))
+    power_of_two = (magnitude.view(np.uint64) & _EXPONENT_BITS).view(np.float64)  # faster than frexp and ldexp
+    return np.asarray(np.where(np.isnan(magnitude), 0.5, power_of_two) * 2.0 ** (1 - dtype.precision))
 
 
 def to_grid(dtype: DType, numbers: Array, rounding: Callable[[Array], Array] = np.rint) -> Array:

@@ -43,7 +43,7 @@ class Val:
         if dtype.is_float:
             return cls(dtype, formats.round_to(dtype, np.asarray(numbers, np.float64)))
         if dtype.is_integer:
-            return cls(dtype, np.asarray(_to_int(np.asarray(numbers, object)), object))
+            return cls(dtype, _python_integers(numbers))
         return cls(dtype, np.asarray(numbers, dtype.storage))
 
     @classmethod
@@ -103,6 +103,8 @@ class Val:
         """How far off the next step may meet it. Infinite where it may have overflowed, or is unknown."""
         if self.error is None and self.ends:
             low, high, centre = (_flat_numbers(end) for end in (*self.ends, self.data))
+            if self.dtype.is_integer and self.dtype.bits <= 16:  # as exact, and far faster
+                low, high, centre = (end.astype(np.float64) for end in (low, high, centre))
             reach = np.where(low < high, np.maximum(high - centre, centre - low), 0).astype(float).reshape(self.shape)
             reach = np.where(np.isnan(reach), np.inf, reach)  # from an infinite value to an infinite end
             return np.where(reach < _STILL_BOUNDLESS, reach, np.inf) if self.dtype.is_integer else reach
@@ -349,6 +351,13 @@ def widened(x: Val, slack: Any) -> Val:
     slack = np.where(np.isfinite(x.floats), slack, 0)
     ends = x.ends and (np.asarray(x.ends[0] - slack), np.asarray(x.ends[1] + slack))
     return replace(x, error=np.asarray((x.spread if x.error is None else x.error) + slack), ends=ends)
+
+
+def _python_integers(numbers: Any) -> Array:
+    is_plain = isinstance(numbers, np.ndarray) and numbers.dtype == np.float64
+    if is_plain and np.abs(numbers).max(initial=0) < 2**63:
+        return np.asarray(numbers.astype(np.int64).astype(object))
+    return np.asarray(_to_int(np.asarray(numbers, object)), object)
 
 
 def product_error(multiply: Callable[[Array, Array], Any], a: Val, b: Val) -> Array:

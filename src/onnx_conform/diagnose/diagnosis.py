@@ -16,7 +16,7 @@ from onnx_conform.diagnose.pieces import Cutter
 from onnx_conform.diagnose.problems import Defect, Problems
 from onnx_conform.diagnose.progress import Stages
 from onnx_conform.diagnose.regions import Piece, Region
-from onnx_conform.diagnose.saving import made_small
+from onnx_conform.diagnose.saving import UsersValues, made_small
 from onnx_conform.diagnose.subject import SOURCE, Subject, working_nodes
 from onnx_conform.diagnose.survey import Survey
 from onnx_conform.diagnose.sweep import CannotRun, Sweep
@@ -39,7 +39,7 @@ class Saved:
     result: Result  # of the saved case
     script: Path | None
     script_bytes: int
-    has_users_values: bool
+    users_values: UsersValues
 
 
 @dataclass
@@ -123,7 +123,7 @@ class Diagnosis:
         self.stages.begin("shrinking")
         graph, result = problem.trial.case.model.graph, problem.trial.result
         case_id = stem = self.subject.case_id(
-            "_".join(node.op_type for node in graph.node), result.dtype, result.status
+            "_".join(dict.fromkeys(node.op_type for node in graph.node)), result.dtype, result.status
         )
         for number in range(2, len(taken) + 2):
             case_id = f"{stem}_{number}" if case_id in taken else case_id
@@ -132,4 +132,4 @@ class Diagnosis:
         script = (script_of(trial, self.session, trials) or "").encode()
         findings.add(trial.stored, manifest_entry(trial.case, trial.stored, SOURCE), script, "replace")
         path = findings.root / case_id / SCRIPT if script else None
-        return Saved(problem, trial.result, path, len(script), small.has_users_values)
+        return Saved(problem, trial.result, path, len(script), small.users_values)

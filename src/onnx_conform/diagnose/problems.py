@@ -1,12 +1,11 @@
 """From failing pieces to problems: each cut down to the nodes that it needs, and the like of it counted once."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import combinations
 
 import onnx
 
-from onnx_conform.diagnose.regions import Piece
+from onnx_conform.diagnose.regions import QUANTISERS, Piece
 from onnx_conform.diagnose.survey import Standing, Survey
 from onnx_conform.generate.case import Case
 from onnx_conform.generate.refusal import grounds_for_refusal
@@ -49,7 +48,7 @@ class Problems:
         alike: dict[object, list[Piece]] = {}
         for piece in sorted(self._without_holders(), key=pieces.position):
             result = self._culprits[piece]
-            alike.setdefault((pieces.ops(piece), result.dtype, symptom_of(result)), []).append(piece)
+            alike.setdefault((_gist(pieces.ops(piece), result.dtype), symptom_of(result)), []).append(piece)
         problems = filter(None, map(self._confirmed, alike.values()))
         return sorted(problems, key=lambda problem: GRAVEST_FIRST.index(problem.trial.result.status))
 
@@ -57,7 +56,7 @@ class Problems:
         """Until what is left of it without the known culprits passes."""
         while True:
             known = [each for each in self._culprits if each.region == piece.region and {*each.nodes} <= {*piece.nodes}]
-            piece = _without(piece, {at for each in known for at in each.nodes})
+            piece = self._without(piece, {at for each in known for at in each.nodes})
             if not (piece.nodes and (result := self.survey.failure_of(piece))):
                 return
             culprit = self._like_a_known_one(piece, result) or self._smallest(piece, result)
@@ -68,12 +67,21 @@ class Problems:
         ops = self.survey.pieces.ops
         patterns = dict.fromkeys(ops(each) for each in self._culprits if 1 < len(each.nodes) <= len(piece.nodes))
         parts = (Piece(piece.region, nodes) for each in patterns for nodes in combinations(piece.nodes, len(each)))
-        return next((part for part in parts if ops(part) in patterns and self._fails_alike(part, result)), None)
+        alike = (x for x in parts if ops(x) in patterns and x == self._without(piece, {*piece.nodes} - {*x.nodes}))
+        return next((part for part in alike if self._fails_alike(part, result)), None)
 
     def _smallest(self, piece: Piece, result: Result) -> Piece:
-        while smaller := next((part for part in _one_node_fewer(piece) if self._fails_alike(part, result)), None):
+        while True:
+            parts = (self._without(piece, {at}) for at in piece.nodes)
+            if not (smaller := next((part for part in parts if part.nodes and self._fails_alike(part, result)), None)):
+                return piece
             piece = smaller
-        return piece
+
+    def _without(self, piece: Piece, nodes: set[int]) -> Piece:
+        """Nor with a node that would lose the dequantiser of its weights."""
+        region = self.survey.pieces.regions[piece.region]
+        kept = (at for at in piece.nodes if at not in nodes and nodes.isdisjoint(region.dequantisers(at)))
+        return Piece(piece.region, tuple(kept))
 
     def _fails_alike(self, piece: Piece, result: Result) -> bool:
         found = self.survey.failure_of(piece)
@@ -105,12 +113,10 @@ class Problems:
         return None if "unjudged" in grades else len(piece.nodes) > 1
 
 
-def _without(piece: Piece, nodes: set[int]) -> Piece:
-    return Piece(piece.region, tuple(at for at in piece.nodes if at not in nodes))
-
-
-def _one_node_fewer(piece: Piece) -> Iterator[Piece]:
-    return (_without(piece, {at}) for at in piece.nodes if len(piece.nodes) > 1)
+def _gist(ops: tuple[str, ...], dtype: str) -> tuple[str, ...]:
+    """How many quantisers a fusion needs around it varies from layer to layer."""
+    others = tuple(op for op in ops if op not in QUANTISERS)
+    return (*others, "quantised") if 0 < len(others) < len(ops) else (*ops, dtype)
 
 
 def _why_no_fault(case: Case, result: Result) -> str | None:

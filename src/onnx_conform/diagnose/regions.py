@@ -8,13 +8,14 @@ from typing import NamedTuple
 import onnx
 
 from onnx_conform.diagnose.subject import is_constant
-from onnx_conform.diagnose.true_values import TrueValues
+from onnx_conform.diagnose.true_values import Dependence, TrueValues
 from onnx_conform.oracle.nodes import name_of
 from onnx_conform.repro.graph_edits import names_defined, names_read
 from onnx_conform.support.text import one_line
 from onnx_conform.values import models
 
 READ_ONLY_THE_SHAPE = ("Shape", "Size")
+QUANTISERS = ("QuantizeLinear", "DequantizeLinear")
 
 
 @dataclass(eq=False)
@@ -50,6 +51,12 @@ class Region:
     @cached_property
     def outputs(self) -> set[str]:
         return {info.name for info in self.graph.output}
+
+    def dequantisers(self, at: int) -> set[int]:
+        """Of a node's weights. They go wherever it goes: with float weights, it would meet other rewrites."""
+        weights = (name for name in self.operands[at] if self.values.origins.get(name) is Dependence.WEIGHTS)
+        makers = (self.makers[name] for name in weights if name in self.makers)
+        return {maker for maker in makers if self.nodes[maker].op_type == "DequantizeLinear"}
 
     def name(self, at: int) -> str:
         return one_line(name_of(self.nodes[at]))

@@ -1,40 +1,53 @@
 """Make a problem's piece small and, where that still fails, free of the user's values."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from onnx_conform.diagnose import stand_ins
 from onnx_conform.diagnose.problems import symptom_of
 from onnx_conform.generate.case import Case
+from onnx_conform.repro.graph_edits import every_node
 from onnx_conform.repro.shrink import shrink
 from onnx_conform.repro.trials import Trial, Trials
+from onnx_conform.values.tensors import Tensor
 
 _SECONDS = 10.0  # for each way of shrinking
 _DRAWS = ((0, stand_ins.PERIOD), (1, stand_ins.PERIOD), (2, None), (3, None))
 
 
+UsersValues = Literal["none", "scalars", "all"]
+
+
 @dataclass(frozen=True)
 class Small:
     trial: Trial
-    has_users_values: bool
+    users_values: UsersValues
 
 
 def made_small(original: Trial, case_id: str, trials: Trials) -> Small:
     """The smallest that fails in a fresh worker too."""
-    drawn = _with_drawn_values(original, trials.hasty)
-    small = drawn or original
+    scalars = stand_ins.scalars_and_scales(original.case)
+    drawn = _with_drawn_values(original, scalars, trials.hasty)
+    small = drawn or Small(original, "all")
     if original.result.status != "timeout":  # each attempt would take as long
-        small = _narrowed(small, trials.hasty)
-        # Without the unoptimised run, which hasty attempts do not make.
-        small = shrink(trials.hasty.run_candidate(small.case, original.entry), trials.hasty, _SECONDS)[0]
+        small = replace(small, trial=_shrunk(_narrowed(small.trial, trials.hasty), trials.hasty))
     # Shrinking may have found the part of the user's values that any others would replace.
-    last = small if drawn else _with_drawn_values(small, trials.hasty)
-    candidates = [(last, False), (drawn, False), (small, not drawn)]
-    for candidate, has_users_values in candidates:
-        if candidate and _is_alike(again := _afresh(candidate, case_id, trials), original):
-            return Small(again, has_users_values)
-    return Small(_afresh(original, case_id, trials), True)
+    last = None if drawn else _with_drawn_values(small.trial, scalars, trials.hasty)
+    for candidate in filter(None, (last, small, drawn)):
+        if _is_alike(again := _afresh(candidate.trial, case_id, trials), original):
+            return replace(candidate, trial=again)
+    return Small(_afresh(original, case_id, trials), "all")
+
+
+def _shrunk(trial: Trial, trials: Trials) -> Trial:
+    def dequantisers(case: Case) -> int:
+        return sum(node.op_type == "DequantizeLinear" for node in every_node(case.model))
+
+    again = trials.run_candidate(trial.case, trial.entry)  # without the unoptimised run, as the attempts will be
+    # With float weights in place of quantised ones, it might fail for another reason than the model does.
+    return shrink(again, trials, _SECONDS, lambda case: dequantisers(case) == dequantisers(trial.case))[0]
 
 
 def _afresh(trial: Trial, case_id: str, trials: Trials) -> Trial:
@@ -42,8 +55,19 @@ def _afresh(trial: Trial, case_id: str, trials: Trials) -> Trial:
         return trials.run_new(replace(trial.case, id=case_id))
 
 
-def _with_drawn_values(trial: Trial, trials: Trials) -> Trial | None:
-    return _first((stand_ins.with_drawn_values(trial.case, *draw) for draw in _DRAWS), trial, trials)
+def _with_drawn_values(trial: Trial, scalars: Mapping[str, Tensor], trials: Trials) -> Small | None:
+    """A fusion may need a scalar as it is, such as Gelu's root of 2."""
+
+    def keeping(kept: set[str]) -> Trial | None:
+        return _first(
+            (stand_ins.with_drawn_values(trial.case, seed, period, kept) for seed, period in _DRAWS), trial, trials
+        )
+
+    plain = {name for name, x in scalars.items() if not stand_ins.may_be_learnt(x)}
+    if found := keeping(plain):
+        return Small(found, "none")
+    found = keeping(set(scalars)) if len(plain) < len(scalars) else None
+    return Small(found, "scalars") if found else None
 
 
 def _narrowed(trial: Trial, trials: Trials) -> Trial:

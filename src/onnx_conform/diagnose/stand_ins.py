@@ -1,13 +1,14 @@
 """A failing piece with other tensors: drawn ones in place of the user's, or narrower ones."""
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Set
 
 import numpy as np
 import onnx
 from onnx import numpy_helper
 
 from onnx_conform.diagnose.cutting import shape_operands_of, type_of
+from onnx_conform.diagnose.regions import QUANTISERS
 from onnx_conform.generate.case import Case
 from onnx_conform.repro.candidates import recomputed
 from onnx_conform.repro.graph_edits import every_node
@@ -18,19 +19,30 @@ PERIOD = 61  # a prime, so that rows differ. Values that repeat take little room
 Change = Callable[[str, Tensor], Tensor]
 
 
-def with_drawn_values(case: Case, seed: int, period: int | None) -> Case | None:
-    """Each tensor keeps its type, shape and rough range. Scalars and shapes stay."""
+def scalars_and_scales(case: Case) -> dict[str, Tensor]:
+    """With zero points."""
+    scales = {name for node in every_node(case.model) if node.op_type in QUANTISERS for name in node.input[1:]}
+    inputs = zip((info.name for info in case.model.graph.input), case.data_sets[0].inputs)
+    stored = ((name, Tensor.from_numpy(numpy_helper.to_array(x))) for name, x in _stored(case.model))
+    return {name: x for name, x in (*inputs, *stored) if isinstance(x, Tensor) and (x.data.size == 1 or name in scales)}
+
+
+def may_be_learnt(scalar: Tensor) -> bool:
+    """Unlike an index, an exponent of 2 or a factor of 0.5."""
+    return scalar.dtype.is_float and bool(np.any(np.modf(np.frexp(scalar.numbers())[0] * 16)[0]))
+
+
+def with_drawn_values(case: Case, seed: int, period: int | None, kept: Set[str]) -> Case | None:
+    """Each tensor keeps its type, shape and rough range. Shapes stay, and the tensors that are `kept`."""
     random, shapes = np.random.default_rng(seed), shape_operands_of(every_node(case.model), case.model)
 
     def drawn(name: str, x: Tensor) -> Tensor:
-        if name in shapes or x.data.size < 2 or x.dtype.kind == "complex":
+        if name in shapes or name in kept or not x.data.size:
             return x
         numbers = np.resize(_like(x, min(period or x.data.size, x.data.size), random), x.shape)
-        return (
-            Tensor.from_numpy(numbers)
-            if x.dtype is dtypes.STRING
-            else converted(Tensor.from_numpy(numbers), x.dtype) or x
-        )
+        if x.dtype.kind in ("string", "complex"):
+            return Tensor(x.dtype, numbers.astype(x.data.dtype))
+        return converted(Tensor.from_numpy(numbers), x.dtype) or Tensor(x.dtype, np.zeros_like(x.data))
 
     return _changed(case, drawn)
 
@@ -39,8 +51,12 @@ def _like(x: Tensor, count: int, random: np.random.Generator) -> Array:
     if x.dtype is dtypes.STRING:
         return random.choice(["a", "the", "model", "Input"], count)
     numbers = x.numbers()
+    if x.dtype.kind == "complex":
+        return random.standard_normal(count) + 1j * random.standard_normal(count)
     if not x.dtype.is_float:
-        return random.integers(int(numbers.min()), int(numbers.max()), count, endpoint=True)
+        low, high = int(numbers.min()), int(numbers.max())
+        low, high = (low, high) if low < high else (min(low, 0), max(high, 0))
+        return random.integers(low, high, count, np.uint64 if high >= 2**63 else np.int64, endpoint=True)
     finite = numbers[np.isfinite(numbers)]
     scale = 2.0 ** np.floor(np.log2(np.abs(finite).mean())) if finite.any() else 0.0
     if finite.min(initial=0) < 0 < finite.max(initial=0):

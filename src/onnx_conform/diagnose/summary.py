@@ -15,6 +15,11 @@ from onnx_conform.support.text import one_line, plural, printable
 
 _LISTED = 5
 _VALUES_SHOWN = 6
+_HOLDS = {
+    "none": "drawn values",
+    "scalars": "drawn values, but for your model's scalars and scales",
+    "all": "HOLDS VALUES FROM YOUR MODEL AND INPUTS, as drawn ones pass",
+}
 _ALONE = {
     True: "Each node is right alone, so the fault is in how they are run together.",
     False: "The node fails alone.",
@@ -40,13 +45,12 @@ def problem_lines(pieces: Cutter, saved: Saved) -> Iterator[str]:
         yield f"  {result.blame[0].upper()}{result.blame[1:]}."
     if others := [_name(pieces, piece) for piece in problem.places if piece != problem.piece]:
         yield f"  Also at {_some(others)}."
-    values = "HOLDS VALUES FROM YOUR MODEL AND INPUTS, as drawn ones pass" if saved.has_users_values else "drawn values"
     where = (
         f"{printable(str(saved.script))} ({saved.script_bytes / 1000:.0f} kB"
         if saved.script
         else f"{saved.result.id} (a case"
     )
-    yield f"  Saved as {where}; {values})."
+    yield f"  Saved as {where}; {_HOLDS[saved.users_values]})."
 
 
 def _values(result: Result) -> Iterator[str]:

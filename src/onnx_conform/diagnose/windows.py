@@ -25,7 +25,9 @@ class Subgraphs:
 
     def __iter__(self) -> Iterator[tuple[int, ...]]:
         every = (window for at in sorted(self._joinable) for window in self._ending_at(at))
-        return (window for window in dict.fromkeys(tuple(sorted(each)) for each in every) if len(window) > 1)
+        return (
+            window for window in dict.fromkeys(tuple(sorted(each)) for each in every) if 1 < len(window) <= MOST_NODES
+        )
 
     def _ending_at(self, last: int) -> Iterator[set[int]]:
         if self._origin(last) is Dependence.INPUTS:
@@ -36,28 +38,34 @@ class Subgraphs:
     def _cone(self, last: int, through: Dependence, most_products: int) -> set[int]:
         """Backwards from a node, first over the values that nothing else reads, since fusions follow those."""
         window = [last]
-        while len(window) < MOST_NODES:
+        while True:
             is_full = sum(map(self._is_product, window)) >= most_products
             makers = [at for reader in window for at in self._makers(reader, through) if at not in window]
-            if not (makers := [at for at in makers if not (is_full and self._is_product(at))]):
-                break
+            makers = [at for at in makers if self._fit([*window, at]) and not (is_full and self._is_product(at))]
+            if not makers:
+                return self._with_dequantisers(window)
             window.append(next((at for at in makers if self._readers(at) <= set(window)), makers[0]))
-        return set(window)
 
     def _with_readers(self, maker: int) -> set[int]:
         """For fusions of siblings, and for a buffer that one reader overwrites."""
         readers = sorted(self._readers(maker) & self._joinable)
         products = [at for at in readers if self._is_product(at)][:_MOST_SIBLING_PRODUCTS]
-        chosen = [at for at in readers if at in products or not self._is_product(at)][: MOST_NODES - 1]
-        return {maker, *chosen} if len(chosen) > 1 else set()
+        window = [maker]
+        for at in readers:
+            window += [at] * ((at in products or not self._is_product(at)) and self._fit([*window, at]))
+        return self._with_dequantisers(window) if len(window) > 2 else set()
+
+    def _with_dequantisers(self, nodes: list[int]) -> set[int]:
+        return set(nodes).union(*map(self.region.dequantisers, nodes))
+
+    def _fit(self, nodes: list[int]) -> bool:
+        return len(self._with_dequantisers(nodes)) <= MOST_NODES
 
     def _makers(self, reader: int, through: Dependence) -> Iterator[int]:
         for name in self.region.operands[reader]:
-            if (at := self.region.makers.get(name)) is not None and at in self._joinable:
-                # An integer kernel fires only where it sees the weights' DequantizeLinear.
-                is_dequantised = through is Dependence.INPUTS and self.region.nodes[at].op_type == "DequantizeLinear"
-                if self._origin(at) is through or is_dequantised:
-                    yield at
+            at = self.region.makers.get(name)
+            if at is not None and at in self._joinable and self._origin(at) is through:
+                yield at
 
     def _readers(self, maker: int) -> set[int]:
         return {at for name in self.region.nodes[maker].output for at in self.region.readers[name]}
@@ -71,10 +79,11 @@ class Subgraphs:
     @cached_property
     def _joinable(self) -> set[int]:
         region = self.region
-        return {
+        usable = {
             at
             for at, node in enumerate(region.nodes)
             if not (at in region.unjudged or at in region.random or at in self.left_out or any(models.subgraphs(node)))
             and any(node.output)
             and all(region.values.elements(name) <= _MOST_OPERAND_ELEMENTS for name in region.operands[at])
         }
+        return {at for at in usable if region.dequantisers(at) <= usable}

@@ -21,13 +21,15 @@ _MOST_SECONDS = 20.0
 _MOST_ELEMENTS = 1 << 20  # the oracle cannot be stopped halfway
 
 
-def shrink(original: Trial, trials: Trials, seconds: float = _MOST_SECONDS) -> tuple[Trial, str]:
+def shrink(
+    original: Trial, trials: Trials, seconds: float = _MOST_SECONDS, may_be: Callable[[Case], bool] = lambda _: True
+) -> tuple[Trial, str]:
     """The smallest version found, and a line that says how it went."""
     obstacle = _why_not_sliced(original.case)
     best, attempts = original, 0
     for way in (_fewer_data_sets, _smaller_graphs, _smaller_tensors):
         if way is _fewer_data_sets or (not obstacle and len(best.case.data_sets) == 1):
-            best, made = _smallest(best, way, trials, seconds)
+            best, made = _smallest(best, way, trials, seconds, may_be)
             attempts += made
     if best is original:
         return best, f"Not shrunk: {obstacle or 'found no smaller graph or input that fails in the same way'}."
@@ -39,7 +41,11 @@ def shrink(original: Trial, trials: Trials, seconds: float = _MOST_SECONDS) -> t
 
 
 def _smallest(
-    best: Trial, way: Callable[[Trial], Iterator[Case | None]], trials: Trials, seconds: float
+    best: Trial,
+    way: Callable[[Trial], Iterator[Case | None]],
+    trials: Trials,
+    seconds: float,
+    may_be: Callable[[Case], bool],
 ) -> tuple[Trial, int]:
     """And the number of attempts."""
     attempts, deadline, candidates = 0, time.monotonic() + seconds, way(best)
@@ -49,7 +55,7 @@ def _smallest(
         except StopIteration:
             break
         attempts += 1
-        trial = candidate and trials.run_candidate(candidate, best.entry)
+        trial = trials.run_candidate(candidate, best.entry) if candidate and may_be(candidate) else None
         if trial and trial.symptom == best.symptom:
             best, candidates = trial, way(trial)
     return best, attempts

@@ -55,8 +55,10 @@ def quantized(node: Node, quotient: Val, zero: Val, nearest: Array | None = None
             [_to_float(node, total, to) for total in (*(quotients + zeros), *(formats.to_grid(to, quotients) + zeros))]
         )
         is_open = is_open | (np.isnan(results).any(axis=0) != np.isnan(results).all(axis=0))
-    value, low, high = (Val.of(to, end).data for end in (results[0], results.min(axis=0), results.max(axis=0)))
-    return unknown_where(is_open, Val(to, value, ends=(low, high) if np.any(low < high) else None))
+    ends = results.min(axis=0), results.max(axis=0)
+    value, low, high = (Val.of(to, end).data for end in (results[0], *ends))
+    has_choice = np.any(ends[0] < ends[1] if to.is_integer else low < high)
+    return unknown_where(is_open, Val(to, value, ends=(low, high) if has_choice else None))
 
 
 def _to_float(node: Node, numbers: Array, to: DType) -> Array:
