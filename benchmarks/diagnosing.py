@@ -145,7 +145,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measure", choices=measures)
     parser.add_argument("folder", type=lambda text: Path(text).resolve())
-    parser.add_argument("--model", action="append", choices=MODELS)
+    parser.add_argument("--model", action="append", help="a file's name in the folder, without .onnx")
     parser.add_argument("--backend", action="append", choices=BACKENDS)
     parser.add_argument("--fault", action="append", choices=[fault.name for fault in layers.FAULTS])
     parser.add_argument("--keep", type=Path, help="a folder for the saved cases")

@@ -14,7 +14,7 @@ import numpy as np
 from onnx_conform.values.tensors import Array
 
 METADATA = "onnx-conform.sums", "probable"
-RULE = "the probable bound of a long sum, which rounding breaks once in 10^16 elements"
+RULE = "that of a sum; past 25 terms the probable one, which rounding breaks once in 10^16 elements"
 _DEVIATIONS = 5  # exceeded with a probability of 2 exp(-1.5 * 5^2)
 SHORT = _DEVIATIONS**2  # up to this many terms, the certain bound is as narrow
 _RARE = 2.0**-8  # a value's share of its tensor

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterator, Set
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -82,7 +83,11 @@ def narrowed(case: Case, size: int, to: int) -> Case | None:
         data = np.asarray(x.data[tuple(slice(to if each == size else None) for each in x.shape)], x.data.dtype)
         return Tensor(x.dtype, np.asarray(data % to) if lookups.get(name) in tables else data)
 
-    return _changed(case, cut)
+    model = copy.deepcopy(case.model)
+    for attribute in (each for node in every_node(model) for each in node.attribute):
+        if attribute.name == "group" and attribute.i == size:  # of a depthwise convolution
+            attribute.i = to
+    return _changed(replace(case, model=model), cut)
 
 
 def _changed(case: Case, change: Change) -> Case | None:
