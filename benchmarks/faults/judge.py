@@ -71,6 +71,12 @@ class Trial:
             return f"[{mismatch.kind}] {mismatch.message}"
         return None
 
+    def reaches(self, variant: Variant) -> bool:
+        try:
+            return self._model_for(variant) is not None
+        except BrokenBody:
+            return False
+
     def _model_for(self, variant: Variant) -> onnx.ModelProto | None:
         """None if the variant would only do what the oracle does."""
         if variant.rewrite:

@@ -18,6 +18,7 @@ RULE = "that of a sum; past 25 terms the probable one, which rounding breaks onc
 _DEVIATIONS = 5  # exceeded with a probability of 2 exp(-1.5 * 5^2)
 SHORT = _DEVIATIONS**2  # up to this many terms, the certain bound is as narrow
 _RARE = 2.0**-8  # a value's share of its tensor
+_NEGLIGIBLE = 2.0**-30  # of a tensor's largest. To add such a term errs by no more than the term
 _UNSEEN_BITS = 13  # of a float32: terms that differ only there round alike in a much larger sum
 _IN_FORCE = ContextVar("long_sums", default=False)
 
@@ -41,6 +42,9 @@ class Terms:
 
     norm: Any  # Euclidean
     repeats: Any  # how many of the others a term equals, on average
+    are_unscaled: bool = False  # no backend scales them before it adds, as one may for a mean
+    significant: Any = None  # how many can cause a rounding. Only counted in 16 bits
+    rest: Any = 0  # the others' total magnitude
 
 
 def terms_of(combine: Callable[..., Any], *magnitudes: Array) -> Terms:
@@ -52,6 +56,17 @@ def terms_of(combine: Callable[..., Any], *magnitudes: Array) -> Terms:
             break
     norm = np.sqrt(np.abs(combine(*map(np.square, magnitudes))))
     return Terms(norm, combine(*shares) if shares[-1].any() else 0)
+
+
+def significant_terms(combine: Callable[..., Any], *values: Array) -> tuple[Any, Any]:
+    """How many terms of each sum are not negligible, and the total magnitude of those that are."""
+    sizes = [np.where(np.isfinite(x), np.abs(x), 0) for x in values]
+    counts = [size > _NEGLIGIBLE * size.max(initial=0) for size in sizes]
+    rest: Any = 0
+    for at, (size, is_counted) in enumerate(zip(sizes, counts)):
+        if (negligible := size * ~is_counted).any():
+            rest = rest + combine(*sizes[:at], negligible, *sizes[at + 1 :])
+    return combine(*(each.astype(np.float64) for each in counts)), rest
 
 
 def _shares(magnitudes: Array) -> Array:

@@ -31,23 +31,23 @@ def count(x: Val, axes: Axes) -> int:
     return math.prod(x.shape[axis] for axis in normalised(axes, x.ndim))
 
 
-def total(x: Val, axes: Axes = None, keep: bool = False) -> Val:
+def total(x: Val, axes: Axes = None, keep: bool = False, *, is_result: bool = False) -> Val:
     over = normalised(axes, x.ndim)
-    return summed(lambda array: np.sum(array, over, keepdims=keep), x, count(x, over))
+    return summed(lambda array: np.sum(array, over, keepdims=keep), x, count(x, over), is_result)
 
 
 def mean(x: Val, axes: Axes = None, keep: bool = False) -> Val:
     return total(x, axes, keep) / count(x, axes)
 
 
-def summed(add_up: Callable[[Array], Any], x: Val, terms: Any) -> Val:
-    """`add_up` gives sums of at most `terms` elements each."""
+def summed(add_up: Callable[[Array], Any], x: Val, terms: Any, is_result: bool = False) -> Val:
+    """`add_up` gives sums of at most `terms` elements each. Of a node's very result, no backend scales them first."""
     if not x.dtype.is_float:
         return among(x.dtype, add_up(x.data), *map(add_up, x.ends or ()))
     grain = grain_of(x)
     data = add_up(x.floats if grain else x.operand)
     size = _finite_size(x)
-    long = long_sums.terms_of(add_up, size) if long_sums.applies_to(terms) else None
+    long = _long(add_up, [x], [size], is_result) if long_sums.applies_to(terms) else None
     return _accumulated(x.dtype, data, add_up(x.spread), add_up(size), terms, grain, long)
 
 
@@ -77,7 +77,7 @@ def contracted(
     data = multiply(a.floats, b.floats) if grain else multiply(a.operand, b.operand)
     sizes = _finite_size(a), _finite_size(b)
     size = (mixing or multiply)(*sizes)
-    long = long_sums.terms_of(multiply, *sizes) if long_sums.applies_to(terms) else None
+    long = _long(multiply, [a, b], sizes, True, transforms) if long_sums.applies_to(terms) else None
     carried = product_error(multiply, a, b)
     if arithmetic.multiplies_in_tf32(a.dtype) and not (_fits_tf32(a) and _fits_tf32(b) and (grain or tf32_cuts <= 2)):
         carried = carried + tf32_error(size, tf32_cuts)
@@ -89,6 +89,20 @@ def contracted(
         )
         long = long and replace(long, norm=long.norm + _finite_size(bias))
     return _accumulated(a.dtype, data, carried, size, terms + (bias is not None), grain, long, transforms)
+
+
+def _long(
+    combine: Callable[..., Any],
+    operands: Sequence[Val],
+    sizes: Sequence[Array],
+    are_unscaled: bool,
+    transforms: int = 0,
+) -> long_sums.Terms:
+    found = replace(long_sums.terms_of(combine, *sizes), are_unscaled=are_unscaled)
+    if operands[0].dtype.bits > 16 or transforms:  # those mix zeros with their neighbours
+        return found
+    significant, rest = long_sums.significant_terms(combine, *(x.floats for x in operands))
+    return replace(found, significant=significant + 1, rest=rest)  # with a bias
 
 
 def at_largest(multiply: Bilinear) -> Bilinear:
@@ -167,8 +181,16 @@ def _accumulated(
     error = 2 * (terms + transforms + 1) * np.maximum(unit * size, flushed)
     if long:
         result = np.fmin(np.abs(data.astype(np.float64)) + carried, size)
+        if transforms:  # equal whole numbers differ once they are transformed
+            long = replace(long, repeats=np.where(is_exact, 0, long.repeats))
         roundings = long_sums.error_in_roundings(terms, size, result, long) + 2 * transforms * size
+        if long.are_unscaled and not transforms:
+            roundings = np.where(is_exact, 0, roundings)
         error = np.fmin(error, unit * roundings + 2 * terms * flushed)
+        if long.significant is not None:  # in 16 bits only those round; in float32, a running mean rounds at each
+            in_type = unit * long_sums.error_in_roundings(long.significant, size, result, long)
+            in_type += 2 * (long.significant * flushed + long.rest + carried * (long.significant <= terms))
+            error = np.fmin(error, in_type + formats.unit_roundoff(dtypes.F32) * roundings)
     error = np.where(size > formats.largest(dtype), np.inf, carried + error)
     error = np.broadcast_to(error, data.shape)
     return computed(dtype, data if data.dtype == object else data.astype(np.float64), error, ulps=0)
@@ -182,7 +204,7 @@ def multiplied(multiply_up: Callable[[Array], Any], x: Val, terms: Any) -> Val:
     data = np.asarray(multiply_up(x.operand), x.operand.dtype)
     size = np.where(np.isfinite(x.floats) & (x.floats != 0), np.abs(x.floats), 1)
     rounds = multiply_up(1.0 + (np.frexp(size)[0] != 0.5)) > 1  # powers of two multiply exactly
-    growth = np.expm1(terms * np.log1p(2 * formats.unit_roundoff(x.dtype))) * rounds
+    growth = np.where(rounds, np.expm1(terms * np.log1p(2 * formats.unit_roundoff(x.dtype))), 0)
     result = np.abs(data.astype(np.float64))
     error = result * growth
     if not x.is_exact:

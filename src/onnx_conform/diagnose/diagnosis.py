@@ -24,7 +24,7 @@ from onnx_conform.diagnose.whole import Measured, Whole
 from onnx_conform.generate.render import manifest_entry
 from onnx_conform.repro.findings import SCRIPT, Findings, script_of
 from onnx_conform.repro.trials import Trials
-from onnx_conform.results.records import FAILURES, Result
+from onnx_conform.results.records import Result
 from onnx_conform.run.session import Session
 from onnx_conform.support.errors import ConformError
 from onnx_conform.support.files import no_temporary_room
@@ -95,7 +95,7 @@ class Diagnosis:
         types = {region.values.dtype(name) for region in regions for name in region.makers if name in region.values}
         far = far_from(filter(None, types), backend.arithmetic)
         self.record(result := self._result_of_the_whole(measured, far))
-        survey = Survey(Cutter(self.subject, regions), asker, self.stages, self.record, result.status in FAILURES)
+        survey = Survey(Cutter(self.subject, regions), asker, self.stages, self.record, result)
         survey.run()
         outcome = Conclusions(survey, measured, result, far, overflows(regions, "f16" in backend.arithmetic))
         problems = Problems(survey, Trials(self.session, self.pool))

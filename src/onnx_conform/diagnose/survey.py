@@ -21,6 +21,7 @@ from onnx_conform.workers.outputs_file import take_outputs
 from onnx_conform.workers.protocol import Task
 
 _REFUSALS = ("error", "unsupported")
+_LAST_WORDS = 32  # characters of a cause. What comes before them often says where it arose
 
 
 class Standing(NamedTuple):
@@ -36,7 +37,7 @@ class Survey:
     asker: Asker
     stages: Stages
     record: Callable[[Result], None]
-    counts_refusals: bool  # they explain a refusal of the whole model. Otherwise they are due to our cutting
+    whole: Result
     standings: dict[Piece, Standing] = field(default_factory=dict)  # of single nodes
     distances: dict[Piece, Distance] = field(default_factory=dict)  # of those that pass a loose bound
     failures: dict[Piece, Result] = field(default_factory=dict)
@@ -61,7 +62,7 @@ class Survey:
         ]
         for built, result in self._results("subgraphs", windows):
             self.windows_judged += self._standing(built, result).grade != "unjudged"
-            self.windows_refused += bool(result and result.status in _REFUSALS and not self.counts_refusals)
+            self.windows_refused += bool(result and result.status in _REFUSALS and not self._explains(result))
 
     def failure_of(self, piece: Piece) -> Result | None:
         """Of any piece, which is run if it has not been."""
@@ -109,7 +110,12 @@ class Survey:
     def _is_failure(self, built: Rendered, result: Result) -> bool:
         if result.status == "imprecise":  # a fused integer kernel's one step is a known trade
             return not built.has_wider_bound
-        return result.status in ("wrong", "crash", "timeout") or (self.counts_refusals and result.status in _REFUSALS)
+        return result.status in ("wrong", "crash", "timeout") or self._explains(result)
+
+    def _explains(self, result: Result) -> bool:
+        """A refusal counts only if the whole model meets it too. Any other may be due to our cutting."""
+        are_refused = result.status in _REFUSALS and self.whole.status in _REFUSALS
+        return are_refused and result.cause[-_LAST_WORDS:] == self.whole.cause[-_LAST_WORDS:]
 
     def _standing(self, built: Rendered, result: Result | None) -> Standing:
         if result is None or built.unjudged:

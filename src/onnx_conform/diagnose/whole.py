@@ -41,9 +41,14 @@ class Whole:
     def run(self, unoptimised: bool = False) -> Measured:
         """As the user has it, but for random nodes: the true values rest on our draws, so those are fed."""
         original = self.subject.original
-        if self.region.random or not all(models.element_code(info.type) for info in original.graph.output):
+        if not all(models.element_code(info.type) for info in original.graph.output):
             return self.up_to(self.outputs, unoptimised)
-        return self._measure(original, unoptimised)
+        if not self.region.random:
+            return self._measure(original, unoptimised)
+        if (with_our_draws := self.up_to(self.outputs, unoptimised)).distances is not None:
+            return with_our_draws
+        as_it_is = self._measure(original, unoptimised)  # a failure that our edit caused must not count
+        return Measured(as_it_is.result, None if as_it_is.distances is None else {})
 
     def up_to(self, names: Sequence[str], unoptimised: bool = False) -> Measured:
         """With local functions inlined."""
@@ -52,7 +57,7 @@ class Whole:
         graph = model.graph
         drawn = [name for at in region.random for name in region.nodes[at].output if name in region.values]
         graph_edits.set_items(graph.node, [node for node in graph.node if set(node.output).isdisjoint(drawn)])
-        graph.input.extend(helper.make_value_info(name, self._loose_type(name)) for name in drawn)
+        graph.input.extend(helper.make_value_info(name, type_of(name, region.values[name])) for name in drawn)
         graph_edits.set_outputs(graph, names)
         for info in (info for info in graph.output if not models.element_code(info.type)):
             info.type.CopyFrom(self._loose_type(info.name))

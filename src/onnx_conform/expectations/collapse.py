@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Set
 from itertools import product
 
 from onnx_conform.expectations.collapse_flat import in_braces, with_wildcards
+from onnx_conform.support.ids import DECLARED_SOURCES
 from onnx_conform.support.patterns import escape
 
 Parts = tuple[str, ...]
@@ -83,7 +84,7 @@ def _is_official(parts: Parts) -> bool:
 
 
 def _is_deep(parts: Parts) -> bool:
-    return len(parts) == 5 and parts[0] == "extended"
+    return len(parts) == 5 and parts[0] in DECLARED_SOURCES
 
 
 def _generalisations(parts: Parts) -> Iterator[Parts]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from onnx_conform.support.ids import DECLARED_SOURCES
 from onnx_conform.support.patterns import exact_name, expand, fixed_folder
 
 
@@ -31,5 +32,6 @@ class Scope:
     @cached_property
     def _names(self) -> set[str]:
         """An extended case shares its last part with those of other operators and types."""
-        own = (case_id for case_id in self.ids if self.is_whole("extended/") or not case_id.startswith("extended/"))
+        partial = tuple(f"{source}/" for source in DECLARED_SOURCES if not self.is_whole(f"{source}/"))
+        own = (case_id for case_id in self.ids if not case_id.startswith(partial))
         return {*self.ids, *(case_id.rpartition("/")[2] for case_id in own)}

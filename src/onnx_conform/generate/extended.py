@@ -1,9 +1,13 @@
 """Our own cases, as declared in `operators/` and `patterns/`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
 
 from onnx_conform.generate.case import Case, LeftOut
 from onnx_conform.suite.selection import Selection
+
+if TYPE_CHECKING:
+    from onnx_conform.operators.declare import Draft, Target
 
 
 class Extended:
@@ -24,21 +28,28 @@ class Extended:
         return pattern_cases(PATTERNS[part], selection) if part in PATTERNS else self._declared(part, selection)
 
     def _declared(self, part: str, selection: Selection) -> Iterator[Case | LeftOut]:
-        import onnx
-
-        from onnx_conform.generate.extended_case import build_case, case_id, operators_of
         from onnx_conform.operators import DECLARATIONS, OPERATORS, schemas
 
-        if ("", part) in OPERATORS and not schemas.may_hold_subgraphs(part) and not selection.takes_ops([part]):
-            return
-        for target, draft in DECLARATIONS[part].planned():
-            if selection.takes_id(case_id(target, draft)) and (
-                not selection.ops or selection.takes_ops(operators_of(target, draft))
-            ):
-                try:
-                    yield build_case(target, draft)
-                except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
-                    if onnx.defs.onnx_opset_version() == schemas.LAST_OPSET:  # then the fault is ours
-                        raise
-                    reason = f"left out: the checker of onnx {onnx.__version__} rejects it: {error}"
-                    yield LeftOut(case_id(target, draft), reason)
+        if ("", part) not in OPERATORS or schemas.may_hold_subgraphs(part) or selection.takes_ops([part]):
+            yield from declared_cases(self.name, DECLARATIONS[part].planned(), selection)
+
+
+def declared_cases(
+    source: str, planned: "Iterable[tuple[Target, Draft]]", selection: Selection, has_long_sums: bool = False
+) -> Iterator[Case | LeftOut]:
+    import onnx
+
+    from onnx_conform.generate.extended_case import build_case, case_id, operators_of
+    from onnx_conform.operators import schemas
+
+    for target, draft in planned:
+        name = case_id(target, draft, source)
+        if selection.takes_id(name) and (
+            not (selection.ops or selection.like) or selection.takes_ops(operators_of(target, draft))
+        ):
+            try:
+                yield build_case(target, draft, source, has_long_sums)
+            except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
+                if onnx.defs.onnx_opset_version() == schemas.LAST_OPSET:  # then the fault is ours
+                    raise
+                yield LeftOut(name, f"left out: the checker of onnx {onnx.__version__} rejects it: {error}")

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import onnx
 
+from onnx_conform.bounds import long_sums
 from onnx_conform.bounds.val import Val
 from onnx_conform.generate import extended_model
 from onnx_conform.generate.answered import answered, checks_little
@@ -24,22 +25,22 @@ from onnx_conform.values.tensors import Tensor, Value
 _DRAWS = 40
 
 
-def case_id(target: Target, draft: Draft) -> str:
-    return f"extended/{target.op}/{target.version}/{target.dtype.name}/{draft.name}"
+def case_id(target: Target, draft: Draft, source: str = "extended") -> str:
+    return f"{source}/{target.op}/{target.version}/{target.dtype.name}/{draft.name}"
 
 
 def operators_of(target: Target, draft: Draft) -> set[str]:
     return {node.op_type for node in models.walk(extended_model.nodes(target, draft))}
 
 
-def build_case(target: Target, draft: Draft) -> Case:
+def build_case(target: Target, draft: Draft, source: str = "extended", has_long_sums: bool = False) -> Case:
     """Random inputs can land on a tie, or cancel to nothing; then the next seed is tried."""
-    name = case_id(target, draft)
+    name = case_id(target, draft, source)
     try:
         for attempt in range(_DRAWS):
             seed = int.from_bytes(hashlib.sha256(f"{name} {attempt}".encode()).digest()[:4], "little")
             with np.errstate(all="ignore"):
-                case, answers = _draw_case(name, target, draft, Random(seed))
+                case, answers = _draw_case(name, target, draft, Random(seed), has_long_sums)
             if (flaw := _flaw(case, answers, draft)) is None:
                 extended_model.declare_outputs(case, target.dtype)
                 onnx.checker.check_model(case.model, full_check=True)
@@ -50,10 +51,14 @@ def build_case(target: Target, draft: Draft) -> Case:
         raise
 
 
-def _draw_case(name: str, target: Target, draft: Draft, random: Random) -> tuple[Case, list[Answer]]:
+def _draw_case(
+    name: str, target: Target, draft: Draft, random: Random, has_long_sums: bool
+) -> tuple[Case, list[Answer]]:
     first = draft.data_sets[0]
     drawn = [[draw(given, random, target.dtype) for given in inputs] for inputs in draft.data_sets]
     model = extended_model.unfinished_model(target, draft, drawn)
+    if has_long_sums:
+        onnx.helper.set_model_props(model, dict([long_sums.METADATA]))
     fed = [[value for value, given in zip(row, first) if given and not given.is_constant] for row in drawn]
     answers = [expect(model, inputs, draft.strict) for inputs in fed]
     if isinstance(draft, Graph) and draft.definition:

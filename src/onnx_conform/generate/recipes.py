@@ -8,6 +8,7 @@ from typing import Literal
 from onnx_conform.generate.case import Case, LeftOut, Source
 from onnx_conform.generate.classic_in import Folder
 from onnx_conform.generate.extended import Extended
+from onnx_conform.generate.large import Large
 from onnx_conform.generate.model_file import SUFFIXES, ModelFile
 from onnx_conform.generate.official import Official
 from onnx_conform.generate.overrides import Overrides
@@ -20,6 +21,8 @@ from onnx_conform.support.ids import source_of
 from onnx_conform.support.resources import resource
 from onnx_conform.support.text import one_line
 from onnx_conform.values import dtypes
+
+_BUILT_IN: dict[str, Source] = {"official": Official(), "extended": Extended(), "large": Large()}
 
 
 @dataclass(frozen=True)
@@ -97,13 +100,13 @@ def recipe(
 
 
 def _source(name: str, out: Path, data: Sequence[Path]) -> Source:
-    if name in (Official.name, Extended.name):
-        return Official() if name == Official.name else Extended()
+    if name in _BUILT_IN:
+        return _BUILT_IN[name]
     path = Path(name)
     is_model = path.suffix.lower() in SUFFIXES and not path.is_dir()
     if not (is_model or path.is_dir()):
-        hint = suggest(name, ["official", "extended"])
-        raise ConformError(f"{name}: not a folder, a .onnx or .onnxtxt file, nor official or extended{hint}")
+        hint = suggest(name, _BUILT_IN)
+        raise ConformError(f"{name}: not a folder, a .onnx or .onnxtxt file, nor official, extended or large{hint}")
     _require_apart(out, path)
     if not is_model and out.resolve().is_relative_to(path.resolve()):
         raise ConformError(f"{out} and the source {path} overlap; give --out another folder")

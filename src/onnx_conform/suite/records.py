@@ -20,7 +20,7 @@ MODEL = "model.onnx"
 MLIR = "model.mlir"
 FLAG_FILE = "run_module_io_flags.txt"
 # The first part of a case id.
-SOURCES = frozenset({"official", "extended", "imported", "fuzz", "diagnose", "narrow-f16", "narrow-bf16"})
+SOURCES = frozenset({"official", "extended", "large", "imported", "fuzz", "diagnose", "narrow-f16", "narrow-bf16"})
 
 Count = Annotated[int, msgspec.Meta(ge=0)]
 _UNSAFE_PATH = re.compile(r"(?:^|/)\.{0,2}(?:/|$)|^[A-Za-z]:|[\x00-\x1f\x7f\\\ud800-\udfff]")
@@ -168,7 +168,7 @@ class Manifest(Record, kw_only=True):
     @property
     def whole_folders(self) -> tuple[str, ...]:
         """Each ends in `/`. Users' own cases are never all there: another suite may import others."""
-        ours = {name: self.sources[name] for name in ("official", "extended") if name in self.sources}
+        ours = {name: self.sources[name] for name in ("official", *ids.DECLARED_SOURCES) if name in self.sources}
         return tuple(
             folder
             for name, source in ours.items()

@@ -7,6 +7,7 @@ from functools import cached_property
 from onnx_conform.suite.likeness import Likeness
 from onnx_conform.suite.records import CaseEntry
 from onnx_conform.support.errors import ConformError, suggest
+from onnx_conform.support.ids import DECLARED_SOURCES
 from onnx_conform.support.patterns import Patterns, expand, fixed_folder
 from onnx_conform.support.text import one_line, warn
 from onnx_conform.values import dtypes
@@ -60,7 +61,8 @@ class Selection:
         if self.max_opset is not None or self.excluded or self.types or self.like or (self.globs and self.ops):
             return []
         globs = [glob for pattern in self.globs for glob in expand(pattern)]
-        folders = [f"extended/{op}/" for op in self.ops] + [g[:-1] for g in globs if g == f"{fixed_folder(g)}*"]
+        folders = [f"{source}/{op}/" for op in self.ops if source in DECLARED_SOURCES]
+        folders += [g[:-1] for g in globs if g == f"{fixed_folder(g)}*"]
         return [folder for folder in folders if folder.startswith(f"{source}/")]
 
     def takes_ops(self, ops: Iterable[str]) -> bool:

@@ -1,5 +1,7 @@
 """A case's id is a path, `SOURCE/NAME`. Whatever else is known of a case is a field of its records."""
 
+DECLARED_SOURCES = ("extended", "large")  # whose names are OPERATOR/VERSION/TYPE/NAME
+
 
 def source_of(case_id: str) -> str:
     return case_id.partition("/")[0]

@@ -54,7 +54,7 @@ def _note_special_values(node: Node, pool: Val, shape: Shape, targets: Array) ->
 
 def _reduced(node: Node, group: Val) -> Val:
     if node.reduction == "add":
-        return sums.total(group)
+        return sums.total(group, is_result=True)
     if node.reduction == "mul":
         return sums.multiplied(np.prod, group, group.size)
     if node.reduction != "mean":

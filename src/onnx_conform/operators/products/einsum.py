@@ -3,7 +3,8 @@
 import math
 import operator
 from collections.abc import Iterator
-from functools import reduce
+from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,9 @@ from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import signed, small, wide
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.products import draws
+from onnx_conform.values.tensors import Array
+
+_MANY_PRODUCTS = 1 << 24  # from here on they are not all held at once
 
 
 def _symbols(term: str, hidden: int) -> list[str]:
@@ -55,7 +59,15 @@ def einsum(node: Node, *operands: Val) -> Val:
         return sums.total(factors[0], axes) if axes else factors[0]
     count = math.prod(sizes[symbol] for symbol in order[len(kept) :]) + len(factors) - 2
     left, cuts = reduce(operator.mul, factors[:-1]), 2 * (len(factors) - 1)  # it may be run as a product of each pair
-    return sums.contracted(lambda a, b: np.sum(a * b, axes), left, factors[-1], count, tf32_cuts=cuts)
+    return sums.contracted(partial(_summed_products, axes), left, factors[-1], count, tf32_cuts=cuts)
+
+
+def _summed_products(axes: tuple[int, ...], a: Array, b: Array) -> Any:
+    """`axes` are the last ones."""
+    if a.dtype != np.float64 or b.dtype != np.float64 or a.size * b.size < _MANY_PRODUCTS:
+        return np.sum(a * b, axes)
+    every = list(range(a.ndim))
+    return np.einsum(a, every, b, every, every[: a.ndim - len(axes)], optimize=True)
 
 
 # The first few are for every type.

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform.bounds import formats
+from onnx_conform.bounds import formats, long_sums
 from onnx_conform.bounds.choices import unknown_where
+from onnx_conform.bounds.functions import is_power_of_two
 from onnx_conform.bounds.rules import EXACT, Rule
 from onnx_conform.bounds.val import Val, among, product_error
 from onnx_conform.operators.combinations import pairwise
@@ -23,6 +24,7 @@ from onnx_conform.values.tensors import Array
 
 REQUANTISED = Rule("the nearest integer; either neighbour where float32 arithmetic could reach a tie")
 _SCALING_STEPS = 6  # three scales, a reciprocal, a conversion and the zero point
+_TERMS_OF_A_TRANSFORM = 64  # Winograd's, as in Conv
 _BYTES = {"u8": dtypes.U8, "i8": dtypes.I8}
 
 
@@ -55,7 +57,10 @@ def qlinear_conv(node: Node, *inputs: Val) -> Val:
     node.silent_at("what a scale of zero gives", ~np.isfinite(scale))
     real = (multiply(a.floats, b.floats) + added.floats) * scale
     # A backend may dequantise first, and add in float32.
-    roundings = 2 * (math.prod(w.shape[1:]) + _SCALING_STEPS) * formats.unit_roundoff(dtypes.F32)
+    terms: Any = math.prod(w.shape[1:])
+    if long_sums.applies_to(terms) and all(is_power_of_two(each).all() for each in (x_scale, w_scale, y_scale)):
+        terms = np.where(size <= 2**dtypes.F32.precision, min(terms, _TERMS_OF_A_TRANSFORM), terms)  # the sum is exact
+    roundings = 2 * (terms + _SCALING_STEPS) * formats.unit_roundoff(dtypes.F32)
     drift = (
         0.0
         if all(s.is_exact for s in (x_scale, w_scale, y_scale))

@@ -96,7 +96,7 @@ def running(is_product: bool) -> Callable[[Node, Val, Val], Val]:
         terms = scan(np.ones(x.shape), np.cumsum, 0)
         if is_product:
             return multiplied(node, partial(scan, accumulate=np.cumprod, neutral=1), x, terms)
-        return sums.summed(partial(scan, accumulate=np.cumsum, neutral=0), x, terms)
+        return sums.summed(partial(scan, accumulate=np.cumsum, neutral=0), x, terms, is_result=True)
 
     return oracle
 

@@ -310,10 +310,16 @@ def _declare(
 
 
 DECLARATIONS = [
-    _declare("ReduceSum", lambda node, *how: sums.total(*how), SUMMED, _terms, _sum_values(), ADDS),
+    _declare("ReduceSum", lambda node, *how: sums.total(*how, is_result=True), SUMMED, _terms, _sum_values(), ADDS),
     _declare("ReduceMean", mean, SUMMED, _mean_terms, _mean_values, ADDS),
-    _declare("ReduceL1", lambda node, x, *how: sums.total(abs(x), *how), SUMMED, _terms, _sum_values()),
-    _declare("ReduceSumSquare", lambda node, x, *how: sums.total(x * x, *how), SUMMED, _squared_terms, _sum_values(2)),
+    _declare("ReduceL1", lambda node, x, *how: sums.total(abs(x), *how, is_result=True), SUMMED, _terms, _sum_values()),
+    _declare(
+        "ReduceSumSquare",
+        lambda node, x, *how: sums.total(x * x, *how, is_result=True),
+        SUMMED,
+        _squared_terms,
+        _sum_values(2),
+    ),
     _declare("ReduceL2", norm, CARRIED, _squared_terms, _norm_values),
     _declare("ReduceLogSum", log_sum, CARRIED, _positive_terms, _log_sum_values),
     _declare("ReduceLogSumExp", log_sum_exp, CARRIED, _exponents, _log_sum_exp_values),
