@@ -33,7 +33,8 @@ def types_that_catch(path: Path, number: int) -> dict[str, bool]:
         if entry.op in fault.ops and not found.get(entry.dtype):
             trial = Trial(suite.case(entry))
             if trial.reaches(fault):
-                found[entry.dtype] = trial.accusation(fault) is not None
+                # A wrong shape or type would be a slip in the fault's own code.
+                found[entry.dtype] = (trial.accusation(fault) or "").startswith(("[value]", "[NaN]", "[infinity]"))
     return found
 
 

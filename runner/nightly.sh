@@ -11,9 +11,12 @@
 #   OUT          results, reports and history                (nightly)
 #   KEEP         how many nights' results to keep            (30)
 #   FUZZ_SECONDS how long to fuzz each backend, into OUT/fuzz (0)
+#   THREADED     a --set that turns threads on, as threads=4 (none)
+#   REPEAT       how often each large case then runs with it (100)
 set -uo pipefail
 : "${BACKENDS:=onnxruntime}" "${SUITE:=tests_generated}" "${SOURCES:=official extended}" "${OUT:=nightly}" "${KEEP:=30}"
-: "${FUZZ_SECONDS:=0}"
+: "${FUZZ_SECONDS:=0}" "${REPEAT:=100}"
+[[ -n ${THREADED:-} ]] && SOURCES+=" large"
 
 fail() { echo "error: $1" >&2; exit 2; }
 
@@ -26,6 +29,7 @@ ln -sfn "nights/$(basename "$tonight")" "$OUT/latest" || exit 2
 
 [[ $KEEP =~ ^[1-9][0-9]*$ ]] || fail "KEEP must be 1 or more"
 [[ $FUZZ_SECONDS =~ ^(0|[1-9][0-9]*)$ ]] || fail "FUZZ_SECONDS must be a whole number"
+[[ $REPEAT =~ ^([2-9]|[1-9][0-9]+)$ ]] || fail "REPEAT must be 2 or more"
 [[ -z ${CONFIG_DIR:-} || -d $CONFIG_DIR ]] || fail "$CONFIG_DIR: no such folder"
 
 conform=(onnx-conform)
@@ -57,26 +61,33 @@ is_ready=1
 has_suite || { is_ready=; worst=2; }
 
 report=(report) finished=0
-for backend in $BACKENDS; do
-    name=${backend//[^A-Za-z0-9_.-]/_}
-    results=$tonight/$name.jsonl
-    subject=(--backend "$backend")
-    [[ -n ${CONFIG_DIR:-} && -f $CONFIG_DIR/$name.toml ]] && subject+=(--config "$CONFIG_DIR/$name.toml")
-    run=(run "$SUITE" "${subject[@]}" --results "$results" --retries 1)
+# Takes a name for the results, and then the arguments of `run`.
+has_run() {
+    local name=$1 results=$tonight/$1.jsonl baseline='' earlier
     report+=("$results")
-    [[ -n $is_ready ]] && { step "${run[@]}" "$@"; (($? < 2)); } || {
+    [[ -n $is_ready ]] && { step run "$SUITE" --results "$results" "${@:2}"; (($? < 2)); } || {
         # A run without an end, so that every report shows what is missing.
         [[ -s $results ]] || echo "{\"run\":\"start\",\"format\":1,\"backend\":\"$name\",\"version\":\"\"}" >"$results"
-        continue
+        return 1
     }
-    # The last night on which this backend ran to the end.
-    baseline=
+    # The last night on which it ran to the end.
     for earlier in "$OUT"/nights/*/"$name.finished"; do
         [[ -f $earlier && ( -z $baseline || ! $baseline -nt $earlier ) ]] && baseline=$earlier
     done
     [[ -n $baseline ]] && baselines+=(--baseline "${baseline%.finished}.jsonl")
     touch "$tonight/$name.finished"
+}
+
+for backend in $BACKENDS; do
+    name=${backend//[^A-Za-z0-9_.-]/_}
+    subject=(--backend "$backend")
+    [[ -n ${CONFIG_DIR:-} && -f $CONFIG_DIR/$name.toml ]] && subject+=(--config "$CONFIG_DIR/$name.toml")
+    has_run "$name" "${subject[@]}" --retries 1 "$@" || continue
     ((++finished))
+    if [[ -n ${THREADED:-} ]]; then
+        # One worker, since threads collide only if each has a core.
+        has_run "$name+repeated" "${subject[@]}" "$@" --exclude '{official,extended}/*' --set "$THREADED" --repeat "$REPEAT" -j 1
+    fi
     if ((FUZZ_SECONDS)); then
         step fuzz "${subject[@]}" --seconds "$FUZZ_SECONDS" --seed "$(date -u +%Y%m%d)" --out "$OUT/fuzz/$name" \
             >"$tonight/$name.fuzzed"

@@ -40,6 +40,7 @@ _NOISE = re.compile(
 class Options(Section, kw_only=True):
     device: str = "CPU"
     precision: _Precision = "f32"
+    threads: int = 1
     properties: dict[str, str | int | bool] = msgspec.field(default_factory=dict)
 
 
@@ -54,7 +55,7 @@ class Adapter:
         if options.precision == "f32":
             self._properties["EXECUTION_MODE_HINT"] = "ACCURACY"
         if options.device == "CPU":
-            self._properties |= {"INFERENCE_NUM_THREADS": 1, "ENABLE_CPU_PINNING": False}
+            self._properties |= {"INFERENCE_NUM_THREADS": options.threads, "ENABLE_CPU_PINNING": False}
         self._properties |= options.properties
         their_names = {ours: theirs for theirs, ours in _OUR_NAMES.items()}
         self.settings = {"device": self._device, "properties": self._properties, "type_names": their_names}

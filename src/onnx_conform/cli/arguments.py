@@ -67,6 +67,11 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--max-opset", type=positive, metavar="N", help="leave out models of a later opset")
 
 
+def add_repeat(parser: argparse.ArgumentParser) -> None:
+    about = "run each prepared model N times, to find races; any wrong run counts"
+    parser.add_argument("--repeat", type=positive, default=1, metavar="N", help=about)
+
+
 def add_narrow(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--narrow", choices=("f16", "bf16"), help="each float32 case in this type instead")
 

@@ -19,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_case(parser)
     add("--out", type=Path, metavar="FILE", help="default: standard output")
     add("--no-shrink", action="store_true", help="keep the case's own graph and inputs")
+    shared.add_repeat(parser)
     shared.add_backend(parser)
 
 
@@ -35,7 +36,7 @@ def main(arguments: argparse.Namespace) -> int:
     backend, config = load_config(shared.request(arguments), lambda: ids)
     if backend == "oracle":
         raise ConformError("the oracle is part of onnx-conform, so no standalone script can run it")
-    session = Session(suite, backend, config, timeout=arguments.timeout)
+    session = Session(suite, backend, config, timeout=arguments.timeout, repeat=arguments.repeat)
     with open_trials(session) as trials:
         trial = trials.run_stored(suite.case(entry), entry)
         result = trial.result
@@ -47,7 +48,9 @@ def main(arguments: argparse.Namespace) -> int:
             f"{entry.id}: {result.status}: {one_line(result.message, 400)}"
             + (f" [{result.blame}]" if result.blame else "")
         )
-        if not arguments.no_shrink:
+        if result.failed_runs < result.runs:
+            _remark("Not shrunk: it fails only now and then, and a smaller case would fail more rarely.")
+        elif not arguments.no_shrink:
             trial, summary = shrink(trial, trials)
             _remark(summary)
         trial, remark = trials.as_fed(trial), ""

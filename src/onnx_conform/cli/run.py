@@ -44,6 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--update-expectations", action="store_true", help="make the last --config file expect what happens")
     add("--run-skipped", action="store_true", help="run skipped cases too, and list the skips no longer needed")
     add("-v", "--verbose", action="store_true", help="print a line for every case")
+    shared.add_repeat(parser)
     shared.add_narrow(parser)
     shared.add_backend(parser)
     shared.add_selection(parser)
@@ -75,7 +76,15 @@ def main(arguments: argparse.Namespace) -> int:
         )
     jobs = max(1, min(arguments.jobs, len(share(entries, arguments.shard))))
     session = Session(
-        suite, backend, config, jobs, arguments.timeout, arguments.retries, arguments.run_skipped, arguments.narrow
+        suite,
+        backend,
+        config,
+        jobs,
+        arguments.timeout,
+        arguments.retries,
+        arguments.run_skipped,
+        arguments.narrow,
+        arguments.repeat,
     )
     # Of all shards, so that each comes to the same answer.
     _require_enough(session, len(list(islice(filter(session.will_run, entries), arguments.min_cases))), arguments)

@@ -14,7 +14,7 @@ from onnx_conform.generate.own_case import checked_answer
 from onnx_conform.oracle.expect import Answer, expect
 from onnx_conform.support import limits
 from onnx_conform.values import dtypes, models
-from onnx_conform.values.compare import inside, within
+from onnx_conform.values.elements import inside, within
 from onnx_conform.values.expected import NAN_ACCEPTED, UNCHECKED, ZERO_ACCEPTED, DataSet, Expected, Interval
 from onnx_conform.values.tensors import Array, Tensor, Value, leaves
 

@@ -98,8 +98,8 @@ def attention(t: Target) -> Iterator[Draft]:
 
 
 def rotary_embedding(t: Target) -> Iterator[Draft]:
-    for name, (heads, length, size) in {"prefill": (4, 257, 64), "long": (1, 4097, 16), "step": (67, 1, 128)}.items():
-        angles, positions = uniform(-1, 1, 4099, size // 2).constant(), integers(0, 4098, 1, length).of(I64)
+    for name, (heads, length, size) in {"prefill": (2, 257, 64), "long": (1, 4097, 8), "step": (67, 1, 128)}.items():
+        angles, positions = uniform(-1, 1, 521, size // 2).constant(), integers(0, 520, 1, length).of(I64)
         for interleaved in (0, 1):
             x = small(1, heads, length, size)
             yield Draft(name + "_interleaved" * interleaved, x, angles, angles, positions, interleaved=interleaved)

@@ -37,6 +37,10 @@ class Layer:
         return self.filters, self.channels // self.group, *[self.kernel] * len(self.image)
 
     @property
+    def elements(self) -> int:
+        return math.prod(self.x) + math.prod(self.w) + self.batch * self.filters * math.prod(self.image)
+
+    @property
     def attributes(self) -> dict[str, Any]:
         rank, pad = len(self.image), 0 if self.stride == self.kernel else (self.kernel - 1) // 2 * self.dilation
         steps = {"strides": [self.stride] * rank, "dilations": [self.dilation] * rank}
@@ -78,8 +82,8 @@ def _awkward() -> Iterator[Layer]:
     yield from (Layer(size, size + 2, (side, side + 2)) for size, side in ((31, 33), (33, 63), (65, 31), (131, 17)))
     yield from (Layer(size, size + 2, (side, side + 2), 1) for size, side in ((33, 65), (129, 33), (257, 17)))
     yield from (Layer(67, 35, (31, 33), 3, 2), Layer(35, 37, (19, 21), 5), Layer(102, 114, (13, 15), group=3))
-    yield from (Layer(67, 67, (33, 35), 3, 2, 67), Layer(40, 80, (19, 21), group=40), Layer(3, 5, (257, 131)))
-    yield from (Layer(17, 19, (5, 7), batch=67), Layer(2, 3, (PAST_16_BITS,)), Layer(1, 2, (2, PAST_16_BITS)))
+    yield from (Layer(67, 67, (33, 35), 3, 2, 67), Layer(40, 80, (19, 21), group=40), Layer(3, 2, (257, 131)))
+    yield from (Layer(17, 19, (5, 7), batch=67), Layer(2, 1, (PAST_16_BITS,)), Layer(1, 1, (2, PAST_16_BITS)))
     yield Layer(1, 1, (2,), batch=PAST_16_BITS)
 
 
@@ -94,7 +98,7 @@ def _filters(dtype: DType, layer: Layer) -> Input:
 
 def conv(t: Target) -> Iterator[Draft]:
     for number, (name, layer) in enumerate(layers().items()):
-        for is_constant in ways_to_hold(number + 1, has_both=t.is_lead and math.prod(layer.w) < 2**17):
+        for is_constant in ways_to_hold(number + 1, has_both=t.is_lead and layer.elements < 2**16):
             how, w = held(_filters(t.dtype, layer), is_constant)
             bias = [dense(t.dtype, layer.filters).constant(is_constant)] * (number % 4 > 0)
             yield Draft(f"{name}_{how}", dense(t.dtype, *layer.x), w, *bias, **layer.attributes)

@@ -8,7 +8,7 @@ import numpy as np
 from onnx_conform.large.data import by_type, can_count, dense, held, scaled, spiky
 from onnx_conform.large.declare import AtSize
 from onnx_conform.large.reductions import along_one_axis
-from onnx_conform.large.sizes import AWKWARD, PAST_16_BITS, named
+from onnx_conform.large.sizes import AWKWARD, FEW, PAST_16_BITS, named
 from onnx_conform.operators.declare import Draft, Target
 from onnx_conform.operators.inputs import Input, choice, integers, signed, small, uniform
 from onnx_conform.values.dtypes import DType
@@ -39,8 +39,8 @@ def _shifts(*shape: int) -> Input:
 
 
 def over_the_last_axes(t: Target) -> Iterator[Draft]:
-    shapes: list[tuple[int, ...]] = [(24, size) for size in AWKWARD[2:]]
-    shapes += [(1, 128, 768), (1, 1, 4096), (2, PAST_16_BITS), (1025, 37), (PAST_16_BITS // 4, 9), (3, 19, 33, 35)]
+    shapes: list[tuple[int, ...]] = [(16, size) for size in (AWKWARD[2:] if t.has("B") else FEW)]
+    shapes += [(1, 64, 768), (1, 1, 4096), (2, PAST_16_BITS), (1025, 37), (4097, 9), (3, 19, 33, 35)]
     for number, shape in enumerate(shapes):
         axis = 1 if len(shape) == 4 else len(shape) - 1
         how, gain = held(_gains(*shape[axis:]), number % 3 > 0)

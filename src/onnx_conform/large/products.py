@@ -28,11 +28,11 @@ TOGETHER = [
     (255, 255, 255),
     (257, 257, 257),
     (131, 1031, 521),
-    (521, 67, 523),
+    (521, 67, 263),
 ]
 _BATCHED = {
-    "attention_scores": ((2, 6, 129, 64), (2, 6, 64, 129)),
-    "attention_values": ((6, 17, 2053), (6, 2053, 64)),
+    "attention_scores": ((2, 3, 129, 64), (2, 3, 64, 129)),
+    "attention_values": ((3, 17, 2053), (3, 2053, 64)),
     "many_small": ((257, 8, 17), (257, 17, 9)),
     "batch_past_65535": ((65_539, 1, 2), (65_539, 2, 2)),
     "shared_weights": ((3, 67, 257), (257, 129)),
@@ -46,11 +46,17 @@ def product_shapes() -> Iterator[tuple[str, tuple[int, ...]]]:
     yield from ((named(shape), shape) for shape in (*TOGETHER, *each_in_turn((20, 24, 40))))
 
 
+def _elements(left: tuple[int, ...], right: tuple[int, ...]) -> int:
+    return math.prod(left) + math.prod(right) + math.prod(left[:-1]) * right[-1]
+
+
 def matmul(t: Target) -> Iterator[Draft]:
     shapes = {name: ((m, k), (k, n)) for name, (m, k, n) in product_shapes()} | _BATCHED
     for number, (name, (left, right)) in enumerate(shapes.items()):
         a, b = dense(t.dtype, *left), summable(t.dtype, right, [-min(2, len(right))])
-        for is_constant in ways_to_hold(number, has_both=t.is_lead and math.prod(right) < 2**19):
+        for is_constant in ways_to_hold(
+            number, has_both=t.is_lead and (name in LAYERS or _elements(left, right) < 2**16)
+        ):
             how, weights = held(b, is_constant)
             yield Draft(f"{name}_{how}", a, weights)
     if t.is_lead:  # whole numbers would not show a kernel that drops digits
@@ -61,9 +67,9 @@ def matmul(t: Target) -> Iterator[Draft]:
 
 
 def gemm(t: Target) -> Iterator[Draft]:
-    shapes = {"classifier": (1, 2048, 1000), **{named(x): x for x in (*TOGETHER, *each_in_turn((20, 24, 72), FEW))}}
+    shapes = {"classifier": (1, 1024, 1000), **{named(x): x for x in (*TOGETHER, *each_in_turn((20, 24, 40), FEW))}}
     for number, (name, (m, k, n)) in enumerate(shapes.items()):
-        for turned_b in (0, 1) if t.is_lead and max(k, m) * n < 2**17 else (1 - number % 2,):
+        for turned_b in (0, 1) if t.is_lead and _elements((m, k), (k, n)) < 2**17 else (1 - number % 2,):
             turned_a, bias = number % 3 == 2, [(n,), (m, n), (m, 1)][(number + turned_b) % 4 % 3]
             b = summable(t.dtype, (n, k) if turned_b else (k, n), [turned_b])
             how, b = held(b, (number // 2 + turned_b) % 3 > 0)
@@ -88,7 +94,7 @@ def einsum(t: Target) -> Iterator[Draft]:
 
 def linear_layer(t: Target) -> Iterator[Draft]:
     """A bias, a factor and an activation are applied as each tile is stored."""
-    for m, k, n in ((128, 384, 384), (1, 1025, 521), (131, 521, 257)):
+    for m, k, n in ((64, 384, 384), (1, 1025, 131), (67, 521, 131)):
         x, w = dense(t.dtype, 1, m, k), summable(t.dtype, (k, n), [0], 60).constant()
         bias, text = dense(t.dtype, n).constant(), "p = MatMul(x, w)\ns = Add(p, b)\n"
         yield Graph(f"relu_{m}x{k}x{n}", f"{text}y = Relu(s)", x=x, w=w, b=bias)

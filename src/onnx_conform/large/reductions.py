@@ -17,9 +17,9 @@ Terms = Callable[[DType, Shape, Shape], Input]
 
 def along_one_axis(sizes: Shape = FEW) -> Iterator[tuple[str, Shape, int]]:
     """A name, a shape and the axis."""
-    layouts: list[tuple[Shape, int]] = [((24, size), -1) for size in sizes]
+    layouts: list[tuple[Shape, int]] = [((16, size), -1) for size in sizes]
     layouts += [((67, 67), 0), ((1025, 67), 0)]
-    layouts += [((3, PAST_16_BITS), -1), ((PAST_16_BITS, 2), 0), ((3, 521, 19), 1)]
+    layouts += [((2, PAST_16_BITS), -1), ((PAST_16_BITS, 2), 0), ((3, 521, 19), 1)]
     layouts += [((64, 768), -1), ((4097, 9), -1), ((17, 2053), 0)]
     return ((f"{named(shape)}_axis_{axis % len(shape)}", shape, axis) for shape, axis in layouts)
 

@@ -18,7 +18,7 @@ class Night(msgspec.Struct, omit_defaults=True):
     version: str
     counts: dict[str, int]  # by status
     unexpected: int
-    variant: str = ""  # the feed and the transform
+    variant: str = ""  # the feed and the transform, and whether it was repeated
 
 
 class _History(msgspec.Struct):

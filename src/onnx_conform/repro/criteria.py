@@ -1,4 +1,4 @@
-"""The rules of values/compare.py, as Python source with only the terms that one output needs."""
+"""The rules of values/elements.py, as Python source with only the terms that one output needs."""
 
 from dataclasses import dataclass, field, replace
 

@@ -26,9 +26,10 @@ from onnx_conform.values.expected import DataSet, Expected
 from onnx_conform.workers.protocol import Ready, Task
 
 SCRIPT = outputs.FileKind("a reproducer", rb'r?""".*?\n(?:Shrunk from|From) onnx-conform\'s\s')
+_MORE_TURNS = 10  # than it took to find a race, so that the script all but always meets it
 _STANDARD_MODULES = (
-    "base64", "ctypes", "faulthandler", "importlib", "inspect", "operator", "os", "re", "subprocess", "sys",
-    "sysconfig", "tempfile", "zlib",
+    "base64", "contextlib", "ctypes", "faulthandler", "importlib", "inspect", "io", "operator", "os", "re",
+    "subprocess", "sys", "sysconfig", "tempfile", "zlib",
 )  # fmt: skip
 _IMPORTS = (
     {name: f"import {name}" for name in _STANDARD_MODULES} | {"Path": "from pathlib import Path"},
@@ -79,6 +80,7 @@ def write_script(trial: Trial, session: Session, backend: Ready, remark: str) ->
         ends_at_transform=result.stage == "transform",
         lowered=result.lowered if transform else None,
         status=result.status,
+        turns=_MORE_TURNS * session.repeat if result.failed_runs < result.runs else None,
         seconds=session.config.timeouts(session.timeout)[result.stage or "run"] if result.status == "timeout" else None,
         model=model_source(_as_loaded(case.model, None if transform else result.lowered)),
         data_sets=data_sets,

@@ -86,6 +86,8 @@ class Result(Line, kw_only=True):
     commands: tuple[str, ...] = ()
     log: str = ""
     attempts: tuple[Status, ...] = ()  # where the case ran more than once
+    runs: int = 0  # of one prepared model, under --repeat
+    failed_runs: int = 0
     expected: tuple[Status, ...] = ()  # where the config says so
     expected_kinds: tuple[str, ...] = ()
     reason: str = ""  # the config's
@@ -98,6 +100,8 @@ class Result(Line, kw_only=True):
 
     @property
     def attempts_in_words(self) -> str:
+        if 0 < self.failed_runs < self.runs:
+            return f"{self.status} in {self.failed_runs} of {self.runs} runs"
         return ", then ".join(self.attempts)
 
     @property
@@ -193,18 +197,21 @@ class Start(Line, kw_only=True, tag_field="run", tag="start"):
     supports: dict[str, Any] = {}
     arithmetic: tuple[str, ...] = ()  # declared by the config, or implied by the options
     processor: str = ""  # its architecture, and the features by which backends choose kernels
+    repeat: int = 1
 
     @property
     def variant(self) -> str:
         """What tells the run from a plain one on its backend, and stays the same from night to night."""
-        return "+".join(filter(None, ["" if self.feed == "inputs" else self.feed, self.transform]))
+        feed, repeated = "" if self.feed == "inputs" else self.feed, "repeated" * (self.repeat > 1)
+        return "+".join(filter(None, [feed, self.transform, repeated]))
 
     @property
     def title(self) -> str:
         feed = "" if self.feed == "inputs" else f", feed {self.feed}"
         transform = f", after {self.transform} {self.transform_version}" if self.transform else ""
         arithmetic = f", arithmetic {' and '.join(self.arithmetic)}" if self.arithmetic else ""
-        return f"{self.backend} {self.version}{arithmetic}{feed}{transform.removesuffix(' unknown')}"
+        repeat = f", each case {self.repeat} times" if self.repeat > 1 else ""
+        return f"{self.backend} {self.version}{arithmetic}{feed}{transform.removesuffix(' unknown')}{repeat}"
 
 
 class End(Line, kw_only=True, tag_field="run", tag="end"):

@@ -65,7 +65,9 @@ class Tally:
         elif result.unexpected and result.status in ("error", "unsupported"):
             self.refused.append(Result(id=result.id, status=result.status, ops=result.ops, message=result.message))
         if result.is_flaky:
-            self.flaky.append(f"{result.id} ({', '.join(result.attempts)})")
+            self.flaky.append(
+                f"{result.id} ({result.attempts_in_words if result.runs else ', '.join(result.attempts)})"
+            )
 
 
 def outcome_line(result: Result) -> str:

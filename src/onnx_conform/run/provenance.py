@@ -42,6 +42,8 @@ def _content(path: str) -> str:
 
 
 def what_changed(session: Session, now: Start, earlier: Start, results: Iterable[Result]) -> str | None:
+    if earlier.repeat != now.repeat:
+        return "--repeat"
     if not earlier.decided_by:
         return next(filter(None, (_changed_for(session, result) for result in results)), None)
     changed = [name for name, value in earlier.decided_by.items() if now.decided_by.get(name, value) != value]

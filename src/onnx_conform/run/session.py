@@ -35,6 +35,7 @@ class Session:
     retries: int = 0
     run_skipped: bool = False
     narrow: str | None = None
+    repeat: int = 1
 
     def pool(self) -> Pool:
         naming = self.config.provenance.keys.get("backend")
@@ -51,6 +52,7 @@ class Session:
             supports=self.config.settings.supports,
             arithmetic=tuple(self.config.settings.arithmetic or ()),
             declines=tuple(self.config.settings.declines),
+            repeat=self.repeat,
             import_path=[os.path.abspath(folder) for folder in (*sys.path, *beside_the_config)],
         )
         return Pool(setup, self.jobs, self.config.timeouts(self.timeout))
@@ -94,6 +96,7 @@ class Session:
             supports=self.config.settings.supports.given,
             arithmetic=backend.arithmetic,
             processor=processor(),
+            repeat=self.repeat,
         )
 
     def result_of(self, pool: Pool, entry: CaseEntry, files: dict[str, bytes], is_hasty: bool) -> Result:

@@ -28,8 +28,9 @@ class Interval:
     @classmethod
     def from_bytes(cls, like: Tensor, raw: bytes) -> "Interval":
         size = like.dtype.byte_size(math.prod(like.shape))
-        low, high = (Tensor.from_bytes(like.dtype, like.shape, raw[at : at + size]) for at in (0, size))
-        return cls(low, high, np.frombuffer(raw[2 * size :], np.uint8).reshape(like.shape))
+        view = memoryview(raw)  # whose slices are no copies
+        low, high = (Tensor.from_bytes(like.dtype, like.shape, view[at : at + size]) for at in (0, size))
+        return cls(low, high, np.frombuffer(view[2 * size :], np.uint8).reshape(like.shape))
 
 
 @dataclass(frozen=True)

@@ -51,10 +51,10 @@ class Tensor:
         return np.asarray(self.data.copy().view(getattr(ml_dtypes, self.dtype.numpy_name)))
 
     @classmethod
-    def from_bytes(cls, dtype: DType, shape: tuple[int, ...], raw: bytes) -> "Tensor":
+    def from_bytes(cls, dtype: DType, shape: tuple[int, ...], raw: bytes | memoryview) -> "Tensor":
         count = math.prod(shape)
         if dtype.kind == "string":
-            return cls(dtype, _split_strings(raw, count).reshape(shape))
+            return cls(dtype, _split_strings(bytes(raw), count).reshape(shape))
         if len(raw) != dtype.byte_size(count):
             raise ValueError(f"{len(raw)} bytes where {describe(dtype, shape)} needs {dtype.byte_size(count)}")
         if dtype.bits >= 8:
@@ -116,7 +116,12 @@ def converted(tensor: Tensor, dtype: DType) -> Tensor | None:
     with np.errstate(all="ignore"):
         result = Tensor.from_numpy(numbers.astype(target))
     is_rounded = dtype.kind in ("float", "complex")
-    return result if is_rounded or result.numbers().tolist() == numbers.tolist() else None
+    return result if is_rounded or _are_equal(result.numbers().ravel(), numbers.ravel()) else None
+
+
+def _are_equal(a: Array, b: Array, part: int = 1 << 16) -> bool:
+    """Python compares an integer with a float exactly, and numpy does not."""
+    return all(a[at : at + part].tolist() == b[at : at + part].tolist() for at in range(0, len(a), part))
 
 
 def leaves(value: Value) -> list[Tensor]:

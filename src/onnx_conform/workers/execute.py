@@ -5,10 +5,12 @@ import os
 import re
 import time
 from dataclasses import dataclass
+from functools import partial
+from itertools import product
 from pathlib import Path
 
 from onnx_conform.backends.base import Backend, Job, Malformed, PastOpset
-from onnx_conform.results.records import Leniency, Result
+from onnx_conform.results.records import FAILURES, Leniency, Result
 from onnx_conform.suite.records import CASE_JSON, ValueRecord
 from onnx_conform.suite.values import data_sets
 from onnx_conform.support.errors import ConformError, with_causes, without_backtrace
@@ -22,6 +24,7 @@ from onnx_conform.workers.excerpts import excerpts
 from onnx_conform.workers.judging import Standard
 from onnx_conform.workers.outputs_file import write_outputs
 from onnx_conform.workers.protocol import Task
+from onnx_conform.workers.repeats import Repeats
 
 _LOG_CHARACTERS = 4000
 _SEARCHED_CHARACTERS = 1 << 17
@@ -36,13 +39,14 @@ class Execution:
     task: Task
     standard: Standard
     declines: tuple[str, ...] = ()  # regular expressions for the backend's refusals
+    repeat: int = 1
 
     def result(self) -> Result:
-        job, case = self.job, self.job.case
+        job, case, repeats = self.job, self.job.case, Repeats(self.repeat)
         job.is_unoptimised, job.disabled_passes = self.task.is_unoptimised, self.task.disabled_passes
         started = time.perf_counter()
         try:
-            result = self._attempt()
+            result = self._attempt(repeats)
             if result.status not in ("pass", "skipped"):
                 _require_room(job, result)
         finally:
@@ -50,13 +54,14 @@ class Execution:
         result.seconds = round(time.perf_counter() - started, 4)
         result.size = sum(len(data) for name, data in case.files.items() if name != CASE_JSON)
         result.attempts = ("crash", result.status) if job.has_crashed_once else ()
+        repeats.add_to(result)
         result.notes = tuple(clean(note) for note in job.notes)
         result.message, result.despite = clean(result.message), clean(case.record.skip or "")
         if result.status != "pass":
             result.commands, result.log = tuple(job.commands), clean(job.log, _LOG_CHARACTERS)
         return result
 
-    def _attempt(self) -> Result:
+    def _attempt(self, repeats: Repeats) -> Result:
         job, task, record = self.job, self.task, self.job.case.record
         sets = data_sets(job.case)
         if task.allowance:
@@ -72,16 +77,20 @@ class Execution:
             return self._raised(error)
         if task.skip_run is not None:
             return task.result("skipped", stage="run", message=task.skip_run)
-        for number, (data_set, described) in enumerate(zip(sets, record.data_sets)):
+        for _, number in product(range(self.repeat), range(len(sets))):
             job.enter("run")
-            before = comparison.mismatch
+            data_set, described, before = sets[number], record.data_sets[number], comparison.mismatch
+            repeats.begun += number == 0
             try:
                 with self.modes.theirs():
                     actual = run(data_set.inputs, number)
             except Malformed as error:
                 comparison.add(Mismatch("output", str(error)))
+                repeats.fail()
             except Exception as error:
                 raised = self._raised(error)
+                if raised.status in FAILURES:
+                    repeats.fail()
                 if comparison.mismatch and verdicts.of_mismatch(record, comparison.mismatch) != "differs":
                     break
                 return raised
@@ -90,7 +99,11 @@ class Execution:
                 with job.off_the_clock(is_long=is_slow):
                     if task.outputs_to:
                         write_outputs(Path(task.outputs_to), actual)
-                    found, leniency = self.standard.judge(names, data_set, actual)
+                    found, leniency = repeats.judged(
+                        number, actual, partial(self.standard.judge, names, data_set, actual)
+                    )
+                if found.mismatch and verdicts.of_mismatch(record, found.mismatch) in FAILURES:
+                    repeats.fail()
                 comparison.merge(found)
                 if comparison.mismatch and comparison.mismatch.name in names:
                     output = names.index(comparison.mismatch.name)

@@ -36,7 +36,13 @@ def _inquiry(task: Task, result: Result, backend: Ready) -> Generator[Task, Resu
     if backend.transform:
         result = yield from _with_fault(task, result)
         task = replace(task, is_untransformed=result.fault == "backend")
-    if backend.optimises and not task.is_hasty and result.status != "unsupported" and result.fault != "transform":
+    is_by_chance = result.failed_runs < result.runs  # so that a pass would show nothing
+    if (
+        backend.optimises
+        and not (task.is_hasty or is_by_chance)
+        and result.status != "unsupported"
+        and result.fault != "transform"
+    ):
         again = yield replace(task, is_unoptimised=True)
         result.unoptimised = again.status
     return result

@@ -27,6 +27,7 @@ class Setup(msgspec.Struct, kw_only=True):
     supports: Supports = msgspec.field(default_factory=Supports)
     arithmetic: tuple[Arithmetic, ...] = ()
     declines: tuple[str, ...] = ()
+    repeat: int = 1
     scratch: str = ""
 
 

@@ -89,7 +89,7 @@ class Steps:
             self._tell(Progress(lowered=lowering))
         if task.is_for_oracle:
             return Execution(self._oracle, FloatModes(), job, task, standard).result()
-        execution = Execution(self._backend, self._modes, job, task, standard, self._setup.declines)
+        execution = Execution(self._backend, self._modes, job, task, standard, self._setup.declines, self._setup.repeat)
         return replace(execution.result(), lowered=lowering)
 
 
