@@ -1,6 +1,7 @@
 """Sorting, searching, gathering and scattering, with updates on which threads collide."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -36,6 +37,10 @@ def _distinct_indices(length: int, count: int, rows: int = 1) -> Input:
     return Input(draw, I64)
 
 
+def _without_ties(x: Array, axis: int) -> Array:
+    return x * 2**17 + np.indices(x.shape)[axis] * 7919 % 2**17
+
+
 def top_k(t: Target) -> Iterator[Draft]:
     choices = {
         "sampling": ((4, 50_257), -1, 50),
@@ -48,8 +53,10 @@ def top_k(t: Target) -> Iterator[Draft]:
         "columns": ((1025, 67), 0, 7),
     }
     for name, (shape, axis, k) in choices.items():
-        fine = 2**12 if t.dtype is F32 else 1  # otherwise ties abound, and the lower index wins
-        x = spiky(integers(64 * fine, 127 * fine, *shape), integers(0, 63 * fine, *shape), [axis], k)
+        x = spiky(integers(64, 127, *shape), integers(0, 63, *shape), [axis], k)  # of equals, the lower index wins
+        if t.dtype is F32:
+            yield Draft(f"{name}_ties", x, ints([k]), outputs=2, axis=axis)
+            x = x.changed(partial(_without_ties, axis=axis))
         yield Draft(name, x, ints([k]), outputs=2, axis=axis)
         if t.is_lead:
             yield Draft(f"{name}_smallest", x.changed(np.negative), ints([k]), outputs=2, axis=axis, largest=0)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from onnx_conform.large.convolutions import layers
-from onnx_conform.large.data import held, spiky
+from onnx_conform.large.data import held, scaled, spiky
 from onnx_conform.large.declare import BYTES, AtSize
 from onnx_conform.large.products import LAYERS, TOGETHER
 from onnx_conform.large.sizes import FEW, PAST_16_BITS, each_in_turn, named
@@ -81,6 +81,9 @@ def qlinear_conv(t: Target) -> Iterator[Draft]:
         w, (scale, zero) = _units(other, layer.w, range(1, len(layer.w))), _grid(other, 0.25)
         if other is I8 and number % 2:  # symmetric weights have kernels of their own
             name, w = f"{name}_symmetric", w.changed(lambda numbers: numbers - _ZERO[I8])
+            zero = values(0).of(I8).constant()
+        if other is I8 and number % 4 == 1:
+            name = f"{name}_per_filter"
             scale = choice([0.25, 0.5], layer.filters).of(F32).constant()
             zero = values([0] * layer.filters).of(I8).constant()
         (how, w), bias = held(w, number % 5 > 0), integers(-9, 9, layer.filters).of(I32).constant()
@@ -115,14 +118,15 @@ def _granularities(t: Target) -> Iterator[tuple[str, tuple[int, ...], tuple[int,
     yield "per_row", (1025, 67), (1025,), {"axis": 0}
     yield "per_column", (17, 4097), (4097,), {"axis": 1}
     if t.has("block_size"):
-        yield "blocks_of_rows", (521, 131), (17, 131), {"axis": 0, "block_size": 32}
+        yield "blocks_of_rows", (544, 131), (17, 131), {"axis": 0, "block_size": 32}
         yield "blocks_of_columns", (37, 2053), (37, 17), {"axis": 1, "block_size": 128}
 
 
 def quantize(t: Target) -> Iterator[Draft]:
+    """No ties, on which a backend that has them wrong would fail at any size."""
     for name, shape, scales, attributes in _granularities(t):
         for to in BYTES:
-            x, scale = integers(-200, 200, *shape).changed(lambda n: n / 8), choice([0.125, 0.25, 0.5], *scales)
+            x, scale = scaled(integers(-50, 50, *shape), 0.5), choice([0.125, 0.25, 0.5], *scales)
             yield Draft(f"{name}_to_{to.name}", x, scale.constant(), _any_byte(to, *scales).constant(), **attributes)
 
 
