@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from faults import discover, tiles
+from faults import discover, sound_tiles, tiles
 from faults.declare import Variant
 from faults.judge import Trial
 from measure import CONFORM, cost, prepare
@@ -61,7 +61,9 @@ def work_of(trial: Trial) -> float:
 def accusations(path: Path, most_work: float, entry: CaseEntry) -> tuple[int, list[str]]:
     """And the number of variants that were tried."""
     trial, found = Trial(Suite(path).case(entry)), []
-    variants: list[Variant] = [each for each in discover() if each.is_sound and each.suits(frozenset(entry.ops))]
+    variants: list[Variant] = [
+        each for each in (*discover(), *sound_tiles.SOUND) if each.is_sound and each.suits(frozenset(entry.ops))
+    ]
     if work_of(trial) > most_work:
         return 0, []
     for variant in variants:
@@ -106,6 +108,6 @@ if __name__ == "__main__":
     parser.add_argument("suite", type=Path, nargs="?", default=Path("tests_generated"))
     parser.add_argument("--op", help="sound variants get only the cases with this operator")
     parser.add_argument("--every", type=int, default=1, metavar="N", help="and only one case in N")
-    parser.add_argument("--most-work", type=float, default=1e8, help="and none with more products")
+    parser.add_argument("--most-work", type=float, default=1.5e8, help="and none with more products")
     given = parser.parse_args()
     sys.exit(0 if measures[given.measure](given) else 1)

@@ -3,7 +3,7 @@
 It holds with a probability, and not for certain, so only a model that asks for it gets it.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -58,10 +58,9 @@ def terms_of(combine: Callable[..., Any], *magnitudes: Array) -> Terms:
     return Terms(norm, combine(*shares) if shares[-1].any() else 0)
 
 
-def significant_terms(combine: Callable[..., Any], *values: Array) -> tuple[Any, Any]:
-    """How many terms of each sum are not negligible, and the total magnitude of those that are."""
-    sizes = [np.where(np.isfinite(x), np.abs(x), 0) for x in values]
-    counts = [size > _NEGLIGIBLE * size.max(initial=0) for size in sizes]
+def significant_terms(combine: Callable[..., Any], values: Sequence[Array], sizes: Sequence[Array]) -> tuple[Any, Any]:
+    """How many terms of each sum are not negligible, and the most that the others may add up to."""
+    counts = [np.abs(x) > _NEGLIGIBLE * np.abs(x).max(initial=0, where=np.isfinite(x)) for x in values]
     rest: Any = 0
     for at, (size, is_counted) in enumerate(zip(sizes, counts)):
         if (negligible := size * ~is_counted).any():

@@ -101,7 +101,7 @@ def _long(
     found = replace(long_sums.terms_of(combine, *sizes), are_unscaled=are_unscaled)
     if operands[0].dtype.bits > 16 or transforms:  # those mix zeros with their neighbours
         return found
-    significant, rest = long_sums.significant_terms(combine, *(x.floats for x in operands))
+    significant, rest = long_sums.significant_terms(combine, [x.floats for x in operands], sizes)
     return replace(found, significant=significant + 1, rest=rest)  # with a bias
 
 
@@ -189,7 +189,7 @@ def _accumulated(
         error = np.fmin(error, unit * roundings + 2 * terms * flushed)
         if long.significant is not None:  # in 16 bits only those round; in float32, a running mean rounds at each
             in_type = unit * long_sums.error_in_roundings(long.significant, size, result, long)
-            in_type += 2 * (long.significant * flushed + long.rest + carried * (long.significant <= terms))
+            in_type += 2 * (long.significant * flushed + long.rest)
             error = np.fmin(error, in_type + formats.unit_roundoff(dtypes.F32) * roundings)
     error = np.where(size > formats.largest(dtype), np.inf, carried + error)
     error = np.broadcast_to(error, data.shape)

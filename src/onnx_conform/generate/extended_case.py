@@ -20,7 +20,7 @@ from onnx_conform.values.checks import ADVISORY, Doubt
 from onnx_conform.values.compare import compare
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.expected import Expected
-from onnx_conform.values.tensors import Tensor, Value
+from onnx_conform.values.tensors import Tensor, Value, leaves
 
 _DRAWS = 40
 
@@ -41,7 +41,10 @@ def build_case(target: Target, draft: Draft, source: str = "extended", has_long_
             seed = int.from_bytes(hashlib.sha256(f"{name} {attempt}".encode()).digest()[:4], "little")
             with np.errstate(all="ignore"):
                 case, answers = _draw_case(name, target, draft, Random(seed), has_long_sums)
-            if (flaw := _flaw(case, answers, draft)) is None:
+            flaw = _flaw(case, answers, draft) or (
+                "all its results are zero" if has_long_sums and _is_all_zero(case) else None
+            )
+            if flaw is None:
                 extended_model.declare_outputs(case, target.dtype)
                 onnx.checker.check_model(case.model, full_check=True)
                 return replace(case, may_refuse=case.may_refuse or grounds_for_refusal(case.model))
@@ -82,6 +85,10 @@ def _as_defined(of_graph: Expected, draft: Graph, inputs: list[Value]) -> Expect
     if compare(["y"], [of_graph], [defined]).mismatch:
         raise ValueError("the graph does not compute the definition")
     return replace(of_graph, value=defined)
+
+
+def _is_all_zero(case: Case) -> bool:
+    return not any(y.numbers().any() for output in case.data_sets[0].outputs for y in leaves(output.value))
 
 
 def _flaw(case: Case, answers: list[Answer], draft: Draft) -> str | None:

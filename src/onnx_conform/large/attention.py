@@ -73,7 +73,7 @@ def _draft(t: Target, name: str, context: Context) -> Draft:
         return x.swapaxes(1, 2).reshape(1, x.shape[2], -1) if context.is_packed else x
 
     def of_values(length: int) -> Input:
-        return small(1, context.key_heads, length, context.size, limit=4)
+        return integers(1, 9, 1, context.key_heads, length, context.size)  # of one sign, so that two cannot cancel
 
     past = (context.keys - context.queries) * context.has_past
     inputs: list[Input | None] = [

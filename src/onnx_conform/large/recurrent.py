@@ -1,13 +1,19 @@
 """RNN, GRU and LSTM."""
 
 from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
 
 from onnx_conform.large.data import held, scaled, spiky
 from onnx_conform.large.declare import AtSize
 from onnx_conform.operators.declare import Draft, Target
 from onnx_conform.operators.inputs import Input, small
+from onnx_conform.values.dtypes import BF16
 
 _GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
+# Biases that let the new state through. Half-open gates would shrink it to the size of bfloat16's bounds.
+_OPENING = {"RNN": [0], "GRU": [-2, 2, 0], "LSTM": [2, 2, -2, 0]}
 # Steps, batch, inputs, hidden units and directions.
 _SIZES = {
     "speech": (2, 4, 80, 256, 2),
@@ -38,6 +44,8 @@ def recurrent(t: Target) -> Iterator[Draft]:
         # Over many steps an error must shrink, or no bound would hold.
         r = _weights(t, (directions, rows, hidden), 0.25 if steps > 2 else 1 if t.dtype.bits == 16 else 4)
         bias, state = scaled(small(directions, 2 * rows), 1 / 16), small(directions, batch, hidden, limit=1)
+        if t.dtype is BF16:
+            bias = bias.changed(partial(np.add, np.repeat([*_OPENING[t.op], *[0] * _GATES[t.op]], hidden)))
         inputs = (
             small(steps, batch, width, limit=1),
             w,
