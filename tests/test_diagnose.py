@@ -152,6 +152,35 @@ def test_a_model_that_the_backend_refuses_is_no_pass(conform):
     assert outcome.code == 1 and "The whole model: unsupported" in outcome.out
 
 
+@pytest.mark.exhaustive
+def test_a_refusal_that_the_whole_model_does_not_meet_is_no_problem(conform):
+    backend = """from onnx.reference import ReferenceEvaluator
+class prepare:
+    def __init__(self, model, device):
+        ops = [node.op_type for node in model.graph.node]
+        if "Floor" in ops or ops[-1] == "Exp":
+            raise RuntimeError("cannot round down" if "Floor" in ops else "cannot end with an exponential")
+        self.model = ReferenceEvaluator(model)
+    def run(self, inputs): return self.model.run(None, dict(zip(self.model.input_names, inputs)))
+"""
+    model = model_file("g (float[4] x) => (float[4] y) { e = Exp(x) n = Neg(e) y = Floor(n) }")
+    outcome = conform("diagnose", model, "--backend", write("fussy.py", backend).stem)
+    assert outcome.code == 1 and "ERROR at prepare: Floor in f32" in outcome.out and "\n1 problem; " in outcome.out
+
+
+def test_quantised_weights_stay_quantised_in_every_piece(conform):
+    """onnxruntime would round float weights to a grid of its own, and be accused of what the model never meets."""
+    weights = ", ".join(str(n * 7 % 61 - 30) for n in range(8 * 8 * 9))
+    constants = f"int8[8, 8, 3, 3] w = {{{weights}}}, float s = {{0.02}}, float t = {{0.013}}, int8 z = {{0}}"
+    nodes = """q = QuantizeLinear(x, s, z) a = DequantizeLinear(q, s, z) b = DequantizeLinear(w, t, z)
+        c = Conv(a, b) y = QuantizeLinear(c, s, z)"""
+    model = model_file(f"g (float[1, 8, 6, 6] x) => (int8[1, 8, 4, 4] y) <{constants}> {{ {nodes} }}")
+    assert conform("diagnose", model, "--results", "r.jsonl").code == 0
+    fusable = [line["id"] for line in read_jsonl("r.jsonl") if {"Conv", "QuantizeLinear"} <= set(line.get("ops", ()))]
+    assert any("/y-4-" in name or "/y-5-" in name for name in fusable)
+    assert not any("/y-2-" in name for name in fusable)
+
+
 def test_a_mask_of_infinities_and_a_subnormal_weight_leave_every_node_judged(conform):
     weights = "<float[4] mask = {0, 0, -inf, -inf}, float[4] w = {1, 1e-40, 2, 3}>"
     nodes = "{ a = Add(x, mask) b = Softmax(a) y = Mul(x, w) z = Mul(b, y) }"

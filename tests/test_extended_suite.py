@@ -116,11 +116,12 @@ def test_shipped_expectations_hold(sample_or_all, run, backend):
 @pytest.mark.exhaustive
 def test_every_finding_names_a_case_that_is_expected_to_fail(official, extended, conform):
     text = (ROOT / "docs/findings.md").read_text()
-    found = re.findall(r"onnx-conform repro (\S+) --(backend|transform) ([\w-]+)` \|", text)
+    found = re.findall(r"onnx-conform repro (\S+) --(backend|transform) ([\w-]+)[^`]*` \|", text)
     assert f"{len(found)} distinct bugs" in text
     assert f"{len(found)} distinct bugs" in (ROOT / "README.md").read_text()
     graphs = [word for i, _, _ in found if i.split("/")[1] in PATTERNS for word in ("-k", i)]
-    assert conform("generate", "--source", "extended", *graphs, "--out", "graphs").code == 0
+    graphs += [word for i, _, _ in found if i.startswith("large/") for word in ("-k", i)]
+    assert conform("generate", "--source", "extended", "--source", "large", *graphs, "--out", "graphs").code == 0
     ids = {entry.id for suite in (official, extended, Path("graphs")) for entry in Suite(suite).manifest.cases}
     assert [case_id for case_id, _, _ in found if case_id not in ids] == []
     subjects = {(role, name) for _, role, name in found}

@@ -12,6 +12,13 @@ import pytest
 from support import ROOT, identity, is_alive, snapshot, wait_for, write, write_backend
 from test_classic_layout import classic
 
+RACY = """class prepare:
+    def __init__(self, model, device, threads=1): self.threads, self.turn = threads, 0
+    def run(self, inputs):
+        self.turn += 1
+        return [-inputs[0] + (self.threads > 1 and self.turn == 3)]
+"""
+
 
 def start(*arguments, **settings):
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "OUT": "my nights"}
@@ -79,3 +86,23 @@ def test_a_night_fuzzes_and_is_red_only_for_news(cases):
     settings |= {"PYTHONPATH": str(ROOT / "tests"), "FAULT": "alone"}
     assert start(**settings).wait() == 1 and "    NEW wrong  fuzz/Floor/f32/wrong" in summary()
     assert start(**settings).wait() == 0 and "No new finding" in summary()
+
+
+@pytest.mark.exhaustive
+def test_a_threaded_night_runs_again_and_again_and_reports_that_beside_the_plain_run(cases):
+    write("chip.py", RACY)
+    # One small large case stands for them all.
+    narrowing = '[ "$1" = generate ] && set -- "$@" -k a -k "large/Neg/*/f32/past_65535"'
+    write("bin/onnx-conform", f'#!/bin/sh\n{narrowing}\nexec {sys.executable} -m onnx_conform "$@"').chmod(0o755)
+    path = f"{Path('bin').absolute()}:{os.environ['PATH']}"
+    assert (
+        start(
+            "--exclude", "a", BACKENDS="chip", SOURCES=cases, THREADED="prepare.threads=2", REPEAT="5", PATH=path
+        ).wait()
+        == 1
+    )
+    assert "wrong in 1 of 5 runs" in summary()
+    assert sorted(each.name for each in Path("my nights/latest").glob("*.jsonl")) == [
+        "chip+repeated.jsonl",
+        "chip.jsonl",
+    ]

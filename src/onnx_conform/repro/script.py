@@ -80,7 +80,7 @@ def write_script(trial: Trial, session: Session, backend: Ready, remark: str) ->
         ends_at_transform=result.stage == "transform",
         lowered=result.lowered if transform else None,
         status=result.status,
-        turns=_MORE_TURNS * session.repeat if result.failed_runs < result.runs else None,
+        turns=_MORE_TURNS * session.repeat if session.repeat > 1 else None,
         seconds=session.config.timeouts(session.timeout)[result.stage or "run"] if result.status == "timeout" else None,
         model=model_source(_as_loaded(case.model, None if transform else result.lowered)),
         data_sets=data_sets,
