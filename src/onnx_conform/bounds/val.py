@@ -72,7 +72,8 @@ class Val:
 
     @once
     def floats(self) -> Array:
-        return self.data.astype(np.float64, copy=False)
+        numbers = self.source.numbers() if self.source and self.dtype.is_integer else self.data  # not Python's ints
+        return numbers.astype(np.float64, copy=False)
 
     @once
     def operand(self) -> Array:

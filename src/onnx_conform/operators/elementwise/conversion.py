@@ -78,6 +78,8 @@ def _as_floats(integers: Array, to: DType) -> Array:
         excess = max(abs(number).bit_length() - 53, 0) if to is not dtypes.F64 else 0
         return float((number >> excess | bool(number % 2**excess)) << excess)
 
+    if np.abs(floats := np.asarray(integers.astype(np.float64))).max(initial=0) < 2**53:
+        return floats
     return np.array([to_odd(number) for number in integers.flat], np.float64).reshape(integers.shape)
 
 
