@@ -52,7 +52,8 @@ def unit_roundoff(dtype: DType) -> float:
 
 def step(dtype: DType, numbers: Any) -> Array:
     """One ULP: the gap between neighbouring values of the type at each magnitude."""
-    magnitude = np.asarray(np.clip(np.abs(numbers, dtype=np.float64), smallest_normal(dtype), sys.float_info.max))
+    normal = np.maximum(np.abs(numbers, dtype=np.float64), smallest_normal(dtype))
+    magnitude = np.asarray(np.minimum(normal, sys.float_info.max))
     power_of_two = (magnitude.view(np.uint64) & _EXPONENT_BITS).view(np.float64)  # faster than frexp and ldexp
     return np.asarray(np.where(np.isnan(magnitude), 0.5, power_of_two) * 2.0 ** (1 - dtype.precision))
 
