@@ -33,6 +33,14 @@ THOROUGH = (
     "test_out_then_in_keeps_every_tensors_bytes",
     "test_a_cause_that_the_config_expects_is_no_news[extended/Floor/*-crash-1]",
     "test_a_failure_outlives_a_stop_in_the_middle_of_its_sorting[2]",
+    "test_the_cases_depend_on_the_seed_and_not_on_the_jobs_and_shards_are_disjoint",
+    "test_a_fault_behind_any_neighbour_is_one_finding",
+    "test_a_crash_or_a_hang_exits_1[os._exit(0)-exit code 0]",
+    "test_the_script_calls_the_transform_and_passes_once_that_is_fixed[crashes-inputs]",
+    "test_a_reproducer_of_a_partly_open_case_fails_until_that_element_is_right[0-np.nan]",
+    "test_a_fault_in_a_branch_is_named_there[crash-CRASH at prepare]",
+    "test_a_threaded_night_runs_again_and_again_and_reports_that_beside_the_plain_run",
+    "test_a_cause_that_the_config_expects_is_no_news[extended/Ceil/*-wrong-1]",
 )
 
 

@@ -173,6 +173,7 @@ def test_fitted_tolerance_accepts_all_that_the_interval_does(conform):
     assert checked > 80
 
 
+@pytest.mark.exhaustive
 def test_onnx_1_17_cases_all_import(conform):
     outcome = conform("generate", "--source", release("1.17.0") / "onnx/backend/test/data/node")
     assert (outcome.code, "wrote 1288 cases" in outcome.out) == (0, True)

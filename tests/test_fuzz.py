@@ -58,6 +58,7 @@ def test_a_fault_of_two_neighbours_is_one_small_finding_and_then_no_news(fuzz, c
     assert conform("run", "fuzz_findings", "--config", "chip.toml").code == 0
 
 
+@pytest.mark.exhaustive
 def test_a_fault_behind_any_neighbour_is_one_finding(fuzz):
     outcome = fuzz("after anything")
     assert sum(line["status"] == "wrong" for line in outcome.results) > 6
@@ -92,6 +93,7 @@ def test_a_hang_is_a_finding(fuzz):
     assert findings() == {"fuzz/Floor/f32/timeout": ["Floor"]}
 
 
+@pytest.mark.exhaustive
 def test_a_failure_that_does_not_repeat_is_no_finding(fuzz):
     outcome = fuzz("once")
     assert (outcome.code, findings()) == (0, {}) and "not again in a fresh worker" in outcome.out
@@ -110,11 +112,13 @@ def test_a_backend_that_answers_nothing_is_not_green(fuzz):
     assert all("Floor" in line["ops"] for line in outcome.results)
 
 
+@pytest.mark.exhaustive
 def test_a_transforms_fault_is_found(fuzz):
     outcome = fuzz("", "--backend", "onnxruntime", "--transform", "fuzzed_backend:ceil_for_floor", count=8)
     assert outcome.code == 1 and outcome["fuzz/Floor/f32/wrong"]["fault"] == "transform"
 
 
+@pytest.mark.exhaustive
 def test_the_cases_depend_on_the_seed_and_not_on_the_jobs_and_shards_are_disjoint(conform):
     def hashes(*arguments):
         conform("fuzz", "--seed", 5, "--op", "Erf", "--op", "Relu", "--results", "r.jsonl", *arguments)

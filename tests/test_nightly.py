@@ -35,6 +35,7 @@ def cases():
     return "cases"
 
 
+@pytest.mark.exhaustive
 def test_two_nights_with_a_real_difference(conform):
     name = "test_groupedmatmul_transB_empty_2_0_expanded"
     conform("generate", "-k", name, "--layout", "onnx", "--out", "cases")

@@ -217,6 +217,7 @@ def test_the_classic_layout_cannot_leave_elements_open(generate):
 
 
 @pytest.mark.parametrize(("at", "fixed_by"), [(0, "np.nan"), (1, "np.log(2)")])
+@pytest.mark.exhaustive
 def test_a_reproducer_of_a_partly_open_case_fails_until_that_element_is_right(generate, conform, at, fixed_by):
     generate(LOG, x=np.float32([-1, 2]))
     backend = backend_that_is_off(at)

@@ -25,6 +25,7 @@ def unruly():
     return ["--onnx-suite=suite", "--onnx-backend=unruly_backend", f"--onnx-config={write('c.toml', CONFIG)}"]
 
 
+@pytest.mark.exhaustive
 def test_verdicts_junit_xdist_and_last_failed(unruly):
     assert "3 failed, 1 passed, 1 xfailed" in pytest_run(*unruly, "-n2", "--junitxml=j.xml").stdout
     failed = {case.get("name") for case in ET.parse("j.xml").iter("testcase") if case.find("failure") is not None}

@@ -70,6 +70,7 @@ def test_shrinks_to_the_wrong_element_and_passes_once_fixed(conform):
 @pytest.mark.parametrize(
     ("fault", "shown"), [("os.abort()", "exit code -6"), ("os._exit(0)", "exit code 0"), ("time.sleep(99)", "Timeout")]
 )
+@pytest.mark.exhaustive
 def test_a_crash_or_a_hang_exits_1(conform, fault, shown):
     write("adder.py", ADDER.format(fault))
     options = ["--backend", "adder:Backend", "--timeout", 1, "--no-shrink", "--out", "bug.py"]

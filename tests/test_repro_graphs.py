@@ -66,6 +66,7 @@ def test_the_rules_that_fire_are_told_apart():
 
 
 @pytest.mark.parametrize(("fault", "feed"), [("miscomputes", "constants"), ("pins", "symbolic"), ("crashes", "inputs")])
+@pytest.mark.exhaustive
 def test_the_script_calls_the_transform_and_passes_once_that_is_fixed(conform, fault, feed):
     source = Path(shutil.copy(ROOT / "tests/faulty_transforms.py", "theirs.py")).read_text()
     write("theirs.py", source.replace("from onnx_conform import Unsupported", ""))
