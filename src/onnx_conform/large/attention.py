@@ -59,7 +59,7 @@ _CONTEXTS = {
     "prefill_long": Context(521, 521, 1, 1, is_causal=True),
     "prefill_continued": Context(37, 1025, is_causal=True, has_past=True),
     "decoding_step": Context(1, 2053, 32, 2, has_past=True),
-    "decoding_step_past_65535": Context(1, PAST_16_BITS, 8, 1, 32),
+    "decoding_step_past_65535": Context(1, PAST_16_BITS, 4, 1, 32),
     "wide_heads": Context(65, 257, size=128),
     "odd_heads": Context(63, 255, 3, 1, 80),
     "many_heads": Context(17, 37, 67, 67, 32),
