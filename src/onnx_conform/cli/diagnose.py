@@ -13,11 +13,10 @@ from onnx_conform import cli
 from onnx_conform.cli import arguments as shared
 from onnx_conform.expectations.config_files import load_config
 from onnx_conform.results.records import End, Result
-from onnx_conform.run.recording import RESULTS, Recording
+from onnx_conform.run.recording import Recording, require_recordable
 from onnx_conform.run.session import Session
 from onnx_conform.suite.reader import Suite
 from onnx_conform.suite.records import digest
-from onnx_conform.support import outputs
 from onnx_conform.support.errors import ConformError
 from onnx_conform.support.text import one_line, printable
 
@@ -43,8 +42,7 @@ def main(arguments: argparse.Namespace) -> int:
     from onnx_conform.repro.findings import Findings
 
     if arguments.results:
-        RESULTS.require_replaceable(arguments.results)
-        outputs.require_distinct([arguments.results, *arguments.config[-1:]])
+        require_recordable(arguments.results, arguments.config)
     backend, config = load_config(shared.request(arguments), list)
     subject = read_subject(arguments.model)
     inputs, about_them = _inputs(subject, arguments.data)

@@ -16,11 +16,10 @@ from onnx_conform.cli import arguments as shared
 from onnx_conform.expectations.config_files import load_config
 from onnx_conform.results.records import End, Start
 from onnx_conform.run.console import outcome_line
-from onnx_conform.run.recording import RESULTS, Recording
+from onnx_conform.run.recording import Recording, require_recordable
 from onnx_conform.run.session import Session
 from onnx_conform.suite.reader import Suite
 from onnx_conform.suite.records import digest
-from onnx_conform.support import outputs
 from onnx_conform.support.errors import ConformError
 from onnx_conform.support.processes import uninterrupted
 from onnx_conform.support.text import plural, warn
@@ -54,8 +53,7 @@ def main(arguments: argparse.Namespace) -> int:
     if arguments.merge:
         return _merge(arguments.merge, arguments.out)
     if arguments.results:
-        RESULTS.require_replaceable(arguments.results)
-        outputs.require_distinct([arguments.results, *arguments.config[-1:]])
+        require_recordable(arguments.results, arguments.config)
     with closing(Recording(arguments.results)) as recording:
         return _hunt(_campaign(arguments), recording)
 

@@ -48,7 +48,7 @@ def main(arguments: argparse.Namespace) -> int:
             f"{entry.id}: {result.status}: {one_line(result.message, 400)}"
             + (f" [{result.blame}]" if result.blame else "")
         )
-        if result.failed_runs < result.runs:
+        if result.fails_now_and_then:
             _remark("Not shrunk: it fails only now and then, and a smaller case would fail more rarely.")
         elif not arguments.no_shrink:
             trial, summary = shrink(trial, trials)

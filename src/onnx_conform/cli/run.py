@@ -18,11 +18,10 @@ from onnx_conform.results.records import End
 from onnx_conform.run import console, provenance
 from onnx_conform.run.config_warnings import warnings_about
 from onnx_conform.run.default_suite import open_for_run
-from onnx_conform.run.recording import RESULTS, Recording
+from onnx_conform.run.recording import Recording, require_recordable
 from onnx_conform.run.session import Session
 from onnx_conform.suite.records import CaseEntry
 from onnx_conform.suite.selection import share
-from onnx_conform.support import outputs
 from onnx_conform.support.errors import ConformError
 from onnx_conform.support.ids import name_of
 from onnx_conform.support.processes import uninterrupted
@@ -55,8 +54,7 @@ def main(arguments: argparse.Namespace) -> int:
     if arguments.update_expectations:
         run_updates.require_updatable(arguments.config)
     if arguments.results:
-        RESULTS.require_replaceable(arguments.results)
-        outputs.require_distinct([arguments.results, *arguments.config[-1:]])
+        require_recordable(arguments.results, arguments.config)
     elif arguments.resume:
         raise ConformError("--resume needs --results FILE: the file to go on with")
     selection = shared.selection(arguments).of_originals(arguments.narrow)

@@ -99,8 +99,13 @@ class Result(Line, kw_only=True):
         return len(set(self.attempts)) > 1
 
     @property
+    def fails_now_and_then(self) -> bool:
+        """Under --repeat."""
+        return 0 < self.failed_runs < self.runs
+
+    @property
     def attempts_in_words(self) -> str:
-        if 0 < self.failed_runs < self.runs:
+        if self.fails_now_and_then:
             return f"{self.status} in {self.failed_runs} of {self.runs} runs"
         return ", then ".join(self.attempts)
 

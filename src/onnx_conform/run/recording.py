@@ -78,3 +78,9 @@ def _require_resumable(path: Path, start: Start, changed: Changed) -> None:
         raise ConformError(f"{path}: cannot resume: its results are {cause}")
     if what := changed(first, (line for line in lines if isinstance(line, Result))):
         raise ConformError(f"{path}: cannot resume: {what} changed since its results were made; run without --resume")
+
+
+def require_recordable(path: Path, configs: list[Path]) -> None:
+    """Before any work is done. The last config is the one that an update writes to."""
+    RESULTS.require_replaceable(path)
+    outputs.require_distinct([path, *configs[-1:]])

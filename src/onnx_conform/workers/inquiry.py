@@ -36,10 +36,9 @@ def _inquiry(task: Task, result: Result, backend: Ready) -> Generator[Task, Resu
     if backend.transform:
         result = yield from _with_fault(task, result)
         task = replace(task, is_untransformed=result.fault == "backend")
-    is_by_chance = result.failed_runs < result.runs  # so that a pass would show nothing
     if (
         backend.optimises
-        and not (task.is_hasty or is_by_chance)
+        and not (task.is_hasty or result.fails_now_and_then)  # a pass would then show nothing
         and result.status != "unsupported"
         and result.fault != "transform"
     ):

@@ -11,7 +11,7 @@ from onnx_conform.values.tensors import Tensor, Value
 
 
 def write_outputs(path: Path, outputs: list[Value]) -> None:
-    write_atomically(path, msgspec.msgpack.encode(_plain(outputs)))
+    write_atomically(path, msgspec.msgpack.encode(as_plain(outputs)))
 
 
 def take_outputs(path: Path) -> list[Value] | None:
@@ -23,9 +23,10 @@ def take_outputs(path: Path) -> list[Value] | None:
     return outputs
 
 
-def _plain(value: Value) -> Any:
+def as_plain(value: Value) -> Any:
+    """A copy, in built-in types."""
     if isinstance(value, list):
-        return [_plain(item) for item in value]
+        return [as_plain(item) for item in value]
     return value and {"dtype": value.dtype.name, "shape": value.shape, "bytes": value.to_bytes()}
 
 

@@ -6,7 +6,8 @@ from typing import Any
 
 from onnx_conform.results.records import Leniency, Result
 from onnx_conform.values.compare import Comparison
-from onnx_conform.values.tensors import Tensor, Value
+from onnx_conform.values.tensors import Value
+from onnx_conform.workers.outputs_file import as_plain
 
 Judged = tuple[Comparison, Leniency | None]
 
@@ -21,7 +22,7 @@ class Repeats:
     def judged(self, number: int, actual: list[Value], judge: Callable[[], Judged]) -> Judged:
         if self.wanted == 1:
             return judge()
-        content = _copied(actual)  # the backend may write into the same buffer next time
+        content = as_plain(actual)  # the backend may write into the same buffer next time
         if number not in self._last or self._last[number][0] != content:
             self._last[number] = content, judge()
         return self._last[number][1]
@@ -35,11 +36,5 @@ class Repeats:
         result.runs, result.failed_runs = self.begun, len(self._failed)
         if self._failed and result.kind:
             result.message = f"in {result.failed_runs} of {result.runs} runs, {result.message}"
-        if 0 < result.failed_runs < result.runs:
+        if result.fails_now_and_then:
             result.attempts = (result.status, "pass")
-
-
-def _copied(value: Value) -> Any:
-    if isinstance(value, Tensor):
-        return value.dtype.name, value.shape, value.to_bytes()
-    return None if value is None else list(map(_copied, value))
