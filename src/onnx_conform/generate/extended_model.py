@@ -21,7 +21,7 @@ def input_names(target: Target, draft: Draft) -> list[str]:
     """The schema's names; an empty one for an input that is left out."""
     if isinstance(draft, Graph):
         return draft.input_names
-    names = _formal_names(schemas.history()[target.op][target.version].inputs, len(draft.data_sets[0]))
+    names = _formal_names(schemas.schema(target.op, target.version).inputs, len(draft.data_sets[0]))
     return [name if given else "" for name, given in zip(names, draft.data_sets[0])]
 
 
@@ -36,9 +36,9 @@ def nodes(target: Target, draft: Draft) -> list[onnx.NodeProto]:
     if isinstance(draft, Graph):
         return [onnx.parser.parse_node(line) for line in _typed(draft.text, target.dtype).splitlines()]
     inputs = input_names(target, draft)
-    outputs = _formal_names(schemas.history()[target.op][target.version].outputs, draft.outputs)
+    outputs = _formal_names(schemas.schema(target.op, target.version).outputs, draft.outputs)
     node = helper.make_node(target.op, inputs, [f"{name}_out" if name in inputs else name for name in outputs])
-    declared = schemas.history()[target.op][target.version].attributes
+    declared = schemas.schema(target.op, target.version).attributes
     for name, value in sorted(draft.attributes.items()):
         kind: Any = declared[name].type
         kind = kind.value

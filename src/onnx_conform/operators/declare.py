@@ -86,7 +86,7 @@ class Target:
 
     def has(self, name: str) -> bool:
         """Whether this version has an attribute or an input of that name."""
-        schema = schemas.history()[self.op][self.version]
+        schema = schemas.schema(self.op, self.version)
         return name in schema.attributes or any(parameter.name == name for parameter in schema.inputs)
 
 
@@ -144,14 +144,17 @@ class Operator:
     also: tuple[int, ...] = ()
     linear: Linear | None = None
     drawing: Drawing | None = None
-    domain: str = ""
+
+    @property
+    def domain(self) -> str:
+        return schemas.domain_of(self.name)
 
     def planned(self) -> Iterator[tuple[Target, Draft]]:
         """Backends write a kernel for each version and type, but most versions differ only in the types they allow.
 
         So a type gets every case at its last version, and few where a later version already tests the same behaviour.
         """
-        versions = [v for v in schemas.known_versions(self.name) if not schemas.history()[self.name][v].deprecated]
+        versions = schemas.live_versions(self.name)
         types = {version: schemas.tensor_types(self.name, version, self.typed_by) for version in versions}
         for version, following in zip(versions, [*versions[1:], None]):
             for dtype in types[version]:

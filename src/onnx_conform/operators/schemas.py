@@ -1,5 +1,6 @@
 """The versions and types of an operator, from the installed onnx's schemas."""
 
+import re
 from collections import defaultdict
 from functools import cache
 
@@ -10,6 +11,7 @@ from onnx_conform.values.dtypes import DType
 
 # The oracles were written from these opsets. A later version may mean something else.
 FIRST_OPSET, LAST_OPSET = 7, 29
+ML, LAST_ML_OPSET = "ai.onnx.ml", 5
 
 
 @cache
@@ -25,35 +27,54 @@ def history(domain: str = "") -> dict[str, dict[int, onnx.defs.OpSchema]]:
 
 
 @cache
-def known_versions(op: str, domain: str = "") -> tuple[int, ...]:
-    return tuple(version for version in history(domain).get(op, {}) if version <= LAST_OPSET)
+def standard() -> dict[str, dict[int, onnx.defs.OpSchema]]:
+    """The history of both domains of the standard, which share no name."""
+    return history() | history(ML)
+
+
+def schema(op: str, version: int) -> onnx.defs.OpSchema:
+    return standard()[op][version]
+
+
+def domain_of(op: str) -> str:
+    return ML if op in history(ML) else ""
+
+
+@cache
+def known_versions(op: str) -> tuple[int, ...]:
+    last = LAST_ML_OPSET if domain_of(op) else LAST_OPSET
+    return tuple(version for version in standard().get(op, {}) if version <= last)
+
+
+def live_versions(op: str) -> list[int]:
+    return [version for version in known_versions(op) if not schema(op, version).deprecated]
 
 
 @cache
 def tensor_types(op: str, version: int, parameter: str | None = None) -> tuple[DType, ...]:
     """The types of a type parameter; by default, those of the first input, or of the output if there is none."""
-    schema = history()[op][version]
-    parameter = parameter or (schema.inputs or schema.outputs)[0].type_str
-    constraints = {constraint.type_param_str: constraint.allowed_type_strs for constraint in schema.type_constraints}
+    about = schema(op, version)
+    parameter = parameter or (about.inputs or about.outputs)[0].type_str
+    constraints = {constraint.type_param_str: constraint.allowed_type_strs for constraint in about.type_constraints}
     allowed = constraints.get(parameter, [parameter])
-    # Of an operator that takes only sequences, the types inside them.
+    # Of an operator that takes only sequences or maps, the types of the values inside them.
     spellings = [text for text in allowed if text.startswith("tensor")] or allowed
-    names = {text.rpartition("(")[2].rstrip(")") for text in spellings}
+    names = {re.findall(r"\w+", text)[-1] for text in spellings}
     return tuple(dtype for dtype in dtypes.ALL if dtype.onnx_name in names)
 
 
 def first_input_types(op: str) -> tuple[DType, ...]:
     """Of the newest version, if it is not deprecated and its first input can be a tensor."""
-    version, schema = max(history()[op].items(), key=lambda item: item[0])
-    if schema.deprecated or not schema.inputs or not any(text.startswith("tensor") for text in schema.inputs[0].types):
+    version, about = max(standard()[op].items(), key=lambda item: item[0])
+    if about.deprecated or not about.inputs or not any(text.startswith("tensor") for text in about.inputs[0].types):
         return ()
     return tensor_types(op, version)
 
 
 def signature(op: str, version: int) -> object:
-    schema = history()[op][version]
-    parameters = [(parameter.name, parameter.option) for parameter in (*schema.inputs, *schema.outputs)]
-    return parameters, {name: str(about.default_value) for name, about in schema.attributes.items()}
+    about = schema(op, version)
+    parameters = [(parameter.name, parameter.option) for parameter in (*about.inputs, *about.outputs)]
+    return parameters, {name: str(attribute.default_value) for name, attribute in about.attributes.items()}
 
 
 @cache

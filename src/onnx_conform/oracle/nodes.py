@@ -53,7 +53,7 @@ def require_operator(domain: str, op: str, opset: int) -> None:
     if (domain, op) not in OPERATORS or not onnx.defs.has(op, opset, domain):
         raise Unsupported(f"the oracle does not know the operator: '{name}'")
     version = opset if opset > onnx.defs.onnx_opset_version() else _schema_facts(domain, op, opset)[0]
-    if version not in known_versions(op, domain):
+    if version not in known_versions(op):
         raise Unsupported(f"the oracle does not know this version of the operator: '{name}({version})'")
 
 
