@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from onnx_conform.operators import schemas
+from onnx_conform.operators import OPERATORS, schemas
 from onnx_conform.results.reading import read_lines
 from onnx_conform.results.records import GRAVEST_FIRST, MARKS, Result
 from onnx_conform.suite.reader import Suite
@@ -43,7 +43,7 @@ class Coverage:
                 seen[case.op, case.dtype][case.status if isinstance(case, Result) else ""] += 1
         allowed = {
             op: [dtype.name for dtype in schemas.first_input_types(op) if _is_asked_about(selection, op, dtype.name)]
-            for op in sorted(schemas.history())
+            for op in [*sorted(schemas.history()), *sorted(op for domain, op in OPERATORS if domain)]
             if selection.takes_ops([op])
         }
         return cls({op: types for op, types in allowed.items() if types}, seen)
@@ -76,10 +76,12 @@ class Coverage:
                 yield f"{op}: {' '.join(lacking)}"
 
     def totals(self) -> Iterator[str]:
-        pairs = [(op, dtype) for op, types in self.allowed.items() for dtype in types]
+        every = [(op, dtype) for op, types in self.allowed.items() for dtype in types]
+        pairs = [(op, dtype) for op, dtype in every if not schemas.domain_of(op)]
         for title, among in (
             ("pairs of operator and type", pairs),
             ("with bf16", [p for p in pairs if p[1] == "bf16"]),
+            (f"in {schemas.ML}", [(op, dtype) for op, dtype in every if schemas.domain_of(op)]),
         ):
             covered = sum(pair in self.seen for pair in among)
             if among:

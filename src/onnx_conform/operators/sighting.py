@@ -1,0 +1,74 @@
+"""One node of a case, as its factors read it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import onnx
+
+from onnx_conform.values.dtypes import DType
+from onnx_conform.values.tensors import Shape, Tensor, Value, leaves
+
+
+@dataclass(frozen=True)
+class Sighting:
+    schema: onnx.defs.OpSchema
+    attributes: dict[str, Any]  # with the schema's defaults
+    inputs: dict[int, Value]  # by position; those left out have no entry
+    outputs: dict[int, Value]
+
+    def position(self, name: str | int) -> int:
+        return name if isinstance(name, int) else [parameter.name for parameter in self.schema.inputs].index(name)
+
+    def has(self, name: str) -> bool:
+        """Of an attribute or an input."""
+        return name in self.attributes if name in self.schema.attributes else self.position(name) in self.inputs
+
+    def value(self, name: str) -> Any:
+        """An attribute, or an input as a number or nested lists. None if it is left out."""
+        if name in self.schema.attributes:
+            return self.attributes.get(name)
+        tensor = self.tensor(name)
+        return None if tensor is None else tensor.numbers().tolist()
+
+    def numbers(self, name: str) -> list[Any]:
+        """The same as a flat list, which is empty if it is left out."""
+        value = self.value(name)
+        return [] if value is None else list(np.ravel(value).tolist())
+
+    def tensor(self, name: str | int = 0) -> Tensor | None:
+        """An input; of a sequence, its first item."""
+        return _first_tensor(self.inputs.get(self.position(name)))
+
+    def shape(self, name: str | int = 0) -> Shape:
+        tensor = self.tensor(name)
+        return () if tensor is None else tensor.shape
+
+    def rank(self, name: str | int = 0) -> int | None:
+        tensor = self.tensor(name)
+        return None if tensor is None else len(tensor.shape)
+
+    @property
+    def result(self) -> Tensor | None:
+        return _first_tensor(self.outputs.get(0))
+
+    @property
+    def result_rank(self) -> int | None:
+        return None if self.result is None else len(self.result.shape)
+
+    @property
+    def result_type(self) -> DType | None:
+        return None if self.result is None else self.result.dtype
+
+    @property
+    def computes_nothing(self) -> bool:
+        sizes = [tensor.data.size for output in self.outputs.values() for tensor in _tensors(output)]
+        return bool(sizes) and not any(sizes)
+
+
+def _tensors(value: Value) -> list[Tensor]:
+    return [leaf for leaf in leaves(value) if isinstance(leaf, Tensor)]
+
+
+def _first_tensor(value: Value) -> Tensor | None:
+    return next(iter(_tensors(value)), None)
