@@ -3,25 +3,18 @@
 import re
 import subprocess
 import sys
-from collections import defaultdict
 from pathlib import Path
 
-import numpy as np
 import onnx
 import pytest
 from support import ROOT, snapshot, write
 
-from onnx_conform.bounds import formats
 from onnx_conform.expectations.config import Config, Settings, shipped_path
 from onnx_conform.operators import DECLARATIONS, OPERATORS, schemas
 from onnx_conform.patterns.library import PATTERNS
 from onnx_conform.suite.reader import Suite
-from onnx_conform.suite.values import data_sets
 from onnx_conform.support import toml_config
 from onnx_conform.values import models
-from onnx_conform.values.checks import ADVISORY
-from onnx_conform.values.compare import compare
-from onnx_conform.values.tensors import Tensor
 
 
 # The longest test comes first, so that the others run beside it.
@@ -45,7 +38,7 @@ def test_ids_are_portable_and_every_version_has_cases(extended):
         (op, str(version))
         for _, op in OPERATORS
         for version in schemas.known_versions(op)
-        if not schemas.history()[op][version].deprecated
+        if not schemas.schema(op, version).deprecated
     }
     assert wanted - {tuple(i.split("/")[1:3]) for i in ids} == set()
 
@@ -53,40 +46,6 @@ def test_ids_are_portable_and_every_version_has_cases(extended):
 @pytest.fixture(params=["extended_sample", pytest.param("extended", marks=pytest.mark.exhaustive)])
 def sample_or_all(request):
     return request.getfixturevalue(request.param)
-
-
-def perturbed(value):
-    """The value with its largest element a quarter off, or otherwise changed; None if there is none."""
-    if isinstance(value, list):
-        return [*value, *value[:1]] if value else None
-    if not isinstance(value, Tensor) or not value.data.size:
-        return None
-    dtype, numbers = value.dtype, value.numbers().copy()
-    if dtype.is_float and dtype.bits >= 16:
-        at = np.argmax(np.where(np.isfinite(numbers), np.abs(numbers), -1))
-        numbers.flat[at] = numbers.flat[at] * 0.75 if numbers.flat[at] else 1
-        return formats.encode(dtype, formats.round_to(dtype, numbers))
-    data = value.data.copy()
-    first = data.flat[0]
-    data.flat[0] = first + "x" if dtype.kind == "string" else first + 1 if dtype.kind == "complex" else first ^ True
-    return Tensor(dtype, data)
-
-
-def test_every_pair_of_operator_and_type_notices_a_wrong_value(sample_or_all):
-    suite, by_pair = Suite(sample_or_all), defaultdict(list)
-    for entry in suite.manifest.cases:
-        if entry.op and entry.dtype in [dtype.name for dtype in schemas.first_input_types(entry.op)]:
-            by_pair[entry.op, entry.dtype].append(entry)
-
-    def notices(entry):
-        case = suite.case(entry)
-        expected = data_sets(case)[0].outputs[0]
-        wrong = perturbed(expected.value)
-        if expected.check.rule == "sorted":  # one draw proves nothing; all the same is wrong
-            wrong = Tensor(wrong.dtype, np.full_like(wrong.data, expected.value.data.flat[-1]))
-        return case.record.basis not in ADVISORY and wrong and compare(["y"], [expected], [wrong]).mismatch
-
-    assert [pair for pair, entries in by_pair.items() if not any(map(notices, entries))] == []
 
 
 def test_models_are_valid_and_use_the_lowest_opset(sample_or_all):

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 Version = Annotated[int, msgspec.Meta(ge=1, le=10_000)]
 Names = Annotated[list[str], msgspec.Meta(min_length=1)]
-FEATURES = {"symbolic_shapes": "symbolic shapes", "sequences": "sequences", "optionals": "optionals"}
+FEATURES = {"symbolic_shapes": "symbolic shapes", "sequences": "sequences", "optionals": "optionals", "maps": "maps"}
 
 
 class Supports(Section, kw_only=True):
@@ -28,6 +28,7 @@ class Supports(Section, kw_only=True):
     symbolic_shapes: bool | None = None
     sequences: bool | None = None
     optionals: bool | None = None
+    maps: bool | None = None
 
     def __post_init__(self) -> None:
         try:

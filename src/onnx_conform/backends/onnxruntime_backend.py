@@ -17,7 +17,7 @@ from onnx_conform.backends.onnxruntime_implied import implied
 from onnx_conform.support.errors import ConformError, Unsupported
 from onnx_conform.support.toml_config import Section
 from onnx_conform.values import dtypes
-from onnx_conform.values.tensors import Tensor, Value, from_python, leaves, to_python
+from onnx_conform.values.tensors import Map, Tensor, Value, from_python, leaves, to_python
 
 _LEVELS = {
     "none": "ORT_DISABLE_ALL",
@@ -156,6 +156,8 @@ def _run(session: Any, inputs: dict[str, Value], raw_outputs: bool) -> list[Valu
 
 
 def _feed(value: Value) -> Any:
+    if isinstance(value, Map) and (value.values.dtype is not dtypes.F32 or not value.values.data.size):
+        raise Unsupported("onnxruntime's Python API takes only maps that hold some float32 values")
     return to_python(value) if all(tensor.dtype.is_native for tensor in leaves(value)) else _to_ort(value)
 
 

@@ -12,7 +12,7 @@ from onnx_conform.support.errors import ConformError
 from onnx_conform.support.files import read_bytes, read_text
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
-from onnx_conform.values.tensors import Tensor, Value
+from onnx_conform.values.tensors import Map, Tensor, Value
 
 INPUTS, OUTPUTS = "inputs.txt", "outputs.txt"
 _DEEPEST = 8
@@ -26,6 +26,10 @@ def input_files(inputs: list[Value]) -> dict[str, bytes]:
             yield f"sequence {len(value)}\n"
             for position, item in enumerate(value):
                 yield from lines(item, f"{stem}.{position}")
+        elif isinstance(value, Map):
+            yield "map\n"
+            yield from lines(value.keys, f"{stem}.keys")
+            yield from lines(value.values, f"{stem}.values")
         elif value is None:
             yield "none\n"
         else:
@@ -53,9 +57,16 @@ def _value(words: list[str], following: Iterator[list[str]], folder: Path, depth
             return None
         case ["sequence", count] if count.isdecimal() and depth < _DEEPEST:
             return [_value(next(following, ["(end)"]), following, folder, depth + 1) for _ in range(int(count))]
+        case ["map"] if depth < _DEEPEST:
+            keys, values = (_value(next(following, ["(end)"]), following, folder, depth + 1) for _ in range(2))
+            if isinstance(keys, Tensor) and isinstance(values, Tensor):
+                return Map(keys, values)
+            raise ValueError(f"{OUTPUTS}: `map` needs two tensors after it: the keys and the values")
         case [dtype, rank, *sizes, name] if rank == str(len(sizes)) and all(size.isdecimal() for size in sizes):
             return read_tensor(_inside(folder, name), dtypes.by_name(dtype), tuple(map(int, sizes)))
-    raise ValueError(f"{OUTPUTS}: {' '.join(words)[:100]!r} is not TYPE RANK SIZE... FILE, `sequence N` or `none`")
+    raise ValueError(
+        f"{OUTPUTS}: {' '.join(words)[:100]!r} is not TYPE RANK SIZE... FILE, `sequence N`, `map` or `none`"
+    )
 
 
 def _inside(folder: Path, name: str) -> Path:

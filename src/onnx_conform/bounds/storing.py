@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from onnx_conform.bounds import arithmetic, formats
-from onnx_conform.bounds.val import Item, Val, reaching_zero
+from onnx_conform.bounds.val import Item, Val, ValMap, reaching_zero
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Array
 
@@ -14,7 +14,13 @@ def as_held(item: Item) -> Item:
     """An input, a constant or a node's result, in the type that the backend may compute in."""
     if isinstance(item, list):
         return [as_held(inner) for inner in item]
-    if item is None or not item.dtype.is_float:
+    if isinstance(item, ValMap):
+        return ValMap(item.keys, _held(item.values))
+    return item and _held(item)
+
+
+def _held(item: Val) -> Val:
+    if not item.dtype.is_float:
         return item
     if (working := arithmetic.working(item.dtype)) is not item.dtype:
         item = _narrowed(item, working)
@@ -62,7 +68,13 @@ def as_returned(item: Item) -> Item:
     """An output, back in its declared type."""
     if isinstance(item, list):
         return [as_returned(inner) for inner in item]
-    if item is None or (declared := arithmetic.declared(item.dtype)) is item.dtype:
+    if isinstance(item, ValMap):
+        return ValMap(item.keys, _returned(item.values))
+    return item and _returned(item)
+
+
+def _returned(item: Val) -> Val:
+    if (declared := arithmetic.declared(item.dtype)) is item.dtype:
         return item
     low, high = item.low, item.high
     if item.error is not None:  # any computed result may be one step from the nearest value

@@ -290,7 +290,13 @@ class Val:
         return np.asarray(data, object if self.dtype.is_integer else None)
 
 
-Item: TypeAlias = "Val | list[Item] | None"
+@dataclass(frozen=True, eq=False)
+class ValMap:
+    keys: Tensor
+    values: Val
+
+
+Item: TypeAlias = "Val | ValMap | list[Item] | None"
 _to_int = np.frompyfunc(int, 1, 1)
 _truncated = np.frompyfunc(lambda a, b: abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1), 2, 1)
 

@@ -92,7 +92,9 @@ def narrowed(case: Case, size: int, to: int) -> Case | None:
 
 def _changed(case: Case, change: Change) -> Case | None:
     def of_value(name: str, value: Value) -> Value:
-        return [of_value(name, item) for item in value] if isinstance(value, list) else value and change(name, value)
+        if isinstance(value, list):
+            return [of_value(name, item) for item in value]
+        return change(name, value) if isinstance(value, Tensor) else value
 
     model = copy.deepcopy(case.model)
     inputs = [of_value(info.name, value) for info, value in zip(model.graph.input, case.data_sets[0].inputs)]

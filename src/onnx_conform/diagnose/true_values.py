@@ -14,7 +14,7 @@ from onnx import numpy_helper
 from onnx_conform.support.files import no_temporary_room
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.dtypes import DType
-from onnx_conform.values.tensors import Shape, Tensor, Value, leaves
+from onnx_conform.values.tensors import Map, Shape, Tensor, Value, leaves
 
 _IN_MEMORY_BYTES = 1024
 
@@ -70,7 +70,7 @@ class TrueValues:
                 raise no_temporary_room(tempfile.gettempdir(), error.strerror) from None
 
     def is_tensor(self, name: str) -> bool:
-        return not isinstance(self._held[name], list | None)
+        return not isinstance(self._held[name], list | Map | None)
 
     def add_as_initializer(self, name: str, graph: onnx.GraphProto) -> None:
         held = self._held[name]

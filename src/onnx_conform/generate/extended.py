@@ -30,7 +30,8 @@ class Extended:
     def _declared(self, part: str, selection: Selection) -> Iterator[Case | LeftOut]:
         from onnx_conform.operators import DECLARATIONS, OPERATORS, schemas
 
-        if ("", part) not in OPERATORS or schemas.may_hold_subgraphs(part) or selection.takes_ops([part]):
+        is_operator = (schemas.domain_of(part), part) in OPERATORS
+        if not is_operator or schemas.may_hold_subgraphs(part) or selection.takes_ops([part]):
             yield from declared_cases(self.name, DECLARATIONS[part].planned(), selection)
 
 

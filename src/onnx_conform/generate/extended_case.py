@@ -20,7 +20,7 @@ from onnx_conform.values.checks import ADVISORY, Doubt
 from onnx_conform.values.compare import compare
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.expected import Expected
-from onnx_conform.values.tensors import Tensor, Value, leaves
+from onnx_conform.values.tensors import Map, Tensor, Value, leaves
 
 _DRAWS = 40
 
@@ -74,6 +74,10 @@ def _draw_case(
 def draw(given: Input | None, random: Random, dtype: DType) -> Value:
     if given is not None and given.items is not None:
         return [draw(item, random, given.dtype or dtype) for item in given.items]
+    if given is not None and given.keys is not None:
+        values = given.tensor(random, dtype)
+        assert values is not None
+        return Map(given.keys, values)
     return None if given is None else given.tensor(random, dtype)
 
 

@@ -12,7 +12,7 @@ from onnx_conform.operators.declare import Draft, Graph, Target
 from onnx_conform.operators.inputs import Input
 from onnx_conform.values import models
 from onnx_conform.values.dtypes import DType
-from onnx_conform.values.tensors import Tensor, Value, leaves
+from onnx_conform.values.tensors import Map, Tensor, Value, leaves
 
 _FIRST_IR_WITH_CONSTANTS = 4  # before it, an initializer must be a graph input too
 
@@ -38,6 +38,8 @@ def nodes(target: Target, draft: Draft) -> list[onnx.NodeProto]:
     inputs = input_names(target, draft)
     outputs = _formal_names(schemas.schema(target.op, target.version).outputs, draft.outputs)
     node = helper.make_node(target.op, inputs, [f"{name}_out" if name in inputs else name for name in outputs])
+    if domain := schemas.domain_of(target.op):
+        node.domain = domain
     declared = schemas.schema(target.op, target.version).attributes
     for name, value in sorted(draft.attributes.items()):
         kind: Any = declared[name].type
@@ -48,6 +50,8 @@ def nodes(target: Target, draft: Draft) -> list[onnx.NodeProto]:
             value = models.tensor_proto(name, value)
         elif kind == onnx.AttributeProto.FLOAT:
             value = float(value)
+        elif kind == onnx.AttributeProto.FLOATS:
+            value = list(map(float, value))
         node.attribute.append(helper.make_attribute(name, value, attr_type=kind))
     return [node]
 
@@ -68,15 +72,23 @@ def unfinished_model(target: Target, draft: Draft, data_sets: list[list[Value]])
             inputs.append(helper.make_value_info(name, _declared_input(name, given, values, target.dtype)))
     outputs = [onnx.ValueInfoProto(name=name) for name in body[-1].output]
     graph = helper.make_graph(body, "case", inputs, outputs, constants)
+    if schemas.domain_of(target.op):
+        return _ml_model(graph, target.version)
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", max(schemas.FIRST_OPSET, target.version))])
     model.opset_import[0].version = max(schemas.FIRST_OPSET, models.lowest_opset(model) or 0)
     model.ir_version = ir_version_for(model.opset_import[0].version)
     return model
 
 
+def _ml_model(graph: onnx.GraphProto, version: int) -> onnx.ModelProto:
+    """Converters import the default domain too, and some backends insist on it."""
+    imports = [helper.make_opsetid("", schemas.FIRST_OPSET), helper.make_opsetid(schemas.ML, version)]
+    return helper.make_model(graph, opset_imports=imports, ir_version=ir_version_for(version, schemas.ML))
+
+
 @cache
-def ir_version_for(opset: int) -> int:
-    return max(_FIRST_IR_WITH_CONSTANTS, helper.find_min_ir_version_for([helper.make_opsetid("", opset)]))
+def ir_version_for(opset: int, domain: str = "") -> int:
+    return max(_FIRST_IR_WITH_CONSTANTS, helper.find_min_ir_version_for([helper.make_opsetid(domain, opset)]))
 
 
 def _declared_input(name: str, given: Input, values: list[Value], default: DType) -> onnx.TypeProto:
@@ -86,6 +98,10 @@ def _declared_input(name: str, given: Input, values: list[Value], default: DType
 
 def declared_type(name: str, values: list[Value], dtype: DType) -> onnx.TypeProto:
     """A type that all the values fit: a dimension that differs among them is symbolic."""
+    if isinstance(first := values[0], Map):
+        return _map_type(first.keys.dtype, first.values.dtype)
+    if maps := [item for value in values if isinstance(value, list) for item in value if isinstance(item, Map)]:
+        return helper.make_sequence_type_proto(declared_type(name, [maps[0]], dtype))
     tensors = [tensor for value in values for tensor in leaves(value)]
     shapes = {tensor.shape for tensor in tensors}
     is_sequence = any(isinstance(value, list) for value in values)
@@ -99,14 +115,20 @@ def declared_type(name: str, values: list[Value], dtype: DType) -> onnx.TypeProt
     return helper.make_sequence_type_proto(declared) if is_sequence else declared
 
 
+def _map_type(keys: DType, values: DType) -> onnx.TypeProto:
+    return helper.make_map_type_proto(keys.code, helper.make_tensor_type_proto(values.code, []))
+
+
 def declare_outputs(case: Case, dtype: DType) -> None:
     """A disputed shape is left open, as shape inference may take the other side."""
     model = case.model
     for position, info in enumerate(model.graph.output):
         outputs = [data_set.outputs[position] for data_set in case.data_sets]
         declared = declared_type(info.name, [output.value for output in outputs], dtype)
+        if model.graph.node[-1].op_type == "ZipMap":  # its sequence may be empty
+            declared = onnx.shape_inference.infer_shapes(model).graph.output[position].type
         is_disputed = "disputed" in (case.basis, *(output.check.basis for output in outputs))
-        if is_disputed and declared.HasField("tensor_type"):
+        if (is_disputed or outputs[0].check.or_shape is not None) and declared.HasField("tensor_type"):
             for dimension in declared.tensor_type.shape.dim:
                 dimension.Clear()
         is_optional = model.graph.node[-1].op_type == "Optional" or (

@@ -10,7 +10,7 @@ from onnx_conform.suite.likeness import Likeness, Use
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.node_types import TypedModel, TypedNode
 
-_CONTAINERS = {"sequence_type": "sequence", "optional_type": "optional"}
+_CONTAINERS = {"sequence_type": "sequence", "map_type": "map", "optional_type": "optional"}
 
 
 def likeness_of(path: Path) -> Likeness:

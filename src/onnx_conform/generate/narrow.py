@@ -23,7 +23,7 @@ from onnx_conform.values import dtypes, models
 from onnx_conform.values.checks import ADVISORY, Check
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.expected import DataSet, Expected
-from onnx_conform.values.tensors import Tensor, Value, from_python, leaves, to_python
+from onnx_conform.values.tensors import Map, Tensor, Value, from_python, leaves, to_python
 
 _REFERENCE_ROUNDINGS = 8  # of the largest output, where no bound can be derived
 
@@ -97,6 +97,8 @@ def _rounded(value: Value, half: DType, what: str) -> Value:
 def _mapped(value: Value, change: Callable[[Tensor], Tensor]) -> Value:
     if isinstance(value, list):
         return [_mapped(item, change) for item in value]
+    if isinstance(value, Map):
+        return Map(value.keys, change(value.values))
     return value and change(value)
 
 

@@ -13,7 +13,7 @@ from onnx_conform.support.ids import source_of
 from onnx_conform.values import dtypes, models, versions
 from onnx_conform.values.expected import DataSet
 from onnx_conform.values.node_types import TypedModel
-from onnx_conform.values.tensors import Tensor, Value, describe
+from onnx_conform.values.tensors import Map, Tensor, Value, describe
 
 
 def render(case: Case) -> CaseFiles:
@@ -32,7 +32,7 @@ def render(case: Case) -> CaseFiles:
             if MLIR in files:  # IREE's suite takes each flag file for a test, and wants the module beside it
                 files[folder + MLIR] = files[MLIR]
     record = CaseRecord(
-        format=records.FORMAT,
+        format=max(value.format for each in data_sets for value in (*each.inputs, *each.outputs)),
         id=case.id,
         ops=models.operators(case.model),
         opset=models.default_opset(case.model),
@@ -99,7 +99,7 @@ def leading_type(graph: onnx.GraphProto) -> str:
         if not any(graph.node[0].input) and graph.node[0].op_type.startswith("Optional"):
             return "optional"
     inputs = models.fed_inputs(graph)
-    if inputs and (kind := inputs[0].type.WhichOneof("value")) in ("optional_type", "sequence_type"):
+    if inputs and (kind := inputs[0].type.WhichOneof("value")) in ("optional_type", "sequence_type", "map_type"):
         return str(kind).removesuffix("_type")
     return dtypes.by_code(models.element_code((inputs or graph.output)[0].type)).name
 
@@ -134,8 +134,8 @@ def _render_data_set(case: Case, data_set: DataSet, folder: str, files: dict[str
 def render_value(value: Value, declared: onnx.TypeProto, stem: str, files: dict[str, bytes]) -> ValueRecord:
     """Add the value's files to `files`, provided that it is what the model declares."""
     kind = declared.WhichOneof("value")
-    if kind not in ("tensor_type", "sequence_type", "optional_type"):
-        raise ValueError(f"{stem} is of kind {kind}; only tensors, sequences and optionals can be stored")
+    if kind not in ("tensor_type", "sequence_type", "map_type", "optional_type"):
+        raise ValueError(f"{stem} is of kind {kind}; only tensors, sequences, maps and optionals can be stored")
     dtype = dtypes.by_code(models.element_code(declared))
     if kind == "optional_type":
         if value is None:
@@ -147,6 +147,11 @@ def render_value(value: Value, declared: onnx.TypeProto, stem: str, files: dict[
         item_type = declared.sequence_type.elem_type
         items = [render_value(item, item_type, f"{stem}.{at}", files) for at, item in enumerate(value)]
         return ValueRecord(kind="sequence", dtype=dtype.name, items=items)
+    if kind == "map_type" and isinstance(value, Map):
+        key_type = onnx.helper.make_tensor_type_proto(declared.map_type.key_type, None)
+        keys = render_value(value.keys, key_type, f"{stem}.keys", files)
+        values = render_value(value.values, declared.map_type.value_type, f"{stem}.values", files)
+        return ValueRecord(kind="map", dtype=dtype.name, items=[keys, values])
     if kind != "tensor_type" or not isinstance(value, Tensor):
         raise ValueError(f"{stem} is not the {kind.removesuffix('_type')} that the model declares")
     if value.dtype is not dtype:

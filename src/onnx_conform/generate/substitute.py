@@ -63,7 +63,12 @@ def _kind(declared: onnx.TypeProto) -> str:
         return f"optional({_kind(declared.optional_type.elem_type)})"
     if declared.HasField("sequence_type"):
         return f"seq({_kind(declared.sequence_type.elem_type)})"
-    code = declared.tensor_type.elem_type
+    if declared.HasField("map_type"):
+        return f"map({_element(declared.map_type.key_type)}, {_kind(declared.map_type.value_type)})"
+    return _element(declared.tensor_type.elem_type)
+
+
+def _element(code: int) -> str:
     return onnx.TensorProto.DataType.Name(code).lower() if code in onnx.TensorProto.DataType.values() else str(code)
 
 

@@ -26,6 +26,7 @@ class Input:
     is_constant: bool = False  # an initializer, not a graph input
     items: "tuple[Input, ...] | None" = None  # of a sequence
     is_optional: bool = False
+    keys: Tensor | None = None  # of a map, whose values are drawn
     draw_specials: Callable[[Random, DType], Any] | None = None  # -0, NaN, infinities and subnormals
     name: str = ""  # of a value that a drawn graph has already, and that stands in this place
 
@@ -152,6 +153,11 @@ def wide(bits: int, *shape: int) -> Input:
 
 def sequence(*items: Input) -> Input:
     return Input(lambda random, dtype: None, items=items)
+
+
+def mapping(keys: list[int] | list[str], content: Input, key_type: DType | None = None) -> Input:
+    key_type = key_type or (dtypes.STRING if isinstance(keys[0], str) else dtypes.I64)
+    return replace(content, keys=Tensor(key_type, np.array(keys, key_type.storage)))
 
 
 def optional(content: Input | None) -> Input:

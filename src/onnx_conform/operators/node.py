@@ -10,7 +10,7 @@ from onnx_conform.bounds.val import Item, Val
 from onnx_conform.operators import schemas
 from onnx_conform.support import limits
 from onnx_conform.values.checks import Basis, Doubt
-from onnx_conform.values.tensors import Array
+from onnx_conform.values.tensors import Array, Shape
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,8 @@ class Node:
     gaps: list[Gap] = field(default_factory=list)
     signed_zeros: Array | None = None  # set by an operator whose text fixes the sign of these zeros in its output
     refusal: str | None = None  # why a backend may raise, although any values that it returns bind
+    convention: str | None = None  # what gives the result a meaning, where the text only names it
+    or_shape: Shape | None = None  # in which the first output's elements are right too
     reads_dequantised: bool = False  # its first input comes straight from DequantizeLinear
     kernel_steps: float = 0.0  # how far a quantiser may be off, as the end of a fused integer kernel
 
@@ -74,6 +76,9 @@ class Node:
         if np.any(when):
             self.gaps.append(Gap(Doubt("disputed", f"{self.op}-{self.version}: {why}")))
 
+    def disputed_output(self, output: int, why: str) -> None:
+        self.gaps.append(Gap(Doubt("disputed", f"{self.op}-{self.version}: {why}"), output=output))
+
     def disputed_at(self, why: str, elements: Any) -> None:
         if np.any(elements):
             self.gaps.append(Gap(Doubt("disputed", f"{self.op}-{self.version}: {why}"), np.asarray(elements, bool)))
@@ -98,9 +103,9 @@ class Node:
         if np.any(when):
             self.gaps.append(Gap(threshold_doubt(self.op), is_rounding=True))
 
-    def near_threshold_at(self, elements: Any) -> None:
+    def near_threshold_at(self, elements: Any, output: int | None = None) -> None:
         if np.any(elements):
-            self.gaps.append(Gap(threshold_doubt(self.op), np.asarray(elements, bool), is_rounding=True))
+            self.gaps.append(Gap(threshold_doubt(self.op), np.asarray(elements, bool), output, is_rounding=True))
 
     def exact(self, x: Val) -> Val:
         """For an operator that turns a small error anywhere in its input into a large one anywhere in its output."""

@@ -6,12 +6,12 @@ from functools import cache
 
 import onnx
 
-from onnx_conform.values import dtypes
+from onnx_conform.values import dtypes, models
 from onnx_conform.values.dtypes import DType
 
 # The oracles were written from these opsets. A later version may mean something else.
 FIRST_OPSET, LAST_OPSET = 7, 29
-ML, LAST_ML_OPSET = "ai.onnx.ml", 5
+ML, LAST_ML_OPSET = models.ML_DOMAIN, 5
 
 
 @cache

@@ -10,7 +10,7 @@ import onnx
 from onnx_conform.bounds import arithmetic, rules
 from onnx_conform.bounds.choices import unknown_where
 from onnx_conform.bounds.storing import as_held, as_returned, may_be_flushed
-from onnx_conform.bounds.val import Item, Val, widened
+from onnx_conform.bounds.val import Item, Val, ValMap, widened
 from onnx_conform.operators.declare import Operator
 from onnx_conform.operators.node import Node
 from onnx_conform.oracle import integer_kernels, nodes, operand_shapes, regrouping, twin_draws
@@ -20,7 +20,8 @@ from onnx_conform.support import limits
 from onnx_conform.support.caching import once
 from onnx_conform.support.errors import Unsupported
 from onnx_conform.values import models
-from onnx_conform.values.tensors import Value
+from onnx_conform.values.checks import Doubt
+from onnx_conform.values.tensors import Map, Shape, Value
 
 
 class CannotEvaluate(Exception):
@@ -39,6 +40,7 @@ class Held:
     kernel_steps: float | None = None  # see `integer_kernels`
     grid: float = 0.0  # the widest step, if it comes straight from DequantizeLinear
     draw: twin_draws.RandomRun | None = None
+    or_shape: Shape | None = None  # which the spec permits too
 
     @property
     def final(self) -> Item:
@@ -70,6 +72,7 @@ class Evaluation:
     has_stand_ins: bool = False
     may_flush: bool = False  # under the declared arithmetic, some value on the way
     may_refuse: str | None = None
+    convention: str | None = None
     _steps: int = 0
     _depth: int = 0
 
@@ -117,7 +120,7 @@ class Evaluation:
         self._count_step()
         operator, causes = nodes.operator_of(proto), [held.cause for held in inputs if held.cause]
         self.rules_used[proto.op_type] = operator.rule
-        _require_shapes(inputs)
+        _require_shapes(inputs, any_will_do=_reshapes_alike(proto, inputs))
 
         def run_subgraph(graph: onnx.GraphProto, items: list[Item]) -> list[Item]:
             self._count_step()
@@ -152,12 +155,16 @@ class Evaluation:
         self.rests_on_policy |= step.rests_on_policy
         self.has_stand_ins |= step.has_stand_ins
         self.may_refuse = self.may_refuse or node.refusal
+        self.convention = self.convention or node.convention
         is_constant = all(held.is_constant for held in inputs)
         kernel_steps = integer_kernels.steps_after(operator, [held.kernel_steps for held in inputs])
         made = [
             Held(y, cause, False, is_constant, regrouping.chain_of(operator, node, items, behind, y), kernel_steps)
             for y, cause in results
         ]
+        for position, cause in step.open_outputs.items():
+            made[position] = Held(None, cause, is_open=True)
+        made[0].or_shape = node.or_shape
         if inputs and inputs[0].chain and regrouping.is_idle(operator, items[0], made[0].item):
             made[0] = replace(made[0], item=inputs[0].item, chain=inputs[0].chain)
         made[0].draw = twin_draws.draw_of(node, made[0].item)
@@ -175,9 +182,18 @@ class Evaluation:
         return made
 
 
-def _require_shapes(values: list[Held]) -> None:
+def _require_shapes(values: list[Held], any_will_do: bool = False) -> None:
     if cause := gravest(held.cause for held in values if held.is_open):
         raise OpenShape(cause)
+    if not any_will_do and any(held.or_shape is not None for held in values):
+        raise OpenShape(Cause(Kind.SPEC, Doubt("disputed", "it reads a tensor for which the spec permits two shapes")))
+
+
+def _reshapes_alike(proto: onnx.NodeProto, inputs: list[Held]) -> bool:
+    """Whether it is a Reshape that copies no size from its input."""
+    if proto.op_type != "Reshape" or len(inputs) != 2 or inputs[1].or_shape is not None:
+        return False
+    return isinstance(sizes := inputs[1].item, Val) and bool(np.all(sizes.data != 0))
 
 
 def _stored(item: Item) -> Item:
@@ -209,6 +225,8 @@ def evaluate(
 def to_item(value: Value) -> Item:
     if isinstance(value, list):
         return [to_item(item) for item in value]
+    if isinstance(value, Map):
+        return ValMap(value.keys, Val.from_tensor(value.values))
     return None if value is None else Val.from_tensor(value)
 
 
@@ -216,4 +234,6 @@ def to_value(item: Item) -> Value:
     if isinstance(item, list):
         return [to_value(inner) for inner in item]
     with np.errstate(all="ignore"):
+        if isinstance(item, ValMap):
+            return Map(item.keys, item.values.to_tensor())
         return None if item is None else item.to_tensor()

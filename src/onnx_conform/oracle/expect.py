@@ -11,10 +11,10 @@ import onnx
 from onnx_conform.bounds import formats, long_sums, rules
 from onnx_conform.bounds.arithmetic import in_force
 from onnx_conform.bounds.val import Item, Val
-from onnx_conform.oracle import intervals
+from onnx_conform.operators import schemas
+from onnx_conform.oracle import intervals, nodes
 from onnx_conform.oracle.causes import Cause, Kind
 from onnx_conform.oracle.evaluate import Evaluation, Held, evaluate, to_value
-from onnx_conform.values import models
 from onnx_conform.values.checks import ADVISORY_GRAVEST_FIRST, Arithmetic, Basis, Check, Doubt
 from onnx_conform.values.expected import ONE_READING, UNCHECKED, Expected, Interval
 from onnx_conform.values.tensors import Tensor, Value
@@ -32,6 +32,7 @@ class Answer:
     unchecked: dict[int, str] = field(default_factory=dict)  # by output, why any elements are
     cited: str = ""
     rests_on_policy: bool = False
+    convention: str | None = None
     may_flush: bool = False  # under the declared arithmetic, some value on the way
     may_refuse: str | None = None  # why raising an error is no failure, although a wrong value is
 
@@ -85,9 +86,9 @@ class _Question:
         return used[0] if len(used) == 1 else rules.CARRIED
 
     def answer(self, strict: bool) -> Answer:
-        cited = f"{', '.join(self.binding.rules_used)} at opset {models.default_opset(self.model) or 1}"
-        answer = Answer(cited=cited, rests_on_policy=self.binding.rests_on_policy, may_refuse=self.binding.may_refuse)
-        answer.may_flush = self.binding.may_flush
+        binding = self.binding
+        answer = Answer(cited=self._cited(), rests_on_policy=binding.rests_on_policy, may_refuse=binding.may_refuse)
+        answer.may_flush, answer.convention = binding.may_flush, binding.convention
         for position, held in enumerate(self.binding.outputs):
             expected, cause = self._output(position, held)
             if cause and cause.kind is Kind.WIDTH:
@@ -99,10 +100,19 @@ class _Question:
             if self.binding.may_meet_integer_kernels and not expected.check.basis:
                 expected = replace(expected, bound=self._bound_of_integer_kernels(position))
             careful = intervals.strictly_expected_of(self.reading[position], self.rule) if strict else None
+            if held.or_shape is not None:
+                expected = replace(expected, check=msgspec.structs.replace(expected.check, or_shape=held.or_shape))
             answer.outputs.append(
                 replace(careful, check=_on(careful.check, expected.check.basis)) if careful else expected
             )
         return answer
+
+    def _cited(self) -> str:
+        opsets, used = nodes.opsets_of(self.model), self.binding.rules_used
+        ml = [op for op in used if schemas.domain_of(op)]
+        cited = f"{', '.join(op for op in used if op not in ml)} at opset {opsets.get('', 1)}"
+        of_ml = f"{', '.join(ml)} at {schemas.ML} opset {opsets.get(schemas.ML)}"
+        return of_ml if ml and len(ml) == len(used) else f"{cited}; {of_ml}" if ml else cited
 
     @cached_property
     def with_integer_kernels(self) -> Evaluation:
@@ -205,13 +215,15 @@ def grounds_of(answers: list[Answer]) -> Grounds:
     if doubt and not binding:
         return Grounds(doubt.basis, doubt.reason)
     cited = answers[0].cited
+    if convention := next(filter(None, (answer.convention for answer in answers)), None):
+        cited += f"; {convention}"
     if any(output.bound for output in binding):
         cited += "; one step off, as from a fused integer kernel, is only imprecise"
     if any(map(_has_width, binding)):
         return Grounds("policy", f"{cited}; the bound is onnx-conform's, as the spec gives none", doubt)
     if any(answer.rests_on_policy for answer in answers):
         return Grounds("policy", f"{cited}; special values as in IEEE 754", doubt)
-    return Grounds("specified", cited, doubt)
+    return Grounds("policy" if convention else "specified", cited, doubt)
 
 
 def _has_width(output: Expected) -> bool:

@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from onnx_conform.bounds import formats, rules
-from onnx_conform.bounds.val import Item, Val
+from onnx_conform.bounds.val import Item, Val, ValMap
 from onnx_conform.oracle.evaluate import to_value
 from onnx_conform.values import dtypes
 from onnx_conform.values.checks import Check
@@ -19,8 +19,8 @@ _STRICT_ULPS = 64
 def expected_of(item: Item, rule: rules.Rule) -> Expected | None:
     """None if the suite's format cannot say what is permitted: only numbers and booleans have intervals."""
     value, exact = to_value(item), Check(rule="bits" if rule is rules.BITS else "value")
-    if isinstance(item, list):
-        check = _sequence_check(item, exact)
+    if isinstance(item, list | ValMap):
+        check = _sequence_check(item if isinstance(item, list) else [item], exact)
         return None if check is None else Expected(value, check)
     if item is None or not item.size:
         return Expected(value, exact)
@@ -60,8 +60,9 @@ def has_interval(x: Val) -> bool:
 
 
 def _sequence_check(items: list[Item], exact: Check) -> Check | None:
-    """A sequence has one tolerance for all its items."""
-    tensors = [item.rounded() for item in items if isinstance(item, Val)]
+    """A sequence has one tolerance for all its items, and a map for all its values."""
+    held = (item.values if isinstance(item, ValMap) else item for item in items)
+    tensors = [item.rounded() for item in held if isinstance(item, Val)]
     if any(not x.is_exact and (not x.dtype.is_float or x.may_be_nan is not None) for x in tensors):
         return None
     if not (inexact := [x for x in tensors if x.error is not None and x.dtype.is_float]):

@@ -29,6 +29,7 @@ class Step:
     name: str = ""
     rests_on_policy: bool = False
     has_stand_ins: bool = False  # its true values are no longer those of the inputs
+    open_outputs: dict[int, Cause] = field(default_factory=dict)  # those with no settled shape, where others have one
     _nan_masks: list[Array] = field(default_factory=list)
     _inputs: list[Item] = field(default_factory=list)
 
@@ -42,8 +43,11 @@ class Step:
         except Undecided:
             raise OpenShape(self._undecided()) from None
         about_shape = [gap for gap in self.node.gaps if gap.elements is None and gap.doubt.basis in _OPENS_THE_SHAPE]
-        if cause := gravest(Cause(Kind.SPEC, gap.doubt) for gap in about_shape):
+        if cause := gravest(Cause(Kind.SPEC, gap.doubt) for gap in about_shape if gap.output is None):
             raise OpenShape(cause)
+        self.open_outputs = {
+            at: Cause(Kind.SPEC, gap.doubt) for at in range(len(results)) for gap in about_shape if gap.output == at
+        }
         return [self._bound(result, position) for position, result in enumerate(results)]
 
     def _results(self, inputs: list[Item]) -> tuple[Item, ...]:

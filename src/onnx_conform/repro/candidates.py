@@ -107,7 +107,7 @@ def _resize(declared: onnx.TypeProto, value: Value) -> None:
     elif isinstance(value, list):
         for item in value:
             _resize(declared.sequence_type.elem_type, item)
-    elif value is not None and declared.tensor_type.HasField("shape"):
+    elif isinstance(value, Tensor) and declared.tensor_type.HasField("shape"):
         for dimension, size in zip(declared.tensor_type.shape.dim, value.shape, strict=True):
             if dimension.HasField("dim_value"):
                 dimension.dim_value = size

@@ -26,11 +26,12 @@ class Criterion:
     text: str
     test: str = "got == want"  # of each element
     arrays: dict[str, str] = field(default_factory=dict)  # the test's other names, and their source
+    or_shape: tuple[int, ...] | None = None
 
 
 def criterion_for(expected: Expected, allowance: Allowance | None, with_readings: bool = False) -> Criterion:
     """with_readings: also hold the elements that the spec leaves open to our reading of it."""
-    check, criterion = expected.check, Criterion(expected.check.description)
+    check, criterion = expected.check, Criterion(expected.check.description, or_shape=expected.check.or_shape)
     kind = next((tensor.dtype.kind for tensor in leaves(expected.value)), None)
     if expected.interval and isinstance(expected.value, Tensor):
         _add_interval(

@@ -11,7 +11,7 @@ import numpy as np
 
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
-from onnx_conform.values.tensors import Array, Tensor, Value
+from onnx_conform.values.tensors import Array, Map, Tensor, Value
 
 _WIDTH = 100
 _MOST_SPELT_OUT = 1024  # elements
@@ -38,6 +38,8 @@ def numpy_type(dtype: DType) -> str:
 def literal(value: Value) -> str:
     if isinstance(value, list):
         return f"[{', '.join(map(literal, value))}]"
+    if isinstance(value, Map):
+        return f"dict(zip({literal(value.keys)}.tolist(), {literal(value.values)}))"
     if value is None:
         return "None"
     dtype, kind = value.dtype, numpy_type(value.dtype)

@@ -86,6 +86,7 @@ def write_script(trial: Trial, session: Session, backend: Ready, remark: str) ->
         data_sets=data_sets,
         outputs=first.outputs,
         has_containers=any(value.optional or value.kind != "tensor" for value in (*first.inputs, *first.outputs)),
+        has_maps=any(value.has_maps for value in (*first.inputs, *first.outputs)),
         has_strings=dtypes.STRING in input_types + output_types,
         has_complex=any(dtype.kind == "complex" for dtype in output_types),
         has_raw_inputs=not all(dtype.is_native for dtype in input_types),

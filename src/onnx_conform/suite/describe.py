@@ -11,7 +11,7 @@ from onnx_conform.suite import records
 from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.suite.values import data_sets
 from onnx_conform.values.expected import NAN_ACCEPTED, UNCHECKED, Expected
-from onnx_conform.values.tensors import Tensor, Value, describe_value, format_element
+from onnx_conform.values.tensors import Map, Tensor, Value, describe_value, format_element
 
 _MODEL_CHARACTERS, _PLACES = 6000, 8
 
@@ -40,6 +40,8 @@ def describe_case(case: CaseFiles, every_element: bool) -> str:
 
 def _rule(expected: Expected, every_element: bool) -> Iterator[str]:
     yield f"  rule: {expected.check.description}"
+    if expected.check.or_shape is not None:
+        yield f"  also right in the shape {list(expected.check.or_shape)}"
     if expected.check.basis:
         yield f"  basis: {expected.check.basis}, so its values cannot fail a backend"
     if bound := expected.bound:
@@ -63,6 +65,9 @@ def _value(title: str, value: Value, every_element: bool) -> Iterator[str]:
     if isinstance(value, list):
         for position, item in enumerate(value):
             yield from _value(f"  item {position}", item, every_element)
+    elif isinstance(value, Map):
+        yield from _value("  keys", value.keys, every_element)
+        yield from _value("  values", value.values, every_element)
     elif isinstance(value, Tensor) and value.data.size:
         text = np.array2string(
             value.numbers(),

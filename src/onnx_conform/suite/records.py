@@ -14,6 +14,7 @@ from onnx_conform.values import dtypes
 from onnx_conform.values.checks import Basis, Check, Doubt
 
 FORMAT = 1
+FORMAT_WITH_MAPS = 2  # only of a case that needs it, so that an older release still runs the others
 MANIFEST = "manifest.json"
 CASE_JSON = "case.json"
 MODEL = "model.onnx"
@@ -51,7 +52,7 @@ class Record(msgspec.Struct, omit_defaults=True, kw_only=True):
 
 class ValueRecord(Record, kw_only=True):
     name: str | None = None
-    kind: Literal["tensor", "sequence", "none"]
+    kind: Literal["tensor", "sequence", "map", "none"]
     optional: bool = False
     dtype: str
     declared: str | None = None  # what an override has the flag file say
@@ -71,6 +72,11 @@ class ValueRecord(Record, kw_only=True):
             check_shape(dtype, self.shape)
         elif self.kind == "sequence" and self.items is None:
             raise ValueError("a sequence needs `items`")
+        elif self.kind == "map" and [item.kind for item in self.items or ()] != ["tensor", "tensor"]:
+            raise ValueError("a map needs two `items`: its keys and its values")
+        or_shape = self.check.or_shape if self.check else None
+        if or_shape is not None and (self.shape is None or math.prod(or_shape) != math.prod(self.shape)):
+            raise ValueError("`or_shape` needs a tensor of as many elements")
 
     @property
     def iree_element(self) -> str | None:
@@ -85,8 +91,17 @@ class ValueRecord(Record, kw_only=True):
     def why_not_in_iree(self) -> str | None:
         """What it is, if iree-run-module has no spelling for that."""
         if self.optional or self.kind != "tensor":
-            return "an optional" if self.optional else "a sequence"
+            return "an optional" if self.optional else f"a {self.kind}"
         return None if self.iree_element else f"of type {self.declared or self.dtype}"
+
+    @property
+    def has_maps(self) -> bool:
+        return self.kind == "map" or any(item.has_maps for item in self.items or ())
+
+    @property
+    def format(self) -> int:
+        """The first that can hold it."""
+        return FORMAT_WITH_MAPS if self.has_maps or (self.check and self.check.or_shape is not None) else FORMAT
 
     def tensors(self) -> "Iterator[ValueRecord]":
         if self.kind == "tensor":
@@ -133,7 +148,7 @@ class CaseEntry(Record, kw_only=True, gc=False):
     id: str
     hash: str  # of case.json, which holds the hashes of the other files
     ops: tuple[str, ...]
-    dtype: str  # of the first input, or "sequence" or "optional"; of the first output where there is no input
+    dtype: str  # of the first input, or "sequence", "map" or "optional"; of the first output where there is no input
     other_types: tuple[str, ...] = ()  # among its inputs, weights and outputs
     opset: int | None = None
     lowest_opset: int | None = None  # at which the model means the same, if that is below the record's
@@ -190,9 +205,9 @@ class NewerFormat(ConformError):
 def decode(raw: bytes, record: type[R], where: str) -> R:
     try:
         version = msgspec.json.decode(raw, type=_Versioned).format
-        if version > FORMAT:
+        if version > (newest := FORMAT_WITH_MAPS if record is CaseRecord else FORMAT):
             raise NewerFormat(
-                f"{where}: format version {version} is newer than this release reads ({FORMAT}); upgrade onnx-conform"
+                f"{where}: format version {version} is newer than this release reads ({newest}); upgrade onnx-conform"
             )
         return msgspec.json.decode(raw, type=record)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:

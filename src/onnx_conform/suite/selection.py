@@ -125,7 +125,7 @@ class Selection:
 
 def type_name(text: str) -> str:
     """A case's type as `CaseEntry.dtype` spells it."""
-    return text.lower() if text.lower() in ("sequence", "optional") else dtypes.by_name(text).name
+    return text.lower() if text.lower() in ("sequence", "map", "optional") else dtypes.by_name(text).name
 
 
 def share(entries: list[CaseEntry], shard: tuple[int, int]) -> list[CaseEntry]:

@@ -5,7 +5,7 @@ from onnx_conform.suite.records import CASE_JSON, ValueRecord
 from onnx_conform.support.errors import ConformError
 from onnx_conform.values import dtypes
 from onnx_conform.values.expected import DataSet, Expected, Interval
-from onnx_conform.values.tensors import Tensor, Value
+from onnx_conform.values.tensors import Map, Tensor, Value
 
 
 def data_sets(case: CaseFiles) -> list[DataSet]:
@@ -23,6 +23,15 @@ def read_value(record: ValueRecord, files: dict[str, bytes], folder: str) -> Val
         return None
     if record.kind == "sequence":
         return [read_value(item, files, folder) for item in record.items or ()]
+    if record.kind == "map":
+        try:
+            return Map(*(_read_tensor(item, files, folder) for item in record.items or ()))
+        except ValueError as error:
+            raise ConformError(f"{folder}/{CASE_JSON}: broken: {error}") from None
+    return _read_tensor(record, files, folder)
+
+
+def _read_tensor(record: ValueRecord, files: dict[str, bytes], folder: str) -> Tensor:
     assert record.shape is not None and record.file is not None
     try:
         return Tensor.from_bytes(dtypes.by_name(record.dtype), record.shape, files[record.file])

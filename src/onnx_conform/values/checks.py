@@ -1,6 +1,6 @@
 """How an output is judged, and what that rests on. The run reads these without importing numpy."""
 
-from typing import Literal, get_args
+from typing import Annotated, Literal, get_args
 
 import msgspec
 
@@ -29,6 +29,7 @@ class Check(msgspec.Struct, omit_defaults=True, kw_only=True):
     text: str | None = None  # where the interval comes from
     basis: Basis | None = None  # where this output is advisory, although the case is not
     strict: bool = False  # it asks for what a careful backend gives, not for what any sound one does
+    or_shape: tuple[Annotated[int, msgspec.Meta(ge=0)], ...] | None = None  # in which the same elements are right too
 
     def __post_init__(self) -> None:
         self.strict = self.strict or self.text == _STRICT_IN_FIRST_RELEASE

@@ -1,5 +1,6 @@
 """Judge a backend's outputs: count, kind, length, type and shape first, then every element."""
 
+import reprlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,7 +11,10 @@ from onnx_conform.support.text import plural
 from onnx_conform.values.checks import KINDS, Allowance, Doubt, Kind
 from onnx_conform.values.elements import missed_elements
 from onnx_conform.values.expected import Expected
-from onnx_conform.values.tensors import Array, Tensor, Value, converted, describe_value, format_element
+from onnx_conform.values.tensors import Array, Map, Tensor, Value, converted, describe_value, format_element
+
+_BRIEF = reprlib.Repr()
+_BRIEF.maxlist = 12
 
 
 @dataclass(frozen=True)
@@ -64,13 +68,19 @@ def compare(
         comparison.add(Mismatch("count", f"expected {plural(len(expected), 'output')}, got {len(actual)}"))
         return comparison
     for name, want, got in zip(names, expected, actual):
-        for pair in _pairs(name, want.value, got):
+        for pair in _pairs(name, want.value, _in_the_first_shape(got, want)):
             if isinstance(pair, Mismatch):
                 pair = _with_its_values(pair, want, allowance) if pair.kind == "dtype" else pair
                 comparison.add(replace(pair, is_advisory=want.check.basis == "disputed"))
             else:
                 _compare_elements(*pair, want, allowance, comparison)
     return comparison
+
+
+def _in_the_first_shape(got: Value, want: Expected) -> Value:
+    if isinstance(got, Tensor) and isinstance(want.value, Tensor) and got.shape == want.check.or_shape:
+        return Tensor(got.dtype, got.data.reshape(want.value.shape))
+    return got
 
 
 def _pairs(name: str, want: Value, got: Value) -> Iterator[Mismatch | tuple[str, Tensor, Tensor]]:
@@ -85,6 +95,13 @@ def _pairs(name: str, want: Value, got: Value) -> Iterator[Mismatch | tuple[str,
         else:
             for position, items in enumerate(zip(want, got)):
                 yield from _pairs(f"{name}[{position}]", *items)
+    elif isinstance(want, Map) and isinstance(got, Map):
+        wanted, given = want.in_key_order(), got.in_key_order()
+        keys = [each.keys.data.tolist() for each in (wanted, given)]
+        if keys[0] != keys[1]:
+            yield mismatch("length", f"expected the keys {_keys(keys[0])}, got {_keys(keys[1])}")
+        elif keys[0]:  # an empty dict has no type
+            yield from _pairs(f"{name}, by key {_keys(keys[0])}", wanted.values, given.values)
     elif isinstance(want, Tensor) and isinstance(got, Tensor):
         if want.dtype is not got.dtype:
             yield mismatch("dtype", f"expected type {want.dtype.name}, got {got.dtype.name}")
@@ -92,6 +109,10 @@ def _pairs(name: str, want: Value, got: Value) -> Iterator[Mismatch | tuple[str,
             yield mismatch("shape", f"expected {_shape(want)}, got {_shape(got)}")
         else:
             yield name, want, got
+
+
+def _keys(keys: list[Any]) -> str:
+    return _BRIEF.repr(keys)
 
 
 def _with_its_values(mismatch: Mismatch, expected: Expected, allowance: Allowance | None) -> Mismatch:

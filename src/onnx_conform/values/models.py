@@ -10,6 +10,7 @@ from onnx_conform.values import dtypes
 from onnx_conform.values.tensors import Tensor
 
 DEFAULT_DOMAINS = ("", "ai.onnx")
+ML_DOMAIN = "ai.onnx.ml"
 Functions = Mapping[tuple[str, str, str], onnx.FunctionProto]  # by domain, name and overload
 
 
@@ -56,9 +57,9 @@ def lowest_opset(model: onnx.ModelProto) -> int | None:
         return opset
     lowest = 1
     for node in walk(model.graph.node):
-        # An operator of another domain may expand to default-domain ones that we cannot see.
-        since = since_version(node.op_type, opset) if node.domain in DEFAULT_DOMAINS else opset
-        lowest = max(lowest, since)
+        # An operator from outside the standard may expand to default-domain ones that we cannot see.
+        if node.domain != ML_DOMAIN:
+            lowest = max(lowest, since_version(node.op_type, opset) if node.domain in DEFAULT_DOMAINS else opset)
     return lowest
 
 
@@ -85,7 +86,9 @@ def tensor_proto(name: str, tensor: Tensor) -> onnx.TensorProto:
 
 
 def tensor_type(declared: onnx.TypeProto) -> onnx.TypeProto.Tensor:
-    """Of a tensor, or of the tensors in a sequence or optional."""
+    """Of a tensor, or of the tensors in a sequence or optional, or of a map's values."""
+    if declared.HasField("map_type"):
+        return tensor_type(declared.map_type.value_type)
     if declared.HasField("optional_type"):
         return tensor_type(declared.optional_type.elem_type)
     if declared.HasField("sequence_type"):

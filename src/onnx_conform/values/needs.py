@@ -19,26 +19,28 @@ class Needs:
     symbolic_shapes: bool
     sequences: bool
     optionals: bool
+    maps: bool
 
 
 def needs_of(model: onnx.ModelProto) -> Needs:
     typed = TypedModel(model)
     types = list(typed.types)
-    containers = {kind for declared in types for kind in _containers(declared)}
+    kinds = {kind for declared in types for kind in _kinds(declared)}
     return Needs(
         types=frozenset(_NAMES[code] for code in map(models.element_code, types) if code in _NAMES),
         operators=frozenset(node.proto.op_type for node in typed.nodes),
         opset=versions.lowest_opset(typed) or 0,
         ir_version=versions.lowest_ir_version(typed),
         symbolic_shapes=any(map(_is_symbolic, (*model.graph.input, *model.graph.output))),
-        sequences="sequence_type" in containers,
-        optionals="optional_type" in containers,
+        sequences="sequence_type" in kinds,
+        optionals="optional_type" in kinds,
+        maps="map_type" in kinds,
     )
 
 
-def _containers(declared: onnx.TypeProto) -> list[str]:
+def _kinds(declared: onnx.TypeProto) -> list[str]:
     kind = declared.WhichOneof("value") or ""
-    return [kind, *_containers(getattr(declared, kind).elem_type)] if kind in ("sequence_type", "optional_type") else []
+    return [kind, *_kinds(getattr(declared, kind).elem_type)] if kind in ("sequence_type", "optional_type") else [kind]
 
 
 def _is_symbolic(info: onnx.ValueInfoProto) -> bool:

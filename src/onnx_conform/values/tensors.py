@@ -6,6 +6,7 @@ import) only if its backend does.
 
 import math
 import struct
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeAlias
@@ -90,13 +91,40 @@ class Tensor:
         return self.data
 
 
+@dataclass(frozen=True, eq=False)
+class Map:
+    """From integers or strings to single elements, which is all that any operator takes. The order means nothing."""
+
+    keys: Tensor
+    values: Tensor
+
+    def __post_init__(self) -> None:
+        if len(self.keys.shape) != 1 or self.keys.shape != self.values.shape:
+            raise ValueError(f"a map has keys of shape {list(self.keys.shape)} and values of {list(self.values.shape)}")
+        if not (self.keys.dtype.is_integer or self.keys.dtype is dtypes.STRING):
+            raise ValueError(f"a map's keys are {self.keys.dtype.name}, and neither integers nor strings")
+
+    @classmethod
+    def from_dict(cls, items: Mapping[Any, Any]) -> "Map":
+        """Python's floats have no ONNX type. They count as float32, the only one that an operator puts in a map."""
+        values = [np.float32(value) if type(value) is float else value for value in items.values()]
+        keys = np.array(list(items), object if any(isinstance(key, str | bytes) for key in items) else np.int64)
+        return cls(Tensor.from_numpy(keys), Tensor.from_numpy(values))
+
+    def in_key_order(self) -> "Map":
+        order = np.argsort(self.keys.data, kind="stable")
+        return Map(*(Tensor(part.dtype, part.data[order]) for part in (self.keys, self.values)))
+
+
 # None is an optional that holds nothing; a list is a sequence.
-Value: TypeAlias = "Tensor | list[Value] | None"
+Value: TypeAlias = "Tensor | Map | list[Value] | None"
 
 
 def from_python(value: Any) -> Value:
-    if value is None or isinstance(value, Tensor):
+    if value is None or isinstance(value, Tensor | Map):
         return value
+    if isinstance(value, Mapping):
+        return Map.from_dict(value)
     if isinstance(value, list | tuple):
         return [from_python(item) for item in value]
     return Tensor.from_numpy(value)
@@ -105,6 +133,8 @@ def from_python(value: Any) -> Value:
 def to_python(value: Value) -> Any:
     if isinstance(value, list):
         return [to_python(item) for item in value]
+    if isinstance(value, Map):
+        return dict(zip(value.keys.data.tolist(), value.values.to_numpy()))
     return None if value is None else value.to_numpy()
 
 
@@ -125,6 +155,9 @@ def _are_equal(a: Array, b: Array, part: int = 1 << 16) -> bool:
 
 
 def leaves(value: Value) -> list[Tensor]:
+    """The tensors that hold its elements. A map's keys are not among them."""
+    if isinstance(value, Map):
+        return [value.values]
     if isinstance(value, list):
         return [tensor for item in value for tensor in leaves(item)]
     return [] if value is None else [value]
@@ -137,6 +170,8 @@ def describe(dtype: DType, shape: tuple[int, ...]) -> str:
 def describe_value(value: Value) -> str:
     if isinstance(value, list):
         return f"a sequence of {plural(len(value), 'item')}"
+    if isinstance(value, Map):
+        return f"a map with {plural(value.keys.data.size, 'key')}"
     return "an empty optional" if value is None else describe(value.dtype, value.shape)
 
 

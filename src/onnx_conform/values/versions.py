@@ -97,7 +97,9 @@ def lowest_opset(model: TypedModel) -> int | None:
         return opset
     lowest = 1
     for node in model.nodes:
-        # An operator of another domain may expand to default-domain ones that we cannot see.
+        if node.proto.domain == models.ML_DOMAIN:
+            continue
+        # An operator from outside the standard may expand to default-domain ones that we cannot see.
         if node.proto.domain not in models.DEFAULT_DOMAINS or not onnx.defs.has(node.proto.op_type, opset):
             return opset
         version = models.since_version(node.proto.op_type, opset)

@@ -7,7 +7,7 @@ import msgspec
 
 from onnx_conform.support.files import write_atomically
 from onnx_conform.values import dtypes
-from onnx_conform.values.tensors import Tensor, Value
+from onnx_conform.values.tensors import Map, Tensor, Value
 
 
 def write_outputs(path: Path, outputs: list[Value]) -> None:
@@ -27,10 +27,18 @@ def as_plain(value: Value) -> Any:
     """A copy, in built-in types."""
     if isinstance(value, list):
         return [as_plain(item) for item in value]
+    if isinstance(value, Map):
+        return {"keys": as_plain(value.keys), "values": as_plain(value.values)}
     return value and {"dtype": value.dtype.name, "shape": value.shape, "bytes": value.to_bytes()}
 
 
 def _value(plain: Any) -> Value:
     if isinstance(plain, list):
         return [_value(item) for item in plain]
-    return plain and Tensor.from_bytes(dtypes.by_name(plain["dtype"]), tuple(plain["shape"]), plain["bytes"])
+    if plain and "keys" in plain:
+        return Map(_tensor(plain["keys"]), _tensor(plain["values"]))
+    return plain and _tensor(plain)
+
+
+def _tensor(plain: dict[str, Any]) -> Tensor:
+    return Tensor.from_bytes(dtypes.by_name(plain["dtype"]), tuple(plain["shape"]), plain["bytes"])

@@ -1,0 +1,83 @@
+"""ArrayFeatureExtractor and FeatureVectorizer, which pick columns and join them."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from onnx_conform.bounds.choices import unknown_where
+from onnx_conform.bounds.rules import BITS, ROUNDED
+from onnx_conform.bounds.val import Val, concatenate
+from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.drawing import Draw, for_ranks
+from onnx_conform.operators.inputs import anything, distinct, integers, ints, values
+from onnx_conform.operators.ml.operands import as_float, rows_of
+from onnx_conform.operators.node import Node
+from onnx_conform.values import dtypes
+
+
+def array_feature_extractor(node: Node, x: Val, indices: Val) -> Val:
+    """onnx's shape inference says that the indices are flattened, and gives a vector's result no shape."""
+    wanted = indices.reshape(indices.size)
+    at = wanted.data.astype(np.int64)
+    if not x.ndim or np.any((at >= x.shape[-1]) | (at < -x.shape[-1])):
+        raise ValueError(f"an index is outside the shape {list(x.shape)}")
+    node.disputed("indices start at 0", at < 0)
+    node.silent_on_shape("what a 0-D index gives", not indices.ndim)
+    if x.ndim == 1:
+        x, node.or_shape = rows_of(x), wanted.shape
+    return unknown_where(wanted.spread > 0, x[..., at])
+
+
+def array_feature_extractor_cases(t: Target) -> Iterator[Draft]:
+    yield Draft("matrix", anything(3, 6), ints([4, 0, 5, 4]))
+    yield Draft("fed_indices", distinct(3, 6), integers(0, 5, 9).of(dtypes.I64), core=True)
+    yield Draft("one_index", distinct(3, 3), ints([2]))
+    yield Draft("vector", distinct(5), ints([3, 1, 1]))
+    yield Draft("labels_by_column_of_indices", distinct(3).constant(), integers(0, 2, 6, 1).of(dtypes.I64))
+    yield Draft("rank_3", distinct(4, 4, 4), ints([3, 0]))
+    yield Draft("rank_4", distinct(2, 3, 2, 4), ints([1, 3, 2]))
+    yield Draft("matrix_of_indices", distinct(2, 6), ints([[5, 0, 2], [1, 1, 4]]))
+    yield Draft("scalar_index", distinct(2, 6), ints(4), special=True)
+    yield Draft("negative_index", distinct(2, 6), ints([-1, 0]), special=True)
+
+
+@for_ranks(1)
+def array_feature_extractor_drawing(d: Draw) -> Draft:
+    return Draft("", d.x, d.ints([d.between(0, d.shape[-1] - 1) for _ in range(d.size())]))
+
+
+def feature_vectorizer(node: Node, *parts: Val) -> Val:
+    rows = [as_float(rows_of(x)) for x in parts]
+    node.silent_on_shape("what sizes other than the inputs' own do", node.inputdimensions != [x.shape[1] for x in rows])
+    return concatenate(rows, 1)
+
+
+def feature_vectorizer_cases(t: Target) -> Iterator[Draft]:
+    yield Draft("three", distinct(3, 2), distinct(3, 5), distinct(3, 1), inputdimensions=[2, 5, 1])
+    yield Draft("one", distinct(2, 4), inputdimensions=[4])
+    yield Draft("two", distinct(2, 4), distinct(2, 3).constant(), inputdimensions=[4, 3])
+    yield Draft("vector", distinct(3), inputdimensions=[3])
+    yield Draft("vectors", distinct(3), distinct(2), distinct(4), inputdimensions=[3, 2, 4])
+    yield Draft("vector_and_row", distinct(3), distinct(1, 2), inputdimensions=[3, 2])
+    yield Draft("rounded_to_float", values([[2**24 + 3, -(2**31) + 1, 7]]), inputdimensions=[3])
+    yield Draft("without_sizes", distinct(2, 4), distinct(2, 3), special=True)
+
+
+@for_ranks(1, 2)
+def feature_vectorizer_drawing(d: Draw) -> Draft:
+    sizes = [d.size() for _ in range(d.between(0, 2))]
+    return Draft("", d.x, *(d.operand(*d.shape[:-1], size) for size in sizes), inputdimensions=[d.shape[-1], *sizes])
+
+
+DECLARATIONS = [
+    Operator(
+        "ArrayFeatureExtractor",
+        array_feature_extractor,
+        BITS,
+        array_feature_extractor_cases,
+        drawing=array_feature_extractor_drawing,
+    ),
+    Operator(
+        "FeatureVectorizer", feature_vectorizer, ROUNDED, feature_vectorizer_cases, drawing=feature_vectorizer_drawing
+    ),
+]

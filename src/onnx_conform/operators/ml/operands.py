@@ -1,0 +1,59 @@
+"""What the operators of ai.onnx.ml do alike with their input and attributes."""
+
+from typing import Any
+
+import numpy as np
+
+from onnx_conform.bounds import formats
+from onnx_conform.bounds.val import Val, computed
+from onnx_conform.operators.node import Node
+from onnx_conform.values import dtypes
+from onnx_conform.values.tensors import Array
+
+
+def rows_of(x: Val) -> Val:
+    """A vector is one example."""
+    if x.ndim not in (1, 2):
+        raise ValueError(f"its input has the shape {list(x.shape)}, not [N, C] or [C]")
+    return x.reshape(1, x.size) if x.ndim == 1 else x
+
+
+def as_float(x: Val) -> Val:
+    """Most give float32 whatever they take, so a backend may convert first."""
+    return x.to(dtypes.F32)
+
+
+def weights_like(x: Val, numbers: Any, *shape: int) -> Val:
+    """An attribute's floats, in the type that `x` is worked on in."""
+    array = np.asarray([] if numbers is None else numbers, np.float64)
+    return computed(x.dtype, array.reshape(shape or array.shape), 0, exact_if_possible=True)
+
+
+def only_one_of(node: Node, *names: str) -> tuple[str, Any]:
+    given = [(name, node.get(name)) for name in names if node.get(name) is not None]
+    if len(given) != 1:
+        raise ValueError(f"it needs exactly one of {', '.join(names)}")
+    return given[0]
+
+
+def listed(items: Val | list[Any]) -> Val:
+    """An attribute's strings, integers or floats."""
+    if isinstance(items, Val):
+        return items
+    kind = type(items[0]) if items else int
+    return Val.of({str: dtypes.STRING, int: dtypes.I64, float: dtypes.F32}[kind], items)
+
+
+def compared(x: Val, threshold: Any) -> tuple[Array, Array]:
+    """-1, 0 or 1 as it is below, on or above the threshold, or NaN; and where a backend may find otherwise.
+
+    The text does not say in which type an integer or a float32 meets a threshold, so both may be made float32.
+    """
+    numbers, threshold = x.floats, np.asarray(threshold, np.float64)
+    side = np.where(numbers == threshold, 0, np.sign(numbers - threshold))
+    low, high = x.low.astype(np.float64), x.high.astype(np.float64)
+    is_unsure = x.unknown | ((x.spread > 0) & (low <= threshold) & (threshold <= high))
+    if x.dtype is not dtypes.F64:
+        low, high, narrow = (formats.round_to(dtypes.F32, each) for each in (low, high, threshold))
+        is_unsure = is_unsure | ((low <= narrow) & (narrow <= high) & (x.data != threshold))
+    return np.asarray(side), np.asarray(is_unsure)
