@@ -6,12 +6,16 @@ import onnx
 import pytest
 from support import make_suite, node_case
 
+from onnx_conform.generate.extended_case import build_case
 from onnx_conform.generate.pair_coverage import PairCoverage
 from onnx_conform.operators import OPERATORS
 from onnx_conform.operators.covering import cover
+from onnx_conform.operators.declare import Draft, Target
 from onnx_conform.operators.factor_space import described, newest_schema, space_from, space_of
 from onnx_conform.operators.factors import flags, forbid, ranks
+from onnx_conform.operators.inputs import values
 from onnx_conform.suite.selection import Selection
+from onnx_conform.values import dtypes
 
 
 def ones(*shape):
@@ -52,6 +56,14 @@ def test_an_optional_input_counts_by_its_position():
     case = node_case("max_only", "Clip", [ones(2), ones()], [ones(2)])
     case.model.graph.node[0].input.insert(1, "")
     assert found([case], "Clip") == {pair(rank=1, min=False), pair(rank=1, max=True), pair(min=False, max=True)}
+
+
+def test_a_case_may_leave_out_an_earlier_output():
+    draft = Draft("counts", values([2, 1, 2]), outputs=(True, False, False, True))
+    case = build_case(Target("Unique", 11, dtypes.F32, True), draft)
+    assert list(case.model.graph.node[0].output) == ["Y", "", "", "counts"]
+    assert [y.value.numbers().tolist() for y in case.data_sets[0].outputs] == [[1, 2], [1, 2]]
+    assert pair(indices=False, counts=True) in found([case], "Unique")
 
 
 def test_a_third_input_that_broadcasts_is_its_own_level():

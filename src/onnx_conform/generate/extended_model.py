@@ -37,7 +37,8 @@ def nodes(target: Target, draft: Draft) -> list[onnx.NodeProto]:
         return [onnx.parser.parse_node(line) for line in _typed(draft.text, target.dtype).splitlines()]
     inputs = input_names(target, draft)
     outputs = _formal_names(schemas.schema(target.op, target.version).outputs, draft.outputs)
-    node = helper.make_node(target.op, inputs, [f"{name}_out" if name in inputs else name for name in outputs])
+    outputs = [name if at in draft.kept_outputs else "" for at, name in enumerate(outputs)]
+    node = helper.make_node(target.op, inputs, [f"{name}_out" if name and name in inputs else name for name in outputs])
     if domain := schemas.domain_of(target.op):
         node.domain = domain
     declared = schemas.schema(target.op, target.version).attributes
@@ -70,7 +71,7 @@ def unfinished_model(target: Target, draft: Draft, data_sets: list[list[Value]])
             constants.append(models.tensor_proto(name, values[0]))
         elif given:
             inputs.append(helper.make_value_info(name, _declared_input(name, given, values, target.dtype)))
-    outputs = [onnx.ValueInfoProto(name=name) for name in body[-1].output]
+    outputs = [onnx.ValueInfoProto(name=name) for name in body[-1].output if name]
     graph = helper.make_graph(body, "case", inputs, outputs, constants)
     if schemas.domain_of(target.op):
         return _ml_model(graph, target.version)

@@ -1,7 +1,7 @@
 """How an operator is declared: its oracle, its accuracy rule and its cases. See docs/developing.md."""
 
 import copy
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -20,7 +20,7 @@ class Draft:
     special: may turn out advisory. Any other case must be settled by the spec or our bounds.
     silent: is advisory, for this reason.
     strict: is held to the nearest result, not to our bound. It must be advisory too.
-    outputs: how many the node has.
+    outputs: how many the node has, or for each whether it has it.
     """
 
     def __init__(
@@ -31,10 +31,12 @@ class Draft:
         special: bool = False,
         silent: str | None = None,
         strict: bool = False,
-        outputs: int = 1,
+        outputs: int | Sequence[bool] = 1,
         **attributes: Any,
     ) -> None:
-        self.name, self.data_sets, self.outputs = name, [inputs], outputs
+        self.name, self.data_sets = name, [inputs]
+        kept = range(outputs) if isinstance(outputs, int) else [at for at, is_kept in enumerate(outputs) if is_kept]
+        self.outputs, self.kept_outputs = max(kept) + 1, kept
         self.core, self.special, self.silent, self.strict = core, special, silent, strict
         self.attributes = {key: value for key, value in attributes.items() if value is not None}
 
