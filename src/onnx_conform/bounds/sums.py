@@ -242,8 +242,13 @@ def _shifted(x: Val, axes: Axes) -> tuple[Val, Val]:
 
 
 def softmax(x: Val, axes: Axes) -> Val:
-    exponentials = exp(_shifted(x, axes)[0])
-    return exponentials / total(exponentials, axes, keep=True)
+    """In 16 bits the divisor gets 2(n - 1) roundings, one step for each of its n - 1 additions.
+
+    The usual 2(n + 1) leaves room for products and a bias, which it lacks, and would let bfloat16 be 5% off.
+    """
+    exponentials, over = exp(_shifted(x, axes)[0]), normalised(axes, x.ndim)
+    terms = max(count(x, over) - 2 * (x.dtype.bits == 16), 0)
+    return exponentials / summed(lambda array: np.sum(array, over, keepdims=True), exponentials, terms)
 
 
 def log_softmax(x: Val, axes: Axes) -> Val:
