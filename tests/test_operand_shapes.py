@@ -19,6 +19,7 @@ NODES = [
     ("DeformConv", 19, "f32:1,1,2,2 f32:2,1,2,2 f32:1,8,1,1 f32:2>1"),
     ("DequantizeLinear<block_size=2>", 21, "u8:3,4 f32:3>1,2"),
     ("GatherND<batch_dims=1>", 18, "f32:2,3 i64:2>1,1"),
+    ("Gemm<beta=0.0>", 13, "f32:2>1,3 f32:3,4 f32:2,4"),
     ("GroupNormalization<num_groups=2>", 21, "f32:1,4,2 f32:4>1 f32:4"),
     ("InstanceNormalization", 18, "f32:1,3,2 f32:3 f32:3>1"),
     ("MatMulInteger", 18, "u8:2,3,4 u8:2,4,3 u8: u8:2>1,1,3"),

@@ -122,6 +122,14 @@ def _integer_product(node: Node, shapes: Shapes) -> Ties:
         yield from ((at, wanted) for at in positions if len(shapes.get(at, ())) > 1)
 
 
+def _gemm(node: Node, shapes: Shapes) -> Ties:
+    """C must broadcast to the product, and never the other way, even where beta is 0."""
+    a = (*shapes[0][:-2], *shapes[0][:-3:-1]) if node.transA else shapes[0]
+    product = (*a[:-1], shapes[1][0 if node.transB else -1])
+    sizes = [1 if size == 1 else wanted for size, wanted in zip(shapes.get(2, ())[::-1], product[::-1])]
+    yield 2, tuple(sizes[::-1])
+
+
 def _gather_nd(node: Node, shapes: Shapes) -> Ties:
     batch = node.batch_dims or 0
     yield 1, (*shapes[0][:batch], *shapes[1][batch:])
@@ -179,6 +187,7 @@ _TIES: dict[str, Callable[[Node, Shapes], Ties]] = {
     **dict.fromkeys(("DepthToSpace", "SpaceToDepth"), _blocks),
     **dict.fromkeys(("GlobalAveragePool", "GlobalLpPool", "GlobalMaxPool"), _image),
     "GatherND": _gather_nd,
+    "Gemm": _gemm,
     "RotaryEmbedding": _rotary_embedding,
     "TensorScatter": _tensor_scatter,
     "Resize": _resize,
