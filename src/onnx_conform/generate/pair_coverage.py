@@ -55,7 +55,7 @@ class PairCoverage:
         return coverage
 
     def add(self, name: str, model: onnx.ModelProto, inputs: list[Value], outputs: list[Value], binds: bool) -> None:
-        """A case whose results are all empty has no pair: no attribute changes an element there."""
+        """A case that turns empty tensors into empty tensors has no pair: no attribute changes an element there."""
         seen = _sighted(model, inputs, outputs)
         if seen is None or seen.computes_nothing:
             return

@@ -7,7 +7,6 @@ from itertools import cycle
 from types import SimpleNamespace
 from typing import Any
 
-from onnx_conform.operators import schemas
 from onnx_conform.operators.combinations import label
 from onnx_conform.operators.declare import Target
 from onnx_conform.operators.factor_space import FactorSpace, Pair, Setting, newest_schema, space_of
@@ -15,16 +14,16 @@ from onnx_conform.operators.factors import HIGHEST_RANK, Condition
 from onnx_conform.values.tensors import Shape
 
 _LONGEST_NAME = 90  # an id is a path
-_LAST_COMMON_OPSET = 25  # few backends go further
 
 
-def covering(t: Target, *apart: Callable[..., Any]) -> list[Any]:
+def covering(t: Target, *apart: Callable[..., Any], version: int | None = None) -> list[Any]:
     """Each has a field for each factor, and a `name`. There are some only for the lead type, at one version.
 
     apart: tests of factors, like those of `forbid`, for settings that are advisory or that few backends run. Such a
     setting is used only for pairs that no other has, so that it hides none. Each test must be one object on every call.
+    version: another than the newest. It must be one that gets every case, as those in `Operator.also` do.
     """
-    return _settings(t.op, apart) if t.is_lead and t.version == _version_to_cover(t.op) else []
+    return _settings(t.op, apart) if t.is_lead and t.version == (version or newest_schema(t.op).since_version) else []
 
 
 def shape_at(rank: int) -> Shape:
@@ -50,14 +49,6 @@ def axes_at(amount: str, is_negative: bool, is_unsorted: bool, rank: int) -> lis
     if chosen and is_negative:
         chosen[-1] -= rank
     return chosen and chosen[:: -1 if is_unsorted else 1]
-
-
-@cache
-def _version_to_cover(op: str) -> int:
-    """Of those with the newest one's signature, the last that backends commonly run."""
-    newest = schemas.signature(op, newest_schema(op).since_version)
-    alike = [version for version in schemas.live_versions(op) if schemas.signature(op, version) == newest]
-    return max((version for version in alike if version <= _LAST_COMMON_OPSET), default=alike[-1])
 
 
 @cache

@@ -62,8 +62,12 @@ class Sighting:
 
     @property
     def computes_nothing(self) -> bool:
-        sizes = [tensor.data.size for output in self.outputs.values() for tensor in _tensors(output)]
-        return bool(sizes) and not any(sizes)
+        """Whether an empty input leaves its results without an element."""
+        given, results = (
+            [tensor.data.size for value in side.values() for tensor in _tensors(value)]
+            for side in (self.inputs, self.outputs)
+        )
+        return not (given and all(given)) and bool(results) and not any(results)
 
 
 def _tensors(value: Value) -> list[Tensor]:

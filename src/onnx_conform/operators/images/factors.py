@@ -56,9 +56,7 @@ FACTORS: Described = {
         one_of("nearest_mode", "round_prefer_floor", "round_prefer_ceil", "floor", "ceil").only_acts_if(
             lambda mode: mode == "nearest"
         ),
-        one_of("keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller").only_acts_if(
-            lambda by: by == "sizes"
-        ),
+        one_of("keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller"),
         flags("antialias")[0].only_acts_if(lambda mode, direction: mode != "nearest" and direction != "up"),
         flags("exclude_outside")[0].only_acts_if(lambda mode: mode != "nearest"),
         whether("cubic_coeff_a", lambda seen: seen.value("cubic_coeff_a") != -0.75).only_acts_if(
@@ -74,9 +72,9 @@ FACTORS: Described = {
             lambda direction, rank, axes: direction == "mixed" and (rank == 1 or axes == "one"),
         ),
         forbid(
-            "a kept aspect ratio has one scale for all axes",
+            "a kept aspect ratio needs sizes, and has one scale for all axes",
             lambda direction, by, keep_aspect_ratio_policy: (
-                (direction, by) == ("mixed", "sizes") and keep_aspect_ratio_policy != "stretch"
+                keep_aspect_ratio_policy != "stretch" and (by == "scales" or direction == "mixed")
             ),
         ),
     ],

@@ -11,6 +11,7 @@ from onnx_conform.bounds.choices import spreading, unknown_where
 from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.bounds.val import Val, stack, where
 from onnx_conform.operators.combinations import label, pairwise
+from onnx_conform.operators.covering import covering
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.images import interpolation
 from onnx_conform.operators.inputs import Input, anything, choice, distinct, integers, ints, signed, small, values
@@ -106,6 +107,10 @@ def _sample_settings(has_ranks: bool) -> list[Any]:
     return list(settings)
 
 
+def _is_rarely_run(rank: int, mode: str) -> bool:
+    return rank == 3 or (rank == 5 and mode == "cubic")
+
+
 def sample_cases(t: Target) -> Iterator[Draft]:
     grid_type = t.dtype if t.dtype in t.types("T2") else dtypes.F32
 
@@ -139,8 +144,14 @@ def sample_cases(t: Target) -> Iterator[Draft]:
         yield case(s.name, x, grid.constant(s.constant_grid), s.mode, padding_mode=s.padding, align_corners=s.align)
     if t.dtype.is_float and t.dtype.bits > 16:
         yield case("rounding", signed(0.25, 4, 1, 2, 3, 4), signed(0, 1.2, 1, 3, 3, 2).of(grid_type))
+    if t.dtype.is_float and t.dtype.bits == 16:  # the bound is that of the largest pixel, which no tap is far below
+        yield case("cubic_of_one_sign", integers(7, 8, 1, 2, 4, 4), eighths(0.5, 1, 2, 3, 2), "cubic")
     if not t.is_lead:
         return
+    for s in covering(t, _is_rarely_run):
+        reach = 0.5 if (s.mode, s.padding_mode) == ("cubic", "border") else 4 if s.padding_mode == "reflection" else 1.5
+        x, grid = distinct(2, 2, *(3, 4, 5)[2 - s.rank :]), eighths(reach, 2, *(2, 3, 7)[2 - s.rank :], s.rank - 2)
+        yield case(s.name, x, grid, s.mode, padding_mode=s.padding_mode, align_corners=s.align_corners)
     image, near = distinct(1, 2, 4, 5), eighths(1.5, 1, 3, 4, 2)
     for align in (0, 1):
         ticks = np.arange(-4, 5) / 4

@@ -11,6 +11,7 @@ from onnx_conform.bounds.choices import spreading
 from onnx_conform.bounds.rules import EXACT
 from onnx_conform.bounds.val import Val, stack
 from onnx_conform.operators.combinations import label, pairwise
+from onnx_conform.operators.covering import covering
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.images import interpolation
 from onnx_conform.operators.inputs import Input, Random, distinct, integers, ints, signed, small, uniform, values
@@ -64,6 +65,26 @@ def roi_align(node: Node, x: Val, rois: Val, batch_indices: Val) -> Val:
     return stack(regions)
 
 
+def _paired_align_case(s: Any) -> Draft:
+    """For a maximum, each sample is on a pixel: there the text and the example agree."""
+    height, width, scale = 1 + s.output_height, 1 + 2 * s.output_width, 0.5 if s.spatial_scale else 1
+    shift = 0.5 * (s.coordinate_transformation_mode == "half_pixel") + 0.25 * (s.mode == "avg")
+    starts = np.array([[1, 0], [0, 2]]) + shift + 0.5 * (s.sampling_ratio == 0)
+    ends = starts + 2 * max(s.sampling_ratio, 1) * np.array([width, height])
+    return Draft(
+        s.name,
+        integers(1, 99, 2, 2, 12, 15),
+        values(np.hstack([starts, ends]) / scale),
+        ints([1, 0]).fed(),
+        mode=s.mode,
+        coordinate_transformation_mode=s.coordinate_transformation_mode,
+        sampling_ratio=s.sampling_ratio,
+        output_height=height,
+        output_width=width,
+        spatial_scale=scale,
+    )
+
+
 def align_cases(t: Target) -> Iterator[Draft]:
     batches, boxes = ints([1, 0]).fed(), np.array([[1, 0.5, 5, 4.5], [2.5, 1, 4.5, 5]])
     shift = 0.5 * (t.version >= 16)
@@ -95,6 +116,7 @@ def align_cases(t: Target) -> Iterator[Draft]:
         yield Draft("rounding", signed(0.25, 4, 2, 1, 7, 7), anywhere, batches, **grid)
     if not t.is_lead:
         return
+    yield from map(_paired_align_case, covering(t))
     x = distinct(2, 2, 6, 7)
     yield Draft("max_between_pixels", x, values(boxes), batches, mode="max", special=True, **grid)
     yield Draft("max_of_negatives", integers(-99, -1, 2, 2, 6, 7), on_pixels, batches, mode="max", special=True, **grid)
@@ -152,6 +174,10 @@ def pool_cases(t: Target) -> Iterator[Draft]:
     yield Draft("negative", _peaks(2, 2, -200), values(rois), pooled_shape=[2, 3])
     if not t.is_lead:
         return
+    for s in covering(t):
+        shape, scale = {"one": [1, 1], "square": [2, 2], "oblong": [1, 2]}[s.pooled_shape], 1 / (1 + s.spatial_scale)
+        scaled = values(np.array([[1, 0, 3, 11, 8], [0, 3, 0, 8, 5]]) / [1, *[scale] * 4])
+        yield Draft(s.name, _peaks(2, 2), scaled, pooled_shape=shape, spatial_scale=scale)
     yield Draft("tail", _peaks(2, 19), values(rois), pooled_shape=[2, 3])
     yield Draft("no_regions", _peaks(1, 2), small(0, 5), pooled_shape=[2, 3])
     yield Draft("reshaped", _peaks(2, 2), values(rois), pooled_shape=[2, 3]).then(_peaks(1, 3), values(rois[1:]))
@@ -232,6 +258,11 @@ def suppression_cases(t: Target) -> Iterator[Draft]:
         yield Draft(
             s.name, _boxes(2, 12, s.layout), distinct(2, 2, 12), *given, center_point_box=int(s.layout == "centres")
         )
+    for s in covering(t):
+        most, *thresholds = limits(5, 0.25 if s.iou_threshold else None, 2.5 if s.score_threshold else None)
+        boxes = _boxes(2, 12, "centres" if s.center_point_box else "corners")
+        given = [most if s.max_output_boxes_per_class else None, *thresholds]
+        yield Draft(s.name, boxes, distinct(2, 2, 12), *given, center_point_box=s.center_point_box)
     falling = values([[[0.75, 0.5, 0.25]]])
     apart = values([[[0, 0, 1, 1], [0, 2, 1, 3], [0, 4, 1, 5]]])
     for name, rows, threshold in (

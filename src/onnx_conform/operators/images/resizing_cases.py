@@ -11,11 +11,10 @@ from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.images import draws
 from onnx_conform.operators.images.interpolation import INTERPOLATED
 from onnx_conform.operators.images.resizing import CROP, resize, upsample
+from onnx_conform.operators.images.resizing_pairs import LENGTHS, paired_cases
 from onnx_conform.operators.inputs import Input, anything, distinct, integers, ints, signed, small, values
 from onnx_conform.values import dtypes
 
-# Lengths before and after. Each scale is a binary fraction, and so is each step of align_corners.
-_LENGTHS = {"up": [(4, 5), (2, 5), (6, 9)], "down": [(6, 3), (8, 5), (4, 3)], "mixed": [(2, 3), (8, 3), (3, 9)]}
 # Rank, and the axes that change.
 _LAYOUTS = {
     "nchw": (4, [2, 3]),
@@ -72,7 +71,7 @@ def _settings(version: int, mode: str) -> list[Any]:
         ),
         transform=("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric", CROP, *extra),
         layout=tuple(_LAYOUTS),
-        direction=tuple(_LENGTHS),
+        direction=tuple(LENGTHS),
         by=("scales", "sizes", "fed_scales", "fed_sizes"),
         antialias=(False, True) if filters else (False,),
         **details[mode],
@@ -86,9 +85,7 @@ def _combined_cases(t: Target, mode: str) -> Iterator[Draft]:
     for s in _settings(t.version, mode)[::stride]:
         rank, axes = _LAYOUTS[s.layout]
         shape, sizes, box = [2] * rank, [2] * rank, np.array([[0.0] * rank, [1.0] * rank])
-        for axis, lengths, ends in zip(
-            axes[::-1], _LENGTHS[s.direction][::-1], ((0.25, 0.75), (-0.25, 1.25), (0.5, 1))
-        ):
+        for axis, lengths, ends in zip(axes[::-1], LENGTHS[s.direction], ((0.25, 0.75), (-0.25, 1.25), (0.5, 1))):
             (shape[axis], sizes[axis]), box[:, axis] = lengths, ends
         is_crop, rounding = s.transform == CROP, vars(s).get("rounding")
         yield _case(
@@ -201,6 +198,8 @@ def resize_cases(t: Target) -> Iterator[Draft]:
         yield _case(t, "cubic_doubled", _pixels(t, 1, 2, 3, 4), [1, 1, 2, 2], mode="cubic")
     if t.dtype.is_float:
         yield _case(t, "linear_rounding", signed(0.25, 4, 1, 2, 3, 4), [1, 1, 2, 4], mode="linear")
+    if t.dtype.is_float and t.dtype.bits == 16:  # the bound is that of the largest pixel, so nothing must cancel
+        yield _case(t, "cubic_of_one_sign", integers(7, 8, 1, 2, 1, 6), [1, 1, 1, 2], mode="cubic")
     for mode in _MODES if is_number else ():
         yield from _combined_cases(t, mode)
         if t.is_lead and (t.version == 19 or (t.version, mode) in ((13, "linear"), (18, "nearest"))):
@@ -213,6 +212,10 @@ def resize_cases(t: Target) -> Iterator[Draft]:
         .then(small(2, 1, 4, 2), absent, _floats([1, 1, 0.5, 4]))
         .then(small(2, 1, 4, 2), absent, _floats([1, 1, 2, 1]))
     )
+    yield from paired_cases(t)
+    if t.version == 11:  # no other case at this version tells the transform from half_pixel
+        to_one: dict[str, Any] = {"sizes": [1, 2, 1, 4], "transform": "pytorch_half_pixel", "mode": "linear"}
+        yield _case(t, "linear_to_one_row_pytorch_half_pixel", small(1, 2, 4, 8), **to_one)
     if t.version in (13, 19):
         yield from _nearest_cases(t)
     if t.version >= 18:
@@ -241,6 +244,9 @@ def upsample_cases(t: Target) -> Iterator[Draft]:
     yield case("fractional", distinct(1, 1, 3, 5), [1, 1, 1.5, 2.5], special=True)
     yield case("linear_unchanged", _pixels(t, 1, 2, 3, 4), [1, 1, 1, 1], mode="linear", special=True)
     yield case("linear", _pixels(t, 1, 2, 3, 4), [1, 1, 2, 4], mode="linear", special=True)
+    for rank in (1, 2, 3, 5) if (t.op, t.version, t.is_lead) == ("Upsample", 9, True) else ():
+        x = small(*(1, 2, 2, 2, 3)[-rank:])
+        yield case(f"linear_rank_{rank}", x, (1, 1, 1, 2, 4)[-rank:], mode="linear", special=True)
     if t.op == "Resize":
         yield case("halved", distinct(1, 1, 4, 6), [1, 1, 0.5, 0.5], special=True)
     later = [] if t.version == 7 else [_floats([1, 1, 3, 1])]

@@ -66,6 +66,8 @@ def cases(t: Target) -> Iterator[Draft]:
         yield Draft(f"size_{size}", _well_conditioned(size), core=size == 3)
     yield Draft("batch", _well_conditioned(3, 5))
     yield Draft("batch_rank_4", _well_conditioned(2, 2, 3))
+    if t.is_lead:
+        yield Draft("batch_rank_5", _well_conditioned(3, 2, 1, 2))
     yield Draft("batch_of_one", _well_conditioned(2, 1))
     yield Draft("integers", small(4, 3, 3))
     yield Draft("permutations", values([np.eye(3)[list(order)] for order in ((1, 0, 2), (1, 2, 0), (2, 1, 0))]))

@@ -15,6 +15,7 @@ from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import signed, small, wide
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.products import draws
+from onnx_conform.operators.products.einsum_cases import combined_cases
 from onnx_conform.values.tensors import Array
 
 _MANY_PRODUCTS = 1 << 24  # from here on they are not all held at once
@@ -118,6 +119,16 @@ _EQUATIONS: dict[str, tuple[str, list[tuple[int, ...]]]] = {
     "sum_of_nothing": ("ij->i", [(2, 0)]),
     "empty_rows": ("ij,jk->ik", [(0, 2), (2, 3)]),
     "empty_in_three_operands": ("a,an,amn", [(0,), (0, 2), (0, 2, 2)]),
+    "summed_and_transposed": ("abc->ca", [(2, 3, 4)]),
+    "summed_and_transposed_cube": ("abc->cb", [(3, 3, 3)]),
+    "trace_around_ellipsis": ("i...i", [(3, 2, 3)]),
+    "empty_diagonal": ("ii->i", [(0, 0)]),
+    "empty_trace": ("ii", [(0, 0)]),
+    "empty_trace_around_ellipsis": ("i...i", [(0, 0, 0)]),
+    "traces_of_nothing": ("i...i", [(0, 2, 0)]),
+    "no_diagonals": ("...ii->...i", [(0, 3, 3)]),
+    "empty_diagonal_product": ("ii,ij->j", [(0, 0), (0, 2)]),
+    "nothing_summed_and_transposed": ("abc->ca", [(2, 0, 3)]),
     "tails": ("ij,kj->ik", [(3, 35), (19, 35)]),
 }
 _FOR_EVERY_TYPE = 7
@@ -132,6 +143,7 @@ def cases(t: Target) -> Iterator[Draft]:
     elif t.dtype.bits > 8:
         yield Draft("wide", wide(t.dtype.bits - 6, 5, 3), small(3, 5), equation="ij,jk->ik")
         yield Draft("wide_sum", wide(t.dtype.bits - 6, 5, 3), equation="ij->")
+    yield from combined_cases(t)
     if t.is_lead:
         yield Draft("constant", small(3, 4), small(5, 4).constant(), equation="ij,kj->ik")
         yield Draft("letter_broadcast", small(2, 3), small(1, 3), equation="ij,ij->i", special=True)

@@ -11,6 +11,7 @@ from onnx_conform.bounds import sums
 from onnx_conform.bounds.rules import SUMMED
 from onnx_conform.bounds.val import Val, computed
 from onnx_conform.operators.combinations import pairwise
+from onnx_conform.operators.covering import covering
 from onnx_conform.operators.declare import Draft, Linear, Operator, Target
 from onnx_conform.operators.inputs import Input, integers, signed, small, values, wide
 from onnx_conform.operators.node import Node
@@ -34,9 +35,17 @@ SHAPES = {
 }
 
 
+def _paired_matmul_case(s: Any) -> Draft:
+    a, b = [2, 2, 3, 2, 4][-s.rank :], [2, 2, 3, 4, 3][-s.b_rank :] if s.b_rank > 1 else [4]
+    if s.batch_broadcast:  # the innermost batch axis, which tiling gets wrong
+        (b if s.b_rank >= s.rank else a)[-3] = 1
+    return Draft(s.name, small(*a), small(*b))
+
+
 def matmul_cases(t: Target) -> Iterator[Draft]:
     for name, (a, b) in SHAPES.items():
         yield Draft(name, small(*a), small(*b))
+    yield from map(_paired_matmul_case, covering(t))
     yield Draft("inner_131", small(3, 131, limit=1), small(131, 5, limit=1))
     yield Draft("constant_right", small(3, 17), small(17, 19).constant())
     yield Draft("reshaped", small(2, 3), small(3, 4)).then(small(5, 17), small(17, 2)).then(small(1, 3), small(3, 1))
@@ -88,6 +97,14 @@ def _gemm_settings(needs_bias: bool) -> list[Any]:
     )
 
 
+def _paired_gemm_case(s: Any) -> Draft:
+    a = (2, 1, 2, *((4, 3) if s.transA else (3, 4)))[-s.rank :] if s.rank > 1 else (4,)
+    c = [] if s.C == "absent" else [small(*{"one_element": (1,), "row": (5,), "column": (3, 1), "full": (3, 5)}[s.C])]
+    alpha, beta = -0.5 if s.alpha else None, {"one": None, "zero": 0, "other": 2}[s.beta]
+    b = small(5, 4) if s.transB else small(4, 5)
+    return Draft(s.name, small(*a), b, *c, transA=s.transA, transB=s.transB, alpha=alpha, beta=beta)
+
+
 def gemm_cases(t: Target) -> Iterator[Draft]:
     yield Draft("default", small(3, 4), small(4, 5), small(3, 5))
     yield Draft("scaled_square", small(4, 4), small(4, 4), small(4), transA=1, transB=1, alpha=2, beta=3, core=True)
@@ -113,6 +130,7 @@ def gemm_cases(t: Target) -> Iterator[Draft]:
         a, b = small(*((4, 3) if s.transA else (3, 4))), small(*((5, 4) if s.transB else (4, 5))).constant(s.constant)
         c = [small(*_BIAS_SHAPES[s.c]).constant(s.constant)] if s.c else []
         yield Draft(s.name, a, b, *c, transA=int(s.transA), transB=int(s.transB), alpha=s.alpha, beta=s.beta)
+    yield from map(_paired_gemm_case, covering(t))
     sizes = {"empty_rows": (0, 3, 2), "empty_columns": (2, 3, 0), "inner_1": (3, 1, 2), "one_row": (1, 9, 19)}
     for name, (m, k, n) in (sizes | {"one_column": (19, 9, 1), "tails": (19, 5, 35)}).items():
         yield Draft(name, small(m, k), small(k, n), small(n), alpha=2)

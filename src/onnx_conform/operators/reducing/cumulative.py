@@ -12,6 +12,7 @@ from onnx_conform.bounds.rules import CARRIED, EXACT, INF, MULTIPLIED, NAN, SUMM
 from onnx_conform.bounds.val import Val, among, stack
 from onnx_conform.operators import inputs
 from onnx_conform.operators.combinations import label, pairwise
+from onnx_conform.operators.covering import axis_at, covering, shape_at
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, choice, distinct, ints, signed, small, uniform, values, wide
 from onnx_conform.operators.node import Node
@@ -50,6 +51,11 @@ def position_of(find: Callable[..., Any]) -> Callable[[Node, Val], Val]:
     return oracle
 
 
+def _doubled(x: Array, axis: int | None) -> Array:
+    """So that every extreme is a tie."""
+    return np.concatenate([x, x], axis)
+
+
 def position_cases(t: Target) -> Iterator[Draft]:
     yield Draft("default", distinct(3, 4))
     for shape, axis in _RANKS:
@@ -74,6 +80,10 @@ def position_cases(t: Target) -> Iterator[Draft]:
                 select_last_index=last,
                 core=name == "inner",
             )
+    for s in covering(t):
+        along = axis_at(s.axis, s.axis_negative, s.rank)
+        twice = distinct(*shape_at(s.rank)).changed(partial(_doubled, axis=along))
+        yield Draft(s.name, twice, axis=along, keepdims=s.keepdims, select_last_index=s.select_last_index)
     yield Draft("limits", values(inputs.close_rivals(t.dtype)), axis=1, core=True)
     if t.is_lead:
         yield Draft("past_16_bits", values(np.eye(1, 66000, 65999) - np.eye(1, 66000, 65998)), axis=1)
@@ -120,6 +130,9 @@ def running_cases(is_product: bool) -> Callable[[Target], Iterator[Draft]]:
             shape, axis = _RANKS[s.rank - 1]
             along = values(axis - s.rank * s.negative).of(dtypes.I32 if s.i32 else dtypes.I64).constant(not s.fed)
             yield Draft(s.name, data(*shape), along, exclusive=int(s.exclusive), reverse=int(s.reverse))
+        for s in covering(t):
+            along = ints(axis_at(s.axis, s.axis_negative, s.rank))
+            yield Draft(s.name, data(*shape_at(s.rank)), along, exclusive=s.exclusive, reverse=s.reverse)
         yield Draft("tail_inner", data(3, 67), ints(1))
         yield Draft("tail_outer", data(67, 19), ints(0), reverse=1)
         yield Draft("length_1_exclusive", data(3, 1), ints(1), exclusive=1)
@@ -156,6 +169,8 @@ def log_cumulative_cases(t: Target) -> Iterator[Draft]:
     for shape, axis in _RANKS:
         axis -= len(shape) * (len(shape) % 2)
         yield Draft(f"rank_{len(shape)}_axis_{label(axis)}", uniform(-3, 3, *shape), axis=axis)
+    for s in covering(t):
+        yield Draft(s.name, uniform(-3, 3, *shape_at(s.rank)), axis=axis_at(s.axis, s.axis_negative, s.rank))
     yield Draft("tail", uniform(-3, 3, 2, 35), axis=1)
     yield Draft("empty", uniform(-3, 3, 2, 0), axis=1)
     yield Draft("large_logits", values([[-1000, -1001, 1000, 999], [500, 2, 500, -3]]), axis=1)

@@ -9,6 +9,7 @@ from onnx_conform.bounds import sums
 from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.bounds.val import Val, where
 from onnx_conform.operators.combinations import pairwise
+from onnx_conform.operators.covering import covering
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, Random, ints, uniform, values
 from onnx_conform.operators.node import Node
@@ -68,11 +69,20 @@ def cases(t: Target) -> Iterator[Draft]:
         weights = [uniform(0.25, 3, _CLASSES).constant(s.weights != "weights")] if s.weights else []
         options = {"reduction": s.reduction, "ignore_index": s.ignore, "outputs": 1 + s.log_prob}
         yield Draft(s.name, scores(*shape), labels, *weights, **options)
+    for s in covering(t):
+        shape = (3, 2, 1, 2)[: s.rank - 1]
+        ignored = {"a_class": 1, "no_class": -1}.get(s.ignore_index)
+        weights = [uniform(0.25, 3, _CLASSES)] * (s.weights if has_softmax else s.weight)
+        options = {"reduction": s.reduction, "ignore_index": ignored, "outputs": 1 + (has_softmax and s.log_prob)}
+        yield Draft(s.name, scores(*shape), _labels(shape, ignored), *weights, **options)
     for reduction in ("none", "sum", "mean"):
         yield Draft(f"{reduction}_of_one", scores(1), _labels((1,), None), reduction=reduction)
         yield Draft(
             f"{reduction}_all_ignored", scores(2), ints([1, 1]).fed(), reduction=reduction, ignore_index=1, special=True
         )
+    if t.dtype.bits == 16:  # few and large terms, so that the bound of a weighted mean is narrow
+        far_apart, by_class = values([[-15, 0], [0, -14]]), values([1, 3])
+        yield Draft("mean_of_two", far_apart, ints([0, 1]).fed(), by_class, core=True)
     yield Draft("reshaped", scores(2), _labels((2,), None)).then(scores(5), _labels((5,), None))
     large = np.array([[96], [-96], [120]]) * (1 if t.dtype.bits == 16 else 100) + np.array([0, 1, 2, -200])
     yield Draft("large_logits", values(large), ints([0, 1, 3]).fed(), reduction="none", core=True)

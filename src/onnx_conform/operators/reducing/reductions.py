@@ -14,6 +14,7 @@ from onnx_conform.bounds.rules import CARRIED, EXACT, INF, MULTIPLIED, SUMMED, R
 from onnx_conform.bounds.val import Val, among, computed
 from onnx_conform.operators import inputs
 from onnx_conform.operators.combinations import label
+from onnx_conform.operators.covering import axes_at, covering, shape_at
 from onnx_conform.operators.declare import ADDS, Draft, Linear, Operator, Target
 from onnx_conform.operators.inputs import Input, Random, distinct, ints, signed, small, uniform, values, wide
 from onnx_conform.operators.node import Node
@@ -168,6 +169,10 @@ class ReduceCases:
             yield from self._axes(t)
         yield from self._no_axes(t)
         yield from self._lengths(t)
+        for s in covering(t):
+            axes = axes_at(s.axes, s.axes_negative, s.axes_unsorted, s.rank)
+            flags = {"keepdims": s.keepdims, "noop_with_empty_axes": s.noop_with_empty_axes}
+            yield self._case(t, s.name, shape_at(s.rank), axes, **flags)
         for name, data, options in self.more(t.dtype):
             yield _with_axes(t, name, data, [1], keepdims=0, **options)
         if t.dtype.is_float:
@@ -214,6 +219,8 @@ class ReduceCases:
             yield self._case(t, "noop_no_axes", (2, 3), None, noop_with_empty_axes=1, keepdims=0)
             yield self._case(t, "noop_empty_axes", (2, 3), [], noop_with_empty_axes=1, fed=True)
             yield self._case(t, "noop_with_axes", (2, 3), [1], noop_with_empty_axes=1)
+            if t.is_lead:
+                yield self._case(t, "noop_with_axes_not_kept", (2, 3), [0], noop_with_empty_axes=1, keepdims=0)
 
     def _lengths(self, t: Target) -> Iterator[Draft]:
         yield self._case(t, "empty_result", (0, 3), [1], keepdims=0)
@@ -282,6 +289,8 @@ def _log_sum_values(dtype: DType) -> More:
 
 def _log_sum_exp_values(dtype: DType) -> More:
     yield "large_logits", values([[120, 119, 3], [3, 95, 90], [500, 2, 500]]), {"core": True, "special": True}
+    # Each term shows, even in 16 bits or in integers.
+    yield "two_terms", values([[1, 1], [3, 3.5], [7, 6.5]] if dtype.is_float else [[9, 2], [1, 12], [70, 3]]), {}
     if dtype.is_float:
         yield "very_negative", values([[-120, -119, -200], [-500, -501, -500]]), {"special": True}
         yield "beyond_float64", values([[1000, 999], [-1000, -1001]]), {"special": True}

@@ -11,6 +11,7 @@ from onnx_conform.bounds.choices import rivals, unknown_where
 from onnx_conform.bounds.rules import CARRIED, EXACT, INF
 from onnx_conform.bounds.val import Val, among
 from onnx_conform.operators.combinations import label
+from onnx_conform.operators.covering import axis_at, covering, shape_at
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import close_rivals, small, uniform, values
 from onnx_conform.operators.node import Node
@@ -51,8 +52,14 @@ def cases(t: Target) -> Iterator[Draft]:
         for axis in range(-len(shape) if t.version >= 11 else 0, len(shape)):
             if t.is_lead or axis >= 0 or len(shape) == 3:
                 yield Draft(f"rank_{len(shape)}_axis_{label(axis)}", logits(*shape), axis=axis)
+    for s in covering(t):
+        if s.rank > 4:  # the loop above has every axis of the lower ranks
+            yield Draft(s.name, logits(*shape_at(s.rank)), axis=axis_at(s.axis, s.axis_negative, s.rank))
     yield Draft("rank_6", logits(2, 1, 2, 2, 3, 2), axis=4)
     yield Draft("one_class", logits(3, 1), axis=1)
+    if t.dtype.bits == 16:  # the bound grows with the classes, and is narrowest just below a power of two
+        gaps = np.array([1 / 32, 1 / 16, 1 / 8, 1, 3, 4, 5])
+        yield Draft("two_classes", values(np.outer(gaps, [0, -1])), axis=1, core=True)
     yield Draft("ties", small(19, 5, limit=2), axis=1)
     if t.op == "Hardmax":
         yield Draft("ties_in_long_rows", small(7, 35, limit=2), axis=1)

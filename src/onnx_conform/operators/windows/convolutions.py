@@ -13,11 +13,13 @@ from onnx_conform.bounds.choices import spreading
 from onnx_conform.bounds.rules import CARRIED, SUMMED
 from onnx_conform.bounds.val import Val, concatenate
 from onnx_conform.operators.combinations import pairwise
+from onnx_conform.operators.covering import covering
 from onnx_conform.operators.declare import Draft, Linear, Operator, Target
 from onnx_conform.operators.elementwise.activations import swish
 from onnx_conform.operators.inputs import Input, signed, small, values
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.windows import draws
+from onnx_conform.operators.windows.paired_geometry import geometry_of, kernel_of, telling_image
 from onnx_conform.operators.windows.sliding_windows import (
     IMAGES,
     KERNELS,
@@ -196,6 +198,44 @@ def _settings(op: str, version: int, is_lead: bool) -> list[Any]:
     )
 
 
+def _is_rarely_run(output_padding: bool, strides: str, auto_pad: str, output_shape: bool) -> bool:
+    """Some backends want output_padding below the stride. With SAME, only output_shape settles it."""
+    return output_padding and (strides == "default" or (auto_pad in SAME and not output_shape))
+
+
+def _transposed_sizing(s: Any, attributes: dict[str, Any], image: Sequence[int]) -> dict[str, Any]:
+    strides, dilations = (attributes.get(name, [1] * len(image)) for name in ("strides", "dilations"))
+    limits = dilations if s.strides == "default" else strides
+    sizing = {"output_padding": [int(limit > 1) for limit in limits]} if s.output_padding else {}
+    if s.output_shape and s.auto_pad in SAME:
+        sizing["output_shape"] = [length * stride for length, stride in zip(image, strides)]
+    elif s.output_shape:
+        node = trial_node("ConvTranspose", 22, attributes | sizing | {"pads": None})
+        whole = transposed_windows(node, image, kernel_of(s)).image
+        sizing["output_shape"] = [length - cut * (s.auto_pad == "NOTSET") for length, cut in zip(whole, (2, 0, 1))]
+    return sizing
+
+
+def _paired_case(t: Target, s: Any) -> Draft:
+    attributes, kernel = geometry_of(s), kernel_of(s)
+    if t.op == "Conv":
+        image = telling_image(t.op, t.version, attributes, len(kernel), partial(sliding, kernel=kernel))
+    else:
+        image = [4, 3, 2][: len(kernel)]
+        attributes |= _transposed_sizing(s, attributes, image)
+    grouping = GROUPINGS[{"one": "dense", "several": "grouped"}.get(s.group, s.group)]
+    x, *weights = _operands(t, 1 + (s.rank < 5), grouping, image, kernel)[: 2 + s.B]
+    return Draft(
+        s.name,
+        x,
+        *(given.constant() for given in weights),
+        group=grouping[2],
+        kernel_shape=kernel if s.kernel_shape else None,
+        special=t.op == "ConvTranspose" and s.auto_pad in SAME and s.output_padding > s.output_shape,
+        **attributes,
+    )
+
+
 def conv_cases(t: Target) -> Iterator[Draft]:
     operands, dense = partial(_operands, t), GROUPINGS["dense"]
     yield Draft("ordinary", *operands(2, dense, (5, 6), (3, 2)), pads=(1, 0, 2, 1), strides=(2, 1))
@@ -219,6 +259,8 @@ def conv_cases(t: Target) -> Iterator[Draft]:
     yield Draft("empty_batch", *operands(0, dense, (4, 4), (2, 2)))
     if not t.is_lead:
         return
+    for s in covering(t) if t.op == "Conv" else covering(t, _is_rarely_run):
+        yield _paired_case(t, s)
     yield Draft("channels_19_fed", *operands(2, (19, 19, 1), (3, 4), (2, 3)))
     x, w, bias = operands(1, dense, (4, 5), (3, 3))
     yield Draft("constant_weights_fed_bias", x, w.constant(), bias)
@@ -240,7 +282,7 @@ def causal_conv(node: Node, x: Val, w: Val, bias: Val | None = None, past: Val |
     past = past or Val.of(x.dtype, np.zeros((batch, channels, (kernel - 1) * dilation)))
     samples = concatenate([past, x], 2)
     node.silent_on_shape("what an empty input gives", node.version < 29 and not length)
-    z = conv(trial_node("Conv", 22, {"group": channels, "dilations": [dilation]}), samples, w, bias)
+    z = conv(trial_node("Conv", 22, {"group": max(channels, 1), "dilations": [dilation]}), samples, w, bias)
     if node.activation != "none":
         z = swish(z, 1)
     return z, samples[:, :, length:]

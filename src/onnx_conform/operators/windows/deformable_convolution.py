@@ -14,11 +14,13 @@ from onnx_conform.bounds.choices import unknown_where
 from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.bounds.val import Val
 from onnx_conform.operators.combinations import pairwise
+from onnx_conform.operators.covering import covering
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.images.interpolation import peak_of
 from onnx_conform.operators.inputs import Input, choice, integers, small, uniform, values
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.windows.convolutions import by_channel, weighted
+from onnx_conform.operators.windows.paired_geometry import geometry_of, kernel_of
 from onnx_conform.operators.windows.sliding_windows import Windows, flat_positions, planes_with, sliding, trial_node
 
 _SHAPES = {1: ((7,), (3,)), 2: ((4, 5), (2, 3)), 3: ((3, 4, 3), (2, 1, 2))}  # image and kernel
@@ -78,9 +80,15 @@ def _interpolated(node: Node, x: Val, windows: Windows, places: list[Val]) -> Va
 
 
 def _inputs(
-    rank: int, attributes: dict[str, Any], batch: int = 1, channels: int = 4, image: Any = None, halves: bool = False
+    rank: int,
+    attributes: dict[str, Any],
+    batch: int = 1,
+    channels: int = 4,
+    image: Any = None,
+    halves: bool = False,
+    kernel: Any = None,
 ) -> list[Input]:
-    image, kernel = image or _SHAPES[rank][0], _SHAPES[rank][1]
+    image, kernel = image or _SHAPES[rank][0], kernel or _SHAPES[rank][1]
     windows = sliding(trial_node("DeformConv", 22, attributes), image, kernel)
     taps = (attributes.get("offset_group") or 1) * windows.taps
     offset = integers(-3, 3, batch, taps * rank, *windows.shape).changed(lambda steps: steps / (1 + halves))
@@ -122,6 +130,12 @@ def deform_cases(t: Target) -> Iterator[Draft]:
         x, w, offset, bias, mask = _inputs(s.rank, attributes, batch=1 + t.is_lead, halves=s.halves)
         given = x, w.constant(at % 3 == 0), offset, bias.constant(at % 3 == 0) if s.bias else None, mask
         yield Draft(s.name, *given[: 5 if s.mask else 3 + s.bias], **attributes)
+    for s in covering(t):
+        kernel, groups = kernel_of(s), {"one": 1, "several": 2, "depthwise": 4}
+        attributes = geometry_of(s) | {"group": groups[s.group], "offset_group": 1 + s.offset_group}
+        x, w, offset, bias, mask = _inputs(len(kernel), attributes, image=(6, 5, 4)[: len(kernel)], kernel=kernel)
+        optional = [bias if s.B else None, mask] if s.mask else [bias] * s.B
+        yield Draft(s.name, x, w, offset, *optional, kernel_shape=kernel if s.kernel_shape else None, **attributes)
     x, w, offset = uniform(2, 4, 1, 1, 2, 3), uniform(1, 2, 2, 1, 1, 2), uniform(-0.9, 0.9, 1, 4, 4, 4)
     if t.dtype.bits > 16:  # in 16 bits, the rounding of a position leaves little to check
         yield Draft("rounding", x, w, offset, uniform(1, 2, 2), uniform(0.5, 1, 1, 2, 4, 4), core=True, **padded)

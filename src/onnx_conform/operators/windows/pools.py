@@ -13,10 +13,12 @@ from onnx_conform.bounds.rules import CARRIED, EXACT, INF
 from onnx_conform.bounds.val import Val, among, combined, computed, filler
 from onnx_conform.operators import inputs
 from onnx_conform.operators.combinations import pairwise
+from onnx_conform.operators.covering import covering, shape_at
 from onnx_conform.operators.declare import ADDS, Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, distinct, integers, signed, small, values
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.windows import draws
+from onnx_conform.operators.windows.paired_geometry import geometry_of, kernel_of, telling_image
 from onnx_conform.operators.windows.sliding_windows import (
     IMAGES,
     KERNELS,
@@ -183,6 +185,16 @@ def _settings(t: Target) -> list[Any]:
     )
 
 
+def _paired_case(t: Target, s: Any) -> Draft:
+    own = {name: getattr(s, name) for name in ("ceil_mode", "count_include_pad", "storage_order", "p") if t.has(name)}
+    attributes: dict[str, Any] = geometry_of(s) | own | {"kernel_shape": kernel_of(s)}
+    image = telling_image(t.op, t.version, attributes, s.rank - 2, pooling_windows)
+    pooling_windows(node := trial_node(t.op, t.version, attributes), image)
+    planes = (1, 1) if own.get("storage_order") else (1, 2) if s.rank == 5 else (2, 2)
+    outputs = 1 + (t.op == "MaxPool" and s.Indices)
+    return Draft(s.name, _data(t, *planes, *image), outputs=outputs, special=bool(node.gaps), **attributes)
+
+
 def pool_cases(t: Target) -> Iterator[Draft]:
     data = partial(_data, t)
     square: dict[str, Any] = {"kernel_shape": (3, 3), "pads": (1, 1, 1, 1)}
@@ -207,6 +219,7 @@ def pool_cases(t: Target) -> Iterator[Draft]:
         strides = (2, 2) if t.version > 11 else None
         yield Draft(name, data(1, 2, 4, 5), strides=strides, **padding).then(data(2, 3, 7, 4)).then(data(1, 1, 3, 3))
     yield from _corner_cases(t)
+    yield from (_paired_case(t, s) for s in covering(t))
 
 
 def _corner_cases(t: Target) -> Iterator[Draft]:
@@ -253,6 +266,9 @@ def _sum_cases(t: Target) -> Iterator[Draft]:
     yield Draft("rounding", signed(0.25, 4, 2, 9, 5 if row else 3), core=True, **row)
     if t.has("p"):
         yield Draft("rounding_p_3", signed(0.25, 4, 2, 5, 3), p=3, **row)
+    if t.has("p") and t.dtype.bits == 16:  # in a longer sum the root hides a lost term
+        pair: dict[str, Any] = {"kernel_shape": [2]} if row else {}
+        yield Draft("two_terms_p_3", values([[[1, -1], [0.75, 0.75], [-1.5, 1.5]]]), p=3, **pair)
     if t.is_lead:
         yield Draft("special_values", values([[[1, np.inf, 2, 3, 4, 5], [np.nan, 1, 2, 3, 4, 5]]]), special=True, **row)
 
@@ -268,6 +284,8 @@ def global_cases(t: Target) -> Iterator[Draft]:
         yield Draft("reshaped", data(1, 2, 3, 4)).then(data(2, 5, 7, 3)).then(data(1, 1, 1, 2))
     for name, shape in shapes.items():
         yield Draft(name, data(*shape))
+    for s in covering(t) if t.has("p") else ():
+        yield Draft(s.name, data(*shape_at(s.rank)), p=s.p)
     for p in (1, 3, 4) if t.has("p") else ():
         yield Draft(f"p_{p}", data(2, 3, 2, 3), p=p)
     yield from _maximum_cases(t) if t.op == "GlobalMaxPool" else _sum_cases(t)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,11 @@ from onnx_conform.bounds import sums
 from onnx_conform.bounds.rules import BITS, SUMMED
 from onnx_conform.bounds.val import Val, combined, filler
 from onnx_conform.operators.combinations import pairwise
+from onnx_conform.operators.covering import covering
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, Random, anything, distinct, ints, signed, small, values, wide
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.windows.paired_geometry import geometry_of, kernel_of, telling_image
 from onnx_conform.operators.windows.sliding_windows import (
     EXPLICIT_PADDINGS,
     IMAGES,
@@ -68,6 +70,24 @@ def _unpool_inputs(planes: tuple[int, int], image: Sequence[int], attributes: di
     return [anything(*planes, *windows.shape), Input(draw, dtypes.I64)]
 
 
+def _paired_unpool_case(s: Any) -> Draft:
+    """Each index is at the same place in its window. The pads are small enough for that place to be in the image."""
+    rank = s.rank - 2
+    before, after = {"even": ((1, 0, 0), (1, 0, 0)), "uneven": ((2, 0, 1), (0, 1, 0))}.get(s.pads, ((0, 0, 0),) * 2)
+    attributes: dict[str, Any] = geometry_of(s) | {
+        "kernel_shape": kernel_of(s),
+        "pads": (*before[:rank], *after[:rank]),
+    }
+    pooled = (4, 2, 3)[:rank]
+    axes = declared_axes(trial_node("MaxUnpool", 22, attributes), pooled, kernel_of(s))
+    image = [(axis.length - 1) * axis.stride + axis.kernel - axis.before - axis.after for axis in axes]
+    image[0] += s.output_shape and axes[0].stride > 1 and s.pads == "none"  # a last row that no window reached
+    places = [np.arange(axis.length) * axis.stride + axis.kernel - 1 - axis.before - axis.after for axis in axes]
+    indices = np.arange(4 * math.prod(image)).reshape(2, 2, *image)[np.ix_(np.arange(2), np.arange(2), *places)]
+    shape = [ints([2, 2, *image])] * s.output_shape
+    return Draft(s.name, distinct(2, 2, *pooled), ints(indices).fed(), *shape, **attributes)
+
+
 def unpool_cases(t: Target) -> Iterator[Draft]:
     halving: dict[str, Any] = {"kernel_shape": (2, 2), "strides": (2, 2)}
     yield Draft("ordinary", *_unpool_inputs((2, 3), (4, 6), halving), **halving)
@@ -88,6 +108,7 @@ def unpool_cases(t: Target) -> Iterator[Draft]:
         image = [(axis.length - 1) * axis.stride + axis.kernel - axis.before - axis.after + spare for axis in axes]
         shape = [ints([2, 2, *image]).constant(s.output_shape == "constant")] if s.output_shape else []
         yield Draft(s.name, *_unpool_inputs((2, 2), image, attributes), *shape, **attributes)
+    yield from map(_paired_unpool_case, covering(t))
     yield Draft("empty_batch", *_unpool_inputs((0, 2), (4, 4), halving), **halving)
     yield Draft("channels_19", *_unpool_inputs((1, 19), (2, 4), halving), **halving)
     yield Draft("shared_maximum", values([[[5, 5, -2]]]), ints([[[1, 1, 3]]]), kernel_shape=[2], strides=[1])
@@ -143,6 +164,10 @@ def fold_cases(t: Target) -> Iterator[Draft]:
         yield Draft(
             s.name, *_fold_inputs(small, (2, 2), IMAGES[s.rank], KERNELS[s.rank], s.fed, **attributes), **attributes
         )
+    for s in covering(t):
+        attributes, block = geometry_of(s), (3, 2, 2)[: s.rank - 2]
+        image = telling_image(t.op, t.version, attributes, len(block), partial(sliding, kernel=block))
+        yield Draft(s.name, *_fold_inputs(small, (1, 2), image, block, **attributes), **attributes)
     yield Draft("long_rows", *_fold_inputs(small, (1, 1), (2, 67), (2, 3)))
     yield Draft("channels_19", *_fold_inputs(small, (1, 19), (3, 3), (2, 2)))
     yield Draft("one_block", *_fold_inputs(small, (2, 2), (3, 4), (3, 4)))
