@@ -18,7 +18,7 @@ from onnx_conform.support.errors import Unsupported
 from onnx_conform.values.checks import ADVISORY, Arithmetic
 from onnx_conform.values.compare import Comparison, Mismatch
 from onnx_conform.values.expected import DataSet
-from onnx_conform.values.tensors import from_python, to_python
+from onnx_conform.values.tensors import from_python, leaves, to_python
 from onnx_conform.workers import verdicts
 from onnx_conform.workers.judging import Standard
 
@@ -66,6 +66,8 @@ class Trial:
                 return None
             if not variant.is_sound and self._only_calls[0] is None:  # a later node tripped on the fault: a miss
                 return None
+            if self._has_empty_input and (self.record.may_refuse or not variant.is_sound):  # it needs elements
+                return None
             raise
         if mismatch and verdicts.of_mismatch(self.record, mismatch) in ("wrong", "imprecise") and self._passes_oracle:
             return f"[{mismatch.kind}] {mismatch.message}"
@@ -85,6 +87,11 @@ class Trial:
             return None if model is self.model or model == self.model else model
         with np.errstate(all="ignore"):
             return self.model if any(call is None or variant.handles(call) for call in self._only_calls) else None
+
+    @property
+    def _has_empty_input(self) -> bool:
+        shapes = [x.shape for data_set in self.sets for x in leaves(data_set.inputs)]
+        return any(0 in shape for shape in (*shapes, *(x.dims for x in self.model.graph.initializer)))
 
     @cached_property
     def _only_calls(self) -> list[Call | None]:

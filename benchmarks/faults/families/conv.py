@@ -157,7 +157,7 @@ def native_conv(c: Call, x: Any, w: Any) -> Any:
     windows = sliding(node_of(c), x.shape[2:], w.shape[2:])
     columns = windows.gather(x).reshape(len(x), c["group"], w[0].size, *windows.shape)
     products = np.repeat(columns, len(w) // c["group"], 1) * w.reshape(len(w), -1, *[1] * (x.ndim - 2))
-    return running_sum(products)
+    return running_sum(products) if products.size else products.sum(2)
 
 
 def with_bias(y: Any, bias: Any) -> Any:

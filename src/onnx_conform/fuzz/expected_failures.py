@@ -9,9 +9,11 @@ from onnx_conform.expectations.config import Config
 from onnx_conform.fuzz.culprits import Culprit
 from onnx_conform.generate import extended_case, pattern_cases
 from onnx_conform.generate.case import Case
+from onnx_conform.generate.empty_cases import empty_cases
 from onnx_conform.generate.official import Official
 from onnx_conform.generate.render import leading_type
 from onnx_conform.operators import DECLARATIONS, OPERATORS
+from onnx_conform.operators.declare import Operator
 from onnx_conform.patterns.library import PATTERNS
 from onnx_conform.patterns.mutations import ADDED_OPERATORS
 from onnx_conform.patterns.plan import slots
@@ -101,6 +103,8 @@ class ExpectedFailures:
             if self._expected(case_id := extended_case.case_id(target, draft)):
                 ops, build = extended_case.operators_of(target, draft), partial(extended_case.build_case, target, draft)
                 yield _Listed(case_id, frozenset(ops), target.dtype.name, frozenset(draft.attributes), build)
+        if isinstance(operator := DECLARATIONS[name], Operator) and self._may_expect(name):
+            yield from (_listed(case) for case in empty_cases(operator, self._failing) if self._expected(case.id))
 
     def _of_pattern(self, name: str) -> Iterator[_Listed]:
         for mutant, sketch in (candidate for slot in slots(PATTERNS[name]) for candidate in slot.candidates):

@@ -28,11 +28,14 @@ class Extended:
         return pattern_cases(PATTERNS[part], selection) if part in PATTERNS else self._declared(part, selection)
 
     def _declared(self, part: str, selection: Selection) -> Iterator[Case | LeftOut]:
+        from onnx_conform.generate.empty_cases import empty_cases
         from onnx_conform.operators import DECLARATIONS, OPERATORS, schemas
 
         is_operator = (schemas.domain_of(part), part) in OPERATORS
         if not is_operator or schemas.may_hold_subgraphs(part) or selection.takes_ops([part]):
             yield from declared_cases(self.name, DECLARATIONS[part].planned(), selection)
+            if operator := OPERATORS.get((schemas.domain_of(part), part)):
+                yield from empty_cases(operator, selection)
 
 
 def declared_cases(

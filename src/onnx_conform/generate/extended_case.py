@@ -25,6 +25,10 @@ from onnx_conform.values.tensors import Map, Tensor, Value, leaves
 _DRAWS = 40
 
 
+class Flawed(ValueError):
+    """No draw of a draft's inputs gives a case that is fit for the suite."""
+
+
 def case_id(target: Target, draft: Draft, source: str = "extended") -> str:
     return f"{source}/{target.op}/{target.version}/{target.dtype.name}/{draft.name}"
 
@@ -33,11 +37,13 @@ def operators_of(target: Target, draft: Draft) -> set[str]:
     return {node.op_type for node in models.walk(extended_model.nodes(target, draft))}
 
 
-def build_case(target: Target, draft: Draft, source: str = "extended", has_long_sums: bool = False) -> Case:
+def build_case(
+    target: Target, draft: Draft, source: str = "extended", has_long_sums: bool = False, draws: int = _DRAWS
+) -> Case:
     """Random inputs can land on a tie, or cancel to nothing; then the next seed is tried."""
     name = case_id(target, draft, source)
     try:
-        for attempt in range(_DRAWS):
+        for attempt in range(draws):
             seed = int.from_bytes(hashlib.sha256(f"{name} {attempt}".encode()).digest()[:4], "little")
             with np.errstate(all="ignore"):
                 case, answers = _draw_case(name, target, draft, Random(seed), has_long_sums)
@@ -48,7 +54,7 @@ def build_case(target: Target, draft: Draft, source: str = "extended", has_long_
                 extended_model.declare_outputs(case, target.dtype)
                 onnx.checker.check_model(case.model, full_check=True)
                 return replace(case, may_refuse=case.may_refuse or grounds_for_refusal(case.model))
-        raise ValueError(flaw)
+        raise Flawed(flaw)
     except Exception as error:
         error.add_note(f"while generating {name}")
         raise

@@ -49,6 +49,8 @@ def concat_cases(t: Target) -> Iterator[Draft]:
 def split(node: Node, x: Val, given: Val | None = None) -> tuple[Val, ...]:
     node.negative_axes(node.axis)
     axis, count, sizes = axis_of(node, x), node.num_outputs or node.outputs, listed(given, node.split)
+    if sizes and sum(sizes) != x.shape[axis]:
+        raise ValueError(f"the parts' lengths add up to {sum(sizes)}, not to {x.shape[axis]}")
     if not sizes:
         length = x.shape[axis]
         sizes = [-(-length // count)] * count

@@ -1,0 +1,84 @@
+"""Build the derived cases with empty tensors, leaving out those that are invalid or that the spec calls undefined."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+import onnx
+
+from onnx_conform.generate.case import Case
+from onnx_conform.generate.extended_case import Flawed, build_case, case_id
+from onnx_conform.operators import emptying
+from onnx_conform.operators.declare import Draft, Operator
+from onnx_conform.operators.emptying import Emptying, Wanted
+from onnx_conform.oracle import bodies
+from onnx_conform.oracle.evaluate import CannotEvaluate, evaluate, to_value
+from onnx_conform.suite.selection import Selection
+from onnx_conform.values import models
+from onnx_conform.values.checks import ADVISORY
+from onnx_conform.values.tensors import Shape, Value, leaves
+
+_INVALID = (CannotEvaluate, Flawed, onnx.checker.ValidationError, onnx.shape_inference.InferenceError)
+_MOST_ADVISORY_TRIES = 6
+
+
+def empty_cases(operator: Operator, selection: Selection) -> Iterator[Case]:
+    invalid: set[Emptying] = set()
+    for target in emptying.targets(operator):
+        if selection.may_take_under(case_id(target, Draft(""))):
+            for wanted in emptying.wanted(operator, target):
+                if selection.takes_id(id_of(wanted)) and (case := best_case(wanted, invalid)):
+                    yield case
+
+
+def id_of(wanted: Wanted) -> str:
+    return case_id(wanted.target, Draft(wanted.name))
+
+
+def best_case(wanted: Wanted, invalid: set[Emptying]) -> Case | None:
+    """The first that binds, or else the first. `invalid` gains the cuts that other cases then need not try."""
+    first = None
+    for cut, case in islice(_valid_cases(wanted, invalid), _MOST_ADVISORY_TRIES):
+        first = first or case
+        if cut.dimension.may_be_refused:  # such cuts come last
+            break
+        if case.basis not in ADVISORY:
+            return _fair_to_bodies(case)
+    return first and _fair_to_bodies(first)
+
+
+def _fair_to_bodies(case: Case) -> Case:
+    """Many of onnx's function bodies reshape with 0 or -1, which mean something else beside an empty axis."""
+    for opset in bodies.opsets_to_expand_at(case.model):
+        if case.may_refuse and case.basis == "disputed":
+            break
+        try:
+            expansion = bodies.expanded(case.model, opset)
+            if "Reshape" not in models.operators(expansion):
+                continue
+            data_set = case.data_sets[len(case.data_sets) // 2]
+            outputs = evaluate(expansion, data_set.inputs).outputs
+        except (bodies.BrokenBody, CannotEvaluate):
+            outputs = []
+        if not outputs or any(held.is_open for held in outputs):
+            case.may_refuse = case.may_refuse or "onnx's own function body cannot reshape this empty tensor"
+        elif _shapes(to_value(held.item) for held in outputs) != _shapes(y.value for y in data_set.outputs):
+            case.basis, case.note = "disputed", "onnx's own function body gives this empty tensor another shape"
+    return case
+
+
+def _shapes(values: Iterable[Value]) -> list[Shape]:
+    return [x.shape for x in leaves(list(values))]
+
+
+def _valid_cases(wanted: Wanted, invalid: set[Emptying]) -> Iterator[tuple[Emptying, Case]]:
+    for cut in wanted.cuts:
+        if cut in invalid:
+            continue
+        try:
+            case = build_case(wanted.target, cut.draft(wanted.name), draws=1)
+        except _INVALID:
+            invalid.add(cut)
+            continue
+        if cut.dimension.may_be_refused and not case.may_refuse:
+            case.may_refuse = f"{wanted.target.op}-{wanted.target.version} does not say whether this axis may be empty"
+        yield cut, case
