@@ -120,10 +120,11 @@ _SAMPLING = Random(0)  # making one takes longer than most draws
 
 
 def _first_tensor(given: Input | None, dtype: DType) -> Tensor | None:
-    if given is None or given.items is None:
+    if given is None or given.keys is not None:  # a map has no axes
+        return None
+    if given.items is None:
         _SAMPLING.seed(0)
-        x = given and given.tensor(_SAMPLING, dtype)
-        return x if isinstance(x, Tensor) else None
+        return given.tensor(_SAMPLING, dtype)
     return _first_tensor(given.items[0], given.dtype or dtype) if given.items else None
 
 
