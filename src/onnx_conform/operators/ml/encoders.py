@@ -9,6 +9,7 @@ from onnx_conform.bounds import formats
 from onnx_conform.bounds.choices import either_integer, unknown_where
 from onnx_conform.bounds.rules import EXACT, INF, NAN
 from onnx_conform.bounds.val import Val, concatenate
+from onnx_conform.operators.covering import covering, shape_at
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, values, with_neighbours
 from onnx_conform.operators.ml.operands import listed, only_one_of
@@ -70,24 +71,19 @@ def label_encoder(node: Node, x: Val) -> Val:
     if node.version < 4:
         note_repeats(node, keys, places)
     if x.dtype.is_float:
-        places = _by_bits(node, keys, x, places)
+        _note_special_keys(node, keys, x, places)
     node.signed_zeros = np.ones((), bool)
     return _mapped(keys, results, _default(node, form, results.dtype, places == ABSENT), x, places)
 
 
-def _by_bits(node: Node, keys: Val, x: Val, places: Array) -> Array:
-    """Version 2 compares bits. Version 4 says only that any NaN matches any other."""
-    zeros = np.flatnonzero(keys.floats == 0)
-    by_sign = {bool(np.signbit(keys.floats[at])): at for at in zeros}
-    exact = np.where(np.signbit(x.floats), by_sign.get(True, ABSENT), by_sign.get(False, ABSENT))
-    is_zero = (x.floats == 0) & bool(zeros.size)
-    node.near_threshold_at(is_zero & x.zero_sign_is_open)
-    if node.version >= 4:
-        node.silent_at("whether -0 matches 0", is_zero & (exact != places))
-        return places
-    is_quiet = x.source is not None and x.source.data.view(np.uint32) == _QUIET_NAN
-    node.silent_at("which bits a NaN key has", np.isnan(x.floats) & (places != ABSENT) & np.logical_not(is_quiet))
-    return np.where(is_zero, exact, places)
+def _note_special_keys(node: Node, keys: Val, x: Val, places: Array) -> None:
+    """Version 2 compares bits so that NaN can be a key. Version 4 says only that any NaN matches any other."""
+    signs = np.signbit(keys.floats[keys.floats == 0])
+    may_differ = x.zero_sign_is_open | np.isin(~np.signbit(x.floats), signs)
+    node.silent_at("whether -0 matches 0", (x.floats == 0) & bool(signs.size) & may_differ)
+    if node.version < 4:
+        is_quiet = x.source is not None and x.source.data.view(np.uint32) == _QUIET_NAN
+        node.silent_at("which bits a NaN key has", np.isnan(x.floats) & (places != ABSENT) & np.logical_not(is_quiet))
 
 
 def _default(node: Node, form: str, dtype: DType, is_used: Array) -> Any:
@@ -132,7 +128,14 @@ def _own_default(dtype: DType) -> Any:
     return {"string": "none of them", "int": 42, "float": 6.5}[dtype.kind]
 
 
-_SHAPES = {"matrix": (3, 5), "vector": (8,), "scalar": (), "rank_3": (2, 2, 3), "rank_4": (2, 1, 2, 3)}
+_SHAPES = {
+    "matrix": (3, 5),
+    "vector": (8,),
+    "scalar": (),
+    "rank_3": (2, 2, 3),
+    "rank_4": (2, 1, 2, 3),
+    "rank_5": (2, 1, 2, 1, 2),
+}
 
 
 def category_mapper_cases(t: Target) -> Iterator[Draft]:
@@ -180,6 +183,10 @@ def label_encoder_cases(t: Target) -> Iterator[Draft]:
     for name, shape in _SHAPES.items():
         yield case(name, _looked_up(t.dtype, *shape, has_strangers=bool(shape)), keys)
     yield case("repeated_key", _looked_up(t.dtype, 8), [*keys[:3], keys[0], keys[1]], special=t.version < 4)
+    for s in covering(t):
+        form = "keys" * s.keys_tensor + "values" * s.values_tensor
+        default = _spelt("default", dtypes.I64, 42, as_tensor=True) if s.default_tensor else {}
+        yield case(s.name, _looked_up(t.dtype, *shape_at(s.rank)), keys, form=form, **default)
     if t.has("keys_tensor"):
         yield case("values_as_tensor", _looked_up(t.dtype, 8), keys, form="values")
         yield case("keys_as_tensor", _looked_up(t.dtype, 8), keys, form="keys")
@@ -188,7 +195,7 @@ def label_encoder_cases(t: Target) -> Iterator[Draft]:
         yield case("nan_and_infinity_as_keys", odd, [1.0, np.nan, -np.inf])
         yield case("nan_is_no_key", odd, [1.0, 2.0])
         yield case("beside_a_key", values(with_neighbours(t.dtype, [2.5])), [2.5, 1.0])
-        yield case("negative_zero", values([0.0, -0.0, 1]), [0.0, 1.0], special=t.version >= 4)
+        yield case("negative_zero", values([0.0, -0.0, 1]), [0.0, 1.0], special=True)
         if t.version >= 4:
             yield case("negative_nan", values([-np.nan, np.nan, 1]), [1.0, np.nan])
 

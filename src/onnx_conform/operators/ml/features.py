@@ -7,6 +7,7 @@ import numpy as np
 from onnx_conform.bounds.choices import unknown_where
 from onnx_conform.bounds.rules import BITS, ROUNDED
 from onnx_conform.bounds.val import Val, concatenate
+from onnx_conform.operators.covering import covering, shape_at
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.drawing import Draw, for_ranks
 from onnx_conform.operators.inputs import anything, distinct, integers, ints, values
@@ -37,6 +38,8 @@ def array_feature_extractor_cases(t: Target) -> Iterator[Draft]:
     yield Draft("rank_3", distinct(4, 4, 4), ints([3, 0]))
     yield Draft("rank_4", distinct(2, 3, 2, 4), ints([1, 3, 2]))
     yield Draft("matrix_of_indices", distinct(2, 6), ints([[5, 0, 2], [1, 1, 4]]))
+    for s in covering(t):
+        yield Draft(s.name, distinct(*shape_at(s.rank)), ints([2, 0, 2, 1] if s.index_rank == 1 else [[2, 0], [1, 2]]))
     yield Draft("scalar_index", distinct(2, 6), ints(4), special=True)
     yield Draft("negative_index", distinct(2, 6), ints([-1, 0]), special=True)
 

@@ -77,6 +77,8 @@ def linear_regressor_cases(t: Target) -> Iterator[Draft]:
         fitted = _fitted(seed, s.targets or 1, 4, s.transform, s.intercepts)
         yield Draft(s.name, _examples(s.transform, *[5] * (not s.vector), 4), targets=s.targets, **fitted)
     if t.is_lead:
+        for transform in ("SOFTMAX", "SOFTMAX_ZERO"):
+            yield Draft(f"{transform.lower()}_of_one", signed(1, 3, 5, 4), special=True, **_fitted(0, 1, 4, transform))
         zeros: dict[str, Any] = {"coefficients": [1, 0, 0, 1, 1, 1], "post_transform": "SOFTMAX_ZERO"}
         yield Draft("softmax_zero_on_zeros", values([[0, 1], [2, 0], [1, 2]]), targets=3, special=True, **zeros)
 

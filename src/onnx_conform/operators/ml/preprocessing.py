@@ -16,12 +16,12 @@ from onnx_conform.operators.ml.operands import as_float, compared, rows_of, weig
 from onnx_conform.operators.node import Node
 from onnx_conform.values import dtypes
 
-_SHAPES = {"vector": (5,), "rank_3": (2, 3, 5), "rank_4": (2, 1, 3, 5)}
+_SHAPES = {"vector": (5,), "rank_3": (2, 3, 5), "rank_4": (2, 1, 3, 5), "rank_5": (2, 1, 2, 1, 5)}
 
 
 def binarizer(node: Node, x: Val) -> Val:
     side, is_unsure = compared(x, node.threshold)
-    return either(side > 0, is_unsure, Val.of(x.dtype, np.ones(x.shape)), 0)
+    return unknown_where(x.unknown, either(side > 0, is_unsure, Val.of(x.dtype, np.ones(x.shape)), 0))
 
 
 def binarizer_cases(t: Target) -> Iterator[Draft]:
@@ -52,8 +52,7 @@ def imputer(node: Node, x: Val) -> Val:
         raise ValueError(f"it needs imputed values for {x.dtype.name}, and no others")
     if not x.ndim or len(imputed) not in (1, x.shape[-1]):
         raise ValueError(f"{len(imputed)} imputed values do not fit the shape {list(x.shape)}")
-    if x.ndim > 2:
-        node.may_be_refused("its input is both [*, F] and only [N, C] or [C]")
+    node.disputed("its input may be [*, F], but must also be [N, C] or [C]", x.ndim > 2)
     if not x.dtype.is_float:
         replaced = node.replaced_value_int64
         is_missing, is_unsure = x.data == replaced, (x.low <= replaced) & (replaced <= x.high) & (x.spread > 0)
@@ -76,14 +75,16 @@ def imputer_cases(t: Target) -> Iterator[Draft]:
 
     def case(name: str, missing: float | None, imputed: list[float], *shape: int) -> Draft:
         numbers = np.resize([missing or 0, 1, 0, missing or 0, -1, 2, missing or 0], shape)
-        return Draft(name, values(numbers), **_imputing(t.dtype, missing, imputed))
+        return Draft(name, values(numbers), special=len(shape) > 2, **_imputing(t.dtype, missing, imputed))
 
-    for name, shape in {"matrix": (7, 5), "square": (5, 5), "vector": (5,), "rank_3": (2, 3, 5)}.items():
+    for name, shape in {"matrix": (7, 5), "square": (5, 5), "vector": (5,)}.items():
         yield case(f"{name}_for_each_feature", -1, each, *shape)
         yield case(f"{name}_one_for_all", 2, each[:1], *shape)
         yield case(f"{name}_default_is_zero", None, each, *shape)
         if t.dtype.is_float:
             yield case(f"{name}_nan", np.nan, each, *shape)
+            yield case(f"{name}_nan_one_for_all", np.nan, each[:1], *shape)
+    yield case("rank_3", -1, each, 2, 3, 5)
     if t.dtype.is_float:
         odd = values([[np.nan, np.inf, -np.inf, -0.0, 1]])
         for name, missing in {"infinity": np.inf, "negative_zero": 0.0, "nan_is_left_alone": 1.0}.items():
@@ -114,6 +115,9 @@ def normalizer(node: Node, x: Val) -> Val:
         divisor = sums.extreme(rows, 1, keep=True)
     else:
         divisor = sums.total(abs(rows) if node.norm == "L1" else rows * rows, 1, keep=True)
+    if x.dtype.is_integer and node.norm != "MAX":
+        overflows = divisor.high > formats.integer_range(x.dtype)[1]
+        node.silent_at("whether integers are summed in their own type", overflows if x.ndim == 2 else overflows[0])
     is_zero = (divisor.floats == 0) & (divisor.spread == 0)
     divisor = where(~is_zero, functions.sqrt(divisor) if node.norm == "L2" else divisor, 1)
     return (rows / divisor).reshape(*x.shape)
@@ -130,7 +134,7 @@ def normalizer_cases(t: Target) -> Iterator[Draft]:
             yield Draft(f"{name}_all_negative", values([[-1, -8, -2], [-9, -3, -4]]), norm=norm)
             yield Draft(f"{name}_zero_row", values([[1, 2, 3], [0, 0, 0], [5, 0, 1]]), norm=norm)
             yield Draft(f"{name}_one_feature", values([[3], [5]]), norm=norm)
-            yield Draft(f"{name}_large", uniform(1e5, 2e9, 2, 4), norm=norm)  # squares and sums pass int32
+            yield Draft(f"{name}_large", uniform(1e5, 1e9, 2, 4), norm=norm, special=t.dtype is dtypes.I32)
     yield Draft("max_is_zero", values([[-3, 0, -5], [1, 2, 4]]), norm="MAX")
 
 
@@ -140,7 +144,8 @@ def normalizer_drawing(d: Draw) -> Draft:
 
 
 def scaler(node: Node, x: Val) -> Val:
-    node.silent("what an absent offset or scale stands for", not (node.offset and node.scale))
+    if not (node.offset and node.scale):
+        node.disputed("offset and scale are optional, but must have the same length")
     count = len(node.offset or node.scale or [0])
     offset, scale = node.offset or [0] * count, node.scale or [1] * count
     if len(offset) != len(scale) or (count != 1 and x.shape[-1:] != (count,)):

@@ -68,8 +68,8 @@ def svm_regressor(node: Node, x: Val) -> Val:
 
 
 def svm_classifier(node: Node, x: Val) -> tuple[Val, Val]:
+    """A vector is a batch of one, as the text says of LinearClassifier."""
     rows, labels, node.convention = as_float(rows_of(x)), labels_of(node), _CONVENTION
-    node.silent_on_shape("whether a vector's results have a batch axis", x.ndim == 1)
     if not sum(node.vectors_per_class or ()):
         return classified(node, labels, _without_vectors(node, rows, labels.size))
     decisions = _decisions(node, rows, labels.size)

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform.operators.combinations import pairwise
+from onnx_conform.operators.covering import covering
 from onnx_conform.operators.declare import Draft, Target
 from onnx_conform.operators.drawing import Draw, for_ranks
-from onnx_conform.operators.inputs import Input, Random, signed, values
+from onnx_conform.operators.inputs import Input, Random, signed
 from onnx_conform.operators.ml.fitted import class_labels, numbers
 from onnx_conform.operators.ml.scores import TRANSFORMS
 from onnx_conform.values.tensors import Array
@@ -48,19 +48,25 @@ def regressor(t: Target) -> Iterator[Draft]:
     yield case("as_many_vectors_as_features", "POLY", (5, 5))
     yield case("without_parameters", "LINEAR", kernel_params=None)
     yield case("without_vectors", None, (8, 5), n_supports=None, support_vectors=None, special=True)
-    settings = pairwise(
-        lambda s: not s.one_class or s.transform in (None, "NONE"),
-        kernel=[None, *_PARAMETERS],
-        transform=[None, "NONE", "LOGISTIC", "PROBIT"],
-        one_class=[None, 0, 1],
-        vector=[False, True],
-    )
-    for s in settings:
-        inside = {"coefficients": [0.02, -0.01, 0.015, 0.01, -0.02], "rho": [0.7]} if s.transform == "PROBIT" else {}
-        shape = (_FEATURES,) if s.vector else (12, _FEATURES)
-        yield case(s.name, s.kernel, shape, post_transform=s.transform, one_class=s.one_class, **inside)
-    for transform in ("SOFTMAX", "SOFTMAX_ZERO"):
-        yield case(transform.lower(), "RBF", post_transform=transform, special=True)
+    yield case("default_kernel", None)
+    for s in covering(t, _softmax_of_one, _transformed_verdict):
+        is_open = _softmax_of_one(s.post_transform) or _transformed_verdict(s.post_transform, s.one_class)
+        settings = {"post_transform": s.post_transform, "one_class": s.one_class, "special": is_open}
+        if s.post_transform == "PROBIT":
+            settings |= {"coefficients": [0.02, -0.01, 0.015, 0.01, -0.02], "rho": [0.7]}
+        yield case(s.name, s.kernel_type, (12, _FEATURES)[-s.rank :], **settings)
+
+
+def _softmax_of_one(post_transform: str) -> bool:
+    return post_transform.startswith("SOFTMAX")
+
+
+def _transformed_verdict(post_transform: str, one_class: int) -> bool:
+    return bool(one_class) and post_transform != "NONE"
+
+
+def _probit_of_decisions(post_transform: str, prob_a: bool) -> bool:
+    return post_transform == "PROBIT" and not prob_a
 
 
 @for_ranks(1, 2)
@@ -122,17 +128,13 @@ def classifier(t: Target) -> Iterator[Draft]:
     yield case("four_classes_probabilities", "RBF", (2, 1, 3, 2), proba=True)
     yield case("poly_degree_2", "POLY", (2, 3, 1), kernel_params=[0.3, 0.5, 2])
     yield case("many_vectors", "RBF", (17, 9, 33))
-    settings = pairwise(
-        lambda s: s.probabilities or s.transform != "PROBIT",
-        kernel=[None, *_PARAMETERS],
-        transform=[None, *TRANSFORMS],
-        labels=["ints", "strings"],
-        probabilities=[False, True],
-    )
-    for s in settings:
-        yield case(s.name, s.kernel, (2, 3, 1), s.labels, s.probabilities, post_transform=s.transform)
-    three = _classifier(0, "RBF", (2, 3, 1)) | class_labels(3, "ints")
-    yield Draft("vector", values([0, 2, 0, 0.5]), outputs=2, special=True, **three)
+    yield case("default_kernel", None, (2, 3, 1))
+    for s in covering(t, _probit_of_decisions):
+        fitted = _classifier(len(s.name), s.kernel_type, (2, 3, 1), s.prob_a)
+        fitted |= class_labels(3, "strings" if s.classlabels_strings else "ints")
+        x = _examples(3) if s.rank == 2 else _examples(3).changed(lambda rows: rows[1])
+        is_open = _probit_of_decisions(s.post_transform, s.prob_a)
+        yield Draft(s.name, x, outputs=2, special=is_open, post_transform=s.post_transform, **fitted)
     weights = _centres(3, _FEATURES).ravel().tolist()
     yield case(
         "without_vectors",

@@ -9,11 +9,11 @@ from onnx_conform.bounds.choices import rivals, unknown_where
 from onnx_conform.bounds.rules import CARRIED, INF, NAN
 from onnx_conform.bounds.val import Val, concatenate
 from onnx_conform.operators.declare import Operator
-from onnx_conform.operators.ml import tree_cases
-from onnx_conform.operators.ml.forest import Forest, floats_of, forest_by_ids, forest_by_positions
 from onnx_conform.operators.ml.operands import as_float
 from onnx_conform.operators.ml.scores import TRANSFORMS, classified, labels_of, transformed
-from onnx_conform.operators.ml.tree_encoding import AGGREGATES
+from onnx_conform.operators.ml.trees import cases
+from onnx_conform.operators.ml.trees.encoding import AGGREGATES
+from onnx_conform.operators.ml.trees.forest import Forest, floats_of, forest_by_ids, forest_by_positions
 from onnx_conform.operators.node import Node, within_limit
 from onnx_conform.values.tensors import Array, Shape
 
@@ -147,7 +147,7 @@ def _by_one_score(node: Node, forest: Forest, ballot: _Ballot, labels: Val) -> t
 
 _RULE = CARRIED.settling(NAN, INF)
 DECLARATIONS = [
-    Operator("TreeEnsemble", tree_ensemble, _RULE, tree_cases.cases, drawing=tree_cases.drawing),
-    Operator("TreeEnsembleClassifier", tree_ensemble_classifier, _RULE, tree_cases.cases, drawing=tree_cases.drawing),
-    Operator("TreeEnsembleRegressor", tree_ensemble_regressor, _RULE, tree_cases.cases, drawing=tree_cases.drawing),
+    Operator("TreeEnsemble", tree_ensemble, _RULE, cases.declared, drawing=cases.drawing),
+    Operator("TreeEnsembleClassifier", tree_ensemble_classifier, _RULE, cases.declared, drawing=cases.drawing),
+    Operator("TreeEnsembleRegressor", tree_ensemble_regressor, _RULE, cases.declared, drawing=cases.drawing),
 ]

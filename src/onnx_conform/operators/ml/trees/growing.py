@@ -1,14 +1,15 @@
-"""Made-up forests, for the cases and the fuzzer."""
+"""Made-up forests and their nodes, for the cases and the fuzzer."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from onnx_conform.operators.declare import Target
-from onnx_conform.operators.inputs import Random
+from onnx_conform.operators.declare import Draft, Target
+from onnx_conform.operators.inputs import Input, Random, integers
 from onnx_conform.operators.ml.fitted import numbers
-from onnx_conform.operators.ml.tree_encoding import Ensemble, Leaf, Split, Tree
+from onnx_conform.operators.ml.trees.encoding import Ensemble, Leaf, Split, Tree
 
+BY_POSITIONS, CLASSIFIER = "TreeEnsemble", "TreeEnsembleClassifier"
 COMPARISONS = ("LEQ", "LT", "GTE", "GT", "EQ", "NEQ")
 
 
@@ -32,7 +33,7 @@ class Grower:
 
     def __post_init__(self) -> None:
         self._random = Random(self.seed)
-        if self.t.op == "TreeEnsemble" and self.votes == "all":
+        if self.t.op == BY_POSITIONS and self.votes == "all":
             self.votes = "own"
 
     def _pick(self, options: Sequence[Any]) -> Any:
@@ -65,3 +66,18 @@ class Grower:
             trees.append(self.tree(depth, self._trees_grown))
             self._trees_grown += 1
         return Ensemble(trees, self.targets, **settings)
+
+
+def case_of(t: Target, name: str, ensemble: Ensemble, x: Input | None = None, **marks: Any) -> Draft:
+    """By default, many elements are exactly on a threshold."""
+    outputs = 2 if t.op == CLASSIFIER else 1
+    return Draft(name, x or integers(-2, 2, 24, 4), outputs=outputs, **marks, **ensemble.attributes(t))
+
+
+def modes_of(t: Target) -> tuple[str, ...]:
+    return (*COMPARISONS, "MEMBER") if t.op == BY_POSITIONS else COMPARISONS
+
+
+def weights_for(transform: str | None, aggregate: str | None = None) -> tuple[float, float]:
+    """For two rounds. A softmax needs scores that differ, and PROBIT needs probabilities."""
+    return ((0.02, 0.4) if aggregate in (None, "SUM") else (0.05, 0.85)) if transform == "PROBIT" else (-1, 1.5)

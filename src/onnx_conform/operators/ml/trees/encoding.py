@@ -9,8 +9,8 @@ import numpy as np
 from onnx_conform.bounds.val import Val
 from onnx_conform.operators.declare import Target
 from onnx_conform.operators.ml.fitted import class_labels
-from onnx_conform.operators.ml.forest import MODES
 from onnx_conform.operators.ml.scores import TRANSFORMS
+from onnx_conform.operators.ml.trees.forest import MODES
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Tensor
@@ -131,14 +131,13 @@ def _by_positions(ensemble: Ensemble, dtype: DType) -> dict[str, Any]:
     """A leaf has one vote here, and a tree that is only a leaf needs a node that leads to it both ways."""
     trees = [tree if isinstance(tree, Split) else Split(0, "LEQ", 0, tree, tree) for tree in ensemble.trees]
     ranked = [(at, node) for tree in trees for at, node in enumerate(_listed(tree, ensemble.order))]
-    listed = list(
-        dict.fromkeys(
-            node for _, node in (sorted(ranked, key=lambda each: each[0]) if ensemble.trees_alternate else ranked)
-        )
-    )
+    if ensemble.trees_alternate:
+        ranked.sort(key=lambda each: each[0])
+    listed = list(dict.fromkeys(node for _, node in ranked))
     splits = [node for node in listed if isinstance(node, Split)]
     leaves = [node for node in (listed[::-1] if ensemble.votes_reversed else listed) if isinstance(node, Leaf)]
-    places: dict[Tree, int] = {node: at for at, node in (*enumerate(splits), *enumerate(leaves))}
+    places: dict[Tree, int] = {split: at for at, split in enumerate(splits)}
+    places |= {leaf: at for at, leaf in enumerate(leaves)}
     members = [member for split in splits if split.mode == "MEMBER" for member in (*split.members, np.nan)]
     members = members if ensemble.last_set_is_ended else members[:-1]
     return {

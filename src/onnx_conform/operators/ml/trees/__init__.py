@@ -1,0 +1,1 @@
+"""The three operators that evaluate ensembles of decision trees."""
