@@ -12,7 +12,7 @@ from onnx_conform.generate.case import Case
 from onnx_conform.generate.empty_cases import empty_cases
 from onnx_conform.generate.official import Official
 from onnx_conform.generate.render import leading_type
-from onnx_conform.operators import DECLARATIONS, OPERATORS
+from onnx_conform.operators import DECLARATIONS, OPERATORS, schemas
 from onnx_conform.operators.declare import Operator
 from onnx_conform.patterns.library import PATTERNS
 from onnx_conform.patterns.mutations import ADDED_OPERATORS
@@ -61,7 +61,10 @@ class ExpectedFailures:
 
     def like(self, culprit: Culprit) -> Iterator[Iterator[Case]]:
         """Source by source, the likeliest first."""
-        ops, names = set(culprit.ops), [name for name in (*DECLARATIONS, *PATTERNS) if ("", name) not in OPERATORS]
+        ops, names = (
+            set(culprit.ops),
+            [name for name in (*DECLARATIONS, *PATTERNS) if (schemas.domain_of(name), name) not in OPERATORS],
+        )
         if self.config.settings.expect:
             own = (each for op in sorted(ops & DECLARATIONS.keys()) for each in self._family(op))
             nodes = self._nearest(culprit, own, 1)

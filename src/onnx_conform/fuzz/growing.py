@@ -12,7 +12,7 @@ from onnx import helper
 
 from onnx_conform.bounds.val import Item, Val
 from onnx_conform.fuzz.experience import Kernel
-from onnx_conform.fuzz.menu import Menu, version_at
+from onnx_conform.fuzz.menu import Menu, opsets_with, version_at
 from onnx_conform.generate.answered import answered
 from onnx_conform.generate.case import Case
 from onnx_conform.generate.extended_model import declared_type, ir_version_for
@@ -22,6 +22,7 @@ from onnx_conform.oracle.stepwise import Stepwise
 from onnx_conform.patterns.sketch import reads
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.dtypes import DType
+from onnx_conform.values.needs import kinds_in
 from onnx_conform.values.tensors import Shape, Tensor, Value, leaves
 
 MOST_ELEMENTS = 1200  # in a tensor. Up to here numpy's time is mostly in its calls
@@ -50,8 +51,9 @@ def _type_of(value: Value, dtype: DType, is_optional: bool) -> onnx.TypeProto:
 
 
 @cache
-def _context(opset: int) -> tuple[list[onnx.OperatorSetIdProto], int]:
-    return [helper.make_opsetid("", opset)], ir_version_for(opset)
+def _context(opset: int, has_ml: bool) -> tuple[list[onnx.OperatorSetIdProto], int]:
+    imports = [helper.make_opsetid(domain, own) for domain, own in opsets_with(opset).items() if has_ml or not domain]
+    return imports, ir_version_for(opset)
 
 
 _schema = cache(onnx.defs.get_schema)
@@ -73,7 +75,7 @@ class GrowingGraph:
         self._types: dict[str, onnx.TypeProto] = {}
         self._inputs: dict[str, Value] = {}
         self._constants: dict[str, onnx.TensorProto] = {}
-        self._oracle = Stepwise(opset)
+        self._oracle = Stepwise(opsets_with(opset))
 
     def add(self, node: onnx.NodeProto, operands: Mapping[str, NewOperand], may_be_huge: bool = False) -> None:
         """Raises `DoesNotFit`, and then changes nothing."""
@@ -123,10 +125,13 @@ class GrowingGraph:
     def _inferred(
         self, node: onnx.NodeProto, types: dict[str, onnx.TypeProto], constants: dict[str, onnx.TensorProto]
     ) -> dict[str, onnx.TypeProto]:
-        imports, ir_version = _context(self.opset)
+        imports, ir_version = _context(self.opset, has_ml=bool(node.domain))
+        schema = _schema(node.op_type, opsets_with(self.opset)[node.domain], node.domain)
         found = onnx.shape_inference.infer_node_outputs(
-            _schema(node.op_type, self.opset), node, types, self._constants | constants, None, imports, ir_version
+            schema, node, types, self._constants | constants, None, imports, ir_version
         )
+        if node.domain:
+            found = _types_by_signature(schema, node, types) | found
         if not all(name in found and models.element_code(found[name]) for name in node.output if name):
             raise DoesNotFit
         return {name: found[name] for name in node.output if name}
@@ -136,10 +141,11 @@ class GrowingGraph:
     ) -> None:
         supports = self.menu.supports
         allowed = {"sequence_type": supports.sequences, "optional_type": supports.optionals}
+        allowed["map_type"] = supports.maps
         for name in element_types.keys() - self._types.keys():
             dtype, declared = element_types[name], types[name]
             sizes = [dim.dim_value for dim in declared.tensor_type.shape.dim]
-            is_allowed = allowed.get(str(declared.WhichOneof("value"))) is not False and dtype in self.menu.types
+            is_allowed = all(allowed.get(kind) is not False for kind in kinds_in(declared)) and dtype in self.menu.types
             if not (is_allowed and _is_small(dtype, sizes)):
                 raise DoesNotFit
         if not self._is_promising(kernel):
@@ -149,7 +155,7 @@ class GrowingGraph:
         def declared(names: list[str]) -> list[onnx.ValueInfoProto]:
             return [onnx.ValueInfoProto(name=name, type=self._types[name]) for name in names]
 
-        imports, ir_version = _context(self.opset)
+        imports, ir_version = _context(self.opset, has_ml=any(node.domain for node in self.nodes))
         graph = onnx.GraphProto(
             name="case",
             node=self.nodes,
@@ -165,6 +171,15 @@ class GrowingGraph:
                 raise DoesNotFit from None
         inputs = list(self._inputs.values())
         return answered(Case(case_id, model, [], "specified"), [inputs], [self._oracle.answer(model, inputs)])
+
+
+def _types_by_signature(
+    schema: onnx.defs.OpSchema, node: onnx.NodeProto, types: dict[str, onnx.TypeProto]
+) -> dict[str, onnx.TypeProto]:
+    """Half of ai.onnx.ml has no inference. Those outputs are float32, or of the input's type."""
+    own = models.element_code(types[node.input[0]])
+    codes = [own if each.type_str == schema.inputs[0].type_str else dtypes.F32.code for each in schema.outputs]
+    return {name: helper.make_tensor_type_proto(code, None) for name, code in zip(node.output, codes)}
 
 
 def _fed_sizes(operands: Mapping[str, NewOperand]) -> dict[str, onnx.TensorProto]:
@@ -198,6 +213,8 @@ def _agreed_type(item: Item, dtype: DType, inferred: onnx.TypeProto) -> onnx.Typ
         value = to_value(item)
         if not all(_is_small(dtype, x.shape) for x in leaves(value)):
             raise DoesNotFit
+        if "map_type" in kinds_in(inferred):
+            return inferred
         return _type_of(value, dtype, inferred.HasField("optional_type"))
     declared = _tensor_type(dtype, item.shape)
     if declared != inferred:

@@ -11,12 +11,13 @@ from onnx_conform.backends.description import Supports
 from onnx_conform.operators import OPERATORS, schemas
 from onnx_conform.operators.declare import Drawing, Operator
 from onnx_conform.support.errors import ConformError, suggest
-from onnx_conform.values import dtypes, models
+from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 
 _EXPORTERS_OPSETS = (11, 13, 17, 18, 20, 21)
 _GRAPH_TYPES = {"f32": 78, "f16": 8, "i32": 3, "i64": 3, "bf16": 2, "f64": 2, "u8": 2, "i8": 2, "bool": 1}
 _SHARE_OF_A_VARIED_OPERATOR = 0.2
+_SHARES_OF_ML = {False: 0.1, True: 6}  # by whether one of its operators is wanted
 _OF_ANOTHER_TYPE = 0.15  # each, on the scale above
 
 
@@ -27,6 +28,13 @@ def drawing_of(operator: Operator) -> Drawing | None:
 def _weight(drawing: Drawing | None) -> float:
     """In a graph. Declared cases seldom fit a neighbour, and a drawing for few ranks needs more tries to."""
     return _SHARE_OF_A_VARIED_OPERATOR if drawing is None else 2 if drawing.ranks.start >= 2 else 1
+
+
+@cache
+def opsets_with(opset: int) -> dict[str, int]:
+    """A graph's ai.onnx.ml opset is the one that onnx released beside its default one."""
+    ml = min(row[3] for row in onnx.helper.VERSION_TABLE if row[2] >= min(opset, onnx.defs.onnx_opset_version()))
+    return {"": opset, schemas.ML: ml}
 
 
 def operators_named(names: Iterable[str]) -> frozenset[str]:
@@ -40,13 +48,15 @@ def operators_named(names: Iterable[str]) -> frozenset[str]:
 @cache
 def version_at(op: str, opset: int) -> int | None:
     """None where the oracle or onnx lacks it, or it is deprecated."""
-    version = models.since_version(op, opset) if onnx.defs.has(op, opset) else None
-    return version if version in schemas.known_versions(op) and not schemas.history()[op][version].deprecated else None
+    domain = schemas.domain_of(op)
+    own = opsets_with(opset)[domain]
+    version = onnx.defs.get_schema(op, own, domain).since_version if onnx.defs.has(op, own, domain) else None
+    return version if own <= onnx.defs.onnx_opset_version() and version in schemas.live_versions(op) else None
 
 
 @cache
 def types_of(op: str, version: int) -> tuple[DType, ...]:
-    return schemas.tensor_types(op, version, OPERATORS["", op].typed_by)
+    return schemas.tensor_types(op, version, OPERATORS[schemas.domain_of(op), op].typed_by)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,9 +78,8 @@ class Menu:
     def operators(self) -> dict[str, Operator]:
         return {
             name: operator
-            for (domain, name), operator in sorted(OPERATORS.items())
-            if not domain
-            and name in (self.supports.operators or [name])
+            for (_, name), operator in sorted(OPERATORS.items())
+            if name in (self.supports.operators or [name])
             and name not in (self.supports.except_operators or ())
             and any(self.types_for(name, opset) for opset in self.opsets)
         }
@@ -94,7 +103,11 @@ class Menu:
         return dice.choices(self.types, [_GRAPH_TYPES.get(dtype.name, _OF_ANOTHER_TYPE) for dtype in self.types])[0]
 
     def share_of(self, op: str) -> float:
-        return _SHARE_OF_A_VARIED_OPERATOR if op in self._varied else 1
+        return (_SHARE_OF_A_VARIED_OPERATOR if op in self._varied else 1) * self._share_of_domain(op)
+
+    def _share_of_domain(self, op: str) -> float:
+        """Few networks have a node of ai.onnx.ml, but one that has is mostly made of them."""
+        return 1 if not schemas.domain_of(op) else _SHARES_OF_ML[any(map(schemas.domain_of, self.wanted))]
 
     @cached_property
     def _varied(self) -> set[str]:
@@ -112,5 +125,5 @@ class Menu:
     def _list_readers(self, dtype: DType, opset: int) -> tuple[list[str], list[float]]:
         names, cumulative = [name for name in self.operators if dtype in self.types_for(name, opset)], [0.0]
         for name in names:
-            cumulative.append(cumulative[-1] + _weight(drawing_of(self.operators[name])))
+            cumulative.append(cumulative[-1] + _weight(drawing_of(self.operators[name])) * self._share_of_domain(name))
         return self._readers.setdefault((dtype, opset), (names, cumulative[1:]))

@@ -14,6 +14,7 @@ from onnx_conform.generate.render import leading_type
 from onnx_conform.operators import OPERATORS
 from onnx_conform.operators.elementwise import draws
 from onnx_conform.operators.elementwise.unary import UnaryCases
+from onnx_conform.oracle.nodes import opsets_of
 from onnx_conform.repro import graph_edits as edits
 from onnx_conform.repro.candidates import recomputed
 from onnx_conform.repro.graph_cuts import fed_values, true_values_by_name
@@ -63,9 +64,11 @@ def _retyped(case: Case, old: DType, new: DType) -> Case | None:
 
 def _unable_to_be(model: onnx.ModelProto, dtype: DType) -> set[str]:
     """Such as indices and axes, which have a type of their own although it may equal that of the data."""
-    names, opset = set(), models.default_opset(model) or 1
-    for node in (node for node in model.graph.node if not models.domain_of(node)):
-        formal = onnx.defs.get_schema(node.op_type, opset).inputs
+    names, opsets = set(), opsets_of(model)
+    for node in (node for node in model.graph.node if (models.domain_of(node), node.op_type) in OPERATORS):
+        formal = onnx.defs.get_schema(
+            node.op_type, opsets.get(models.domain_of(node), 1), models.domain_of(node)
+        ).inputs
         for name, parameter in zip(node.input, formal):
             if not any(f"({dtype.onnx_name})" in spelt for spelt in parameter.types):
                 names.add(name)

@@ -20,8 +20,8 @@ class Tentative:
 class Stepwise:
     """Call it inside `np.errstate(all="ignore")`."""
 
-    def __init__(self, opset: int) -> None:
-        self._evaluation, self._opsets = Evaluation({}, is_reading=False), {"": opset}
+    def __init__(self, opsets: Mapping[str, int]) -> None:
+        self._evaluation, self._opsets = Evaluation({}, is_reading=False), opsets
         self.values: dict[str, Held] = {}
 
     def attempt(self, node: onnx.NodeProto, operands: Mapping[str, Held]) -> Tentative:

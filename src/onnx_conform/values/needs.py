@@ -25,7 +25,7 @@ class Needs:
 def needs_of(model: onnx.ModelProto) -> Needs:
     typed = TypedModel(model)
     types = list(typed.types)
-    kinds = {kind for declared in types for kind in _kinds(declared)}
+    kinds = {kind for declared in types for kind in kinds_in(declared)}
     return Needs(
         types=frozenset(_NAMES[code] for code in map(models.element_code, types) if code in _NAMES),
         operators=frozenset(node.proto.op_type for node in typed.nodes),
@@ -38,9 +38,11 @@ def needs_of(model: onnx.ModelProto) -> Needs:
     )
 
 
-def _kinds(declared: onnx.TypeProto) -> list[str]:
+def kinds_in(declared: onnx.TypeProto) -> list[str]:
     kind = declared.WhichOneof("value") or ""
-    return [kind, *_kinds(getattr(declared, kind).elem_type)] if kind in ("sequence_type", "optional_type") else [kind]
+    return (
+        [kind, *kinds_in(getattr(declared, kind).elem_type)] if kind in ("sequence_type", "optional_type") else [kind]
+    )
 
 
 def _is_symbolic(info: onnx.ValueInfoProto) -> bool:
