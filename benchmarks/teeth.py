@@ -37,6 +37,8 @@ ADDS_UP = frozenset(
     MeanVarianceNormalization NegativeLogLikelihoodLoss QLinearConv QLinearMatMul RMSNormalization RNN ReduceL1 ReduceL2
     ReduceLogSum ReduceLogSumExp ReduceMean ReduceProd ReduceSum ReduceSumSquare RoiAlign STFT Softmax
     SoftmaxCrossEntropyLoss Sub Sum
+    LinearClassifier LinearRegressor Normalizer SVMClassifier SVMRegressor TreeEnsemble TreeEnsembleClassifier
+    TreeEnsembleRegressor
     """.split()  # noqa: SIM905
 )
 

@@ -5,7 +5,7 @@ import numpy as np
 from onnx_conform.bounds import formats
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
-from onnx_conform.values.tensors import Array, Tensor, Value
+from onnx_conform.values.tensors import Array, Map, Tensor, Value
 
 _PERCENT = 5
 DIRECTIONS = {"too high": 1, "too low": -1}
@@ -19,8 +19,12 @@ def shifted(value: Value, direction: int) -> Value:
     """
     if isinstance(value, list):
         return [shifted(item, direction) for item in value]
-    if not isinstance(value, Tensor):
-        return value
+    if isinstance(value, Map):
+        return Map(value.keys, _shifted_tensor(value.values, direction))
+    return value and _shifted_tensor(value, direction)
+
+
+def _shifted_tensor(value: Tensor, direction: int) -> Tensor:
     dtype, numbers = value.dtype, value.numbers()
     if dtype is dtypes.BOOL:
         return Tensor(dtype, np.full(value.shape, direction > 0))

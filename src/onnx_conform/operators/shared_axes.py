@@ -233,6 +233,10 @@ _BROADCASTING = """
     PRelu Pow StringConcat Sub SwiGLU Where Xor
     GatherElements Scatter ScatterElements LayerNormalization RMSNormalization
 """
+_FITTED_TO_FEATURES = """
+    Imputer LinearClassifier LinearRegressor SVMClassifier SVMRegressor Scaler TreeEnsemble TreeEnsembleClassifier
+    TreeEnsembleRegressor ZipMap
+"""
 _IMAGE = "batch channels? *space!"
 _BY_CHANNEL = "batch channels? *space?" + ", channels?" * 4
 _LEFT, _RIGHT = "inner | * rows inner", "inner | * inner columns"
@@ -251,6 +255,10 @@ _FORMS: dict[str, str | Callable[[Sample], str]] = {
     **dict.fromkeys(("NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"), _LOSS),
     **dict.fromkeys(("Resize", "Upsample"), _resize),
     **dict.fromkeys(("BlackmanWindow", "HammingWindow", "HannWindow"), "[size!]"),
+    **dict.fromkeys(_FITTED_TO_FEATURES.split(), "*batch _"),
+    "ArrayFeatureExtractor": "*batch _, *indices?",
+    "FeatureVectorizer": ", ".join(["_ | batch _"] * 3),
+    "Normalizer": "features? | batch features?",
     "AffineGrid": "batch _ _, [batch channels? *space?]",
     "Attention": (
         f"batch _ queries head! | batch queries head!, {_KEYS.format('head!')}, {_KEYS.format('values?')},"

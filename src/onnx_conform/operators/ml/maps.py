@@ -83,6 +83,10 @@ def cast_map_cases(t: Target) -> Iterator[Draft]:
         yield Draft(f"{name}_sparse_default_length", given([0], cast_to), map_form="SPARSE", **shared)
         gaps = given([5, 1, 2], cast_to)
         yield Draft(f"{name}_sparse_with_gaps", gaps, map_form="SPARSE", max_map=8, cast_to=cast_to, special=True)
+    for cast_to in _CAST_TO:
+        nothing = mapping([], distinct(0), dtypes.I64)
+        yield Draft(f"{cast_to.lower()}_no_keys", nothing, cast_to=cast_to)
+    yield Draft("sparse_no_keys", nothing, map_form="SPARSE", max_map=3, special=True)
     if t.dtype is dtypes.STRING:
         yield Draft("wide_integers", mapping([1, 0], values([str(2**53 + 1), "-4294967297"])), cast_to="TO_INT64")
         yield Draft("exponents", mapping([1, 0], values(["1e-3", "-2.5E+10"])))
@@ -111,6 +115,8 @@ def dict_vectorizer_cases(t: Target) -> Iterator[Draft]:
             yield Draft(f"some_{kind}_keys", mapping(some, anything(2)), special=is_open, **vocabulary)
             changing = Draft(f"other_{kind}_keys", mapping(every, distinct(5)), special=is_open, **vocabulary)
             yield changing.then(mapping(some, distinct(2)))
+            nothing = mapping([], distinct(0), dtypes.by_name(kind))
+            yield Draft(f"no_{kind}_keys", nothing, special=is_open, **vocabulary)
             stranger = mapping([words[1], words[0] * 2], anything(2))
             yield Draft(f"{kind}_key_outside_the_vocabulary", stranger, special=True, **vocabulary)
 
