@@ -8,7 +8,7 @@ import numpy as np
 
 from onnx_conform.bounds import formats
 from onnx_conform.bounds.val import Item, Val
-from onnx_conform.operators import OPERATORS
+from onnx_conform.operators import OPERATORS, schemas
 from onnx_conform.operators.node import Node
 from onnx_conform.oracle.evaluate import to_item, to_value
 from onnx_conform.values import dtypes
@@ -20,7 +20,7 @@ class Call:
     op: str
     version: int
     attributes: dict[str, Any]  # defaults included
-    inputs: list[Any]  # arrays, lists for sequences, None where left out
+    inputs: list[Any]  # arrays, lists for sequences, dicts for maps, None where left out
     output_count: int
     state: dict[str, Any]  # the node's own; lasts as long as the prepared model
     run_graph: Callable[[Any, list[Any]], list[Any]]
@@ -52,8 +52,9 @@ class Call:
     def right(self, *inputs: Any, op: str | None = None, version: int | None = None, **attributes: Any) -> Any:
         """The oracle's answer, with the given inputs in place of all the node's, and any other changes."""
         op = op or self.op
-        node = Node(op, version or self.version, self.attributes | attributes, self.output_count, self._subgraph)
-        results = OPERATORS["", op].oracle(node, *map(_item, inputs or self.inputs))
+        domain, attributes = schemas.domain_of(op), self.attributes | attributes
+        node = Node(op, version or self.version, attributes, self.output_count, self._subgraph, domain)
+        results = OPERATORS[domain, op].oracle(node, *map(_item, inputs or self.inputs))
         outputs = tuple(map(_numpy, results[: self.output_count] if isinstance(results, tuple) else [results]))
         return outputs if len(outputs) > 1 else outputs[0]
 

@@ -1,6 +1,7 @@
 """Conditions and kinds of bug that several families share."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -129,3 +130,8 @@ def to(names: str) -> Condition:
         return (dtypes.by_name(c["to"]) if isinstance(c["to"], str) else dtypes.by_code(c["to"])).name in names.split()
 
     return condition
+
+
+def misreading(kernel: Kernel, **attributes: Callable[[Call], Any]) -> Kernel:
+    """The kernel is given other values for these attributes."""
+    return lambda c: kernel(replace(c, attributes=c.attributes | {name: read(c) for name, read in attributes.items()}))

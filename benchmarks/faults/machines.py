@@ -8,7 +8,6 @@ from typing import Any
 
 import ml_dtypes
 import numpy as np
-import onnx
 
 from faults import wgsl
 from faults.call import Call
@@ -16,7 +15,7 @@ from faults.declare import Kernel, Variant
 from faults.families.sound_convolutions import filtered, windows_of
 from faults.families.sound_steps import by_channel
 from onnx_conform.bounds import formats
-from onnx_conform.operators import OPERATORS
+from onnx_conform.operators import OPERATORS, schemas
 from onnx_conform.values import dtypes
 from onnx_conform.values.checks import Arithmetic
 from onnx_conform.values.tensors import Array, from_python, leaves
@@ -53,6 +52,8 @@ class Machine:
 def _each(value: Any, dtype: Any, change: Change) -> Any:
     if isinstance(value, list | tuple):
         return type(value)(_each(item, dtype, change) for item in value)
+    if isinstance(value, dict):
+        return {key: item if isinstance(item, str) else _each(item, dtype, change)[()] for key, item in value.items()}
     return np.asarray(change(np.asarray(value))) if value is not None and value.dtype == dtype else value
 
 
@@ -83,7 +84,7 @@ def _native(half: Any, c: Call, kernel: Kernel) -> Any:
         or any(x.dtype == half for x in tensors)
     ):
         return _stored(_through(half), c, kernel)
-    parameters = list(onnx.defs.get_schema(c.op).inputs)
+    parameters = list(schemas.schema(c.op, max(schemas.live_versions(c.op))).inputs)
     inputs = [
         _each(x, np.float32, (lambda y: y.astype(half)) if "tensor(float16)" in parameter.types else _through(half))
         for x, parameter in zip(c.inputs, [*parameters, *parameters[-1:] * len(c.inputs)])
