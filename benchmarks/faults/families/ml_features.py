@@ -41,7 +41,7 @@ def run_copied_whole(c: Call) -> Array:
 
 def stale_entries(c: Call) -> Array:
     c.state["entries"] = c.state.get("entries", {}) | c.inputs[0]
-    return (vectorized if c.op == "DictVectorizer" else cast_map)(c.with_input(0, c.state["entries"]))
+    return vectorized(c.with_input(0, c.state["entries"]))
 
 
 def first_key_wins(c: Call) -> tuple[Array, Array]:
@@ -79,7 +79,6 @@ feature_fault(
 )
 feature_fault("CastMap", "keys-ordered-as-text", partial(cast_map, order=partial(sorted, key=str)))
 feature_fault("CastMap", "keys-as-they-come", partial(cast_map, order=list))
-feature_fault("CastMap", "stale-entries", stale_entries, lambda c: c["map_form"] == "SPARSE")
 feature_fault("DictVectorizer", "stale-entries", stale_entries)
 feature_fault(
     "DictVectorizer",
@@ -141,7 +140,7 @@ feature_fault(
     lambda c: c["norm"] == "L2" and c.x.dtype == np.int32,
 )
 feature_fault("OneHotEncoder", "floats-floored", partial(one_hot, whole=np.floor), typed("f32 f64"))
-feature_fault("OneHotEncoder", "through-float32", partial(one_hot, whole=F32), typed("i32 i64 f64"))
+feature_fault("OneHotEncoder", "through-float32", partial(one_hot, whole=lambda x: x.astype(F32)), typed("i32 i64 f64"))
 feature_fault(
     "Scaler",
     "offset-as-integer",

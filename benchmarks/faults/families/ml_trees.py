@@ -9,7 +9,7 @@ import numpy as np
 from faults.call import Call
 from faults.common import misreading
 from faults.declare import Condition, Kernel, fault
-from faults.families.sound_ml_steps import F32, TRANSFORMS, floats, rows_of, softmax
+from faults.families.sound_ml_steps import F32, floats, rows_of
 from faults.families.sound_ml_trees import (
     ENSEMBLE,
     TREES,
@@ -84,11 +84,6 @@ def with_roots(choose: Callable[[Forest], list[Any]]) -> Kernel:
     return replace(ENSEMBLE, read=lambda c: replace(forest := read_forest(c), roots=choose(forest)))
 
 
-def lowest_ids(forest: Forest) -> list[Any]:
-    places = [*forest.branches, *forest.votes, *forest.roots]
-    return [min(place for place in places if place[0] == tree) for tree, _ in forest.roots]
-
-
 def shared_child_lost(c: Call) -> Forest:
     """A node with two parents, as converters write a set of categories, is linked to the first only."""
     forest, seen = read_forest(c), set()
@@ -126,10 +121,6 @@ def base_for_each_thread(c: Call, votes: Array, base: Array) -> Array:
     return aggregated(c, votes, base * 2 if len(votes) > 80 else base)
 
 
-def mean_of_those_that_vote(c: Call, votes: Array, base: Array) -> Array:
-    return np.nansum(votes, 0) / np.maximum((~np.isnan(votes)).sum(0), 1) + base
-
-
 def is_double(c: Call) -> bool:
     return c.x.dtype == np.float64
 
@@ -164,7 +155,6 @@ tree_fault(
 tree_fault("feature-in-a-byte", TREES, with_branches(lambda branch, _: replace(branch, feature=branch.feature % 256)))
 tree_fault("last-block-of-rows", TREES, replace(ENSEMBLE, features=last_block_of_rows_stale))
 tree_fault("shared-child-lost", TREES, replace(ENSEMBLE, read=shared_child_lost))
-tree_fault("softmax-zero-as-softmax", TREES, replace(ENSEMBLE, transforms=TRANSFORMS | {"SOFTMAX_ZERO": softmax}))
 tree_fault("set-in-a-bit-mask", NEWEST, deciding("MEMBER", in_a_bit_mask))
 tree_fault("member-by-whole-part", NEWEST, deciding("MEMBER", lambda branch, x: goes_true(branch, np.trunc(x))))
 tree_fault(
@@ -173,7 +163,6 @@ tree_fault(
     deciding("MEMBER", lambda branch, x: goes_true(branch, x) & ~(x > branch.split[-1:].sum())),
 )
 tree_fault("root-taken-for-a-leaf", NEWEST, replace(ENSEMBLE, read=root_taken_for_a_leaf))
-tree_fault("root-has-lowest-id", CLASSIFIER, with_roots(lowest_ids))
 tree_fault(
     "lone-leaf-skipped",
     f"{REGRESSOR} {CLASSIFIER}",
@@ -202,12 +191,6 @@ tree_fault(
     f"{NEWEST} {REGRESSOR}",
     replace(ENSEMBLE, aggregate=lambda c, votes, base: aggregated(c, np.nan_to_num(votes), base)),
     aggregating("MIN", "MAX"),
-)
-tree_fault(
-    "mean-of-those-that-vote",
-    f"{NEWEST} {REGRESSOR}",
-    replace(ENSEMBLE, aggregate=mean_of_those_that_vote),
-    aggregating("AVERAGE"),
 )
 tree_fault(
     "label-before-base",
