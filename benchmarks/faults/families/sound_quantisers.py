@@ -67,11 +67,12 @@ def dynamic_quantize(c: Call, divide: Binary) -> tuple[Array, Array, Array]:
 
 
 def dequantize_q4_0(c: Call) -> Array:
-    """The offset of 8 is scaled once for each block."""
+    """The offset of 8 is scaled once for each block, unless that would turn an infinite scale into NaN."""
     blocks = np.frombuffer(c.x.tobytes(), Q4_0_BLOCK)
     scales = blocks["scale"].astype(np.float32)[:, None]
     codes = np.concatenate([blocks["codes"] & 15, blocks["codes"] >> 4], 1)
-    return (scales * codes - 8 * scales).reshape(c["shape"]).astype(numpy_type(c["output_dtype"]))
+    values = np.where(np.isfinite(scales), scales * codes - 8 * scales, scales * (codes.astype(np.float32) - 8))
+    return values.reshape(c["shape"]).astype(numpy_type(c["output_dtype"]))
 
 
 sound("quantize-in-stated-precision", "QuantizeLinear", partial(quantize, divide=np.divide, widens=False))

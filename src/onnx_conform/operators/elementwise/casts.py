@@ -10,9 +10,12 @@ from onnx_conform.bounds import arithmetic, formats
 from onnx_conform.bounds.rules import BITS, INF, NAN, Rule
 from onnx_conform.bounds.val import Val
 from onnx_conform.operators import inputs
+from onnx_conform.operators.covering import covering, shape_at
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.elementwise import draws
+from onnx_conform.operators.elementwise.cast_texts import Variant, from_text, to_text
 from onnx_conform.operators.elementwise.conversion import convert
+from onnx_conform.operators.factors import HIGHEST_RANK, kind_of
 from onnx_conform.operators.inputs import Input, anything, distinct, integers, lazily, values
 from onnx_conform.operators.node import Node
 from onnx_conform.values import dtypes
@@ -22,6 +25,11 @@ from onnx_conform.values.tensors import Array, Tensor
 _RULE = Rule("exact, or either neighbour where the spec names no rounding").settling(NAN, INF)
 _NEAREST = "the spec names no rounding here; this asks for the usual one"
 _COMMON_TARGETS = (dtypes.F32, dtypes.I32)
+_BIT_CAST_AT_EACH_RANK = ("i64", "u8", "u4")
+_OF_EACH_KIND = {
+    kind_of(dtype): dtype
+    for dtype in map(dtypes.by_name, ("f16", "i32", "bool", "string", "f8e4m3fn", "f8e8m0", "f4e2m1", "i4"))
+}
 
 
 @cache
@@ -77,10 +85,10 @@ def _split(source: DType, to: DType, past_float32: bool = False) -> tuple[Array,
     return numbers[inside], numbers[:0] if source.is_float and to.is_integer else numbers[~inside]
 
 
-def _number_cases(source: DType, to: DType) -> Iterator[tuple[str, Input, dict[str, Any]]]:
+def _number_cases(source: DType, to: DType) -> Iterator[Variant]:
     inside, outside = lazily(lambda: _split(source, to)[0]), lazily(lambda: _split(source, to)[1])
     if to is STRING:
-        yield "", values([1, 1] if source is BOOL or source.bits == 2 else [1, 2, 4]), {"special": True}
+        yield from to_text(source)
         return
     yield "", inside, {"core": to in _COMMON_TARGETS}
     if _may_overflow(source, to):
@@ -89,12 +97,18 @@ def _number_cases(source: DType, to: DType) -> Iterator[tuple[str, Input, dict[s
         yield "_past_float32", lazily(lambda: _split(source, to, past_float32=True)[0]), {}
     is_float8 = to.is_float and to.bits == 8
     if source.bits >= 16 and source is not to and not is_float8 and _may_round(source, to):
-        yield "_nearest", inside, {"silent": _NEAREST, "strict": True}
+        yield "_nearest", inside, {"silent": _NEAREST, "strict": True} if to.bits >= 16 or to.is_integer else {}
     specials = _specials(source, to)
     if specials:
         yield "_special_values", values(specials * 7), {"special": True}
+    if to.is_float and to.bits < 8 and source in dtypes.FLOATS:  # apart from NaN, which a backend may refuse
+        yield "_infinite", values([np.inf, -np.inf, 1]), {}
     if source.is_float and source.bits >= 16 and (to is BOOL or (to.is_float and to.bits >= 16)):
         yield "_subnormals", values(inputs.subnormals(source)), {"special": True}
+        if (
+            source.bits == 16 and to.bits > 16
+        ):  # often widened by hand. Beside a 1 they bind, though they may be flushed
+            yield "_subnormals_or_zero", values([*inputs.subnormals(source), 1]), {}
     if is_float8 and (source in dtypes.FLOATS or source is dtypes.I32):
         everything = lazily(lambda: np.concatenate([*_split(source, to), specials]))
         mode = {"round_mode": "nearest"} if to is E8M0 else {}
@@ -105,7 +119,7 @@ def _number_cases(source: DType, to: DType) -> Iterator[tuple[str, Input, dict[s
 
 def _may_round_twice(source: DType, to: DType) -> bool:
     """Going through float32 is a bug of its own, which must not hide others."""
-    return to.is_float and to.bits == 8 and source.bits >= 32 and source is not dtypes.F32
+    return to.is_float and to.bits <= 8 and source.bits >= 32 and source is not dtypes.F32
 
 
 def _may_overflow(source: DType, to: DType) -> bool:
@@ -128,14 +142,14 @@ def _specials(source: DType, to: DType) -> list[float]:
     return {"ieee": [np.nan, *infinities, 1], "none": []}.get(source.format.specials, [np.nan, 1])
 
 
-def _text_cases(to: DType) -> Iterator[tuple[str, Input, dict[str, Any]]]:
-    if to.is_integer:
-        yield "", values([str(number) for number in inputs.integer_landmarks(to)]), {}
-    elif to.is_float and to.bits >= 16:
-        yield "", values(["3.14", "1000", "1e-3", "1E3", "-0.5", "0", "+2", "0.1234567890123456"]), {}
-        yield "_special_values", values(["+INF", "INF", "inf", "-INF", "-Inf", "NaN", "nan"]), {}
-    else:
-        yield "", values(["1", "2", "0.5"]), {"special": True}
+def _rarely_run(to: str) -> bool:
+    return to in ("string", "e8m0", "packed_float")
+
+
+def _shaped(rank: int, to: DType) -> Input:
+    """Numbers that show the mode of rounding and of saturation, where the type has those."""
+    numbers = [0.75, 1.25, 3.5, 5, 1e6] if to.is_float and to.bits == 8 else [0, 1, 3, 2, 6]
+    return values(np.resize(numbers[:-1][::-1] if to is E8M0 else numbers[::-1], shape_at(rank)))
 
 
 def cast_cases(t: Target) -> Iterator[Draft]:
@@ -146,9 +160,9 @@ def cast_cases(t: Target) -> Iterator[Draft]:
         return Draft(name, data, distinct(1).of(to), **options)
 
     for to in t.types("T2"):
-        for suffix, data, options in _text_cases(to) if t.dtype is STRING else _number_cases(t.dtype, to):
+        for suffix, data, options in from_text(to) if t.dtype is STRING else _number_cases(t.dtype, to):
             # CastLike is defined as Cast, so its corners are tried from the common types only.
-            if t.op == "Cast" or not suffix or t.dtype in _COMMON_TARGETS:
+            if t.op == "Cast" or not suffix or t.dtype in (*_COMMON_TARGETS, STRING):
                 yield case(f"to_{to.name}{suffix}", data, to, **options)
     one = values("1" if t.dtype is STRING else 1)
     yield case("scalar", one, dtypes.F32)
@@ -161,6 +175,10 @@ def cast_cases(t: Target) -> Iterator[Draft]:
         yield case("odd_shape", integers(1, 1, 3, 1, 5), t.types("T2")[-1] if t.version > 20 else dtypes.I8)
         if t.op == "Cast":
             yield case("reshaped", distinct(2, 3), dtypes.I32).then(distinct(5, 19)).then(distinct(1, 1))
+    for s in covering(t, _rarely_run):
+        to = _OF_EACH_KIND[s.to]
+        modes = {"saturate": None if s.saturate else 0} | ({} if s.round_mode == "up" else {"round_mode": s.round_mode})
+        yield case(s.name, _shaped(s.rank, to), to, core=True, special=to is STRING, **modes)
 
 
 def cast_like(node: Node, x: Val, like: Val) -> Val:
@@ -191,6 +209,12 @@ def bit_cast_cases(t: Target) -> Iterator[Draft]:
         yield Draft("nan_payloads", values(payloads), to=dtypes.by_name(f"u{t.dtype.bits}").code)
     yield Draft("scalar", anything(), to=targets[0].code)
     yield Draft("empty", anything(2, 0), to=targets[0].code)
+    # The target has the source's width, so no one source has every kind of target.
+    for to in targets if t.dtype.name in _BIT_CAST_AT_EACH_RANK else ():
+        if to is next(other for other in targets if kind_of(other) == kind_of(to)):
+            for rank in range(HIGHEST_RANK + 1):
+                data = integers(0, 1, *shape_at(rank)) if to is BOOL else anything(*shape_at(rank))
+                yield Draft(f"rank_{rank}_to_{to.name}", data, to=to.code)
 
 
 DECLARATIONS = [

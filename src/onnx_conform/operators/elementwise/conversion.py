@@ -1,5 +1,7 @@
 """What Cast does to a value."""
 
+from decimal import Decimal
+
 import numpy as np
 
 from onnx_conform.bounds import formats
@@ -23,6 +25,8 @@ def convert(node: Node, x: Val, to: DType) -> Val:
         )
     if x.dtype is dtypes.STRING:
         x = _parsed(node, node.exact(x), to)
+        if to is dtypes.F64:
+            return x
     if to is dtypes.BOOL:
         return truth(x.data != 0, x.may_be_zero)
     if to.is_integer:
@@ -30,7 +34,7 @@ def convert(node: Node, x: Val, to: DType) -> Val:
     if x.dtype.is_float and to.bits >= 16 and not x.is_exact:
         return x.to(to)
     y = _to_float(node, x.nominal(), to)
-    if to.bits == 8 and to.format and to.format.specials in ("ieee", "fn"):
+    if to.bits <= 8 and to.format and to.format.specials in ("ieee", "fn", "none"):
         node.signed_zeros = x.signed_zeros
     if x.is_exact:
         return y
@@ -50,9 +54,28 @@ def _to_float(node: Node, x: Val, to: DType) -> Val:
 def _parsed(node: Node, x: Val, to: DType) -> Val:
     node.silent("which strings are true", to is dtypes.BOOL)
     if to.is_integer and all(text.lstrip("+-").isdecimal() for text in x.data.flat):
-        return Val.of(dtypes.I64, x.data)
+        whole, (low, high) = Val.of(dtypes.I64, x.data), formats.integer_range(to)
+        node.silent_at("what a text outside the integer's range gives", (whole.data < low) | (whole.data > high))
+        return whole
     node.undefined("casting a fraction's text to an integer", to.is_integer)
-    return Val(dtypes.F64, x.data.astype(np.float64))
+    nearest = x.data.astype(np.float64)
+    written = np.array([Decimal(text) for text in x.data.flat], object).reshape(x.shape)
+    if to in dtypes.FLOATS:  # the rule that gives infinity is for casts between numbers
+        is_finite = np.vectorize(Decimal.is_finite, [bool])(written)
+        node.silent_at(
+            "what a text outside the float's range gives", np.isinf(formats.round_to(to, nearest)) & is_finite
+        )
+    return _around_text(written, nearest) if to is dtypes.F64 else Val(dtypes.F64, nearest)
+
+
+def _around_text(written: Array, nearest: Array) -> Val:
+    """Either float64 neighbour, as the spec names no rounding."""
+    sides = [float(text.compare(Decimal(number))) for text, number in zip(written.flat, nearest.flat)]
+    side = np.reshape(sides, nearest.shape)
+    low = np.where(side < 0, np.nextafter(nearest, -np.inf), nearest)
+    high = np.where(side > 0, np.nextafter(nearest, np.inf), nearest)
+    may_differ = (low < high) | formats.is_subnormal(dtypes.F64, nearest)
+    return Val(dtypes.F64, nearest, ends=(low, high) if may_differ.any() else None)
 
 
 def _to_integer(node: Node, x: Val, to: DType) -> Val:
@@ -97,16 +120,15 @@ def _either_neighbour(node: Node, x: Val, numbers: Array, to: DType) -> Val:
 
 
 def to_short_float(node: Node, numbers: Array, to: DType) -> Val:
-    """Types of 8 bits or fewer, by the tables in Cast's text."""
+    """Types of 8 bits or fewer, by the tables in Cast's text and in onnx's technical notes on float4 and float6."""
     assert to.format is not None
     top, specials = formats.largest(to), to.format.specials
     rounded = formats.to_grid(to, numbers)
     beyond = np.abs(rounded) > top
     if specials == "none":
-        node.silent_at(f"what {to.name} makes of NaN and overflow", beyond | np.isnan(numbers))
-        clipped = np.clip(np.nan_to_num(numbers, nan=top), -top, top)
-        low, high = (formats.to_grid(to, clipped, rounding) for rounding in (np.floor, np.ceil))
-        return Val(to, formats.to_grid(to, clipped), ends=(low, high) if np.any(low < high) else None)
+        # The note on float4 makes it 6, but that on float6 calls it unspecified for both.
+        node.silent_at(f"what {to.name} makes of NaN", np.isnan(numbers))
+        return Val(to, np.asarray(np.clip(np.nan_to_num(rounded, nan=top), -top, top)))
     if node.get("saturate") == 0:
         overflowed = np.copysign(np.inf, numbers) if specials == "ieee" else np.nan
     else:

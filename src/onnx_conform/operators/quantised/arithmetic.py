@@ -42,7 +42,7 @@ def quantized(node: Node, quotient: Val, zero: Val, nearest: Array | None = None
     """Round, add the zero point and saturate. `nearest` is the quotient to prefer, if not the true one."""
     to, true = zero.dtype, quotient.floats
     centre = true if nearest is None else nearest
-    node.silent_at(f"what {to.name} makes of NaN and infinity", ~np.isfinite(true) & to.is_integer)
+    node.silent_at(f"what {to.name} makes of NaN", np.isnan(true) & to.is_integer)
     reach = np.where(np.isfinite(true), quotient.spread + node.kernel_steps * to.is_integer, 0)
     quotients = np.stack([centre, np.minimum(centre, true - reach), np.maximum(centre, true + reach)])
     zeros = np.stack([np.broadcast_to(end, true.shape).astype(np.float64) for end in (zero.data, zero.low, zero.high)])
@@ -51,21 +51,13 @@ def quantized(node: Node, quotient: Val, zero: Val, nearest: Array | None = None
         results = np.clip(np.rint(np.nan_to_num(quotients)) + zeros, *formats.integer_range(to))
     else:
         # The text rounds before it adds the zero point; the sum has to be rounded again, so either order passes.
-        results = np.stack(
-            [_to_float(node, total, to) for total in (*(quotients + zeros), *(formats.to_grid(to, quotients) + zeros))]
-        )
+        totals = (*(quotients + zeros), *(formats.to_grid(to, quotients) + zeros))
+        results = np.stack([to_short_float(node, total, to).data for total in totals])
         is_open = is_open | (np.isnan(results).any(axis=0) != np.isnan(results).all(axis=0))
     ends = results.min(axis=0), results.max(axis=0)
     value, low, high = (Val.of(to, end).data for end in (results[0], *ends))
     has_choice = np.any(ends[0] < ends[1] if to.is_integer else low < high)
     return unknown_where(is_open, Val(to, value, ends=(low, high) if has_choice else None))
-
-
-def _to_float(node: Node, numbers: Array, to: DType) -> Array:
-    if to.bits == 8:
-        return to_short_float(node, numbers, to).data
-    node.silent_at(f"what {to.name} makes of NaN", np.isnan(numbers))
-    return formats.to_grid(to, np.clip(np.nan_to_num(numbers), *formats.extremes(to)))
 
 
 def quantize(node: Node, x: Val, scale: Val, zero: Val | None = None) -> Val:

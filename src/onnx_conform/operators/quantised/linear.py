@@ -10,7 +10,9 @@ import numpy as np
 from onnx_conform.bounds import formats
 from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.operators.combinations import pairwise
+from onnx_conform.operators.covering import axis_at, covering, shape_at
 from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.factors import kind_of
 from onnx_conform.operators.inputs import Input, Random, choice, integers, signed, uniform, values, with_neighbours
 from onnx_conform.operators.quantised import draws
 from onnx_conform.operators.quantised.arithmetic import QUANTIZED, dequantize, dynamic_quantize, quantize
@@ -30,6 +32,7 @@ _LAYOUTS: dict[str, tuple[tuple[int, ...], int | None, int | None]] = {
     "blocks_in_middle": ((2, 5, 3), 1, 4),
     "one_long_block": ((3, 3), 1, 8),
 }
+_OF_EACH_KIND = {kind_of(dtype): dtype for dtype in map(dtypes.by_name, ("i8", "i4", "f8e4m3fn", "f4e2m1"))}
 
 
 def _layout(name: str) -> tuple[tuple[int, ...], list[int], dict[str, Any]]:
@@ -40,6 +43,25 @@ def _layout(name: str) -> tuple[tuple[int, ...], list[int], dict[str, Any]]:
     if block:
         scales[at] = math.ceil(shape[at] / block)
     return shape, scales, {"axis": axis, "block_size": block}
+
+
+def _paired_layout(s: Any) -> tuple[list[int], dict[str, Any]]:
+    """The scale's shape and the attributes, for one of the settings that cover pairs."""
+    shape, axis = list(shape_at(s.rank)), axis_at(s.axis, s.axis_negative, s.rank)
+    if axis is None:
+        return [], {"axis": -1 if s.axis_negative else None}
+    if s.scale_by == "axis":
+        return [shape[axis]], {"axis": axis}
+    shape[axis] = math.ceil(shape[axis] / 2)
+    return shape, {"axis": axis, "block_size": 2}
+
+
+def _is_disputed(rank: int, scale_by: str) -> bool:
+    return rank == 1 and scale_by != "tensor"
+
+
+def _is_rare(to: str) -> bool:
+    return to == "packed_float"
 
 
 def _layouts(t: Target) -> list[str]:
@@ -120,6 +142,11 @@ def quantize_cases(t: Target) -> Iterator[Draft]:
     huge = [sign * size for size in (300, 40000, 2**31 - 128, 3e9, 1e30) for sign in (1, -1)]
     huge = [number for number in huge if abs(number) <= formats.extremes(t.dtype)[1]]
     yield Draft("far_out_of_range", values(np.resize(huge, 35)), scale(1), values(3).of(I8))
+    # Apart from NaN, which a backend may refuse.
+    for to in (targets if t.is_lead and t.version != 28 else (I8,)) if t.dtype.is_float else ():
+        if to.is_integer or to.bits < 8:
+            zero = values(_odd_zero_point(to)).of(to)
+            yield Draft(f"infinite_to_{to.name}", values(np.resize([np.inf, -np.inf, 1], 35)), scale(), zero)
     if t.has("precision"):
         if t.dtype in (F16, BF16):
             yield Draft("precision_f32", signed(64, 99, 19), scale(0.007), values(0).of(I16), precision=F32.code)
@@ -166,6 +193,18 @@ def quantize_cases(t: Target) -> Iterator[Draft]:
         yield Draft("output_dtype_and_zero_point", data(7), scale(), values(-3).of(I8), output_dtype=I8.code)
         yield Draft("blocks_no_zero_point", data(2, 6), scales(2, 3), block_size=2, output_dtype=I8.code)
         yield Draft("saturate_0_to_i8", values([-200, 1, 200]), scale(), values(0).of(I8), saturate=0)
+    for s in covering(t, _is_disputed, _is_rare):
+        to, (scale_shape, options) = _OF_EACH_KIND[s.to], _paired_layout(s)
+        x = data(*shape_at(s.rank))
+        if to.is_float and to.bits == 8:  # some overflow, so that `saturate` shows
+            x = x.changed(lambda array: np.where(np.arange(array.size).reshape(array.shape) % 3, array, 4096))
+        elif to.bits < 8:
+            x = x.changed(lambda array: array / 2)
+        to = to if s.output_dtype or s.y_zero_point else U8
+        options |= {"output_dtype": to.code if s.output_dtype else None, "saturate": None if s.saturate else 0}
+        options |= {"precision": F16.code if s.precision else None, "special": _is_disputed(s.rank, s.scale_by)}
+        zeros = [_zero_points(to, *scale_shape)] if s.y_zero_point else []
+        yield Draft(s.name, x, scales(*scale_shape), *zeros, **options)
 
 
 def _codes(*shape: int) -> Input:
@@ -227,6 +266,11 @@ def dequantize_cases(t: Target) -> Iterator[Draft]:
     for source, to in ((F32, F16), (F16, F32), (F32, BF16), (BF16, F16)) if t.has("output_dtype") and t.is_lead else ():
         parameters = scales(dtype=source), zero()
         yield Draft(f"scale_{source.name}_to_{to.name}", _codes(19), *parameters, output_dtype=to.code, core=True)
+    for s in covering(t):
+        scale_shape, options = _paired_layout(s)
+        options["output_dtype"] = None if s.output_dtype == "absent" else dtypes.by_name(s.output_dtype).code
+        zeros = [zero(*scale_shape)] if s.x_zero_point else []
+        yield Draft(s.name, _codes(*shape_at(s.rank)), scales(*scale_shape), *zeros, **options)
 
 
 def dynamic_quantize_cases(t: Target) -> Iterator[Draft]:
@@ -243,7 +287,9 @@ def dynamic_quantize_cases(t: Target) -> Iterator[Draft]:
         "zero_point_tie_down": values([-2.5, 252.5, 0, 1]),
         "zero_point_tie_up": values([-3.5, 251.5, 0, 1]),
         "extremes_in_tail": uniform(-1, 1, 131).changed(lambda array: np.append(array, [-7, 9])),
+        "rank_3": uniform(-20, 100, 3, 2, 5),
         "rank_4": uniform(-100, 20, 2, 3, 2, 5),
+        "rank_5": uniform(-7, 7, *shape_at(5)),
         "tiny": uniform(-3, 5, 19).changed(lambda array: array * 1e-20),
         "huge": uniform(-3e30, 5e30, 19),
     }

@@ -1,7 +1,8 @@
-"""DequantizePacked. The schema gives the layout of Q4_0 alone, and refers to another document for the rest."""
+"""DequantizePacked."""
 
 import math
 from collections.abc import Iterator
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -11,26 +12,23 @@ from onnx_conform.bounds.val import Val
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, Random, signed, values
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.quantised.gguf_blocks import FORMATS, BlockFormat
 from onnx_conform.support.errors import Unsupported
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 
-_Q4_0, _ELEMENTS, _BYTES = "gguf:q4_0", 32, 18
+_Q4_0, _ELEMENTS = "gguf:q4_0", 32
 
 
 def dequantize_packed(node: Node, x: Val) -> Val:
     dtype = next(dtype for dtype in dtypes.FLOATS if dtype.code == node.output_dtype)
     if 0 in node.shape:
         return Val.of(dtype, np.zeros(node.shape))
-    if node.format != _Q4_0:
+    if node.format not in FORMATS:
         raise Unsupported(f"the oracle does not know this packed format: '{node.format}'")
-    blocks = node.exact(x).data.astype(np.uint8).reshape(-1, _BYTES)
-    scales, codes = blocks[:, :2].copy().view("<f2").astype(np.float64), blocks[:, 2:].astype(np.int64)
-    node.silent_at(
-        "what a scale that is not finite gives", np.repeat(~np.isfinite(scales), _ELEMENTS).reshape(node.shape)
-    )
-    # 11 bits times 4 are exact in float32, so the only rounding is the last, which the spec fixes.
-    return Val.of(dtype, (scales * (np.hstack([codes & 15, codes >> 4]) - 8)).reshape(node.shape))
+    form = FORMATS[node.format]
+    blocks = np.frombuffer(node.exact(x).data.astype(np.uint8).tobytes(), form.record)
+    return Val.of(dtype, form.decode(blocks).reshape(node.shape))
 
 
 def _blocks(scales: Input) -> Input:
@@ -42,6 +40,35 @@ def _blocks(scales: Input) -> Input:
         return np.hstack([heads, np.reshape(codes, (-1, 16))]).ravel()
 
     return Input(draw)
+
+
+def _any_blocks(form: BlockFormat, count: int, **chosen: Any) -> Input:
+    """Random bits, but for the fields that are chosen, and for scales, which keep the results inside float16."""
+
+    def draw(random: Random, dtype: DType) -> Any:
+        blocks = np.frombuffer(random.bytes(count * form.record.itemsize), form.record).copy()
+        for name in form.record.names or ():
+            if name in chosen:
+                blocks[name] = chosen[name]
+            elif name == "exponent":
+                blocks[name] = random.randint(120, 135, count)
+            elif form.record[name].kind == "f":
+                blocks[name] = signed(0.01, 4, count).draw(random, dtypes.F32)
+        return blocks.view(np.uint8)
+
+    return Input(draw)
+
+
+def _other_formats(t: Target) -> Iterator[Draft]:
+    def case(name: str, form: str, rows: int, to: DType = dtypes.F32, **chosen: Any) -> Draft:
+        data, shape = _any_blocks(FORMATS[form], 2 * rows, **chosen), [rows, 2 * FORMATS[form].elements]
+        return Draft(f"{form.removeprefix('gguf:')}_{name}", data, format=form, shape=shape, output_dtype=to.code)
+
+    for form, dtype in product(FORMATS, t.types("T")):
+        if form != _Q4_0:
+            yield case(f"to_{dtype.name}", form, 2, dtype)
+    yield case("extreme_scales", "gguf:mxfp4", 3, exponent=[0, 1, 2, 253, 254, 255])
+    yield case("every_scale", "gguf:nvfp4", 32, scales=np.arange(256).reshape(64, 4))
 
 
 def cases(t: Target) -> Iterator[Draft]:
@@ -70,8 +97,8 @@ def cases(t: Target) -> Iterator[Draft]:
                 32,
                 scales=scales,
                 output_dtype=dtype.code,
-                special=name == "non_finite_scales",
             )
+    yield from _other_formats(t)
 
 
 DECLARATIONS = [Operator("DequantizePacked", dequantize_packed, EXACT.settling(NAN), cases)]

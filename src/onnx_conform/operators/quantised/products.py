@@ -11,6 +11,7 @@ from onnx_conform.bounds.functions import divided, is_power_of_two
 from onnx_conform.bounds.rules import EXACT, Rule
 from onnx_conform.bounds.val import Val, computed
 from onnx_conform.operators.combinations import pairwise
+from onnx_conform.operators.covering import covering, shape_at
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, choice, integers, small, values
 from onnx_conform.operators.node import Node
@@ -18,6 +19,7 @@ from onnx_conform.operators.products.matrix_products import SHAPES
 from onnx_conform.operators.quantised.arithmetic import QUANTIZED, quantized
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import F32, I8, U8, DType
+from onnx_conform.values.tensors import Shape
 
 _NO_TIES = 3 / 16  # as the output's scale it gives thirds
 
@@ -50,6 +52,8 @@ def quantized_matmul(
         fits = np.abs(a.floats) @ np.abs(b.floats) <= 2**F32.precision
         total = computed(F32, total.data, np.where(fits, 0, total.spread), ulps=0)
     factor = divided(_by_row(a_scale) * _by_column(b_scale), _by_column(y_scale))
+    if factor.ndim >= 2:  # the product has no axis for a vector operand's one row or column
+        factor = factor[..., 0] if b.ndim == 1 else factor[..., 0, :] if a.ndim == 1 else factor
     quotient = total * factor.to(F32)
     # The real product may be held in the scales' type before it is quantised.
     held = np.abs(formats.to_grid(y_scale.dtype, quotient.floats) - quotient.floats) > 0
@@ -64,6 +68,20 @@ def _moderate(dtype: DType, *shape: int) -> Input:
 
 def _extreme(dtype: DType, *shape: int) -> Input:
     return choice(formats.integer_range(dtype), *shape).of(dtype)
+
+
+def _paired_shapes(rank: int, b_rank: int) -> tuple[Shape, Shape, Shape, Shape]:
+    """Of A and B, and of a parameter for each of A's rows and for each of B's columns. Matrices are square."""
+    a, b = ((*shape_at(max(each - 2, 0)), *(4, 4)[:each]) for each in (rank, b_rank))
+    return a, b, (*a[:-1], 1) if rank > 2 else (4,), (*b[:-2], 1, 4) if b_rank > 2 else (4,)
+
+
+def _by_rows(a_zero_point: str) -> bool:
+    return a_zero_point == "several"
+
+
+def _scaled_by_rows(several_a_scales: bool) -> bool:
+    return several_a_scales
 
 
 def matmul_integer_cases(t: Target) -> Iterator[Draft]:
@@ -89,6 +107,13 @@ def matmul_integer_cases(t: Target) -> Iterator[Draft]:
     a, b = _moderate(t.dtype, 2, 2, 3, 4), _moderate(I8, 2, 2, 4, 5)
     yield Draft("batch_rows", a, b, _moderate(t.dtype, 2, 2, 3, 1))
     yield Draft("batch_columns", a, b, None, _moderate(I8, 2, 2, 1, 5))
+    for s in covering(t, _by_rows):
+        a_shape, b_shape, rows, columns = _paired_shapes(s.rank, s.b_rank)
+        points = [
+            None if amount == "absent" else _moderate(dtype, *shape * (amount == "several"))
+            for amount, dtype, shape in ((s.a_zero_point, t.dtype, rows), (s.b_zero_point, I8, columns))
+        ]
+        yield Draft(s.name, _moderate(t.dtype, *a_shape), _moderate(I8, *b_shape), *points)
     large = values(np.full((1, 1101), formats.integer_range(t.dtype)[1]))
     yield Draft("sum_beyond_f32", large, large.changed(np.transpose))
     yield Draft("reshaped", *operands((2, 3), (3, 4), I8)).then(*operands((5, 17), (17, 2), I8))
@@ -133,6 +158,10 @@ def quantized_matmul_cases(t: Target) -> Iterator[Draft]:
     batches = (2, 1, 3, 3)
     yield Draft("batch_columns", *operand(t.dtype, batches, 0.5), *operand(I8, batches, 0.25, (2, 1, 1, 3)), *result())
     yield Draft("batch_rows", *operand(t.dtype, batches, 0.5, (2, 1, 3, 1)), *operand(I8, batches, 0.25), *result())
+    for s in covering(t, _scaled_by_rows):
+        a_shape, b_shape, rows, columns = _paired_shapes(s.rank, s.b_rank)
+        left = operand(t.dtype, a_shape, 0.5, rows * s.several_a_scales)
+        yield Draft(s.name, *left, *operand(I8, b_shape, 0.25, columns * s.several_b_scales), *result())
     extremes = operands((5, 19), (19, 5), 384)
     extremes[0], extremes[3] = _extreme(t.dtype, 5, 19), _extreme(I8, 19, 5)
     yield Draft("extremes", *extremes)
