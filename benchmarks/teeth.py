@@ -24,7 +24,7 @@ from onnx_conform.values import dtypes
 from onnx_conform.values.checks import ADVISORY
 from onnx_conform.values.compare import compare
 from onnx_conform.values.dtypes import DType
-from onnx_conform.values.expected import DataSet, Expected
+from onnx_conform.values.expected import Expected
 from onnx_conform.values.tensors import Tensor, Value, leaves
 
 DROPPED = "dropped term"
@@ -76,8 +76,9 @@ def _output_names(name: str, version: int) -> list[str]:
     return [output.name for output in schemas.schema(name, version).outputs] if is_operator else ["y"]
 
 
-def _shifts(names: list[str], data_set: DataSet) -> Iterator[tuple[Fault, list[Expected], list[Value]]]:
-    for position, output in enumerate(data_set.outputs):
+def _shifts(names: list[str], case: Case) -> Iterator[tuple[Fault, list[Expected], list[Value]]]:
+    positions = [at for at, name in enumerate(case.model.graph.node[-1].output) if name]
+    for position, output in zip(positions, case.data_sets[0].outputs, strict=True):
         name = names[min(position, len(names) - 1)]  # the last may be variadic
         for kind, direction in DIRECTIONS.items():
             yield Fault(kind, name), [output], [shifted(output.value, direction)]
@@ -90,7 +91,7 @@ def verdicts_of(case: Case, names: list[str], settled: Collection[Fault] = ()) -
     if case.basis in ADVISORY:
         return {}
     data_set, verdicts = case.data_sets[0], Verdicts()
-    trials = list(_shifts(names, data_set))
+    trials = list(_shifts(names, case))
     for term in terms_of(case.model, data_set.inputs):
         if (fault := Fault(DROPPED, term)) not in settled:
             trials.append((fault, data_set.outputs, without_term(term, case.model, data_set.inputs)))

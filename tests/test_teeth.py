@@ -36,7 +36,7 @@ def test_every_pair_of_operator_and_type_has_teeth(extended, teeth):
 
 
 def test_the_longest_formulas_have_teeth_in_the_coarsest_type(teeth):
-    pairs = teeth.pairs_of(["Attention", "RNN"])
+    pairs = teeth.pairs_of(["Attention", "GRU", "LSTM", "LRN"])
     assert holes_in([pair for pair in pairs if pair.dtype is dtypes.BF16]) == {}
 
 

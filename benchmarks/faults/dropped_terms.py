@@ -31,6 +31,7 @@ _FACTORS = {
     "Sub": {"subtrahend": 1},
     "Det": {"cofactor": 0},
     "DFT": {"sample": 0},
+    "RotaryEmbedding": {"product with the sine": 2},
     "STFT": {"sample": 0},
     **{op: {"product": 0} for op in _ZERO_POINTS},
     "LinearAttention": {"step's value": 2},

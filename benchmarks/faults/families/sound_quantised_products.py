@@ -73,7 +73,9 @@ def matmul_operands(c: Call) -> list[Array]:
 
 def matmul_requantised(c: Call) -> Array:
     a, a_scale, a_zero, b, b_scale, b_zero, y_scale, y_zero = matmul_operands(c)
-    return requantised(with_zero_points_apart(np.matmul, a, a_zero, b, b_zero), a_scale, b_scale, y_scale, y_zero)
+    left, right = a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b
+    y = requantised(with_zero_points_apart(np.matmul, left, a_zero, right, b_zero), a_scale, b_scale, y_scale, y_zero)
+    return y.squeeze(tuple(axis for axis, operand in ((-2, a), (-1, b)) if operand.ndim == 1))
 
 
 def matmul_dequantised(c: Call) -> Array:

@@ -178,7 +178,7 @@ def cast_cases(t: Target) -> Iterator[Draft]:
     for s in covering(t, _rarely_run):
         to = _OF_EACH_KIND[s.to]
         modes = {"saturate": None if s.saturate else 0} | ({} if s.round_mode == "up" else {"round_mode": s.round_mode})
-        yield case(s.name, _shaped(s.rank, to), to, core=True, special=to is STRING, **modes)
+        yield case(s.name, _shaped(s.rank, to), to, special=to is STRING, **modes)
 
 
 def cast_like(node: Node, x: Val, like: Val) -> Val:

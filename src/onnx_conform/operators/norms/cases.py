@@ -8,9 +8,11 @@ import numpy as np
 
 from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.operators.combinations import label, pairwise
+from onnx_conform.operators.covering import axes_at, axis_at, covering, shape_at
 from onnx_conform.operators.declare import Draft, Linear, Operator, Target
-from onnx_conform.operators.inputs import Input, Random, signed, small, uniform, values
+from onnx_conform.operators.inputs import Input, Random, distinct, signed, small, uniform, values
 from onnx_conform.operators.norms import draws, oracles
+from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import BF16, F16, F32, F64
 
 _CANCELS = "the spec allows forms that cancel here, such as E[x^2] - E[x]^2"
@@ -54,6 +56,16 @@ def _stash_types(t: Target) -> Iterator[tuple[str, int]]:
         yield f"stash_{stash.name}", stash.code
 
 
+def _has_rare_stash(stash_type: str) -> bool:
+    return stash_type != "f32"
+
+
+def _common_options(s: Any) -> dict[str, Any]:
+    """Of one of the settings that cover pairs."""
+    stash = getattr(s, "stash_type", "f32")
+    return {"epsilon": 2 if s.epsilon else None, "stash_type": None if stash == "f32" else dtypes.by_name(stash).code}
+
+
 def batch_cases(t: Target) -> Iterator[Draft]:
     def operands(x: Input, *channels: int) -> list[Input]:
         return [x, _factors(*channels), _offsets(*channels), _offsets(*channels), uniform(0.5, 4, *channels)]
@@ -85,13 +97,19 @@ def batch_cases(t: Target) -> Iterator[Draft]:
         yield Draft(f"scale_{other.name}", x, *(given.of(other) for given in parameters[:2]), *parameters[2:])
     training: dict[str, Any] = {"training_mode": 1, "outputs": 3}
     yield Draft("training", *operands(_data(2, 3, 2), 3), **training, core=True)
-    yield Draft("training_rank_2", *operands(_data(4, 3), 3), momentum=0.25, epsilon=2, **training)
+    yield Draft(
+        "training_rank_2", *operands(_data(4, 3), 3), momentum=0.25, epsilon=2, **training, core=t.version == 14
+    )
     yield Draft("training_momentum_0", *operands(_data(2, 2, 1, 2), 2), momentum=0, **training)
     yield Draft(f"training_statistics_{other.name}", _data(2, 3, 2), *parameters[:2], *statistics, **training)
     if t.dtype.bits > 16:
         yield Draft("training_rounding", x, *(given.constant() for given in parameters), **training)
         yield Draft("training_tails", *operands(_data(2, 2, 19), 2), momentum=1, **training)
         yield Draft("training_large_mean", *operands(_data(2, 2, 3, plus=3000), 2), **training)
+    for s in covering(t):
+        shape, options = shape_at(s.rank), _common_options(s) | (training if s.training_mode else {})
+        channels = shape[1] if s.rank > 1 else 1
+        yield Draft(s.name, *operands(_data(*shape), channels), momentum=0.25 if s.momentum else None, **options)
     if t.dtype is F16 and t.version >= 15:
         yield Draft("training_sum_beyond_f16", *operands(_data(2, 2, 16, times=64), 2), **training)
 
@@ -111,6 +129,8 @@ def instance_cases(t: Target) -> Iterator[Draft]:
         if name != "zeros" or t.dtype is not F16:
             yield Draft(name, *operands(x, 2))
     yield Draft("reshaped", *operands(_data(2, 3, 4), 3)).then(*operands(_data(1, 2, 5), 2))
+    for s in covering(t):
+        yield Draft(s.name, *operands(_data(*shape_at(s.rank)), shape_at(s.rank)[1]), **_common_options(s))
     if t.is_lead:
         yield Draft("huge_mean", _far_from_zero(1, 2, 8), values([1, 2]), values([0, 0]), strict=True, silent=_CANCELS)
 
@@ -147,6 +167,12 @@ def layer_cases(t: Target) -> Iterator[Draft]:
     for size in ((4,), (3, 1), (2, 1, 4)) if t.is_lead else ():
         yield Draft(f"broadcast_{label(size)}", *operands(_data(2, 3, 4), *size), axis=1, special=has_bias)
     yield Draft("reshaped", *operands(_data(2, 4), 4)).then(*operands(_data(3, 7), 7))
+    for s in covering(t, _has_rare_stash):
+        # Short rows, as a sum in a 16-bit stash has a wide bound.
+        lengths, axis = (*[2] * (s.rank - 1), 3), axis_at(s.axis, s.axis_negative, s.rank)
+        given = operands(_data(*lengths), *lengths[axis:])[: 2 + (has_bias and s.B)]
+        outputs = (True, s.Mean, s.InvStdDev) if has_bias else 1
+        yield Draft(s.name, *given, axis=axis, outputs=outputs, **_common_options(s))
     if not has_bias:
         other = F16 if t.dtype is F32 else F32
         yield Draft(f"scale_{other.name}", _data(3, 4), _factors(4).of(other))
@@ -171,6 +197,10 @@ def group_cases(t: Target) -> Iterator[Draft]:
     for name, code in _stash_types(t):
         yield Draft(name, *operands(_data(2, 4, 2), 4), num_groups=2, stash_type=code)
     yield Draft("reshaped", *operands(_data(2, 4, 3), 4), num_groups=2).then(*operands(_data(1, 6, 5), 6))
+    for s in covering(t, _has_rare_stash):
+        x = _data(2, 4, *{3: (3,), 4: (2, 2), 5: (2, 1, 2)}[s.rank])
+        groups = {"one": 1, "several": 2, "each_channel": 4}[s.num_groups]
+        yield Draft(s.name, *operands(x, 4), num_groups=groups, **_common_options(s))
     if t.is_lead:
         far = _far_from_zero(1, 2, 8), values([1, 2]), values([0, 0])
         yield Draft("huge_mean", *far, num_groups=2, strict=True, silent=_CANCELS)
@@ -189,6 +219,8 @@ def lp_cases(t: Target) -> Iterator[Draft]:
     for name, shape in {"vector": (5,), "one_element": (3, 1), "empty_batch": (0, 3), "empty_axis": (3, 0)}.items():
         yield Draft(name, _data(*shape))
     yield Draft("reshaped", _data(2, 3)).then(_data(4, 5))
+    for s in covering(t):
+        yield Draft(s.name, _data(*shape_at(s.rank)), p=s.p, axis=axis_at(s.axis, s.axis_negative, s.rank))
 
 
 def mean_variance_cases(t: Target) -> Iterator[Draft]:
@@ -214,6 +246,9 @@ def mean_variance_cases(t: Target) -> Iterator[Draft]:
     if t.version >= 29:
         yield Draft("epsilon", _data(2, 4), axes=[1], epsilon=2)
         yield Draft("squares_beyond_f16", _data(2, 4, times=512), axes=[1])
+    for s in covering(t):
+        chosen = axes_at(s.axes, s.axes_negative, s.axes_unsorted, s.rank)
+        yield Draft(s.name, distinct(*shape_at(s.rank)), axes=chosen, epsilon=2 if s.epsilon else None)
 
 
 def local_response_cases(t: Target) -> Iterator[Draft]:
@@ -226,6 +261,17 @@ def local_response_cases(t: Target) -> Iterator[Draft]:
         yield Draft(name, _data(*shape), size=3, alpha=1.5)
     yield Draft("rounding", signed(0.25, 4, 1, 4, 2, 2), size=3, alpha=0.75, beta=0.6, bias=1.3, core=True)
     yield Draft("reshaped", _data(1, 3, 2, 2), size=3, alpha=1.5).then(_data(2, 5, 1, 3))
+    if t.dtype.bits == 16:
+        # It damps the sum's error. The power and the result are just below 2 and 8, where a step is least.
+        yield Draft("small_beta", signed(14, 15.5, 1, 5, 2, 2), size=3, alpha=3 / 64, beta=0.25, bias=3, core=True)
+    for s in covering(t):
+        size = {"one": 1, "odd": 3, "even": 4}[s.size]
+        options: dict[str, Any] = {
+            "alpha": 0.75 if s.alpha else None,
+            "beta": 0.5 if s.beta else None,
+            "bias": 2 if s.bias else None,
+        }
+        yield Draft(s.name, _data(2, 6, *shape_at(s.rank - 2), times=1 if s.alpha else 32), size=size, **options)
 
 
 _FOLDS = Linear(through=(0,), factors=(0, 1, 4), on_magnitudes=oracles.batch_magnitudes)

@@ -132,6 +132,8 @@ def mean_variance_normalization(node: Node, x: Val) -> Val:
 
 
 def local_response_normalization(node: Node, x: Val) -> Val:
+    if not x.shape[1]:
+        return x
     channels = np.arange(x.shape[1])
     offsets = channels - channels[:, None]
     windows = (offsets >= -((node.size - 1) // 2)) & (offsets <= node.size // 2)

@@ -13,10 +13,12 @@ from onnx_conform.bounds.functions import is_power_of_two
 from onnx_conform.bounds.rules import EXACT, Rule
 from onnx_conform.bounds.val import Val, among, product_error
 from onnx_conform.operators.combinations import pairwise
+from onnx_conform.operators.covering import covering
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, choice, integers, uniform, values
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.windows.convolutions import GROUPINGS, LAYERS, convolved
+from onnx_conform.operators.windows.paired_geometry import geometry_of, kernel_of, telling_image
 from onnx_conform.operators.windows.sliding_windows import IMAGES, KERNELS, PADDINGS, geometry, sliding
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
@@ -134,6 +136,18 @@ def _settings() -> list[Any]:
     )
 
 
+def _paired_case(t: Target, s: Any) -> Draft:
+    attributes, kernel = geometry_of(s), kernel_of(s)
+    image = telling_image(t.op, t.version, attributes, len(kernel), partial(sliding, kernel=kernel))
+    grouping = GROUPINGS[{"one": "dense", "several": "grouped"}.get(s.group, s.group)]
+    if t.op == "ConvInteger":
+        w_zero, optional = {"one": "scalar", "several": "per_filter"}.get(s.w_zero_point), s.x_zero_point
+    else:
+        w_zero, optional = "per_filter" if s.several_w_scales else "scalar", s.B
+    given = _inputs(t, grouping, image, kernel, dtypes.I8, t.dtype, w_zero=w_zero, optional=optional)
+    return Draft(s.name, *given, group=grouping[2], kernel_shape=kernel if s.kernel_shape else None, **attributes)
+
+
 def integer_cases(t: Target) -> Iterator[Draft]:
     dense, own = GROUPINGS["dense"], (t.dtype, t.dtype)
     yield Draft("ordinary", *_inputs(t, dense, (5, 6), (3, 2), *own, batch=2), pads=(1, 0, 2, 1), strides=(2, 1))
@@ -148,6 +162,8 @@ def integer_cases(t: Target) -> Iterator[Draft]:
             kernel_shape=kernel if at % 3 == 0 else None,
             **geometry(s.rank, s.padding, s.strided, s.dilated),
         )
+    for s in covering(t):
+        yield _paired_case(t, s)
     for name, (grouping, image, kernel, attributes) in list(LAYERS.items())[:10]:
         # Constant, symmetric, signed weights are what quantised models have, and what fast kernels ask for.
         given = _inputs(t, grouping, image, kernel, dtypes.I8, t.dtype, w_zero=None)

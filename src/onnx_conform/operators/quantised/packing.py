@@ -100,11 +100,11 @@ def cases(t: Target) -> Iterator[Draft]:
         grouping: dict[str, Any] = {"radix": 5, "group_size": 2} if s.grouped else {"bits": 5}
         yield from for_each_word(s.name, (7, 7, 2), axis=s.axis, **grouping)
     for s in covering(t):
-        axis, shape = axis_at(s.axis, s.axis_negative, s.rank), list(shape_at(s.rank))
-        shape[axis or 0] += 9  # several words
-        layout = {"radix": 5, "group_size": 2} if s.radix else {"bits": 2 if s.bits == "within_a_byte" else 5}
-        words: dict[str, Any] = {"output_type": dtypes.by_name(s.output_type).code} if t.op == "Pack" else {}
-        yield Draft(s.name, *operands(tuple(shape), None, axis=axis, **layout), axis=axis, **layout | words)
+        axis, lengths = axis_at(s.axis, s.axis_negative, s.rank), list(shape_at(s.rank))
+        lengths[axis or 0] += 9  # several words
+        grouping = {"radix": 5, "group_size": 2} if s.radix else {"bits": 2 if s.bits == "within_a_byte" else 5}
+        grouping |= {"output_type": dtypes.by_name(s.output_type).code} if t.op == "Pack" else {}
+        yield Draft(s.name, *operands(tuple(lengths), axis=axis, **grouping), axis=axis, **grouping)
     yield from for_each_word("empty_axis", (2, 0), bits=3)
     yield from for_each_word("empty_rows", (0, 11), bits=3)
     first, second = ([given.fed() for given in operands(shape, bits=3)] for shape in ((2, 5), (3, 23)))

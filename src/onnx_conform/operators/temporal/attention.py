@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform.bounds import formats, sums
+from onnx_conform.bounds import arithmetic, formats, long_sums, sums, weighted_means
 from onnx_conform.bounds.choices import unknown_where
 from onnx_conform.bounds.functions import tanh
 from onnx_conform.bounds.rules import CARRIED, INF
 from onnx_conform.bounds.val import Val, computed, concatenate, where
 from onnx_conform.operators.combinations import label, pairwise
+from onnx_conform.operators.covering import covering
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, Random, ints, signed, small, uniform, values
 from onnx_conform.operators.node import Node
@@ -110,7 +111,12 @@ def attention(
     weights = where(visible, sums.softmax(scores, -1).to(dtype), 0)
     weights = unknown_where(is_open.any(-1, keepdims=True), weights)
     working = min(dtype, v.dtype, key=lambda candidate: candidate.precision)
-    y = sums.matmul(weights.to(working), repeat_heads(v, heads).to(working)).to(dtype)
+    repeated = repeat_heads(v, heads).to(working)
+    y = sums.matmul(weights.to(working), repeated)
+    if working.bits == 16 and keys and arithmetic.is_plain() and not long_sums.applies_to(keys):
+        is_plain_row = visible.any(-1, keepdims=True) & ~is_open.any(-1, keepdims=True)
+        y = weighted_means.narrowed(y, scores, repeated, is_plain_row)
+    y = y.to(dtype)
     return join_heads(y) if is_packed else y, k, v, (product, capped, biased, weights)[node.qk_matmul_output_mode]
 
 
@@ -129,6 +135,31 @@ def _mask(kind: str, *shape: int) -> Input:
     return Input(draw, dtypes.BOOL if kind.startswith("bool") else None)
 
 
+def _far_apart(*shape: int) -> Input:
+    """Values that are large and small in turn, so that weight which is lost, or goes to another key, shows."""
+    is_large = np.indices(shape).sum(0) % 2 == 0
+    return uniform(2, 4, *shape).changed(lambda array: np.where(is_large, array, array / 16))
+
+
+def _coarse_queries(size: int, *shape: int) -> Input:
+    """One query of each sample reads only the keys' rank, and so picks one key. Only there is the bound within 5%.
+
+    The others have zeros, as a score's bound grows with its terms' total.
+    """
+    index = np.indices(shape)
+    sharp = np.where(index[-1] % size == 0, 128, 0)
+    is_kept = (index[-1] + index[-2]) % 2
+    return small(*shape, limit=1).changed(lambda signs: np.where(index[0] == index[-2], sharp, signs * is_kept))
+
+
+def _coarse_keys(size: int, is_past: bool, *shape: int) -> Input:
+    """The first element of each is its rank, which no other key shares."""
+    index = np.indices(shape)
+    ranks = np.array([0.25, -0.75, 0.75] if is_past else [0.5, -1, 1, -0.5, 0])
+    by_head = ranks[(index[:-1].sum(0) + index[-1] // size) % len(ranks)]
+    return small(*shape, limit=1).changed(lambda signs: np.where(index[-1] % size == 0, by_head, signs))
+
+
 def _inputs(
     t: Target,
     heads: tuple[int, int] = (2, 2),
@@ -139,18 +170,21 @@ def _inputs(
     mask: Input | None = None,
     past: int | None = None,
     nonpad: Input | None = None,
+    sharp: bool = True,
 ) -> list[Input | None]:
-    """The pairs are for Q and K, but `sizes` for K and V. In 16 bits, sums of scores are exact and V cannot cancel."""
+    """The pairs are for Q and K, but `sizes` for K and V. In 16 bits, scores have few digits and V cannot cancel."""
 
-    def drawn(is_value: bool, count: int, length: int, is_packed: bool = packed) -> Input:
-        size = sizes[is_value]
-        shape = (batch, length, count * size) if is_packed else (batch, count, length, size)
-        if t.dtype.bits == 16:
-            return uniform(0.125, 4, *shape) if is_value else small(*shape, limit=1)
-        return signed(0.125, 1.5, *shape)
+    def drawn(name: str, count: int, length: int, is_past: bool = False) -> Input:
+        size = sizes[name == "V"]
+        shape = (batch, length, count * size) if packed and not is_past else (batch, count, length, size)
+        if t.dtype.bits > 16:
+            return signed(0.125, 1.5, *shape)
+        if name == "Q":
+            return _coarse_queries(size, *shape) if sharp else small(*shape, limit=1)
+        return _coarse_keys(size, is_past, *shape) if name == "K" else _far_apart(*shape)
 
-    inputs = [drawn(False, heads[0], lengths[0]), *(drawn(x, heads[1], lengths[1]) for x in (False, True)), mask]
-    inputs += [None if past is None else drawn(x, heads[1], past, False) for x in (False, True)] + [nonpad]
+    inputs = [drawn("Q", heads[0], lengths[0]), *(drawn(name, heads[1], lengths[1]) for name in "KV"), mask]
+    inputs += [None if past is None else drawn(name, heads[1], past, is_past=True) for name in "KV"] + [nonpad]
     while inputs[-1] is None:
         inputs.pop()
     return inputs
@@ -194,6 +228,42 @@ def _combined(t: Target) -> Iterator[Draft]:
         window = dict(zip(("left_window_size", "right_window_size"), s.window or ()))
         softcap = 1.5 if s.softcap else None
         yield _case(t, s.name, shaping, is_causal=s.causal or None, softcap=softcap, scale=s.scale, **window)
+
+
+def _has_no_past(present: bool, past: bool) -> bool:
+    return present and not past
+
+
+def _is_rarely_run(softmax_precision: str) -> bool:
+    return softmax_precision not in ("absent", "f32")
+
+
+def _paired(t: Target) -> Iterator[Draft]:
+    for s in covering(t, _has_no_past, _is_rarely_run):
+        shaping = {
+            "packed": s.rank == 3,
+            "heads": {"equal": (2, 2), "grouped": (4, 2), "one_shared": (3, 1)}[s.heads],
+            "lengths": (3, 3 if s.past else 5),
+            "sizes": (4, 2),
+            "mask": None if s.attn_mask == "absent" else _mask("bool" if s.attn_mask == "bool" else "float", 3, 5),
+            "past": 2 if s.past else None,
+            "nonpad": ints([4, 3]).fed() if s.nonpad_kv_seqlen else None,
+        }
+        windows = {"unbounded": None, "zero": 0, "positive": 1}
+        yield _case(
+            t,
+            s.name,
+            shaping,
+            outputs=(True, s.present, s.present, s.qk_matmul_output),
+            special=_has_no_past(s.present, s.past),
+            is_causal=s.is_causal or None,
+            softcap=1.5 if s.softcap else None,
+            scale=0.75 if s.scale else None,
+            left_window_size=windows[s.left_window_size],
+            right_window_size=windows[s.right_window_size],
+            qk_matmul_output_mode=s.qk_matmul_output_mode or None,
+            softmax_precision=None if s.softmax_precision == "absent" else dtypes.by_name(s.softmax_precision).code,
+        )
 
 
 def _masked(t: Target) -> Iterator[Draft]:
@@ -251,14 +321,16 @@ def cases(t: Target) -> Iterator[Draft]:
     for kind in ("bool_row", "inf_row"):
         yield _case(t, f"hidden_{kind}", {"mask": _mask(kind, 3, 4)}, scale=1.0, core=kind == "bool_row")
     # Q times K overflows float16 unless each is scaled first, and exp overflows unless the maximum is taken off.
-    query, key = values(np.full((1, 1, 2, 2), 512)), values([[[[512, 448], [-512, 64], [448, 512], [448, 448]]]])
+    query = values([[[[512, 512], [-512, 512] if t.dtype.bits == 16 else [512, 512]]]])
+    key = values([[[[512, 448], [-512, 64], [448, 512], [448, 448]]]])
     yield Draft("large_scores", query, key, uniform(1, 4, 1, 1, 4, 3), scale=2.0**-12, core=True)
     for precision in dtypes.FLOATS:
         if t.is_lead or precision is dtypes.F32:
-            shaping = {"past": 1, "lengths": (2, 2)}
+            shaping = {"past": 1, "lengths": (2, 2), "sharp": False}
             options = {"softmax_precision": precision.code, "qk_matmul_output_mode": 3, "outputs": 4}
             yield _case(t, f"softmax_in_{precision.name}", shaping, scale=0.25, **options)
     yield from _combined(t)
+    yield from _paired(t)
     if t.is_lead:
         yield from _masked(t)
         yield from _edges(t)

@@ -10,6 +10,7 @@ from onnx_conform.bounds import arithmetic, fast_math, formats, precise, sums
 from onnx_conform.bounds.rules import Rule
 from onnx_conform.bounds.val import Val, computed
 from onnx_conform.operators.combinations import label, pairwise
+from onnx_conform.operators.covering import axis_at, covering, shape_at
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, integers, ints, signed, small, values
 from onnx_conform.operators.node import Node
@@ -121,6 +122,18 @@ def _signal(kind: str, shape: tuple[int, ...], axis: int, length: int | None) ->
     return drawn.changed(of_a_real_signal)
 
 
+def _with_an_impulse(signals: Input, axis: int) -> Input:
+    """The first signal becomes one. In 16 bits the bound is within 5% only of a bin that holds the whole magnitude."""
+
+    def change(numbers: Array) -> Array:
+        moved = np.moveaxis(numbers, axis, -2).copy()
+        first = moved[(0,) * (moved.ndim - 2)]
+        first[:], first[0, 0] = 0, 7.5
+        return np.moveaxis(moved, -2, axis)
+
+    return signals.changed(change)
+
+
 @cache
 def _dft_settings(version: int) -> list[Any]:
     settings = pairwise(
@@ -143,7 +156,9 @@ def dft_cases(t: Target) -> Iterator[Draft]:
         fed: bool = False,
         i32: bool = False,
     ) -> Draft:
-        x = _signal(kind, shape, (1 if t.version < 20 else -2) if axis is None else axis, length)
+        along = (1 if t.version < 20 else -2) if axis is None else axis
+        x = _signal(kind, shape, along, length)
+        x = _with_an_impulse(x, along) if t.dtype.bits == 16 else x
         given = [None if length is None else values(length).of(dtypes.I32 if i32 else dtypes.I64).constant(not fed)]
         given += [ints(axis).constant(not fed)] if axis is not None and t.version >= 20 else []
         options: dict[str, Any] = {"inverse": _KINDS[kind][1] or None, "onesided": _KINDS[kind][2] or None}
@@ -160,6 +175,11 @@ def dft_cases(t: Target) -> Iterator[Draft]:
         yield case(f"{kind}_of_{length}", kind, (2, length))
     for shape, axis in (((6,), 0), ((2, 2, 3, 2), 2), ((19, 4), 1)):
         yield case(f"shape_{label(shape)}", "complex", shape, axis)
+    for s in covering(t):
+        kind = next(name for name, form in _KINDS.items() if form == (1 + s.complex, s.inverse, s.onesided))
+        along = axis_at(s.axis, False, s.rank - 1)
+        along = along - s.rank if along is not None and s.axis_negative else along
+        yield case(s.name, kind, shape_at(s.rank - 1), along, 5 if s.dft_length else None)
     yield case("empty_batch", "complex", (0, 4))
     yield Draft("irfft_of_any_spectrum", small(2, 5, 2), inverse=1, onesided=1, special=True)
     yield Draft("reshaped", small(2, 8, 2)).then(small(1, 5, 2)).then(small(3, 4, 2)).then(small(1, 7, 2))
@@ -188,7 +208,9 @@ def stft_cases(t: Target) -> Iterator[Draft]:
     for s in _stft_settings()[:: 1 if t.is_lead else 2]:
         step, size = (values(n).of(dtypes.I32 if s.i32 else dtypes.I64).constant(not s.fed) for n in (s.step, s.size))
         window = small(s.size).constant(not s.fed) if "window" in s.frame else None
-        signal = small(2, s.size + s.step * 2 + s.step // 2, 1 + (s.kind == "complex"))
+        is_coarse = t.dtype.bits == 16
+        signal = small(2 + is_coarse, s.size + s.step * 2 + s.step // 2, 1 + (s.kind == "complex"))
+        signal = _with_an_impulse(signal, 1) if is_coarse else signal
         yield Draft(s.name, signal, step, window, *[size] * ("length" in s.frame), onesided=int(s.kind == "onesided"))
     yield Draft("rounding", signed(0.25, 4, 1, 9, 1), ints(2), signed(0.25, 1, 5))
     if not t.is_lead:

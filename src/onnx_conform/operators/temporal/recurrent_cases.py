@@ -4,10 +4,13 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.operators.combinations import pairwise
+from onnx_conform.operators.covering import covering
 from onnx_conform.operators.declare import Draft, Operator, Target
-from onnx_conform.operators.inputs import Input, signed, small, uniform, values
+from onnx_conform.operators.inputs import Input, integers, signed, small, uniform, values
 from onnx_conform.operators.temporal.recurrent import DEFAULT_ACTIVATIONS, GATES, recurrence
 from onnx_conform.values import dtypes
 
@@ -126,6 +129,63 @@ def _activated(t: Target) -> Iterator[Draft]:
     yield _case(t, "alpha_of_the_last", activations=late, activation_alpha=[0.5], special=True, **both)
 
 
+def _is_batchwise(layout: int) -> bool:
+    return bool(layout)
+
+
+def _couples_gates(input_forget: int) -> bool:
+    return bool(input_forget)
+
+
+def _paired(t: Target) -> Iterator[Draft]:
+    for s in covering(t, _is_batchwise, *[_couples_gates] * (t.op == "LSTM")):
+        has = vars(s)
+        optional = {"B": "B", "h": "initial_h", "c": "initial_c", "P": "P"}
+        shaping = {
+            "optional": " ".join(name for name, factor in optional.items() if has.get(factor)),
+            "sizes": (3, 3, 2, 2),
+            "lengths": _lengths(2, 3, 2) if s.sequence_lens else None,
+        }
+        # Each takes both parameters, so it is settled which value goes to which.
+        count = len(DEFAULT_ACTIVATIONS[t.op]) * (1 + (s.direction == "bidirectional"))
+        options: dict[str, Any] = {
+            "activations": ["HardSigmoid"] * count if s.activations else None,
+            "activation_alpha": [0.25 + at / 16 for at in range(count)] if s.activation_alpha else None,
+            "activation_beta": [0.375 - at / 32 for at in range(count)] if s.activation_beta else None,
+            "hidden_size": 2 if s.hidden_size else None,
+            "clip": 1.25 if s.clip else None,
+            "outputs": [has[name] for name in ("Y", "Y_h", "Y_c") if name in has],
+            "special": bool(has.get("input_forget")),
+        }
+        options |= {name: has.get(name) or None for name in ("layout", "linear_before_reset", "input_forget")}
+        yield _case(t, s.name, shaping, direction=s.direction, **options)
+
+
+def _coarse(t: Target) -> Iterator[Draft]:
+    """In 16 bits Sigmoid and Tanh may each be 3% off, which hides a like fault. These cases leave less room."""
+
+    def whole(high: int, *shape: int) -> Input:
+        return integers(1, high, *shape)
+
+    gates, rectified = GATES[t.op], ["Relu"] * len(DEFAULT_ACTIVATIONS[t.op])
+    options: dict[str, Any] = {"hidden_size": 2, "outputs": 3 if t.op == "LSTM" else 2, "core": True}
+    # Nothing cancels, and the first step is exact.
+    weights = whole(2, 1, 2 * gates, 2).changed(lambda array: array / 8).constant()
+    states = [whole(2, 1, 3, 2)] * (1 + (t.op == "LSTM"))
+    for name, steps in {"relu_one_step": 1, "relu_two_steps": 2}.items():
+        inputs = whole(2, steps, 3, 2), weights, weights, None, None, *states
+        yield Draft(name, *inputs, activations=rectified, **options)
+    # Each term is large and their sum is not, so a gate swings far without any one of them.
+    x, ones = integers(2, 3, 1, 5, 2), values(np.ones((1, 2 * gates, 2))).constant()
+    yield Draft("cancelling_terms", x, ones, ones.changed(np.negative), None, None, *[x] * len(states), **options)
+    if t.op != "RNN":
+        # The gates are nearly open, so a large state passes, and their error is small beside it.
+        tiny = weights.changed(lambda array: array / 4)
+        opening = whole(2, 1, 2 * gates, 2).constant()
+        large = [values([[[15.5, 7.75], [31, 15], [-15.25, 30.5]]])] * len(states)
+        yield Draft("large_state", whole(2, 1, 3, 2), opening, tiny, None, None, *large, **options)
+
+
 def _edges(t: Target) -> Iterator[Draft]:
     yield _case(t, "only_y", outputs=1)
     yield _case(t, "no_hidden_size", hidden_size=None)
@@ -158,13 +218,16 @@ def _edges(t: Target) -> Iterator[Draft]:
 
 
 def cases(t: Target) -> Iterator[Draft]:
-    yield _case(t, "default", {"optional": "", "positive": True})
+    yield _case(t, "default", {"optional": "", "positive": t.dtype.bits > 16})
     yield _case(t, "with_state", core=True)
     if t.op == "GRU":
         yield _case(t, "linear_before_reset", linear_before_reset=1)
     if t.op == "LSTM":
         yield _case(t, "peepholes", {"optional": "B h c P"})
     yield from _combined(t)
+    yield from _paired(t)
+    if t.dtype.bits == 16:
+        yield from _coarse(t)
     if t.is_lead:
         yield from _edges(t)
     if t.is_lead and t.has("layout"):

@@ -8,6 +8,7 @@ import numpy as np
 from onnx_conform.bounds import arithmetic, fast_math, formats, precise
 from onnx_conform.bounds.rules import ROUNDED, Rule
 from onnx_conform.bounds.val import Val, computed
+from onnx_conform.operators.covering import covering
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.images import interpolation
 from onnx_conform.operators.inputs import values
@@ -57,6 +58,11 @@ def window_cases(t: Target) -> Iterator[Draft]:
         if not may_be_all_zeros or dtype in (dtypes.I32, dtypes.U8):
             options = scaled if dtype.is_integer else {}
             yield Draft(f"to_{dtype.name}", values(7), output_datatype=dtype.code, special=may_be_all_zeros, **options)
+    for s in covering(t):
+        is_whole = s.output_datatype == "integer"
+        options = {name: value for name, value in scaled.items() if getattr(s, name)}
+        to = dtypes.I32.code if is_whole else None
+        yield Draft(s.name, values(9), periodic=s.periodic, output_datatype=to, special=is_whole, **options)
     if scaled:
         yield Draft("alpha", values(9), alpha=0.75)
         yield Draft("beta_symmetric", values(9), beta=-0.25, periodic=0)
