@@ -207,8 +207,11 @@ def escapes(operator, cases):
 @pytest.mark.parametrize("operator", OPERATORS.values(), ids=lambda operator: operator.name)
 def test_points_inside_widened_inputs_stay_inside_the_bound(operator):
     found, checked = escapes(operator, cases=3)
+    is_exempt = operator.name in ALL_OR_NOTHING | RANDOM
+    if not (found or checked or is_exempt):  # widening left these three open, as when it reaches a threshold
+        found, checked = escapes(operator, cases=20)
     assert found == []
-    assert checked or operator.name in ALL_OR_NOTHING | RANDOM
+    assert checked or is_exempt
 
 
 def test_widening_notices_a_function_that_declares_no_poles(monkeypatch):

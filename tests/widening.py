@@ -26,7 +26,7 @@ ANYTHING = [0.0, -0.0, 1, -1, 7.5, -300, np.nan, np.inf, -np.inf]
 def widened(x, amount, random):
     if isinstance(x, list):
         return [widened(item, amount, random) for item in x]
-    if x is None or not x.size or x.dtype.kind in ("string", "complex") or x.dtype is dtypes.E8M0:
+    if not isinstance(x, Val) or not x.size or x.dtype.kind in ("string", "complex") or x.dtype is dtypes.E8M0:
         return x
     few = np.arange(x.size).reshape(x.shape) == random.randint(x.size)
     if amount == "unknown" or x.dtype is dtypes.BOOL:
@@ -50,7 +50,7 @@ def widened(x, amount, random):
 def point_inside(x, random):
     if isinstance(x, list):
         return [point_inside(item, random) for item in x]
-    if x is None or (x.is_exact and x.error is None):
+    if not isinstance(x, Val) or (x.is_exact and x.error is None):
         return x
     # The ends, where a monotonic function is furthest off, and anywhere between, where the others are.
     share = random.choice([0, 1, random.rand(), random.rand()], x.shape if random.rand() < 0.7 else ())
