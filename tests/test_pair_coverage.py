@@ -141,3 +141,12 @@ def test_descriptions_name_only_what_their_operators_have():
         space = space_of(op)
         conditions = [rule.forbids for rule in space.rules] + [f.acts for f in space.factors.values() if f.acts]
         assert {name for condition in conditions for name in condition.names} <= space.factors.keys(), op
+
+
+@pytest.mark.exhaustive
+def test_the_extended_suite_has_98_in_100_pairs_and_breaks_no_rule(extended):
+    # Other types and versions seldom add a pair, and reading them all takes five times as long.
+    coverage = PairCoverage.of(extended, Selection(excluded=("*/empty_at_*", "*/{f64,f16,bf16,?16,u32,u64}/*")))
+    allowed = sum(len(space_of(op).allowed) for op in coverage.ops)
+    assert not coverage.contradictions
+    assert sum(len(coverage.lacking(op)) for op in coverage.ops) <= 0.02 * allowed, list(coverage.missing())

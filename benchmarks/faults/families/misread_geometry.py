@@ -82,8 +82,36 @@ def divided_by_count(c: Call) -> Any:
     return (mean, *total[1:]) if isinstance(total, tuple) else mean
 
 
+def state_of_last_steps_only(c: Call) -> Any:
+    """The state is read as if its samples were adjacent."""
+    state, kernel = c.inputs[3], c.y.shape[2]
+    return c.with_input(3, np.repeat(state[:, :, 1 - kernel :], c["dilation"], 2)).right()
+
+
+def limit_for_all_classes(c: Call) -> Any:
+    selected = c.right()
+    return np.concatenate([selected[selected[:, 0] == batch][: int(c.inputs[2].item())] for batch in range(len(c.x))])
+
+
+def rows_for_columns(c: Call) -> Any:
+    return c.with_input(1, c.y[:, [1, 0, 3, 2]]).right()
+
+
+def bias_by_selection(c: Call) -> Any:
+    """The bias of each token's first group goes to all its selections."""
+    return c.right(*c.inputs[:3]) + c.inputs[3][c.inputs[2][:, :1]]
+
+
+def unpooled_in_natural_shape(c: Call) -> Any:
+    """The indices are taken to count in the shape that the attributes give, and the rest is padded."""
+    y = c.right()
+    natural = c.right(c.x, np.zeros_like(c.y)).shape
+    kept = np.resize(y, natural)
+    return np.pad(kept, [(0, size - has) for size, has in zip(y.shape, natural)])
+
+
 fault(
-    "misread-ConvTranspose-output-padding-only-with-stride",
+    "geometry-ConvTranspose-output-padding-only-with-stride",
     "ConvTranspose",
     lambda c: c.right(
         output_padding=[min(extra, step - 1) for extra, step in zip(c["output_padding"], c["strides"] or [1] * 3)]
@@ -91,77 +119,77 @@ fault(
     lambda c: c["output_padding"] and not c["output_shape"],
 )
 fault(
-    "misread-ConvTranspose-output-padding-is-stride-less-1",
+    "geometry-ConvTranspose-output-padding-is-stride-less-1",
     "ConvTranspose",
     lambda c: c.right(output_padding=[step - 1 for step in c["strides"]]),
     lambda c: c["output_padding"] and c["strides"] and not c["output_shape"],
 )
 fault(
-    "misread-ConvTranspose-output-padding-in-front",
+    "geometry-ConvTranspose-output-padding-in-front",
     "ConvTranspose",
     output_padding_in_front,
     lambda c: c["output_padding"],
 )
-fault("misread-Conv-bias-by-place-in-group", "Conv", bias_by_place_in_group, lambda c: c.input(2) is not None)
+fault("geometry-Conv-bias-by-place-in-group", "Conv", bias_by_place_in_group, lambda c: c.input(2) is not None)
 fault(
-    "misread-Conv-even-pads-are-the-first",
+    "geometry-Conv-even-pads-are-the-first",
     "Conv",
     lambda c: c.right(pads=c["pads"][:1] * len(c["pads"])),
     lambda c: c["pads"] and c["pads"][: c.x.ndim - 2] == c["pads"][c.x.ndim - 2 :],
 )
 fault(
-    "misread-MaxPool-even-pads-are-the-first",
+    "geometry-MaxPool-even-pads-are-the-first",
     "MaxPool",
     lambda c: c.right(pads=c["pads"][:1] * len(c["pads"])),
     lambda c: c["pads"] and c["pads"][: c.x.ndim - 2] == c["pads"][c.x.ndim - 2 :],
 )
 fault(
-    "misread-Conv-3d-strides-reversed",
+    "geometry-Conv-3d-strides-reversed",
     "Conv",
     reversed_list("strides"),
     lambda c: c.x.ndim == 5 and c["strides"],
 )
 fault(
-    "misread-pool-3d-strides-reversed",
+    "geometry-pool-3d-strides-reversed",
     "MaxPool AveragePool LpPool",
     reversed_list("strides"),
     lambda c: c.x.ndim == 5 and c["strides"],
 )
 fault(
-    "misread-MaxPool-column-major-in-last-two-axes",
+    "geometry-MaxPool-column-major-in-last-two-axes",
     "MaxPool",
     last_two_axes_column_major,
     lambda c: c["storage_order"] and c.output_count > 1 and c.x.ndim == 5,
 )
 fault(
-    "misread-AveragePool-same-counts-padding",
+    "geometry-AveragePool-same-counts-padding",
     "AveragePool",
     lambda c: c.right(count_include_pad=1),
     lambda c: c["auto_pad"].startswith("SAME") and c["dilations"],
 )
-fault("misread-LpPool-ceil-mode-ignored-in-3d", "LpPool", lambda c: c.right(ceil_mode=0), lambda c: c.x.ndim == 5)
+fault("geometry-LpPool-ceil-mode-ignored-in-3d", "LpPool", lambda c: c.right(ceil_mode=0), lambda c: c.x.ndim == 5)
 fault(
-    "misread-DeformConv-3d-middle-dilation-ignored",
+    "geometry-DeformConv-3d-middle-dilation-ignored",
     "DeformConv",
     middle_taps_adjacent,
     lambda c: c.x.ndim == 5 and c["dilations"],
 )
-fault("misread-Einsum-sum-forgets-transpose", "Einsum", kept_letters_in_input_order, sums_and_transposes_one_operand)
+fault("geometry-Einsum-sum-forgets-transpose", "Einsum", kept_letters_in_input_order, sums_and_transposes_one_operand)
 fault(
-    "misread-Einsum-third-operand-not-batched",
+    "geometry-Einsum-third-operand-not-batched",
     "Einsum",
     first_of_each_ellipsis,
     lambda c: len(c.inputs) > 2 and "..." in Equation(c["equation"]).terms[-1],
 )
-fault("misread-MatMul-batch-tiled", "MatMul", batch_tiled, lambda c: min(c.x.ndim, c.y.ndim) > 2)
+fault("geometry-MatMul-batch-tiled", "MatMul", batch_tiled, lambda c: min(c.x.ndim, c.y.ndim) > 2)
 fault(
-    "misread-Gemm-alpha-only-for-matrices",
+    "geometry-Gemm-alpha-only-for-matrices",
     "Gemm",
     lambda c: c.right(alpha=1.0),
     lambda c: c.x.ndim != 2,
 )
 fault(
-    "misread-Resize-sorts-axes-when-nearest",
+    "geometry-Resize-sorts-axes-when-nearest",
     "Resize",
     axes_sorted,
     lambda c: (
@@ -172,51 +200,137 @@ fault(
     ),
 )
 fault(
-    "misread-Resize-antialias-lost-with-aspect-policy",
+    "geometry-Resize-antialias-lost-with-aspect-policy",
     "Resize",
     lambda c: c.right(antialias=0),
     lambda c: c["antialias"] and c["keep_aspect_ratio_policy"] != "stretch",
 )
 fault(
-    "misread-Resize-coefficient-lost-with-antialias",
+    "geometry-Resize-coefficient-lost-with-antialias",
     "Resize",
     lambda c: c.right(cubic_coeff_a=-0.75),
     lambda c: c["antialias"] and c["mode"] == "cubic",
 )
 fault(
-    "misread-GridSample-1d-pads-with-zeros",
+    "geometry-GridSample-1d-pads-with-zeros",
     "GridSample",
     lambda c: c.right(padding_mode="zeros"),
     lambda c: c.x.ndim == 3,
 )
 fault(
-    "misread-RoiAlign-max-ignores-sampling-ratio",
+    "geometry-RoiAlign-max-ignores-sampling-ratio",
     "RoiAlign",
     lambda c: c.right(sampling_ratio=0),
     lambda c: c["mode"] == "max",
 )
-fault("misread-NonMaxSuppression-width-for-height", "NonMaxSuppression", swapped_sides, lambda c: c["center_point_box"])
 fault(
-    "misread-reduce-noop-keeps-dims",
+    "geometry-NonMaxSuppression-width-for-height", "NonMaxSuppression", swapped_sides, lambda c: c["center_point_box"]
+)
+fault(
+    "geometry-reduce-noop-keeps-dims",
     REDUCE,
     lambda c: c.right(keepdims=1),
     lambda c: c["noop_with_empty_axes"] and given_axes(c),
 )
 fault(
-    "misread-arg-last-index-lost-without-keepdims",
+    "geometry-arg-last-index-lost-without-keepdims",
     "ArgMax ArgMin",
     lambda c: c.right(select_last_index=0),
     lambda c: not c["keepdims"],
 )
 fault(
-    "misread-arg-last-index-lost-on-inner-axis",
+    "geometry-arg-last-index-lost-on-inner-axis",
     "ArgMax ArgMin",
     lambda c: c.right(select_last_index=0),
     lambda c: 0 < c["axis"] % c.x.ndim < c.x.ndim - 1,
 )
 fault(
-    "misread-loss-weighted-mean-divides-by-count",
+    "geometry-loss-weighted-mean-divides-by-count",
     "NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss",
     divided_by_count,
     lambda c: c["reduction"] == "mean" and c.input(2) is not None and c["ignore_index"] is not None,
+)
+fault(
+    "geometry-CausalConv-state-not-dilated",
+    "CausalConvWithState",
+    state_of_last_steps_only,
+    lambda c: c.input(3) is not None and (c["dilation"] or 1) > 1 and c.y.shape[2] > 1,
+)
+fault(
+    "geometry-NonMaxSuppression-limit-for-all-classes",
+    "NonMaxSuppression",
+    limit_for_all_classes,
+    lambda c: c.input(2) is not None and c.x.size,
+)
+fault(
+    "geometry-RoiAlign-max-swaps-x-and-y",
+    "RoiAlign",
+    rows_for_columns,
+    lambda c: c["mode"] == "max" and c["spatial_scale"] != 1,
+)
+fault(
+    "geometry-GroupedMatMul-bias-of-first-choice",
+    "GroupedMatMul",
+    bias_by_selection,
+    lambda c: c.input(3) is not None and c["transB"],
+)
+fault(
+    "geometry-MaxUnpool-indices-in-natural-shape",
+    "MaxUnpool",
+    unpooled_in_natural_shape,
+    lambda c: c.input(2) is not None and c.x.ndim == 5 and c.x.size,
+)
+fault(
+    "geometry-AffineGrid-depth-is-not-aligned",
+    "AffineGrid",
+    lambda c: c.right(align_corners=0),
+    lambda c: c.y.size == 5 and c.y[2] == 2,
+)
+fault(
+    "geometry-GridSample-volume-reflects-as-if-aligned",
+    "GridSample",
+    lambda c: c.right(align_corners=1),
+    lambda c: c.x.ndim == 5 and c["padding_mode"] == "reflection",
+)
+fault(
+    "geometry-Resize-volume-ignores-nearest-mode",
+    "Resize",
+    lambda c: c.right(nearest_mode="round_prefer_floor"),
+    lambda c: c.x.ndim == 5 and c["nearest_mode"] == "round_prefer_ceil",
+)
+fault(
+    "geometry-Resize-antialias-only-from-halving",
+    "Resize",
+    lambda c: c.right(antialias=0),
+    lambda c: c["antialias"] and all(2 * new > old for old, new in zip(c.x.shape, c.right().shape)),
+)
+fault(
+    "geometry-AveragePool-ceil-mode-counts-padding",
+    "AveragePool",
+    lambda c: c.right(count_include_pad=1),
+    lambda c: c["ceil_mode"] and c["pads"] and c.x.ndim == 5,
+)
+fault(
+    "geometry-LpPool-p-1-drops-negatives",
+    "LpPool GlobalLpPool",
+    lambda c: c.with_input(0, np.maximum(c.x, 0)).right(),
+    lambda c: c["p"] == 1 and c.x.ndim == 3,
+)
+fault(
+    "geometry-ConvTranspose-dilated-same-lower-as-upper",
+    "ConvTranspose",
+    lambda c: c.right(auto_pad="SAME_UPPER"),
+    lambda c: c["auto_pad"] == "SAME_LOWER" and c["dilations"] and c.x.ndim == 4,
+)
+fault(
+    "geometry-cumulative-reverse-lost-on-inner-axis",
+    "CumSum CumProd",
+    lambda c: c.right(reverse=0),
+    lambda c: c["exclusive"] and 0 < c.y.item() % c.x.ndim < c.x.ndim - 1,
+)
+fault(
+    "geometry-loss-unweighted-sum-ignores-no-class",
+    "NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss",
+    lambda c: c.right(ignore_index=None),
+    lambda c: c["reduction"] == "sum" and c["ignore_index"] in range(c.x.shape[1]) and c.input(2) is None,
 )

@@ -122,6 +122,7 @@ _EQUATIONS: dict[str, tuple[str, list[tuple[int, ...]]]] = {
     "summed_and_transposed": ("abc->ca", [(2, 3, 4)]),
     "summed_and_transposed_cube": ("abc->cb", [(3, 3, 3)]),
     "trace_around_ellipsis": ("i...i", [(3, 2, 3)]),
+    "outer_under_ellipsis": ("...i,...j->...ij", [(2, 3, 3), (2, 3, 4)]),
     "empty_diagonal": ("ii->i", [(0, 0)]),
     "empty_trace": ("ii", [(0, 0)]),
     "empty_trace_around_ellipsis": ("i...i", [(0, 0, 0)]),

@@ -113,6 +113,8 @@ def transposed_windows(node: Node, image: Sequence[int], kernel: Sequence[int]) 
     axes = []
     for at, axis in enumerate(declared_axes(node, image, kernel)):
         extra = node.output_padding[at] if node.output_padding else 0
+        if extra >= axis.stride:
+            node.may_be_refused("output_padding must be less than the 'stride/dilation', which may mean both")
         full = axis.stride * (axis.length - 1) + extra + axis.extent
         length = node.output_shape[at] if node.output_shape else full - axis.before - axis.after
         if node.auto_pad in SAME:

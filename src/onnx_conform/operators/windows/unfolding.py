@@ -109,6 +109,9 @@ def unpool_cases(t: Target) -> Iterator[Draft]:
         shape = [ints([2, 2, *image]).constant(s.output_shape == "constant")] if s.output_shape else []
         yield Draft(s.name, *_unpool_inputs((2, 2), image, attributes), *shape, **attributes)
     yield from map(_paired_unpool_case, covering(t))
+    if t.is_lead:
+        cubes: dict[str, Any] = {"kernel_shape": (2, 2, 2), "strides": (2, 2, 2)}
+        yield Draft("odd_volume", *_unpool_inputs((1, 2), (3, 4, 5), cubes), ints([1, 2, 3, 4, 5]), **cubes)
     yield Draft("empty_batch", *_unpool_inputs((0, 2), (4, 4), halving), **halving)
     yield Draft("channels_19", *_unpool_inputs((1, 19), (2, 4), halving), **halving)
     yield Draft("shared_maximum", values([[[5, 5, -2]]]), ints([[[1, 1, 3]]]), kernel_shape=[2], strides=[1])
