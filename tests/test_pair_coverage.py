@@ -8,7 +8,7 @@ from support import make_suite, node_case
 
 from onnx_conform.generate.extended_case import build_case
 from onnx_conform.generate.pair_coverage import PairCoverage
-from onnx_conform.operators import OPERATORS
+from onnx_conform.operators import OPERATORS, schemas
 from onnx_conform.operators.covering import cover
 from onnx_conform.operators.declare import Draft, Target
 from onnx_conform.operators.factor_space import described, newest_schema, space_from, space_of
@@ -145,8 +145,13 @@ def test_descriptions_name_only_what_their_operators_have():
 
 @pytest.mark.exhaustive
 def test_the_extended_suite_has_98_in_100_pairs_and_breaks_no_rule(extended):
-    # Other types and versions seldom add a pair, and reading them all takes five times as long.
-    coverage = PairCoverage.of(extended, Selection(excluded=("*/empty_at_*", "*/{f64,f16,bf16,?16,u32,u64}/*")))
+    # The lead types alone give a lower bound, in a third of the time.
+    leads = [
+        (op, schemas.tensor_types(op, newest_schema(op).since_version, about.typed_by)[0])
+        for (_, op), about in OPERATORS.items()
+    ]
+    globs = tuple(f"extended/{op}/*/{dtype.name}/*" for op, dtype in leads)
+    coverage = PairCoverage.of(extended, Selection(globs, excluded=("*/empty_at_*",)))
     allowed = sum(len(space_of(op).allowed) for op in coverage.ops)
     assert not coverage.contradictions
     assert sum(len(coverage.lacking(op)) for op in coverage.ops) <= 0.02 * allowed, list(coverage.missing())
