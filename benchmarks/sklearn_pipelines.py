@@ -6,11 +6,14 @@
 Each pipeline is fitted to seeded data and asked about rows that it has not seen. Every label must be the oracle's, and
 every number inside the oracle's bound. `--keep` writes each model with scikit-learn's own answers, as a folder that
 `run` and `diagnose` take. tests/data/sklearn was written so.
+
+No random forest here meets a missing value: skl2onnx 1.20 drops the direction that it takes.
 """
 
 import argparse
 import sys
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,7 +23,6 @@ import onnx
 import skl2onnx
 from skl2onnx.common import data_types
 from sklearn import (
-    base,
     compose,
     datasets,
     ensemble,
@@ -70,18 +72,22 @@ def pipelines() -> list[Pipeline]:
         Pipeline("tree_of_integers", tree.DecisionTreeClassifier(max_depth=4, random_state=0), 3, data="integers"),
         Pipeline("forest_binary", ensemble.RandomForestClassifier(**_FEW), 2, has_zipmap=True),
         Pipeline("forest_named", ensemble.RandomForestClassifier(**_FEW), 4, has_names=True, has_zipmap=True),
-        Pipeline("forest_missing", ensemble.RandomForestRegressor(**_FEW), data="missing"),
+        Pipeline("forest_regressor", ensemble.RandomForestRegressor(**_FEW)),
         Pipeline("extra_trees", make_pipeline(scaler(), ensemble.ExtraTreesClassifier(**_FEW)), 3),
         Pipeline("boosting_binary", ensemble.GradientBoostingClassifier(**_FEW), 2, has_names=True),
         Pipeline("boosting", ensemble.GradientBoostingClassifier(**_FEW), 3),
         Pipeline("boosting_regressor", ensemble.GradientBoostingRegressor(**_FEW)),
         Pipeline("histogram_missing", ensemble.HistGradientBoostingClassifier(**_ROUNDS), 2, data="missing"),
-        Pipeline("histogram_regressor", ensemble.HistGradientBoostingRegressor(**_ROUNDS)),
+        Pipeline("histogram_regressor", ensemble.HistGradientBoostingRegressor(**_ROUNDS), data="missing"),
         Pipeline("logistic_binary", make_pipeline(scaler(), logistic()), 2, has_zipmap=True),
         Pipeline("logistic_imputed", make_pipeline(impute.SimpleImputer(), logistic()), 3, data="missing"),
         Pipeline("logistic_by_column", make_pipeline(columns, logistic()), 3, has_names=True),
         Pipeline("ridge", make_pipeline(preprocessing.Normalizer(), linear_model.Ridge()), targets=3),
-        Pipeline("selected", make_pipeline(feature_selection.SelectKBest(k=3), svm.LinearSVC()), 3),
+        Pipeline(
+            "selected",
+            make_pipeline(feature_selection.SelectKBest(k=3), logistic()),
+            3,
+        ),
         Pipeline("svc_rbf", make_pipeline(scaler(), svm.SVC()), 3),
         Pipeline("svc_binary", svm.SVC(kernel="linear"), 2),
         Pipeline("svc_probabilities", svm.SVC(probability=True, random_state=0), 4, has_names=True, has_zipmap=True),
@@ -105,7 +111,7 @@ def data_for(pipeline: Pipeline) -> tuple[Any, Any]:
         x, y = datasets.make_regression(rows, _FEATURES, n_targets=pipeline.targets, random_state=1)
         y = y / y.std()
     x = x.astype(np.float32)
-    forms = {
+    forms: dict[str, Callable[[], Any]] = {
         "floats": lambda: x,
         "missing": lambda: np.where(np.random.RandomState(0).uniform(size=x.shape) < 0.15, np.nan, x),
         "integers": lambda: (x * 10).astype(np.int64),
@@ -116,7 +122,7 @@ def data_for(pipeline: Pipeline) -> tuple[Any, Any]:
 
 
 def converted_model(pipeline: Pipeline, x: Any) -> onnx.ModelProto:
-    options = {"zipmap": pipeline.has_zipmap} if base.is_classifier(pipeline.estimator) else None
+    options = {"zipmap": pipeline.has_zipmap} if pipeline.classes else None
     if pipeline.data == "dict":
         declared = data_types.DictionaryType(data_types.StringTensorType([]), data_types.FloatTensorType([]))
     else:

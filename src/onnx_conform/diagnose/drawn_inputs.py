@@ -2,16 +2,21 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import onnx
 
+from onnx_conform.bounds import formats
+from onnx_conform.diagnose.feature_values import Column, map_keys, telling_values
 from onnx_conform.suite.records import check_shape
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.dtypes import DType
-from onnx_conform.values.tensors import Array, Shape, Tensor, Value, converted
+from onnx_conform.values.tensors import Array, Map, Shape, Tensor, Value, converted
 
 _LENGTH, _PAST, _IMAGE, _COLOURS, _SAMPLES = 16, 4, 224, 3, 16_000
+_EXAMPLES = 64  # for a model of ai.onnx.ml, where each takes one path through a tree
 _SETTINGS = 4  # so few elements are no data, but settings such as a scale
 _KEEP_INDICES = ("Cast", "Expand", "Flatten", "Identity", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze")
 
@@ -29,6 +34,8 @@ class DrawnInputs:
 
     def _shape(self, info: onnx.ValueInfoProto) -> Shape:
         declared = models.tensor_type(info.type)
+        if info.type.HasField("map_type"):
+            return (len(map_keys(self.graph, info.name)),)
         if not (declared.elem_type and declared.HasField("shape")):
             raise ValueError(f"the input {info.name!r} has no declared type and rank, so it cannot be drawn")
         shape: list[int] = []
@@ -37,9 +44,18 @@ class DrawnInputs:
                 shape.append(dimension.dim_value)
             else:
                 name = dimension.dim_param if dimension.dim_param.strip("?") else f"{info.name}[{axis}]"
-                shape.append(self._size(name, _usual_size(shape, len(declared.shape.dim), declared.elem_type)))
+                usual = _usual_size(shape, len(declared.shape.dim), declared.elem_type)
+                shape.append(self._size(name, _EXAMPLES if self._is_fitted and not axis else usual))
         check_shape(dtypes.by_code(declared.elem_type), tuple(shape))
         return tuple(shape)
+
+    @cached_property
+    def _is_fitted(self) -> bool:
+        return any(node.domain == models.ML_DOMAIN for node in self.graph.node)
+
+    @cached_property
+    def _telling(self) -> dict[Column, list[Any]]:
+        return telling_values(self.graph) if self._is_fitted else {}
 
     def _size(self, name: str, usual: int) -> int:
         if name.isdecimal():
@@ -53,7 +69,13 @@ class DrawnInputs:
         names = [size.dim_param for info in self.graph.input for size in models.tensor_type(info.type).shape.dim]
         length = 1 if any(each.endswith("+ 1") for each in names) else _LENGTH  # a decoder's single step
         total = length + _PAST * any("past" in each for each in names)
-        sizes = {"batch": 1, "past": _PAST, "total": total, "seq": length, "sample": _SAMPLES}
+        sizes = {
+            "batch": _EXAMPLES if self._is_fitted else 1,
+            "past": _PAST,
+            "total": total,
+            "seq": length,
+            "sample": _SAMPLES,
+        }
         return next((size for word, size in sizes.items() if word in name.partition("[")[0] and "[" not in name), None)
 
     def _value(self, name: str, declared: onnx.TypeProto, shape: Shape) -> Value:
@@ -61,7 +83,22 @@ class DrawnInputs:
             return self._value(name, declared.optional_type.elem_type, shape)
         if declared.HasField("sequence_type"):
             return [self._value(name, declared.sequence_type.elem_type, shape) for _ in range(2)]
-        dtype = dtypes.by_code(declared.tensor_type.elem_type)
+        tensor = self._tensor(name, dtypes.by_code(models.element_code(declared)), shape)
+        if declared.HasField("map_type"):
+            key_type = dtypes.by_code(declared.map_type.key_type)
+            keys = [str(key) if key_type is dtypes.STRING else key for key in map_keys(self.graph, name)]
+            return Map(Tensor(key_type, np.array(keys, key_type.storage)), tensor)
+        return self._with_telling_values(name, tensor)
+
+    def _with_telling_values(self, name: str, x: Tensor) -> Tensor:
+        table = x.data.reshape(-1, x.shape[-1] if len(x.shape) > 1 else 1).copy() if x.data.size else x.data
+        for (owner, at), values in self._telling.items():
+            fitting = [each for each in values if owner == name and _can_hold(x.dtype, each)]
+            if fitting and x.data.size:
+                table[:, at] = np.array(fitting, object)[self._random.integers(0, len(fitting), len(table))]
+        return Tensor(x.dtype, table.reshape(x.shape))
+
+    def _tensor(self, name: str, dtype: DType, shape: Shape) -> Tensor:
         if dtype is dtypes.STRING:
             return Tensor.from_numpy(self._random.choice(["a", "the", "model", "Input"], shape))
         tensor = converted(Tensor.from_numpy(self._numbers(name, dtype, shape)), dtype)
@@ -84,6 +121,15 @@ class DrawnInputs:
         if dtype in (dtypes.U8, dtypes.I8):
             return self._random.integers(0, 256, shape) - 128 * (dtype is dtypes.I8)
         return np.full(shape, dtype.is_integer) if is_setting else self._random.integers(0, 2, shape)
+
+
+def _can_hold(dtype: DType, value: Any) -> bool:
+    if isinstance(value, str) or dtype is dtypes.STRING:
+        return isinstance(value, str) and dtype is dtypes.STRING
+    if not dtype.is_native or dtype is dtypes.BOOL:
+        return False
+    low, high = formats.extremes(dtype)
+    return bool(low <= value <= high) or (dtype.is_float and math.isnan(value))
 
 
 def _usual_size(before: list[int], rank: int, element_code: int) -> int:

@@ -109,12 +109,22 @@ def culprit_in(case: Case, symptom: Symptom) -> Culprit:
         ops=tuple(dict.fromkeys(node.op_type for node in nodes)),
         edges=operator_pairs(nodes),
         types=(lead, *(name for name in present if name not in (lead, *_EVERYWHERE))),
-        attributes=frozenset(_spelt(each) for node in nodes for each in node.attribute if not each.HasField("g")),
+        attributes=frozenset(word for node in nodes for word in _settings(node)),
         is_empty=any(not x.data.size for x in tensors),
         is_special=any(map(_has_special_values, operands)),
         needs_neighbours=len(model.graph.node) > max(len({node.op_type for node in nodes}), 1),
         is_nested=bool(model.functions) or any(any(models.subgraphs(node)) for node in model.graph.node),
     )
+
+
+def _settings(node: onnx.NodeProto) -> list[str]:
+    """In ai.onnx.ml, lists and tensors hold the fitted model, and every node has them."""
+    if node.domain != models.ML_DOMAIN:
+        return [_spelt(each) for each in node.attribute if not each.HasField("g")]
+    single = [each for each in node.attribute if each.type in (each.INT, each.FLOAT, each.STRING)]
+    numbered = [each for each in single if each.name in ("post_transform", "aggregate_function") and not each.s]
+    named = [each for each in single if each not in numbered and each.name not in ("n_targets", "n_supports")]
+    return [*map(_spelt, named), *(f"{each.name}={each.i}" for each in numbered)]
 
 
 def _spelt(attribute: onnx.AttributeProto) -> str:

@@ -10,6 +10,7 @@ from onnx_conform.generate.refusal import grounds_for_refusal
 from onnx_conform.repro.graph_cuts import smaller_graphs
 from onnx_conform.repro.graph_edits import node_count
 from onnx_conform.repro.pieces import Pieces
+from onnx_conform.repro.smaller_forests import smaller_forests
 from onnx_conform.repro.trials import Trial, Trials
 
 _MOST_ATTEMPTS = 300  # for each way
@@ -62,7 +63,8 @@ def plainest(trial: Trial, trials: Trials) -> Trial:
             if (found := _first(forms, trial, trials, is_alike)) and _first(forms, trial, trials, is_alike):
                 yield found.case
 
-    ways = (with_a_stand_in, plainer.with_plainer_neighbours, plainer.in_plainer_types, plainer.with_less_said)
+    ways: list[Way] = [with_a_stand_in, plainer.with_plainer_neighbours, smaller_forests]
+    ways += [plainer.in_plainer_types, plainer.with_less_said]
     for way in ways if len(trial.case.data_sets) == 1 else ():
         trial = _repeatedly(way, trial, trials, is_alike, _COSTLY_PLAINER_STEPS)
     return trial

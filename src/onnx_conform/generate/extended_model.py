@@ -41,20 +41,22 @@ def nodes(target: Target, draft: Draft) -> list[onnx.NodeProto]:
     node = helper.make_node(target.op, inputs, [f"{name}_out" if name and name in inputs else name for name in outputs])
     if domain := schemas.domain_of(target.op):
         node.domain = domain
-    declared = schemas.schema(target.op, target.version).attributes
-    for name, value in sorted(draft.attributes.items()):
-        kind: Any = declared[name].type
-        kind = kind.value
-        if kind == onnx.AttributeProto.GRAPH:
-            value = onnx.parser.parse_graph(_typed(value, target.dtype))
-        elif isinstance(value, Tensor):
-            value = models.tensor_proto(name, value)
-        elif kind == onnx.AttributeProto.FLOAT:
-            value = float(value)
-        elif kind == onnx.AttributeProto.FLOATS:
-            value = list(map(float, value))
-        node.attribute.append(helper.make_attribute(name, value, attr_type=kind))
+    node.attribute.extend(attribute_of(target, name, value) for name, value in sorted(draft.attributes.items()))
     return [node]
+
+
+def attribute_of(target: Target, name: str, value: Any) -> onnx.AttributeProto:
+    kind: Any = schemas.schema(target.op, target.version).attributes[name].type
+    kind = kind.value
+    if kind == onnx.AttributeProto.GRAPH:
+        value = onnx.parser.parse_graph(_typed(value, target.dtype))
+    elif isinstance(value, Tensor):
+        value = models.tensor_proto(name, value)
+    elif kind == onnx.AttributeProto.FLOAT:
+        value = float(value)
+    elif kind == onnx.AttributeProto.FLOATS:
+        value = list(map(float, value))
+    return helper.make_attribute(name, value, attr_type=kind)
 
 
 def _typed(text: str, dtype: DType) -> str:

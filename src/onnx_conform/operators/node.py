@@ -10,7 +10,7 @@ from onnx_conform.bounds.val import Item, Val
 from onnx_conform.operators import schemas
 from onnx_conform.support import limits
 from onnx_conform.values.checks import Basis, Doubt
-from onnx_conform.values.tensors import Array, Shape
+from onnx_conform.values.tensors import Array
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Node:
     signed_zeros: Array | None = None  # set by an operator whose text fixes the sign of these zeros in its output
     refusal: str | None = None  # why a backend may raise, although any values that it returns bind
     convention: str | None = None  # what gives the result a meaning, where the text only names it
-    or_shape: Shape | None = None  # in which the first output's elements are right too
+    may_lack_batch: bool = False  # its output's first axis, of length 1, may be left out
     reads_dequantised: bool = False  # its first input comes straight from DequantizeLinear
     kernel_steps: float = 0.0  # how far a quantiser may be off, as the end of a fused integer kernel
 

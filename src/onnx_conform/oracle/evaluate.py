@@ -13,7 +13,7 @@ from onnx_conform.bounds.storing import as_held, as_returned, may_be_flushed
 from onnx_conform.bounds.val import Item, Val, ValMap, widened
 from onnx_conform.operators.declare import Operator
 from onnx_conform.operators.node import Node
-from onnx_conform.oracle import integer_kernels, nodes, operand_shapes, regrouping, twin_draws
+from onnx_conform.oracle import batch_axis, integer_kernels, nodes, operand_shapes, regrouping, twin_draws
 from onnx_conform.oracle.causes import Cause, Kind, OpenShape, gravest
 from onnx_conform.oracle.step import Step
 from onnx_conform.support import limits
@@ -21,7 +21,7 @@ from onnx_conform.support.caching import once
 from onnx_conform.support.errors import Unsupported
 from onnx_conform.values import models
 from onnx_conform.values.checks import Doubt
-from onnx_conform.values.tensors import Map, Shape, Value
+from onnx_conform.values.tensors import Map, Value
 
 
 class CannotEvaluate(Exception):
@@ -40,7 +40,7 @@ class Held:
     kernel_steps: float | None = None  # see `integer_kernels`
     grid: float = 0.0  # the widest step, if it comes straight from DequantizeLinear
     draw: twin_draws.RandomRun | None = None
-    or_shape: Shape | None = None  # which the spec permits too
+    may_lack_batch: bool = False  # its first axis, of length 1, may be left out
 
     @property
     def final(self) -> Item:
@@ -120,13 +120,13 @@ class Evaluation:
         self._count_step()
         operator, causes = nodes.operator_of(proto), [held.cause for held in inputs if held.cause]
         self.rules_used[proto.op_type] = operator.rule
-        _require_shapes(inputs, any_will_do=_reshapes_alike(proto, inputs))
+        _require_shapes(inputs, self.is_reading or batch_axis.is_immaterial(proto, [held.item for held in inputs]))
 
         def run_subgraph(graph: onnx.GraphProto, items: list[Item]) -> list[Item]:
             self._count_step()
             operand_shapes.require_as_declared(graph, items)
             outputs = self.run_graph(graph, [Held(item, gravest(causes)) for item in items], scope, opsets)
-            _require_shapes(outputs)
+            _require_shapes(outputs, self.is_reading)
             causes[:] = filter(None, [gravest([*causes, *(held.cause for held in outputs)])])
             return [
                 _nominal(held.item) if self.is_reading and _is_discrete(held.item) else held.stored for held in outputs
@@ -164,7 +164,8 @@ class Evaluation:
         ]
         for position, cause in step.open_outputs.items():
             made[position] = Held(None, cause, is_open=True)
-        made[0].or_shape = node.or_shape
+        if node.may_lack_batch or (inputs and inputs[0].may_lack_batch and proto.op_type != "Reshape"):
+            made = [replace(held, may_lack_batch=batch_axis.is_one(held.item)) for held in made]
         if inputs and inputs[0].chain and regrouping.is_idle(operator, items[0], made[0].item):
             made[0] = replace(made[0], item=inputs[0].item, chain=inputs[0].chain)
         made[0].draw = twin_draws.draw_of(node, made[0].item)
@@ -182,18 +183,11 @@ class Evaluation:
         return made
 
 
-def _require_shapes(values: list[Held], any_will_do: bool = False) -> None:
+def _require_shapes(values: list[Held], is_batch_free: bool) -> None:
     if cause := gravest(held.cause for held in values if held.is_open):
         raise OpenShape(cause)
-    if not any_will_do and any(held.or_shape is not None for held in values):
+    if not is_batch_free and any(held.may_lack_batch for held in values):
         raise OpenShape(Cause(Kind.SPEC, Doubt("disputed", "it reads a tensor for which the spec permits two shapes")))
-
-
-def _reshapes_alike(proto: onnx.NodeProto, inputs: list[Held]) -> bool:
-    """Whether it is a Reshape that copies no size from its input."""
-    if proto.op_type != "Reshape" or len(inputs) != 2 or inputs[1].or_shape is not None:
-        return False
-    return isinstance(sizes := inputs[1].item, Val) and bool(np.all(sizes.data != 0))
 
 
 def _stored(item: Item) -> Item:

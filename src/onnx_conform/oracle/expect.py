@@ -100,8 +100,10 @@ class _Question:
             if self.binding.may_meet_integer_kernels and not expected.check.basis:
                 expected = replace(expected, bound=self._bound_of_integer_kernels(position))
             careful = intervals.strictly_expected_of(self.reading[position], self.rule) if strict else None
-            if held.or_shape is not None:
-                expected = replace(expected, check=msgspec.structs.replace(expected.check, or_shape=held.or_shape))
+            if held.may_lack_batch and isinstance(held.item, Val):
+                expected = replace(
+                    expected, check=msgspec.structs.replace(expected.check, or_shape=held.item.shape[1:])
+                )
             answer.outputs.append(
                 replace(careful, check=_on(careful.check, expected.check.basis)) if careful else expected
             )

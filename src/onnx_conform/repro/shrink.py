@@ -11,6 +11,7 @@ from onnx_conform.repro import cuts
 from onnx_conform.repro.candidates import cut_case, sliceable_shapes
 from onnx_conform.repro.graph_cuts import smaller_graphs
 from onnx_conform.repro.graph_edits import node_count
+from onnx_conform.repro.smaller_forests import smaller_forests, tree_nodes
 from onnx_conform.repro.trials import Trial, Trials
 from onnx_conform.support.errors import Unsupported
 from onnx_conform.support.text import plural
@@ -27,7 +28,7 @@ def shrink(
     """The smallest version found, and a line that says how it went."""
     obstacle = _why_not_sliced(original.case)
     best, attempts = original, 0
-    for way in (_fewer_data_sets, _smaller_graphs, _smaller_tensors):
+    for way in (_fewer_data_sets, _smaller_graphs, _smaller_tensors, _smaller_forests):
         if way is _fewer_data_sets or (not obstacle and len(best.case.data_sets) == 1):
             best, made = _smallest(best, way, trials, seconds, may_be)
             attempts += made
@@ -35,6 +36,8 @@ def shrink(
         return best, f"Not shrunk: {obstacle or 'found no smaller graph or input that fails in the same way'}."
     before, after = node_count(original.case.model), node_count(best.case.model)
     changes = [f"from {plural(before, 'node')} to {after}"] if max(before, after) > 1 else []
+    if tree_nodes(best.case.model) not in (0, tree_nodes(original.case.model)):
+        changes.append(f"from {plural(tree_nodes(original.case.model), 'tree node')} to {tree_nodes(best.case.model)}")
     if _size(best.case) != _size(original.case):
         changes.append(f"from {_size(original.case)} to {_size(best.case)}")
     return best, f"Shrunk {' and '.join(changes) or 'the outputs or empty inputs'} in {plural(attempts, 'attempt')}."
@@ -86,6 +89,10 @@ def _smaller_tensors(trial: Trial) -> Iterator[Case | None]:
     if cut := cuts.to_element(shapes, trial.result.worst_at):
         yield cut_case(trial.case, cut)
     yield from (cut_case(trial.case, cut) for cut in cuts.cuts(shapes))
+
+
+def _smaller_forests(trial: Trial) -> Iterator[Case | None]:
+    return smaller_forests(trial.case)
 
 
 def _elements(case: Case) -> int:

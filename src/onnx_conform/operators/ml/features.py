@@ -17,15 +17,14 @@ from onnx_conform.values import dtypes
 
 
 def array_feature_extractor(node: Node, x: Val, indices: Val) -> Val:
-    """onnx's shape inference says that the indices are flattened, and gives a vector's result no shape."""
+    """onnx's shape inference says that the result keeps its rank, with the indices flattened, unless that is 1."""
     wanted = indices.reshape(indices.size)
     at = wanted.data.astype(np.int64)
     if not x.ndim or np.any((at >= x.shape[-1]) | (at < -x.shape[-1])):
         raise ValueError(f"an index is outside the shape {list(x.shape)}")
     node.disputed("indices start at 0", at < 0)
-    node.silent_on_shape("what a 0-D index gives", not indices.ndim)
     if x.ndim == 1:
-        x, node.or_shape = rows_of(x), wanted.shape
+        x, node.may_lack_batch = rows_of(x), True
     return unknown_where(wanted.spread > 0, x[..., at])
 
 
@@ -40,7 +39,7 @@ def array_feature_extractor_cases(t: Target) -> Iterator[Draft]:
     yield Draft("matrix_of_indices", distinct(2, 6), ints([[5, 0, 2], [1, 1, 4]]))
     for s in covering(t):
         yield Draft(s.name, distinct(*shape_at(s.rank)), ints([2, 0, 2, 1] if s.index_rank == 1 else [[2, 0], [1, 2]]))
-    yield Draft("scalar_index", distinct(2, 6), ints(4), special=True)
+    yield Draft("scalar_index", distinct(2, 6), ints(4))
     yield Draft("negative_index", distinct(2, 6), ints([-1, 0]), special=True)
 
 

@@ -27,8 +27,7 @@ def _scores(node: Node, x: Val, count: int) -> Val:
 
 
 def linear_regressor(node: Node, x: Val) -> Val:
-    if x.ndim == 1:
-        node.or_shape = (node.targets,)
+    node.may_lack_batch = x.ndim == 1
     return transformed(node, _scores(node, x, node.targets), node.post_transform)
 
 

@@ -30,7 +30,7 @@ _PLAIN = {
 
 def _as_row(node: Node, items: Val, places: Array) -> Val:
     """The text says "1-D" and also "[1,C]"; converters expect the second."""
-    node.or_shape = places.shape
+    node.may_lack_batch = True
     return concatenate([items, filler(items).reshape(1)])[places[None]]
 
 

@@ -60,7 +60,7 @@ def svm_regressor(node: Node, x: Val) -> Val:
         y = sums.matmul(_kernel(node, rows, node.n_supports), weights, weights_like(rows, node.rho))
     else:
         y = _without_vectors(node, rows, 1)
-    node.or_shape = (rows.shape[0],)  # "one score per target per example"
+    node.may_lack_batch = x.ndim == 1
     if node.one_class:
         node.silent("whether a one-class verdict is transformed", node.post_transform != "NONE")
         return either(y.floats > 0, (y.low <= 0) & (y.high >= 0), Val.of(y.dtype, np.ones(y.shape)), -1)

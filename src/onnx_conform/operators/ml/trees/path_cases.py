@@ -87,7 +87,7 @@ def categories(t: Target) -> Iterator[Draft]:
         "past_a_word": [31, 32, 33, 64, 65],
         "negative": [-1, 2],
     }
-    sets |= {"fractions": [1.5, 3]} if t.dtype.is_float else {}
+    sets |= {"fractions": [1.5, 3], "only_fractions": [-0.5, 1.5], "one_fraction": [1.5]} if t.dtype.is_float else {}
     numbers = [-1, 0, 1, 2, 3, 4, 5, 30, 31, 32, 33, 34, 35, 63, 64, 65, 67, *[1.5, 3.25, -0.5] * t.dtype.is_float]
     x = values([[number] for number in numbers])
     for name, members in sets.items():

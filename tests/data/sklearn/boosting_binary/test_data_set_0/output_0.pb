@@ -1,0 +1,1 @@
+2apple2apple2apple2apple2apple2pear2apple2apple2pear2apple2pear2pear2pear2apple2pear2apple2pear2apple2pear2pear2pear2pear2apple2pearBlabel

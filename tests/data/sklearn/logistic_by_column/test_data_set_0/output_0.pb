@@ -1,0 +1,1 @@
+2pear2fig2fig2apple2fig2fig2pear2apple2apple2fig2apple2apple2fig2fig2fig2pear2apple2fig2fig2apple2apple2fig2fig2figBlabel

@@ -1,0 +1,1 @@
+2pear2lime2lime2apple2apple2apple2fig2lime2lime2pear2fig2apple2fig2lime2pear2apple2apple2fig2pear2pear2fig2pear2fig2appleBoutput_label
