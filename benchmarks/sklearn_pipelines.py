@@ -68,7 +68,7 @@ def pipelines() -> list[Pipeline]:
     )
     return [
         Pipeline("tree", tree.DecisionTreeClassifier(max_depth=4, random_state=0), 3, has_zipmap=True),
-        Pipeline("tree_regressor", tree.DecisionTreeRegressor(max_depth=4, random_state=0), targets=2),
+        Pipeline("tree_regressor", tree.DecisionTreeRegressor(max_depth=4, random_state=0)),
         Pipeline("tree_of_integers", tree.DecisionTreeClassifier(max_depth=4, random_state=0), 3, data="integers"),
         Pipeline("forest_binary", ensemble.RandomForestClassifier(**_FEW), 2, has_zipmap=True),
         Pipeline("forest_named", ensemble.RandomForestClassifier(**_FEW), 4, has_names=True, has_zipmap=True),

@@ -44,6 +44,10 @@ EXCEPTIONS = {
         "{NegativeLogLikelihoodLoss weight,SoftmaxCrossEntropyLoss weights} last",
         "GroupedMatMul {weights,bias} first",
     ],
+    "The fitted model fixes the number of features": [
+        "{ArrayFeatureExtractor,FeatureVectorizer,Imputer,Scaler,ZipMap} X last",
+        "{{Linear,SVM}{Classifier,Regressor},TreeEnsemble*} X last",
+    ],
     "The mean of nothing is undefined": [
         "InstanceNormalization input last",
         "{LayerNormalization,RMSNormalization} {X last,Scale *,scale *,B *,with axis=*}",

@@ -10,7 +10,7 @@ from onnx_conform.generate.case import Case
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.checks import Check
 from onnx_conform.values.expected import BF16_RTOL, DataSet, Expected
-from onnx_conform.values.tensors import Tensor, Value
+from onnx_conform.values.tensors import Value, from_python
 
 
 def upstream_case(
@@ -44,4 +44,4 @@ def _value(value: Any) -> Value:
         return [_value(item) for item in value]
     if isinstance(value, onnx.TensorProto):
         value = numpy_helper.to_array(value)
-    return value if value is None or isinstance(value, Tensor) else Tensor.from_numpy(value)
+    return from_python(value)

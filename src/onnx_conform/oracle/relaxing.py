@@ -142,7 +142,8 @@ def _meets(given: Expected, rule: Expected) -> bool:
 
 def _with_tolerance(own: Expected, rtol: float, atol: float) -> Expected:
     rtol, atol = rtol + (own.check.rtol or 0), atol + (own.check.atol or 0)
-    return replace(own, check=Check(rule="tolerance", rtol=rtol, atol=atol, basis=own.check.basis))
+    check = Check(rule="tolerance", rtol=rtol, atol=atol, basis=own.check.basis, or_shape=own.check.or_shape)
+    return replace(own, check=check)
 
 
 def _as_interval(output: Expected) -> Interval:
@@ -177,5 +178,10 @@ def _joined(own: Expected, wide: Interval, text: str) -> Expected:
     flags = accepted & (wide.flags | ~np.uint8(ZERO_SIGN_CHECKED))
     opened = np.where(narrow.flags & UNCHECKED, narrow.flags, narrow.flags | UNCHECKED | ONE_READING)
     low, high = end(narrow.low, wide.low, np.greater_equal), end(narrow.high, wide.high, np.less_equal)
-    check = Check(rule="sorted" if own.check.rule == "sorted" else "interval", text=text, basis=own.check.basis)
+    check = Check(
+        rule="sorted" if own.check.rule == "sorted" else "interval",
+        text=text,
+        basis=own.check.basis,
+        or_shape=own.check.or_shape,
+    )
     return replace(own, check=check, interval=Interval(low, high, np.asarray(np.where(is_open, opened, flags))))

@@ -16,7 +16,7 @@ from onnx_conform.operators.ml.operands import listed, only_one_of
 from onnx_conform.operators.node import Node
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
-from onnx_conform.values.tensors import Array
+from onnx_conform.values.tensors import Array, Tensor
 
 ABSENT = -1
 _QUIET_NAN = 0x7FC00000
@@ -197,7 +197,8 @@ def label_encoder_cases(t: Target) -> Iterator[Draft]:
         yield case("beside_a_key", values(with_neighbours(t.dtype, [2.5])), [2.5, 1.0])
         yield case("negative_zero", values([0.0, -0.0, 1]), [0.0, 1.0], special=True)
         if t.version >= 4:
-            yield case("negative_nan", values([-np.nan, np.nan, 1]), [1.0, np.nan])
+            signed_nan = Tensor.from_numpy(np.copysign([np.nan, np.nan, 1], [-1, 1, 1]).astype(t.dtype.storage))
+            yield case("negative_nan", values(signed_nan), [1.0, np.nan])
 
 
 def one_hot_encoder_cases(t: Target) -> Iterator[Draft]:

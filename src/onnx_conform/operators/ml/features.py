@@ -32,6 +32,9 @@ def array_feature_extractor_cases(t: Target) -> Iterator[Draft]:
     yield Draft("matrix", anything(3, 6), ints([4, 0, 5, 4]))
     yield Draft("fed_indices", distinct(3, 6), integers(0, 5, 9).of(dtypes.I64), core=True)
     yield Draft("one_index", distinct(3, 3), ints([2]))
+    yield Draft("shuffled_run", distinct(2, 6), ints([1, 3, 2, 4]))
+    first, second = (values(each).of(dtypes.I64) for each in ([4, 0], [1, 5]))
+    yield Draft("other_indices", distinct(3, 6), first).then(distinct(3, 6), second)
     yield Draft("vector", distinct(5), ints([3, 1, 1]))
     yield Draft("labels_by_column_of_indices", distinct(3).constant(), integers(0, 2, 6, 1).of(dtypes.I64))
     yield Draft("rank_3", distinct(4, 4, 4), ints([3, 0]))
@@ -62,6 +65,8 @@ def feature_vectorizer_cases(t: Target) -> Iterator[Draft]:
     yield Draft("vectors", distinct(3), distinct(2), distinct(4), inputdimensions=[3, 2, 4])
     yield Draft("vector_and_row", distinct(3), distinct(1, 2), inputdimensions=[3, 2])
     yield Draft("rounded_to_float", values([[2**24 + 3, -(2**31) + 1, 7]]), inputdimensions=[3])
+    if t.dtype is dtypes.I64:
+        yield Draft("past_int32", values([[2**40, -(2**33), 7]]), inputdimensions=[3])
     yield Draft("without_sizes", distinct(2, 4), distinct(2, 3), special=True)
 
 

@@ -33,7 +33,9 @@ def linear_regressor(node: Node, x: Val) -> Val:
 
 def linear_classifier(node: Node, x: Val) -> tuple[Val, Val]:
     labels = labels_of(node)
-    node.convention = "each class's coefficients are contiguous, as in LinearRegressor"
+    node.convention = (
+        "each class's coefficients are contiguous, and multi_class changes no score, as converters have it"
+    )
     node.silent("what a classifier of one class gives", labels.size == 1)
     if not node.intercepts:
         node.disputed_output(1, "without intercepts, onnx's shape inference finds no classes")
@@ -65,6 +67,8 @@ def linear_regressor_cases(t: Target) -> Iterator[Draft]:
     yield Draft("square", signed(1, 3, 4, 4), targets=4, **_fitted(1, 4, 4, None))
     yield Draft("many_features", uniform(0.6, 3, 3, 67), targets=2, **_fitted(2, 2, 67, None))
     yield Draft("one_feature", signed(1, 3, 5, 1), targets=2, **_fitted(3, 2, 1, None))
+    large: dict[str, Any] = _fitted(4, 3, 4, "SOFTMAX") | {"intercepts": [100, 101, 99.5]}
+    yield Draft("softmax_of_large_scores", signed(1, 3, 5, 4), targets=3, **large)
     settings = pairwise(
         lambda s: s.targets == 3 or not str(s.transform).startswith("SOFTMAX"),
         transform=[None, *TRANSFORMS],
@@ -102,6 +106,7 @@ def linear_classifier_cases(t: Target) -> Iterator[Draft]:
     yield _classifier("two_classes", (12, 4), 2, "ints", "LOGISTIC", core=True)
     yield _classifier("many_features", (6, 67), 5, "indices", None)
     yield _classifier("all_scores_negative", (12, 4), 3, "ints", None, intercepts=[-9, -9.25, -8.75])
+    yield _classifier("softmax_of_large_scores", (12, 4), 3, "ints", "SOFTMAX", intercepts=[100, 101, 99.5])
     if not t.is_lead:
         return
     settings = pairwise(

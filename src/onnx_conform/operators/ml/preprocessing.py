@@ -21,6 +21,8 @@ _SHAPES = {"vector": (5,), "rank_3": (2, 3, 5), "rank_4": (2, 1, 3, 5), "rank_5"
 
 def binarizer(node: Node, x: Val) -> Val:
     side, is_unsure = compared(x, node.threshold)
+    if np.isnan(side).any():
+        node.may_be_refused("it maps all that is not greater to 0, but does not name NaN")
     return unknown_where(x.unknown, either(side > 0, is_unsure, Val.of(x.dtype, np.ones(x.shape)), 0))
 
 
@@ -38,7 +40,7 @@ def binarizer_cases(t: Target) -> Iterator[Draft]:
     if t.dtype.is_float:
         yield Draft("beside_the_threshold", values(with_neighbours(t.dtype, [np.float32(0.1)])), threshold=0.1)
         yield Draft("infinity", values([np.inf, -np.inf, 1, -0.0]))
-        yield Draft("nan", values([np.nan, 1, -1]), special=True)
+        yield Draft("nan", values([np.nan, 1, -1]))
 
 
 @any_rank
@@ -130,6 +132,8 @@ def normalizer_cases(t: Target) -> Iterator[Draft]:
         yield Draft(f"{name}_vector", uniform(1, 9, 6), norm=norm)
         if norm:
             yield Draft(f"{name}_mixed_signs", values([[1, -2, 4, -3], [7, 5, -6, 2]]), norm=norm)
+            if t.dtype.is_float:
+                yield Draft(f"{name}_tiny", values([[1e-15, 3e-15, 2e-15], [1, 2, 4]]), norm=norm)
             yield Draft(f"{name}_largest_is_negative", values([[1, -8, 2], [-9, 3, 4]]), norm=norm)
             yield Draft(f"{name}_all_negative", values([[-1, -8, -2], [-9, -3, -4]]), norm=norm)
             yield Draft(f"{name}_zero_row", values([[1, 2, 3], [0, 0, 0], [5, 0, 1]]), norm=norm)
@@ -180,7 +184,7 @@ def scaler_drawing(d: Draw) -> Draft:
 
 
 DECLARATIONS = [
-    Operator("Binarizer", binarizer, EXACT.settling(INF), binarizer_cases, drawing=binarizer_drawing),
+    Operator("Binarizer", binarizer, EXACT.settling(NAN, INF), binarizer_cases, drawing=binarizer_drawing),
     Operator("Imputer", imputer, EXACT.settling(NAN, INF), imputer_cases, drawing=imputer_drawing),
     Operator("Normalizer", normalizer, CARRIED, normalizer_cases, drawing=normalizer_drawing),
     Operator("Scaler", scaler, CARRIED, scaler_cases, drawing=scaler_drawing),

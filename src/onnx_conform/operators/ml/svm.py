@@ -7,7 +7,7 @@ import numpy as np
 from onnx_conform.bounds import formats, functions, sums
 from onnx_conform.bounds.choices import either, rivals, unknown_where
 from onnx_conform.bounds.rules import CARRIED
-from onnx_conform.bounds.val import Val, computed, concatenate
+from onnx_conform.bounds.val import Val, concatenate
 from onnx_conform.operators.declare import Operator
 from onnx_conform.operators.ml import svm_cases
 from onnx_conform.operators.ml.operands import as_float, rows_of, weights_like
@@ -17,6 +17,7 @@ from onnx_conform.values.tensors import Array
 
 _CONVENTION = "as libsvm defines it, with rho added, as converters store it"
 _LIBSVM_STOPS_AT = 0.005  # over the number of classes: the residual of its iteration for probabilities
+_LIBSVM_ROUNDS = 100
 _LEAST_PROBABILITY = 1e-7
 
 
@@ -134,8 +135,29 @@ def _probabilities(node: Node, decisions: Val, classes: int) -> Val:
     inverse = np.linalg.inv(system)[:, :-1]
     carried = odds.spread.max(1, keepdims=True) + 8 * formats.unit_roundoff(odds.dtype)
     residual = _LIBSVM_STOPS_AT / classes + 3 * classes * carried
-    p = computed(odds.dtype, inverse[..., -1], np.abs(inverse[..., :-1]).sum(2) * residual, ulps=4 * classes)
-    return unknown_where(odds.unknown.any(1, keepdims=True), p)
+    exact, reach = inverse[..., -1], np.abs(inverse[..., :-1]).sum(2) * residual
+    p = _iterated(q)
+    error = np.abs(p - exact) + reach
+    return unknown_where(odds.unknown.any(1, keepdims=True), Val(odds.dtype, p, error, (exact - reach, exact + reach)))
+
+
+def _iterated(q: Array) -> Array:
+    """Where libsvm stops. Each step makes one element of Q p equal to p Q p, and scales the sum back to 1."""
+    classes = q.shape[1]
+    p = np.full(q.shape[:2], 1 / classes)
+
+    def excess() -> Array:
+        qp = np.einsum("nij,nj->ni", q, p)
+        return np.asarray(qp - (p * qp).sum(1, keepdims=True))
+
+    for _ in range(max(_LIBSVM_ROUNDS, classes)):
+        goes_on = np.abs(excess()).max(1) >= _LIBSVM_STOPS_AT / classes
+        if not goes_on.any():
+            break
+        for at in range(classes):
+            p[:, at] -= goes_on * excess()[:, at] / q[:, at, at]
+            p /= p.sum(1, keepdims=True)
+    return p
 
 
 DECLARATIONS = [

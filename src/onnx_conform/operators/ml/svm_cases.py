@@ -8,7 +8,7 @@ import numpy as np
 from onnx_conform.operators.covering import covering
 from onnx_conform.operators.declare import Draft, Target
 from onnx_conform.operators.drawing import Draw, for_ranks
-from onnx_conform.operators.inputs import Input, Random, signed
+from onnx_conform.operators.inputs import Input, Random, signed, values
 from onnx_conform.operators.ml.fitted import class_labels, numbers
 from onnx_conform.operators.ml.scores import TRANSFORMS
 from onnx_conform.values.tensors import Array
@@ -46,6 +46,8 @@ def regressor(t: Target) -> Iterator[Draft]:
     yield case("unused_parameters_rbf", "RBF", kernel_params=[0.15, 2, 3])
     yield case("many_vectors", "RBF", (3, 19), n_supports=37, kernel_params=[0.03, 0, 0])
     yield case("as_many_vectors_as_features", "POLY", (5, 5))
+    inside_by_rho: dict[str, Any] = {"coefficients": [1, 0.5, 0.75, 0.25, 1], "rho": [-1.2]}
+    yield case("one_class_as_fitted", "RBF", (24, _FEATURES), one_class=1, **inside_by_rho)
     yield case("without_parameters", "LINEAR", kernel_params=None)
     yield case("without_vectors", None, (8, 5), n_supports=None, support_vectors=None, special=True)
     yield case("default_kernel", None)
@@ -127,6 +129,12 @@ def classifier(t: Target) -> Iterator[Draft]:
     yield case("four_classes", "RBF", (2, 1, 3, 2), special=True)
     yield case("four_classes_probabilities", "RBF", (2, 1, 3, 2), proba=True)
     yield case("poly_degree_2", "POLY", (2, 3, 1), kernel_params=[0.3, 0.5, 2])
+    yield case("poly_degree_5", "POLY", (2, 3, 1), kernel_params=[0.3, -0.6, 5])
+    yield case("unused_parameters_linear", "LINEAR", (2, 3, 1), kernel_params=[0.3, 2, 3])
+    yield case("two_narrow_wins_beat_a_wide_one", "RBF", (2, 3, 1), rho=[1.5, 1.5, 9])
+    first, second = (values(_centres(3, _FEATURES)[rows]) for rows in ([0, 1, 2], [2, 0, 1]))
+    fitted = _classifier(0, "RBF", (2, 3, 1)) | class_labels(3, "ints")
+    yield Draft("other_classes", first, outputs=2, **fitted).then(first).then(second)
     yield case("many_vectors", "RBF", (17, 9, 33))
     yield case("default_kernel", None, (2, 3, 1))
     for s in covering(t, _probit_of_decisions):

@@ -52,6 +52,7 @@ class Ensemble:
     ids_run_on: bool = False  # from one tree into the next
     trees_alternate: bool = False
     votes_reversed: bool = False
+    votes_by_target: bool = False
     has_hitrates: bool = False
     as_tensors: bool = False
     last_set_is_ended: bool = True
@@ -101,6 +102,8 @@ def _by_ids(ensemble: Ensemble, t: Target) -> dict[str, Any]:
     nodes = sorted(ids, key=lambda node: ids[node][1]) if ensemble.trees_alternate else list(ids)
     splits = [node if isinstance(node, Split) else None for node in nodes]
     votes = [(*ids[node], *vote) for node in nodes if isinstance(node, Leaf) for vote in node.votes]
+    if ensemble.votes_by_target:
+        votes.sort(key=lambda vote: vote[2])
     prefix = "class" if t.op == "TreeEnsembleClassifier" else "target"
     columns = zip(*(votes[::-1] if ensemble.votes_reversed else votes))
     attributes = {

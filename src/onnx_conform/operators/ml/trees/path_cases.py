@@ -86,6 +86,7 @@ def categories(t: Target) -> Iterator[Draft]:
         "with_zero": [0, 2],
         "past_a_word": [31, 32, 33, 64, 65],
         "negative": [-1, 2],
+        "unsorted": [4, 33, 1],
     }
     sets |= {"fractions": [1.5, 3], "only_fractions": [-0.5, 1.5], "one_fraction": [1.5]} if t.dtype.is_float else {}
     numbers = [-1, 0, 1, 2, 3, 4, 5, 30, 31, 32, 33, 34, 35, 63, 64, 65, 67, *[1.5, 3.25, -0.5] * t.dtype.is_float]
@@ -94,7 +95,7 @@ def categories(t: Target) -> Iterator[Draft]:
         inside, tree = _leaf(t, 1), _leaf(t, 2)
         chain: Tree = tree
         for member in members:
-            chain = Split(0, "EQ", member, inside if t.op == BY_POSITIONS else _leaf(t, 1), chain)
+            chain = Split(0, "EQ", member, inside if t.op == BY_POSITIONS or name == "unsorted" else _leaf(t, 1), chain)
         yield case_of(t, f"eq_chain_{name}", _one_tree(t, chain), x)
         if t.op == BY_POSITIONS:
             yield case_of(t, f"member_{name}", _one_tree(t, Split(0, "MEMBER", 5, inside, tree, members=members)), x)
@@ -115,6 +116,8 @@ def layouts(t: Target) -> Iterator[Draft]:
     for order in get_args(Order)[1:]:
         yield case(order, by_ids and order == "root_last", order=order)
     yield case("votes_reversed", votes_reversed=True)
+    if by_ids:
+        yield case("votes_by_target", votes_by_target=True)
     yield case("trees_alternate", by_ids, trees_alternate=True)
     yield case("hitrates", has_hitrates=True)
     if by_ids:
@@ -135,6 +138,8 @@ def layouts(t: Target) -> Iterator[Draft]:
         deep = Split(0, "GT", level, Leaf([(level % 3 if t.op == CLASSIFIER else 0, level + 2)]), deep)
     yield case_of(t, "deep", _one_tree(t, deep), values([[0], [1], [5], [6], [37], [38], [69], [70]]))
     yield case_of(t, "unread_features", Grower(t, 5).forest(), integers(-2, 2, 24, 9))
+    far = Split(299, "LEQ", 0, _leaf(t, 0), _leaf(t, 1))
+    yield case_of(t, "feature_299", _one_tree(t, far), integers(-2, 2, 12, 300))
     if not by_ids:
         below = Split(1, "LEQ", 0, _leaf(t, 0), _leaf(t, 2))  # node 1, and so the root's leaf is leaf 1 too
         same_ids = {"nodes_falsenodeids": [1, 2]}
