@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper
-from support import ROOT, write
+from support import ROOT, write, write_backend
 
 from onnx_conform.diagnose.drawn_inputs import DrawnInputs
 from onnx_conform.generate.extended_model import declared_type
@@ -192,3 +192,10 @@ def test_fuzz_draws_forests_on_their_thresholds(conform):
     chosen = ["--op", "TreeEnsembleRegressor", "--seed", "0", "--count", "40", "-j", "1"]
     assert conform("fuzz", "--backend", "strict", *chosen, "--out", "found").code == 1
     assert any('["BRANCH_LEQ", "LEAF", "LEAF"]' in each.read_text() for each in Path("found").rglob("repro.py"))
+
+
+@pytest.mark.exhaustive
+def test_diagnose_says_that_a_reproducer_holds_the_fitted_model(conform):
+    write_backend("biased.py", "return [np.full((len(x), 1), 99, 'f')]")
+    model = ROOT / "tests/data/sklearn/boosting_regressor/model.onnx"
+    assert "HOLDS FITTED ATTRIBUTES" in conform("diagnose", model, "--backend", "biased", "-j", "1").out

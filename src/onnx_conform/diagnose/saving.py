@@ -11,13 +11,14 @@ from onnx_conform.generate.case import Case
 from onnx_conform.repro.graph_edits import every_node
 from onnx_conform.repro.shrink import shrink
 from onnx_conform.repro.trials import Trial, Trials
-from onnx_conform.values.tensors import Tensor
+from onnx_conform.values.models import ML_DOMAIN
+from onnx_conform.values.tensors import Map, Tensor
 
 _SECONDS = 10.0  # for each way of shrinking
 _DRAWS = ((0, stand_ins.PERIOD), (1, stand_ins.PERIOD), (2, None), (3, None))
 
 
-UsersValues = Literal["none", "scalars", "all"]
+UsersValues = Literal["none", "scalars", "attributes", "all"]
 
 
 @dataclass(frozen=True)
@@ -37,8 +38,16 @@ def made_small(original: Trial, case_id: str, trials: Trials) -> Small:
     last = None if drawn else _with_drawn_values(small.trial, scalars, trials.hasty)
     for candidate in filter(None, (last, small, drawn)):
         if _is_alike(again := _afresh(candidate.trial, case_id, trials), original):
-            return replace(candidate, trial=again)
+            return Small(again, _held_by(again.case, candidate.users_values))
     return Small(_afresh(original, case_id, trials), "all")
+
+
+def _held_by(case: Case, after_drawing: UsersValues) -> UsersValues:
+    """Nothing is drawn in place of a map, or of the attributes in which ai.onnx.ml keeps a fitted model."""
+    if after_drawing == "all" or any(isinstance(value, Map) for value in case.data_sets[0].inputs):
+        return "all"
+    is_fitted = any(node.domain == ML_DOMAIN and node.attribute for node in every_node(case.model))
+    return "attributes" if is_fitted else after_drawing
 
 
 def _shrunk(trial: Trial, trials: Trials) -> Trial:

@@ -18,6 +18,7 @@ _VALUES_SHOWN = 6
 _HOLDS = {
     "none": "drawn values",
     "scalars": "drawn values, but for your model's scalars and scales",
+    "attributes": "drawn inputs, but HOLDS FITTED ATTRIBUTES FROM YOUR MODEL",
     "all": "HOLDS VALUES FROM YOUR MODEL AND INPUTS, as drawn ones pass",
 }
 _ALONE = {
