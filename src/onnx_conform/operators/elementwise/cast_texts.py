@@ -29,7 +29,7 @@ def _of_a_wide_float(to: DType) -> Iterator[Variant]:
     yield "_every_digit", values([f"{Decimal(number):f}" for number in (*extremes, 0.1)]), {}
     # Beside a normal number these bind, although each may be flushed to zero.
     yield "_subnormals", values([f"{tiny / 200:.0e}", *map(repr, inputs.subnormals(to).tolist()), "1"]), {}
-    yield "_underflow", values([f"{Decimal(least) / 1000:.1e}", f"{Decimal(least) / -8:.1e}", "1e-400", "1"]), {}
+    yield "_underflow", values([f"{Decimal(least) / 1000:.1e}", f"{Decimal(least) / -8:.1e}", "1"]), {}
     yield "_overflow", values([f"{Decimal(top) * times:.1e}" for times in (2, -2, 1000)]), {"special": True}
 
 

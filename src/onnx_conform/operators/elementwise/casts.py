@@ -146,6 +146,10 @@ def _rarely_run(to: str) -> bool:
     return to in ("string", "e8m0", "packed_float")
 
 
+def _has_an_idle_mode(to: str, saturate: int, round_mode: str) -> bool:
+    return (not saturate and to not in ("float8", "e8m0")) or (round_mode != "up" and to != "e8m0")
+
+
 def _shaped(rank: int, to: DType) -> Input:
     """Numbers that show the mode of rounding and of saturation, where the type has those."""
     numbers = [0.75, 1.25, 3.5, 5, 1e6] if to.is_float and to.bits == 8 else [0, 1, 3, 2, 6]
@@ -175,7 +179,7 @@ def cast_cases(t: Target) -> Iterator[Draft]:
         yield case("odd_shape", integers(1, 1, 3, 1, 5), t.types("T2")[-1] if t.version > 20 else dtypes.I8)
         if t.op == "Cast":
             yield case("reshaped", distinct(2, 3), dtypes.I32).then(distinct(5, 19)).then(distinct(1, 1))
-    for s in covering(t, _rarely_run):
+    for s in covering(t, _rarely_run, _has_an_idle_mode):
         to = _OF_EACH_KIND[s.to]
         modes = {"saturate": None if s.saturate else 0} | ({} if s.round_mode == "up" else {"round_mode": s.round_mode})
         yield case(s.name, _shaped(s.rank, to), to, special=to is STRING, **modes)

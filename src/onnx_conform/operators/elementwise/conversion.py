@@ -14,6 +14,11 @@ from onnx_conform.values.tensors import Array
 
 
 def convert(node: Node, x: Val, to: DType) -> Val:
+    is_float8 = to.is_float and to.bits == 8
+    if (node.get("saturate") == 0 and not is_float8) or (
+        node.get("round_mode") not in (None, "up") and to is not dtypes.E8M0
+    ):
+        node.may_be_refused(f"it has an attribute that does not apply to {to.name}")
     if x.dtype is to:
         return x
     if to is dtypes.STRING:

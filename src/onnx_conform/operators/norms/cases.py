@@ -251,6 +251,14 @@ def mean_variance_cases(t: Target) -> Iterator[Draft]:
         yield Draft(s.name, distinct(*shape_at(s.rank)), axes=chosen, epsilon=2 if s.epsilon else None)
 
 
+def _is_no_image(rank: int) -> bool:
+    return rank != 4
+
+
+def _has_an_even_window(size: str) -> bool:
+    return size == "even"
+
+
 def local_response_cases(t: Target) -> Iterator[Draft]:
     yield Draft("default", _data(2, 5, 2, 2, times=16), size=3)
     settings = pairwise(size=(1, 2, 3, 4, 5, 9) if t.is_lead else (2, 5), beta=(None, 0.5, 1), bias=(None, 2))
@@ -264,7 +272,7 @@ def local_response_cases(t: Target) -> Iterator[Draft]:
     if t.dtype.bits == 16:
         # It damps the sum's error. The power and the result are just below 2 and 8, where a step is least.
         yield Draft("small_beta", signed(14, 15.5, 1, 5, 2, 2), size=3, alpha=3 / 64, beta=0.25, bias=3, core=True)
-    for s in covering(t):
+    for s in covering(t, _is_no_image, _has_an_even_window):
         size = {"one": 1, "odd": 3, "even": 4}[s.size]
         options: dict[str, Any] = {
             "alpha": 0.75 if s.alpha else None,

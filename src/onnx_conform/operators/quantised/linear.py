@@ -143,8 +143,8 @@ def quantize_cases(t: Target) -> Iterator[Draft]:
     huge = [number for number in huge if abs(number) <= formats.extremes(t.dtype)[1]]
     yield Draft("far_out_of_range", values(np.resize(huge, 35)), scale(1), values(3).of(I8))
     # Apart from NaN, which a backend may refuse.
-    for to in (targets if t.is_lead and t.version != 28 else (I8,)) if t.dtype.is_float else ():
-        if to.is_integer or to.bits < 8:
+    for to in targets if t.is_lead else (I8,) * t.dtype.is_float:
+        if to.bits == 6 or (t.version < 28 and (to.is_integer or to.bits < 8)):
             zero = values(_odd_zero_point(to)).of(to)
             yield Draft(f"infinite_to_{to.name}", values(np.resize([np.inf, -np.inf, 1], 35)), scale(), zero)
     if t.has("precision"):
@@ -193,7 +193,7 @@ def quantize_cases(t: Target) -> Iterator[Draft]:
         yield Draft("output_dtype_and_zero_point", data(7), scale(), values(-3).of(I8), output_dtype=I8.code)
         yield Draft("blocks_no_zero_point", data(2, 6), scales(2, 3), block_size=2, output_dtype=I8.code)
         yield Draft("saturate_0_to_i8", values([-200, 1, 200]), scale(), values(0).of(I8), saturate=0)
-    for s in covering(t, _is_disputed, _is_rare):
+    for s in covering(t, _is_disputed, _is_rare, version=25):
         to, (scale_shape, options) = _OF_EACH_KIND[s.to], _paired_layout(s)
         x = data(*shape_at(s.rank))
         if to.is_float and to.bits == 8:  # some overflow, so that `saturate` shows
@@ -266,7 +266,7 @@ def dequantize_cases(t: Target) -> Iterator[Draft]:
     for source, to in ((F32, F16), (F16, F32), (F32, BF16), (BF16, F16)) if t.has("output_dtype") and t.is_lead else ():
         parameters = scales(dtype=source), zero()
         yield Draft(f"scale_{source.name}_to_{to.name}", _codes(19), *parameters, output_dtype=to.code, core=True)
-    for s in covering(t):
+    for s in covering(t, version=25):
         scale_shape, options = _paired_layout(s)
         options["output_dtype"] = None if s.output_dtype == "absent" else dtypes.by_name(s.output_dtype).code
         zeros = [zero(*scale_shape)] if s.x_zero_point else []

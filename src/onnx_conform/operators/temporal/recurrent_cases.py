@@ -133,12 +133,16 @@ def _is_batchwise(layout: int) -> bool:
     return bool(layout)
 
 
+def _lacks_hidden_size(hidden_size: bool) -> bool:
+    return not hidden_size
+
+
 def _couples_gates(input_forget: int) -> bool:
     return bool(input_forget)
 
 
 def _paired(t: Target) -> Iterator[Draft]:
-    for s in covering(t, _is_batchwise, *[_couples_gates] * (t.op == "LSTM")):
+    for s in covering(t, _is_batchwise, _lacks_hidden_size, *[_couples_gates] * (t.op == "LSTM")):
         has = vars(s)
         optional = {"B": "B", "h": "initial_h", "c": "initial_c", "P": "P"}
         shaping = {
