@@ -35,6 +35,13 @@ def _offsets(*shape: int) -> Input:
     return _factors(*shape).changed(lambda array: array / 2)
 
 
+def _biases(t: Target, *shape: int) -> Input:
+    """In bfloat16 the root and the quotient may together be 5% off. Where the last bias outweighs them, that shows."""
+    count = math.prod(shape)
+    is_large = (np.arange(count) == count - 1).reshape(shape) & (t.dtype is BF16 and count > 1)
+    return _offsets(*shape).changed(lambda array: np.where(is_large, 32 * array, array))
+
+
 def _far_from_zero(*shape: int) -> Input:
     """Every aligned run of four has the mean 4096 exactly."""
     return values(np.resize([4093, 4097, 4099, 4095], shape))
@@ -68,7 +75,7 @@ def _common_options(s: Any) -> dict[str, Any]:
 
 def batch_cases(t: Target) -> Iterator[Draft]:
     def operands(x: Input, *channels: int) -> list[Input]:
-        return [x, _factors(*channels), _offsets(*channels), _offsets(*channels), uniform(0.5, 4, *channels)]
+        return [x, _factors(*channels), _biases(t, *channels), _offsets(*channels), uniform(0.5, 4, *channels)]
 
     yield Draft("default", *operands(_data(2, 3, 2, 3), 3))
     yield Draft("epsilon", *operands(_data(3, 3, 3), 3), epsilon=2, momentum=0.5, core=True)

@@ -168,7 +168,8 @@ def dft_cases(t: Target) -> Iterator[Draft]:
     for s in _dft_settings(t.version)[:: 1 if t.is_lead else 4]:
         yield case(s.name, s.kind, (3, 5, 4), s.axis, s.length, s.fed, s.i32)
     for length in (5, 8):
-        yield Draft(f"rounding_{length}", signed(0.25, 4, 2, length, 2), core=length == 5)
+        x = _with_an_impulse(signed(0.25, 4, 3, length, 2), 1) if t.dtype.bits == 16 else signed(0.25, 4, 2, length, 2)
+        yield Draft(f"rounding_{length}", x, core=length == 5)
     if not t.is_lead:
         return
     for kind, length in zip(tuple(_KINDS) * 2, (1, 2, 1, 2, 1, 2, 64, 67, 30, 16, 35, 33)):
