@@ -11,7 +11,7 @@ from onnx_conform.bounds.val import Val, where
 from onnx_conform.operators.combinations import pairwise
 from onnx_conform.operators.covering import covering
 from onnx_conform.operators.declare import Draft, Operator, Target
-from onnx_conform.operators.inputs import Input, Random, ints, uniform, values
+from onnx_conform.operators.inputs import Input, Random, integers, ints, uniform, values
 from onnx_conform.operators.node import Node
 from onnx_conform.values import dtypes
 
@@ -50,10 +50,14 @@ def _labels(shape: tuple[int, ...], ignored: int | None) -> Input:
 
 def cases(t: Target) -> Iterator[Draft]:
     has_softmax = t.op == "SoftmaxCrossEntropyLoss"
+    is_exact = t.dtype is dtypes.BF16 and not has_softmax  # there a rounded sum may be 5% off
 
     def scores(batch: int, *rest: int) -> Input:
+        if is_exact:
+            return integers(-7, -1, batch, _CLASSES, *rest)
         return uniform(-2, 2 if has_softmax else -0.25, batch, _CLASSES, *rest)
 
+    by_class = values([1, 0.5, 3, 2]) if is_exact else uniform(0.25, 3, _CLASSES)
     yield Draft("default", scores(3), _labels((3,), None))
     settings = pairwise(
         reduction=("none", "sum", "mean"),
@@ -66,13 +70,13 @@ def cases(t: Target) -> Iterator[Draft]:
     for s in settings:
         shape = {2: (5,), 3: (2, 3), 4: (2, 1, 3)}[s.rank]
         labels = _labels(shape, s.ignore).of(dtypes.I32 if s.i32 else dtypes.I64)
-        weights = [uniform(0.25, 3, _CLASSES).constant(s.weights != "weights")] if s.weights else []
+        weights = [by_class.constant(s.weights != "weights")] if s.weights else []
         options = {"reduction": s.reduction, "ignore_index": s.ignore, "outputs": 1 + s.log_prob}
         yield Draft(s.name, scores(*shape), labels, *weights, **options)
     for s in covering(t):
         shape = (3, 2, 1, 2)[: s.rank - 1]
         ignored = {"a_class": 1, "no_class": -1}.get(s.ignore_index)
-        weights = [uniform(0.25, 3, _CLASSES)] * (s.weights if has_softmax else s.weight)
+        weights = [by_class] * (s.weights if has_softmax else s.weight)
         options = {"reduction": s.reduction, "ignore_index": ignored, "outputs": 1 + (has_softmax and s.log_prob)}
         yield Draft(s.name, scores(*shape), _labels(shape, ignored), *weights, **options)
     for reduction in ("none", "sum", "mean"):
@@ -81,8 +85,8 @@ def cases(t: Target) -> Iterator[Draft]:
             f"{reduction}_all_ignored", scores(2), ints([1, 1]).fed(), reduction=reduction, ignore_index=1, special=True
         )
     if t.dtype.bits == 16:  # few and large terms, so that the bound of a weighted mean is narrow
-        far_apart, by_class = values([[-15, 0], [0, -14]]), values([1, 3])
-        yield Draft("mean_of_two", far_apart, ints([0, 1]).fed(), by_class, core=True)
+        far_apart = values([[-15, 0], [0, -14]])
+        yield Draft("mean_of_two", far_apart, ints([0, 1]).fed(), values([1, 3]), core=True)
     yield Draft("reshaped", scores(2), _labels((2,), None)).then(scores(5), _labels((5,), None))
     large = np.array([[96], [-96], [120]]) * (1 if t.dtype.bits == 16 else 100) + np.array([0, 1, 2, -200])
     yield Draft("large_logits", values(large), ints([0, 1, 3]).fed(), reduction="none", core=True)
