@@ -1,6 +1,7 @@
 """`fuzz`, on real onnxruntime with and without a planted fault."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -189,3 +190,9 @@ def test_bad_input(fuzz, arguments, words):
     outcome = fuzz("", *arguments)
     assert outcome.code == 2 and words in outcome.err
     assert os.listdir("mine") == ["notes.txt"] and Path("mine/notes.txt").read_text() == "keep"
+
+
+@pytest.mark.exhaustive
+def test_an_output_that_is_left_out_keeps_its_empty_name(conform):
+    outcome = conform("fuzz", "--backend", "oracle", "--op", "LSTM", "--count", 40, "--seed", 1, "-j", 1)
+    assert re.search(r"pass +40\n", outcome.out), outcome.out

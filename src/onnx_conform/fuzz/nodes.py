@@ -59,7 +59,8 @@ class NodeDrawer:
         formals = extended_model.input_names(target, draft)
         if others or len(formals) != len(given):
             raise DoesNotFit
-        operands, names = {}, {name: f"v{number}_{at}".removesuffix("_0") for at, name in enumerate(node.output)}
+        names = {name: f"v{number}_{at}".removesuffix("_0") for at, name in enumerate(node.output) if name}
+        operands = {}
         for at, (formal, each) in enumerate(zip(formals, given)):
             if each and not each.name:
                 value = draw(each, self.random, dtype)

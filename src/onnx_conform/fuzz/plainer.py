@@ -120,7 +120,7 @@ def _replaceable(case: Case) -> Iterator[tuple[int, onnx.NodeProto, str | None, 
     read = {name for node in nodes for name in edits.names_read(node)}
     for position, node in enumerate(nodes):
         inner = next((name for name in node.input if name in made), None)
-        result = next((name for name in node.output if name in read), node.output[0])
+        result = next((name for name in node.output if name and name in read), next(filter(None, node.output)))
         if node.name != ANY_NEIGHBOUR and isinstance(values.get(inner or result), Tensor):
             yield position, node, inner, result, values
 
