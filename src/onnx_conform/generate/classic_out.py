@@ -50,6 +50,8 @@ def _tolerance(case: Case) -> tuple[float, float]:
     outputs = [output for data_set in case.data_sets for output in data_set.outputs if leaves(output.value)]
     if any(output.check.or_shape is not None for output in outputs):
         raise CannotWrite("the spec permits more than one shape")
+    if any(output.check.any_order for output in outputs):
+        raise CannotWrite("the spec permits more than one order")
     floats = [output for output in outputs if leaves(output.value)[0].dtype.kind in ("float", "complex")]
     if any(output.interval for output in outputs if not leaves(output.value)[0].dtype.is_float):
         raise CannotWrite("the spec permits more than one integer")

@@ -9,6 +9,8 @@ def why_no_flag_file(data_set: DataSetRecord) -> str | None:
         for position, value in enumerate(values):
             if what := value.why_not_in_iree:
                 return f"{side} {position} is {what}, which has no spelling in an IREE flag file"
+    if any(output.check and output.check.any_order for output in data_set.outputs):
+        return "its results may come in any order, which an IREE flag file cannot say"
     return None
 
 

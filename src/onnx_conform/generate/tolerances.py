@@ -23,6 +23,7 @@ def set_tolerance(case: Case, position: int, rtol: float | None, atol: float | N
         new_rtol = (old.check.rtol or 0.0) if rtol is None else rtol
         new_atol = (old.check.atol or 0.0) if atol is None else atol
         check = Check(rule="tolerance", rtol=new_rtol, atol=new_atol, basis=old.check.basis)
+        check.or_shape, check.any_order = old.check.or_shape, old.check.any_order
         # An interval has no rtol or atol to keep, so it stays whole. Draws stay sorted, and as free as chance needs.
         keeps_interval = old.interval and (None in (rtol, atol) or old.check.rule == "sorted")
         data_set.outputs[position] = _widened(old, check) if keeps_interval else _replaced(old, check)

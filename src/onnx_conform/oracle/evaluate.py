@@ -28,6 +28,13 @@ class CannotEvaluate(Exception):
     """The inputs do not fit a node, or the work is past a limit. The message names the node."""
 
 
+@dataclass(frozen=True, eq=False)
+class FreeOrder:
+    """One node's outputs, which are settled but for their common order along an axis."""
+
+    axis: int
+
+
 @dataclass
 class Held:
     """A value in a graph, and what is known of it besides."""
@@ -41,6 +48,8 @@ class Held:
     grid: float = 0.0  # the widest step, if it comes straight from DequantizeLinear
     draw: twin_draws.RandomRun | None = None
     may_lack_batch: bool = False  # its first axis, of length 1, may be left out
+    free_order: FreeOrder | None = None
+    is_key: bool = False  # it holds the indices of that order
 
     @property
     def final(self) -> Item:
@@ -166,6 +175,9 @@ class Evaluation:
             made[position] = Held(None, cause, is_open=True)
         if node.may_lack_batch or (inputs and inputs[0].may_lack_batch and proto.op_type != "Reshape"):
             made = [replace(held, may_lack_batch=batch_axis.is_one(held.item)) for held in made]
+        if node.free_axis is not None:
+            free_order = FreeOrder(node.free_axis)
+            made = [replace(held, free_order=free_order, is_key=held is made[-1]) for held in made]
         if inputs and inputs[0].chain and regrouping.is_idle(operator, items[0], made[0].item):
             made[0] = replace(made[0], item=inputs[0].item, chain=inputs[0].chain)
         made[0].draw = twin_draws.draw_of(node, made[0].item)

@@ -14,8 +14,8 @@ from onnx_conform.bounds.val import Item, Val
 from onnx_conform.operators import schemas
 from onnx_conform.oracle import intervals, nodes
 from onnx_conform.oracle.causes import Cause, Kind
-from onnx_conform.oracle.evaluate import Evaluation, Held, evaluate, to_value
-from onnx_conform.values.checks import ADVISORY_GRAVEST_FIRST, Arithmetic, Basis, Check, Doubt
+from onnx_conform.oracle.evaluate import Evaluation, FreeOrder, Held, evaluate, to_value
+from onnx_conform.values.checks import ADVISORY_GRAVEST_FIRST, AnyOrder, Arithmetic, Basis, Check, Doubt
 from onnx_conform.values.expected import ONE_READING, UNCHECKED, Expected, Interval
 from onnx_conform.values.tensors import Tensor, Value
 
@@ -95,7 +95,7 @@ class _Question:
                 answer.too_wide[position] = cause.doubt.reason
             elif cause:
                 answer.doubts[position] = cause.doubt
-            if held.cause:
+            if held.cause and not held.free_order:
                 answer.unchecked[position] = held.cause.doubt.reason
             if self.binding.may_meet_integer_kernels and not expected.check.basis:
                 expected = replace(expected, bound=self._bound_of_integer_kernels(position))
@@ -129,6 +129,8 @@ class _Question:
 
     def _output(self, position: int, held: Held) -> tuple[Expected, Cause | None]:
         """The cause is that of whatever in it does not bind."""
+        if held.free_order:
+            return self._in_any_order(position, held.free_order), None
         y, cause = held.returned, held.cause
         expected = None if held.is_open else intervals.expected_of(y, self.rule)
         if expected is None:
@@ -148,6 +150,13 @@ class _Question:
         if cause is None or (cause.kind is not Kind.WIDTH and self._is_merely_wide(position, y)):
             cause = Cause(Kind.WIDTH, Doubt("silent", "its bounds accept all zeros"))
         return (expected if cause.kind is Kind.WIDTH else self._advisory(position, cause)), cause
+
+    def _in_any_order(self, position: int, order: FreeOrder) -> Expected:
+        """Indices tell the elements apart even where values are equal, so they are the key if they are returned."""
+        alike = [at for at, held in enumerate(self.binding.outputs) if held.free_order is order]
+        by = max(alike, key=lambda at: self.binding.outputs[at].is_key)
+        expected = self._read(position)
+        return replace(expected, check=msgspec.structs.replace(expected.check, any_order=AnyOrder(order.axis, by)))
 
     def _is_merely_wide(self, position: int, y: Val) -> bool:
         """Whether its bounds would check nothing even if no doubt lay behind it."""

@@ -1,5 +1,6 @@
 """The rules of values/elements.py, as Python source with only the terms that one output needs."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -16,6 +17,7 @@ from onnx_conform.values.expected import (
     Expected,
     Interval,
 )
+from onnx_conform.values.ordering import ranks
 from onnx_conform.values.tensors import Tensor, leaves
 
 _SAME = "(got == want) | np.isnan(got) & np.isnan(want)"
@@ -27,6 +29,25 @@ class Criterion:
     test: str = "got == want"  # of each element
     arrays: dict[str, str] = field(default_factory=dict)  # the test's other names, and their source
     or_shape: tuple[int, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Reordering:
+    """As in values/ordering.py."""
+
+    positions: list[int]
+    by: int
+    axis: int
+    shape: tuple[int, ...]
+    ranks: str
+
+
+def reorderings(outputs: list[Expected]) -> Iterator[Reordering]:
+    for free in dict.fromkeys(output.check.any_order for output in outputs):
+        if free and isinstance(key := outputs[free.by].value, Tensor):
+            positions = [at for at, output in enumerate(outputs) if output.check.any_order == free]
+            places = literal(Tensor(dtypes.I64, ranks(key, free.axis).astype(np.int64)))
+            yield Reordering(positions, free.by, free.axis, key.shape, places)
 
 
 def criterion_for(expected: Expected, allowance: Allowance | None, with_readings: bool = False) -> Criterion:

@@ -9,7 +9,7 @@ import onnx
 from onnx_conform.backends import transforms
 from onnx_conform.generate import substitute
 from onnx_conform.oracle.relaxing import relaxed
-from onnx_conform.repro.criteria import Criterion, criterion_for
+from onnx_conform.repro.criteria import Criterion, criterion_for, reorderings
 from onnx_conform.repro.glue import glue_for
 from onnx_conform.repro.literals import literal, text_block
 from onnx_conform.repro.model_source import model_source
@@ -61,9 +61,10 @@ def write_script(trial: Trial, session: Session, backend: Ready, remark: str) ->
     data_sets = [
         {
             "inputs": [(about.name, literal(value)) for about, value in zip(first.inputs, data_set.inputs)],
+            "reorderings": list(reorderings(data_set.outputs)),
             "outputs": [
-                (about.name, literal(output.value), criterion(output))
-                for about, output in zip(first.outputs, expected_of(data_set))
+                (at, about.name, literal(output.value), criterion(output))
+                for at, (about, output) in enumerate(zip(first.outputs, expected_of(data_set)))
                 if with_readings or "disputed" not in (case.basis, output.check.basis)
             ],
         }

@@ -42,6 +42,8 @@ def _rule(expected: Expected, every_element: bool) -> Iterator[str]:
     yield f"  rule: {expected.check.description}"
     if expected.check.or_shape is not None:
         yield f"  also right in the shape {list(expected.check.or_shape)}"
+    if free := expected.check.any_order:
+        yield f"  in any order along axis {free.axis}, if that is the order of output {free.by}"
     if expected.check.basis:
         yield f"  basis: {expected.check.basis}, so its values cannot fail a backend"
     if bound := expected.bound:

@@ -101,7 +101,8 @@ class ValueRecord(Record, kw_only=True):
     @property
     def format(self) -> int:
         """The first that can hold it."""
-        return FORMAT_WITH_MAPS if self.has_maps or (self.check and self.check.or_shape is not None) else FORMAT
+        has_freedom = self.check and (self.check.or_shape is not None or self.check.any_order)
+        return FORMAT_WITH_MAPS if self.has_maps or has_freedom else FORMAT
 
     def tensors(self) -> "Iterator[ValueRecord]":
         if self.kind == "tensor":
@@ -113,6 +114,13 @@ class ValueRecord(Record, kw_only=True):
 class DataSetRecord(Record, kw_only=True):
     inputs: list[ValueRecord]
     outputs: Annotated[list[ValueRecord], msgspec.Meta(min_length=1)]
+
+    def __post_init__(self) -> None:
+        for output in self.outputs:
+            if free := output.check and output.check.any_order:
+                key = self.outputs[free.by] if free.by < len(self.outputs) else None
+                if key is None or key.shape != output.shape or free.axis >= len(output.shape or ()):
+                    raise ValueError("`any_order` needs an axis of the tensor, and an output of its shape")
 
 
 class AppliedOverride(Record, kw_only=True):

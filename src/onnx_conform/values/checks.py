@@ -18,6 +18,13 @@ ALSO_ACCEPTING = "also accepting"
 _STRICT_IN_FIRST_RELEASE = "64 ULP, as a careful backend manages"  # which had no field for it
 
 
+class AnyOrder(msgspec.Struct, frozen=True):
+    """The elements may come in any order along an axis, but in the same order as those of the output `by`."""
+
+    axis: Annotated[int, msgspec.Meta(ge=0)]
+    by: Annotated[int, msgspec.Meta(ge=0)]  # its position; its values tell which element is which
+
+
 class Check(msgspec.Struct, omit_defaults=True, kw_only=True):
     """How an output's elements are judged. Only floats get a tolerance."""
 
@@ -30,6 +37,7 @@ class Check(msgspec.Struct, omit_defaults=True, kw_only=True):
     basis: Basis | None = None  # where this output is advisory, although the case is not
     strict: bool = False  # it asks for what a careful backend gives, not for what any sound one does
     or_shape: tuple[Annotated[int, msgspec.Meta(ge=0)], ...] | None = None  # in which the same elements are right too
+    any_order: AnyOrder | None = None
 
     def __post_init__(self) -> None:
         self.strict = self.strict or self.text == _STRICT_IN_FIRST_RELEASE

@@ -11,6 +11,7 @@ from onnx_conform.support.text import plural
 from onnx_conform.values.checks import KINDS, Allowance, Doubt, Kind
 from onnx_conform.values.elements import missed_elements
 from onnx_conform.values.expected import Expected
+from onnx_conform.values.ordering import in_expected_order
 from onnx_conform.values.tensors import Array, Map, Tensor, Value, converted, describe_value, format_element
 
 _BRIEF = reprlib.Repr()
@@ -67,7 +68,7 @@ def compare(
     if len(actual) != len(expected):
         comparison.add(Mismatch("count", f"expected {plural(len(expected), 'output')}, got {len(actual)}"))
         return comparison
-    for name, want, got in zip(names, expected, actual):
+    for name, want, got in zip(names, expected, in_expected_order(expected, actual)):
         for pair in _pairs(name, want.value, _in_the_first_shape(got, want)):
             if isinstance(pair, Mismatch):
                 pair = _with_its_values(pair, want, allowance) if pair.kind == "dtype" else pair
@@ -140,6 +141,7 @@ def _compare_elements(
     if expected.check.rule == "sorted" and got.shape:
         order = np.argsort(got.numbers(), axis=-1, kind="stable")
         name, got = f"{name}, sorted", Tensor(got.dtype, np.take_along_axis(got.data, order, -1))
+    name += ", in the expected order" * bool(expected.check.any_order)
     misses, worst = missed_elements(replace(expected, value=want), got, allowance)
     if worst is not None:
         into.worst = max(into.worst or 0.0, worst)

@@ -8,6 +8,7 @@ from onnx_conform.suite.records import CaseRecord
 from onnx_conform.values.checks import Allowance, Arithmetic
 from onnx_conform.values.compare import Comparison, compare
 from onnx_conform.values.expected import DataSet
+from onnx_conform.values.ordering import in_expected_order, in_fixed_order
 from onnx_conform.values.tensors import Value
 from onnx_conform.workers import verdicts
 
@@ -48,8 +49,9 @@ class Standard:
 
     def _under_arithmetic(self, names: list[str], data_set: DataSet, actual: list[Value]) -> Comparison:
         found = Comparison()
-        for name, own, wider, got in zip(names, data_set.outputs, self.relaxed(data_set), actual):
-            part = compare([name], [wider.expected], [got], self.allowance)
+        actual = in_expected_order(data_set.outputs, actual)
+        for name, own, wider, got in zip(names, map(in_fixed_order, data_set.outputs), self.relaxed(data_set), actual):
+            part = compare([name], [in_fixed_order(wider.expected)], [got], self.allowance)
             if part.mismatch is None and wider.is_toothless:  # to meet such a bound shows nothing, so it is no pass
                 part = compare([name], [own], [got], self.allowance)
                 part.mismatch = part.mismatch and replace(part.mismatch, is_advisory=True)
