@@ -10,6 +10,7 @@ from onnx_conform.bounds.choices import are_close, either, maximum, unknown_wher
 from onnx_conform.bounds.functions import BOUNDED, GATED, Curve, Ulps, apply, logistic
 from onnx_conform.bounds.rules import CARRIED, EXACT, INF, ROUNDED, Rule
 from onnx_conform.bounds.val import Val, computed
+from onnx_conform.operators.covering import covering, shape_at
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.elementwise import draws
 from onnx_conform.operators.elementwise.unary import Trusted, UnaryCases, function, literally_finite
@@ -49,7 +50,7 @@ def celu(node: Node, x: Val) -> Val:
 
 def celu_cases(t: Target) -> Iterator[Draft]:
     for case in _with({"alpha": 2.5}, {"alpha": 0.25})(t):
-        case.special |= case.name == "scalar" and t.version < 28
+        case.special |= case.name.startswith(("scalar", "rank_0")) and t.version < 28
         yield case
 
 
@@ -131,6 +132,10 @@ def prelu_cases(t: Target) -> Iterator[Draft]:
         yield Draft("nan", values([np.nan, -1] * 9), values([0.5]), special=True)
     else:
         yield Draft("wide", wide(t.dtype.bits - 4, 67), small(67))
+    for s in covering(t):
+        shape = shape_at(s.rank)
+        slope = (*shape[:-1], 1) if s.slope_broadcast else shape
+        yield Draft(s.name, values(np.resize([-1.5, 2, -0.75, -3, 0.5], shape)), data(*slope))
 
 
 def geglu(node: Node, gate: Val, linear: Val) -> Val:
@@ -144,6 +149,9 @@ def gated_cases(**setting: Any) -> Callable[[Target], Iterator[Draft]]:
             yield Draft(name, uniform(-1 if name == "scalar" else -6, 6, *shape), uniform(1, 3, *shape))
         yield Draft("_".join(setting), uniform(-6, 6, 3, 67), uniform(-3, 3, 3, 67), **setting)
         yield Draft("large", values([-100, -30, 30, 100]), values([2, -2, 2, -2]))
+        for s in covering(t):
+            shape, is_set = shape_at(s.rank), getattr(s, next(iter(setting))) not in (False, "none")
+            yield Draft(s.name, uniform(0.5, 3, *shape), uniform(1, 3, *shape), **setting if is_set else {})
 
     return cases
 

@@ -15,9 +15,10 @@ from onnx_conform.bounds.rules import EXACT, INF, NAN, ROUNDED, SUMMED, Rule
 from onnx_conform.bounds.val import Val, among, combined, computed, where, widened
 from onnx_conform.operators import inputs
 from onnx_conform.operators.combinations import label
+from onnx_conform.operators.covering import broadcast_shapes_at, covering
 from onnx_conform.operators.declare import ADDS, Draft, Linear, Operator, Target
 from onnx_conform.operators.elementwise import draws
-from onnx_conform.operators.elementwise.binary import BinaryCases, Data, ordinary, pairs
+from onnx_conform.operators.elementwise.binary import BinaryCases, Data, each_in_turn, ordinary, pairs
 from onnx_conform.operators.inputs import integers, signed, small, uniform, values
 from onnx_conform.operators.node import Node
 from onnx_conform.values import dtypes
@@ -230,6 +231,13 @@ def variadic_cases(is_sum: bool) -> Callable[[Target], Iterator[Draft]]:
             yield from BinaryCases(defined=lambda a, b, dtype: np.abs(a) + np.abs(b) < formats.largest(dtype) / 2)(t)
         else:
             yield from BinaryCases()(t)
+        # Kernels, one for each type, treat the first two inputs apart from later ones.
+        for name, shapes in each_in_turn(3) if t.version >= 13 else ():
+            if t.is_lead or name in ("input_2_of_3_a_column", "input_2_of_3_widest"):
+                yield Draft(name, *(data(*shape) for shape in shapes))
+        for s in covering(t):
+            stretched = (s.first_broadcast, s.second_broadcast, s.later_broadcast)[: s.inputs]
+            yield Draft(s.name, *(data(*shape) for shape in broadcast_shapes_at(s.rank, *stretched)))
 
     return cases
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from onnx_conform.bounds import formats
-from onnx_conform.operators import inputs
+from onnx_conform.operators import inputs, schemas
 from onnx_conform.operators.declare import Draft, Target
 from onnx_conform.operators.inputs import Input, lazily, signed, small, values, wide
 from onnx_conform.values.dtypes import DType
@@ -34,6 +34,27 @@ _FOR_THE_LEAD_TYPE: dict[str, tuple[Shape, Shape]] = {
     "long": ((4099,), (4099,)),
     "empty_by_scalar": ((2, 0), ()),
 }
+# Many kernels are written for at most four axes, or merge those that broadcast alike.
+_FOR_THE_NEWEST_VERSION: dict[str, tuple[Shape, Shape]] = {
+    "rank_4_left": ((3, 1, 4, 1), (3, 2, 4, 3)),
+    "rank_4_right": ((3, 2, 4, 3), (2, 1, 1)),
+    "rank_5_left": ((3, 1, 1, 3), (2, 3, 2, 4, 3)),
+    "rank_5_right": ((2, 3, 2, 4, 3), (2, 1, 2, 4, 1)),
+}
+
+
+def each_in_turn(count: int) -> Iterator[tuple[str, list[Shape]]]:
+    """Shapes at which one input alone is broadcast, or alone has the result's shape."""
+    full = (3, 19)
+    for at in range(count):
+        for name, own, others in (
+            ("a_column", (3, 1), full),
+            ("a_row", (19,), full),
+            ("a_scalar", (), full),
+            ("widest", full, (19,)),
+            ("adds_an_axis", (2, 1, 1), full),
+        ):
+            yield f"input_{at}_of_{count}_{name}", [own if other == at else others for other in range(count)]
 
 
 def ordinary(dtype: DType) -> Data:
@@ -80,6 +101,8 @@ class BinaryCases:
             yield self.case("constant_left", left().constant(), right(2, 19))
             reshaped = self.case("reshaped", left(2, 3), right(2, 3)).then(left(5, 1), right(1, 17))
             yield reshaped.then(left(1, 4), right(3, 4)).then(left(2, 3), right(2, 3))
+        if t.is_lead and t.version == schemas.live_versions(t.op)[-1]:
+            yield from (self.case(name, left(*a), right(*b)) for name, (a, b) in _FOR_THE_NEWEST_VERSION.items())
 
     def values(self, t: Target) -> Iterator[Draft]:
         dtype, numbers = t.dtype, inputs.landmarks(t.dtype)

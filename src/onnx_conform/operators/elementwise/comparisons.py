@@ -12,9 +12,10 @@ from onnx_conform.bounds import formats
 from onnx_conform.bounds.choices import are_close, either, maximum, minimum, truth, unknown_where
 from onnx_conform.bounds.rules import BITS, EXACT, INF, NAN
 from onnx_conform.bounds.val import Val, among
+from onnx_conform.operators.covering import broadcast_shapes_at, covering, shape_at
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.elementwise import draws
-from onnx_conform.operators.elementwise.binary import BinaryCases, Data, ordinary, pairs
+from onnx_conform.operators.elementwise.binary import BinaryCases, Data, each_in_turn, ordinary, pairs
 from onnx_conform.operators.inputs import anything, choice, distinct, integers, landmarks, small, subnormals, values
 from onnx_conform.operators.node import Node
 from onnx_conform.values import dtypes
@@ -65,11 +66,12 @@ def shift_cases(t: Target) -> Iterator[Draft]:
         *([-1, -bits] if t.dtype.kind == "int" else []),
     ]
     shapes = BinaryCases(left=lambda _: anything, right=lambda _: partial(integers, 0, bits - 1))
+    is_newest_lead = t.is_lead and t.version >= 28
     for direction in ("LEFT", "RIGHT"):
         cases = replace(shapes, attributes={"direction": direction}, prefix=f"{direction.lower()}_")
         yield cases.case("limits", *pairs(numbers, range(bits)), core=True)
         yield cases.case("beyond_the_width", *pairs(numbers, beyond), special=True)
-        yield from (case for case in cases.shapes(t) if direction == "LEFT" or "scalar" in case.name)
+        yield from (case for case in cases.shapes(t) if direction == "LEFT" or "scalar" in case.name or is_newest_lead)
 
 
 def clip(node: Node, x: Val, low: Val | None = None, high: Val | None = None) -> Val:
@@ -110,6 +112,9 @@ def clip_cases(t: Target) -> Iterator[Draft]:
         yield Draft("infinities_unbounded", values([np.inf, -np.inf, 1] * 7), special=True)
         yield Draft("nan", values([np.nan, 5, 1] * 7), low, high, special=True)
         yield Draft("subnormals", values(subnormals(dtype)), low, high, special=True)
+    for s in covering(t):
+        bounds = [low if s.min else None, high][: 2 if s.max else s.min]
+        yield Draft(s.name, values(np.resize([-3.5, 4.25, 1.5, 3.5, -2.25], shape_at(s.rank))), *bounds)
 
 
 def where_cases(t: Target) -> Iterator[Draft]:
@@ -125,6 +130,10 @@ def where_cases(t: Target) -> Iterator[Draft]:
     yield case("broadcast_last", (3,), (3,), (4, 3))
     yield case("constant_condition", (2, 1), (2, 19), (19,), constant=True)
     yield case("empty", (0, 1), (3,), ())
+    if t.is_lead and t.version >= 16:
+        yield from (case(name, *shapes) for name, shapes in each_in_turn(3))
+    for s in covering(t):
+        yield case(s.name, *broadcast_shapes_at(s.rank, s.condition_broadcast, s.x_broadcast, s.y_broadcast))
 
 
 DECLARATIONS = [

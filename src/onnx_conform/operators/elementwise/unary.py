@@ -12,11 +12,12 @@ from onnx_conform.bounds.functions import MONOTONIC, Curve, Ulps, apply
 from onnx_conform.bounds.precise import Formula
 from onnx_conform.bounds.rules import NAN, Rule
 from onnx_conform.bounds.val import Val
-from onnx_conform.operators import inputs
+from onnx_conform.operators import inputs, schemas
 from onnx_conform.operators.combinations import label
+from onnx_conform.operators.covering import shape_at
 from onnx_conform.operators.declare import Draft, Drawing, Operator, Target
 from onnx_conform.operators.drawing import Draw, any_rank
-from onnx_conform.operators.inputs import lazily, small, uniform, values
+from onnx_conform.operators.inputs import Input, lazily, small, uniform, values
 from onnx_conform.operators.node import Node
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Array
@@ -31,6 +32,7 @@ class UnaryCases:
     typical: tuple[float, float] = (-6, 6)
     domain: Domain = lambda x, dtype: np.ones(x.shape, bool)
     settings: Sequence[dict[str, Any]] = field(default_factory=tuple)
+    telling: tuple[float, ...] = (-1.75, 0.625, 2.25, -0.375, 1.25)  # inputs on which the settings act
     has_tails: bool = False  # the bound is absolute, so results near zero get a stricter, advisory case
 
     def __call__(self, t: Target) -> Iterator[Draft]:
@@ -48,6 +50,17 @@ class UnaryCases:
             yield from self._float_cases(t.dtype)
         elif t.dtype.is_integer:
             yield from self._integer_cases(t.dtype)
+        for rank in range(6) if t.is_lead and t.version == schemas.live_versions(t.op)[-1] else ():
+            yield from self._of_rank(rank, data)
+
+    def _of_rank(self, rank: int, data: Callable[..., Input]) -> Iterator[Draft]:
+        """Those that the other cases lack. Of several attributes, each is also set alone at some rank."""
+        shape, full = shape_at(rank), {name: value for each in self.settings[::-1] for name, value in each.items()}
+        if rank > 2:
+            yield Draft(f"rank_{rank}", data(*shape))
+        shows = values(np.resize(self.telling, shape))
+        for setting in [full, *({name: full[name]} for name in full if len(full) > 1 and rank == 2)] if full else ():
+            yield Draft(label([("rank", rank), *setting.items()]), shows, **setting)
 
     @property
     def drawing(self) -> Drawing:
@@ -82,7 +95,8 @@ class UnaryCases:
         if dtype.format and dtype.format.specials == "ieee":
             for setting in ({}, *self.settings[:2]):
                 name = label(["infinities", *setting.items()])
-                yield Draft(name, values([np.inf, -np.inf, 1] * 11), special=True, **setting)
+                is_core = np.inf in self.telling  # no other case shows its settings
+                yield Draft(name, values([np.inf, -np.inf, 1] * 11), special=True, core=is_core, **setting)
         if self.has_tails and dtype.bits > 16:
             tails = np.array([-20, -15.5, -13, -1e-3, -1e-6, 1e-6, 1e-3, 1 - 1e-4, 1 + 1e-4, 1.5707963, 3.1415926])
             reason = "our bound is absolute near zero; this asks for relative accuracy there"

@@ -156,7 +156,12 @@ DECLARATIONS = [
     Operator("Ceil", stepwise(np.ceil, 13), _ROUNDING, UnaryCases()),
     Operator("Round", stepwise(np.rint, 11), _ROUNDING, UnaryCases()),
     Operator("IsNaN", lambda node, x: truth(np.isnan(x.floats), x.unknown), _CLASSIFYING, UnaryCases()),
-    Operator("IsInf", is_infinite, _CLASSIFYING, UnaryCases(settings=[{"detect_negative": 0}, {"detect_positive": 0}])),
+    Operator(
+        "IsInf",
+        is_infinite,
+        _CLASSIFYING,
+        UnaryCases(settings=[{"detect_negative": 0}, {"detect_positive": 0}], telling=(-np.inf, np.inf, 1)),
+    ),
     Operator("Not", lambda node, x: truth(~x.data, x.unknown), EXACT, UnaryCases()),
     Operator("BitwiseNot", bitwise_not, EXACT, UnaryCases()),
 ]

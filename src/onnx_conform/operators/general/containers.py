@@ -10,8 +10,10 @@ from onnx_conform.bounds.rules import BITS
 from onnx_conform.bounds.val import Item, Val, concatenate, stack
 from onnx_conform.operators.combinations import label
 from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.general import pairs
 from onnx_conform.operators.inputs import Input, anything, distinct, ints, optional, sequence, values
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.paired import paired
 from onnx_conform.values import dtypes
 
 
@@ -95,6 +97,11 @@ def split_cases(t: Target) -> Iterator[Draft]:
     yield Draft("drop_the_axis", anything(2, 3, 2), axis=-2, keepdims=0)
     yield Draft("to_scalars", anything(3), keepdims=0)
     yield Draft("uneven_chunks", anything(2, 7), ints(3), axis=1)
+    # Taken as a number of parts, or evened out, the chunk would give other lengths.
+    yield Draft("chunks_of_5_from_7", anything(2, 7), ints(5), axis=1, core=t.is_lead)
+    yield Draft("chunks_of_4_from_10_fed", anything(10, 2), ints(4).fed())
+    yield Draft("chunks_of_2_from_6", anything(2, 6), values(2).of(dtypes.I32).constant(), axis=-1)
+    yield Draft("one_length", anything(2, 4), ints([4]), axis=1)
     yield Draft("chunk_past_the_end", anything(2, 3), values(5).of(dtypes.I32), axis=1)
     yield Draft("keepdims_is_ignored_with_a_chunk", anything(3, 2), ints(1), keepdims=0)
     yield Draft("keepdims_is_ignored_with_lengths", anything(2, 2), ints([1, 1]), keepdims=0)
@@ -143,7 +150,7 @@ def held_cases(t: Target) -> Iterator[Draft]:
     yield Draft("sequence", optional(ragged()))
     yield Draft("empty_tensor", optional(distinct(0, 3)))
     if t.op == "OptionalHasElement":
-        yield Draft("nothing", optional(None))
+        yield Draft("nothing", optional(None), core=t.version >= 28)
         yield Draft("then_nothing", optional(distinct(2))).then(optional(None)).then(optional(distinct(2)))
         yield from [Draft("no_input")] if t.version >= 18 else []
 
@@ -154,25 +161,36 @@ def _declare(name: str, oracle: Callable[..., Any], cases: Any, **options: Any) 
 
 _SINCE_18: dict[str, Any] = {"changes": (18,), "also": (18,)}
 DECLARATIONS = [
-    _declare("SequenceAt", lambda node, items, position: items[position.item()], at_cases),
-    _declare("SequenceConstruct", lambda node, *items: list(items), construct_cases),
+    _declare("SequenceAt", lambda node, items, position: items[position.item()], paired(at_cases, pairs.sequence_at)),
+    _declare("SequenceConstruct", lambda node, *items: list(items), paired(construct_cases, pairs.sequence_construct)),
     _declare("SequenceEmpty", lambda node: [], empty_cases),
-    _declare("SequenceErase", erase, erase_cases),
-    _declare("SequenceInsert", insert, insert_cases),
-    _declare("SequenceLength", lambda node, items: Val.of(dtypes.I64, len(items)), length_cases),
-    _declare("SequenceMap", sequence_map, map_cases),
-    _declare("SplitToSequence", split_to_sequence, split_cases),
+    _declare("SequenceErase", erase, paired(erase_cases, pairs.sequence_erase)),
+    _declare("SequenceInsert", insert, paired(insert_cases, pairs.sequence_insert)),
+    _declare(
+        "SequenceLength",
+        lambda node, items: Val.of(dtypes.I64, len(items)),
+        paired(length_cases, pairs.sequence_length),
+    ),
+    _declare("SequenceMap", sequence_map, paired(map_cases, pairs.sequence_map)),
+    _declare("SplitToSequence", split_to_sequence, paired(split_cases, pairs.split_to_sequence)),
     _declare(
         "ConcatFromSequence",
         lambda node, items: (stack if node.new_axis else concatenate)(items, node.axis),
-        concat_cases,
+        paired(concat_cases, pairs.concat_from_sequence),
     ),
-    _declare("Optional", lambda node, content=None: content, optional_cases, also=(15,)),
-    _declare("OptionalGetElement", lambda node, content: content, held_cases, **_SINCE_18),
+    _declare(
+        "Optional",
+        lambda node, content=None: content,
+        paired(optional_cases, pairs.make_optional, version=15),
+        also=(15,),
+    ),
+    _declare(
+        "OptionalGetElement", lambda node, content: content, paired(held_cases, pairs.held, version=18), **_SINCE_18
+    ),
     _declare(
         "OptionalHasElement",
         lambda node, content=None: Val.of(dtypes.BOOL, content is not None),
-        held_cases,
+        paired(held_cases, pairs.held, version=18),
         **_SINCE_18,
     ),
 ]

@@ -10,8 +10,10 @@ from onnx_conform.bounds.rules import BITS
 from onnx_conform.bounds.val import Item, Val, stack
 from onnx_conform.operators.combinations import pairwise
 from onnx_conform.operators.declare import Draft, Graph, Operator, Target
+from onnx_conform.operators.general import pairs
 from onnx_conform.operators.inputs import Input, anything, distinct, ints, small, values
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.paired import paired
 from onnx_conform.values import dtypes
 
 _THOROUGH = (dtypes.F32, dtypes.I64)
@@ -85,6 +87,9 @@ def loop_cases(t: Target) -> Iterator[Draft]:
     yield swapping("no_condition", ints(3).fed(), None)
     yield swapping("no_trip", ints(0).fed(), flag(True), special=True)
     yield swapping("other_trips", ints(1).fed(), flag(True)).then(ints(4), flag(True), anything(3), anything(3))
+    only_swap = swap.replace(", $t[3] seen", "").replace(" seen = Identity(a)", "")
+    operands = ints(3).fed(), flag(False), anything(3), anything(3)
+    yield Draft("never_starts", *operands, body=only_swap, outputs=2, core=t.is_lead)
     if not t.is_lead or t.version < 11:
         return
     counting = """body (int64 i, bool go, $t[3] sum) => (bool still, $t[3] next{more}) {{
@@ -168,7 +173,7 @@ def scan_cases(t: Target) -> Iterator[Draft]:
 
 
 DECLARATIONS = [
-    Operator("If", branch, BITS, if_cases, typed_by="V", thorough=_THOROUGH),
-    Operator("Loop", loop, BITS, loop_cases, typed_by="V", thorough=_THOROUGH),
-    Operator("Scan", scan, BITS, scan_cases, typed_by="V", thorough=_THOROUGH),
+    Operator("If", branch, BITS, paired(if_cases, pairs.branch), typed_by="V", thorough=_THOROUGH),
+    Operator("Loop", loop, BITS, paired(loop_cases, pairs.loop), typed_by="V", thorough=_THOROUGH),
+    Operator("Scan", scan, BITS, paired(scan_cases, pairs.scan), typed_by="V", thorough=_THOROUGH),
 ]

@@ -14,6 +14,7 @@ import numpy as np
 from onnx_conform.bounds import arithmetic, formats
 from onnx_conform.bounds.rules import BITS, DISTRIBUTED
 from onnx_conform.bounds.val import Val
+from onnx_conform.operators.covering import covering, shape_at
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, anything, distinct, values
 from onnx_conform.operators.node import Node
@@ -94,14 +95,30 @@ def dropout(node: Node, x: Val, ratio: Val | None = None, training: Val | None =
         node.silent("what the mask holds outside training", node.version < 12 and node.outputs > 1)
         return x, Val.of(dtypes.BOOL if node.version >= 10 else x.dtype, np.ones(x.shape))
     scaled = x.floats / (1 - rate)
-    is_plain = np.all(scaled == scaled[..., :1]) and np.all(scaled > 0) and math.log2(1 - rate) % 1 == 0
+    is_plain = np.all(scaled == np.atleast_1d(scaled)[..., :1]) and np.all(scaled > 0) and math.log2(1 - rate) % 1 == 0
     node.random(not (is_plain and x.is_exact))
     kept = np.full(x.shape, 1 - rate)
     working = x.dtype if x.dtype.bits >= 16 else dtypes.BF16
     return coin(node, x.dtype, kept, working, scaled), coin(node, dtypes.BOOL, kept, working)
 
 
-def generator_cases(**setting: float) -> Callable[[Target], Iterator[Draft]]:
+def _is_one_draw(rank: int) -> bool:
+    return rank == 0
+
+
+def _is_rare_type(dtype: str) -> bool:
+    return dtype in ("f16", "bf16")
+
+
+def _judged(s: Any) -> dict[str, Any]:
+    return {"silent": "one draw shows no distribution"} if _is_one_draw(s.rank) else {}
+
+
+def _rows_of_rank(rank: int) -> tuple[int, ...]:
+    return (1, 1, 2, 1, DRAWS)[5 - rank :]
+
+
+def generator_cases(setting: dict[str, float], far: dict[str, float]) -> Callable[[Target], Iterator[Draft]]:
     def cases(t: Target) -> Iterator[Draft]:
         def case(name: str, shape: tuple[int, ...], to: DType | None, **attributes: Any) -> Draft:
             if t.op.endswith("Like"):
@@ -115,6 +132,13 @@ def generator_cases(**setting: float) -> Callable[[Target], Iterator[Draft]]:
         yield case("empty", (2, 0), own)
         if t.op.endswith("Like"):
             yield case("another_type", (DRAWS,), dtypes.F32 if t.dtype is dtypes.F64 else dtypes.F64)
+        elif t.is_lead:
+            yield case("empty_batch", (0, 3), own, seed=7.0, **setting)
+        yield case("far_from_zero", (DRAWS,), own, core=True, **far)
+        for s in covering(t, _is_one_draw, _is_rare_type):
+            to = None if s.dtype == "absent" else dtypes.by_name(s.dtype)
+            chosen = {name: number for name, number in setting.items() if getattr(s, name)}
+            yield case(s.name, _rows_of_rank(s.rank), to, seed=7.0 if s.seed else None, **chosen, **_judged(s))
 
     return cases
 
@@ -129,6 +153,10 @@ def bernoulli_cases(t: Target) -> Iterator[Draft]:
     yield Draft("seeded", _rows(0.5), seed=7.0)
     for to in t.types("T2") if t.is_lead else ():
         yield Draft(f"to_{to.name}", _rows(0.5), dtype=to.code)
+    for s in covering(t, _is_one_draw):
+        code = {"float": dtypes.F64.code, "integer": dtypes.I64.code, "bool": dtypes.BOOL.code}.get(s.dtype)
+        chance = values(np.full(_rows_of_rank(s.rank), 0.5))
+        yield Draft(s.name, chance, dtype=code, seed=7.0 if s.seed else None, **_judged(s))
 
 
 def multinomial_cases(t: Target) -> Iterator[Draft]:
@@ -138,6 +166,10 @@ def multinomial_cases(t: Target) -> Iterator[Draft]:
     yield Draft("large_logits", values([[100, 101, 100], [-100, -100, -101]]), sample_size=DRAWS, special=True)
     yield Draft("all_but_certain", values([[-60, 0, -60]]))
     yield Draft("empty_batch", values(np.zeros((0, 3))))
+    for s in covering(t):
+        given = logits if s.sample_size else values([[-60, 0, -60], [-60, -60, 0]])
+        size, seed = DRAWS if s.sample_size else None, 7.0 if s.seed else None
+        yield Draft(s.name, given, dtype=dtypes.by_name(s.dtype).code, sample_size=size, seed=seed)
 
 
 def dropout_cases(t: Target) -> Iterator[Draft]:
@@ -155,9 +187,22 @@ def dropout_cases(t: Target) -> Iterator[Draft]:
     yield Draft("training_default_ratio", _rows(3), None, on.constant(), seed=7)
     yield Draft("training_ratio_f64", _rows(3), ratio.of(dtypes.F64).constant(), on)
     yield Draft("then_training", _rows(3), ratio, off).then(_rows(3), ratio, on).then(_rows(3), ratio, off)
+    for s in covering(t, _drops_one_element):
+        is_on = s.training_mode == "on"
+        x = values(np.full(_rows_of_rank(s.rank), 3)) if is_on else anything(*shape_at(s.rank))
+        given = [x, ratio if s.ratio else None, {"absent": None, "off": off, "on": on}[s.training_mode]]
+        count = 1 + s.ratio if s.training_mode == "absent" else 3
+        yield Draft(
+            s.name, *given[:count], seed=7 if s.seed else None, outputs=1 + s.mask, **_judged(s) if is_on else {}
+        )
 
 
-_UNIFORM, _NORMAL = generator_cases(low=-3.0, high=5.0), generator_cases(mean=-3.0, scale=2.5)
+def _drops_one_element(rank: int, training_mode: str) -> bool:
+    return rank == 0 and training_mode == "on"
+
+
+_UNIFORM = generator_cases({"low": -3.0, "high": 5.0}, far={"low": 8.0, "high": 10.0})
+_NORMAL = generator_cases({"mean": -3.0, "scale": 2.5}, far={"mean": 15.0, "scale": 0.75})
 DECLARATIONS = [
     Operator("RandomUniform", uniform, DISTRIBUTED, _UNIFORM, also=(1,)),
     Operator("RandomUniformLike", uniform, DISTRIBUTED, _UNIFORM, thorough=dtypes.FLOATS, also=(1,)),

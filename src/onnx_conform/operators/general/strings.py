@@ -12,8 +12,10 @@ from onnx_conform.bounds.val import Val
 from onnx_conform.operators.combinations import pairwise
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.elementwise.binary import BinaryCases
+from onnx_conform.operators.general import pairs
 from onnx_conform.operators.inputs import choice, distinct, values
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.paired import paired
 from onnx_conform.values import dtypes
 
 
@@ -45,6 +47,11 @@ def normalise_cases(t: Target) -> Iterator[Draft]:
     for name, only in (("all_dropped", ["a", "a"]), ("all_dropped_from_a_row", [["a", "a"]])):
         yield Draft(name, values(only), stopwords=["a"], is_case_sensitive=1, locale="C")
     yield Draft("other_scripts", values(["Éa", "Straße"]), case_change_action="UPPER", locale="C.UTF-8", special=True)
+
+
+def _needs_the_default_locale(locale: bool) -> bool:
+    """Not every machine has it."""
+    return not locale
 
 
 def split(node: Node, x: Val) -> tuple[Val, Val]:
@@ -173,8 +180,8 @@ def concat_cases(t: Target) -> Iterator[Draft]:
 
 DECLARATIONS = [
     Operator("StringConcat", concat, EXACT, concat_cases),
-    Operator("StringNormalizer", normalise, EXACT, normalise_cases),
-    Operator("StringSplit", split, EXACT, split_cases),
-    Operator("RegexFullMatch", full_match, EXACT, match_cases),
+    Operator("StringNormalizer", normalise, EXACT, paired(normalise_cases, pairs.normalise, _needs_the_default_locale)),
+    Operator("StringSplit", split, EXACT, paired(split_cases, pairs.split_strings)),
+    Operator("RegexFullMatch", full_match, EXACT, paired(match_cases, pairs.full_match)),
     Operator("TfIdfVectorizer", count_ngrams, ROUNDED, ngram_cases),
 ]

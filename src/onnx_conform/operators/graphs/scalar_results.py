@@ -58,6 +58,13 @@ def spread_cases(ending: str, finish: Callable[[Val], Val]) -> Callable[[DType],
         square = Mul(deviation, deviation)
         squares = ReduceSum<keepdims=0>(square)
         variance = Div(squares, divisor){ending}"""
+    # On small integers both sums are exact, which leaves a bound narrow enough for 16 bits.
+    from_moments = f"""squares = ReduceSumSquare<keepdims=0>(x)
+        sum = ReduceSum<keepdims=0>(x)
+        centre = ReduceMean<keepdims=0>(x)
+        offset = Mul(sum, centre)
+        centred = Sub(squares, offset)
+        variance = Div(centred, divisor){ending}"""
 
     def cases(dtype: DType) -> Iterator[Graph]:
         data = {"pair": signed(1, 4, 2), "vector": signed(1, 4, 7), "rank_3": signed(1, 4, 2, 1, 3)}
@@ -68,6 +75,10 @@ def spread_cases(ending: str, finish: Callable[[Val], Val]) -> Callable[[DType],
             yield Graph(
                 f"{name}_{('population', 'sample')[correction]}", text, definition, x=x, divisor=constant(divisor)
             )
+        whole = values([10, -6, 9, -5])
+        yield Graph(
+            "from_moments", from_moments, lambda x, divisor: finish(variance(x, 0)), x=whole, divisor=constant(4)
+        )
 
     return cases
 
@@ -155,6 +166,9 @@ def n_pair_cases(dtype: DType) -> Iterator[Graph]:
         yield from loss_cases(
             f"batch_{batch}", text, n_pair, **operands, labels=ints(range(batch)), last_axis=ints([2])
         )
+    # A large loss, beside which the error of a 16-bit logarithm is small.
+    operands = {"anchors": values([[[2, 1]], [[-1, -2]]]), "positives": values([[-2, -1], [1, 2]])}
+    yield from loss_cases("far_apart", text, n_pair, **operands, labels=ints([0, 1]), last_axis=ints([2]))
 
 
 def ctc(targets: list[list[int]], log_probs: Val, **_: Val) -> Val:
@@ -178,8 +192,14 @@ def ctc_cases(dtype: DType) -> Iterator[Graph]:
 
         return Input(draw)
 
-    for name, targets in {"one_label": [[2]], "repeated_label": [[1, 1]], "batch": [[1, 2], [2, 2]]}.items():
-        frames, states = 4, [[0, *(state for label in target for state in (label, 0))] for target in targets]
+    labels = {"one_label": [[2]], "repeated_label": [[1, 1]], "batch": [[1, 2], [2, 2]]}
+    # A large loss, beside which bf16's errors are small. Its likelihood is out of f16's range.
+    labels |= {"unlikely": [[2]]} if dtype is not dtypes.F16 else {}
+    for name, targets in labels.items():
+        frames, states = (
+            1 if name == "unlikely" else 4,
+            [[0, *(state for label in target for state in (label, 0))] for target in targets],
+        )
         size = len(states[0])
         moves = [
             [
@@ -201,7 +221,9 @@ def ctc_cases(dtype: DType) -> Iterator[Graph]:
             name,
             "\n".join(lines),
             partial(ctc, targets),
-            log_probs=log_probabilities(frames, len(targets)),
+            log_probs=values([[[-14, 0, -14.5]]] * frames)
+            if name == "unlikely"
+            else log_probabilities(frames, len(targets)),
             states=ints([[row] * frames for row in states]),
             **{f"at{t}": ints(np.full((len(targets), 1, size), t)) for t in range(frames)},
             starts=constant([at < 2 for at in range(size)]),

@@ -12,13 +12,16 @@ from onnx_conform.bounds import formats
 from onnx_conform.bounds.rules import BITS, Rule
 from onnx_conform.bounds.val import Val, computed, filler, where
 from onnx_conform.operators.combinations import label
+from onnx_conform.operators.covering import shape_at
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, Random, anything, distinct, ints, values
+from onnx_conform.operators.movement import pairs
 from onnx_conform.operators.movement.shared import INT64_MAX, INT64_MIN, LEAD, SIZES, WITH_WIDE, index
 from onnx_conform.operators.node import Node, within_limit
+from onnx_conform.operators.paired import paired
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.dtypes import DType
-from onnx_conform.values.tensors import Tensor
+from onnx_conform.values.tensors import Array, Tensor
 
 _PLAIN_VALUES = {"float": dtypes.F32, "int": dtypes.I64, "string": dtypes.STRING}
 
@@ -45,6 +48,12 @@ def constant(node: Node) -> Val:
     return value if name == "value" else Val.of(_PLAIN_VALUES[name.removeprefix("value_").removesuffix("s")], value)
 
 
+def _sparse(dtype: DType, places: Array, shape: tuple[int, ...]) -> SparseTensorProto:
+    entries = models.tensor_proto("entries", drawn(anything(len(places)), dtype))
+    indices = helper.make_tensor("places", TensorProto.INT64, places.shape, places.ravel().tolist())
+    return helper.make_sparse_tensor(entries, indices, shape)
+
+
 def constant_cases(t: Target) -> Iterator[Draft]:
     tensor = drawn(anything(3, 5), t.dtype)
     yield Draft("ordinary", value=tensor)
@@ -57,10 +66,14 @@ def constant_cases(t: Target) -> Iterator[Draft]:
         specials = values([-0.0, np.nan, np.inf, -np.inf, formats.step(t.dtype, 0)])
         yield Draft("special_values", value=drawn(specials, t.dtype), core=not t.is_lead)
     if t.has("sparse_value") and t.dtype is not dtypes.STRING:
-        entries = models.tensor_proto("entries", drawn(anything(3), t.dtype))
         for name, places in (("flat", np.array([1, 4, 11])), ("coordinates", np.array([[0, 1], [1, 0], [2, 3]]))):
-            indices = helper.make_tensor("places", TensorProto.INT64, places.shape, places.ravel().tolist())
-            yield Draft(f"sparse_{name}", sparse_value=helper.make_sparse_tensor(entries, indices, [3, 4]))
+            yield Draft(f"sparse_{name}", sparse_value=_sparse(t.dtype, places, (3, 4)))
+    for rank in range(1, 6) if t.is_lead and t.has("value_int") else ():
+        sizes = shape_at(rank)
+        yield Draft(f"rank_{rank}", value=drawn(anything(*sizes), t.dtype))
+        yield Draft(f"sparse_rank_{rank}", sparse_value=_sparse(t.dtype, np.argwhere(np.ones(sizes))[1::5], sizes))
+    if t.is_lead and t.has("value_int"):
+        yield Draft("sparse_without_entries", sparse_value=_sparse(t.dtype, np.zeros(0, int), (3, 4)))
     lists: dict[str, list[Any]] = {
         "float": [0.1, -0.0, 3e38],
         "int": [2**53 + 1, INT64_MIN, INT64_MAX],
@@ -91,6 +104,13 @@ def constant_of_shape_cases(t: Target) -> Iterator[Draft]:
     if t.dtype in dtypes.FLOATS:
         for name, number in (("negative_zero", -0.0), ("negative_infinity", -np.inf), ("nan", np.nan)):
             yield Draft(name, ints([5]), value=drawn(values([number]), t.dtype), core=not t.is_lead)
+    if is_tiny and t.dtype is not dtypes.E8M0:
+        other = -1 if t.dtype.kind == "int" else 0 if t.dtype is dtypes.BOOL else 2
+        yield Draft("another_value", ints([5]), value=drawn(values([other]), t.dtype), core=True)
+    if t.version == 25 and t.dtype in (*WITH_WIDE, dtypes.BOOL):
+        for rank in range(6):
+            yield Draft(f"rank_{rank}", ints(shape_at(rank)), value=value, core=True)
+            yield from [Draft(f"default_rank_{rank}", ints(shape_at(rank)))] if t.is_lead else []
 
 
 def eye_like(node: Node, x: Val) -> Val:
@@ -165,11 +185,12 @@ def range_cases(t: Target) -> Iterator[Draft]:
         top = 2**t.dtype.precision
         yield case("past_the_precision", top - 4, top + 32, 1)
         yield case("stash_float", 0.1, 20, 0.3, stash_type=dtypes.F32.code)
+        yield case("stash_double", -1.5, 1.3, 0.25, stash_type=dtypes.F64.code)
 
 
 DECLARATIONS = [
     Operator("Constant", constant, BITS, constant_cases, thorough=(*WITH_WIDE, dtypes.STRING)),
     Operator("ConstantOfShape", constant_of_shape, BITS, constant_of_shape_cases, typed_by="T2", thorough=WITH_WIDE),
-    Operator("EyeLike", eye_like, BITS, eye_like_cases, thorough=LEAD),
+    Operator("EyeLike", eye_like, BITS, paired(eye_like_cases, pairs.eye_like), thorough=LEAD),
     Operator("Range", number_range, Rule("1 ULP for each addition of delta"), range_cases, also=(11,)),
 ]

@@ -107,7 +107,7 @@ FACTORS: Described = {
         whether("slices", lambda seen: seen.value("batch_dims") + seen.shape("indices")[-1] < len(seen.shape())),
         forbid("an index follows the batch dimensions", lambda rank, batch_dims, slices: rank <= batch_dims + slices),
     ],
-    "OneHot": axis(spare=1),
+    "OneHot": [ranks(1), axis(spare=1)],
     "Pad": [
         one_of("mode", "constant", "reflect", "edge", "wrap"),
         given("constant_value").only_acts_if(lambda mode: mode == "constant"),

@@ -11,9 +11,19 @@ from onnx_conform.bounds.val import Val
 from onnx_conform.operators.combinations import label, pairwise
 from onnx_conform.operators.declare import WIDTHS, Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, anything, choice, integers, ints, values
-from onnx_conform.operators.movement import draws
-from onnx_conform.operators.movement.shared import SIZES, WITH_BYTES, WITH_STRINGS, along, axis_of, index
+from onnx_conform.operators.movement import draws, pairs
+from onnx_conform.operators.movement.shared import (
+    SIZES,
+    WITH_BYTES,
+    WITH_STRINGS,
+    along,
+    axis_of,
+    index,
+    indices_into,
+    tuples_into,
+)
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.paired import paired
 from onnx_conform.values import dtypes
 from onnx_conform.values.tensors import Array
 
@@ -23,10 +33,6 @@ def gather_elements(node: Node, x: Val, indices: Val) -> Val:
     places[node.axis] = resolved(node, indices, x.shape[node.axis])
     note_unsure(node, indices, x.shape[node.axis])
     return x[tuple(places)]
-
-
-def indices_into(size: int, *shape: int, i32: bool = False) -> Input:
-    return integers(-size, size - 1, *shape).of(dtypes.I32 if i32 else dtypes.I64)
 
 
 def gather_elements_cases(t: Target) -> Iterator[Draft]:
@@ -95,13 +101,6 @@ def gather_nd(node: Node, x: Val, indices: Val) -> Val:
     return x[(*np.indices(indices.shape[:-1], sparse=True)[:batch], *np.moveaxis(places, -1, 0))]
 
 
-def tuples_into(sizes: tuple[int, ...], *shape: int, i32: bool = False) -> Input:
-    return Input(
-        lambda random, dtype: np.stack([random.randint(-size, size, shape, np.int64) for size in sizes], -1),
-        dtypes.I32 if i32 else dtypes.I64,
-    )
-
-
 @cache
 def gather_nd_settings(has_batch: bool, has_i32: bool) -> list[Any]:
     options: Any = {"rank": (1, 3, 6), "batch": (0, 1, 2) if has_batch else (0,), "depth": (1, 2, 3)}
@@ -145,9 +144,32 @@ def compress_cases(t: Target) -> Iterator[Draft]:
 
 DECLARATIONS = [
     Operator(
-        "GatherElements", gather_elements, BITS, gather_elements_cases, thorough=WIDTHS, drawing=draws.gather_elements
+        "GatherElements",
+        gather_elements,
+        BITS,
+        paired(gather_elements_cases, pairs.gather_elements),
+        thorough=WIDTHS,
+        drawing=draws.gather_elements,
     ),
-    Operator("Gather", gather, BITS, gather_cases, changes=(11,), thorough=WITH_STRINGS, drawing=draws.gather),
-    Operator("GatherND", gather_nd, BITS, gather_nd_cases, thorough=WITH_BYTES, also=(13,), drawing=draws.gather_nd),
-    Operator("Compress", compress, BITS, compress_cases, thorough=WITH_BYTES, also=(11,)),
+    Operator(
+        "Gather",
+        gather,
+        BITS,
+        paired(gather_cases, pairs.gather),
+        changes=(11,),
+        thorough=WITH_STRINGS,
+        drawing=draws.gather,
+    ),
+    Operator(
+        "GatherND",
+        gather_nd,
+        BITS,
+        paired(gather_nd_cases, pairs.gather_nd, version=13),
+        thorough=WITH_BYTES,
+        also=(13,),
+        drawing=draws.gather_nd,
+    ),
+    Operator(
+        "Compress", compress, BITS, paired(compress_cases, pairs.compress, version=11), thorough=WITH_BYTES, also=(11,)
+    ),
 ]

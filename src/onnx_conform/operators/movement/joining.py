@@ -10,9 +10,10 @@ from onnx_conform.bounds.val import Val, concatenate
 from onnx_conform.operators.combinations import label
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, anything, ints
-from onnx_conform.operators.movement import draws
+from onnx_conform.operators.movement import draws, pairs
 from onnx_conform.operators.movement.shared import SIZES, WITH_BYTES, WITH_STRINGS, along, axis_of, index, listed
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.paired import paired
 
 _RANKS_AND_AXES = ((1, 0), (2, 0), (3, 1), (4, 3), (6, 2), (1, -1), (3, -3), (5, -2))
 
@@ -81,6 +82,8 @@ def split_cases(t: Target) -> Iterator[Draft]:
     if t.version >= 18:
         yield equally("uneven_7_in_3", anything(2, 7), 3, 1)
         yield equally("uneven_11_in_4", anything(11, 2), 4, 0)
+        # Parts as even as possible would be 3, 3, 2, 2; with the remainder in the last, 2, 2, 2, 4.
+        yield Draft("uneven_10_in_4", anything(2, 10, 3), axis=-2, outputs=4, num_outputs=4)
         yield equally("uneven_4_in_3", anything(4), 3, 0, special=True)
     yield equally("reshaped", anything(2, 4), 2, 1).then(anything(3, 18))
     if t.version >= 13:
@@ -117,8 +120,16 @@ def tile_cases(t: Target) -> Iterator[Draft]:
 
 
 DECLARATIONS = [
-    Operator("Concat", concat, BITS, concat_cases, changes=(11,), thorough=WITH_STRINGS, drawing=draws.concat),
-    Operator("Split", split, BITS, split_cases, thorough=WITH_BYTES, drawing=draws.split),
-    Operator("Expand", expand, BITS, expand_cases, thorough=WITH_STRINGS, drawing=draws.expand),
-    Operator("Tile", tile, BITS, tile_cases, thorough=WITH_STRINGS, drawing=draws.tile),
+    Operator(
+        "Concat",
+        concat,
+        BITS,
+        paired(concat_cases, pairs.concat),
+        changes=(11,),
+        thorough=WITH_STRINGS,
+        drawing=draws.concat,
+    ),
+    Operator("Split", split, BITS, paired(split_cases, pairs.split), thorough=WITH_BYTES, drawing=draws.split),
+    Operator("Expand", expand, BITS, paired(expand_cases, pairs.expand), thorough=WITH_STRINGS, drawing=draws.expand),
+    Operator("Tile", tile, BITS, paired(tile_cases, pairs.tile), thorough=WITH_STRINGS, drawing=draws.tile),
 ]

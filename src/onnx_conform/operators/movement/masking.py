@@ -10,9 +10,10 @@ from onnx_conform.bounds.val import Val, filler, where
 from onnx_conform.operators.combinations import label, pairwise
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import anything, distinct, integers, ints, values
-from onnx_conform.operators.movement import draws
+from onnx_conform.operators.movement import draws, pairs
 from onnx_conform.operators.movement.shared import INT64_MAX, WITH_BYTES
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.paired import paired
 from onnx_conform.values import dtypes
 from onnx_conform.values.tensors import Array
 
@@ -92,7 +93,24 @@ def reverse_cases(t: Target) -> Iterator[Draft]:
 
 
 DECLARATIONS = [
-    Operator("OneHot", one_hot, BITS, one_hot_cases, changes=(11,), thorough=(dtypes.I64,), also=(11,)),
-    Operator("Trilu", triangle, BITS, triangle_cases, thorough=WITH_BYTES, drawing=draws.triangle),
-    Operator("ReverseSequence", reverse_sequences, BITS, reverse_cases, thorough=WITH_BYTES, also=(10,)),
+    Operator(
+        "OneHot",
+        one_hot,
+        BITS,
+        paired(one_hot_cases, pairs.one_hot, version=11),
+        changes=(11,),
+        thorough=(dtypes.I64,),
+        also=(11,),
+    ),
+    Operator(
+        "Trilu", triangle, BITS, paired(triangle_cases, pairs.triangle), thorough=WITH_BYTES, drawing=draws.triangle
+    ),
+    Operator(
+        "ReverseSequence",
+        reverse_sequences,
+        BITS,
+        paired(reverse_cases, pairs.reverse_sequence, version=10),
+        thorough=WITH_BYTES,
+        also=(10,),
+    ),
 ]

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,14 @@ from onnx_conform.bounds import formats, sums
 from onnx_conform.bounds.rules import BITS
 from onnx_conform.bounds.val import Val, concatenate, stack
 from onnx_conform.operators.combinations import pairwise
+from onnx_conform.operators.covering import covering, shape_at
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, Random, anything, ints, signed, small, values, wide
-from onnx_conform.operators.movement import draws
-from onnx_conform.operators.movement.gathering import indices_into, resolved, tuples_into
-from onnx_conform.operators.movement.shared import SIZES, WITH_WIDE, axis_of
+from onnx_conform.operators.movement import draws, pairs
+from onnx_conform.operators.movement.gathering import resolved
+from onnx_conform.operators.movement.shared import SIZES, WITH_WIDE, axis_of, indices_into, tuples_into
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.paired import paired
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Array, Shape
@@ -120,6 +123,29 @@ def _distinct_along(size: int, shape: list[int], axis: int, negative: bool, to: 
     return Input(draw, to)
 
 
+def _is_new(reduction: str) -> bool:
+    return reduction == "mean"
+
+
+def _settings(t: Target) -> list[Any]:
+    """At the last version that backends commonly run, but for the reduction that it lacks."""
+    if t.op == "Scatter":
+        return covering(t)
+    every = covering(replace(t, version=29), _is_new) if t.version in (18, 29) else []
+    return [s for s in every if _is_new(s.reduction) == (t.version == 29)]
+
+
+def _elements_of(s: Any) -> Draft:
+    (shape, axis), reduction = pairs.placed(s), getattr(s, "reduction", "none")
+    if reduction == "none":
+        picked = pairs.resized(shape, axis, shape[axis] - 1)
+        indices = _distinct_along(shape[axis], list(picked), axis % s.rank, False)
+        return Draft(s.name, anything(*shape), indices, anything(*picked), axis=axis)
+    picked = pairs.resized(shape, axis, 5)
+    x, updates = small(*shape, limit=9), small(*picked, limit=9)
+    return Draft(s.name, x, indices_into(shape[axis], *picked), updates, axis=axis, reduction=reduction)
+
+
 def elements_cases(t: Target) -> Iterator[Draft]:
     yield Draft("default", anything(5, 19), _distinct_along(5, [2, 19], 0, False), anything(2, 19))
     flags = dict.fromkeys(("smaller", "negative", "i32", "constant"), (False, True))
@@ -137,6 +163,7 @@ def elements_cases(t: Target) -> Iterator[Draft]:
     reshaped = Draft("reshaped", anything(3, 2), _distinct_along(3, [1, 2], 0, False), anything(1, 2))
     yield reshaped.then(anything(5, 7), _distinct_along(5, [4, 7], 0, False), anything(4, 7))
     yield from _reduction_cases(t, indices_into(4, 5, 3), (5, 3))
+    yield from map(_elements_of, _settings(t))
 
 
 def _distinct_tuples(sizes: tuple[int, ...], *shape: int, to: DType = dtypes.I64) -> Input:
@@ -145,6 +172,15 @@ def _distinct_tuples(sizes: tuple[int, ...], *shape: int, to: DType = dtypes.I64
         return np.stack(np.unravel_index(flat, sizes), -1).reshape(*shape, len(sizes))
 
     return Input(draw, to)
+
+
+def _tuples_of(s: Any) -> Draft:
+    shape, depth = shape_at(s.rank), s.rank - s.slices
+    indices = _distinct_tuples(shape[:depth], 2)
+    if s.reduction == "none":
+        return Draft(s.name, anything(*shape), indices, anything(2, *shape[depth:]))
+    repeated = indices.changed(lambda tuples: tuples[[0, 1, 0, 1, 0]])
+    return Draft(s.name, small(*shape, limit=9), repeated, small(5, *shape[depth:], limit=9), reduction=s.reduction)
 
 
 def nd_cases(t: Target) -> Iterator[Draft]:
@@ -164,6 +200,8 @@ def nd_cases(t: Target) -> Iterator[Draft]:
     reshaped = Draft("reshaped", anything(3, 2), _distinct_tuples((3,), 1), anything(1, 2))
     yield reshaped.then(anything(5, 7), _distinct_tuples((5,), 4), anything(4, 7))
     yield from _reduction_cases(t, ints([[0], [3], [0], [1], [0]]).fed(), (5, 3))
+    yield Draft("no_data", anything(0, 2), tuples_into((3,), 0), anything(0, 2))
+    yield from map(_tuples_of, _settings(t))
 
 
 def tensor_scatter(node: Node, cache: Val, update: Val, starts: Val | None = None) -> Val:
@@ -208,5 +246,11 @@ DECLARATIONS = [
     Operator(
         "ScatterND", scatter_nd, BITS, nd_cases, changes=(18,), thorough=WITH_WIDE, also=(18,), drawing=draws.scatter_nd
     ),
-    Operator("TensorScatter", tensor_scatter, BITS, tensor_scatter_cases, thorough=(dtypes.F32, dtypes.U8)),
+    Operator(
+        "TensorScatter",
+        tensor_scatter,
+        BITS,
+        paired(tensor_scatter_cases, pairs.tensor_scatter),
+        thorough=(dtypes.F32, dtypes.U8),
+    ),
 ]

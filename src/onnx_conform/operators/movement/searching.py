@@ -12,16 +12,19 @@ from onnx_conform.operators import inputs
 from onnx_conform.operators.combinations import pairwise
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, choice, distinct, ints, small, values
-from onnx_conform.operators.movement import draws
+from onnx_conform.operators.movement import draws, pairs
 from onnx_conform.operators.movement.shared import SIZES, WITH_WIDE, along, axis_of
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.paired import paired
 from onnx_conform.values import dtypes
 from onnx_conform.values.tensors import Array
 
 
 def top_k(node: Node, x: Val, k: Val | None = None) -> tuple[Val, Val]:
     axis, count = axis_of(node, x), node.k if k is None else k.item()
-    node.silent("in which order the results come", node.sorted == 0 and count > 1)
+    if node.sorted == 0 and count > 1:
+        node.silent("in which order the results come")  # so it stays for a node that reads them
+        node.free_axis = axis if x.is_exact else None
     keys = -x if node.largest != 0 else x  # in rising order
     order = np.argsort(keys.data, axis, kind="stable")
     ranked, places = x.moved(lambda array: np.take_along_axis(array, order, axis)), Val.of(dtypes.I64, order)
@@ -84,7 +87,10 @@ def top_k_cases(t: Target) -> Iterator[Draft]:
     yield case("empty_batch", distinct(0, 3), 2)
     if t.version >= 11:
         yield case("unsorted_one", distinct(3, 19), 1, sorted=0)
-        yield case("unsorted", distinct(3, 19), 4, sorted=0, special=True)
+        yield case("unsorted", distinct(3, 19), 4, sorted=0, core=t.version >= 24)
+        for name, k in (("few", 5), ("most", 60), ("all", 67)):
+            yield case(f"unsorted_{name}_smallest", distinct(67, 2), k, axis=0, sorted=0, largest=0)
+        yield case("unsorted_ties", small(3, 67, limit=2), 25, sorted=0)
         yield case("reshaped", distinct(2, 3), 1, True).then(distinct(5, 19), ints([7]))
     if t.dtype.is_float:
         yield case("infinities", values([[1, np.inf, -np.inf], [-np.inf] * 3]), 2)
@@ -161,11 +167,24 @@ DECLARATIONS = [
         "TopK",
         top_k,
         EXACT.settling(INF),
-        top_k_cases,
+        paired(top_k_cases, pairs.top_k, version=11),
         thorough=(*WITH_WIDE, dtypes.F16),
         also=(11,),
         drawing=draws.top_k,
     ),
-    Operator("Unique", unique, EXACT.settling(INF), unique_cases, thorough=(*WITH_WIDE, dtypes.STRING), also=(11,)),
-    Operator("NonZero", non_zero, EXACT.settling(NAN, INF), non_zero_cases, thorough=(*WITH_WIDE, dtypes.BOOL)),
+    Operator(
+        "Unique",
+        unique,
+        EXACT.settling(INF),
+        paired(unique_cases, pairs.unique, version=11),
+        thorough=(*WITH_WIDE, dtypes.STRING),
+        also=(11,),
+    ),
+    Operator(
+        "NonZero",
+        non_zero,
+        EXACT.settling(NAN, INF),
+        paired(non_zero_cases, pairs.non_zero),
+        thorough=(*WITH_WIDE, dtypes.BOOL),
+    ),
 ]

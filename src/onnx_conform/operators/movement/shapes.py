@@ -11,7 +11,7 @@ from onnx_conform.bounds.val import Val
 from onnx_conform.operators.combinations import label
 from onnx_conform.operators.declare import MOVES, WIDTHS, Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, anything, distinct, ints, optional, sequence
-from onnx_conform.operators.movement import draws
+from onnx_conform.operators.movement import draws, pairs
 from onnx_conform.operators.movement.shared import (
     INT64_MAX,
     INT64_MIN,
@@ -23,6 +23,7 @@ from onnx_conform.operators.movement.shared import (
     listed,
 )
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.paired import paired
 from onnx_conform.values import dtypes
 
 
@@ -197,7 +198,7 @@ DECLARATIONS = [
         "Transpose",
         lambda node, x: x.transpose(*node.perm or ()),
         BITS,
-        transpose_cases,
+        paired(transpose_cases, pairs.transpose),
         thorough=WIDTHS,
         linear=MOVES,
         drawing=draws.transpose,
@@ -206,25 +207,63 @@ DECLARATIONS = [
         "Identity",
         lambda node, x: x,
         BITS,
-        identity_cases,
+        paired(identity_cases, pairs.of_rank),
         thorough=(dtypes.F32, dtypes.I64, dtypes.STRING),
         linear=MOVES,
     ),
-    Operator("Reshape", reshape, BITS, reshape_cases, thorough=LEAD, linear=MOVES, drawing=draws.reshape),
     Operator(
-        "Flatten", flatten, BITS, flatten_cases, changes=(11,), thorough=LEAD, linear=MOVES, drawing=draws.flatten
+        "Reshape",
+        reshape,
+        BITS,
+        paired(reshape_cases, pairs.reshape),
+        thorough=LEAD,
+        linear=MOVES,
+        drawing=draws.reshape,
     ),
-    Operator("Squeeze", squeeze, BITS, squeeze_cases, thorough=LEAD, linear=MOVES, drawing=draws.squeeze),
-    Operator("Unsqueeze", unsqueeze, BITS, unsqueeze_cases, thorough=LEAD, linear=MOVES, drawing=draws.unsqueeze),
+    Operator(
+        "Flatten",
+        flatten,
+        BITS,
+        paired(flatten_cases, pairs.flatten),
+        changes=(11,),
+        thorough=LEAD,
+        linear=MOVES,
+        drawing=draws.flatten,
+    ),
+    Operator(
+        "Squeeze",
+        squeeze,
+        BITS,
+        paired(squeeze_cases, pairs.squeeze),
+        thorough=LEAD,
+        linear=MOVES,
+        drawing=draws.squeeze,
+    ),
+    Operator(
+        "Unsqueeze",
+        unsqueeze,
+        BITS,
+        paired(unsqueeze_cases, pairs.unsqueeze),
+        thorough=LEAD,
+        linear=MOVES,
+        drawing=draws.unsqueeze,
+    ),
     Operator(
         "Shape",
         lambda node, x: Val.of(dtypes.I64, x.shape[node.start : node.end]),
         BITS,
-        shape_cases,
+        paired(shape_cases, pairs.shape_of),
         thorough=LEAD,
         drawing=draws.shape,
     ),
-    Operator("Size", lambda node, x: Val.of(dtypes.I64, x.size), BITS, shape_cases, thorough=LEAD, drawing=draws.shape),
+    Operator(
+        "Size",
+        lambda node, x: Val.of(dtypes.I64, x.size),
+        BITS,
+        paired(shape_cases, pairs.of_rank),
+        thorough=LEAD,
+        drawing=draws.shape,
+    ),
     Operator("DepthToSpace", depth_to_space, BITS, block_cases, thorough=WITH_BYTES, also=(13,), drawing=draws.blocks),
     Operator("SpaceToDepth", space_to_depth, BITS, block_cases, thorough=WITH_BYTES, also=(13,), drawing=draws.blocks),
 ]

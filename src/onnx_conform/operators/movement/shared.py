@@ -2,9 +2,11 @@
 
 from typing import Any
 
+import numpy as np
+
 from onnx_conform.bounds.sums import normalised
 from onnx_conform.bounds.val import Val
-from onnx_conform.operators.inputs import Input, values
+from onnx_conform.operators.inputs import Input, integers, values
 from onnx_conform.operators.node import Node
 from onnx_conform.values import dtypes
 
@@ -38,3 +40,14 @@ def distinct_axes(node: Node, axes: list[int] | None, rank: int) -> tuple[int, .
 
 def along(x: Val, axis: int, places: Any) -> Val:
     return x[(*[slice(None)] * axis, places)]
+
+
+def indices_into(size: int, *shape: int, i32: bool = False) -> Input:
+    return integers(-size, size - 1, *shape).of(dtypes.I32 if i32 else dtypes.I64)
+
+
+def tuples_into(sizes: tuple[int, ...], *shape: int, i32: bool = False) -> Input:
+    return Input(
+        lambda random, dtype: np.stack([random.randint(-size, size, shape, np.int64) for size in sizes], -1),
+        dtypes.I32 if i32 else dtypes.I64,
+    )

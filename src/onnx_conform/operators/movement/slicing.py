@@ -11,9 +11,10 @@ from onnx_conform.bounds.val import Val, filler, where
 from onnx_conform.operators.combinations import label, pairwise
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, anything, ints
-from onnx_conform.operators.movement import draws
+from onnx_conform.operators.movement import draws, pairs
 from onnx_conform.operators.movement.shared import INT64_MAX, INT64_MIN, WITH_BYTES, along, distinct_axes, index, listed
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.paired import paired
 from onnx_conform.values import dtypes
 from onnx_conform.values.tensors import Array
 
@@ -193,7 +194,15 @@ def center_cases(t: Target) -> Iterator[Draft]:
 
 
 DECLARATIONS = [
-    Operator("Slice", sliced, BITS, slice_cases, changes=(11, 13), thorough=WITH_BYTES, drawing=draws.sliced),
-    Operator("Pad", pad, BITS, pad_cases, changes=(19,), thorough=WITH_BYTES, drawing=draws.pad),
-    Operator("CenterCropPad", center_crop_pad, BITS, center_cases, thorough=WITH_BYTES),
+    Operator(
+        "Slice",
+        sliced,
+        BITS,
+        paired(slice_cases, pairs.sliced),
+        changes=(11, 13),
+        thorough=WITH_BYTES,
+        drawing=draws.sliced,
+    ),
+    Operator("Pad", pad, BITS, paired(pad_cases, pairs.pad), changes=(19,), thorough=WITH_BYTES, drawing=draws.pad),
+    Operator("CenterCropPad", center_crop_pad, BITS, paired(center_cases, pairs.center_crop_pad), thorough=WITH_BYTES),
 ]
