@@ -53,13 +53,13 @@ EXCEPTIONS = {
         "{LayerNormalization,RMSNormalization} {X last,Scale *,scale *,B *,with axis=*}",
     ],
     "The same dimension is empty in a case of another rank or layout": [
-        "{Attention attn_mask,Gemm C,MatMul B,PRelu slope,Where condition} middle",
-        "QuantizeLinear y_{scale,zero_point} middle",
-        "GRU initial_h first",
+        "{Attention attn_mask,Gemm C,MatMul B,PRelu slope,Where *,SequenceMap additional_inputs} middle",
+        "{MatMulInteger b_zero_point,QLinearMatMul b_*,RotaryEmbedding *_cache} middle",
+        "{GRU,LSTM} initial_* first",
     ],
+    "A sparse tensor's dimensions are positive": ["Constant with sparse_value"],
     "It describes a scalar, or a value that is not there": [
         "Constant with value_float",
-        "Optional with type",
         "SequenceEmpty with *",
     ],
 }

@@ -89,10 +89,15 @@ def wanted(operator: Operator, target: Target) -> Iterator[Wanted]:
     first = next(iter(samples.values()))
     traits = [_traits(draft, sample) for draft, sample in samples.items()]
     distance = {draft: len(own ^ traits[0]) for draft, own in zip(samples, traits)}
+    # An older version of the same signature, which more backends run, has each setting on each axis already.
+    signature = schemas.signature(target.op, target.version)
+    older = (other.version for other in targets(operator) if other.version < target.version)
+    is_repeat = any(schemas.signature(target.op, version) == signature for version in older)
     cuts: dict[str, list[Emptying]] = defaultdict(list)
     # The first draft is the ordinary one. The further another is from it, the likelier a backend fails it anyway.
     for draft in sorted(samples, key=distance.__getitem__):
         settings = [*_attribute_settings(target, draft), *_operand_settings(target, draft, samples[draft], first)]
+        settings = [(setting, steers and not is_repeat) for setting, steers in settings]
         for name, cut in _cuts(draft, dimensions(samples[draft]), settings):
             cuts[PREFIX + name].append(cut)
     taken: set[Emptying] = set()

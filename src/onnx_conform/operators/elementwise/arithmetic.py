@@ -93,7 +93,8 @@ def modulo(node: Node, a: Val, b: Val) -> Val:
         node.silent_at(
             "whether A - trunc(A / B) * B may be rounded step by step", (is_rounded | is_inexact) & (node.version >= 28)
         )
-        node.silent_at("whether a subnormal result is kept", formats.is_subnormal(a.dtype, y.floats))
+        may_be_tiny = is_inexact & (np.abs(y.floats) - a.spread < formats.smallest_normal(a.dtype))
+        node.silent_at("whether a subnormal result is kept", formats.is_subnormal(a.dtype, y.floats) | may_be_tiny)
     else:
         y = computed(a.dtype, np.asarray(np.mod(a.floats, b.floats)), 0, exact_if_possible=True)
         node.signed_zeros = (a.floats == 0) & (a.spread == 0) & (y.floats == 0)

@@ -134,6 +134,7 @@ def generator_cases(setting: dict[str, float], far: dict[str, float]) -> Callabl
             yield case("another_type", (DRAWS,), dtypes.F32 if t.dtype is dtypes.F64 else dtypes.F64)
         elif t.is_lead:
             yield case("empty_batch", (0, 3), own, seed=7.0, **setting)
+            yield case("empty_in_another_type", (2, 0, 3), dtypes.F64)
         yield case("far_from_zero", (DRAWS,), own, core=True, **far)
         for s in covering(t, _is_one_draw, _is_rare_type):
             to = None if s.dtype == "absent" else dtypes.by_name(s.dtype)

@@ -67,6 +67,7 @@ def _other_formats(t: Target) -> Iterator[Draft]:
     for form, dtype in product(FORMATS, t.types("T")):
         if form != _Q4_0:
             yield case(f"to_{dtype.name}", form, 2, dtype)
+    yield from (case("no_rows", form, 0, dtypes.F16) for form in FORMATS if form != _Q4_0)
     yield case("extreme_scales", "gguf:mxfp4", 3, exponent=[0, 1, 2, 253, 254, 255])
     yield case("every_scale", "gguf:nvfp4", 32, scales=np.arange(256).reshape(64, 4))
 

@@ -284,6 +284,8 @@ def causal_conv(node: Node, x: Val, w: Val, bias: Val | None = None, past: Val |
     past = past or Val.of(x.dtype, np.zeros((batch, channels, (kernel - 1) * dilation)))
     samples = concatenate([past, x], 2)
     node.silent_on_shape("what an empty input gives", node.version < 29 and not length)
+    if not channels:  # it has no group to convolve
+        return x, samples[:, :, length:]
     z = conv(trial_node("Conv", 22, {"group": max(channels, 1), "dilations": [dilation]}), samples, w, bias)
     if node.activation != "none":
         z = swish(z, 1)
