@@ -125,7 +125,7 @@ def _looked_up(dtype: DType, *shape: int, has_strangers: bool = True) -> Input:
 
 
 def _own_default(dtype: DType) -> Any:
-    return {"string": "none of them", "int": 42, "float": 6.5}[dtype.kind]
+    return {"string": "stranger", "int": 42, "float": 6.5}[dtype.kind]
 
 
 _SHAPES = {
