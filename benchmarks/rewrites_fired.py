@@ -27,7 +27,6 @@ INERT = {
 }
 WHY_NOT = {
     "BiasSkipLayerNormFusion": "SkipLayerNormFusion has taken the bias already, in every standard graph that we tried",
-    "LabelEncoderFusion": "needs ai.onnx.ml, of which there are no extended cases",
 }
 
 

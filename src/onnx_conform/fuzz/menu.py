@@ -32,9 +32,7 @@ def _weight(drawing: Drawing | None) -> float:
 
 @cache
 def opsets_with(opset: int) -> dict[str, int]:
-    """A graph's ai.onnx.ml opset is the one that onnx released beside its default one."""
-    ml = min(row[3] for row in onnx.helper.VERSION_TABLE if row[2] >= min(opset, onnx.defs.onnx_opset_version()))
-    return {"": opset, schemas.ML: ml}
+    return {"": opset, schemas.ML: schemas.ml_opset_beside(opset)}
 
 
 def operators_named(names: Iterable[str]) -> frozenset[str]:

@@ -75,8 +75,8 @@ def unfinished_model(target: Target, draft: Draft, data_sets: list[list[Value]])
             inputs.append(helper.make_value_info(name, _declared_input(name, given, values, target.dtype)))
     outputs = [onnx.ValueInfoProto(name=name) for name in body[-1].output if name]
     graph = helper.make_graph(body, "case", inputs, outputs, constants)
-    if schemas.domain_of(target.op):
-        return _ml_model(graph, target.version)
+    if any(node.domain == schemas.ML for node in body):
+        return _ml_model(graph, schemas.ml_opset_beside(target.version) if isinstance(draft, Graph) else target.version)
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", max(schemas.FIRST_OPSET, target.version))])
     model.opset_import[0].version = max(schemas.FIRST_OPSET, models.lowest_opset(model) or 0)
     model.ir_version = ir_version_for(model.opset_import[0].version)

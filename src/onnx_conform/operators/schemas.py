@@ -40,6 +40,11 @@ def domain_of(op: str) -> str:
     return ML if op in history(ML) else ""
 
 
+def ml_opset_beside(opset: int) -> int:
+    """The one that onnx first released with this opset of the default domain."""
+    return min(row[3] for row in onnx.helper.VERSION_TABLE if row[2] >= min(opset, onnx.defs.onnx_opset_version()))
+
+
 @cache
 def known_versions(op: str) -> tuple[int, ...]:
     last = LAST_ML_OPSET if domain_of(op) else LAST_OPSET
