@@ -1,9 +1,12 @@
 """Cover many attributes with few cases."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from itertools import combinations, product
 from types import SimpleNamespace
 from typing import Any
+
+Row = tuple[int, ...]  # which value each option has
 
 
 def label(value: Any) -> str:
@@ -16,16 +19,24 @@ def label(value: Any) -> str:
 def pairwise(valid: Callable[[Any], bool] | None = None, /, **options: Sequence[Any]) -> Iterator[Any]:
     """Settings among which every valid pair of two options' values occurs. Each has a `name` that spells it out."""
     keys = list(options)
-    rows = []
-    for row in product(*(range(len(choices)) for choices in options.values())):
-        setting = SimpleNamespace(**{key: options[key][at] for key, at in zip(keys, row)})
-        if valid is None or valid(setting):
-            rows.append((setting, set(combinations(enumerate(row), min(2, len(keys))))))
-    while rows:
-        setting, covered = max(rows, key=lambda row: len(row[1]))
-        rows = [(other, pairs - covered) for other, pairs in rows if not pairs <= covered]
+    settings = {
+        row: SimpleNamespace(**{key: options[key][at] for key, at in zip(keys, row)})
+        for row in product(*(range(len(choices)) for choices in options.values()))
+    }
+    for row in _covering(tuple(row for row, setting in settings.items() if valid is None or valid(setting))):
+        setting = settings[row]
         setting.name = "_".join(filter(None, (_part(key, getattr(setting, key)) for key in keys))) or "plain"
         yield setting
+
+
+@cache  # each type and version asks again
+def _covering(valid: tuple[Row, ...]) -> list[Row]:
+    rows, chosen = [(row, set(combinations(enumerate(row), min(2, len(row))))) for row in valid], []
+    while rows:
+        row, covered = max(rows, key=lambda each: len(each[1]))
+        rows = [(other, pairs - covered) for other, pairs in rows if not pairs <= covered]
+        chosen.append(row)
+    return chosen
 
 
 def _part(key: str, value: Any) -> str:

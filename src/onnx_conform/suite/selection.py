@@ -8,7 +8,7 @@ from onnx_conform.suite.likeness import Likeness
 from onnx_conform.suite.records import CaseEntry
 from onnx_conform.support.errors import ConformError, suggest
 from onnx_conform.support.ids import DECLARED_SOURCES
-from onnx_conform.support.patterns import Patterns, expand, fixed_folder
+from onnx_conform.support.patterns import Patterns, expand, fixed_folder, fixed_head
 from onnx_conform.support.text import one_line, warn
 from onnx_conform.values import dtypes
 
@@ -54,7 +54,9 @@ class Selection:
 
     @cached_property
     def _heads(self) -> set[str]:
-        return {fixed_folder(glob) for pattern in self.globs for glob in expand(pattern)}
+        """A glob that starts without a folder may match the last part of any id."""
+        heads = (fixed_head(glob) for pattern in self.globs for glob in expand(pattern))
+        return {head if "/" in head else "" for head in heads}
 
     def whole_folders(self, source: str) -> list[str]:
         """Those of the source in which every case is taken. An operator's folder holds only cases that have it."""

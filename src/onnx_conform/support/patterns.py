@@ -39,9 +39,14 @@ def expand(pattern: str) -> list[str]:
     return expanded
 
 
+def fixed_head(pattern: str) -> str:
+    """What a pattern spells out before its first wildcard."""
+    return re.split(r"[*?\[{]", pattern, maxsplit=1)[0]
+
+
 def fixed_folder(pattern: str) -> str:
     """The folders that a pattern spells out before its first wildcard, ending in `/`."""
-    head = re.split(r"[*?\[{]", pattern, maxsplit=1)[0]
+    head = fixed_head(pattern)
     return head[: head.rfind("/") + 1]
 
 
