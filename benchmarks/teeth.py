@@ -64,7 +64,7 @@ def _rejects(expected: list[Expected], actual: list[Value]) -> bool:
 def _differs(expected: list[Expected], actual: list[Value]) -> bool:
     """In an output that binds."""
     return any(
-        not np.array_equal(x.numbers(), y.numbers(), equal_nan=x.dtype.is_float)
+        not np.array_equal(x.numbers(), y.numbers(), equal_nan=x.dtype.kind in ("float", "complex"))
         for output, value in zip(expected, actual)
         if output.check.basis is None and isinstance(value, Tensor | list)
         for x, y in zip(leaves(output.value), leaves(value))

@@ -130,6 +130,9 @@ def smooth_l1_cases(dtype: DType) -> Iterator[Graph]:
     for (name, shape), beta in zip(_SHAPES.items(), (1, 4, 2.5, 1.5)):
         operands = {"x": uniform(1, 3, *shape), "target": uniform(-2, 0.5, *shape)}
         yield from loss_cases(name, text, smooth_l1, **operands, beta=constant(beta), half=constant(0.5))
+    if dtype.bits == 16:  # few terms, and alike, so that a lost one is outside the sum's bound
+        operands = {"x": uniform(12, 14, 2), "target": uniform(-2, 0.5, 2)}
+        yield from loss_cases("two_far", text, smooth_l1, **operands, beta=constant(1), half=constant(0.5))
 
 
 def kl_divergence_cases(dtype: DType) -> Iterator[Graph]:
