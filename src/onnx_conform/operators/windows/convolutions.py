@@ -286,7 +286,7 @@ def causal_conv(node: Node, x: Val, w: Val, bias: Val | None = None, past: Val |
     node.silent_on_shape("what an empty input gives", node.version < 29 and not length)
     if not channels:  # it has no group to convolve
         return x, samples[:, :, length:]
-    z = conv(trial_node("Conv", 22, {"group": max(channels, 1), "dilations": [dilation]}), samples, w, bias)
+    z = conv(trial_node("Conv", 22, {"group": channels, "dilations": [dilation]}), samples, w, bias)
     if node.activation != "none":
         z = swish(z, 1)
     return z, samples[:, :, length:]
