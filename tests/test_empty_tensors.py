@@ -146,7 +146,11 @@ def test_what_the_spec_does_not_settle_is_advisory_or_left_out():
         name: (pools[f"empty_at_{name}"].basis, bool(pools[f"empty_at_{name}"].may_refuse))
         for name in ("batch", "channels", "space_last")
     }
-    assert verdicts == {"batch": ("specified", False), "channels": ("specified", True), "space_last": ("silent", True)}
+    assert verdicts == {
+        "batch": ("specified", False),
+        "channels": ("specified", True),
+        "space_last": ("disputed", True),
+    }
 
 
 def test_a_body_that_cannot_reshape_an_empty_tensor_may_be_refused():

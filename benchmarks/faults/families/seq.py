@@ -167,7 +167,10 @@ fault("seq-packed-subnormal-scale-flushed", "DequantizePacked", then(lambda y: n
 fault("seq-packed-product-in-float16", "DequantizePacked", then(lambda y: y.astype(np.float16)))
 fault("seq-image-bgr-ignored", "ImageDecoder", attributes(pixel_format="RGB"), lambda c: c["pixel_format"] == "BGR")
 fault(
-    "seq-image-bmp-always-bottom-up", "ImageDecoder", then(np.flipud), lambda c: c.x[0] == ord("B") and c.x[25] == 255
+    "seq-image-bmp-always-bottom-up",
+    "ImageDecoder",
+    then(np.flipud),
+    lambda c: c.x.size > 25 and c.x[0] == ord("B") and c.x[25] == 255,
 )
 
 

@@ -81,4 +81,6 @@ def _valid_cases(wanted: Wanted, invalid: set[Emptying]) -> Iterator[tuple[Empty
             continue
         if cut.dimension.may_be_refused and not case.may_refuse:
             case.may_refuse = f"{wanted.target.op}-{wanted.target.version} does not say whether this axis may be empty"
+        if cut.dimension.leaves_result_open:
+            case.basis = "disputed"  # a formula for the shape may not be meant for it either
         yield cut, case

@@ -54,7 +54,7 @@ class Emptying:
         emptied = copy.copy(self.source)
         emptied.name, emptied.special, emptied.core = name, True, False
         emptied.data_sets = [full, empty, full] if self.between_runs else [empty]
-        if self.dimension.leaves_values_open:
+        if self.dimension.leaves_result_open:
             emptied.silent = "the spec does not say what comes of no elements on this axis"
         return emptied
 
@@ -97,7 +97,8 @@ def wanted(operator: Operator, target: Target) -> Iterator[Wanted]:
     # The first draft is the ordinary one. The further another is from it, the likelier a backend fails it anyway.
     for draft in sorted(samples, key=distance.__getitem__):
         settings = [*_attribute_settings(target, draft), *_operand_settings(target, draft, samples[draft], first)]
-        settings = [(setting, steers and not is_repeat) for setting, steers in settings]
+        if is_repeat:
+            settings = [(setting, False) for setting, _ in settings if not setting.startswith("equation_")]
         for name, cut in _cuts(draft, dimensions(samples[draft]), settings):
             cuts[PREFIX + name].append(cut)
     taken: set[Emptying] = set()

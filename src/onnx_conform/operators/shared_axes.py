@@ -4,7 +4,7 @@ An operator's form has a part for each input, with `|` between choices by rank. 
 
     batch     an axis. It goes with every axis of that name, even one of another size, as a group's channels are
     depth?    the spec neither allows nor forbids that it is empty, so a backend may refuse that
-    window!   nor does it say what the values then are, as of a mean of nothing
+    window!   nor does it say what the result then is, as of a mean of nothing
     _, *_     an axis, or the remaining ones, never emptied
     *, *name  the remaining axes. They broadcast against those of the same name, and are named by their position
     [...]     the input is a list of sizes, and its entries are the axes
@@ -72,7 +72,7 @@ class Dimension:
         return bool(self.mark)
 
     @property
-    def leaves_values_open(self) -> bool:
+    def leaves_result_open(self) -> bool:
         return self.mark == "!"
 
 
