@@ -53,6 +53,11 @@ def test_values_and_indices_must_be_right_and_paired(values, indices, kind):
         assert not (found and found.is_advisory)
 
 
+def test_a_wrong_choice_is_blamed_on_the_indices():
+    found = mismatch(answer("float[] v, int64[] i"), [[7, 7, 3], [9, 8, 4]], [[2, 3, 4], [1, 3, 4]])
+    assert found.expected.dtype.name == "i64"
+
+
 def test_values_alone_are_a_multiset():
     expected = answer("float[] v")
     assert mismatch(expected, [[7, 5, 7], [4, 8, 9]]) is None

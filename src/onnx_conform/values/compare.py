@@ -68,7 +68,10 @@ def compare(
     if len(actual) != len(expected):
         comparison.add(Mismatch("count", f"expected {plural(len(expected), 'output')}, got {len(actual)}"))
         return comparison
-    for name, want, got in zip(names, expected, in_expected_order(expected, actual)):
+    # Where the indices of a free order are wrong, the values beside them only seem so. So those come first.
+    keys = {want.check.any_order.by for want in expected if want.check.any_order}
+    outputs = enumerate(zip(names, expected, in_expected_order(expected, actual)))
+    for _, (name, want, got) in sorted(outputs, key=lambda output: output[0] not in keys):
         for pair in _pairs(name, want.value, _in_the_first_shape(got, want)):
             if isinstance(pair, Mismatch):
                 pair = _with_its_values(pair, want, allowance) if pair.kind == "dtype" else pair
