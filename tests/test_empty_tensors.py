@@ -46,7 +46,7 @@ EXCEPTIONS = {
     ],
     "The fitted model fixes the number of features": [
         "{ArrayFeatureExtractor,FeatureVectorizer,Imputer,Scaler,ZipMap} X last",
-        "{{Linear,SVM}{Classifier,Regressor},TreeEnsemble*} X last",
+        "{Linear*,SVM*,TreeEnsemble*} X last",
     ],
     "The mean of nothing is undefined": [
         "InstanceNormalization input last",
@@ -54,8 +54,8 @@ EXCEPTIONS = {
     ],
     "The same dimension is empty in a case of another rank or layout": [
         "{Attention attn_mask,Gemm C,MatMul B,PRelu slope,Where *,SequenceMap additional_inputs} middle",
-        "{MatMulInteger b_zero_point,QLinearMatMul b_*,RotaryEmbedding *_cache} middle",
-        "{GRU,LSTM} initial_* first",
+        "{MatMulInteger b_zero_point,QLinearMatMul b_*,QuantizeLinear y_*,RotaryEmbedding *_cache} middle",
+        "{GRU,LSTM,RNN} initial_* first",
     ],
     "A sparse tensor's dimensions are positive": ["Constant with sparse_value"],
     "It describes a scalar, or a value that is not there": [
