@@ -39,6 +39,7 @@ def _inquiry(task: Task, result: Result, backend: Ready) -> Generator[Task, Resu
     if (
         backend.optimises
         and not (task.is_hasty or result.fails_now_and_then)  # a pass would then show nothing
+        and not (task.is_known_to_crash and result.status == "crash")
         and result.status != "unsupported"
         and result.fault != "transform"
     ):

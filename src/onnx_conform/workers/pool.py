@@ -138,7 +138,7 @@ class Pool:
         if task is None:
             return []
         result = self._failure(worker, task, "crash", cause)
-        if task.is_hasty:
+        if task.is_hasty or task.is_known_to_crash:
             return [result]
         if task.entry.id in self._first_crashes:
             if worker.is_our_turn and worker.process.returncode == -signal.SIGKILL:

@@ -39,6 +39,7 @@ class Task(msgspec.Struct, omit_defaults=True):
     files: dict[str, bytes] | None = None  # of a case that no suite holds
     run_skipped: bool = False  # even if the case itself says to skip it
     is_hasty: bool = False  # one of many attempts: a crash is not repeated, nor a failure run unoptimised
+    is_known_to_crash: bool = False  # so a crash is not repeated either: each costs a new worker
     outputs_to: str | None = None  # a file for the backend's outputs
     is_fed_as_stored: bool = False  # whatever the feed
     # The ways in which a failure is run again, to find whose fault it is.
