@@ -66,11 +66,14 @@ def test_a_retry_runs_in_a_worker_that_nothing_has_tainted(run):
     assert [outcome[name].get("attempts") for name in "abc"] == [None, ["wrong", "pass"], ["wrong", "pass"]]
 
 
-def test_only_a_crash_that_is_news_is_repeated(run):
+@pytest.mark.parametrize(("transform", "runs"), [((), "122"), (("--transform", "idle:keep"), "112222")])
+def test_only_a_crash_that_is_news_is_repeated(run, transform, runs):
+    write("idle.py", "def keep(model): return model")
     write_backend("chip.py", f"print(int(x), file=open({str(Path.cwd() / 'calls')!r}, 'a'), flush=True)\nos.abort()")
     config = write("chip.toml", '[[expect]]\nstatus = "crash"\nreason = "known"\ncases = "official/1"')
-    run(make_suite([identity(str(number), np.float32(number)) for number in (1, 2)]), *CHIP, "--config", config)
-    assert Path("calls").read_text().split() == ["1", "2", "2"]
+    suite = make_suite([identity(str(number), np.float32(number)) for number in (1, 2)])
+    run(suite, *CHIP, *transform, "--config", config)
+    assert "".join(sorted(Path("calls").read_text().split())) == runs
 
 
 def test_an_odd_output_or_exception_costs_one_case_and_keeps_its_cause(run):

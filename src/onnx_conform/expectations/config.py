@@ -197,6 +197,10 @@ class Config:
             task.allowance = listed.allowance
         return task
 
+    def expects_a_crash(self, case_id: str) -> bool:
+        entry = self.expectations.get(case_id) or self._backends_own.get(case_id)
+        return entry is not None and entry.statuses == ("crash",)
+
     def judge(self, result: Result) -> Result:
         """Fill in what was expected, and whether that is what happened."""
         expect = self._entry_for(result)

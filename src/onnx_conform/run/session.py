@@ -112,8 +112,7 @@ class Session:
             planned = self.config.plan(replace(entry, id=self.id_of(entry)), self.run_skipped)
             if isinstance(planned, Task):
                 planned.original = entry if self.narrow else None
-                expected = self.config.expectations.get(planned.entry.id)
-                planned.is_known_to_crash = expected is not None and expected.statuses == ("crash",)
+                planned.is_known_to_crash = self.config.expects_a_crash(planned.entry.id)
                 tasks[planned.entry.id] = planned
             else:
                 yield self.config.judge(planned)
