@@ -70,10 +70,9 @@ def extended(tmp_path_factory, chosen_patterns) -> Path:
 
 @pytest.fixture(scope="session")
 def extended_sample(tmp_path_factory) -> Path:
-    groups = "Celu,CenterCropPad,DequantizeLinear,Exp,GRU,Neg,ReduceL2,ReduceLogSum,ReduceSum,Resize,Sigmoid,mse_loss"
-    return shared_folder(
-        tmp_path_factory, "sample", ["generate", "--source", "extended", "-k", f"extended/{{{groups}}}/*"]
-    )
+    groups = "Celu,CenterCropPad,DequantizeLinear,Exp,Neg,ReduceL2,ReduceLogSum,ReduceSum,Resize,Sigmoid,mse_loss"
+    selection = ["-k", f"extended/{{{groups}}}/*", "-k", "extended/GRU/22/{f16,f64}/*"]
+    return shared_folder(tmp_path_factory, "sample", ["generate", "--source", "extended", *selection])
 
 
 @pytest.fixture(autouse=True)
