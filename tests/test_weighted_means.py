@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from onnx_conform.bounds import formats, sums
+from onnx_conform.bounds.softmax import softmax
 from onnx_conform.bounds.val import Val
 from onnx_conform.bounds.weighted_means import narrowed
 from onnx_conform.values.dtypes import BF16, F16
@@ -13,7 +14,7 @@ from onnx_conform.values.dtypes import BF16, F16
 
 def bound(scores, values):
     with np.errstate(all="ignore"):
-        return narrowed(sums.matmul(sums.softmax(scores, -1), values), scores, values, np.True_)
+        return narrowed(sums.matmul(softmax(scores, -1), values), scores, values, np.True_)
 
 
 def stepwise(dtype, scores, values, rounding, divides_last):

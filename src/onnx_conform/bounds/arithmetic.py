@@ -10,7 +10,6 @@ from onnx_conform.values import dtypes
 from onnx_conform.values.checks import Arithmetic
 from onnx_conform.values.dtypes import DType, FloatFormat
 
-TF32_PRECISION = 11  # significand bits
 _IN_FORCE: ContextVar[frozenset[Arithmetic]] = ContextVar("arithmetic", default=frozenset())
 
 

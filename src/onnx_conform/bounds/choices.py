@@ -1,16 +1,18 @@
-"""Values that may be one thing or another: either branch of a test, the greater of two, or anything at all."""
+"""Values that may be one thing or another: either branch of a test, the greatest of several, or anything at all."""
 
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from onnx_conform.bounds.val import BOUNDLESS, Val, among, filler, where
+from onnx_conform.bounds import formats
+from onnx_conform.bounds.axes import Axes, normalised_axes
+from onnx_conform.bounds.val import BOUNDLESS, Val, among, computed, filler, where
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Array
 
-_OUTWARDS = 1 + 2.0**-48
+_OUTWARDS = 1 + 2.0**-48  # makes up for float64's own roundings
 
 
 def unknown_where(mask: Any, x: Val) -> Val:
@@ -54,6 +56,11 @@ def either(takes_first: Any, is_unsure: Any, a: Val, b: Val | float) -> Val:
     ends = np.where(is_apart, -np.inf, low), np.where(is_apart, np.inf, high)
     result = replace(result, error=error, ends=ends, either_zero=result.zero_sign_is_open | is_unsure)
     return result if other.may_be_nan is None else unknown_where(other.may_be_nan & is_unsure, result)
+
+
+def either_method(y: Val, other: Val) -> Val:
+    """`y`, with a bound that also covers another way to work out the same numbers."""
+    return computed(y.dtype, y.data, np.maximum(y.spread, other.spread), ulps=0)
 
 
 def are_close(a: Val, b: Val) -> Array:
@@ -113,3 +120,18 @@ def either_integer(dtype: DType, x: Val) -> Val:
     is_number = np.isfinite(candidates).all(axis=0)
     value, *others = (Val.of(dtype, np.where(is_number, each, 0)).data for each in candidates)
     return unknown_where(~is_number, among(dtype, value, *others))
+
+
+def extreme(x: Val, axes: Axes, keep: bool, largest: bool = True) -> Val:
+    """The maximum or minimum; of nothing, the value that any other beats."""
+    over, pick = normalised_axes(axes, x.ndim), np.max if largest else np.min
+    low, high = (-np.inf, np.inf) if x.dtype.is_float else formats.integer_range(x.dtype)
+    numbers = x.floats if x.dtype.is_float and not np.isfinite(x.floats).all() else x.data
+    data = np.asarray(pick(numbers, over, keepdims=keep, initial=low if largest else high), numbers.dtype)
+    if x.is_exact or not x.size:
+        return Val(x.dtype, data, either_zero=np.ones(data.shape, bool) if x.dtype.is_float else None)
+    ends = np.asarray(pick(x.low, over, keepdims=keep)), np.asarray(pick(x.high, over, keepdims=keep))
+    if not x.dtype.is_float:
+        return among(x.dtype, data, *ends)
+    error = np.asarray(np.max(np.where(rivals(x, over, largest), x.spread, 0), over, keepdims=keep))
+    return unknown_where(x.unknown.any(over, keepdims=keep), Val(x.dtype, data, error, x.ends and ends))

@@ -50,6 +50,16 @@ def unit_roundoff(dtype: DType) -> float:
     return 2.0**-dtype.precision
 
 
+def accumulator_roundoff(dtype: DType) -> float:
+    """Of a kernel that works in float32, or in the type itself if that is finer."""
+    return min(unit_roundoff(dtype), unit_roundoff(dtypes.F32))
+
+
+def is_flushable(dtype: DType) -> bool:
+    """Whether a backend may flush the float type's subnormals to zero. Shorter types are only stored."""
+    return dtype.bits >= 16
+
+
 def step(dtype: DType, numbers: Any) -> Array:
     """One ULP: the gap between neighbouring values of the type at each magnitude."""
     normal = np.maximum(np.abs(numbers, dtype=np.float64), smallest_normal(dtype))

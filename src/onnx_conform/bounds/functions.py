@@ -11,6 +11,8 @@ from onnx_conform.bounds.val import Val, computed
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Array
 
+_SHORTEST_PROBE = 2.0**-40  # of the argument
+
 
 @dataclass(frozen=True)
 class Ulps:
@@ -89,7 +91,7 @@ def _response(formula: Formula, curve: Curve, x: Val, nudge: Array) -> Array:
     if not reach.any():
         return reach
     # A float64-sized move is lost in float64, so take a longer one and scale back.
-    probe = np.maximum(reach, np.abs(at) * 2.0**-40)
+    probe = np.maximum(reach, np.abs(at) * _SHORTEST_PROBE)
     low, high = at - probe, at + probe
     if not x.is_exact:
         is_wide = ~(probe > reach)
@@ -151,11 +153,8 @@ def power(base: Val, exponent: Val, never_negative: bool = False) -> Val:
     """
     y = exponent.data if exponent.dtype.is_float else exponent.floats
     data = precise.evaluate(lambda m, x, y: m.power(x, y), base.operand, np.asarray(y, base.operand.dtype))
-    size, result, degree = (
-        np.abs(base.floats),
-        np.abs(data.astype(np.float64)),
-        np.abs(exponent.floats) + exponent.spread,
-    )
+    size, result = np.abs(base.floats), np.abs(data.astype(np.float64))
+    degree = np.abs(exponent.floats) + exponent.spread
     near_zero = base.may_be_zero
     # Near zero the far end of the base gives the largest result.
     size = np.where(near_zero, size + base.spread, size)
@@ -173,4 +172,4 @@ def power(base: Val, exponent: Val, never_negative: bool = False) -> Val:
         at_pole = (near_zero | (size == 0)) & (exponent.low <= 0) & (near_zero | (exponent.spread > 0))
         is_open = may_be_nan | at_pole | np.isinf(base.spread + exponent.spread) | np.isinf(result)
         carried = np.where(is_open, np.inf, carried)
-    return computed(base.dtype, data, carried, 4)
+    return computed(base.dtype, data, carried, ulps=4)

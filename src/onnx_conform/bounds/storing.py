@@ -24,7 +24,7 @@ def _held(item: Val) -> Val:
         return item
     if (working := arithmetic.working(item.dtype)) is not item.dtype:
         item = _narrowed(item, working)
-    return _flushable(item) if arithmetic.flushes() and item.dtype.bits >= 16 else item
+    return _flushable(item) if arithmetic.flushes() and formats.is_flushable(item.dtype) else item
 
 
 def _narrowed(x: Val, working: DType) -> Val:
@@ -51,7 +51,9 @@ def _outwards(dtype: DType, low: Array, high: Array) -> tuple[Array, Array]:
 
 
 def may_be_flushed(item: Item) -> bool:
-    if not (arithmetic.flushes() and isinstance(item, Val) and item.dtype.is_float and item.dtype.bits >= 16):
+    if not (
+        arithmetic.flushes() and isinstance(item, Val) and item.dtype.is_float and formats.is_flushable(item.dtype)
+    ):
         return False
     return bool(formats.is_subnormal(item.dtype, item.floats).any())
 

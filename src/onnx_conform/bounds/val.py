@@ -19,6 +19,7 @@ from onnx_conform.values.tensors import Array, Tensor
 DIVISION_ULPS = 3
 # The ends of an unknown integer. No arithmetic on 64-bit ones brings them back inside a type's range.
 BOUNDLESS, _STILL_BOUNDLESS = 2**400, 2**200
+_LEAST_FLOAT64 = 5e-324
 
 
 class Undecided(Exception):
@@ -54,7 +55,7 @@ class Val:
     def to_tensor(self) -> Tensor:
         if self.source:
             return self.source
-        is_worked_out = self.dtype.is_float and (self.error is not None or self.ends is not None)
+        is_worked_out = self.dtype.is_float and not self.is_verbatim
         exact = self.floats if self.dtype.is_float else self.data
         return formats.encode(self.dtype, formats.round_to(self.dtype, exact) if is_worked_out else exact)
 
@@ -69,6 +70,11 @@ class Val:
     @property
     def size(self) -> int:
         return self.data.size
+
+    @property
+    def is_verbatim(self) -> bool:
+        """It has no bound at all, not even one of zero width, as an input or a moved input has none."""
+        return self.error is None and self.ends is None
 
     @once
     def floats(self) -> Array:
@@ -96,47 +102,62 @@ class Val:
         if self.error is None:
             return np.zeros(self.shape)
         magnitude = self._magnitude
-        may_be_flushed = (magnitude - self.error < formats.smallest_normal(self.dtype)) & (self.dtype.bits >= 16)
+        may_be_flushed = (magnitude - self.error < formats.smallest_normal(self.dtype)) & formats.is_flushable(
+            self.dtype
+        )
         return np.where(may_be_flushed, np.maximum(self.error, magnitude), self.error)
 
     @once
     def spread(self) -> Array:
         """How far off the next step may meet it. Infinite where it may have overflowed, or is unknown."""
-        if self.error is None and self.ends:
-            low, high, centre = (_flat_numbers(end) for end in (*self.ends, self.data))
-            if self.dtype.is_integer and self.dtype.bits <= 16:  # as exact, and far faster
-                low, high, centre = (end.astype(np.float64) for end in (low, high, centre))
-            reach = np.where(low < high, np.maximum(high - centre, centre - low), 0).astype(float).reshape(self.shape)
-            reach = np.where(np.isnan(reach), np.inf, reach)  # from an infinite value to an infinite end
-            return np.where(reach < _STILL_BOUNDLESS, reach, np.inf) if self.dtype.is_integer else reach
-        if self.error is None or not self.dtype.is_float:
-            return np.zeros(self.shape) if self.error is None else self.error
+        if self.error is None:
+            return self._reach_of(*self.ends) if self.ends else np.zeros(self.shape)
+        if not self.dtype.is_float:
+            return self.error
         if self.is_in_range:
             return self._radius
         magnitude = self._magnitude
         may_overflow = np.isfinite(magnitude) & (magnitude + self.error > formats.largest(self.dtype))
         return np.where(may_overflow, np.inf, self._radius)
 
+    def _reach_of(self, low: Array, high: Array) -> Array:
+        """The distance from the true value to the further of these ends."""
+        low, high, centre = (_flat_numbers(end) for end in (low, high, self.data))
+        if self.dtype.is_integer and self.dtype.bits <= 16:  # as exact, and far faster
+            low, high, centre = (end.astype(np.float64) for end in (low, high, centre))
+        reach = np.where(low < high, np.maximum(high - centre, centre - low), 0).astype(float).reshape(self.shape)
+        reach = np.where(np.isnan(reach), np.inf, reach)  # from an infinite value to an infinite end
+        return np.where(reach < _STILL_BOUNDLESS, reach, np.inf) if self.dtype.is_integer else reach
+
+    @property
+    def finite_size(self) -> Array:
+        """The largest magnitude that a float may have, where NaN and infinities count as 0."""
+        magnitude = np.abs(self.floats)
+        return (magnitude if self.is_in_range else np.where(np.isfinite(magnitude), magnitude, 0)) + self.spread
+
     @once
     def low(self) -> Array:
-        return self._end(0, -1)
+        return self._end(is_high=False)
 
     @once
     def high(self) -> Array:
-        return self._end(1, 1)
+        return self._end(is_high=True)
 
-    def _end(self, which: int, side: int) -> Array:
+    def _end(self, is_high: bool) -> Array:
         if self.error is None or not self.dtype.is_float:
-            return self.ends[which] if self.ends else self.floats if self.dtype.is_float else self.data
+            if self.ends:
+                return self.ends[is_high]
+            return self.floats if self.dtype.is_float else self.data
         if self.is_in_range:
-            return np.asarray(self.floats + self._radius if which else self.floats - self._radius)
+            return np.asarray(self.floats + self._radius if is_high else self.floats - self._radius)
+        side, inner = (1, np.minimum) if is_high else (-1, np.maximum)
         end = np.where(np.isinf(self.error), side * np.inf, self.floats + side * self._radius)
         end = np.where(side * end > formats.largest(self.dtype), side * np.inf, end)
-        return np.asarray((np.minimum if which else np.maximum)(end, self.ends[which])) if self.ends else end
+        return np.asarray(inner(end, self.ends[is_high])) if self.ends else end
 
     @once
     def unknown(self) -> Array:
-        if (self.error is None and self.ends is None) or (self.dtype.is_float and self.is_in_range):
+        if self.is_verbatim or (self.dtype.is_float and self.is_in_range):
             return np.zeros(self.shape, bool)
         if self.dtype.is_float:
             return np.asarray((self.low == -np.inf) & (self.high == np.inf))
@@ -144,7 +165,7 @@ class Val:
 
     @once
     def is_exact(self) -> bool:
-        return self.may_be_nan is None and ((self.error is None and self.ends is None) or not self.spread.any())
+        return self.may_be_nan is None and (self.is_verbatim or not self.spread.any())
 
     @property
     def zero_sign_is_open(self) -> Array:
@@ -166,20 +187,18 @@ class Val:
 
     def rounded(self) -> "Val":
         """As a backend stores it between two nodes. The bound still covers one that keeps more digits, or range."""
-        if not self.dtype.is_float or (self.error is None and self.ends is None):
+        if not self.dtype.is_float or self.is_verbatim:
             return self
         nearest, ends = formats.round_to(self.dtype, self.floats), self.ends
         error = self.spread + np.abs(np.asarray(self.data - nearest).astype(np.float64))
         if self.is_in_range:
             return Val(self.dtype, nearest, np.asarray(error), None, self.may_be_nan, self.zero_sign_is_open)
         error = np.where(np.isfinite(self.floats), error, self.spread)
-        if self.error is None and ends and self.dtype.bits >= 16:
+        if self.error is None and ends and formats.is_flushable(self.dtype):
             ends = reaching_zero(self.dtype, *ends)
         elif self.error is not None and (ends or np.isinf(error).any()):  # an overflow leaves one end standing
-            outwards = ((np.minimum, self.low, np.floor), (np.maximum, self.high, np.ceil))
-            low, high = (
-                np.asarray(pick(formats.to_grid(self.dtype, end, way), nearest)) for pick, end, way in outwards
-            )
+            low = np.minimum(formats.to_grid(self.dtype, self.low, np.floor), nearest)
+            high = np.maximum(formats.to_grid(self.dtype, self.high, np.ceil), nearest)
             ends = np.where(np.isinf(self.low), self.low, low), np.where(np.isinf(self.high), self.high, high)
         return Val(self.dtype, nearest, error, ends, self.may_be_nan, self.zero_sign_is_open)
 
@@ -219,11 +238,11 @@ class Val:
         return computed(self.dtype, np.asarray(other, np.float64), np.zeros(()), exact_if_possible=True)
 
     def __neg__(self) -> "Val":
-        ends = self.ends and (self._own(-self.ends[1]), self._own(-self.ends[0]))
-        return Val(self.dtype, self._own(-(self.data if self.error is None else self.operand)), self.error, ends)
+        ends = self.ends and (self._as_array(-self.ends[1]), self._as_array(-self.ends[0]))
+        return Val(self.dtype, self._as_array(-(self.data if self.error is None else self.operand)), self.error, ends)
 
     def __abs__(self) -> "Val":
-        data = self._own(np.abs(self.data))
+        data = self._as_array(np.abs(self.data))
         if self.dtype.is_float or not self.ends:
             return Val(self.dtype, data, self.error)
         return among(self.dtype, data, np.where(self.may_be_zero, 0, data), abs(self.low), abs(self.high))
@@ -235,11 +254,9 @@ class Val:
             corners = (self.low + other.low, self.high + other.high) if self.ends or other.ends else ()
             return among(self.dtype, data, *corners)
         result = computed(self.dtype, np.asarray(data), self.spread + other.spread, exact_if_possible=True)
-        return (
-            _bounded_on_one_side(result, self.low + other.low, self.high + other.high)
-            if self.ends or other.ends
-            else result
-        )
+        if self.ends or other.ends:
+            return _bounded_on_one_side(result, self.low + other.low, self.high + other.high)
+        return result
 
     def __sub__(self, other: "Val | float") -> "Val":
         return self + -self.like(other)
@@ -269,7 +286,9 @@ class Val:
         """An integer divisor must not be zero, nor be able to."""
         other = self.like(other)
         if not self.dtype.is_float:
-            return among(self.dtype, _truncated(self.data, other.data), *_corners(_truncated, self, other))
+            return among(
+                self.dtype, _truncated_quotient(self.data, other.data), *_corners(_truncated_quotient, self, other)
+            )
         data = precise.evaluate(lambda m, a, b: a / b, self.operand, other.operand)
         size = np.abs(self.floats / other.floats)
         carried = (self.spread + size * other.spread) / (np.abs(other.floats) - other.spread)
@@ -278,14 +297,13 @@ class Val:
         carried = carried + np.where(may_vanish & (size >= formats.smallest_normal(self.dtype)), size, 0)
         by_zero = (other.floats == 0) & (self.may_be_zero | (other.zero_sign_is_open & np.isinf(self.floats / 0)))
         is_open = np.isinf(self.spread + other.spread) | other.may_be_zero | by_zero
-        return computed(
-            self.dtype, data, np.where(is_open, np.inf, np.where(other.floats == 0, 0, carried)), DIVISION_ULPS
-        )
+        carried = np.where(is_open, np.inf, np.where(other.floats == 0, 0, carried))
+        return computed(self.dtype, data, carried, DIVISION_ULPS)
 
     def __rtruediv__(self, other: float) -> "Val":
         return self.like(other) / self
 
-    def _own(self, data: Any) -> Array:
+    def _as_array(self, data: Any) -> Array:
         """numpy unwraps a 0-D result."""
         return np.asarray(data, object if self.dtype.is_integer else None)
 
@@ -298,7 +316,7 @@ class ValMap:
 
 Item: TypeAlias = "Val | ValMap | list[Item] | None"
 _to_int = np.frompyfunc(int, 1, 1)
-_truncated = np.frompyfunc(lambda a, b: abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1), 2, 1)
+_truncated_quotient = np.frompyfunc(lambda a, b: abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1), 2, 1)
 
 
 def among(dtype: DType, data: Any, *others: Any) -> Val:
@@ -322,6 +340,7 @@ def _corners(combine: Callable[[Array, Array], Any], a: Val, b: Val) -> list[Any
 
 
 def reaching_zero(dtype: DType, low: Array, high: Array) -> tuple[Array, Array]:
+    """An end that is subnormal moves on to zero, to which it may be flushed."""
     tiny = formats.smallest_normal(dtype)
     return np.where((low > 0) & (low < tiny), 0.0, low), np.where((high < 0) & (high > -tiny), 0.0, high)
 
@@ -371,7 +390,8 @@ def product_error(multiply: Callable[[Array, Array], Any], a: Val, b: Val) -> Ar
     """What the operands' errors become in a product, or in any other bilinear function."""
     if a.is_exact and b.is_exact:
         return np.zeros(())
-    size_a, size_b = (np.maximum(np.nan_to_num(np.abs(x.floats), posinf=1), 5e-324) for x in (a, b))
+    # No size is 0, so that an infinite spread stays infinite in the product.
+    size_a, size_b = (np.maximum(np.nan_to_num(np.abs(x.floats), posinf=1), _LEAST_FLOAT64) for x in (a, b))
     error = np.asarray(multiply(a.spread, size_b) + multiply(size_a + a.spread, b.spread))
     return np.where(np.isnan(error), np.inf, error)
 

@@ -28,7 +28,7 @@ def expected_of(item: Item, rule: rules.Rule) -> Expected | None:
         return Expected(value, Check(rule="sorted", text=rules.DISTRIBUTED.text), interval_of(item))
     if not has_interval(item):
         return Expected(value, exact) if item.is_exact else None
-    if item.error is None and item.ends is None and item.may_be_nan is None:
+    if item.is_verbatim and item.may_be_nan is None:
         if not item.dtype.is_float or not np.any(zeros := item.floats == 0):
             return Expected(value, exact)
         if np.array_equal(item.signed_zeros, zeros) or not item.signed_zeros.any():
@@ -81,7 +81,7 @@ def interval_of(x: Val) -> Interval:
     elif dtype.is_float:
         low, high = (low, high) if x.error is None else _ends(x, x.error)
         flags |= np.uint8(NAN_ACCEPTED) * (np.isnan(x.floats) | (False if x.may_be_nan is None else x.may_be_nan))
-        if dtype.bits >= 16:  # a subnormal may be flushed
+        if formats.is_flushable(dtype):
             tiny = formats.smallest_normal(dtype)
             flags |= np.uint8(ZERO_ACCEPTED) * ((low < tiny) & (high > -tiny))
         flags |= np.uint8(ZERO_SIGN_CHECKED) * (x.signed_zeros & (not x.is_sample))

@@ -9,7 +9,7 @@ from typing import Any
 
 import onnx
 
-from onnx_conform.bounds import sums
+from onnx_conform.bounds.axes import normalised_axes
 from onnx_conform.bounds.val import Item, Val
 from onnx_conform.operators.node import Node
 
@@ -105,7 +105,7 @@ def _convolution(node: Node, shapes: Shapes) -> Ties:
 def _quantiser(node: Node, shapes: Shapes) -> Ties:
     x, scale = shapes[0], shapes[1]
     if node.get("block_size"):
-        (axis,) = sums.normalised(node.axis, len(x))
+        (axis,) = normalised_axes(node.axis, len(x))
         yield 1, (*x[:axis], -(-x[axis] // node.block_size), *x[axis + 1 :])
     if max(math.prod(scale), math.prod(shapes.get(2, ()))) > 1:
         yield 2, scale
@@ -174,7 +174,7 @@ def _rotary_embedding(node: Node, shapes: Shapes) -> Ties:
 
 
 def _tensor_scatter(node: Node, shapes: Shapes) -> Ties:
-    (axis,), cache = sums.normalised(node.axis, len(shapes[0])), shapes[0]
+    (axis,), cache = normalised_axes(node.axis, len(shapes[0])), shapes[0]
     yield from ((1, (*cache[:axis], min(shapes[1][axis], cache[axis]), *cache[axis + 1 :])), (2, cache[:1]))
 
 

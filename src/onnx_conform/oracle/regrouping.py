@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from onnx_conform.bounds import arithmetic, formats, long_sums, sums
+from onnx_conform.bounds import arithmetic, formats, long_sums, sums, tf32
 from onnx_conform.bounds.val import Item, Val, widened
 from onnx_conform.operators.declare import Operator
 from onnx_conform.operators.node import Node
@@ -96,7 +96,7 @@ class Chain:
             )
         slack = np.where(is_exact, 0, slack)
         if arithmetic.multiplies_in_tf32(y.dtype) and self.has_product and self.steps > 1:
-            slack = slack + sums.tf32_error(self.magnitude, _CUTS_OF_FOLDED_WEIGHTS)
+            slack = slack + tf32.error(self.magnitude, _CUTS_OF_FOLDED_WEIGHTS)
         return widened(y, slack)
 
 

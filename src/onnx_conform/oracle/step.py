@@ -93,7 +93,7 @@ class Step:
                 self._nan_masks.append(mask)
             else:
                 x = unknown_where(mask, x)
-        if x.error is None and x.dtype.bits >= 16 and formats.is_subnormal(x.dtype, x.floats).any():
+        if x.error is None and formats.is_flushable(x.dtype) and formats.is_subnormal(x.dtype, x.floats).any():
             if not rule.settles(rules.SUBNORMAL, position):
                 self._note(Kind.ROUNDING, f"what {rules.SUBNORMAL} inputs give")
                 x = Val(x.dtype, x.data, np.zeros(x.shape), either_zero=x.zero_sign_is_open)  # `spread` lets it flush

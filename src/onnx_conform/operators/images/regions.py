@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from onnx_conform.bounds import formats, sums
-from onnx_conform.bounds.choices import spreading
+from onnx_conform.bounds.choices import extreme, spreading
 from onnx_conform.bounds.rules import EXACT
 from onnx_conform.bounds.val import Val, stack
 from onnx_conform.operators.combinations import label, pairwise
@@ -51,7 +51,7 @@ def _aligned_region(node: Node, image: Val, roi: Val) -> Val:
     samples = interpolation.blend(across, row_weights, row_slack[..., None, None], peak, image.dtype)
     if node.mode == "avg":
         return sums.mean(samples, (2, 4))
-    result = sums.extreme(samples, (2, 4), keep=False)
+    result = extreme(samples, (2, 4), keep=False)
     of_taps = (taps.floats * row_weights[..., None] * column_weights).max((2, 4, 5, 6))
     node.disputed("the text takes the largest sample, the example the largest weighted pixel", of_taps != result.floats)
     return result
@@ -137,7 +137,7 @@ def _pooled(image: Val, corners: Array, shape: list[int], end_included: bool) ->
     left, top, right, bottom = map(int, np.floor(corners + 0.5))
     cells = [image[:, y, x] for y, x in product(spans(top, bottom, shape[0]), spans(left, right, shape[1]))]
     nothing = Val.of(image.dtype, np.zeros(image.shape[0]))
-    return stack([sums.extreme(c, (1, 2), keep=False) if c.size else nothing for c in cells], 1).reshape(-1, *shape)
+    return stack([extreme(c, (1, 2), keep=False) if c.size else nothing for c in cells], 1).reshape(-1, *shape)
 
 
 def max_roi_pool(node: Node, x: Val, rois: Val) -> Val:

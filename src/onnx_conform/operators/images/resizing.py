@@ -7,7 +7,8 @@ from functools import partial
 
 import numpy as np
 
-from onnx_conform.bounds import formats, sums
+from onnx_conform.bounds import formats
+from onnx_conform.bounds.axes import normalised_axes
 from onnx_conform.bounds.choices import spreading, unknown_where
 from onnx_conform.bounds.val import Val, where
 from onnx_conform.operators.images import interpolation
@@ -66,7 +67,7 @@ def _fractions(x: Val | None) -> list[Fraction]:
 
 
 def _axes(node: Node, x: Val, roi: Val | None, scales: Val | None, sizes: Val | None) -> dict[int, ResizedAxis]:
-    chosen = sums.normalised(node.axes, x.ndim)
+    chosen = normalised_axes(node.axes, x.ndim)
     node.undefined("a repeated axis", len(set(chosen)) < len(chosen))
     lengths, count = [x.shape[axis] for axis in chosen], len(chosen)
     box = _fractions(roi if node.coordinate_transformation_mode == CROP else None)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from onnx_conform.bounds import formats, functions, sums
-from onnx_conform.bounds.choices import either, unknown_where
+from onnx_conform.bounds.choices import either, extreme, unknown_where
 from onnx_conform.bounds.rules import CARRIED, EXACT, INF, NAN
 from onnx_conform.bounds.val import Val, where, widened
 from onnx_conform.operators.declare import Draft, Operator, Target
@@ -114,7 +114,7 @@ def normalizer(node: Node, x: Val) -> Val:
     if not x.size:
         return rows.reshape(*x.shape)
     if node.norm == "MAX":
-        divisor = sums.extreme(rows, 1, keep=True)
+        divisor = extreme(rows, 1, keep=True)
     else:
         divisor = sums.total(abs(rows) if node.norm == "L1" else rows * rows, 1, keep=True)
     if x.dtype.is_integer and node.norm != "MAX":

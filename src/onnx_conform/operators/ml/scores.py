@@ -4,8 +4,9 @@ from statistics import NormalDist
 
 import numpy as np
 
-from onnx_conform.bounds import functions, sums
+from onnx_conform.bounds import functions
 from onnx_conform.bounds.choices import rivals, unknown_where
+from onnx_conform.bounds.softmax import softmax
 from onnx_conform.bounds.val import Val, computed
 from onnx_conform.operators.ml.operands import listed, only_one_of
 from onnx_conform.operators.node import Node
@@ -29,7 +30,7 @@ def transformed(node: Node, scores: Val, transform: str, output: int = 0) -> Val
     if transform == "PROBIT":
         return _probit(node, scores, output)
     node.silent_at(f"what {transform} does to a single score", scores.shape[1] == 1, output)
-    return sums.softmax(scores, 1) if transform == "SOFTMAX" else _softmax_of_the_others(node, scores, output)
+    return softmax(scores, 1) if transform == "SOFTMAX" else _softmax_of_the_others(node, scores, output)
 
 
 def _softmax_of_the_others(node: Node, scores: Val, output: int) -> Val:
@@ -37,7 +38,7 @@ def _softmax_of_the_others(node: Node, scores: Val, output: int) -> Val:
     may_be_zero = (scores.low <= _ZERO_BELOW) & (scores.high >= -_ZERO_BELOW)
     node.silent_at("what SOFTMAX_ZERO does with a score of zero", may_be_zero.any(1, keepdims=True), output)
     is_left_out = (scores.floats == 0) & scores.floats.any(1, keepdims=True)
-    return sums.softmax(scores + Val.of(scores.dtype, np.where(is_left_out, -np.inf, 0)), 1)
+    return softmax(scores + Val.of(scores.dtype, np.where(is_left_out, -np.inf, 0)), 1)
 
 
 def _probit(node: Node, p: Val, output: int) -> Val:

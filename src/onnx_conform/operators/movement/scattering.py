@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from onnx_conform.bounds import formats, sums
+from onnx_conform.bounds.choices import extreme
 from onnx_conform.bounds.rules import BITS
 from onnx_conform.bounds.val import Val, concatenate, stack
 from onnx_conform.operators.combinations import pairwise
@@ -61,7 +62,7 @@ def _reduced(node: Node, group: Val) -> Val:
     if node.reduction == "mul":
         return sums.multiplied(np.prod, group, group.size)
     if node.reduction != "mean":
-        return sums.extreme(group, None, keep=False, largest=node.reduction == "max")
+        return extreme(group, None, keep=False, largest=node.reduction == "max")
     return sums.mean(group) if group.dtype.is_float else Val.of(group.dtype, sums.total(group).item() // group.size)
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform.bounds.sums import normalised
+from onnx_conform.bounds.axes import normalised_axes
 from onnx_conform.bounds.val import Val
 from onnx_conform.operators.inputs import Input, integers, values
 from onnx_conform.operators.node import Node
@@ -28,12 +28,12 @@ def listed(given: Val | None, otherwise: Any = None) -> Any:
 
 
 def axis_of(node: Node, x: Val) -> int:
-    return normalised(node.axis, x.ndim)[0]
+    return normalised_axes(node.axis, x.ndim)[0]
 
 
 def distinct_axes(node: Node, axes: list[int] | None, rank: int) -> tuple[int, ...]:
     node.negative_axes(axes)
-    found = normalised(axes, rank)
+    found = normalised_axes(axes, rank)
     node.undefined("a repeated axis", len(set(found)) < len(found))
     return found
 

@@ -3,6 +3,8 @@
 import numpy as np
 
 from onnx_conform.bounds import formats, sums
+from onnx_conform.bounds.axes import Axes, normalised_axes
+from onnx_conform.bounds.choices import either_method
 from onnx_conform.bounds.functions import power, sqrt
 from onnx_conform.bounds.val import Val, computed, where
 from onnx_conform.operators.node import Node
@@ -14,18 +16,18 @@ def _widened(x: Val, error: object) -> Val:
     return computed(x.dtype, x.data, x.spread + error, ulps=0)
 
 
-def _moments(node: Node, x: Val, axes: sums.Axes, one_pass: bool) -> tuple[Val, Val]:
+def _moments(node: Node, x: Val, axes: Axes, one_pass: bool) -> tuple[Val, Val]:
     """Mean and variance. With `one_pass` the bound also covers E[x^2] - E[x]^2, which several function bodies use."""
     mean = _mean(node, x, axes)
     deviation = x - mean
     variance = _mean(node, deviation * deviation, axes)
     if one_pass:
         other = _mean(node, x * x, axes) - mean * mean
-        variance = computed(x.dtype, variance.data, np.maximum(variance.spread, other.spread), ulps=0)
+        variance = either_method(variance, other)
     return mean, variance
 
 
-def _mean(node: Node, x: Val, axes: sums.Axes) -> Val:
+def _mean(node: Node, x: Val, axes: Axes) -> Val:
     node.undefined("the mean of nothing", sums.count(x, axes) == 0)
     return sums.mean(x, axes, keep=True)
 
@@ -39,7 +41,7 @@ def _stash_type(node: Node, x: Val) -> DType:
 
 
 def _trailing_axes(node: Node, x: Val) -> range:
-    return range(sums.normalised(node.axis, x.ndim)[0], x.ndim)
+    return range(normalised_axes(node.axis, x.ndim)[0], x.ndim)
 
 
 def batch_normalization(node: Node, x: Val, scale: Val, bias: Val, mean: Val, variance: Val) -> tuple[Val, ...]:
@@ -144,7 +146,7 @@ def local_response_normalization(node: Node, x: Val) -> Val:
 
     total = sums.summed(window_sums, squares, min(node.size, len(channels)))
     # A sliding sum adds and subtracts every channel on its way, in float32 or better.
-    unit = min(formats.unit_roundoff(x.dtype), formats.unit_roundoff(dtypes.F32))
+    unit = formats.accumulator_roundoff(x.dtype)
     total = _widened(total, 2 * len(channels) * unit * (squares.floats + squares.spread).sum(axis=1, keepdims=True))
     # Both are attributes, so their quotient may be a float32 whatever the data's type.
     factor = computed(dtypes.F32, np.asarray(node.alpha / node.size), 0, exact_if_possible=True).to(x.dtype)

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from onnx_conform.bounds import sums
+from onnx_conform.bounds.choices import either_method
 from onnx_conform.bounds.rules import SUMMED
-from onnx_conform.bounds.val import Val, computed
+from onnx_conform.bounds.val import Val
 from onnx_conform.operators.combinations import pairwise
 from onnx_conform.operators.covering import covering
 from onnx_conform.operators.declare import Draft, Linear, Operator, Target
@@ -70,8 +71,7 @@ def gemm(node: Node, a: Val, b: Val, c: Val | None = None) -> Val:
     if alpha == 1:
         return sums.matmul(a, b, bias)
     # A backend may scale either factor or the product, and may start its sum from C.
-    y, unscaled = sums.matmul(a * alpha, b, bias), sums.matmul(a, b) * alpha
-    return computed(a.dtype, y.data, np.maximum(y.spread, unscaled.spread), ulps=0)
+    return either_method(sums.matmul(a * alpha, b, bias), sums.matmul(a, b) * alpha)
 
 
 def gemm_magnitudes(node: Node, *operands: Any) -> Val:

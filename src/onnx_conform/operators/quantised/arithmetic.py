@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from onnx_conform.bounds import arithmetic, formats, sums
+from onnx_conform.bounds import arithmetic, formats
+from onnx_conform.bounds.axes import normalised_axes
 from onnx_conform.bounds.choices import unknown_where
 from onnx_conform.bounds.functions import divided, is_power_of_two
 from onnx_conform.bounds.rules import INF, NAN, Rule
@@ -26,7 +27,7 @@ def _for_each_element(node: Node, parameter: Val, shape: tuple[int, ...]) -> Val
         return parameter.reshape()
     if node.op == "QuantizeLinear" and node.version >= 21:
         node.disputed("a vector is said to be quantised per tensor, whatever its scale", len(shape) == 1)
-    (axis,) = sums.normalised(1 if node.axis is None else node.axis, len(shape))
+    (axis,) = normalised_axes(1 if node.axis is None else node.axis, len(shape))
     if node.block_size:
         return parameter.moved(lambda array: array.take(np.arange(shape[axis]) // node.block_size, axis))
     return parameter.reshape(parameter.size, *[1] * (len(shape) - axis - 1))

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from onnx_conform.bounds import sums
+from onnx_conform.bounds.axes import normalised_axes
 from onnx_conform.bounds.choices import rivals, unknown_where
 from onnx_conform.bounds.rules import CARRIED, EXACT, INF, MULTIPLIED, NAN, SUMMED
+from onnx_conform.bounds.softmax import log_sum_exp
 from onnx_conform.bounds.val import Val, among, stack
 from onnx_conform.operators import inputs
 from onnx_conform.operators.combinations import label, pairwise
@@ -95,7 +97,7 @@ def position_cases(t: Target) -> Iterator[Draft]:
 
 def running(is_product: bool) -> Callable[[Node, Val, Val], Val]:
     def oracle(node: Node, x: Val, axis: Val) -> Val:
-        (along,) = sums.normalised(axis.integers(), x.ndim)
+        (along,) = normalised_axes(axis.integers(), x.ndim)
 
         def scan(array: Array, accumulate: Callable[..., Array], neutral: int) -> Array:
             array = np.moveaxis(array, along, 0)[:: -1 if node.reverse else 1]
@@ -154,13 +156,13 @@ def running_cases(is_product: bool) -> Callable[[Target], Iterator[Draft]]:
 
 
 def log_cumulative_sum_exp(node: Node, x: Val) -> Val:
-    (along,) = sums.normalised(node.axis, x.ndim)
+    (along,) = normalised_axes(node.axis, x.ndim)
     if not x.size:
         return x
     working = x.to(dtypes.F32 if x.dtype.bits == 16 else x.dtype).moved(lambda array: np.moveaxis(array, along, 0))
     prefixes = [working[0]]
     for position in range(1, x.shape[along]):
-        prefixes.append(sums.log_sum_exp(stack([prefixes[-1], working[position]]), 0))
+        prefixes.append(log_sum_exp(stack([prefixes[-1], working[position]]), 0))
     return stack(prefixes, along).to(x.dtype)
 
 

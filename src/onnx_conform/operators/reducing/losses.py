@@ -7,6 +7,7 @@ import numpy as np
 
 from onnx_conform.bounds import sums
 from onnx_conform.bounds.rules import CARRIED
+from onnx_conform.bounds.softmax import log_softmax
 from onnx_conform.bounds.val import Val, where
 from onnx_conform.operators.combinations import pairwise
 from onnx_conform.operators.covering import covering
@@ -34,7 +35,7 @@ def likelihood_loss(node: Node, scores: Val, target: Val, weight: Val | None = N
 
 
 def cross_entropy_loss(node: Node, scores: Val, labels: Val, weights: Val | None = None) -> tuple[Val, Val]:
-    log_probabilities = sums.log_softmax(scores, 1)
+    log_probabilities = log_softmax(scores, 1)
     return likelihood_loss(node, log_probabilities, labels, weights), log_probabilities
 
 

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from onnx_conform.bounds import formats, sums
-from onnx_conform.bounds.choices import either_integer
+from onnx_conform.bounds.axes import normalised_axes
+from onnx_conform.bounds.choices import either_integer, either_method, extreme
 from onnx_conform.bounds.functions import log, sqrt
 from onnx_conform.bounds.rules import CARRIED, EXACT, INF, MULTIPLIED, SUMMED, Rule
-from onnx_conform.bounds.val import Val, among, computed
+from onnx_conform.bounds.softmax import log_sum_exp
+from onnx_conform.bounds.val import Val, among
 from onnx_conform.operators import inputs
 from onnx_conform.operators.combinations import label
 from onnx_conform.operators.covering import axes_at, covering, shape_at
@@ -36,7 +38,7 @@ def reducing(reduce: Reduce) -> Callable[..., Val]:
     def oracle(node: Node, x: Val, axes: Val | None = None) -> Val:
         listed = node.axes if axes is None else axes.integers()
         node.negative_axes(listed)
-        over = sums.normalised(listed or (() if node.noop_with_empty_axes else None), x.ndim)
+        over = normalised_axes(listed or (() if node.noop_with_empty_axes else None), x.ndim)
         is_unstated = node.version in (11, 12) and (node.op, node.version) not in {("ReduceMax", 11), ("ReduceMin", 11)}
         node.silent("what an empty set gives", is_unstated and sums.count(x, over) == 0)
         return reduce(node, x, over, bool(node.keepdims))
@@ -94,7 +96,7 @@ def norm(node: Node, x: Val, axes: tuple[int, ...], keep: bool) -> Val:
     is_outside = np.isinf(narrow.floats + narrow.spread) | formats.is_subnormal(dtypes.F32, total.floats)
     reason = "the function body takes the root in float32, whose range the sum leaves"
     node.beyond_policy_at(reason, is_outside & np.isfinite(total.floats + total.spread))
-    return computed(x.dtype, root.data, np.maximum(root.spread, narrow.spread), ulps=0)
+    return either_method(root, narrow)
 
 
 def log_sum(node: Node, x: Val, axes: tuple[int, ...], keep: bool) -> Val:
@@ -105,10 +107,10 @@ def log_sum(node: Node, x: Val, axes: tuple[int, ...], keep: bool) -> Val:
     return _in_type(node, x.dtype, log(total))
 
 
-def log_sum_exp(node: Node, x: Val, axes: tuple[int, ...], keep: bool) -> Val:
+def reduce_log_sum_exp(node: Node, x: Val, axes: tuple[int, ...], keep: bool) -> Val:
     is_huge = (np.abs(x.floats) + x.spread > 700) & ~x.unknown
     node.silent_at("whether exp may overflow float64", is_huge.any(axes, keepdims=keep))
-    result = sums.log_sum_exp(_as_floats(x), axes, keep)
+    result = log_sum_exp(_as_floats(x), axes, keep)
     if node.version < _FIRST_WITH_BODIES:  # from then on the exponentials are float64
         is_outside = ~formats.is_safe_exponent(result.dtype, result.floats) & np.isfinite(result.floats + result.spread)
         node.silent_at("that the largest term is subtracted before exp, which leaves the type's range", is_outside)
@@ -116,7 +118,7 @@ def log_sum_exp(node: Node, x: Val, axes: tuple[int, ...], keep: bool) -> Val:
     if x.dtype.is_float or not x.size:
         return y
     # In the tensor's own type each exponential is truncated, which can leave only the largest, and that a little short.
-    peak = sums.extreme(x, axes, keep).low
+    peak = extreme(x, axes, keep).low
     return among(x.dtype, y.data, y.low, y.high, np.where(peak > 0, peak - 1, peak))
 
 
@@ -334,12 +336,12 @@ DECLARATIONS = [
     ),
     _declare("ReduceL2", norm, CARRIED, _squared_terms, _norm_values),
     _declare("ReduceLogSum", log_sum, CARRIED, _positive_terms, _log_sum_values),
-    _declare("ReduceLogSumExp", log_sum_exp, CARRIED, _exponents, _log_sum_exp_values),
+    _declare("ReduceLogSumExp", reduce_log_sum_exp, CARRIED, _exponents, _log_sum_exp_values),
     _declare("ReduceProd", product, MULTIPLIED, _factors, _product_values),
-    _declare("ReduceMax", lambda node, *how: sums.extreme(*how), EXACT.settling(INF), _rivals, _extreme_values),
+    _declare("ReduceMax", lambda node, *how: extreme(*how), EXACT.settling(INF), _rivals, _extreme_values),
     _declare(
         "ReduceMin",
-        lambda node, x, axes, keep: sums.extreme(x, axes, keep, largest=False),
+        lambda node, x, axes, keep: extreme(x, axes, keep, largest=False),
         EXACT.settling(INF),
         _rivals,
         _extreme_values,

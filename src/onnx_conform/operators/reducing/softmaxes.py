@@ -6,9 +6,11 @@ from functools import partial
 
 import numpy as np
 
-from onnx_conform.bounds import formats, sums
+from onnx_conform.bounds import formats
+from onnx_conform.bounds.axes import normalised_axes
 from onnx_conform.bounds.choices import rivals, unknown_where
 from onnx_conform.bounds.rules import CARRIED, EXACT, INF
+from onnx_conform.bounds.softmax import log_softmax, softmax
 from onnx_conform.bounds.val import Val, among
 from onnx_conform.operators.combinations import label
 from onnx_conform.operators.covering import axis_at, covering, shape_at
@@ -21,7 +23,7 @@ from onnx_conform.operators.reducing import draws
 def along_axis(normalise: Callable[[Node, Val, int], Val]) -> Callable[[Node, Val], Val]:
     def oracle(node: Node, x: Val) -> Val:
         node.negative_axes(node.axis)
-        (axis,) = sums.normalised(node.axis, x.ndim)
+        (axis,) = normalised_axes(node.axis, x.ndim)
         if not x.size:
             return x
         rows, axis = (x, axis) if node.version >= 13 else (x.reshape(math.prod(x.shape[:axis]), -1), 1)
@@ -84,12 +86,10 @@ def cases(t: Target) -> Iterator[Draft]:
 
 _MASKABLE = CARRIED.settling(INF, by_policy=True)  # exp(-inf) is 0, which is how attention hides a key
 DECLARATIONS = [
-    Operator(
-        "Softmax", along_axis(lambda node, *how: sums.softmax(*how)), _MASKABLE, cases, drawing=draws.along_an_axis
-    ),
+    Operator("Softmax", along_axis(lambda node, *how: softmax(*how)), _MASKABLE, cases, drawing=draws.along_an_axis),
     Operator(
         "LogSoftmax",
-        along_axis(lambda node, *how: sums.log_softmax(*how)),
+        along_axis(lambda node, *how: log_softmax(*how)),
         _MASKABLE,
         cases,
         drawing=draws.along_an_axis,

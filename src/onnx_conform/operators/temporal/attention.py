@@ -11,6 +11,7 @@ from onnx_conform.bounds import arithmetic, formats, long_sums, sums, weighted_m
 from onnx_conform.bounds.choices import unknown_where
 from onnx_conform.bounds.functions import tanh
 from onnx_conform.bounds.rules import CARRIED, INF
+from onnx_conform.bounds.softmax import softmax
 from onnx_conform.bounds.val import Val, computed, concatenate, where
 from onnx_conform.operators.combinations import label, pairwise
 from onnx_conform.operators.covering import covering
@@ -108,7 +109,7 @@ def attention(
     is_open = biased.unknown | np.asarray((biased.high == np.inf) & ~visible)
     biased = unknown_where(is_open, where(visible, biased, -np.inf))
     scores = where(visible.any(-1, keepdims=True), biased, 0).to(_FLOAT_BY_CODE.get(node.softmax_precision, dtype))
-    weights = where(visible, sums.softmax(scores, -1).to(dtype), 0)
+    weights = where(visible, softmax(scores, -1).to(dtype), 0)
     weights = unknown_where(is_open.any(-1, keepdims=True), weights)
     working = min(dtype, v.dtype, key=lambda candidate: candidate.precision)
     repeated = repeat_heads(v, heads).to(working)

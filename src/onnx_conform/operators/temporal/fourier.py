@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform.bounds import arithmetic, fast_math, formats, precise, sums
+from onnx_conform.bounds import arithmetic, fast_math, formats, precise
+from onnx_conform.bounds.axes import normalised_axes
 from onnx_conform.bounds.rules import Rule
 from onnx_conform.bounds.val import Val, computed
 from onnx_conform.operators.combinations import label, pairwise
@@ -47,10 +48,9 @@ def _transform(x: Val, length: int, inverse: bool, onesided: bool) -> Val:
     divisor = length if inverse else 1
     data = np.stack([part.sum(-1) for part in parts[: 1 if to_real else 2]], -1) / divisor
     # The literal formula rounds angles of up to 2 pi n, and an FFT mixes every term into both parts of every bin.
-    unit = formats.unit_roundoff(x.dtype)
-    relative = 16 * (length + 2) * min(unit, formats.unit_roundoff(dtypes.F32)) + (length + 4) * unit * (
-        x.dtype.bits == 16
-    )
+    relative = 16 * (length + 2) * formats.accumulator_roundoff(x.dtype)
+    if x.dtype.bits == 16:
+        relative += (length + 4) * formats.unit_roundoff(x.dtype)
     if arithmetic.is_fast(x.dtype):  # each stage of an FFT takes a sine and a cosine
         relative += 2 * length.bit_length() * fast_math.of_sine(x.dtype)
     size, carried = ((part * counts[:, None]).sum((-2, -1), keepdims=True) for part in (np.abs(x.floats), x.spread))
@@ -72,7 +72,7 @@ def _breaks_symmetry(spectrum: Val, length: int) -> Array:
 
 
 def dft(node: Node, x: Val, dft_length: Val | None = None, axis: Val | None = None) -> Val:
-    (along,) = sums.normalised(node.axis if node.version < 20 else -2 if axis is None else axis.item(), x.ndim)
+    (along,) = normalised_axes(node.axis if node.version < 20 else -2 if axis is None else axis.item(), x.ndim)
     x, to_real = x.moved(lambda array: np.moveaxis(array, along, -2)), node.inverse and node.onesided
     usual = 2 * (x.shape[-2] - 1) if to_real else x.shape[-2]
     length = usual if dft_length is None else dft_length.item()

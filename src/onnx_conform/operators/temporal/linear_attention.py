@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform.bounds import sums
+from onnx_conform.bounds import sums, tf32
 from onnx_conform.bounds.functions import exp
 from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.bounds.val import Val, concatenate, stack
@@ -54,7 +54,7 @@ def linear_attention(
         update = v[:, :, step, None]
         if rates is not None:
             update = rates[:, :, step, None] * (update - sums.matmul(k[:, :, step, None], state))
-        state = state + sums.as_factor(k[:, :, step, :, None]) * sums.as_factor(update)
+        state = state + tf32.as_factor(k[:, :, step, :, None]) * tf32.as_factor(update)
         outputs.append(sums.matmul(q[:, :, step, None], repeat_heads(state, output_heads)))
         states.append(state)
     output = join_heads(concatenate(outputs, 2))

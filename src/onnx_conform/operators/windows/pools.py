@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from onnx_conform.bounds import formats, functions, sums
-from onnx_conform.bounds.choices import rivals, unknown_where
+from onnx_conform.bounds.choices import extreme, rivals, unknown_where
 from onnx_conform.bounds.rules import CARRIED, EXACT, INF
 from onnx_conform.bounds.val import Val, among, combined, computed, filler
 from onnx_conform.operators import inputs
@@ -70,7 +70,7 @@ def max_pool(node: Node, x: Val) -> Val | tuple[Val, Val]:
     windows = pooling_windows(node, x.shape[2:])
     lowest = -np.inf if x.dtype.is_float else formats.integer_range(x.dtype)[0]
     taps = combined(windows.gather, x, filler(x, lowest))
-    y = sums.extreme(taps, 2, keep=False)
+    y = extreme(taps, 2, keep=False)
     if node.outputs == 1:
         return y
     is_inside = windows.sources >= 0
@@ -139,7 +139,7 @@ def global_pool(node: Node, x: Val) -> Val:
     if node.op == "GlobalLpPool":
         return _norm(node, x, lambda powers: sums.total(powers, axes, keep=True))
     if node.op == "GlobalMaxPool":
-        return sums.extreme(x, axes, keep=True)
+        return extreme(x, axes, keep=True)
     count = sums.count(x, axes)
     return _mean(node, x, lambda array: array.sum(tuple(axes), keepdims=True), count, count)
 
