@@ -41,6 +41,13 @@ def test_what_is_added_stays_valid_after_any_ending(text):
     assert ("# more to come" in updated, tomllib.loads(updated)["backend"]) == (True, "chip")
 
 
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_a_list_on_one_line_gets_lines_of_its_own_when_it_grows(line_end):
+    before = "[[expect]]\ncases = [ 'a' ] # bug 12\nstatus = 'crash'\n"
+    after = "[[expect]]\ncases = [\n    'a', \"b\", \"c\",\n] # bug 12\nstatus = 'crash'\n"
+    assert editing.with_patterns(before.replace("\n", line_end), {0: ["b", "c"]}) == after.replace("\n", line_end)
+
+
 def test_a_pattern_stays_while_it_names_a_case_that_the_suite_lacks():
     update(expect("test_{abs,relu}", "wrong"), result("test_abs", "pass"))
     assert not Config.read(Path("c.toml")).judge(result("test_relu", "wrong")).unexpected

@@ -77,13 +77,18 @@ def _with_comma(item: Span) -> list[Span]:
     return [item] if item.comma is None else [item, Span(item.comma, item.comma + 1)]
 
 
-def _appended(text: str, array: Span, items: list[str]) -> Iterator[_Edit]:
-    if array.items and array.items[-1].comma is None:
-        yield array.items[-1].end, array.items[-1].end, ","
-    closing, line_end = array.end - 1, _line_end(text)
+def _appended(text: str, array: Span, items: list[str]) -> list[_Edit]:
+    """An array that is on one line, and so holds no comment, is laid out anew."""
+    line_end = _line_end(text)
+    if "\n" not in text[array.start : array.end]:
+        earlier = [text[item.start : item.end] for item in array.items]
+        return [(array.start, array.end, line_end.join(["[", *_rows([*earlier, *items]), "]"]))]
+    edits = [(last.end, last.end, ",") for last in array.items[-1:] if last.comma is None]
+    lines, closing = "".join(row + line_end for row in _rows(items)), array.end - 1
     line_start = text.rfind("\n", 0, closing) + 1
-    lines = "".join(row + line_end for row in _rows(items))
-    yield (closing, closing, line_end + lines) if text[line_start:closing].strip() else (line_start, line_start, lines)
+    if text[line_start:closing].strip():  # the bracket shares its line with an item
+        return [*edits, (closing, closing, line_end + lines)]
+    return [*edits, (line_start, line_start, lines)]
 
 
 def _lines(entry: Fields) -> Iterator[str]:
