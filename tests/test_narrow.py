@@ -10,6 +10,7 @@ from support import case_files, identity, make_suite, node_case, recipe_of
 from onnx_conform.generate import pipeline
 from onnx_conform.generate.case import CannotWrite
 from onnx_conform.generate.narrow import narrowed, stored_case
+from onnx_conform.generate.render import render
 from onnx_conform.values import dtypes
 from onnx_conform.values.compare import compare
 from onnx_conform.values.tensors import from_python
@@ -74,6 +75,11 @@ def test_loading_as_half_gives_the_verdicts_of_saving_as_half(run):
     assert [loaded["sub"][key] for key in ("id", "hash", "dtype")] == [
         saved["sub"][key] for key in ("id", "hash", "dtype")
     ]
+
+
+def test_a_case_that_may_be_refused_still_may_when_loaded_as_half():
+    stored = render(replace(subtraction(), may_refuse="the spec does not say"))
+    assert narrowed(stored_case(stored), dtypes.F16).may_refuse == "the spec does not say"
 
 
 def test_narrowing_one_source_leaves_anothers_alone():

@@ -12,10 +12,9 @@ from onnx_conform.generate.answered import answered, checks_little
 from onnx_conform.generate.case import CannotWrite, Case
 from onnx_conform.generate.refusal import grounds_for_refusal
 from onnx_conform.generate.retype import fixed_at_float32, retyped, rounded
+from onnx_conform.generate.stored import whole_case
 from onnx_conform.oracle.expect import expect
 from onnx_conform.suite.reader import CaseFiles
-from onnx_conform.suite.records import MODEL
-from onnx_conform.suite.values import data_sets
 from onnx_conform.support.errors import Unsupported
 from onnx_conform.support.ids import narrowed_id
 from onnx_conform.support.text import one_line
@@ -29,10 +28,8 @@ _REFERENCE_ROUNDINGS = 8  # of the largest output, where no bound can be derived
 
 
 def stored_case(case: CaseFiles) -> Case:
-    record = case.record
-    model = onnx.load_from_string(case.files[MODEL])
-    grounds = record.basis, record.note, record.skip, record.doubt
-    return Case(record.id, model, data_sets(case), *grounds, overrides=record.overrides)
+    """As its source would give it for narrowing: with the overrides that were applied."""
+    return replace(whole_case(case), overrides=case.record.overrides)
 
 
 def narrowed(case: Case, half: DType) -> Case:
