@@ -1,17 +1,22 @@
 """What the fuzzer draws is valid, binds, and is what a fresh walk of the oracle would expect."""
 
+import numpy as np
+import onnx
 import pytest
 
 from onnx_conform.backends.description import Supports
 from onnx_conform.fuzz.experience import Experience
 from onnx_conform.fuzz.menu import Menu
+from onnx_conform.fuzz.plainer import in_plainer_types
 from onnx_conform.fuzz.source import drawn
 from onnx_conform.generate.answered import answered
+from onnx_conform.generate.case import Case
 from onnx_conform.generate.render import render
 from onnx_conform.oracle.expect import expect
 from onnx_conform.repro.candidates import why_not_settled
 from onnx_conform.values import dtypes
 from onnx_conform.values.checks import ADVISORY
+from onnx_conform.values.tensors import from_python
 from onnx_conform.workers.fitting import is_in_scope
 
 # A sample is judged on thousands of draws, which is past the limit on size.
@@ -35,6 +40,17 @@ def test_draws_stay_inside_supports():
     menu = Menu(supports)
     for number in range(60):
         assert is_in_scope(supports, drawn(f"test/{number}", menu, Experience()).case.model.SerializeToString())
+
+
+def test_a_case_with_a_map_can_be_tried_in_plainer_types():
+    model = onnx.parser.parse_model("""
+        <ir_version: 8, opset_import: ["" : 13, "ai.onnx.ml" : 1]>
+        g (map(int64, double) x) => (double[1, 2] y) { y = ai.onnx.ml.DictVectorizer<int64_vocabulary = [1, 2]>(x) }
+    """)
+    inputs = [from_python({2: np.float64(3)})]
+    case = answered(Case("test/map", model, [], "specified"), [inputs], [expect(model, inputs)])
+    plainest = next(in_plainer_types(case))
+    assert plainest.data_sets[0].inputs[0].values.dtype is dtypes.F32
 
 
 @pytest.mark.exhaustive

@@ -20,7 +20,7 @@ from onnx_conform.repro.candidates import recomputed
 from onnx_conform.repro.graph_cuts import fed_values, true_values_by_name
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.dtypes import DType
-from onnx_conform.values.tensors import Tensor, Value, converted
+from onnx_conform.values.tensors import Tensor, Value, converted, mapped
 
 _PLAINEST_FIRST = (dtypes.F32, dtypes.F16, dtypes.F64, dtypes.I32, dtypes.I64, dtypes.I8, dtypes.U8)
 _NEUTRAL = {"Identity": 1, "Neg": 1, "Abs": 1, "Not": 1, "Max": 2, "And": 2}  # with their numbers of inputs
@@ -39,17 +39,15 @@ def in_plainer_types(case: Case) -> Iterator[Case | None]:
 
 
 def _retyped(case: Case, old: DType, new: DType) -> Case | None:
-    def retyped(value: Any) -> Any:
-        if isinstance(value, list):
-            return [retyped(item) for item in value]
-        if value is not None and value.dtype is old and (value := converted(value, new)) is None:
+    def retyped(x: Tensor) -> Tensor:
+        if (result := converted(x, new) if x.dtype is old else x) is None:
             raise ValueError("the new type cannot hold it")
-        return value
+        return result
 
     model, kept = copy.deepcopy(case.model), _unable_to_be(case.model, new)
     graph = model.graph
     try:
-        inputs = [value if name in kept else retyped(value) for name, value in fed_values(case).items()]
+        inputs = [value if name in kept else mapped(value, retyped) for name, value in fed_values(case).items()]
         for constant in (each for each in graph.initializer if each.name not in kept):
             tensor = retyped(Tensor.from_numpy(numpy_helper.to_array(constant)))
             constant.CopyFrom(models.tensor_proto(constant.name, tensor))

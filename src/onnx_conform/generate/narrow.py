@@ -1,7 +1,6 @@
 """Make a 16-bit case of a float32 one. The expected values are recomputed from the rounded inputs."""
 
 import warnings
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -22,7 +21,7 @@ from onnx_conform.values import dtypes, models
 from onnx_conform.values.checks import ADVISORY, Check
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.expected import DataSet, Expected
-from onnx_conform.values.tensors import Map, Tensor, Value, from_python, leaves, to_python
+from onnx_conform.values.tensors import Value, from_python, leaves, mapped, to_python
 
 _REFERENCE_ROUNDINGS = 8  # of the largest output, where no bound can be derived
 
@@ -88,15 +87,7 @@ def _infer_outputs(model: onnx.ModelProto, half: DType) -> None:
 
 
 def _rounded(value: Value, half: DType, what: str) -> Value:
-    return _mapped(value, lambda tensor: rounded(tensor, half, what) if tensor.dtype is dtypes.F32 else tensor)
-
-
-def _mapped(value: Value, change: Callable[[Tensor], Tensor]) -> Value:
-    if isinstance(value, list):
-        return [_mapped(item, change) for item in value]
-    if isinstance(value, Map):
-        return Map(value.keys, change(value.values))
-    return value and change(value)
+    return mapped(value, lambda tensor: rounded(tensor, half, what) if tensor.dtype is dtypes.F32 else tensor)
 
 
 def _by_reference(
@@ -106,7 +97,7 @@ def _by_reference(
 
     def widened(info: onnx.ValueInfoProto, value: Value) -> Value:
         was_narrowed = models.element_code(info.type) == dtypes.F32.code
-        return _mapped(value, lambda tensor: formats.encode(dtypes.F32, tensor.numbers())) if was_narrowed else value
+        return mapped(value, lambda tensor: formats.encode(dtypes.F32, tensor.numbers())) if was_narrowed else value
 
     def expected(info: onnx.ValueInfoProto, value: Value) -> Expected:
         dtype = dtypes.by_code(models.element_code(info.type))

@@ -6,7 +6,7 @@ import) only if its backend does.
 
 import math
 import struct
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeAlias
@@ -161,6 +161,15 @@ def leaves(value: Value) -> list[Tensor]:
     if isinstance(value, list):
         return [tensor for item in value for tensor in leaves(item)]
     return [] if value is None else [value]
+
+
+def mapped(value: Value, change: Callable[[Tensor], Tensor]) -> Value:
+    """With each of its `leaves` changed."""
+    if isinstance(value, list):
+        return [mapped(item, change) for item in value]
+    if isinstance(value, Map):
+        return Map(value.keys, change(value.values))
+    return None if value is None else change(value)
 
 
 def describe(dtype: DType, shape: tuple[int, ...]) -> str:
