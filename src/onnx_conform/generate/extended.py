@@ -31,15 +31,15 @@ class Extended:
         from onnx_conform.generate.empty_cases import empty_cases
         from onnx_conform.operators import DECLARATIONS, OPERATORS, schemas
 
-        is_operator = (schemas.domain_of(part), part) in OPERATORS
-        if not is_operator or schemas.may_hold_subgraphs(part) or selection.takes_ops([part]):
+        operator = OPERATORS.get((schemas.domain_of(part), part))  # None for a group of graphs
+        if not operator or schemas.may_hold_subgraphs(part) or selection.takes_ops([part]):
             yield from declared_cases(self.name, DECLARATIONS[part].planned(), selection)
-            if operator := OPERATORS.get((schemas.domain_of(part), part)):
+            if operator:
                 yield from empty_cases(operator, selection)
 
 
 def declared_cases(
-    source: str, planned: "Iterable[tuple[Target, Draft]]", selection: Selection, has_long_sums: bool = False
+    source: str, planned: "Iterable[tuple[Target, Draft]]", selection: Selection
 ) -> Iterator[Case | LeftOut]:
     import onnx
 
@@ -48,11 +48,9 @@ def declared_cases(
 
     for target, draft in planned:
         name = case_id(target, draft, source)
-        if selection.takes_id(name) and (
-            not (selection.ops or selection.like) or selection.takes_ops(operators_of(target, draft))
-        ):
+        if selection.takes_id(name) and (not selection.goes_by_ops or selection.takes_ops(operators_of(target, draft))):
             try:
-                yield build_case(target, draft, source, has_long_sums)
+                yield build_case(target, draft, source)
             except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
                 if onnx.defs.onnx_opset_version() == schemas.LAST_OPSET:  # then the fault is ours
                     raise

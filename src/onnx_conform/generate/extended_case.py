@@ -37,19 +37,17 @@ def operators_of(target: Target, draft: Draft) -> set[str]:
     return {node.op_type for node in models.walk(extended_model.nodes(target, draft))}
 
 
-def build_case(
-    target: Target, draft: Draft, source: str = "extended", has_long_sums: bool = False, draws: int = _DRAWS
-) -> Case:
+def build_case(target: Target, draft: Draft, source: str = "extended", draws: int = _DRAWS) -> Case:
     """Random inputs can land on a tie, or cancel to nothing; then the next seed is tried."""
-    name = case_id(target, draft, source)
+    name, is_large = case_id(target, draft, source), source == "large"
     try:
         for attempt in range(draws):
             seed = int.from_bytes(hashlib.sha256(f"{name} {attempt}".encode()).digest()[:4], "little")
             with np.errstate(all="ignore"):
-                case, answers = _draw_case(name, target, draft, Random(seed), has_long_sums)
-            flaw = _flaw(case, answers, draft) or (
-                "all its results are zero" if has_long_sums and _is_all_zero(case) else None
-            )
+                case, answers = _draw_case(name, target, draft, Random(seed), has_long_sums=is_large)
+            flaw = _flaw(case, answers, draft)
+            if flaw is None and is_large and _is_all_zero(case):
+                flaw = "all its results are zero"
             if flaw is None:
                 extended_model.declare_outputs(case, target.dtype)
                 onnx.checker.check_model(case.model, full_check=True)

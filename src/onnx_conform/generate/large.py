@@ -23,4 +23,4 @@ class Large:
 
         name, dtype = part.split()
         planned = (pair for pair in LARGE[name].planned() if pair[0].dtype.name == dtype)
-        return declared_cases(self.name, planned, selection, has_long_sums=True)
+        return declared_cases(self.name, planned, selection)

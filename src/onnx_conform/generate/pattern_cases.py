@@ -44,7 +44,7 @@ def _may_take(selection: Selection, name: str, sketch: Sketch) -> bool:
     if not (selection.takes_id(name) and selection.takes_opset(sketch.opset)):
         return False
     try:
-        is_drawn = sketch.finishes and (selection.ops or selection.like)
+        is_drawn = sketch.finishes and selection.goes_by_ops
         ops = models.operators(sketch.draw(Random(0))[0]) if is_drawn else None
     except INVALID:
         return False

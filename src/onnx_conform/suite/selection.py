@@ -32,6 +32,11 @@ class Selection:
     def only_excludes(self) -> bool:
         return self == Selection(excluded=self.excluded)
 
+    @property
+    def goes_by_ops(self) -> bool:
+        """Otherwise nobody need find out a case's operators."""
+        return bool(self.ops or self.like)
+
     @cached_property
     def _patterns(self) -> Patterns:
         return Patterns(self.globs)
