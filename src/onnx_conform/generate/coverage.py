@@ -2,7 +2,7 @@
 
 import zipfile
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,32 +15,21 @@ from onnx_conform.suite.selection import Selection
 from onnx_conform.support.errors import ConformError
 from onnx_conform.values import dtypes
 
-Pair = tuple[str, str]
+Pair = tuple[str, str]  # an operator and a type
+_NOT_RUN = ""  # in place of a status, for the cases of a suite
 
 
 @dataclass
 class Coverage:
     allowed: dict[str, list[str]]
-    seen: dict[Pair, Counter[str]]  # by status, or under "" for a suite
+    seen: dict[Pair, Counter[str]]  # by status
 
     @classmethod
     def of(cls, path: Path, selection: Selection) -> "Coverage":
-        cases: list[Result] | list[CaseEntry]
-        if path.is_file() and not zipfile.is_zipfile(path):
-            if selection.max_opset or selection.like:
-                flag = "--like" if selection.like else "--max-opset"
-                raise ConformError(f"{path}: results do not say their opset; give {flag} to `run`")
-            cases = [line for line in read_lines(path) if isinstance(line, Result)]
-        else:
-            cases = [entry for entry in Suite(path).manifest.cases if selection.takes(entry)]
-        selected = [case for case in cases if selection.takes_id(case.id) and selection.takes_ops(case.ops)]
-        selected = [case for case in selected if selection.takes_type(case.dtype)]
-        if not selected:
-            raise ConformError(f"{path}: no case selected")
         seen: dict[Pair, Counter[str]] = defaultdict(Counter)
-        for case in selected:
+        for case in _selected(path, selection):
             if case.op:
-                seen[case.op, case.dtype][case.status if isinstance(case, Result) else ""] += 1
+                seen[case.op, case.dtype][case.status if isinstance(case, Result) else _NOT_RUN] += 1
         allowed = {
             op: [dtype.name for dtype in schemas.first_input_types(op) if _is_asked_about(selection, op, dtype.name)]
             for op in [*sorted(schemas.history()), *sorted(op for domain, op in OPERATORS if domain)]
@@ -59,7 +48,7 @@ class Coverage:
         for op in self.allowed:
             yield row(op, [self._cell(op, dtype) for dtype in columns])
         yield ""
-        if any("" in counts for counts in self.seen.values()):
+        if any(_NOT_RUN in counts for counts in self.seen.values()):
             yield "A number counts cases. '.' is an allowed type with none."
         else:
             legend = ", ".join(f"{MARKS[status]} {status}" for status in GRAVEST_FIRST)
@@ -68,7 +57,11 @@ class Coverage:
     def _cell(self, op: str, dtype: str) -> str:
         if not (counts := self.seen.get((op, dtype))):
             return "." if dtype in self.allowed[op] else ""
-        return str(counts[""]) if "" in counts else next(MARKS[status] for status in GRAVEST_FIRST if counts[status])
+        return (
+            str(counts[_NOT_RUN])
+            if _NOT_RUN in counts
+            else next(MARKS[status] for status in GRAVEST_FIRST if counts[status])
+        )
 
     def missing(self) -> Iterator[str]:
         for op, types in self.allowed.items():
@@ -86,6 +79,27 @@ class Coverage:
             covered = sum(pair in self.seen for pair in among)
             if among:
                 yield f"{title}: {covered} of {len(among)} have a single-node case ({covered / len(among):.1%})"
+
+
+def _selected(path: Path, selection: Selection) -> Sequence[Result | CaseEntry]:
+    cases: Sequence[Result | CaseEntry]
+    if path.is_file() and not zipfile.is_zipfile(path):
+        cases = _selected_results(path, selection)
+    else:
+        cases = list(filter(selection.takes, Suite(path).manifest.cases))
+    if not cases:
+        raise ConformError(f"{path}: no case selected")
+    return cases
+
+
+def _selected_results(path: Path, selection: Selection) -> list[Result]:
+    if selection.max_opset or selection.like:
+        flag = "--like" if selection.like else "--max-opset"
+        raise ConformError(f"{path}: results do not say their opset; give {flag} to `run`")
+    results = (line for line in read_lines(path) if isinstance(line, Result))
+    return [
+        r for r in results if selection.takes_id(r.id) and selection.takes_ops(r.ops) and selection.takes_type(r.dtype)
+    ]
 
 
 def _is_asked_about(selection: Selection, op: str, dtype: str) -> bool:
