@@ -14,7 +14,8 @@ from support import ROOT
 
 from onnx_conform.bounds import formats, sums
 from onnx_conform.bounds.val import Val
-from onnx_conform.oracle.expect import expect, grounds_of
+from onnx_conform.oracle.expect import expect
+from onnx_conform.oracle.grounds import grounds_of
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.checks import ADVISORY
 from onnx_conform.values.compare import compare

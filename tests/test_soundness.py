@@ -16,7 +16,8 @@ from onnx_conform.bounds.rules import BITS
 from onnx_conform.operators import OPERATORS
 from onnx_conform.operators.node import Node
 from onnx_conform.oracle.evaluate import CannotEvaluate
-from onnx_conform.oracle.expect import expect, grounds_of
+from onnx_conform.oracle.expect import expect
+from onnx_conform.oracle.grounds import grounds_of
 from onnx_conform.support.errors import Unsupported
 from onnx_conform.values.checks import ADVISORY
 from onnx_conform.values.compare import compare

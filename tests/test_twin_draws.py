@@ -4,7 +4,8 @@ import numpy as np
 import onnx
 import pytest
 
-from onnx_conform.oracle.expect import expect, grounds_of
+from onnx_conform.oracle.expect import expect
+from onnx_conform.oracle.grounds import grounds_of
 from onnx_conform.values.compare import compare
 from onnx_conform.values.tensors import Tensor
 

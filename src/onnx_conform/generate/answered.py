@@ -6,7 +6,8 @@ import msgspec
 import numpy as np
 
 from onnx_conform.generate.case import Case
-from onnx_conform.oracle.expect import Answer, grounds_of
+from onnx_conform.oracle.expect import Answer
+from onnx_conform.oracle.grounds import grounds_of
 from onnx_conform.values.checks import ADVISORY
 from onnx_conform.values.expected import ONE_READING, UNCHECKED, DataSet, Expected
 from onnx_conform.values.tensors import Value

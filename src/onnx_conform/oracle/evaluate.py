@@ -3,6 +3,7 @@
 from collections import ChainMap
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 import onnx
@@ -130,21 +131,10 @@ class Evaluation:
         operator, causes = nodes.operator_of(proto), [held.cause for held in inputs if held.cause]
         self.rules_used[proto.op_type] = operator.rule
         _require_shapes(inputs, self.is_reading or batch_axis.is_immaterial(proto, [held.item for held in inputs]))
-
-        def run_subgraph(graph: onnx.GraphProto, items: list[Item]) -> list[Item]:
-            self._count_step()
-            operand_shapes.require_as_declared(graph, items)
-            outputs = self.run_graph(graph, [Held(item, gravest(causes)) for item in items], scope, opsets)
-            _require_shapes(outputs, self.is_reading)
-            causes[:] = filter(None, [gravest([*causes, *(held.cause for held in outputs)])])
-            return [
-                _nominal(held.item) if self.is_reading and _is_discrete(held.item) else held.stored for held in outputs
-            ]
-
         version, attributes = nodes.version_and_attributes(proto, opsets)
         node = Node(proto.op_type, version, attributes, len(proto.output), domain=operator.domain)
         if any(models.subgraphs(proto)):  # it refers to the scope, and such a cycle would keep every tensor alive
-            node.run_graph = run_subgraph
+            node.run_graph = partial(self._run_subgraph, causes, scope, opsets)
         operand_shapes.require_fit(node, [held.item for held in inputs])
         if (coin := twin_draws.compared(node, [held.draw for held in inputs])) is not None:
             return [Held(coin, Cause(Kind.SPEC, node.random_doubt))]
@@ -152,11 +142,28 @@ class Evaluation:
         if steps := integer_kernels.allowed_in(proto.op_type, [held.kernel_steps for held in inputs]):
             self.may_meet_integer_kernels = True
             node.kernel_steps = steps * self.allows_integer_kernels
+        made = self._run_step(Step(operator, node, self.is_reading, causes, nodes.name_of(proto)), inputs)
+        made[0].draw = twin_draws.draw_of(node, made[0].item)
+        return self._on_integer_grids(operator, inputs, _with_open_layout(node, inputs, made))
+
+    def _run_subgraph(
+        self, causes: list[Cause], scope: Scope, opsets: nodes.Opsets, graph: onnx.GraphProto, items: list[Item]
+    ) -> list[Item]:
+        """`causes` are those of the node that holds it. They become the gravest of those and of its outputs'."""
+        self._count_step()
+        operand_shapes.require_as_declared(graph, items)
+        outputs = self.run_graph(graph, [Held(item, gravest(causes)) for item in items], scope, opsets)
+        _require_shapes(outputs, self.is_reading)
+        causes[:] = filter(None, [gravest([*causes, *(held.cause for held in outputs)])])
+        return [_nominal(held.item) if self.is_reading and _is_discrete(held.item) else held.stored for held in outputs]
+
+    def _run_step(self, step: Step, inputs: list[Held]) -> list[Held]:
+        """Its outputs, each with the chain of sums that it goes on or starts."""
+        operator, node = step.operator, step.node
         behind = regrouping.continued(operator, [held.chain for held in inputs], [held.is_constant for held in inputs])
         items = [_stored(held.item) if at in behind else held.stored for at, held in enumerate(inputs)]
         if operator.name in regrouping.CLAMPS and inputs[0].chain:
             items[0] = _stored(inputs[0].chain.before_a_clamp)
-        step = Step(operator, node, self.is_reading, causes, nodes.name_of(proto))
         results = step.run(items)
         if not arithmetic.is_plain():
             results = [(as_held(y), cause) for y, cause in results]
@@ -167,21 +174,15 @@ class Evaluation:
         self.convention = self.convention or node.convention
         is_constant = all(held.is_constant for held in inputs)
         kernel_steps = integer_kernels.steps_after(operator, [held.kernel_steps for held in inputs])
-        made = [
-            Held(y, cause, False, is_constant, regrouping.chain_of(operator, node, items, behind, y), kernel_steps)
-            for y, cause in results
-        ]
+        made = []
+        for y, cause in results:
+            chain = regrouping.chain_of(operator, node, items, behind, y)
+            made.append(Held(y, cause, is_constant=is_constant, chain=chain, kernel_steps=kernel_steps))
         for position, cause in step.open_outputs.items():
             made[position] = Held(None, cause, is_open=True)
-        if node.may_lack_batch or (inputs and inputs[0].may_lack_batch and proto.op_type != "Reshape"):
-            made = [replace(held, may_lack_batch=batch_axis.is_one(held.item)) for held in made]
-        if node.free_axis is not None:
-            free_order = FreeOrder(node.free_axis)
-            made = [replace(held, free_order=free_order, is_key=held is made[-1]) for held in made]
         if inputs and inputs[0].chain and regrouping.is_idle(operator, items[0], made[0].item):
             made[0] = replace(made[0], item=inputs[0].item, chain=inputs[0].chain)
-        made[0].draw = twin_draws.draw_of(node, made[0].item)
-        return self._on_integer_grids(operator, inputs, made)
+        return made
 
     def _on_integer_grids(self, operator: Operator, inputs: list[Held], made: list[Held]) -> list[Held]:
         if operator.name == "DequantizeLinear":
@@ -193,6 +194,16 @@ class Evaluation:
             if self.allows_integer_kernels and isinstance(y := made[0].final, Val):
                 made[0] = replace(made[0], item=widened(y, inputs[0].grid), chain=None)
         return made
+
+
+def _with_open_layout(node: Node, inputs: list[Held], made: list[Held]) -> list[Held]:
+    """Mark the outputs whose batch axis may be left out, or whose order is free."""
+    if node.may_lack_batch or (inputs and inputs[0].may_lack_batch and node.op != "Reshape"):
+        made = [replace(held, may_lack_batch=batch_axis.is_one(held.item)) for held in made]
+    if node.free_axis is not None:
+        free_order = FreeOrder(node.free_axis)
+        made = [replace(held, free_order=free_order, is_key=held is made[-1]) for held in made]
+    return made
 
 
 def _require_shapes(values: list[Held], is_batch_free: bool) -> None:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-import msgspec
 import numpy as np
 import onnx
 
@@ -15,7 +14,7 @@ from onnx_conform.operators import schemas
 from onnx_conform.oracle import intervals, nodes
 from onnx_conform.oracle.causes import Cause, Kind
 from onnx_conform.oracle.evaluate import Evaluation, FreeOrder, Held, evaluate, to_value
-from onnx_conform.values.checks import ADVISORY_GRAVEST_FIRST, AnyOrder, Arithmetic, Basis, Check, Doubt
+from onnx_conform.values.checks import AnyOrder, Arithmetic, Check, Doubt
 from onnx_conform.values.expected import ONE_READING, UNCHECKED, Expected, Interval
 from onnx_conform.values.tensors import Tensor, Value
 
@@ -89,7 +88,7 @@ class _Question:
         binding = self.binding
         answer = Answer(cited=self._cited(), rests_on_policy=binding.rests_on_policy, may_refuse=binding.may_refuse)
         answer.may_flush, answer.convention = binding.may_flush, binding.convention
-        for position, held in enumerate(self.binding.outputs):
+        for position, held in enumerate(binding.outputs):
             expected, cause = self._output(position, held)
             if cause and cause.kind is Kind.WIDTH:
                 answer.too_wide[position] = cause.doubt.reason
@@ -97,24 +96,22 @@ class _Question:
                 answer.doubts[position] = cause.doubt
             if held.cause and not held.free_order:
                 answer.unchecked[position] = held.cause.doubt.reason
-            if self.binding.may_meet_integer_kernels and not expected.check.basis:
+            if binding.may_meet_integer_kernels and not expected.check.basis:
                 expected = replace(expected, bound=self._bound_of_integer_kernels(position))
             careful = intervals.strictly_expected_of(self.reading[position], self.rule) if strict else None
             if held.may_lack_batch and isinstance(held.item, Val):
-                expected = replace(
-                    expected, check=msgspec.structs.replace(expected.check, or_shape=held.item.shape[1:])
-                )
-            answer.outputs.append(
-                replace(careful, check=_on(careful.check, expected.check.basis)) if careful else expected
-            )
+                expected = intervals.with_check(expected, or_shape=held.item.shape[1:])
+            answer.outputs.append(intervals.with_check(careful, basis=expected.check.basis) if careful else expected)
         return answer
 
     def _cited(self) -> str:
         opsets, used = nodes.opsets_of(self.model), self.binding.rules_used
         ml = [op for op in used if schemas.domain_of(op)]
-        cited = f"{', '.join(op for op in used if op not in ml)} at opset {opsets.get('', 1)}"
+        of_default = f"{', '.join(op for op in used if op not in ml)} at opset {opsets.get('', 1)}"
+        if not ml:
+            return of_default
         of_ml = f"{', '.join(ml)} at {schemas.ML} opset {opsets.get(schemas.ML)}"
-        return of_ml if ml and len(ml) == len(used) else f"{cited}; {of_ml}" if ml else cited
+        return of_ml if len(ml) == len(used) else f"{of_default}; {of_ml}"
 
     @cached_property
     def with_integer_kernels(self) -> Evaluation:
@@ -136,9 +133,8 @@ class _Question:
         if expected is None:
             cause = cause or Cause(Kind.ROUNDING, _NO_INTERVAL)
             return self._advisory(position, cause), cause
-        if not isinstance(y, Val) or (
-            cause is None and not self.binding.has_stand_ins and not checks_nothing(expected)
-        ):
+        is_clear = cause is None and not self.binding.has_stand_ins
+        if not isinstance(y, Val) or (is_clear and not checks_nothing(expected)):
             return expected, None
         if y.is_sample:
             return (self._advisory(position, cause), cause) if cause and checks_nothing(expected) else (expected, None)
@@ -155,8 +151,7 @@ class _Question:
         """Indices tell the elements apart even where values are equal, so they are the key if they are returned."""
         alike = [at for at, held in enumerate(self.binding.outputs) if held.free_order is order]
         by = max(alike, key=lambda at: self.binding.outputs[at].is_key)
-        expected = self._read(position)
-        return replace(expected, check=msgspec.structs.replace(expected.check, any_order=AnyOrder(order.axis, by)))
+        return intervals.with_check(self._read(position), any_order=AnyOrder(order.axis, by))
 
     def _is_merely_wide(self, position: int, y: Val) -> bool:
         """Whether its bounds would check nothing even if no doubt lay behind it."""
@@ -172,8 +167,7 @@ class _Question:
         return intervals.expected_of(y, self.rule) or Expected(to_value(y), Check(rule="value"))
 
     def _advisory(self, position: int, cause: Cause) -> Expected:
-        expected = self._read(position)
-        return replace(expected, check=_on(expected.check, cause.doubt.basis))
+        return intervals.with_check(self._read(position), basis=cause.doubt.basis)
 
     def _with_reading(self, position: int, y: Val, expected: Expected, is_unsettled: bool) -> Expected:
         """The reading's values; and where the spec gives no answer, its bounds, so that another answer `differs`."""
@@ -192,10 +186,6 @@ class _Question:
         return Expected(read.to_tensor(), expected.check, Interval(low, high, np.asarray(flags)))
 
 
-def _on(check: Check, basis: Basis | None) -> Check:
-    return msgspec.structs.replace(check, basis=basis)
-
-
 def checks_nothing(output: Expected) -> bool:
     """Whether every element is unchecked, or its bounds would take a tensor of zeros for one that is not."""
     interval = output.interval
@@ -206,39 +196,3 @@ def checks_nothing(output: Expected) -> bool:
     if not output.value.numbers()[checked].any():
         return bool(np.all((low <= -1) & (high >= 1)))
     return bool(np.all((low <= 0) & (high >= 0)))
-
-
-@dataclass(frozen=True)
-class Grounds:
-    """What a case rests on."""
-
-    basis: Basis
-    note: str  # cites the spec, or says why it gives no answer
-    doubt: Doubt | None = None  # where part of it binds and part does not
-
-
-def grounds_of(answers: list[Answer]) -> Grounds:
-    """Of a case with one answer for each data set."""
-    outputs = [output for answer in answers for output in answer.outputs]
-    doubts = [doubt for answer in answers for doubt in answer.doubts.values()]
-    doubt = min(doubts, key=lambda doubt: ADVISORY_GRAVEST_FIRST.index(doubt.basis), default=None)
-    binding = [output for output in outputs if output.check.basis is None]
-    if doubt and not binding:
-        return Grounds(doubt.basis, doubt.reason)
-    cited = answers[0].cited
-    if convention := next(filter(None, (answer.convention for answer in answers)), None):
-        cited += f"; {convention}"
-    if any(output.bound for output in binding):
-        cited += "; one step off, as from a fused integer kernel, is only imprecise"
-    if any(map(_has_width, binding)):
-        return Grounds("policy", f"{cited}; the bound is onnx-conform's, as the spec gives none", doubt)
-    if any(answer.rests_on_policy for answer in answers):
-        return Grounds("policy", f"{cited}; special values as in IEEE 754", doubt)
-    return Grounds("policy" if convention else "specified", cited, doubt)
-
-
-def _has_width(output: Expected) -> bool:
-    if interval := output.interval:
-        differ = interval.low.numbers() < interval.high.numbers()
-        return bool(np.any(differ & (interval.flags & UNCHECKED == 0)))
-    return output.check.rule == "tolerance"

@@ -24,9 +24,8 @@ def steps_after(operator: Operator, inputs: list[float | None]) -> float | None:
     known = [steps for steps in inputs if steps is not None]
     if not known or operator.name == "QuantizeLinear":
         return None
-    return max(
-        *known, _AFTER_MOVING if operator.rule.text in (rules.BITS.text, rules.EXACT.text) else _AFTER_ARITHMETIC
-    )
+    only_moves = operator.rule.text in (rules.BITS.text, rules.EXACT.text)
+    return max(*known, _AFTER_MOVING if only_moves else _AFTER_ARITHMETIC)
 
 
 def grid_of(scale: Item) -> float:

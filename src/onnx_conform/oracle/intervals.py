@@ -1,6 +1,7 @@
 """Turn a value and its bound into the expected value and interval that a case stores."""
 
 from dataclasses import replace
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -40,9 +41,13 @@ def strictly_expected_of(item: Item, rule: rules.Rule) -> Expected | None:
     """What a careful backend gives, not what any sound one does."""
     if not isinstance(item, Val) or item.error is None or not item.size:
         expected = expected_of(replace(item, ends=None) if isinstance(item, Val) else item, rule)
-        return expected and replace(expected, check=msgspec.structs.replace(expected.check, strict=True))
+        return expected and with_check(expected, strict=True)
     check = Check(rule="interval", text=f"{_STRICT_ULPS} ULP, as a careful backend manages", strict=True)
     return Expected(to_value(item), check, interval_of(carefully(item)))
+
+
+def with_check(expected: Expected, **changes: Any) -> Expected:
+    return replace(expected, check=msgspec.structs.replace(expected.check, **changes))
 
 
 def carefully(x: Val, where: Array | bool = True) -> Val:

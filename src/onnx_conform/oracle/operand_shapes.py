@@ -12,8 +12,9 @@ import onnx
 from onnx_conform.bounds.axes import normalised_axes
 from onnx_conform.bounds.val import Item, Val
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.temporal.recurrent import GATES
+from onnx_conform.values.tensors import Shape
 
-Shape = tuple[int, ...]
 Shapes = dict[int, Shape]  # by the input's position
 Ties = Iterator[tuple[int, Shape]]  # an input's position, and the shape that it must have
 
@@ -67,7 +68,7 @@ def require_as_declared(graph: onnx.GraphProto, inputs: list[Item]) -> None:
 
 
 def _forms(node: Node, count: int) -> tuple[str, ...]:
-    if node.op in ("GRU", "LSTM", "RNN"):
+    if node.op in GATES:
         return _RECURRENT_BY_LAYOUT[node.layout or 0]
     if node.op in ("Max", "Mean", "Min", "Sum") and node.version < 8:
         return ("*X",) * count
@@ -124,7 +125,7 @@ def _integer_product(node: Node, shapes: Shapes) -> Ties:
 
 def _gemm(node: Node, shapes: Shapes) -> Ties:
     """C must broadcast to the product, and never the other way, even where beta is 0."""
-    a = (*shapes[0][:-2], *shapes[0][:-3:-1]) if node.transA else shapes[0]
+    a = (*shapes[0][:-2], *shapes[0][-2:][::-1]) if node.transA else shapes[0]
     product = (*a[:-1], shapes[1][0 if node.transB else -1])
     sizes = [1 if size == 1 else wanted for size, wanted in zip(shapes.get(2, ())[::-1], product[::-1])]
     yield 2, tuple(sizes[::-1])
@@ -164,7 +165,7 @@ def _signal(node: Node, shapes: Shapes) -> Ties:
 
 def _recurrence(node: Node, shapes: Shapes) -> Ties:
     directions, hidden = 1 + (node.direction == "bidirectional"), node.hidden_size or shapes[2][-1]
-    rows = hidden * {"RNN": 1, "GRU": 3, "LSTM": 4}[node.op]
+    rows = hidden * GATES[node.op]
     yield from enumerate(((directions, rows, shapes[0][-1]), (directions, rows, hidden), (directions, 2 * rows)), 1)
 
 
@@ -183,7 +184,7 @@ _TIES: dict[str, Callable[[Node, Shapes], Ties]] = {
     **dict.fromkeys(("DequantizeLinear", "QuantizeLinear"), _quantiser),
     **dict.fromkeys(("MatMulInteger", "QLinearMatMul"), _integer_product),
     **dict.fromkeys(("DFT", "STFT"), _signal),
-    **dict.fromkeys(("GRU", "LSTM", "RNN"), _recurrence),
+    **dict.fromkeys(GATES, _recurrence),
     **dict.fromkeys(("DepthToSpace", "SpaceToDepth"), _blocks),
     **dict.fromkeys(("GlobalAveragePool", "GlobalLpPool", "GlobalMaxPool"), _image),
     "GatherND": _gather_nd,

@@ -11,7 +11,7 @@ import numpy as np
 
 from onnx_conform.bounds import arithmetic, formats, long_sums, sums, tf32
 from onnx_conform.bounds.val import Item, Val, widened
-from onnx_conform.operators.declare import Operator
+from onnx_conform.operators.declare import Linear, Operator
 from onnx_conform.operators.node import Node
 from onnx_conform.support.caching import once
 from onnx_conform.values import dtypes
@@ -33,17 +33,20 @@ class Chain:
     behind: "dict[int, Chain]"  # by the position of the input that each gave
     result: Val
 
+    @property
+    def _linear(self) -> Linear:
+        assert self.operator.linear
+        return self.operator.linear
+
     @once
     def roundings(self) -> int:
-        assert self.operator.linear
-        own = self.operator.linear.terms(self.inputs, self.result) if self.operator.linear.rounds else 0
+        own = self._linear.terms(self.inputs, self.result) if self._linear.rounds else 0
         distinct = {id(chain): chain.roundings for chain in self.behind.values()}
         return own + min(sum(distinct.values()), max(distinct.values(), default=0) + self.steps)
 
     @once
     def steps(self) -> int:
-        assert self.operator.linear
-        return self.operator.linear.rounds + max((chain.steps for chain in self.behind.values()), default=0)
+        return self._linear.rounds + max((chain.steps for chain in self.behind.values()), default=0)
 
     @once
     def has_product(self) -> bool:
@@ -51,9 +54,8 @@ class Chain:
 
     @once
     def magnitude(self) -> Array:
-        assert self.operator.linear
         operands = [self._magnitude_of(position) for position in range(len(self.inputs))]
-        total = (self.operator.linear.on_magnitudes or self.operator.oracle)(replace(self.node, gaps=[]), *operands)
+        total = (self._linear.on_magnitudes or self.operator.oracle)(replace(self.node, gaps=[]), *operands)
         return np.nan_to_num(np.abs(total.floats), posinf=0)
 
     def _magnitude_of(self, position: int) -> Item:
@@ -88,12 +90,12 @@ class Chain:
     def _with_slack(self, roundings: int) -> Val:
         y = self.result
         is_exact = self.magnitude <= self.grain * 2**y.dtype.precision
-        slack = roundings * formats.unit_roundoff(y.dtype) * self.magnitude
+        unit = formats.unit_roundoff(y.dtype)
         if long_sums.applies_to(roundings):
             result = np.nan_to_num(np.abs(y.floats), posinf=0)
-            slack = formats.unit_roundoff(y.dtype) * long_sums.regrouping_in_roundings(
-                roundings, self.magnitude, result
-            )
+            slack = unit * long_sums.regrouping_in_roundings(roundings, self.magnitude, result)
+        else:
+            slack = roundings * unit * self.magnitude
         slack = np.where(is_exact, 0, slack)
         if arithmetic.multiplies_in_tf32(y.dtype) and self.has_product and self.steps > 1:
             slack = slack + tf32.error(self.magnitude, _CUTS_OF_FOLDED_WEIGHTS)

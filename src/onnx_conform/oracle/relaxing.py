@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import msgspec
 import numpy as np
 import onnx
 
 from onnx_conform.bounds import formats
 from onnx_conform.oracle.evaluate import CannotEvaluate
 from onnx_conform.oracle.expect import Answer, checks_nothing, expect
+from onnx_conform.oracle.intervals import with_check
 from onnx_conform.support import limits
 from onnx_conform.support.text import one_line
 from onnx_conform.values import dtypes, models
@@ -62,7 +62,7 @@ def relaxed(model: bytes, data_set: DataSet, arithmetic: Sequence[Arithmetic]) -
             wide = expect(parsed, data_set.inputs, arithmetic=arithmetic)
         except CannotEvaluate as error:
             doubt = Doubt("silent", f"{_named(arithmetic)} may give a node what it cannot take: {one_line(str(error))}")
-            return [Relaxed(_advisory(own, "disputed"), doubt) for own in data_set.outputs]
+            return [Relaxed(with_check(own, basis="disputed"), doubt) for own in data_set.outputs]
         return [
             _output(own, at, plain, wide, arithmetic)
             or _guessed(own, arithmetic, "its given values are not what the oracle works out")
@@ -112,17 +112,13 @@ def _output(own: Expected, at: int, plain: Answer, wide: Answer, arithmetic: Seq
     if after.check.basis:
         opens_the_shape = after.check.basis == "disputed" and before.check.basis != "disputed"
         basis: Basis = "disputed" if opens_the_shape else own.check.basis or "silent"
-        return Relaxed(_advisory(own, basis), doubt)
+        return Relaxed(with_check(own, basis=basis), doubt)
     if not (_meets(own, after) or _meets(before, own)):
         return None
     if not isinstance(own.value, Tensor) or own.value.dtype.kind in ("string", "complex"):
         return Relaxed(_with_tolerance(own, after.check.rtol or 0, after.check.atol or 0), doubt)
     expected = _joined(own, _as_interval(after), f"our bound under {name}")
     return Relaxed(replace(expected, bound=after.bound or own.bound), doubt, is_toothless=checks_nothing(expected))
-
-
-def _advisory(own: Expected, basis: Basis) -> Expected:
-    return replace(own, check=msgspec.structs.replace(own.check, basis=basis))
 
 
 def _is_computed_in(output: Expected, arithmetic: Sequence[Arithmetic]) -> bool:

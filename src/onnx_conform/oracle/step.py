@@ -14,6 +14,8 @@ from onnx_conform.oracle.causes import Cause, Kind, OpenShape, gravest
 from onnx_conform.values.checks import Doubt
 from onnx_conform.values.tensors import Array
 
+_OPENS_THE_SHAPE = ("disputed", "undefined")
+
 
 @dataclass
 class Step:
@@ -78,8 +80,8 @@ class Step:
             return Cause(earlier.kind, Doubt("disputed", earlier.doubt.reason))
         return Cause(Kind.ROUNDING, Doubt("disputed", f"rounding decides the shape or the branch at {self.node.op}"))
 
-    def _note(self, kind: Kind, about: str) -> None:
-        self.causes.append(Cause(kind, Doubt("silent", f"{self.node.op}-{self.node.version} does not say {about}")))
+    def _silence(self, about: str, kind: Kind = Kind.SPEC) -> Cause:
+        return Cause(kind, Doubt("silent", f"{self.node.op}-{self.node.version} does not say {about}"))
 
     def _guarded(self, x: Val, position: int) -> Val:
         """The input, with the special values that the operator does not settle made unknown."""
@@ -95,7 +97,7 @@ class Step:
                 x = unknown_where(mask, x)
         if x.error is None and formats.is_flushable(x.dtype) and formats.is_subnormal(x.dtype, x.floats).any():
             if not rule.settles(rules.SUBNORMAL, position):
-                self._note(Kind.ROUNDING, f"what {rules.SUBNORMAL} inputs give")
+                self.causes.append(self._silence(f"what {rules.SUBNORMAL} inputs give", Kind.ROUNDING))
                 x = Val(x.dtype, x.data, np.zeros(x.shape), either_zero=x.zero_sign_is_open)  # `spread` lets it flush
             self.rests_on_policy |= rule.by_policy
         if x.is_in_range or (np.isfinite(x.low).all() and np.isfinite(x.high).all()):
@@ -105,7 +107,7 @@ class Step:
             if np.any(found := found & ~x.unknown):
                 self.rests_on_policy |= rule.by_policy
                 if not rule.settles(special, position):
-                    self._note(Kind.SPEC, f"what {special} inputs give")
+                    self.causes.append(self._silence(f"what {special} inputs give"))
                     unsettled = unsettled | found
         # A number stands in, because arithmetic on NaN would lose track of which results are unknown.
         replaced = unsettled & ~np.isfinite(x.floats)
@@ -131,26 +133,9 @@ class Step:
                 raise OpenShape(Cause(Kind.SPEC, Doubt("disputed", gaps[0].doubt.reason)))
             return y, gravest(causes)
         if y.dtype.is_integer and y.size:
-            if np.any(overflows := _outside_range(y, y.data, y.data)):
-                reason = f"{self.node.op}-{self.node.version} does not say what an integer overflow gives"
-                causes.append(Cause(Kind.SPEC, Doubt("silent", reason)))
-            if overflows.any() or y.ends:
-                is_open = _outside_range(y, y.low, y.high) | overflows
-                y = unknown_where(is_open, replace(y, data=formats.wrap(y.dtype, y.data)))
+            y = self._open_where_it_overflows(y, causes)
         elif y.dtype.is_float:
-            y = self._with_zero_signs(y)
-            is_settled = y.is_in_range or rules.NAN in self.operator.rule.specified
-            if not is_settled and np.any(is_nan := np.isnan(y.floats) & ~y.unknown):
-                reason = f"{self.node.op}-{self.node.version} does not say when the result is NaN"
-                causes.append(Cause(Kind.SPEC, Doubt("silent", reason)))
-                y = unknown_where(is_nan, y)
-            if arithmetic.is_fast(y.dtype) and self.operator.rule is not rules.BITS:
-                if np.any(is_special := ~np.isfinite(y.floats) & ~y.unknown):
-                    causes.append(Cause(Kind.SPEC, Doubt("silent", "it may assume that no result is NaN or infinite")))
-                y = unknown_where(is_special | np.isinf(y.spread), y)
-            if self._nan_masks:
-                masks = [*self._nan_masks, *([] if y.may_be_nan is None else [y.may_be_nan])]
-                y = replace(y, may_be_nan=np.broadcast_to(reduce(np.logical_or, masks), y.shape))
+            y = self._open_where_special(self._with_zero_signs(y), causes)
         elif self._nan_masks:
             y = unknown_where(reduce(np.logical_or, self._nan_masks), y)
         for gap in gaps:
@@ -158,6 +143,30 @@ class Step:
         if y.is_exact and (y.size or not gaps):
             return y, None
         return y, gravest(causes) or self._own_cause(y)
+
+    def _open_where_it_overflows(self, y: Val, causes: list[Cause]) -> Val:
+        """Of integers. It adds to `causes`."""
+        if np.any(overflows := _outside_range(y, y.data, y.data)):
+            causes.append(self._silence("what an integer overflow gives"))
+        if not (overflows.any() or y.ends):
+            return y
+        is_open = _outside_range(y, y.low, y.high) | overflows
+        return unknown_where(is_open, replace(y, data=formats.wrap(y.dtype, y.data)))
+
+    def _open_where_special(self, y: Val, causes: list[Cause]) -> Val:
+        """Of floats that are NaN or infinite, or may be. It adds to `causes`."""
+        is_settled = y.is_in_range or rules.NAN in self.operator.rule.specified
+        if not is_settled and np.any(is_nan := np.isnan(y.floats) & ~y.unknown):
+            causes.append(self._silence("when the result is NaN"))
+            y = unknown_where(is_nan, y)
+        if arithmetic.is_fast(y.dtype) and self.operator.rule is not rules.BITS:
+            if np.any(is_special := ~np.isfinite(y.floats) & ~y.unknown):
+                causes.append(Cause(Kind.SPEC, Doubt("silent", "it may assume that no result is NaN or infinite")))
+            y = unknown_where(is_special | np.isinf(y.spread), y)
+        if self._nan_masks:
+            masks = [*self._nan_masks, *([] if y.may_be_nan is None else [y.may_be_nan])]
+            y = replace(y, may_be_nan=np.broadcast_to(reduce(np.logical_or, masks), y.shape))
+        return y
 
     def _own_cause(self, y: Val) -> Cause | None:
         if y.is_sample:
@@ -176,9 +185,6 @@ class Step:
 
     def _width(self) -> Cause:
         return Cause(Kind.WIDTH, Doubt("silent", f"no bound holds from the {self.node.op} node {self.name!r} on"))
-
-
-_OPENS_THE_SHAPE = ("disputed", "undefined")
 
 
 def _without_specials(rule: rules.Rule) -> rules.Rule:
