@@ -3,17 +3,14 @@
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import onnx
 import pytest
 from support import ROOT, snapshot, write
 
-from onnx_conform.expectations.config import Config, Settings, shipped_path
 from onnx_conform.operators import DECLARATIONS, OPERATORS, schemas
 from onnx_conform.patterns.library import PATTERNS
 from onnx_conform.suite.reader import Suite
-from onnx_conform.support import toml_config
 from onnx_conform.values import models
 
 
@@ -70,28 +67,6 @@ def test_shipped_expectations_hold(sample_or_all, run, backend):
     assert "wrong" in outcome.statuses.values()
     if backend == "onnxruntime":
         assert outcome["ReduceSum/13/i64/wide"]["status"] == "wrong"
-
-
-@pytest.mark.exhaustive
-def test_every_finding_names_a_case_that_is_expected_to_fail(official, extended, conform):
-    text = (ROOT / "docs/findings.md").read_text()
-    found = re.findall(r"onnx-conform repro (\S+) --(backend|transform) ([\w-]+)[^`]*` \|", text)
-    assert f"{len(found)} distinct bugs" in text
-    assert f"{len(found)} distinct bugs" in (ROOT / "README.md").read_text()
-    graphs = [word for i, _, _ in found if i.split("/")[1] in PATTERNS for word in ("-k", i)]
-    graphs += [word for i, _, _ in found if i.startswith("large/") for word in ("-k", i)]
-    assert conform("generate", "--source", "extended", "--source", "large", *graphs, "--out", "graphs").code == 0
-    ids = {entry.id for suite in (official, extended, Path("graphs")) for entry in Suite(suite).manifest.cases}
-    assert [case_id for case_id, _, _ in found if case_id not in ids] == []
-    subjects = {(role, name) for _, role, name in found}
-    configs = {name: Config(toml_config.load(shipped_path(f"{role}s", name), Settings)) for role, name in subjects}
-    # We ship no expectations for IREE on the extended cases.
-    expected = {(i, name): configs[name].expectations.get(i) for i, _, name in found if name != "iree"}
-    assert [key for key, entry in expected.items() if not entry or entry.statuses == ("unsupported",)] == []
-
-
-def test_no_shipped_expectation_is_unexplained():
-    assert [path.name for path in (ROOT / "config").glob("*/*.toml") if "not yet explained" in path.read_text()] == []
 
 
 def test_vector_of_one_in_place_of_0d_is_wrong(extended_sample, run):

@@ -1,0 +1,101 @@
+"""The causes that we have found, as `causes/*.toml` holds them: one file for each party at fault."""
+
+import re
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from onnx_conform.results.records import Status
+
+FOLDER = Path(__file__).resolve().parent
+ROOT = FOLDER.parent
+
+Kind = Literal["wrong", "crash", "error", "arguable"]
+STATUSES_OF: dict[Kind, tuple[Status, ...]] = {
+    "wrong": ("wrong",),
+    "crash": ("crash", "timeout"),
+    "error": ("error",),
+    "arguable": ("wrong", "imprecise", "error", "crash", "timeout"),
+}
+HEADLINE_KINDS: tuple[Kind, ...] = ("wrong", "crash")
+
+_CITATION = re.compile(r"\[([a-z-]+-\d+)\]$")
+
+
+class Cause(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
+    number: int  # never reused, since users' results cite it
+    kind: Kind
+    operators: str
+    fault: str
+    spec: str
+    case: str
+    doubt: str = ""  # of an arguable one: what its maintainer could answer
+    run: str = ""  # the flags that show it, where those of its file do not
+    varies: bool = False  # from run to run, as with uninitialised memory
+    needs: tuple[str, ...] = ()  # features of the processor, without which it does not show
+    hidden_by: tuple[str, ...] = ()  # likewise, with which it does not
+
+    def __post_init__(self) -> None:
+        if (self.kind == "arguable") != bool(self.doubt):
+            raise ValueError(f"cause {self.number}: an arguable one needs a `doubt`, and no other has one")
+
+
+class Party(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
+    title: str
+    position: int  # on the page
+    run: str
+    tested_on: str
+    remark: str = ""
+    cause: list[Cause]
+
+
+@dataclass(frozen=True)
+class Finding:
+    id: str
+    party: Party
+    cause: Cause
+
+    @property
+    def reason(self) -> str:
+        return f"{self.cause.operators}: {self.cause.fault} [{self.id}]"
+
+    @property
+    def flags(self) -> tuple[str, ...]:
+        return tuple(shlex.split(self.cause.run or self.party.run))
+
+    @property
+    def config(self) -> Path:
+        """The shipped expectations of what it is run on."""
+        role, name = self.flags[:2]
+        return ROOT / "config" / f"{role.removeprefix('--')}s" / f"{name}.toml"
+
+
+def findings() -> dict[str, Finding]:
+    found: dict[str, Finding] = {}
+    for name, party in sorted(_parties(), key=lambda named: named[1].position):
+        for cause in party.cause:
+            finding = Finding(f"{name}-{cause.number}", party, cause)
+            if found.setdefault(finding.id, finding) is not finding:
+                raise SystemExit(f"findings/causes/{name}.toml: two causes have the number {cause.number}")
+    return found
+
+
+def _parties() -> Iterator[tuple[str, Party]]:
+    for path in (FOLDER / "causes").glob("*.toml"):
+        try:
+            yield path.stem, msgspec.toml.decode(path.read_bytes(), type=Party)
+        except msgspec.DecodeError as error:
+            raise SystemExit(f"{path}: {error}") from None
+
+
+def cited_by(reason: str) -> str | None:
+    """The id of the finding that an expectation's reason ends in."""
+    return citation[1] if (citation := _CITATION.search(reason)) else None
+
+
+def shipped_configs() -> list[Path]:
+    return sorted((ROOT / "config").glob("*/*.toml"))

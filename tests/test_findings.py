@@ -1,0 +1,86 @@
+"""The catalogue of findings, the files that come from it, and the script that runs it again."""
+
+import dataclasses
+import functools
+import importlib
+import subprocess
+import sys
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pytest
+from support import ROOT, identity, make_suite, node_case
+
+from onnx_conform.expectations.config import Config
+
+read_config = functools.cache(Config.read)
+
+
+@pytest.fixture
+def module(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "findings")
+    return importlib.import_module
+
+
+@pytest.fixture
+def catalogue(module):
+    return module("catalogue")
+
+
+def script(name, *arguments):
+    return subprocess.run([sys.executable, ROOT / "findings" / name, *arguments], capture_output=True, text=True)
+
+
+def test_the_page_the_readme_and_the_reasons_are_up_to_date():
+    done = script("update.py", "--check")
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_each_findings_case_is_expected_to_fail_for_that_cause(catalogue):
+    def is_recorded(finding):
+        entry = read_config(finding.config).expectations.get(finding.cause.case)
+        return (
+            entry
+            and entry.reason == finding.reason
+            and {*entry.statuses} & {*catalogue.STATUSES_OF[finding.cause.kind]}
+        )
+
+    # The expectations are for default options, and IREE's for the official cases alone.
+    plain = [finding for finding in catalogue.findings().values() if len(finding.flags) == 2]
+    recorded = [each for each in plain if each.config.stem != "iree" or each.cause.case.startswith("official/")]
+    assert [finding.id for finding in recorded if not is_recorded(finding)] == []
+
+
+def test_each_expected_wrong_result_or_crash_cites_a_finding(catalogue):
+    entries = [
+        (path.stem, entry) for path in catalogue.shipped_configs() for entry in read_config(path).settings.expect
+    ]
+    grave = {(name, entry.reason) for name, entry in entries if {"wrong", "crash", "timeout"} & {*entry.statuses}}
+    assert sorted(each for each in grave if not catalogue.cited_by(each[1])) == []
+    assert [name for name, entry in entries if "not yet explained" in entry.reason] == []
+
+
+def test_a_row_lapses_if_its_case_passes_or_fails_in_another_way(catalogue, module):
+    one = np.float32([1])
+    suite = make_suite([identity("right"), node_case("off", "Neg", [one], [one])])
+    model = next(each for each in catalogue.findings().values() if each.flags == ("--backend", "onnxruntime"))
+    rows = [
+        dataclasses.replace(
+            model,
+            id=f"{name} {kind}",
+            cause=msgspec.structs.replace(model.cause, case=f"official/{name}", kind=kind, doubt="", varies=False),
+        )
+        for name, kind in (("off", "wrong"), ("off", "crash"), ("right", "wrong"))
+    ]
+    lapsed = module("rerun").lapsed(rows, suite, Path())
+    assert [(finding.id, result.status) for finding, result in lapsed] == [
+        ("off crash", "wrong"),
+        ("right wrong", "pass"),
+    ]
+
+
+@pytest.mark.exhaustive
+def test_onnxruntimes_findings_hold():
+    done = script("rerun.py", "onnxruntime-*", "onnx-*")
+    assert done.returncode == 0, done.stdout + done.stderr
