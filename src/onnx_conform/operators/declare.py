@@ -177,9 +177,9 @@ class Operator:
                         yield target, again
 
     def _differs(self, version: int, following: int) -> bool:
-        return following in self.changes or schemas.signature(self.name, version) != schemas.signature(
-            self.name, following
-        )
+        if following in self.changes:
+            return True
+        return schemas.signature(self.name, version) != schemas.signature(self.name, following)
 
 
 @dataclass(frozen=True)

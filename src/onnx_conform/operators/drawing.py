@@ -112,9 +112,8 @@ class Draw:
     def weights(self, *shape: int) -> Input:
         """Small enough that a sum of products stays near 1."""
         few_digits = not self.dtype.is_float or self.chance(0.8 if self.dtype.bits == 16 else 0.2)
-        return (inputs.small(*shape, limit=2) if few_digits else inputs.signed(0.1, 1, *shape)).constant(
-            self.chance(0.8)
-        )
+        drawn = inputs.small(*shape, limit=2) if few_digits else inputs.signed(0.1, 1, *shape)
+        return drawn.constant(self.chance(0.8))
 
     def positive(self, *shape: int) -> Input:
         return inputs.uniform(0.5, 2, *shape).constant(self.chance(0.85))
@@ -135,8 +134,11 @@ class Draw:
         return self._neighbour(fits, dtype) or self._new(self.broadcast_shape(may_widen), dtype)
 
     def broadcast_shape(self, may_widen: bool) -> Shape:
-        if (kind := self.dice.random()) < 0.55:
-            return self.shape if kind < 0.3 else () if kind < 0.5 or not (self.rank or may_widen) else (1,)
+        if (kind := self.dice.random()) < 0.3:
+            return self.shape
+        if kind < 0.55:  # one element
+            is_vector = kind >= 0.5 and (self.rank or may_widen)
+            return (1,) if is_vector else ()
         shape = [self.pick(size, 1) for size in self.shape[self.between(0, self.rank) // 2 :]]
         if may_widen and self.chance(0.25):
             shape = [self.size() if size == 1 else size for size in self.shape]

@@ -18,8 +18,9 @@ import onnx
 from onnx_conform.operators import schemas
 from onnx_conform.operators.combinations import label
 from onnx_conform.operators.declare import Draft, Graph, Operator, Target
+from onnx_conform.operators.dimensions import Dimension, InputAxis, dimensions
 from onnx_conform.operators.inputs import Input, Random
-from onnx_conform.operators.shared_axes import Dimension, InputAxis, Sample, dimensions
+from onnx_conform.operators.shared_axes import Sample
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Tensor
 
@@ -119,7 +120,7 @@ def _sample(target: Target, draft: Draft) -> Sample | None:
     names = [schema.inputs[min(at, len(schema.inputs) - 1)].name for at in range(len(given))]
     with np.errstate(all="ignore"):
         tensors = [_first_tensor(x, target.dtype) for x in given]
-    return Sample(target.op, _defaults(schema) | draft.attributes, names, tensors)
+    return Sample(target.op, schemas.defaults(schema) | draft.attributes, names, tensors)
 
 
 _SAMPLING = Random(0)  # making one takes longer than most draws
@@ -132,12 +133,6 @@ def _first_tensor(given: Input | None, dtype: DType) -> Tensor | None:
         _SAMPLING.seed(0)
         return given.tensor(_SAMPLING, dtype)
     return _first_tensor(given.items[0], given.dtype or dtype) if given.items else None
-
-
-def _defaults(schema: onnx.defs.OpSchema) -> dict[str, Any]:
-    defaults = {name: about.default_value for name, about in schema.attributes.items() if about.default_value.name}
-    values = {name: onnx.helper.get_attribute_value(default) for name, default in defaults.items()}
-    return {name: value.decode() if isinstance(value, bytes) else value for name, value in values.items()}
 
 
 def _cuts(draft: Draft, found: list[Dimension], settings: list[Setting]) -> Iterator[tuple[str, Emptying]]:
@@ -163,7 +158,7 @@ def _cuts(draft: Draft, found: list[Dimension], settings: list[Setting]) -> Iter
 
 def _attribute_settings(target: Target, draft: Draft) -> Iterator[Setting]:
     schema: Any = schemas.schema(target.op, target.version)
-    defaults = _defaults(schema)
+    defaults = schemas.defaults(schema)
     for name, value in draft.attributes.items():
         kind = schema.attributes[name].type.name
         if kind == "STRING" and name not in _FREE_TEXT:

@@ -146,8 +146,9 @@ def _derived(schema: onnx.defs.OpSchema) -> Iterator[tuple[str, Part]]:
         yield "rank", factors.result_ranks()
     elif any("tensor(" in text for text in schema.inputs[0].types):
         yield "rank", factors.ranks()
+    defaults = schemas.defaults(schema)
     for name, attribute in sorted(schema.attributes.items()):
-        yield name, factors.axis() if name == "axis" else _of_attribute(name, attribute)
+        yield name, factors.axis() if name == "axis" else _of_attribute(name, attribute, defaults.get(name))
     for at, parameter in enumerate(schema.inputs):
         if parameter.option == _OPTION.Optional:
             yield parameter.name, factors.given(parameter.name)
@@ -168,11 +169,10 @@ def _counted(side: str, start: int, low: int) -> Factor:
     return factors.count_of(side, lambda seen: sum(at >= start for at in getattr(seen, side)), low=low)
 
 
-def _of_attribute(name: str, attribute: Any) -> Factor:
+def _of_attribute(name: str, attribute: Any, default: Any) -> Factor:
     """One with a default is changed or not, and another optional one is given or not."""
-    if attribute.default_value.name:
-        default = onnx.helper.get_attribute_value(attribute.default_value)
-        return factors.whether(name, lambda seen: seen.value(name) != _decoded(default))
+    if default is not None:
+        return factors.whether(name, lambda seen: seen.value(name) != default)
     if not attribute.required:
         return factors.given(name)
     if attribute.type in (_KIND.INT, _KIND.FLOAT):
@@ -181,9 +181,3 @@ def _of_attribute(name: str, attribute: Any) -> Factor:
         return factors.classes(name, ("one", "several"), lambda items: "one" if len(items) == 1 else "several")
     # No case can have these levels, so the attribute is missing until its family describes it.
     return Factor(name, ("undescribed", "undescribed_too"), lambda seen: None)
-
-
-def _decoded(value: Any) -> Any:
-    if isinstance(value, list):
-        return list(map(_decoded, value))
-    return value.decode() if isinstance(value, bytes) else value

@@ -83,8 +83,12 @@ def whether(name: str, read: Read, *covers: str) -> Factor:
     return Factor(name, (False, True), lambda seen: bool(read(seen)), covers)
 
 
+def flag(name: str) -> Factor:
+    return classes(name, (0, 1), lambda value: int(bool(value)))
+
+
 def flags(*names: str) -> list[Factor]:
-    return [classes(name, (0, 1), lambda value: int(bool(value))) for name in names]
+    return list(map(flag, names))
 
 
 def one_of(name: str, *values: Level) -> Factor:
@@ -108,9 +112,9 @@ def ranks(low: int = 0, high: int = HIGHEST_RANK, of: str | int = 0, name: str =
     return Factor(name, tuple(range(low, high + 1)), lambda seen: seen.rank(of))
 
 
-def result_ranks(low: int = 0, high: int = HIGHEST_RANK) -> Factor:
+def result_ranks(low: int = 0) -> Factor:
     """In place of the first input's rank, where the result's is the one that a kernel loops over."""
-    return Factor("rank", tuple(range(low, high + 1)), lambda seen: seen.result_rank)
+    return Factor("rank", tuple(range(low, HIGHEST_RANK + 1)), lambda seen: seen.result_rank)
 
 
 def count_of(name: str, count: Callable[[Sighting], int], *covers: str, low: int = 1) -> Factor:

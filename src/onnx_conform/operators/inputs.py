@@ -1,7 +1,7 @@
 """Recipes for inputs. Each is drawn only when its case is generated, from a seed that is the case's id."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
@@ -88,20 +88,18 @@ def distinct(*shape: int) -> Input:
         count = math.prod(shape)
         order = random.permutation(count).reshape(shape)
         if dtype is dtypes.STRING:
-            return np.array(
-                [f"{_WORDS[at % len(_WORDS)]}{at // len(_WORDS) or ''}" for at in order.flat], object
-            ).reshape(shape)
+            words = [f"{_WORDS[at % len(_WORDS)]}{at // len(_WORDS) or ''}" for at in order.flat]
+            return np.array(words, object).reshape(shape)
         if dtype is dtypes.BOOL:
             return order % 2 == 0
         if dtype.is_float and dtype.bits <= 8:
             table = formats.all_values(dtype)
             return random.permutation(table[np.isfinite(table)])[order % np.isfinite(table).sum()]
-        low, high = (
-            formats.integer_range(dtype) if dtype.is_integer else (-256, 256) if dtype.bits == 16 else (-9999, 9999)
-        )
-        numbers = order % min(high - low + 1, 2**20) + max(
-            low, -(count // 2) if low else min(1, high + 1 - min(count, high + 1))
-        )
+        reach = 256 if dtype.bits == 16 else 9999  # of a float, which holds every integer up to there
+        low, high = formats.integer_range(dtype) if dtype.is_integer else (-reach, reach)
+        first_unsigned = 1 if count <= high else 0  # 0 only where every value is needed
+        first = max(low, -(count // 2)) if low else first_unsigned
+        numbers = first + order % min(high - low + 1, 2**20)
         return numbers - 1j * (numbers + 1) if dtype.kind == "complex" else numbers
 
     return Input(draw)
@@ -162,6 +160,14 @@ def mapping(keys: list[int] | list[str], content: Input, key_type: DType | None 
 
 def optional(content: Input | None) -> Input:
     return replace(content or Input(lambda random, dtype: None), is_optional=True)
+
+
+def trimmed(given: Iterable[Input | None]) -> list[Input | None]:
+    """Without the inputs that are left out at the end, which a node need not name."""
+    kept = list(given)
+    while kept and kept[-1] is None:
+        kept.pop()
+    return kept
 
 
 def _signs(random: Random, dtype: DType, shape: tuple[int, ...]) -> Array:

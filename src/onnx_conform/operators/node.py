@@ -12,6 +12,8 @@ from onnx_conform.support import limits
 from onnx_conform.values.checks import Basis, Doubt
 from onnx_conform.values.tensors import Array
 
+_FIRST_WITH_NEGATIVE_AXES = 11
+
 
 @dataclass(frozen=True)
 class Gap:
@@ -113,8 +115,8 @@ class Node:
         self.near_threshold(not x.is_exact)
         return x.nominal()
 
-    def negative_axes(self, axes: Any, allowed_from: int = 11) -> None:
-        if self.version < allowed_from and axes is not None and np.any(np.asarray(axes) < 0):
+    def negative_axes(self, axes: Any) -> None:
+        if self.version < _FIRST_WITH_NEGATIVE_AXES and axes is not None and np.any(np.asarray(axes) < 0):
             self.disputed("negative axes are not allowed yet")
 
     def _note(

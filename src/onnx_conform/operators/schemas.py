@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from functools import cache
+from typing import Any
 
 import onnx
 
@@ -74,6 +75,18 @@ def first_input_types(op: str) -> tuple[DType, ...]:
     if about.deprecated or not about.inputs or not any(text.startswith("tensor") for text in about.inputs[0].types):
         return ()
     return tensor_types(op, version)
+
+
+def defaults(about: onnx.defs.OpSchema) -> dict[str, Any]:
+    """Of the attributes that have one, with strings as text."""
+    given = {name: attribute.default_value for name, attribute in about.attributes.items()}
+    return {name: _decoded(onnx.helper.get_attribute_value(x)) for name, x in given.items() if x.name}
+
+
+def _decoded(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_decoded, value))
+    return value.decode() if isinstance(value, bytes) else value
 
 
 def signature(op: str, version: int) -> object:

@@ -38,7 +38,6 @@ class Pattern:
     edits: tuple[tuple[str, str, dict[str, Setting]], ...] = ()  # see `near`
     generated: Callable[[], Iterable[Mutant]] = tuple  # further forms of its own, which need not all be valid
     most: int | None = None  # cases for each shared mutation, where a family of patterns is large
-
     is_mutated: bool = True  # in the fixed suite. The fuzzer mutates them all
 
     @cached_property

@@ -105,9 +105,8 @@ def _number_cases(source: DType, to: DType) -> Iterator[Variant]:
         yield "_infinite", values([np.inf, -np.inf, 1]), {}
     if source.is_float and source.bits >= 16 and (to is BOOL or (to.is_float and to.bits >= 16)):
         yield "_subnormals", values(inputs.subnormals(source)), {"special": True}
-        if (
-            source.bits == 16 and to.bits > 16
-        ):  # often widened by hand. Beside a 1 they bind, though they may be flushed
+        # These are often widened by hand. Beside a 1 they bind, though they may be flushed.
+        if source.bits == 16 and to.bits > 16:
             yield "_subnormals_or_zero", values([*inputs.subnormals(source), 1]), {}
     if is_float8 and (source in dtypes.FLOATS or source is dtypes.I32):
         everything = lazily(lambda: np.concatenate([*_split(source, to), specials]))

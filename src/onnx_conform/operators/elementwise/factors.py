@@ -5,6 +5,7 @@ from onnx_conform.operators.factors import (
     Factor,
     Part,
     broadcasting,
+    flag,
     flags,
     forbid,
     kind_of,
@@ -33,7 +34,7 @@ _VARIADIC: list[Part] = [
 _CAST_KINDS = ("float", "integer", "bool", "string", "float8", "e8m0", "packed_float", "packed_integer")
 _CAST: list[Part] = [
     Factor("to", _CAST_KINDS, lambda seen: kind_of(seen.result_type)),
-    flags("saturate")[0].only_acts_if(lambda to: to in ("float8", "e8m0")),
+    flag("saturate").only_acts_if(lambda to: to in ("float8", "e8m0")),
     one_of("round_mode", "up", "down", "nearest").only_acts_if(lambda to: to == "e8m0"),
 ]
 _APPROXIMATE = [one_of("approximate", "none", "tanh")]

@@ -9,6 +9,7 @@ from onnx_conform.operators.factors import (
     broadcasting,
     classes,
     count_of,
+    flag,
     flags,
     forbid,
     one_of,
@@ -137,7 +138,7 @@ FACTORS: Described = {
             ("absent", "scalar", "list"),
             lambda split: "absent" if split is None else "list" if isinstance(split, list) else "scalar",
         ),
-        flags("keepdims")[0].only_acts_if(lambda split: split == "absent"),
+        flag("keepdims").only_acts_if(lambda split: split == "absent"),
     ],
     "StringConcat": broadcasting("a_broadcast", "b_broadcast"),
     "StringNormalizer": [

@@ -5,6 +5,7 @@ from onnx_conform.operators.factors import (
     Factor,
     axes,
     classes,
+    flag,
     flags,
     forbid,
     one_of,
@@ -57,8 +58,8 @@ FACTORS: Described = {
             lambda mode: mode == "nearest"
         ),
         one_of("keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller"),
-        flags("antialias")[0].only_acts_if(lambda mode, direction: mode != "nearest" and direction != "up"),
-        flags("exclude_outside")[0].only_acts_if(lambda mode: mode != "nearest"),
+        flag("antialias").only_acts_if(lambda mode, direction: mode != "nearest" and direction != "up"),
+        flag("exclude_outside").only_acts_if(lambda mode: mode != "nearest"),
         whether("cubic_coeff_a", lambda seen: seen.value("cubic_coeff_a") != -0.75).only_acts_if(
             lambda mode: mode == "cubic"
         ),

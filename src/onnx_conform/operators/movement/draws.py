@@ -9,17 +9,11 @@ from onnx_conform.operators import inputs
 from onnx_conform.operators.declare import Draft
 from onnx_conform.operators.drawing import MOST_RANK, Draw, any_rank, for_ranks
 from onnx_conform.operators.inputs import Input
-from onnx_conform.operators.movement.shared import INT64_MAX, INT64_MIN
+from onnx_conform.operators.movement.shared import INT64_MAX, INT64_MIN, with_size
 from onnx_conform.values import dtypes
 from onnx_conform.values.tensors import Shape
 
 _MOST_REDUCED = 18  # updates of a scatter, which the oracle reduces one target at a time
-
-
-def _with_size(shape: Shape, axis: int, size: int) -> Shape:
-    sizes = list(shape)
-    sizes[axis] = size
-    return tuple(sizes)
 
 
 def _with_axes(d: Draw, axes: list[int] | None) -> Draft:
@@ -59,7 +53,7 @@ def flatten(d: Draw) -> Draft:
 @for_ranks(1)
 def squeeze(d: Draw) -> Draft:
     if not d.given:
-        d.shape = _with_size(d.shape, d.axis(), 1)
+        d.shape = with_size(d.shape, d.axis(), 1)
     ones = [d.spelt(axis) for axis, size in enumerate(d.shape) if size == 1]
     return _with_axes(d, d.dice.sample(ones, d.between(1, len(ones))) if ones and d.chance(0.85) else None)
 
@@ -90,7 +84,7 @@ def blocks(d: Draw) -> Draft:
 def concat(d: Draw) -> Draft:
     axis = d.axis()
     sizes = [d.pick(d.shape[axis], d.shape[axis], 1, d.size(), d.size()) for _ in range(d.pick(0, 1, 1, 1, 1, 2, 3))]
-    parts = [d.x, *(d.operand(*_with_size(d.shape, axis, size * d.chance(0.97))) for size in sizes)]
+    parts = [d.x, *(d.operand(*with_size(d.shape, axis, size * d.chance(0.97))) for size in sizes)]
     d.dice.shuffle(parts)
     return Draft("", *parts, axis=axis)
 
@@ -170,7 +164,7 @@ def gather(d: Draw) -> Draft:
 def gather_elements(d: Draw) -> Draft:
     axis = d.axis()
     sizes = tuple(size if d.chance(0.8) else d.between(0, size) or size for size in d.shape)
-    return Draft("", d.x, d.indices(d.shape[axis], *_with_size(sizes, axis, d.size())), axis=axis)
+    return Draft("", d.x, d.indices(d.shape[axis], *with_size(sizes, axis, d.size())), axis=axis)
 
 
 def _positions(d: Draw, sizes: Shape, leading: Shape, may_repeat: bool) -> Input:
@@ -206,7 +200,7 @@ def scatter_nd(d: Draw) -> Draft:
 def scatter_elements(d: Draw) -> Draft:
     reduction, axis = _reduction(d), d.axis()
     size = d.shape[axis]
-    sizes = _with_size(d.shape, axis, d.between(1, size))
+    sizes = with_size(d.shape, axis, d.between(1, size))
     indices = d.indices(size, *sizes)
     d.require(reduction in (None, "none") or math.prod(sizes) <= _MOST_REDUCED)
     if reduction in (None, "none"):

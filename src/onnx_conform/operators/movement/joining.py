@@ -11,7 +11,16 @@ from onnx_conform.operators.combinations import label
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, anything, ints
 from onnx_conform.operators.movement import draws, pairs
-from onnx_conform.operators.movement.shared import SIZES, WITH_BYTES, WITH_STRINGS, along, axis_of, index, listed
+from onnx_conform.operators.movement.shared import (
+    SIZES,
+    WITH_BYTES,
+    WITH_STRINGS,
+    along,
+    axis_of,
+    index,
+    listed,
+    with_size,
+)
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.paired import paired
 
@@ -23,9 +32,7 @@ def placements(t: Target) -> list[tuple[int, int]]:
 
 
 def sized(rank: int, axis: int, size: int) -> Input:
-    shape = list(SIZES[:rank])
-    shape[axis] = size
-    return anything(*shape)
+    return anything(*with_size(SIZES[:rank], axis, size))
 
 
 def concat(node: Node, *parts: Val) -> Val:

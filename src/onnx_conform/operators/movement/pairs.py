@@ -7,8 +7,8 @@ import numpy as np
 
 from onnx_conform.operators.covering import axes_at, axis_at, shape_at
 from onnx_conform.operators.declare import Draft
-from onnx_conform.operators.inputs import anything, choice, distinct, integers, ints, values
-from onnx_conform.operators.movement.shared import INT64_MIN, indices_into, tuples_into
+from onnx_conform.operators.inputs import anything, choice, distinct, integers, ints, trimmed, values
+from onnx_conform.operators.movement.shared import INT64_MIN, indices_into, tuples_into, with_size
 from onnx_conform.values import dtypes
 from onnx_conform.values.tensors import Array, Shape
 
@@ -18,10 +18,6 @@ def placed(s: Any) -> tuple[Shape, int]:
     axis = axis_at(s.axis, s.axis_negative, s.rank)
     assert axis is not None
     return shape_at(s.rank), axis
-
-
-def resized(shape: Shape, axis: int, size: int) -> Shape:
-    return tuple(size if at == axis % len(shape) else own for at, own in enumerate(shape))
 
 
 def _listed_axes(s: Any) -> list[int] | None:
@@ -82,10 +78,8 @@ def sliced(s: Any) -> Draft:
     if s.steps == "backward":
         starts, ends, steps = [-1, 1, 2, -1, 1], [INT64_MIN, -9, 0, 0, -9], [-2, -1, -1, -1, -1]
     lists = [starts[:count], ends[:count], axes, None if s.steps == "absent" else steps[:count]]
-    while lists[-1] is None:
-        lists.pop()
     shape = (3, 4, 3, 4, 5)[-s.rank :]
-    return Draft(s.name, anything(*shape), *(None if each is None else ints(each) for each in lists))
+    return Draft(s.name, anything(*shape), *trimmed(None if each is None else ints(each) for each in lists))
 
 
 def pad(s: Any) -> Draft:
@@ -105,12 +99,12 @@ def center_crop_pad(s: Any) -> Draft:
 
 def concat(s: Any) -> Draft:
     shape, axis = placed(s)
-    return Draft(s.name, *(anything(*resized(shape, axis, size)) for size in (2, 1, 3)[: s.inputs]), axis=axis)
+    return Draft(s.name, *(anything(*with_size(shape, axis, size)) for size in (2, 1, 3)[: s.inputs]), axis=axis)
 
 
 def split(s: Any) -> Draft:
     shape, axis = placed(s)
-    x = anything(*resized(shape, axis, 7))
+    x = anything(*with_size(shape, axis, 7))
     if s.num_outputs:
         return Draft(s.name, x, axis=axis, num_outputs=s.outputs, outputs=s.outputs)
     return Draft(s.name, x, ints([[7], [2, 5], [2, 1, 4]][s.outputs - 1]), axis=axis, outputs=s.outputs)
@@ -135,7 +129,7 @@ def gather(s: Any) -> Draft:
 
 def gather_elements(s: Any) -> Draft:
     shape, axis = placed(s)
-    return Draft(s.name, anything(*shape), indices_into(shape[axis], *resized(shape, axis, 5)), axis=axis)
+    return Draft(s.name, anything(*shape), indices_into(shape[axis], *with_size(shape, axis, 5)), axis=axis)
 
 
 def gather_nd(s: Any) -> Draft:
@@ -155,7 +149,7 @@ def tensor_scatter(s: Any) -> Draft:
     axis = {"first": 1, "inner": 2, "last": s.rank - 1}[s.axis] - s.rank * s.axis_negative
     starts = (4, 6, 3, 0) if s.mode == "circular" else (3, 1, 0, 2)
     given = [ints(starts[: shape[0]]).fed()] if s.write_indices else []
-    cache, update = (anything(*resized(shape, axis, size)) for size in (5, 2))
+    cache, update = (anything(*with_size(shape, axis, size)) for size in (5, 2))
     return Draft(s.name, cache, update, *given, axis=axis, mode=s.mode)
 
 
@@ -181,7 +175,7 @@ def eye_like(s: Any) -> Draft:
 
 def top_k(s: Any) -> Draft:
     shape, axis = placed(s)
-    x = distinct(*resized(shape, axis, 7))
+    x = distinct(*with_size(shape, axis, 7))
     return Draft(s.name, x, ints([3]), axis=axis, largest=s.largest, sorted=s.sorted, outputs=2)
 
 

@@ -18,7 +18,7 @@ from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, Random, anything, ints, signed, small, values, wide
 from onnx_conform.operators.movement import draws, pairs
 from onnx_conform.operators.movement.gathering import resolved
-from onnx_conform.operators.movement.shared import SIZES, WITH_WIDE, axis_of, indices_into, tuples_into
+from onnx_conform.operators.movement.shared import SIZES, WITH_WIDE, axis_of, indices_into, tuples_into, with_size
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.paired import paired
 from onnx_conform.values import dtypes
@@ -139,10 +139,10 @@ def _settings(t: Target) -> list[Any]:
 def _elements_of(s: Any) -> Draft:
     (shape, axis), reduction = pairs.placed(s), getattr(s, "reduction", "none")
     if reduction == "none":
-        picked = pairs.resized(shape, axis, shape[axis] - 1)
+        picked = with_size(shape, axis, shape[axis] - 1)
         indices = _distinct_along(shape[axis], list(picked), axis % s.rank, False)
         return Draft(s.name, anything(*shape), indices, anything(*picked), axis=axis)
-    picked = pairs.resized(shape, axis, 5)
+    picked = with_size(shape, axis, 5)
     x, updates = small(*shape, limit=9), small(*picked, limit=9)
     return Draft(s.name, x, indices_into(shape[axis], *picked), updates, axis=axis, reduction=reduction)
 
@@ -208,10 +208,8 @@ def nd_cases(t: Target) -> Iterator[Draft]:
 def tensor_scatter(node: Node, cache: Val, update: Val, starts: Val | None = None) -> Val:
     axis, places = axis_of(node, cache), list(np.indices(update.shape, sparse=True))
     if starts is not None:
-        is_outside = (starts.data < 0) | (starts.data + update.shape[axis] > cache.shape[axis]) & (
-            node.mode == "linear"
-        )
-        node.undefined("a write outside the cache", is_outside)
+        overruns = (starts.data + update.shape[axis] > cache.shape[axis]) & (node.mode == "linear")
+        node.undefined("a write outside the cache", (starts.data < 0) | overruns)
         places[axis] = places[axis] + node.exact(starts).data.astype(np.int64)[places[0]]
     if node.mode == "circular":
         places[axis] = places[axis] % cache.shape[axis]

@@ -9,6 +9,7 @@ from onnx_conform.bounds.val import Val
 from onnx_conform.operators.inputs import Input, integers, values
 from onnx_conform.operators.node import Node
 from onnx_conform.values import dtypes
+from onnx_conform.values.tensors import Shape
 
 INT64_MAX, INT64_MIN = 2**63 - 1, -(2**63)
 # Where no element is touched one type stands for all. Otherwise a second width shows a stride in the wrong unit.
@@ -36,6 +37,12 @@ def distinct_axes(node: Node, axes: list[int] | None, rank: int) -> tuple[int, .
     found = normalised_axes(axes, rank)
     node.undefined("a repeated axis", len(set(found)) < len(found))
     return found
+
+
+def with_size(shape: Shape, axis: int, size: int) -> Shape:
+    sizes = list(shape)
+    sizes[axis] = size
+    return tuple(sizes)
 
 
 def along(x: Val, axis: int, places: Any) -> Val:

@@ -121,23 +121,24 @@ def batch_cases(t: Target) -> Iterator[Draft]:
         yield Draft("training_sum_beyond_f16", *operands(_data(2, 2, 16, times=64), 2), **training)
 
 
-def instance_cases(t: Target) -> Iterator[Draft]:
-    def operands(x: Input, channels: int) -> list[Input]:
-        return [x, _factors(channels), _offsets(channels)]
+def _by_channel(x: Input, channels: int) -> list[Input]:
+    return [x, _factors(channels), _offsets(channels)]
 
-    yield Draft("default", *operands(values([[[-3, 1, 3, -1], [2, -2, -2, 2]], [[1, 1, -3, 1], [0, 4, -4, 0]]]), 2))
-    yield Draft("epsilon", *operands(_data(3, 3, 2, 2), 3), epsilon=2, core=True)
+
+def instance_cases(t: Target) -> Iterator[Draft]:
+    yield Draft("default", *_by_channel(values([[[-3, 1, 3, -1], [2, -2, -2, 2]], [[1, 1, -3, 1], [0, 4, -4, 0]]]), 2))
+    yield Draft("epsilon", *_by_channel(_data(3, 3, 2, 2), 3), epsilon=2, core=True)
     shapes = {"rank_5": (2, 2, 2, 1, 2), "many_channels": (1, 19, 4), "empty_batch": (0, 3, 4)}
     for name, shape in (shapes | ({"tails": (1, 2, 35)} if t.dtype is not BF16 else {})).items():
-        yield Draft(name, *operands(_data(*shape), shape[1]))
-    yield Draft("one_element", *operands(_data(2, 3, 1, times=0.25), 3), epsilon=0.5)
+        yield Draft(name, *_by_channel(_data(*shape), shape[1]))
+    yield Draft("one_element", *_by_channel(_data(2, 3, 1, times=0.25), 3), epsilon=0.5)
     yield Draft("constant", _data(2, 3, 2, 2), _factors(3).constant(), _offsets(3).constant())
     for name, x in _hard_inputs(t, 2, 2, 4):
         if name != "zeros" or t.dtype is not F16:
-            yield Draft(name, *operands(x, 2))
-    yield Draft("reshaped", *operands(_data(2, 3, 4), 3)).then(*operands(_data(1, 2, 5), 2))
+            yield Draft(name, *_by_channel(x, 2))
+    yield Draft("reshaped", *_by_channel(_data(2, 3, 4), 3)).then(*_by_channel(_data(1, 2, 5), 2))
     for s in covering(t):
-        yield Draft(s.name, *operands(_data(*shape_at(s.rank)), shape_at(s.rank)[1]), **_common_options(s))
+        yield Draft(s.name, *_by_channel(_data(*shape_at(s.rank)), shape_at(s.rank)[1]), **_common_options(s))
     if t.is_lead:
         yield Draft("huge_mean", _far_from_zero(1, 2, 8), values([1, 2]), values([0, 0]), strict=True, silent=_CANCELS)
 
@@ -188,26 +189,23 @@ def layer_cases(t: Target) -> Iterator[Draft]:
 
 
 def group_cases(t: Target) -> Iterator[Draft]:
-    def operands(x: Input, channels: int) -> list[Input]:
-        return [x, _factors(channels), _offsets(channels)]
-
-    yield Draft("default", *operands(_data(2, 4, 2, 2), 4), num_groups=2)
+    yield Draft("default", *_by_channel(_data(2, 4, 2, 2), 4), num_groups=2)
     for s in pairwise(groups=(1, 2, 3, 6), rank=(3, 4, 5) if t.is_lead else (3,), epsilon=(None, 2), constant=(0, 1)):
-        x, *parameters = operands(_data(*{3: (2, 6, 4), 4: (1, 6, 2, 3), 5: (2, 6, 2, 1, 2)}[s.rank]), 6)
+        x, *parameters = _by_channel(_data(*{3: (2, 6, 4), 4: (1, 6, 2, 3), 5: (2, 6, 2, 1, 2)}[s.rank]), 6)
         parameters = [given.constant(bool(s.constant)) for given in parameters]
         yield Draft(s.name, x, *parameters, num_groups=s.groups, epsilon=s.epsilon)
-    yield Draft("rank_2", *operands(_data(3, 8), 8), num_groups=2)
-    yield Draft("tails", *operands(_data(1, 2, 35), 2), num_groups=2)
-    yield Draft("empty_batch", *operands(_data(0, 4, 2), 4), num_groups=2, special=True)
+    yield Draft("rank_2", *_by_channel(_data(3, 8), 8), num_groups=2)
+    yield Draft("tails", *_by_channel(_data(1, 2, 35), 2), num_groups=2)
+    yield Draft("empty_batch", *_by_channel(_data(0, 4, 2), 4), num_groups=2, special=True)
     for name, x in _hard_inputs(t, 2, 4, 3):
-        yield Draft(name, *operands(x, 4), num_groups=2)
+        yield Draft(name, *_by_channel(x, 4), num_groups=2)
     for name, code in _stash_types(t):
-        yield Draft(name, *operands(_data(2, 4, 2), 4), num_groups=2, stash_type=code)
-    yield Draft("reshaped", *operands(_data(2, 4, 3), 4), num_groups=2).then(*operands(_data(1, 6, 5), 6))
+        yield Draft(name, *_by_channel(_data(2, 4, 2), 4), num_groups=2, stash_type=code)
+    yield Draft("reshaped", *_by_channel(_data(2, 4, 3), 4), num_groups=2).then(*_by_channel(_data(1, 6, 5), 6))
     for s in covering(t, _has_rare_stash):
         x = _data(2, 4, *{3: (3,), 4: (2, 2), 5: (2, 1, 2)}[s.rank])
         groups = {"one": 1, "several": 2, "each_channel": 4}[s.num_groups]
-        yield Draft(s.name, *operands(x, 4), num_groups=groups, **_common_options(s))
+        yield Draft(s.name, *_by_channel(x, 4), num_groups=groups, **_common_options(s))
     if t.is_lead:
         far = _far_from_zero(1, 2, 8), values([1, 2]), values([0, 0])
         yield Draft("huge_mean", *far, num_groups=2, strict=True, silent=_CANCELS)

@@ -81,11 +81,8 @@ def layer_normalization(node: Node, x: Val, scale: Val, bias: Val | None = None)
     for parameter in filter(None, (scale, bias)):
         is_flat = parameter.size == sums.count(x, axes) and all(n == 1 for n in parameter.shape[: -len(axes)])
         if parameter.size != 1 and not is_flat:
-            why, body_raises = (
-                "its function body cannot broadcast Scale and B",
-                sums.count(x, axes) not in (1, parameter.size),
-            )
-            (node.may_be_refused if body_raises else node.disputed)(why)
+            body_raises = sums.count(x, axes) not in (1, parameter.size)
+            (node.may_be_refused if body_raises else node.disputed)("its function body cannot broadcast Scale and B")
     if 0 in x.shape[1:]:
         (node.may_be_refused if x.shape[0] else node.disputed)("its function body misreads a dimension of 0 in Reshape")
     mean, variance = _moments(node, stashed, axes, one_pass=True)

@@ -8,7 +8,7 @@ from onnx_conform.operators.factors import (
     Part,
     axis,
     classes,
-    flags,
+    flag,
     forbid,
     given,
     kind_of,
@@ -111,7 +111,7 @@ FACTORS: Described = {
     "QuantizeLinear": [
         _LINEAR,
         Factor("to", ("integer", "packed_integer", "float8", "packed_float"), lambda seen: kind_of(seen.result_type)),
-        flags("saturate")[0].only_acts_if(lambda to: to == "float8"),
+        flag("saturate").only_acts_if(lambda to: to == "float8"),
         forbid(
             "with neither, the result is uint8",
             lambda to, output_dtype, y_zero_point: to != "integer" and not output_dtype and not y_zero_point,

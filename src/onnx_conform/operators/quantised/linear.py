@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -109,102 +110,132 @@ def _quantize_settings(layouts: tuple[str, ...], targets: tuple[str, ...]) -> li
     return list(pairwise(layout=layouts, to=targets, constant=(False, True)))
 
 
-def quantize_cases(t: Target) -> Iterator[Draft]:
-    targets = t.types("T3" if t.version >= 23 else "T2")
-    source = t.dtype if t.dtype.is_float else F32
-    scale_type = F32 if t.version < 19 or (t.version >= 23 and t.dtype is I32) else t.dtype
-    # Integer data is scaled up so that it has fractions to round; an int32 scale must divide it.
-    unit = 8 if t.dtype is I32 else 0.5
+@dataclass(frozen=True)
+class _Quantising:
+    """The operands of QuantizeLinear's cases for one type and version."""
 
-    def scale(number: float = unit) -> Input:
-        return values(number).of(scale_type)
+    t: Target
 
-    def scales(*shape: int) -> Input:
-        return _in_turn([unit / 2, unit, unit * 2], *shape).of(scale_type)
+    @property
+    def targets(self) -> tuple[DType, ...]:
+        return self.t.types("T3" if self.t.version >= 23 else "T2")
 
-    def data(*shape: int) -> Input:
+    @property
+    def scale_type(self) -> DType:
+        t = self.t
+        return F32 if t.version < 19 or (t.version >= 23 and t.dtype is I32) else t.dtype
+
+    @property
+    def unit(self) -> float:
+        """Integer data is scaled up so that it has fractions to round; an int32 scale must divide it."""
+        return 8 if self.t.dtype is I32 else 0.5
+
+    def scale(self, number: float | None = None) -> Input:
+        return values(self.unit if number is None else number).of(self.scale_type)
+
+    def scales(self, *shape: int) -> Input:
+        return _in_turn([self.unit / 2, self.unit, self.unit * 2], *shape).of(self.scale_type)
+
+    def data(self, *shape: int) -> Input:
         """Clear of ties, so that a fault in rounding them hides no other."""
-        step = unit if scale_type is I32 else unit / 8
+        step = self.unit if self.scale_type is I32 else self.unit / 8
         return integers(-30, 30, *shape).changed(lambda array: (2 * array + 1) * step)
 
-    yield Draft("default", data(3, 5), scale(), values(11).of(U8))
-    if scale_type is I32:
-        yield Draft("remainders", values([1, 2, 3, 6, 7, 10]), scale(), special=True)
+
+def quantize_cases(t: Target) -> Iterator[Draft]:
+    q, source = _Quantising(t), t.dtype if t.dtype.is_float else F32
+    yield Draft("default", q.data(3, 5), q.scale(), values(11).of(U8))
+    if q.scale_type is I32:
+        yield Draft("remainders", values([1, 2, 3, 6, 7, 10]), q.scale(), special=True)
         return
-    for to in targets if t.is_lead or t.version < 28 else targets[:2]:
-        x = values(_quotients(to, source) * unit)
+    for to in q.targets if t.is_lead or t.version < 28 else q.targets[:2]:
+        x = values(_quotients(to, source) * q.unit)
         zero = values(_odd_zero_point(to)).of(to)
-        yield Draft(f"ties_to_{to.name}", x, scale(), zero, core=to.name in ("i8", "f4e2m1"))
+        yield Draft(f"ties_to_{to.name}", x, q.scale(), zero, core=to.name in ("i8", "f4e2m1"))
     if t.version >= 28 and not t.is_lead:  # version 28 only adds the 6-bit types
         return
-    yield Draft("no_zero_point", data(2, 19), scale())
-    yield Draft("rounding", uniform(-90, 90, 67), scale(0.7), values(3).of(I8))
+    yield Draft("no_zero_point", q.data(2, 19), q.scale())
+    yield Draft("rounding", uniform(-90, 90, 67), q.scale(0.7), values(3).of(I8))
     huge = [sign * size for size in (300, 40000, 2**31 - 128, 3e9, 1e30) for sign in (1, -1)]
     huge = [number for number in huge if abs(number) <= formats.extremes(t.dtype)[1]]
-    yield Draft("far_out_of_range", values(np.resize(huge, 35)), scale(1), values(3).of(I8))
+    yield Draft("far_out_of_range", values(np.resize(huge, 35)), q.scale(1), values(3).of(I8))
     # Apart from NaN, which a backend may refuse.
-    for to in targets if t.is_lead else (I8,) * t.dtype.is_float:
+    for to in q.targets if t.is_lead else (I8,) * t.dtype.is_float:
         if to.bits == 6 or (t.version < 28 and (to.is_integer or to.bits < 8)):
             zero = values(_odd_zero_point(to)).of(to)
-            yield Draft(f"infinite_to_{to.name}", values(np.resize([np.inf, -np.inf, 1], 35)), scale(), zero)
+            yield Draft(f"infinite_to_{to.name}", values(np.resize([np.inf, -np.inf, 1], 35)), q.scale(), zero)
     if t.has("precision"):
-        if t.dtype in (F16, BF16):
-            yield Draft("precision_f32", signed(64, 99, 19), scale(0.007), values(0).of(I16), precision=F32.code)
-            yield Draft("scale_f32_to_i16", signed(64, 99, 19), scale(0.007).of(F32), values(0).of(I16))
-        else:
-            yield Draft("precision_f16", uniform(-90, 90, 19), scale(0.7), values(0).of(I8), precision=F16.code)
-        for other in t.types("T2"):
-            if other is not scale_type:
-                x = values(np.arange(-19, 19, 2) * (4 if other is I32 else 1))
-                yield Draft(f"scale_{other.name}", x, values(4).of(other), values(1).of(I8), core=other is E8M0)
+        yield from _precision_cases(t, q)
     main_targets = ("u8", "i8", "i4", "f8e4m3fn") if t.is_lead and t.version in (21, 25) else ("i8",)
     layouts = _layouts(t) if t.is_lead else _layouts(t)[::5]
     for s in _quantize_settings(tuple(layouts), main_targets):
         shape, scale_shape, options = _layout(s.layout)
-        parameters = scales(*scale_shape), _zero_points(dtypes.by_name(s.to), *scale_shape)
+        parameters = q.scales(*scale_shape), _zero_points(dtypes.by_name(s.to), *scale_shape)
         if t.is_lead or not s.constant:
-            yield Draft(s.name, data(*shape), *(given.constant(s.constant) for given in parameters), **options)
-    if not t.is_lead:
-        return
-    yield Draft("scalar", values(2.625), scale(), values(3).of(U8))
-    yield Draft("empty", data(0, 3), scale(), values(3).of(U8))
-    yield Draft("constant", data(67), scale().constant(), values(-3).of(I8).constant())
-    yield Draft("negative_scale", data(19), scale(-0.5), values(3).of(I8))
-    yield Draft("scale_of_shape_1", data(2, 3), scales(1), _zero_points(U8, 1), silent="a per-tensor scale is a scalar")
-    yield Draft("reshaped", data(2, 3), scale(), values(9).of(U8)).then(data(5, 7), scale(2), values(100).of(U8))
+            yield Draft(s.name, q.data(*shape), *(given.constant(s.constant) for given in parameters), **options)
+    if t.is_lead:
+        yield from _lead_cases(t, q)
+        yield from (_paired_quantize_case(q, s) for s in covering(t, _is_disputed, _is_rare, version=25))
+
+
+def _precision_cases(t: Target, q: _Quantising) -> Iterator[Draft]:
+    if t.dtype in (F16, BF16):
+        yield Draft("precision_f32", signed(64, 99, 19), q.scale(0.007), values(0).of(I16), precision=F32.code)
+        yield Draft("scale_f32_to_i16", signed(64, 99, 19), q.scale(0.007).of(F32), values(0).of(I16))
+    else:
+        yield Draft("precision_f16", uniform(-90, 90, 19), q.scale(0.7), values(0).of(I8), precision=F16.code)
+    for other in t.types("T2"):
+        if other is not q.scale_type:
+            x = values(np.arange(-19, 19, 2) * (4 if other is I32 else 1))
+            yield Draft(f"scale_{other.name}", x, values(4).of(other), values(1).of(I8), core=other is E8M0)
+
+
+def _lead_cases(t: Target, q: _Quantising) -> Iterator[Draft]:
+    yield Draft("scalar", values(2.625), q.scale(), values(3).of(U8))
+    yield Draft("empty", q.data(0, 3), q.scale(), values(3).of(U8))
+    yield Draft("constant", q.data(67), q.scale().constant(), values(-3).of(I8).constant())
+    yield Draft("negative_scale", q.data(19), q.scale(-0.5), values(3).of(I8))
+    yield Draft(
+        "scale_of_shape_1", q.data(2, 3), q.scales(1), _zero_points(U8, 1), silent="a per-tensor scale is a scalar"
+    )
+    yield Draft("reshaped", q.data(2, 3), q.scale(), values(9).of(U8)).then(
+        q.data(5, 7), q.scale(2), values(100).of(U8)
+    )
     specials = values([np.inf, -np.inf, np.nan, 1])
-    yield Draft("not_finite", specials, scale(), values(3).of(I8), special=True)
+    yield Draft("not_finite", specials, q.scale(), values(3).of(I8), special=True)
     if t.has("axis"):
-        yield Draft("axis_unused", data(2, 3), scale(), values(3).of(I8), axis=0)
-        yield Draft("per_axis_no_zero_point", data(2, 3, 2), scales(3))
-        yield Draft("per_axis_vector", data(3), scales(3), _zero_points(I8, 3), axis=0, special=t.version >= 21)
-    for to in targets:
+        yield Draft("axis_unused", q.data(2, 3), q.scale(), values(3).of(I8), axis=0)
+        yield Draft("per_axis_no_zero_point", q.data(2, 3, 2), q.scales(3))
+        yield Draft("per_axis_vector", q.data(3), q.scales(3), _zero_points(I8, 3), axis=0, special=t.version >= 21)
+    for to in q.targets:
         zero = values(0).of(to)
         if to.is_float and to.bits == 8:
             top = formats.largest(to)
             x = values([1.3, top, top * 1.01, -top * 1.01, top * 1.2, -top * 1.2, 1e30])
-            yield Draft(f"unsaturated_{to.name}", x, scale(1), zero, saturate=0)
-            yield Draft(f"not_finite_to_{to.name}", specials, scale(), zero, special=True)
+            yield Draft(f"unsaturated_{to.name}", x, q.scale(1), zero, saturate=0)
+            yield Draft(f"not_finite_to_{to.name}", specials, q.scale(), zero, special=True)
         if to.name in ("f8e4m3fn", "f4e2m1"):
-            yield Draft(f"zero_point_{to.name}", values([-1, -0.5, 0, 0.25, 0.5, 1]), scale(), values(1).of(to))
+            yield Draft(f"zero_point_{to.name}", values([-1, -0.5, 0, 0.25, 0.5, 1]), q.scale(), values(1).of(to))
         if t.has("output_dtype") and to.name in ("i8", "u16", "u4", "i2", "f8e5m2", "f4e2m1"):
-            yield Draft(f"output_dtype_{to.name}", data(3, 5), scale(), output_dtype=to.code)
+            yield Draft(f"output_dtype_{to.name}", q.data(3, 5), q.scale(), output_dtype=to.code)
     if t.has("output_dtype"):
-        yield Draft("output_dtype_and_zero_point", data(7), scale(), values(-3).of(I8), output_dtype=I8.code)
-        yield Draft("blocks_no_zero_point", data(2, 6), scales(2, 3), block_size=2, output_dtype=I8.code)
-        yield Draft("saturate_0_to_i8", values([-200, 1, 200]), scale(), values(0).of(I8), saturate=0)
-    for s in covering(t, _is_disputed, _is_rare, version=25):
-        to, (scale_shape, options) = _OF_EACH_KIND[s.to], _paired_layout(s)
-        x = data(*shape_at(s.rank))
-        if to.is_float and to.bits == 8:  # some overflow, so that `saturate` shows
-            x = x.changed(lambda array: np.where(np.arange(array.size).reshape(array.shape) % 3, array, 4096))
-        elif to.bits < 8:
-            x = x.changed(lambda array: array / 2)
-        to = to if s.output_dtype or s.y_zero_point else U8
-        options |= {"output_dtype": to.code if s.output_dtype else None, "saturate": None if s.saturate else 0}
-        options |= {"precision": F16.code if s.precision else None, "special": _is_disputed(s.rank, s.scale_by)}
-        zeros = [_zero_points(to, *scale_shape)] if s.y_zero_point else []
-        yield Draft(s.name, x, scales(*scale_shape), *zeros, **options)
+        yield Draft("output_dtype_and_zero_point", q.data(7), q.scale(), values(-3).of(I8), output_dtype=I8.code)
+        yield Draft("blocks_no_zero_point", q.data(2, 6), q.scales(2, 3), block_size=2, output_dtype=I8.code)
+        yield Draft("saturate_0_to_i8", values([-200, 1, 200]), q.scale(), values(0).of(I8), saturate=0)
+
+
+def _paired_quantize_case(q: _Quantising, s: Any) -> Draft:
+    to, (scale_shape, options) = _OF_EACH_KIND[s.to], _paired_layout(s)
+    x = q.data(*shape_at(s.rank))
+    if to.is_float and to.bits == 8:  # some overflow, so that `saturate` shows
+        x = x.changed(lambda array: np.where(np.arange(array.size).reshape(array.shape) % 3, array, 4096))
+    elif to.bits < 8:
+        x = x.changed(lambda array: array / 2)
+    to = to if s.output_dtype or s.y_zero_point else U8
+    options |= {"output_dtype": to.code if s.output_dtype else None, "saturate": None if s.saturate else 0}
+    options |= {"precision": F16.code if s.precision else None, "special": _is_disputed(s.rank, s.scale_by)}
+    zeros = [_zero_points(to, *scale_shape)] if s.y_zero_point else []
+    return Draft(s.name, x, q.scales(*scale_shape), *zeros, **options)
 
 
 def _codes(*shape: int) -> Input:

@@ -13,7 +13,7 @@ from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.bounds.val import Val, concatenate, stack
 from onnx_conform.operators.combinations import pairwise
 from onnx_conform.operators.declare import Draft, Operator, Target
-from onnx_conform.operators.inputs import Input, choice, signed, small, uniform, values
+from onnx_conform.operators.inputs import Input, choice, signed, small, trimmed, uniform, values
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.temporal.attention import join_heads, repeat_heads, scale_factor, split_heads
 from onnx_conform.values import dtypes
@@ -88,9 +88,7 @@ def _inputs(
         uniform(-1, -0.125, batch, steps, state_heads * (key_size if per_key else 1)) if "gated" in rule else None,
         choice([0.25, 0.5, 0.75, 1], batch, steps, 1 if shared_beta else state_heads) if "delta" in rule else None,
     ]
-    while inputs[-1] is None:
-        inputs.pop()
-    return inputs
+    return trimmed(inputs)
 
 
 def _case(t: Target, name: str, shaping: dict[str, Any], **options: Any) -> Draft:

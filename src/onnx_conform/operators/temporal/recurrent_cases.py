@@ -10,7 +10,7 @@ from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.operators.combinations import pairwise
 from onnx_conform.operators.covering import covering
 from onnx_conform.operators.declare import Draft, Operator, Target
-from onnx_conform.operators.inputs import Input, integers, signed, small, uniform, values
+from onnx_conform.operators.inputs import Input, integers, signed, small, trimmed, uniform, values
 from onnx_conform.operators.temporal.recurrent import DEFAULT_ACTIVATIONS, GATES, recurrence
 from onnx_conform.values import dtypes
 
@@ -63,9 +63,7 @@ def _inputs(
     ]
     if t.op == "LSTM":
         inputs += [drawn("c", 0.5, *state), drawn("P", 1, directions, 3 * hidden)]
-    while inputs[-1] is None:
-        inputs.pop()
-    return inputs
+    return trimmed(inputs)
 
 
 def _case(t: Target, name: str, shaping: dict[str, Any] | None = None, **options: Any) -> Draft:

@@ -5,6 +5,7 @@ from onnx_conform.operators.factors import (
     Factor,
     Part,
     classes,
+    flag,
     flags,
     forbid,
     given,
@@ -76,6 +77,6 @@ FACTORS: Described = {
     "GlobalLpPool": [ranks(3), _P],
     "GlobalMaxPool": [ranks(3)],
     "LpPool": [_POOL, _P],
-    "MaxPool": [_POOL, flags("storage_order")[0].only_acts_if(lambda Indices: Indices)],
+    "MaxPool": [_POOL, flag("storage_order").only_acts_if(lambda Indices: Indices)],
     "MaxUnpool": [ranks(3), _KERNEL, _PADS, _for_each_axis("strides"), given("output_shape")],
 }

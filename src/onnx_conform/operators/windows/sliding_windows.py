@@ -60,6 +60,11 @@ class Axis:
     def same_padding(self) -> int:
         return (-(-self.length // self.stride) - 1) * self.stride + self.extent - self.length
 
+    @property
+    def unpooled_length(self) -> int:
+        """Of the shortest image that has `length` windows."""
+        return (self.length - 1) * self.stride + self.kernel - self.before - self.after
+
     def padded(self, before: int, after: int) -> "Axis":
         return Axis(self.length, self.kernel, self.stride, self.dilation, before, after)
 

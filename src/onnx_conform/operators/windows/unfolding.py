@@ -38,7 +38,7 @@ def _placed(x: Val, targets: Any, shape: Sequence[int]) -> Val:
 
 def max_unpool(node: Node, x: Val, indices: Val, output_shape: Val | None = None) -> Val:
     axes = declared_axes(node, x.shape[2:], node.kernel_shape)
-    image = [(axis.length - 1) * axis.stride + axis.kernel - axis.before - axis.after for axis in axes]
+    image = [axis.unpooled_length for axis in axes]
     shape = output_shape.integers() if output_shape else [*x.shape[:2], *image]
     if tuple(shape[:2]) != x.shape[:2]:
         raise ValueError("output_shape has another batch size or other channels than the input")
@@ -80,7 +80,7 @@ def _paired_unpool_case(s: Any) -> Draft:
     }
     pooled = (4, 2, 3)[:rank]
     axes = declared_axes(trial_node("MaxUnpool", 22, attributes), pooled, kernel_of(s))
-    image = [(axis.length - 1) * axis.stride + axis.kernel - axis.before - axis.after for axis in axes]
+    image = [axis.unpooled_length for axis in axes]
     image[0] += s.output_shape and axes[0].stride > 1 and s.pads == "none"  # a last row that no window reached
     places = [np.arange(axis.length) * axis.stride + axis.kernel - 1 - axis.before - axis.after for axis in axes]
     indices = np.arange(4 * math.prod(image)).reshape(2, 2, *image)[np.ix_(np.arange(2), np.arange(2), *places)]
@@ -105,7 +105,7 @@ def unpool_cases(t: Target) -> Iterator[Draft]:
         }
         axes = declared_axes(trial_node(t.op, t.version, attributes), (3, 2, 2)[: s.rank], attributes["kernel_shape"])
         spare = bool(s.output_shape and s.strided and not s.padded)  # a last row that no window reached
-        image = [(axis.length - 1) * axis.stride + axis.kernel - axis.before - axis.after + spare for axis in axes]
+        image = [axis.unpooled_length + spare for axis in axes]
         shape = [ints([2, 2, *image]).constant(s.output_shape == "constant")] if s.output_shape else []
         yield Draft(s.name, *_unpool_inputs((2, 2), image, attributes), *shape, **attributes)
     yield from map(_paired_unpool_case, covering(t))

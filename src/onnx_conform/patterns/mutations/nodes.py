@@ -97,7 +97,7 @@ def another_axis(sketch: Sketch) -> Iterator[Mutant]:
         x = sketch.sample.get(node.output[0] if node.op_type == "Unsqueeze" else node.input[0]) if node.input else None
         rank = len(x.shape) if x else 0
         axes = range(-rank, rank)
-        if "axis" in schema.attributes and not node.op_type.endswith("uantizeLinear"):
+        if "axis" in schema.attributes and node.op_type not in ("DequantizeLinear", "QuantizeLinear"):
             now = attributes_of(node).get("axis", schema.attributes["axis"].default_value.i)
             for axis in (axis for axis in axes if axis != now):
                 yield f"{node.output[0]}_axis_{label(axis)}", sketch.changed(with_attributes(node, axis=axis))
