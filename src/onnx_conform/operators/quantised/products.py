@@ -33,7 +33,8 @@ def _by_column(parameter: Val) -> Val:
 
 
 def matmul_integer(node: Node, a: Val, b: Val, a_zero: Val | None = None, b_zero: Val | None = None) -> Val:
-    if all(x.is_exact for x in (a, b, a_zero, b_zero) if x):  # then float64 is exact too, and far faster
+    # `sums.matmul` multiplies in float64 too, but to take off the zero points in Python's integers is slower still.
+    if all(x.is_exact for x in (a, b, a_zero, b_zero) if x):
         left = a.floats - (_by_row(a_zero).floats if a_zero else 0)
         return Val.of(dtypes.I32, left @ (b.floats - (_by_column(b_zero).floats if b_zero else 0)))
     a, b = (a - _by_row(a_zero) if a_zero else a), (b - _by_column(b_zero) if b_zero else b)
