@@ -15,6 +15,7 @@ from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 
 HIGHEST_RANK = 5  # that of a batch of volumes
+SIGNS = ("absent", "not_negative", "negative")
 Level: TypeAlias = str | int
 Read: TypeAlias = Callable[[Sighting], Any]
 
@@ -98,6 +99,11 @@ def one_of(name: str, *values: Level) -> Factor:
 def classes(name: str, levels: Iterable[Level], classify: Callable[[Any], Any]) -> Factor:
     """Of an attribute or an input. `classify` gets None for one that is left out."""
     return Factor(name, tuple(levels), lambda seen: classify(seen.value(name)))
+
+
+def sign_of(number: int | None) -> str:
+    """One of `SIGNS`, for an index that may count from the end."""
+    return "absent" if number is None else "negative" if number < 0 else "not_negative"
 
 
 def given(name: str) -> Factor:

@@ -2,6 +2,7 @@
 
 from onnx_conform.operators.factors import (
     HIGHEST_RANK,
+    SIGNS,
     Described,
     Factor,
     Part,
@@ -15,6 +16,7 @@ from onnx_conform.operators.factors import (
     one_of,
     ranks,
     result_ranks,
+    sign_of,
     type_among,
     type_kind,
     unpaired,
@@ -25,10 +27,6 @@ from onnx_conform.operators.sighting import Sighting
 _FLOATS = ("f32", "f64", "f16", "bf16")
 _BODY = "a subgraph is the node's data"
 _SHAPE = unpaired("its length is the result's rank", "shape")
-
-
-def _sign(number: int | None) -> str:
-    return "absent" if number is None else "negative" if number < 0 else "not_negative"
 
 
 def _any_nonzero(name: str) -> Factor:
@@ -60,7 +58,7 @@ def _joined_axis(seen: Sighting) -> str | None:
 _RANK_OR_ABSENT = Factor(
     "rank", ("absent", *range(HIGHEST_RANK + 1)), lambda seen: seen.rank() if seen.inputs else "absent", ("input",)
 )
-_POSITION = classes("position", ("absent", "not_negative", "negative"), _sign)
+_POSITION = classes("position", SIGNS, sign_of)
 _RANDOM_LIKE: list[Part] = [type_among("dtype", "absent", *_FLOATS)]
 _RANDOM: list[Part] = [_SHAPE, type_among("dtype", *_FLOATS)]
 

@@ -185,8 +185,30 @@ def ctc(targets: list[list[int]], log_probs: Val, **_: Val) -> Val:
     return stack(losses)
 
 
+def _ctc_recursion(frames: int) -> str:
+    """The forward recursion, unrolled."""
+    lines = ["probs = Exp(log_probs)", "by_sample = Transpose<perm=[1, 0, 2]>(probs)"]
+    lines.append("emitted = GatherElements<axis=2>(by_sample, states)")
+    lines += [f"frame{t} = GatherElements<axis=1>(emitted, at{t})" for t in range(frames)]
+    lines.append("alpha0 = Mul(frame0, starts)")
+    for t in range(1, frames):
+        lines.append(f"moved{t} = MatMul(alpha{t - 1}, moves)")
+        lines.append(f"alpha{t} = Mul(moved{t}, frame{t})")
+    lines += [f"ended = Mul(alpha{frames - 1}, ends)", "likelihood = ReduceSum<keepdims=0>(ended, inner_axes)"]
+    lines += ["logarithm = Log(likelihood)", "loss = Neg(logarithm)"]
+    return "\n".join(lines)
+
+
+def _ctc_moves(states: list[int]) -> list[list[bool]]:
+    """From each state to each: a path stays, goes on, or skips the blank between two different labels."""
+    places = range(len(states))
+    return [
+        [to - at in (0, 1) or (to - at == 2 and states[to] not in (0, states[at])) for to in places] for at in places
+    ]
+
+
 def ctc_cases(dtype: DType) -> Iterator[Graph]:
-    """The forward recursion, unrolled. A state is a label of the target, or a blank around one."""
+    """A state is a label of the target, or a blank around one."""
 
     def log_probabilities(frames: int, batch: int) -> Input:
         def draw(random: Random, dtype: DType) -> Any:
@@ -199,39 +221,19 @@ def ctc_cases(dtype: DType) -> Iterator[Graph]:
     # A large loss, beside which bf16's errors are small. Its likelihood is out of f16's range.
     labels |= {"unlikely": [[2]]} if dtype is not dtypes.F16 else {}
     for name, targets in labels.items():
-        frames, states = (
-            1 if name == "unlikely" else 4,
-            [[0, *(state for label in target for state in (label, 0))] for target in targets],
-        )
+        frames = 1 if name == "unlikely" else 4
+        states = [[0, *(state for label in target for state in (label, 0))] for target in targets]
         size = len(states[0])
-        moves = [
-            [
-                [to - at in (0, 1) or (to - at == 2 and row[to] not in (0, row[at])) for to in range(size)]
-                for at in range(size)
-            ]
-            for row in states
-        ]
-        lines = ["probs = Exp(log_probs)", "by_sample = Transpose<perm=[1, 0, 2]>(probs)"]
-        lines.append("emitted = GatherElements<axis=2>(by_sample, states)")
-        lines += [f"frame{t} = GatherElements<axis=1>(emitted, at{t})" for t in range(frames)]
-        lines.append("alpha0 = Mul(frame0, starts)")
-        for t in range(1, frames):
-            lines.append(f"moved{t} = MatMul(alpha{t - 1}, moves)")
-            lines.append(f"alpha{t} = Mul(moved{t}, frame{t})")
-        lines += [f"ended = Mul(alpha{frames - 1}, ends)", "likelihood = ReduceSum<keepdims=0>(ended, inner_axes)"]
-        lines += ["logarithm = Log(likelihood)", "loss = Neg(logarithm)"]
         yield from loss_cases(
             name,
-            "\n".join(lines),
+            _ctc_recursion(frames),
             partial(ctc, targets),
-            log_probs=values([[[-14, 0, -14.5]]] * frames)
-            if name == "unlikely"
-            else log_probabilities(frames, len(targets)),
+            log_probs=values([[[-14, 0, -14.5]]]) if name == "unlikely" else log_probabilities(frames, len(targets)),
             states=ints([[row] * frames for row in states]),
             **{f"at{t}": ints(np.full((len(targets), 1, size), t)) for t in range(frames)},
             starts=constant([at < 2 for at in range(size)]),
             ends=constant([at >= size - 2 for at in range(size)]),
-            moves=constant(moves),
+            moves=constant(list(map(_ctc_moves, states))),
             inner_axes=ints([1, 2]),
         )
 

@@ -1,6 +1,7 @@
 """What can vary in a node that moves data."""
 
 from onnx_conform.operators.factors import (
+    SIGNS,
     Described,
     Factor,
     Part,
@@ -14,6 +15,7 @@ from onnx_conform.operators.factors import (
     one_of,
     ranks,
     result_ranks,
+    sign_of,
     type_among,
     type_kind,
     whether,
@@ -34,10 +36,6 @@ def _sign(name: str) -> Factor:
         return "zero" if not number else "negative" if number < 0 else "positive"
 
     return Factor(name, ("zero", "positive", "negative"), lambda seen: sign(sum(seen.numbers(name))))
-
-
-def _bound(number: int | None) -> str:
-    return "absent" if number is None else "negative" if number < 0 else "not_negative"
 
 
 def _steps(steps: list[int] | None) -> str:
@@ -134,7 +132,7 @@ FACTORS: Described = {
         whether("slices", lambda seen: seen.shape("indices")[-1] < len(seen.shape())),
         forbid("a vector's slices are its elements", lambda rank, slices: rank == 1 and slices),
     ],
-    "Shape": [_sign("start"), classes("end", ("absent", "not_negative", "negative"), _bound)],
+    "Shape": [_sign("start"), classes("end", SIGNS, sign_of)],
     "Slice": [ranks(1), axes(), classes("steps", ("absent", "forward", "backward"), _steps)],
     "SpaceToDepth": _BLOCKS,
     "Split": [_ALONG_AN_AXIS, forbid("just one of the two is given", lambda split, num_outputs: split == num_outputs)],
@@ -148,7 +146,7 @@ FACTORS: Described = {
     "Trilu": [
         ranks(2),
         flags("upper"),
-        classes("k", ("absent", "not_negative", "negative"), lambda k: _bound(k[0] if isinstance(k, list) else k)),
+        classes("k", SIGNS, lambda k: sign_of(k[0] if isinstance(k, list) else k)),
     ],
     "Unique": [axis(may_be_absent=True), flags("sorted")],
     "Unsqueeze": [result_ranks(1), axes(without=(), of_result=True)],
