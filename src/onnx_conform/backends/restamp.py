@@ -1,16 +1,15 @@
 """Look into a serialised model, and change its versions, without importing onnx, which takes a second."""
 
-from collections.abc import Iterator
+from onnx_conform.support.wire import BYTES, VARINT, fields, read_varint
 
 _IR_VERSION, _GRAPH, _OPSET_IMPORT, _FUNCTION = 1, 7, 8, 25  # fields of ModelProto
 _FUNCTIONS_OPSET_IMPORT = 9  # of FunctionProto
 _NODE = 1  # of GraphProto
 _DOMAIN, _VERSION = 1, 2  # fields of OperatorSetIdProto
-_VARINT, _FIXED64, _BYTES = 0, 1, 2
 
 
 def ir_version(model: bytes) -> int:
-    return next((_read_varint(content, 0)[0] for number, _, content in _fields(model) if number == _IR_VERSION), 0)
+    return next((read_varint(content, 0)[0] for number, _, content in fields(model) if number == _IR_VERSION), 0)
 
 
 def with_ir_version(model: bytes, version: int) -> bytes:
@@ -20,7 +19,7 @@ def with_ir_version(model: bytes, version: int) -> bytes:
 def with_opset(model: bytes, version: int, imports: int = _OPSET_IMPORT) -> bytes:
     """In its local functions too. `imports` is the number of the field that lists the opsets."""
     pieces = []
-    for number, whole, content in _fields(model):
+    for number, whole, content in fields(model):
         if number == imports and _domain(content) in (b"", b"ai.onnx"):
             whole = _bytes_field(number, _with_number(content, _VERSION, version))
         elif number == _FUNCTION and imports == _OPSET_IMPORT:
@@ -31,40 +30,16 @@ def with_opset(model: bytes, version: int, imports: int = _OPSET_IMPORT) -> byte
 
 def _with_number(message: bytes, field: int, value: int) -> bytes:
     """In the field's own place: not every backend's reader lets the last of two win."""
-    return b"".join(_number_field(field, value) if number == field else whole for number, whole, _ in _fields(message))
+    return b"".join(_number_field(field, value) if number == field else whole for number, whole, _ in fields(message))
 
 
 def has_nodes(model: bytes) -> bool:
-    graphs = (content for number, _, content in _fields(model) if number == _GRAPH)
-    return any(number == _NODE for graph in graphs for number, _, _ in _fields(graph))
+    graphs = (content for number, _, content in fields(model) if number == _GRAPH)
+    return any(number == _NODE for graph in graphs for number, _, _ in fields(graph))
 
 
 def _domain(opset_import: bytes) -> bytes:
-    return next((content for number, _, content in _fields(opset_import) if number == _DOMAIN), b"")
-
-
-def _fields(message: bytes) -> Iterator[tuple[int, bytes, bytes]]:
-    """Each field's number, all its bytes, and its content."""
-    end = 0
-    while (start := end) < len(message):
-        key, content = _read_varint(message, start)
-        if key & 7 == _VARINT:
-            _, end = _read_varint(message, content)
-        elif key & 7 == _BYTES:
-            length, content = _read_varint(message, content)
-            end = content + length
-        else:
-            end = content + (8 if key & 7 == _FIXED64 else 4)
-        yield key >> 3, message[start:end], message[content:end]
-
-
-def _read_varint(data: bytes, at: int) -> tuple[int, int]:
-    value = shift = 0
-    while True:
-        value |= (data[at] & 0x7F) << shift
-        at, shift = at + 1, shift + 7
-        if data[at - 1] < 0x80:
-            return value, at
+    return next((content for number, _, content in fields(opset_import) if number == _DOMAIN), b"")
 
 
 def _varint(value: int) -> bytes:
@@ -72,8 +47,8 @@ def _varint(value: int) -> bytes:
 
 
 def _bytes_field(number: int, content: bytes) -> bytes:
-    return _varint(number << 3 | _BYTES) + _varint(len(content)) + content
+    return _varint(number << 3 | BYTES) + _varint(len(content)) + content
 
 
 def _number_field(number: int, value: int) -> bytes:
-    return _varint(number << 3 | _VARINT) + _varint(value)
+    return _varint(number << 3 | VARINT) + _varint(value)

@@ -92,7 +92,7 @@ def add_backend(parser: argparse.ArgumentParser) -> None:
 
 def request(arguments: argparse.Namespace) -> Request:
     flags = {key: value for key in ("backend", "feed", "transform") if (value := getattr(arguments, key))}
-    return Request(arguments.config, replace(settings_given(arguments.set), **flags))
+    return Request(arguments.config, replace(settings_given(arguments.set), **flags), arguments.set)
 
 
 def selection(arguments: argparse.Namespace) -> Selection:

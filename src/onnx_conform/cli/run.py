@@ -126,12 +126,14 @@ def _run(session: Session, selected: list[CaseEntry], arguments: argparse.Namesp
                     for result in session.results(
                         pool, (e for e in entries if session.id_of(e) not in recording.earlier)
                     ):
+                        if arguments.results:
+                            session.add_evidence(result)
                         with uninterrupted():
                             tally.add(result)
                             recording.write(result)
                         show(result)
                         if arguments.update_expectations:
-                            kept.append(msgspec.structs.replace(result, excerpts=(), log=""))
+                            kept.append(msgspec.structs.replace(result, excerpts=(), model=None, log=""))
             except KeyboardInterrupt:
                 interrupted = True
             seconds, unexpected = round(time.perf_counter() - started, 3), tally.unexpected.total()

@@ -38,6 +38,7 @@ def config_to_update(request: Request, case_ids: Callable[[], list[str]]) -> tup
     else:
         backend, config = request.given.backend or backends.DEFAULT, Config(request.given, path)
     config.provenance.name = config_name(request.paths)
+    config.provenance.paths, config.provenance.assignments = request.paths, request.assignments
     if path.exists():
         own, recorded = toml_config.load(path, Settings), load_config(Request(request.paths), case_ids)[1]
         _require_same_backend(path, own, request.given.backend, config.settings)

@@ -111,6 +111,8 @@ class Provenance:
     """Which file said what."""
 
     name: str = ""  # of the user's files, to tell this run from others of the backend
+    paths: Sequence[Path] = ()  # that the command line names
+    assignments: Sequence[str] = ()  # of --set
     transform: Path | None = None  # the last file that was recorded with the run's transform
     keys: dict[str, Path] = field(default_factory=dict)
     options: dict[str, Path] = field(default_factory=dict)

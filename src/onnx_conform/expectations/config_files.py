@@ -30,6 +30,7 @@ class Request:
 
     paths: Sequence[Path] = ()
     given: Settings = field(default_factory=Settings)
+    assignments: Sequence[str] = ()  # of --set, as they were typed
 
 
 def is_foreign(path: Path) -> bool:
@@ -48,6 +49,7 @@ def load_config(request: Request, case_ids: Callable[[], list[str]]) -> tuple[st
     else:
         layers = _shipped(given.backend or backends.DEFAULT, given.transform)
     config = _combined(layers, given, config_name(request.paths))
+    config.provenance.paths, config.provenance.assignments = request.paths, request.assignments
     return config.settings.backend or backends.DEFAULT, config
 
 

@@ -6,6 +6,7 @@ from typing import Any, Literal, get_args
 
 import msgspec
 
+from onnx_conform.results.outline import Outline
 from onnx_conform.support.text import one_line
 
 FORMAT = 1
@@ -62,6 +63,7 @@ class Result(Line, kw_only=True):
     dtype: str = ""
     op: str | None = None  # of a single-node case
     family: str | None = None  # of an extended case
+    opset: int | None = None
     hash: str = ""  # the start of the case's hash: tells a changed case from a changed backend
     size: int = 0  # bytes of model and values
     seconds: float = 0.0
@@ -70,7 +72,7 @@ class Result(Line, kw_only=True):
     message: str = ""
     rule: str | None = None
     basis: str | None = None  # of what a mismatch broke
-    worst: float | None = None  # the largest error, as a fraction of its bound
+    worst: float | None = None  # the largest finite error, as a fraction of its bound
     output: int | None = None  # the position of the one that the message is about
     worst_at: tuple[int, ...] = ()  # the index of the element that the message is about
     lowered: Lowering | None = None
@@ -82,6 +84,7 @@ class Result(Line, kw_only=True):
     fault: Fault | None = None
     unoptimised: Status | None = None  # of a failure: its status with the backend's own optimiser off
     excerpts: tuple[Excerpt, ...] = ()
+    model: Outline | None = None  # as the suite holds it
     notes: tuple[str, ...] = ()
     commands: tuple[str, ...] = ()
     log: str = ""
@@ -183,6 +186,15 @@ _PARTICULARS = re.compile(
 )
 
 
+class Invocation(Line, kw_only=True):
+    """As the user gave them, so that a report can give the command that repeats a case."""
+
+    suite: str
+    configs: tuple[str, ...] = ()
+    assignments: tuple[str, ...] = ()  # of --set
+    timeout: float | None = None
+
+
 class Start(Line, kw_only=True, tag_field="run", tag="start"):
     format: int
     backend: str
@@ -203,6 +215,8 @@ class Start(Line, kw_only=True, tag_field="run", tag="start"):
     arithmetic: tuple[str, ...] = ()  # declared by the config, or implied by the options
     processor: str = ""  # its architecture, and the features by which backends choose kernels
     repeat: int = 1
+    narrow: str = ""
+    invocation: Invocation | None = None
 
     @property
     def variant(self) -> str:

@@ -12,13 +12,14 @@ from msgspec.structs import replace
 
 from onnx_conform import __version__, backends
 from onnx_conform.expectations.config import Config
-from onnx_conform.results.records import FAILURES, FORMAT, Result, Start
-from onnx_conform.suite.reader import Suite
+from onnx_conform.results.records import FAILURES, FORMAT, Invocation, Result, Start
+from onnx_conform.run.evidence import add_evidence
+from onnx_conform.suite.reader import CaseFiles, Suite
 from onnx_conform.suite.records import MODEL, CaseEntry, digest
 from onnx_conform.suite.selection import share
 from onnx_conform.support.ids import narrowed_id
 from onnx_conform.support.processor import processor
-from onnx_conform.support.text import clean
+from onnx_conform.support.text import clean, printable
 from onnx_conform.workers.fitting import is_in_scope
 from onnx_conform.workers.inquiry import attributed
 from onnx_conform.workers.pool import Pool
@@ -97,13 +98,26 @@ class Session:
             arithmetic=backend.arithmetic,
             processor=processor(),
             repeat=self.repeat,
+            narrow=self.narrow or "",
+            invocation=Invocation(
+                suite=printable(str(self.suite.path)),
+                configs=tuple(printable(str(path)) for path in self.config.provenance.paths),
+                assignments=tuple(map(printable, self.config.provenance.assignments)),
+                timeout=self.timeout,
+            ),
         )
+
+    def add_evidence(self, result: Result) -> None:
+        """For a results file."""
+        add_evidence(result, lambda: self.suite.case(self.entries_by_id[result.id]))
 
     def result_of(self, pool: Pool, entry: CaseEntry, files: dict[str, bytes], is_hasty: bool) -> Result:
         """Of a case that the suite need not hold."""
         planned = self.config.plan(entry)
         if isinstance(planned, Task):
             (planned,) = attributed(pool, [replace(planned, files=files, is_hasty=is_hasty)])
+        if not is_hasty:
+            add_evidence(planned, lambda: CaseFiles.of(files))
         return self.config.judge(planned)
 
     def results(self, pool: Pool, entries: Iterable[CaseEntry]) -> Iterator[Result]:

@@ -5,6 +5,7 @@ from typing import Literal
 import numpy as np
 
 from onnx_conform.results.records import Excerpt
+from onnx_conform.suite.records import ValueRecord
 from onnx_conform.support import limits
 from onnx_conform.support.text import one_line
 from onnx_conform.values.compare import Mismatch
@@ -12,6 +13,10 @@ from onnx_conform.values.tensors import Tensor, Value, describe_value, format_el
 
 _ELEMENTS = 12
 _INPUTS = 6
+
+
+def value_names(values: list[ValueRecord], prefix: str) -> list[str]:
+    return [f"{prefix}{position} ({value.name})" for position, value in enumerate(values)]
 
 
 def excerpts(names: list[str], inputs: list[Value], mismatch: Mismatch | None) -> tuple[Excerpt, ...]:

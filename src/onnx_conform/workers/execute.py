@@ -11,7 +11,7 @@ from pathlib import Path
 
 from onnx_conform.backends.base import Backend, Job, Malformed, PastOpset
 from onnx_conform.results.records import FAILURES, Leniency, Result
-from onnx_conform.suite.records import CASE_JSON, ValueRecord
+from onnx_conform.suite.records import CASE_JSON
 from onnx_conform.suite.values import data_sets
 from onnx_conform.support.errors import ConformError, with_causes, without_backtrace
 from onnx_conform.support.files import no_temporary_room
@@ -20,7 +20,7 @@ from onnx_conform.support.limits import MIB
 from onnx_conform.support.text import clean
 from onnx_conform.values.compare import Comparison, Mismatch
 from onnx_conform.workers import verdicts
-from onnx_conform.workers.excerpts import excerpts
+from onnx_conform.workers.excerpts import excerpts, value_names
 from onnx_conform.workers.judging import Standard
 from onnx_conform.workers.outputs_file import write_outputs
 from onnx_conform.workers.protocol import Task
@@ -95,7 +95,7 @@ class Execution:
                     break
                 return raised
             else:
-                names = _names(described.outputs, f"data set {number}, output " if len(sets) > 1 else "output ")
+                names = value_names(described.outputs, f"data set {number}, output " if len(sets) > 1 else "output ")
                 with job.off_the_clock(is_long=is_slow):
                     if task.outputs_to:
                         write_outputs(Path(task.outputs_to), actual)
@@ -125,7 +125,7 @@ class Execution:
             output=output,
             worst_at=mismatch.worst_index,
             has_right_values=mismatch.has_right_values,
-            excerpts=excerpts(_names(record.data_sets[failing].inputs, "input "), sets[failing].inputs, mismatch),
+            excerpts=excerpts(value_names(record.data_sets[failing].inputs, "input "), sets[failing].inputs, mismatch),
         )
 
     def _raised(self, error: Exception) -> Result:
@@ -148,10 +148,6 @@ class Execution:
             if found := next(filter(None, (re.search(wording, text) for wording in self.declines)), None):
                 return text[text.rfind("\n", 0, found.start()) + 1 :].partition("\n")[0]
         return None
-
-
-def _names(values: list[ValueRecord], prefix: str) -> list[str]:
-    return [f"{prefix}{position} ({value.name})" for position, value in enumerate(values)]
 
 
 def _require_room(job: Job, result: Result) -> None:

@@ -51,7 +51,7 @@ class Task(msgspec.Struct, omit_defaults=True):
     def result(self, status: Any, **details: Any) -> Result:
         entry = self.entry
         about: dict[str, Any] = {"ops": entry.ops, "dtype": entry.dtype, "op": entry.op, "family": entry.family}
-        return Result(id=entry.id, status=status, hash=entry.hash[:16], **about, **details)
+        return Result(id=entry.id, status=status, hash=entry.hash[:16], opset=entry.opset, **about, **details)
 
 
 class ReadyTransform(msgspec.Struct):

@@ -1,0 +1,185 @@
+"""Outline a serialised model, without importing onnx. The numbers of the fields are those of onnx.proto."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+
+from onnx_conform.results.outline import NodeOutline, Outline, ValueOutline
+from onnx_conform.support import wire
+from onnx_conform.support.errors import ConformError
+from onnx_conform.support.text import one_line, plural
+from onnx_conform.values import dtypes
+from onnx_conform.values.tensors import Tensor, describe, format_element
+
+_NODES, _VALUES, _ATTRIBUTES, _ELEMENTS, _CHARACTERS = 40, 24, 24, 8, 100
+
+_GRAPH, _OPSET_IMPORT = 7, 8  # of ModelProto
+_OPSET_DOMAIN, _OPSET_VERSION = 1, 2
+_NODE, _INITIALIZER, _GRAPH_INPUT, _GRAPH_OUTPUT = 1, 5, 11, 12
+_NODE_INPUT, _NODE_OUTPUT, _OP_TYPE, _ATTRIBUTE, _NODE_DOMAIN = 1, 2, 4, 5, 7
+_NAME = 1  # of AttributeProto and ValueInfoProto
+_FLOAT, _INT, _STRING, _TENSOR, _SUBGRAPH, _FLOATS, _INTS, _STRINGS = range(2, 10)  # of AttributeProto
+_DIMS, _DATA_TYPE, _FLOAT_DATA, _INT32_DATA, _STRING_DATA, _INT64_DATA = 1, 2, 4, 5, 6, 7  # of TensorProto
+_TENSOR_NAME, _RAW_DATA, _DOUBLE_DATA, _UINT64_DATA = 8, 9, 10, 11
+_TYPE = 2  # of ValueInfoProto
+_TENSOR_TYPE, _SEQUENCE_TYPE, _MAP_TYPE, _OPTIONAL_TYPE = 1, 4, 5, 9
+_ELEMENT_TYPE, _SHAPE, _DIM, _DIM_VALUE, _DIM_PARAM = 1, 2, 1, 1, 2
+
+
+class _Message:
+    def __init__(self, data: bytes) -> None:
+        self.contents: dict[int, list[bytes]] = defaultdict(list)
+        for number, _, content in wire.fields(data):
+            self.contents[number].append(content)
+
+    def has(self, number: int) -> bool:
+        return bool(self.contents[number])
+
+    def joined(self, number: int) -> bytes:
+        """Repeated numbers read alike this way, packed or not."""
+        return b"".join(self.contents[number])
+
+    def child(self, number: int) -> "_Message":
+        return _Message(self.joined(number))
+
+    def children(self, number: int, limit: int | None = None) -> "list[_Message]":
+        return list(map(_Message, self.contents[number][:limit]))
+
+    def text(self, number: int) -> str:
+        return _text(self.joined(number))
+
+    def texts(self, number: int, limit: int | None = None) -> tuple[str, ...]:
+        return tuple(map(_text, self.contents[number][:limit]))
+
+    def integers(self, number: int) -> Iterator[int]:
+        data, at = self.joined(number), 0
+        while at < len(data):
+            value, at = wire.read_varint(data, at)
+            yield value - 2**64 if value >= 2**63 else value
+
+    def integer(self, number: int) -> int:
+        return next(self.integers(number), 0)
+
+
+def _text(content: bytes) -> str:
+    return one_line(content.decode(errors="replace"), _CHARACTERS)
+
+
+def outline_of(model: bytes) -> Outline | None:
+    """None for bytes that are no model, which may be just why the backend failed."""
+    try:
+        return _outline(_Message(model))
+    except (IndexError, ValueError, OverflowError, RecursionError, ConformError):
+        return None
+
+
+def _outline(model: _Message) -> Outline:
+    graph = model.child(_GRAPH)
+    constants = graph.children(_INITIALIZER, _VALUES)
+    return Outline(
+        opsets={
+            each.text(_OPSET_DOMAIN) or "ai.onnx": each.integer(_OPSET_VERSION)
+            for each in model.children(_OPSET_IMPORT, _VALUES)
+        },
+        inputs=tuple(map(_declared, graph.children(_GRAPH_INPUT, _VALUES))),
+        constants=tuple(ValueOutline(name=each.text(_TENSOR_NAME), type=_tensor(each)) for each in constants),
+        nodes=tuple(map(_node, graph.children(_NODE, _NODES))),
+        outputs=tuple(map(_declared, graph.children(_GRAPH_OUTPUT, _VALUES))),
+        nodes_left_out=len(graph.contents[_NODE][_NODES:]),
+    )
+
+
+def _declared(value: _Message) -> ValueOutline:
+    return ValueOutline(name=value.text(_NAME), type=one_line(_type(value.child(_TYPE)), _CHARACTERS))
+
+
+def _type(declared: _Message) -> str:
+    for number, word in ((_SEQUENCE_TYPE, "sequence"), (_OPTIONAL_TYPE, "optional")):
+        if declared.has(number):
+            return f"{word} of {_type(declared.child(number).child(_ELEMENT_TYPE))}"
+    if not declared.has(_TENSOR_TYPE):
+        return "map" if declared.has(_MAP_TYPE) else "?"
+    tensor = declared.child(_TENSOR_TYPE)
+    sizes = [
+        str(dim.integer(_DIM_VALUE)) if dim.has(_DIM_VALUE) else dim.text(_DIM_PARAM) or "?"
+        for dim in tensor.child(_SHAPE).children(_DIM)
+    ]
+    return dtypes.by_code(tensor.integer(_ELEMENT_TYPE)).name + (f"[{', '.join(sizes)}]" if tensor.has(_SHAPE) else "")
+
+
+def _node(node: _Message) -> NodeOutline:
+    attributes = node.children(_ATTRIBUTE, _ATTRIBUTES)
+    return NodeOutline(
+        op=".".join(filter(None, [node.text(_NODE_DOMAIN), node.text(_OP_TYPE)])),
+        inputs=node.texts(_NODE_INPUT, _VALUES),
+        outputs=node.texts(_NODE_OUTPUT, _VALUES),
+        attributes={each.text(_NAME): one_line(_attribute(each), _CHARACTERS) for each in attributes},
+        captures=tuple(sorted(_captures(node))[:_VALUES]),
+    )
+
+
+def _captures(node: _Message) -> set[str]:
+    """The outer values that its subgraphs read."""
+    read, own = set[str](), {""}
+    for graph in (attribute.child(_SUBGRAPH) for attribute in node.children(_ATTRIBUTE)):
+        own |= {each.text(_NAME) for each in graph.children(_GRAPH_INPUT)}
+        own |= {each.text(_TENSOR_NAME) for each in graph.children(_INITIALIZER)}
+        for inner in graph.children(_NODE):
+            own.update(inner.texts(_NODE_OUTPUT))
+            read.update(inner.texts(_NODE_INPUT), _captures(inner))
+    return read - own
+
+
+def _attribute(attribute: _Message) -> str:
+    if attribute.has(_TENSOR):
+        return _tensor(attribute.child(_TENSOR))
+    if attribute.has(_SUBGRAPH):
+        operators = [node.text(_OP_TYPE) for node in attribute.child(_SUBGRAPH).children(_NODE)]
+        return f"a graph of {plural(len(operators), 'node')}: {', '.join(operators)}".removesuffix(": ")
+    for single, repeated, words in (
+        (_FLOAT, _FLOATS, _floats),
+        (_INT, _INTS, _integers),
+        (_STRING, _STRINGS, _strings),
+    ):
+        if attribute.has(single):
+            return words(attribute, single)
+        if attribute.has(repeated):
+            return f"[{words(attribute, repeated)}]"
+    return "..."
+
+
+# A list is cut at _CHARACTERS, so no more items than that can show.
+def _floats(message: _Message, number: int) -> str:
+    return ", ".join(map(str, np.frombuffer(message.joined(number), "<f4")[:_CHARACTERS]))
+
+
+def _integers(message: _Message, number: int) -> str:
+    return ", ".join(map(str, islice(message.integers(number), _CHARACTERS)))
+
+
+def _strings(message: _Message, number: int) -> str:
+    return ", ".join(f'"{text}"' for text in message.texts(number, _CHARACTERS))
+
+
+def _tensor(tensor: _Message) -> str:
+    """Its type and, if they are few, its elements."""
+    dtype, shape = dtypes.by_code(tensor.integer(_DATA_TYPE)), tuple(tensor.integers(_DIMS))
+    elements = _elements(tensor, dtype, shape) if 0 < np.prod(shape, dtype=float) <= _ELEMENTS else ""
+    return describe(dtype, shape) + (f" {{{elements}}}" if elements else "")
+
+
+def _elements(tensor: _Message, dtype: dtypes.DType, shape: tuple[int, ...]) -> str:
+    if dtype is dtypes.STRING:
+        return _strings(tensor, _STRING_DATA)
+    raw = tensor.joined(_RAW_DATA) or tensor.joined(_FLOAT_DATA) or tensor.joined(_DOUBLE_DATA)
+    if not raw:  # each integer then holds one element's bits, or one byte of narrower ones
+        width = max(dtype.bits // 8, 1)
+        codes = (code for number in (_INT32_DATA, _INT64_DATA, _UINT64_DATA) for code in tensor.integers(number))
+        raw = b"".join((code % 256**width).to_bytes(width, "little") for code in codes)
+    try:
+        numbers = Tensor.from_bytes(dtype, shape, raw).numbers()
+    except ValueError:  # stored in another way, such as in a file of its own
+        return ""
+    return ", ".join(format_element(dtype, number) for number in numbers.flat)
