@@ -19,12 +19,14 @@ from pathlib import Path
 import msgspec
 from measure import CONFORM, cost, prepare, side_by_side
 
+from onnx_conform.results.outline import NodeOutline, Outline, ValueOutline
 from onnx_conform.results.records import FORMAT, End, Excerpt, Line, Result, Start, Status
 
 # Between onnxruntime, which mostly declines, and a young compiler, which mostly fails.
 SHARES: dict[Status, float] = {"pass": 70, "unsupported": 15, "wrong": 8, "error": 5, "imprecise": 1, "crash": 1}
 TYPES = ("f32", "f16", "bf16", "f64", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "bool")
 OPERATORS, CHANGED_SHARE, LARGEST_OPENED = 200, 0.03, 50_000
+VIEWS = ("summary", "cases", "support")
 PARSE_ONLY = "import json, sys; kept = [json.loads(line) for name in sys.argv[1:] for line in open(name, 'rb')]"
 
 
@@ -36,11 +38,16 @@ def synthetic_result(number: int, status: Status, rng: random.Random) -> Result:
         ops=(op,),
         op=op,
         dtype=dtype,
+        opset=21,
         hash=f"{number:016x}",
         size=rng.randrange(100, 30_000),
         seconds=0.001,
         unexpected=status not in ("pass", "unsupported"),
     )
+    if result.unexpected:
+        x, y = (ValueOutline(name=name, type=f"{dtype}[201]") for name in "xy")
+        node = NodeOutline(op=op, inputs=("x",), outputs=("y",), attributes={"axis": str(number % 4)})
+        result.model = Outline(opsets={"ai.onnx": 21}, inputs=(x,), nodes=(node,), outputs=(y,))
     if status in ("wrong", "imprecise"):
         given, expected, actual = (tuple(f"{rng.gauss(0, 9):.8g}" for _ in range(12)) for _ in range(3))
         result.stage, result.kind, result.rule = "run", "value", f"1 ULP; basis: policy; {op} at opset 21"
@@ -82,7 +89,7 @@ def write_results(path: Path, size: int, is_baseline: bool) -> None:
         file.writelines(msgspec.json.encode(line) + b"\n" for line in synthetic_run(size, is_baseline))
 
 
-def opening_time(page_file: Path) -> str:
+def opening_time(page_file: Path, view: str) -> str:
     chromium = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     if chromium is None or importlib.util.find_spec("playwright") is None:
         return "not measured: needs playwright and Chromium"
@@ -94,10 +101,10 @@ def opening_time(page_file: Path) -> str:
         for _ in range(3):
             page = browser.new_page()
             started = time.perf_counter()
-            page.goto(page_file.as_uri())
+            page.goto(f"{page_file.as_uri()}#view={view}")
             page.evaluate("new Promise(painted => requestAnimationFrame(() => setTimeout(painted)))")
             samples.append(time.perf_counter() - started)
-            assert page.locator("#cases tbody tr").count()
+            assert page.locator(f"#{view} a").count()
             page.close()
         browser.close()
     return f"{statistics.median(samples):6.2f} s wall"
@@ -115,8 +122,8 @@ def measure_size(size: int, folder: Path) -> None:
     side_by_side({name: partial(cost, command, folder) for name, command in commands.items()})
     page = folder / "report.html"
     print(f"{'size of the page':<44}{page.stat().st_size / 2**20:6.1f} MB")
-    if size <= LARGEST_OPENED:
-        print(f"{'opening the page in Chromium':<44}{opening_time(page)}")
+    for view in VIEWS if size <= LARGEST_OPENED else ():
+        print(f"{f'opening its {view} in Chromium':<44}{opening_time(page, view)}")
 
 
 def main() -> None:

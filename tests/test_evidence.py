@@ -1,10 +1,12 @@
 """What a failing result says of its case, so that a report needs no suite."""
 
+from itertools import pairwise
+
 import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
-from support import case_files, identity, make_suite, write
+from support import case_files, identity, make_suite, write_backend
 
 from onnx_conform.run.outline import outline_of
 from onnx_conform.suite.reader import Suite
@@ -46,6 +48,15 @@ def test_outlines_agree_with_onnx_on_the_official_models(official):
             assert brief.op.endswith(node.op_type) and list(brief.attributes) == [a.name for a in node.attribute]
 
 
+def test_long_names_are_shortened_and_stay_distinct():
+    names = ["x", *(f"Function_of_a_case_with_a_long_name_{end}" for end in ("sum", "a" + "z" * 40, "b" + "z" * 40))]
+    nodes = [helper.make_node("Neg", [read], [made]) for read, made in pairwise(names)]
+    first, second, third = outline_of(
+        helper.make_model(helper.make_graph(nodes, "g", [], [])).SerializeToString()
+    ).nodes
+    assert first.outputs == second.inputs == ("…sum",) and second.outputs == third.inputs != third.outputs
+
+
 def test_what_is_no_model_has_no_outline():
     assert outline_of(b"\xff\xff") is None
 
@@ -53,7 +64,7 @@ def test_what_is_no_model_has_no_outline():
 @pytest.mark.parametrize(("body", "status"), [("os._exit(3)", "crash"), ("raise ValueError('no')", "error")])
 def test_a_crash_or_an_error_has_its_model_and_inputs(run, body, status):
     suite = make_suite([identity("one", np.float32([1.5, 2]))])
-    write("broken.py", f"import os\ndef prepare(model, device):\n    {body}\n")
+    write_backend("broken.py", body)
     result = run(suite, "--backend", "broken", "-j", 1)["one"]
     assert (result["status"], result["opset"]) == (status, case_files(suite, "one").record.opset)
     assert result["model"]["nodes"] == [{"op": "Identity", "inputs": ["x0"], "outputs": ["y0"]}]

@@ -54,7 +54,33 @@ def test_failures_are_grouped_by_cause_with_the_smallest_first():
         "f": wrong("i8", "shape"),
     }
     found = problems(read_file(results("r", cases)).results.values())
-    assert ["".join(result.id[-1] for result in problem.results) for problem in found] == ["d", "e", "f", "ba", "c"]
+    assert ["".join(result.id[-1] for result in problem.results) for problem in found] == ["ef", "d", "ba", "c"]
+
+
+def test_known_failures_are_grouped_by_the_configs_reason(conform):
+    reason = "Where: -0 becomes +0 [b-97]"
+
+    def known(status, op, **more):
+        return {"status": status, "op": op, "dtype": "f32", "expected": [status], "reason": reason} | more
+
+    cases = {"a": known("error", "Where", size=1), "b": known("wrong", "Select", size=9), "c": known("wrong", "Where")}
+    cases["d"] = known("crash", "Where", expected=["wrong"], unexpected=True)
+    shown = conform("report", results("r", cases)).out
+    assert "Unexpected failures: 1 problem, 1 case\n  Where (f32): crash, 1 case\n      smallest: official/d" in shown
+    assert shown.endswith(
+        "Known failures: 1 problem, 3 cases\n  Select, Where (f32): wrong or error, 3 cases\n"
+        f"      known: {reason}\n      smallest: official/c\n"
+    )
+
+
+def test_a_regression_that_the_config_expects_is_said_so_beside_the_options_that_changed(conform):
+    results("old", statuses(a="pass"), options={"threads": 1, "device": "CPU"})
+    results("new", {"a": {"status": "wrong", "expected": ["wrong"]}}, options={"threads": 4, "device": "CPU"})
+    headline, _, since = conform("report", "new", "--baseline", "old").out.splitlines()[:3]
+    assert headline.endswith(
+        "1 regression in 1 problem, 0 fixed; the config already expects what regressed; 0 of 1 pass"
+    )
+    assert since.endswith("+00:00; options.threads was 1 and is 4")
 
 
 def test_whatever_a_backend_printed_stays_bounded_text(conform):

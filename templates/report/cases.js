@@ -1,5 +1,6 @@
 // The list of cases, a page at a time, with a column for each backend.
-const PAGE_SIZE = 50;
+let filtered = { address: null, results: [] };
+let listed = []; // the most urgent result of each case
 
 function urgency(result) {
   return (result.change === "regressions" ? 0 : result.isUnexpected ? 1 : 2) * STATUSES.length + result.gravity;
@@ -12,25 +13,32 @@ function mostUrgentOfEachCase(results) {
   return [...found.values()];
 }
 
-function caseRow(result, shown) {
+function outcome(result) {
+  if (!result) return element("span.quiet", "absent");
+  return isCurrent(result) ? badge(result.status) : element("span.quiet", "removed");
+}
+
+function caseRow(result) {
   const { message, reason } = explanationOf(result);
-  const outcomes = shown.map((run) => result.case.results[run.number]).map((each) => (
-    element("td.outcome", each && (each.change === "removed" ? element("span.quiet", "removed") : badge(each.status)))
-  ));
   const about = element("td", caseLink(result), ...tags(result), element("div.message", message || reason));
-  return element("tr", about, ...outcomes);
+  return element("tr", about, ...runs.map((run) => element("td.outcome", outcome(result.case.results[run.number]))));
 }
 
-function drawPage(listed, start) {
-  const shown = shownRuns(), page = listed.slice(start, start + PAGE_SIZE), end = start + page.length;
-  const headings = shown.map((run) => element("th.outcome", shown.length > 1 ? run.title : "Status"));
-  byId("cases").replaceChildren(
-    element("thead", element("tr", element("th", "Case"), ...headings)),
-    element("tbody", ...page.map((result) => caseRow(result, shown))));
-  byId("cases").parentNode.scrollTop = 0;
-  byId("count").textContent = page.length ? `${figure(start + 1)}\u2013${figure(end)} of ${figure(listed.length)}` : "none match";
-  Object.assign(byId("previous"), { disabled: !start, onclick: () => drawPage(listed, start - PAGE_SIZE) });
-  Object.assign(byId("next"), { disabled: end === listed.length, onclick: () => drawPage(listed, end) });
+function drawCases() {
+  showFilters();
+  // The map keeps its place and focus while one of its cells after another is chosen.
+  const address = addressOf({ ...place, op: "", type: "", page: "" });
+  if (address !== filtered.address) {
+    filtered = { address, results: filteredResults() };
+    drawMap(filtered.results);
+  }
+  showChoiceOnMap();
+  const isChosen = ({ case: { operator, type } }) => operator === (place.op ?? operator) && type === (place.type ?? type);
+  listed = mostUrgentOfEachCase(filtered.results.filter(isChosen));
+  const { shown, extent, pager } = paged(listed);
+  const headings = runs.map((run) => having(element("th.outcome", nameOf(run) || "Status"), { title: run.title }));
+  byId("count").textContent = extent;
+  fill(byId("list"),
+    shown.length ? table("cases", ["Case", ...headings], shown.map(caseRow)) : element("p.empty", "No case matches these filters."),
+    pager);
 }
-
-const drawCases = (results) => drawPage(mostUrgentOfEachCase(results), 0);

@@ -1,100 +1,66 @@
-// All that is known of one case, drawn when it is asked for.
-const shellWord = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
-
-function copyable(command) {
-  const code = element("code", command);
-  const copy = button("copy", async () => {
-    getSelection().selectAllChildren(code);
-    try {
-      await navigator.clipboard.writeText(command);
-      copy.textContent = "Copied";
-    } catch {
-      copy.textContent = "Selected"; // pages served over plain HTTP have no clipboard
-    }
-  }, "Copy");
-  return element("div.command", code, copy);
-}
-
-// Excerpts of the same elements share a table, so that a row reads from input to output.
-function valueTables(excerpts) {
-  const aligned = new Map();
-  for (const excerpt of excerpts) {
-    const key = [excerpt.start, excerpt.size, excerpt.elements.length].join();
-    aligned.set(key, [...(aligned.get(key) ?? []), excerpt]);
-  }
-  return [...aligned.values()].map((columns) => {
-    const { start, size, elements } = columns[0];
-    const headings = columns.map(({ role, name, type }) => (
-      element("th", name.startsWith(role) ? name : `${role} ${name}`, element("div.quiet", type))
-    ));
-    const rows = elements.map((_, at) => element("tr", element("td.quiet", String(start + at)), ...columns.map((column) => (
-      element("td", column.marked.includes(at) ? element("mark", column.elements[at]) : column.elements[at])
-    ))));
-    const extent = element("th.quiet", size > elements.length && `of ${figure(size)}`);
-    return element("div.values", element("table", element("tr", extent, ...headings), ...rows));
-  });
-}
-
+// All that is known of one case, with its backends side by side.
 function facts(result) {
-  const { message, rule, reason, despite, stage, expected, attempts, worst, blame } = explanationOf(result);
+  const { rule, reason, despite, stage, expected, attempts, worst, blame } = explanationOf(result), { problem, run } = result;
   const needsCaveat = rule?.includes("basis: policy") && !rule.includes("onnx-conform's");
-  const entries = {
-    Message: message,
-    Blame: blame,
+  const others = problem?.results.length > 1 && listLink(run, { problem: problem.key }, `${plural(problem.results.length, "case")} in all`);
+  return definitions({
     Rule: needsCaveat ? `${rule}. Error bounds of policy cases are onnx-conform's, not the spec's.` : rule,
     "Largest error": worst && `${worst} times its bound`,
     Stage: stage,
+    Blame: blame,
     Attempts: attempts,
     Baseline: result.before,
     "Config expects": expected || (result.isUnexpected && "pass"),
-    "Config's reason": reason,
+    "Config's reason": !problem?.reason && reason, // or it stands beside the verdict
+    "Same problem": others,
     "Run despite": despite,
-  };
-  const known = Object.entries(entries).filter(([, value]) => value);
-  return element("dl", ...known.flatMap(([name, value]) => [element("dt", name), element("dd", value)]));
+  });
 }
 
-function evidence(result) {
-  const found = evidenceOf(result);
-  if (!found) return [element("p.quiet", "The page has no room for this case's values and log. They are in the results file.")];
+function resultCard(result) {
+  const { isLeftOut, notes, commands, log } = evidenceOf(result);
   const titled = (title, parts) => (parts.length ? [element("h4", title), ...parts] : []);
-  const hasMarks = found.excerpts.some((excerpt) => excerpt.marked.length);
-  return [
-    ...titled(hasMarks ? "Values (those marked \u2717 break the rule)" : "Values", valueTables(found.excerpts)),
-    ...titled("Notes", found.notes.map((note) => element("p", note))),
-    ...titled("Commands", found.commands.map(copyable)),
-    ...titled("Log", found.log ? [element("pre", found.log)] : []),
-  ];
+  return element("section.card.result", element("h3", result.run.title, " ", outcome(result)), facts(result),
+    ...(isCurrent(result) ? commandsFor(result) : []),
+    isLeftOut && element("p.quiet", "The page has no room for this case's model, values and log. They are in the results file."),
+    ...titled("Notes", notes.map((note) => element("p", note))),
+    ...titled("What the backend was asked", commands.map(copyable)),
+    ...titled("Log", log ? [element("pre", log)] : []));
 }
 
-function resultDetails(result) {
-  const { backend, feed, transform } = result.run;
-  const options = ["--backend", backend, ...(feed === "inputs" ? [] : ["--feed", feed]), ...(transform ? ["--transform", transform] : [])];
-  const repro = `onnx-conform repro ${[result.case.id, ...options].map(shellWord).join(" ")}`;
-  return element("section", element("h3", result.run.title, " ", badge(result.status), ...tags(result)),
-    facts(result), result.change !== "removed" && copyable(repro), ...evidence(result));
+function verdictRow(run, result, isLinked) {
+  const known = result?.problem?.reason;
+  return element(isLinked ? "div.verdict.linked" : "div.verdict", element("b", run.title),
+    element("div", outcome(result), ...(result ? tags(result) : [])),
+    element("div.said", result && explanationOf(result).message, known && element("div.quiet", `Known: ${known}`)));
 }
 
-function showDetails(shownCase, firstRun) {
-  const dialog = byId("details");
-  const results = shownCase.results.filter(Boolean).sort((a, b) => (b.run === firstRun) - (a.run === firstRun));
-  const header = element("header", element("h2.id", shownCase.id), button("close", () => dialog.close(), "Close"));
-  dialog.replaceChildren(element("article", header, ...results.map(resultDetails)));
-  if (!dialog.open) dialog.showModal();
-  dialog.scrollTop = 0;
-  history.replaceState(null, "", `#${new URLSearchParams({ case: shownCase.id })}`.replaceAll("%2F", "/"));
+function stepsFrom(shownCase) {
+  const at = place.view === "cases" ? listed.findIndex((result) => result.case === shownCase) : -1;
+  const step = (to, label) => at >= 0 && listed[to] && link(
+    { ...place, page: to >= PAGE_SIZE && Math.floor(to / PAGE_SIZE) + 1, case: listed[to].case.id, on: nameOf(listed[to].run) }, label);
+  return element("div.steps", link(withoutCase(place), `\u2190 ${VIEWS[place.view ?? "summary"].label}`),
+    at >= 0 && element("span.quiet", `${figure(at + 1)} of ${figure(listed.length)}`), step(at - 1, "Previous case"), step(at + 1, "Next case"));
 }
 
-function showLinkedCase() {
-  const id = new URLSearchParams(location.hash.slice(1)).get("case");
-  const linked = cases.find((each) => each.id === id);
-  if (linked) showDetails(linked);
+function missingCase() {
+  const name = place.case.split("/").at(-1), alike = cases.filter(({ id }) => id.endsWith(`/${name}`)).slice(0, 10);
+  return element("div.card", heading("No such case"),
+    element("p", `This report has no case ${quoted(place.case)}. The link may be from a run of other cases.`),
+    alike.length && element("p", "These have a name like it:"), ...alike.map(({ results }) => element("p", caseLink(results.find(Boolean)))),
+    element("p", link({ view: "cases", q: name }, `Search for ${quoted(name)}`)));
 }
 
-function setUpDetails() {
-  const dialog = byId("details");
-  dialog.onmousedown = (event) => { if (event.target === dialog && event.offsetX < 0) dialog.close(); };
-  dialog.onclose = () => { if (!dialog.open) history.replaceState(null, "", location.href.split("#")[0]); };
-  addEventListener("hashchange", showLinkedCase);
-  showLinkedCase();
+function drawDetails(view) {
+  const shownCase = cases.find(({ id }) => id === place.case);
+  if (!shownCase) return fill(view, stepsFrom(null), missingCase());
+  const { id, operator, type, opset } = shownCase, linked = runNamed(place.on ?? place.backend);
+  const ordered = [...runs].sort((a, b) => (b === linked) - (a === linked));
+  const results = ordered.map((run) => shownCase.results[run.number]).filter(Boolean);
+  const about = [link({ view: "cases", op: operator }, operator), link({ view: "cases", op: operator, type }, type), opset && `opset ${opset}`];
+  return fill(view, stepsFrom(shownCase),
+    element("div.card", having(heading(...breakable(id)), { className: "id" }), element("p.quiet", ...separated(about, " \u00b7 ")),
+      element("div.verdicts", ...ordered.map((run) => verdictRow(run, shownCase.results[run.number], runs.length > 1 && run === linked)))),
+    element("div.side-by-side", valuesSection(results), modelSection(results)),
+    element("div.side-by-side", ...results.map(resultCard)));
 }

@@ -3,9 +3,10 @@ const MEANINGS = {
   wrong: "a result that the case's rule does not accept",
   crash: "died",
   timeout: "hung",
-  error: "raised",
+  error: "raised an error",
   imprecise: "inside either onnx-conform's bound or onnx's tolerance, but not both; or an integer kernel's one step off",
-  differs: "another answer where the spec gives none",
+  differs: "another answer where the spec gives none; no failure",
+  pass: "right",
   unsupported: "declined",
   skipped: "not run",
 };
@@ -15,29 +16,78 @@ const numberFormat = new Intl.NumberFormat("en");
 const figure = (count) => numberFormat.format(count);
 const plural = (count, noun) => `${figure(count)} ${noun}${count === 1 ? "" : "s"}`;
 const moment = (started) => started.replace(/T(\d\d:\d\d):[\d.]+(\+00:00|Z)$/, " $1 UTC");
+const quoted = (text) => `\u201c${shortened(text, 300)}\u201d`;
+const shortened = (text, limit) => (text.length > limit ? `${text.slice(0, limit - 1)}\u2026` : text);
+// Rounded down, so that only all is 100%.
+const percent = (part, whole) => (whole ? `${Math.floor((1000 * part) / whole) / 10}%` : "\u2013");
+const naturally = new Intl.Collator("en", { numeric: true }).compare;
+const distinct = (items) => [...new Set(items)];
+const separated = (parts, separator) => parts.filter(Boolean).flatMap((part, at) => (at ? [separator, part] : [part]));
 
+function groupedBy(items, keyOf) {
+  const groups = new Map();
+  for (const item of items) {
+    const key = keyOf(item);
+    if (groups.has(key)) groups.get(key).push(item); else groups.set(key, [item]);
+  }
+  return groups;
+}
+
+// Children that are false, null or empty are left out.
 function element(tagAndClasses, ...children) {
   const [tag, ...classes] = tagAndClasses.split(".");
   const made = document.createElement(tag);
   if (classes.length) made.className = classes.join(" ");
-  made.append(...children.filter(Boolean));
-  return made;
+  return fill(made, ...children);
 }
 
-const button = (classes, onclick, ...children) => Object.assign(element(`button.${classes}`, ...children), { onclick });
-const mark = (status) => element(`span.mark.${status}`, data.marks[status]);
-const badge = (status) => element("span.badge", mark(status), status);
-const breakable = (id) => id.split(/(?<=[/_])/).flatMap((part) => [part, element("wbr")]);
-const caseLink = (result) => button("link.id", () => showDetails(result.case, result.run), ...breakable(result.case.id));
+function fill(parent, ...children) {
+  parent.replaceChildren(...children.filter(Boolean));
+  return parent;
+}
 
-function transition(result) {
-  if (result.change === "removed") return `was ${result.status}`;
-  if (result.isFlaky) return explanationOf(result).attempts;
-  return result.before && result.before !== result.status ? `${result.before} \u2192 ${result.status}` : result.status;
+function shape(tag, attributes, ...children) {
+  const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
+  return fill(made, ...children);
+}
+
+const having = Object.assign;
+const heading = (...children) => having(element("h2", ...children), { tabIndex: -1 }); // a new view gives it the focus
+const mark = (status) => having(element(`span.mark.${status}`, data.marks[status]), { ariaHidden: "true" });
+const badge = (status) => element("span.badge", mark(status), element("span", status));
+const breakable = (id) => id.split(/(?<=[/_])/).flatMap((part) => [part, element("wbr")]);
+
+function table(classes, headings, rows) {
+  const head = element("thead", element("tr", ...headings.map((each) => (each instanceof Element ? each : element("th", each)))));
+  return element(`table.${classes}`, head, element("tbody", ...rows));
+}
+
+function definitions(entries) {
+  const known = Object.entries(entries).filter(([, value]) => value);
+  return known.length ? element("dl", ...known.flatMap(([name, value]) => [element("dt", name), element("dd", value)])) : null;
+}
+
+// Where there is no clipboard, as on a page served over plain HTTP, the text is selected instead.
+function copyButton(label, textOf, select) {
+  const button = element("button.copy", label);
+  button.onclick = async () => {
+    try {
+      await navigator.clipboard.writeText(textOf());
+      button.textContent = "Copied";
+    } catch {
+      getSelection().selectAllChildren(select());
+      button.textContent = "Selected";
+    }
+    setTimeout(() => { button.textContent = label; }, 2000);
+  };
+  return button;
 }
 
 function tags(result) {
-  const change = { regressions: "regression", fixes: "fixed", other: result.before === result.status ? "another kind of mismatch" : `was ${result.before}` }[result.change];
-  const names = [change ?? result.change, result.isUnexpected && "unexpected", result.isFlaky && "flaky"];
-  return names.filter(Boolean).map((name) => element("span.tag", name));
+  const another = result.before === result.status ? "another kind of mismatch" : `was ${result.before}`;
+  const change = { regressions: "regression", fixes: "fixed", other: another }[result.change] ?? result.change;
+  const tones = { regression: "bad", unexpected: "bad", fixed: "good" };
+  const names = [change, result.isUnexpected && "unexpected", result.isFlaky && "flaky", result.isOutOfScope && "out of scope"];
+  return names.filter(Boolean).map((name) => element(`span.tag.${tones[name] ?? "quiet"}`, name));
 }

@@ -1,66 +1,72 @@
-// Which results the map and the list show.
+// Which results the map and the list show. The controls only mirror the place, and change it.
 const CHANGES = {
   any: "Any change", regressions: "Regressions", fixes: "Fixed", added: "Cases added", removed: "Cases removed",
   changed: "Cases that changed", other: "Other changes of status", flaky: "Flaky",
 };
-const SELECTS = ["status", "change", "backend", "source"];
-let scope = null; // a part of the map, or a problem: { label, has, isOnMap }
+const SELECTS = ["op", "type", "status", "backend", "outcomes", "change", "source"];
+const TYPING_PAUSE_MS = 150;
+let pendingSearch = 0;
 
 function setUpFilters() {
-  const offer = (id, all, choices, isUseful) => {
-    byId(id).append(new Option(all, ""), ...choices.map(([value, label]) => new Option(label, value)));
-    byId(id).hidden = !isUseful;
+  const options = (choices) => choices.map(([value, label]) => new Option(label, value));
+  const plain = (names) => options(names.slice(0, 1000).map((name) => [name, name]));
+  const group = (label, names) => names.length && having(element("optgroup", ...plain(names)), { label });
+  const offer = (id, all, isUseful, choices) => { fill(byId(id), new Option(all, ""), ...choices).hidden = !isUseful; };
+  offer("op", "All operators", true, [group("Operators", OPERATORS), group("Graphs", FAMILIES)]);
+  offer("type", "All types", true, plain(TYPES));
+  offer("status", "All statuses", true, [new Option("failing, not declined", "failing"), ...plain(STATUSES)]);
+  offer("backend", "All backends", runs.length > 1, options(runs.map((run) => [run.name, run.title])));
+  offer("outcomes", "Agreeing or not", runs.length > 1, options(Object.entries(COMPARISONS).map(([name, { label }]) => [name, label])));
+  offer("change", "Changed or not", runs.some((run) => run.baseline || run.flaky.length), options(Object.entries(CHANGES)));
+  offer("source", "All sources", SOURCES.length > 1, plain(SOURCES));
+
+  for (const id of SELECTS) byId(id).onchange = () => changeFilter({ [id]: byId(id).value });
+  byId("unexpected").onchange = () => changeFilter({ unexpected: byId("unexpected").checked && "1" });
+  byId("search").oninput = () => {
+    clearTimeout(pendingSearch);
+    pendingSearch = setTimeout(() => changeFilter({}, { isTyping: true }), TYPING_PAUSE_MS);
   };
-  const sources = [...new Set(cases.map((each) => each.source))].filter(Boolean).sort().slice(0, 100);
-  offer("status", "All statuses", [["broken", "failing, not declined"], ...STATUSES.map((s) => [s, s])], true);
-  offer("change", "Changed or not", Object.entries(CHANGES), runs.some((run) => run.baseline || run.flaky.length));
-  offer("backend", "All backends", runs.map((run) => [run.number, run.title]), runs.length > 1);
-  offer("source", "All sources", sources.map((source) => [source, source]), sources.length > 1);
-  for (const id of [...SELECTS, "unexpected"]) byId(id).onchange = refresh;
-  let typing;
-  byId("search").oninput = () => { clearTimeout(typing); typing = setTimeout(refresh, 120); };
-  byId("scope").onclick = () => narrow(null);
-  byId("reset").onclick = () => setFilters({}, null);
 }
 
-function setFilters(values, newScope) {
-  for (const id of [...SELECTS, "search"]) byId(id).value = values[id] ?? "";
-  byId("unexpected").checked = false;
-  scope = newScope;
-  refresh();
+const changeFilter = (keys, how) => goTo({ ...place, q: byId("search").value, page: "", ...keys }, how);
+
+function showFilters() {
+  const unlisted = SELECTS.filter((id) => {
+    byId(id).value = place[id] ?? "";
+    byId(id).classList.toggle("set", Boolean(place[id]));
+    if (byId(id).selectedIndex >= 0) return place[id] && byId(id).hidden;
+    byId(id).value = "";
+    return true;
+  });
+  byId("unexpected").checked = Boolean(place.unexpected);
+  if (byId("search").value !== (place.q ?? "")) byId("search").value = place.q ?? "";
+  const isFiltered = Object.keys(place).some((key) => !["view", "page"].includes(key));
+  fill(byId("chips"), ...[...unlisted, "problem", "opset"].filter((key) => place[key]).map(chip),
+    isFiltered && link({ view: "cases" }, "Clear all filters"), searchHint() && element("span.quiet", searchHint()));
 }
 
-function explore(run, values, newScope = null) {
-  setFilters({ ...values, backend: runs.length > 1 ? run.number : "" }, newScope);
-  byId("explore").scrollIntoView();
+// For a filter that no control shows.
+function chip(key) {
+  const problem = key === "problem" && problemWith(place.problem, place.backend);
+  const value = problem ? problem.reason || problem.subject : place[key].replaceAll(",", ", ");
+  const made = link({ ...place, [key]: "", page: "" }, `${key}: ${shortened(value, 120)} \u00d7`);
+  return having(made, { className: "chip", title: "Remove this filter" });
 }
 
-function narrow(newScope) {
-  const isMapStale = scope && !scope.isOnMap;
-  scope = newScope;
-  if (isMapStale) refresh(); else refreshList();
-}
-
-const shownRuns = () => (byId("backend").value ? [runs[byId("backend").value]] : runs);
-
-// Each word may be in the id, the operator, the type, or the explanation.
-function wordTest(word) {
-  const isInString = data.strings.map((text) => text.toLowerCase().includes(word));
-  return ({ case: { id, operator, type }, run, row }) => (
-    `${id} ${operator} ${type}`.toLowerCase().includes(word) || (run.explanation[row] || []).some((at) => isInString[at])
-  );
-}
-
+// By every filter but the operator and the type, which the map offers.
 function filteredResults() {
-  const [status, change, , source] = SELECTS.map((id) => byId(id).value);
+  const { status, change, source, outcomes, problem, unexpected } = place, opsets = place.opset?.split(",").map(Number);
+  const changeTests = { any: (result) => result.change, flaky: (result) => result.isFlaky };
   const tests = [
-    change !== "removed" && change !== "any" && ((result) => result.change !== "removed"),
-    status && ((result) => (status === "broken" ? BROKEN.includes(result.status) : result.status === status)),
-    change && ({ any: (result) => result.change, flaky: (result) => result.isFlaky }[change] ?? ((result) => result.change === change)),
+    change !== "removed" && change !== "any" && isCurrent,
+    status && ((result) => (status === "failing" ? BROKEN.includes(result.status) : result.status === status)),
+    change && (changeTests[change] ?? ((result) => result.change === change)),
     source && ((result) => result.case.source === source),
-    byId("unexpected").checked && ((result) => result.isUnexpected),
-    scope && !scope.isOnMap && scope.has,
-    ...byId("search").value.toLowerCase().split(/\s+/).filter(Boolean).map(wordTest),
+    opsets && ((result) => opsets.includes(result.case.opset)),
+    unexpected && ((result) => result.isUnexpected),
+    problem && ((result) => result.problem?.key === problem),
+    outcomes && ((result) => hasOutcomes(result.case, outcomes)),
+    ...searchTests(parseSearch(place.q ?? "")),
   ].filter(Boolean);
   return shownRuns().flatMap((run) => run.results.filter((result) => tests.every((test) => test(result))));
 }

@@ -1,80 +1,66 @@
-// One backend's headline, and what changed since its baseline.
-function counts(run) {
-  const totals = STATUSES.map(() => 0);
-  for (const result of run.results) if (result.change !== "removed") totals[result.gravity]++;
-  const bar = element("div.bar"), buttons = element("div.counts");
-  STATUSES.forEach((status, gravity) => {
-    if (!totals[gravity]) return;
-    bar.appendChild(element(`span.${status}`)).style.flexGrow = totals[gravity];
-    buttons.append(button("plain", () => explore(run, { status }), mark(status), ` ${figure(totals[gravity])} ${status}`));
-  });
-  return [bar, buttons];
-}
+// For each backend: its score, what changed since its baseline, and its gravest problems.
+const PROBLEMS_IN_SUMMARY = 3;
 
-function problemItem(run, [title, rows]) {
-  const smallest = run.results[rows[0]];
-  const { message, reason, blame } = explanationOf(smallest);
-  const showAll = () => {
-    const members = new Set(rows);
-    explore(run, {}, { label: string(title), has: (result) => result.run === run && members.has(result.row) });
-  };
-  return element("li",
-    element("div", mark(smallest.status), " ", element("b", string(title)), " ", transition(smallest), ", ",
-      button("link", showAll, plural(rows.length, "case")), element("span.quiet", rows.length > 1 ? ", the smallest " : " "),
-      caseLink(smallest)),
-    message && element("div.message", message),
-    blame && element("div.message", blame),
-    reason && !smallest.isUnexpected && element("div.message", `known: ${reason}`));
-}
-
-function resultItem(run, row) {
-  const result = run.results[row];
-  return element("li", mark(result.status), " ", caseLink(result), " ", element("span.quiet", transition(result)));
-}
-
-function group(heading, amount, items, draw, isOpen) {
-  if (!items.length) return null;
-  const list = element("ul");
-  const more = button("link.more", () => extend(50));
-  function extend(count) {
-    list.append(...items.slice(list.children.length, list.children.length + count).map(draw));
-    more.textContent = `Show more (${figure(items.length - list.children.length)} left)`;
-    more.hidden = list.children.length === items.length;
-  }
-  extend(4);
-  const summary = element("summary", element("b", heading), " ", element("span.quiet", amount));
-  return Object.assign(element("details", summary, list, more), { open: isOpen });
-}
-
-function groups(run) {
-  const { regressions, unexpected, known } = run.problems;
-  const grouped = (heading, problems, isOpen) => {
-    const total = problems.reduce((sum, [, rows]) => sum + rows.length, 0);
-    const amount = `${plural(problems.length, "problem")}, ${plural(total, "case")}`;
-    return group(heading, amount, problems, (problem) => problemItem(run, problem), isOpen);
-  };
-  const listed = (heading, rows) => group(heading, plural(rows.length, "case"), rows, (row) => resultItem(run, row), false);
-  return [
-    grouped("Regressions", regressions, true),
-    listed("Fixed", run.changes.fixes),
-    grouped(regressions.length ? "Other unexpected failures" : "Unexpected failures", unexpected, !regressions.length),
-    listed("Unexpected passes", run.unexpectedPasses),
-    listed("Cases added", run.changes.added),
-    listed("Cases removed", run.changes.removed),
-    listed("Cases that changed, and are not compared", run.changes.changed),
-    listed("Other changes of status", run.changes.other),
-    listed("Flaky", run.flaky),
-    grouped("Known failures", known, !regressions.length && !unexpected.length),
+function baselineTile(run) {
+  if (!run.baseline) return null;
+  const { regressions, fixes, added, removed, changed, other } = run.changes;
+  const count = (change, rows, words) => rows.length && listLink(run, { change }, `${figure(rows.length)} ${words}`);
+  const rest = [
+    count("fixes", fixes, "fixed"), count("added", added, "added"), count("removed", removed, "removed"),
+    count("other", other, "changed status otherwise"),
+    count("changed", changed, `edited, so not compared${run.nowFailing ? ` (${figure(run.nowFailing)} now failing)` : ""}`),
   ];
+  const number = regressions.length ? listLink(run, { change: "regressions" }, plural(regressions.length, "regression")) : "No regressions";
+  return tile("Since the baseline", regressions.length ? "bad" : "good", number, element("span", ...separated(rest, ", ")));
+}
+
+function configTile(run) {
+  const flaky = run.flaky.length && listLink(run, { change: "flaky" }, `${figure(run.flaky.length)} flaky`);
+  if (!run.unexpected.length) {
+    if (!run.changes.regressions.length) return tile("Against the config", "good", "As expected", "no outcome is new to it", flaky);
+    return tile("Against the config", "plain", "All known", "what regressed does not fail the run", flaky);
+  }
+  const passes = run.unexpected.filter((row) => run.results[row].status === "pass").length;
+  return tile("Against the config", "bad", listLink(run, { unexpected: "1" }, `${figure(run.unexpected.length)} unexpected`),
+    passes && listLink(run, { unexpected: "1", status: "pass" }, `${figure(passes)} of them now pass`), flaky);
+}
+
+function problemGroups(run) {
+  return [...groupedBy(run.problems, (problem) => problem.group)].map(([group, problems]) => element("section",
+    groupHeading(run, group, problems),
+    element("ul.problems", ...problems.slice(0, PROBLEMS_IN_SUMMARY).map(problemItem)),
+    problems.length > PROBLEMS_IN_SUMMARY && element("p.more",
+      link({ view: "problems", backend: nameOf(run), group }, `All ${plural(problems.length, "problem")}`))));
+}
+
+function baselineNote({ baseline, settings }) {
+  if (!baseline) return null;
+  const changes = settings.filter((setting) => setting.hasChanged).map(({ name, now, before }) => (
+    element("div", `${name}: `, element("del", shortened(before, 160)), " \u2192 ", element("ins", shortened(now, 160)))
+  ));
+  const which = [baseline.title, moment(baseline.started)].filter(Boolean).join(", ");
+  return element("div.baseline", element("div.quiet", `Baseline: ${which}${changes.length ? ". Since then:" : ", with the same set-up."}`), ...changes);
+}
+
+function setUpTable({ settings, baseline }) {
+  const rows = settings.map(({ name, now, before, hasChanged }) => element("tr", element("th", name), element("td", now),
+    baseline && (hasChanged ? element("td", before) : element("td.quiet", "the same"))));
+  return element("section", element("h3", "Set-up"),
+    baseline ? table("setup", ["", "This run", "Baseline"], rows) : element("table.setup", element("tbody", ...rows)));
 }
 
 function summary(run) {
-  const isAlarming = !run.isComplete || run.unexpected.length || run.changes.regressions.length;
-  const baseline = run.baseline && `Compared with ${[run.baseline.title, moment(run.baseline.started)].filter(Boolean).join(", ")}`;
-  const facts = element("p.quiet", [moment(run.started), run.options].filter(Boolean).join(" \u00b7 "));
-  facts.title = run.versions;
-  const heading = element("div", element("h2", run.title), element("p.headline", run.headline), facts,
-    baseline && element("p.quiet", baseline));
-  return element(`section.card.summary.${isAlarming ? "alarming" : "calm"}`,
-    element("header", heading, trend(run)), ...counts(run), ...groups(run));
+  const tally = new Tally(run.current);
+  const counts = tally.statuses.map((status) => listLink(run, { status }, mark(status), ` ${figure(tally.of(status))} ${status}`));
+  const transformed = run.transform && `${run.transform} changed ${plural(run.transformed, "model")}`;
+  return element("article.card.summary",
+    heading(run.title, " ", element("small", moment(run.started))),
+    run.shortfall && element("p.alarm", run.shortfall),
+    element("div.tiles",
+      tile("Score", "plain", percent(tally.of("pass"), tally.inScope), scoreInWords(run, tally), run.thanksTo, transformed),
+      baselineTile(run), configTile(run)),
+    bar(tally), element("div.counts", ...counts), element("div.history", baselineNote(run), trend(run)),
+    element("div.columns", element("div", ...problemGroups(run)), setUpTable(run)));
 }
+
+const drawSummary = (view) => fill(view, disagreementNote(), element("div.summaries", ...runs.map(summary)));

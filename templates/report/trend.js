@@ -1,19 +1,12 @@
-// The counts of earlier nights, as sparklines.
+// The counts of earlier nights, as sparklines: green where they got better, and red where worse.
 const TRENDS = {
-  pass: (night) => night.counts.pass,
-  failing: (night) => BROKEN.reduce((sum, status) => sum + night.counts[status], 0),
-  unexpected: (night) => night.unexpected,
+  pass: { better: +1, of: (night) => night.counts.pass },
+  failing: { better: -1, of: (night) => BROKEN.reduce((sum, status) => sum + night.counts[status], 0) },
+  unexpected: { better: -1, of: (night) => night.unexpected },
 };
 
-function shape(tag, attributes, ...children) {
-  const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
-  made.append(...children);
-  return made;
-}
-
 function sparkline(name, nights) {
-  const values = nights.map(TRENDS[name]);
+  const values = nights.map(TRENDS[name].of);
   const low = Math.min(...values), span = Math.max(...values) - low;
   const points = values.map((value, at) => [4 + (112 * at) / (values.length - 1), span ? 28 - (24 * (value - low)) / span : 16]);
   const dots = points.map(([cx, cy], at) => {
@@ -23,7 +16,8 @@ function sparkline(name, nights) {
   const caption = `${name} ${figure(values[0])} \u2192 ${figure(values.at(-1))}`;
   const line = shape("polyline", { points: points.join(" ") });
   const picture = shape("svg", { viewBox: "0 0 120 32", role: "img", "aria-label": caption }, line, ...dots);
-  return element(`figure.trend-${name}`, picture, element("figcaption", caption));
+  const gain = (values.at(-1) - values[0]) * TRENDS[name].better;
+  return element(`figure.${gain > 0 ? "good" : gain < 0 ? "bad" : "quiet"}`, picture, element("figcaption", caption));
 }
 
 function trend({ nights }) {

@@ -48,23 +48,40 @@ class BackendSection:
         ]
 
     @property
+    def shortfall(self) -> str:
+        """Empty if the run came to its end."""
+        run = self.run
+        if run.is_complete:
+            return ""
+        return f"CUT SHORT after {len(run.results)} of {run.start.cases} cases" if run.start.cases else "DID NOT RUN"
+
+    @property
     def headline(self) -> str:
-        run, parts = self.run, []
-        if not (run.is_complete or run.start.cases):
-            return "DID NOT RUN"
-        if not run.is_complete:
-            parts.append(f"CUT SHORT after {len(run.results)} of {run.start.cases} cases")
-        if self.changes:
-            broke = plural(len(self.changes.regressions), "regression")
-            parts.append(f"{broke} in {plural(len(self.regressions), 'problem')}" if self.regressions else broke)
-            parts.append(f"{len(self.changes.fixes)} fixed")
-            if failing := self.changes.changed_and_failing:
-                parts.append(f"{plural(len(failing), 'changed case')} now failing")
-        parts.append(f"{run.unexpected or 'none'} unexpected by the config")
+        run = self.run
+        if self.shortfall and not run.start.cases:
+            return self.shortfall
+        parts = [self.shortfall, self._since_the_baseline, self._against_the_config]
         parts.append(run.score.in_words(has_scope=bool(run.start.supports)))
         if run.start.transform:
             parts.append(f"{plural(sum(result.changed for result in run.results.values()), 'model')} changed")
+        return "; ".join(filter(None, parts))
+
+    @property
+    def _since_the_baseline(self) -> str:
+        if not self.changes:
+            return ""
+        broke = plural(len(self.changes.regressions), "regression")
+        parts = [f"{broke} in {plural(len(self.regressions), 'problem')}" if self.regressions else broke]
+        parts.append(f"{len(self.changes.fixes)} fixed")
+        if failing := self.changes.changed_and_failing:
+            parts.append(f"{plural(len(failing), 'changed case')} now failing")
         return ", ".join(parts)
+
+    @property
+    def _against_the_config(self) -> str:
+        if self.run.unexpected:
+            return plural(self.run.unexpected, "unexpected outcome")
+        return "the config already expects what regressed" if self.regressions else "every outcome as expected"
 
 
 @dataclass

@@ -10,12 +10,16 @@ from onnx_conform.support import outputs
 from onnx_conform.support.resources import resource, template
 
 KIND = outputs.FileKind("our HTML report", rb"<!doctype html>.*<title>ONNX conformance")
-_SCRIPTS = ("data", "elements", "trend", "summary", "filters", "map", "cases", "details", "main")
+_SCRIPTS = (
+    "data", "elements", "links", "tallies", "search", "filters", "trend", "problems", "summary", "map", "cases",
+    "support", "disagreements", "graph", "model", "values", "commands", "details", "main",
+)  # fmt: skip
+_STYLES = ("page", "summary", "cases", "details")
 
 
 def render(report: Report) -> str:
     folder = resource("templates/report")
-    style = (folder / "page.css").read_text("utf-8")
+    style = "\n".join((folder / f"{name}.css").read_text("utf-8") for name in _STYLES)
     script = "\n".join(['"use strict";', *((folder / f"{name}.js").read_text("utf-8") for name in _SCRIPTS)])
     # With no "<" in it, nothing in the data can end its element or open a comment.
     data = json.dumps(page_data(report), separators=(",", ":"), check_circular=False).replace("<", "\\u003c")

@@ -1,52 +1,72 @@
-"""Group failures by likely cause."""
+"""Group failures by cause: the config's reason where it gives one, and otherwise what they have in common."""
 
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from onnx_conform.results.records import FAILURES, GRAVEST_FIRST, Result, Status
+from onnx_conform.results.records import FAILURES, GRAVEST_FIRST, Result
 from onnx_conform.support.text import one_line
+
+_NAMED_OPERATORS, _NAMED_TYPES = 3, 4
 
 
 @dataclass
 class Problem:
-    status: Status
-    operator: str
-    types: list[str]
-    cause: str
-    results: list[Result]  # the smallest case first
+    cause: tuple[str, ...]  # what its results share; the same from night to night
+    results: list[Result]  # the gravest first, and of those the smallest
 
     @property
     def smallest(self) -> Result:
         return self.results[0]
 
     @property
-    def title(self) -> str:
-        types = ", ".join(self.types) if len(self.types) <= 4 else f"{len(self.types)} types"
-        return one_line(f"{self.operator} ({types})" if types else self.operator, 120)
+    def reason(self) -> str:
+        """The config's, if it expects these failures."""
+        return _reason_for(self.smallest)
+
+    @property
+    def statuses(self) -> list[str]:
+        return list(dict.fromkeys(result.status for result in self.results))
+
+    @property
+    def subject(self) -> str:
+        operators = sorted(set(map(operator_of, self.results)))
+        types = sorted({result.dtype for result in self.results} - {""})
+        named = ", ".join(operators[:_NAMED_OPERATORS])
+        named += f" and {len(others)} more" if (others := operators[_NAMED_OPERATORS:]) else ""
+        in_types = ", ".join(types) if len(types) <= _NAMED_TYPES else f"{len(types)} types"
+        return one_line(f"{named} ({in_types})" if types else named, 160)
 
 
 def operator_of(result: Result) -> str:
     """What a case is about: its one operator, its extended family, or all that its graph uses."""
-    graph = "+".join(result.ops[:4]) + ("+..." if len(result.ops) > 4 else "")
-    return result.family or result.op or graph or "?"
+    return result.family or result.op or "+".join(result.ops[:4]) + ("+..." if len(result.ops) > 4 else "") or "?"
 
 
 def problems(results: Iterable[Result]) -> list[Problem]:
-    """The gravest first. Wrong values are told apart by type; an error's message says enough."""
-    alike: dict[tuple[Status, str, str, str, str], list[Result]] = defaultdict(list)
+    """The gravest first, and of those the most frequent."""
+    alike: dict[tuple[str, ...], list[Result]] = defaultdict(list)
     for result in results:
         if result.status in FAILURES:
-            dtype = result.dtype if result.kind else ""
-            alike[result.status, operator_of(result), dtype, result.cause, result.blame].append(result)
+            alike[_cause(result)].append(result)
     found = [
-        Problem(
-            status,
-            operator,
-            sorted({result.dtype for result in members} - {""}),
-            cause,
-            sorted(members, key=lambda result: (result.size, result.id)),
-        )
-        for (status, operator, _, cause, _), members in alike.items()
+        Problem(cause, sorted(members, key=lambda result: (_gravity(result), result.size, result.id)))
+        for cause, members in alike.items()
     ]
-    return sorted(found, key=lambda p: (GRAVEST_FIRST.index(p.status), -len(p.results), p.operator, p.types, p.cause))
+    return sorted(found, key=lambda problem: (_gravity(problem.smallest), -len(problem.results), problem.cause))
+
+
+def _cause(result: Result) -> tuple[str, ...]:
+    if reason := _reason_for(result):
+        return (reason,)
+    return operator_of(result), result.status, result.cause, result.blame
+
+
+def _reason_for(result: Result) -> str:
+    """That of an entry which does not accept the outcome explains another failure."""
+    is_explained = not result.unexpected and (not result.expected or result.status in result.expected)
+    return result.reason if is_explained else ""
+
+
+def _gravity(result: Result) -> int:
+    return GRAVEST_FIRST.index(result.status)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from onnx_conform.report.changes import Changes
 from onnx_conform.report.content import BackendSection, Report
 from onnx_conform.report.problems import Problem, problems
+from onnx_conform.report.setups import option_settings
 from onnx_conform.results.records import STATUSES, Result
 from onnx_conform.support import outputs
 from onnx_conform.support.processor import contrast
@@ -67,11 +68,11 @@ def _transition(result: Result, changes: Changes | None) -> str:
 
 
 def _problem(problem: Problem, changes: Changes | None) -> _Item:
-    case = problem.smallest
-    details = [f"smallest: {one_line(case.id)}", one_line(case.message, 300), case.blame]
-    details += [f"known: {one_line(case.reason)}"] if case.reason and not case.unexpected else []
-    title = f"{problem.title}: {_transition(case, changes)}{case.at_stage}, {plural(len(problem.results), 'case')}"
-    return _Item(title, [detail for detail in details if detail])
+    case, statuses = problem.smallest, problem.statuses
+    outcome = f"{_transition(case, changes)}{case.at_stage}" if len(statuses) == 1 else " or ".join(statuses)
+    details = [f"known: {one_line(problem.reason, 300)}"] if problem.reason else []
+    details += [f"smallest: {one_line(case.id)}", one_line(case.message, 300), case.blame]
+    return _Item(f"{problem.subject}: {outcome}, {plural(len(problem.results), 'case')}", list(filter(None, details)))
 
 
 def _counts(section: BackendSection) -> str:
@@ -84,7 +85,12 @@ def _since(section: BackendSection) -> str:
     baseline = section.changes.baseline
     processor = contrast(baseline.start.processor, section.run.start.processor)
     remark = f", on another processor: this one {processor}" if processor else ""
-    return one_line(f"{baseline.title} {baseline.start.started}{remark}", 400)
+    options = [
+        f"{setting.name} was {setting.before} and is {setting.now}"
+        for setting in option_settings(section.run.start, baseline.start)
+        if setting.has_changed
+    ]
+    return one_line("; ".join([f"{baseline.title} {baseline.start.started}{remark}", *options]), 600)
 
 
 def terminal(report: Report) -> str:

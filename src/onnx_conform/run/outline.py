@@ -1,5 +1,6 @@
 """Outline a serialised model, without importing onnx. The numbers of the fields are those of onnx.proto."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
@@ -13,7 +14,8 @@ from onnx_conform.support.text import one_line, plural
 from onnx_conform.values import dtypes
 from onnx_conform.values.tensors import Tensor, describe, format_element
 
-_NODES, _VALUES, _ATTRIBUTES, _ELEMENTS, _CHARACTERS = 40, 24, 24, 8, 100
+_NODES, _VALUES, _ATTRIBUTES, _ELEMENTS, _CHARACTERS = 40, 64, 24, 8, 100
+_NAME_CHARACTERS = 32
 
 _GRAPH, _OPSET_IMPORT = 7, 8  # of ModelProto
 _OPSET_DOMAIN, _OPSET_VERSION = 1, 2
@@ -50,9 +52,6 @@ class _Message:
     def text(self, number: int) -> str:
         return _text(self.joined(number))
 
-    def texts(self, number: int, limit: int | None = None) -> tuple[str, ...]:
-        return tuple(map(_text, self.contents[number][:limit]))
-
     def integers(self, number: int) -> Iterator[int]:
         data, at = self.joined(number), 0
         while at < len(data):
@@ -61,6 +60,27 @@ class _Message:
 
     def integer(self, number: int) -> int:
         return next(self.integers(number), 0)
+
+
+class _Names:
+    """Short, and still distinct. An expanded function begins every name with the same long prefix."""
+
+    def __init__(self, nodes: list[_Message]) -> None:
+        long = [name for node in nodes for name in node.contents[_NODE_OUTPUT] if len(name) > _NAME_CHARACTERS]
+        shared = os.path.commonprefix(long) or b""  # noqa: RUF071  # these are no paths
+        self._prefix = shared[: shared.rfind(b"_") + 1]
+        self._shortened: dict[bytes, str] = {}
+
+    def of(self, name: bytes) -> str:
+        if len(name) <= _NAME_CHARACTERS:
+            return _text(name)
+        if name not in self._shortened:
+            short = f"…{_text(name.removeprefix(self._prefix)[-_NAME_CHARACTERS:])}"
+            self._shortened[name] = f"{short}#{len(self._shortened)}" if short in self._shortened.values() else short
+        return self._shortened[name]
+
+    def of_each(self, names: list[bytes]) -> tuple[str, ...]:
+        return tuple(map(self.of, names[:_VALUES]))
 
 
 def _text(content: bytes) -> str:
@@ -77,22 +97,25 @@ def outline_of(model: bytes) -> Outline | None:
 
 def _outline(model: _Message) -> Outline:
     graph = model.child(_GRAPH)
-    constants = graph.children(_INITIALIZER, _VALUES)
+    constants, nodes = graph.children(_INITIALIZER, _VALUES), graph.children(_NODE, _NODES)
+    names = _Names(nodes)
     return Outline(
         opsets={
             each.text(_OPSET_DOMAIN) or "ai.onnx": each.integer(_OPSET_VERSION)
             for each in model.children(_OPSET_IMPORT, _VALUES)
         },
-        inputs=tuple(map(_declared, graph.children(_GRAPH_INPUT, _VALUES))),
-        constants=tuple(ValueOutline(name=each.text(_TENSOR_NAME), type=_tensor(each)) for each in constants),
-        nodes=tuple(map(_node, graph.children(_NODE, _NODES))),
-        outputs=tuple(map(_declared, graph.children(_GRAPH_OUTPUT, _VALUES))),
+        inputs=tuple(_declared(each, names) for each in graph.children(_GRAPH_INPUT, _VALUES)),
+        constants=tuple(
+            ValueOutline(name=names.of(each.joined(_TENSOR_NAME)), type=_tensor(each)) for each in constants
+        ),
+        nodes=tuple(_node(each, names) for each in nodes),
+        outputs=tuple(_declared(each, names) for each in graph.children(_GRAPH_OUTPUT, _VALUES)),
         nodes_left_out=len(graph.contents[_NODE][_NODES:]),
     )
 
 
-def _declared(value: _Message) -> ValueOutline:
-    return ValueOutline(name=value.text(_NAME), type=one_line(_type(value.child(_TYPE)), _CHARACTERS))
+def _declared(value: _Message, names: _Names) -> ValueOutline:
+    return ValueOutline(name=names.of(value.joined(_NAME)), type=one_line(_type(value.child(_TYPE)), _CHARACTERS))
 
 
 def _type(declared: _Message) -> str:
@@ -109,26 +132,26 @@ def _type(declared: _Message) -> str:
     return dtypes.by_code(tensor.integer(_ELEMENT_TYPE)).name + (f"[{', '.join(sizes)}]" if tensor.has(_SHAPE) else "")
 
 
-def _node(node: _Message) -> NodeOutline:
+def _node(node: _Message, names: _Names) -> NodeOutline:
     attributes = node.children(_ATTRIBUTE, _ATTRIBUTES)
     return NodeOutline(
         op=".".join(filter(None, [node.text(_NODE_DOMAIN), node.text(_OP_TYPE)])),
-        inputs=node.texts(_NODE_INPUT, _VALUES),
-        outputs=node.texts(_NODE_OUTPUT, _VALUES),
+        inputs=names.of_each(node.contents[_NODE_INPUT]),
+        outputs=names.of_each(node.contents[_NODE_OUTPUT]),
         attributes={each.text(_NAME): one_line(_attribute(each), _CHARACTERS) for each in attributes},
-        captures=tuple(sorted(_captures(node))[:_VALUES]),
+        captures=names.of_each(sorted(_captures(node))),
     )
 
 
-def _captures(node: _Message) -> set[str]:
+def _captures(node: _Message) -> set[bytes]:
     """The outer values that its subgraphs read."""
-    read, own = set[str](), {""}
+    read, own = set[bytes](), {b""}
     for graph in (attribute.child(_SUBGRAPH) for attribute in node.children(_ATTRIBUTE)):
-        own |= {each.text(_NAME) for each in graph.children(_GRAPH_INPUT)}
-        own |= {each.text(_TENSOR_NAME) for each in graph.children(_INITIALIZER)}
+        own |= {each.joined(_NAME) for each in graph.children(_GRAPH_INPUT)}
+        own |= {each.joined(_TENSOR_NAME) for each in graph.children(_INITIALIZER)}
         for inner in graph.children(_NODE):
-            own.update(inner.texts(_NODE_OUTPUT))
-            read.update(inner.texts(_NODE_INPUT), _captures(inner))
+            own.update(inner.contents[_NODE_OUTPUT])
+            read.update(inner.contents[_NODE_INPUT], _captures(inner))
     return read - own
 
 
@@ -160,7 +183,7 @@ def _integers(message: _Message, number: int) -> str:
 
 
 def _strings(message: _Message, number: int) -> str:
-    return ", ".join(f'"{text}"' for text in message.texts(number, _CHARACTERS))
+    return ", ".join(f'"{_text(item)}"' for item in message.contents[number][:_CHARACTERS])
 
 
 def _tensor(tensor: _Message) -> str:

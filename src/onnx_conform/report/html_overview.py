@@ -1,0 +1,64 @@
+"""What the HTML page says of a run as a whole."""
+
+from typing import Any
+
+from onnx_conform.report.content import BackendSection
+from onnx_conform.report.history import Night
+from onnx_conform.report.setups import repro_options, settings, shell_option
+from onnx_conform.results.records import GRAVEST_FIRST
+from onnx_conform.support.text import one_line
+
+_NIGHTS, _SETTINGS = 90, 60
+
+
+def overview(section: BackendSection, history: list[Night]) -> dict[str, Any]:
+    run, start = section.run, section.run.start
+    baseline = section.changes.baseline if section.changes else None
+    return {
+        "title": one_line(run.title),
+        "started": one_line(start.started, 40),
+        "shortfall": section.shortfall,
+        "hasScope": bool(start.supports),
+        "thanksTo": run.score.leniency_in_words,
+        "feed": start.feed,
+        "narrow": one_line(start.narrow, 20),
+        "transform": one_line(start.transform),
+        "transformed": sum(result.changed for result in run.results.values()),
+        "nowFailing": len(section.changes.changed_and_failing) if section.changes else 0,
+        "suiteOption": shell_option("--suite", start.invocation.suite) if start.invocation else "",
+        "reproOptions": repro_options(start),
+        "unrecordedConfig": "" if start.invocation else one_line(start.config),
+        "baseline": baseline and {"title": one_line(baseline.title), "started": one_line(baseline.start.started, 40)},
+        "settings": [
+            {
+                "name": one_line(setting.name, 80),
+                "now": one_line(setting.now, 2000),
+                "before": one_line(setting.before or "", 2000),
+                "hasChanged": setting.has_changed,
+            }
+            for setting in settings(start, baseline.start if baseline else None)[:_SETTINGS]
+        ],
+        "nights": [
+            {
+                "started": one_line(night.started, 40),
+                "version": one_line(night.version, 40),
+                "counts": {status: night.counts.get(status, 0) for status in GRAVEST_FIRST},
+                "unexpected": night.unexpected,
+            }
+            for night in _nights(section, history)
+        ],
+    }
+
+
+def _nights(section: BackendSection, history: list[Night]) -> list[Night]:
+    """Those that lead up to this run. A baseline is one even if it ran later, as an old release may have."""
+    start = section.run.start
+    baseline = section.changes.baseline.start if section.changes else start
+    nights = [
+        night
+        for night in history
+        if (night.backend, night.variant) == (start.backend, start.variant)
+        and (night.started <= start.started or night.started == baseline.started)
+    ]
+    nights.sort(key=lambda night: (night.started, night.version) == (start.started, start.version))
+    return nights[-_NIGHTS:]

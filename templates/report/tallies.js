@@ -1,0 +1,47 @@
+// Counts of results by status, and the ways to show them.
+class Tally {
+  counts = STATUSES.map(() => 0);
+  outOfScope = 0;
+
+  constructor(results) {
+    for (const result of results) {
+      this.counts[result.gravity]++;
+      if (result.isOutOfScope) this.outOfScope++;
+    }
+  }
+
+  of(...statuses) { return statuses.reduce((sum, status) => sum + this.counts[STATUSES.indexOf(status)], 0); }
+  get inScope() { return this.of(...STATUSES) - this.outOfScope; }
+  get failing() { return this.of(...BROKEN); }
+  get sound() { return this.of("pass", "differs"); }
+  get answered() { return this.sound + this.of("wrong", "imprecise"); }
+  get declined() { return this.of("unsupported"); }
+  get statuses() { return STATUSES.filter((status) => this.of(status)); }
+  get inWords() { return this.statuses.map((status) => `${figure(this.of(status))} ${status}`).join(", "); }
+
+  // The gravest failure. Without one, "partial" if only some cases are declined.
+  get standing() {
+    if (this.failing) return this.statuses[0];
+    if (this.declined) return this.sound ? "partial" : "unsupported";
+    return this.of("pass") ? "pass" : this.statuses[0];
+  }
+}
+
+function bar(tally) {
+  const made = having(element("div.bar"), { title: tally.inWords });
+  for (const status of ["pass", ...STATUSES.filter((each) => each !== "pass")]) {
+    const count = tally.of(status) - (status === "skipped" ? tally.outOfScope : 0);
+    if (count > 0) made.appendChild(element(`span.${status}`)).style.flexGrow = count;
+  }
+  return made;
+}
+
+function scoreInWords(run, tally) {
+  const outside = run.hasScope && `; ${figure(tally.outOfScope)} outside it`;
+  return `${figure(tally.of("pass"))} of ${plural(tally.inScope, "case")}${run.hasScope ? " in scope" : ""} pass${outside || ""}`;
+}
+
+function tile(title, tone, number, ...remarks) {
+  return element("div.tile", element("div.quiet", title), element(`div.number.${tone}`, number),
+    ...remarks.filter(Boolean).map((remark) => element("div.remark", remark)));
+}
