@@ -6,20 +6,26 @@ function copyable(command) {
   return element("div.command", code, copyButton("Copy", () => command, () => code));
 }
 
+// A run that narrows does so as it goes, so no suite holds its cases until this has made one.
+const narrowedSuite = (run) => shellWord(`narrow-${run.narrow}`);
+const narrowingCommand = ({ case: { id }, run }) => (
+  `onnx-conform generate --source official --source extended --narrow ${shellWord(run.narrow)} -k ${shellWord(id)} --out ${narrowedSuite(run)}`
+);
+
 function commandOn({ case: { id }, run }, subcommand, options) {
-  const suite = run.narrow ? `--suite ${shellWord(`narrow-${run.narrow}`)}` : run.suiteOption;
+  const suite = run.narrow ? `--suite ${narrowedSuite(run)}` : run.suiteOption;
   const words = id.startsWith("-") ? [suite, options, "--", shellWord(id)] : [shellWord(id), suite, options];
   return ["onnx-conform", subcommand, ...words].filter(Boolean).join(" ");
 }
 
 function commandsFor(result) {
   const { narrow, reproOptions, unrecordedConfig } = result.run;
-  const hasFailed = result.status !== "pass" && result.status !== "skipped";
+  const isReproducible = result.status !== "pass" && result.status !== "skipped";
   return [
-    element("h4", hasFailed ? "To get a standalone script that shows it" : "To see the whole case"),
-    narrow && element("p.quiet", "The run narrowed the case as it went. First store it so, with ",
-      element("code", `onnx-conform generate --narrow ${narrow} --out narrow-${narrow}`), " and its source."),
-    copyable(hasFailed ? commandOn(result, "repro", reproOptions) : commandOn(result, "show", "")),
-    hasFailed && unrecordedConfig && element("p.quiet", `The run also had the config ${quoted(unrecordedConfig)}, but did not record its path. Add it with --config.`),
+    element("h4", isReproducible ? "To get a standalone script that shows it" : "To see the whole case"),
+    narrow && copyable(narrowingCommand(result)),
+    copyable(isReproducible ? commandOn(result, "repro", reproOptions) : commandOn(result, "show", "")),
+    isReproducible && unrecordedConfig && element("p.quiet",
+      `The run also had the config ${quoted(unrecordedConfig)}, but did not record its path. Add it with --config.`),
   ];
 }

@@ -56,9 +56,7 @@ function summary(run) {
   return element("article.card.summary",
     heading(run.title, " ", element("small", moment(run.started))),
     run.shortfall && element("p.alarm", run.shortfall),
-    element("div.tiles",
-      tile("Score", "plain", percent(tally.of("pass"), tally.inScope), scoreInWords(run, tally), run.thanksTo, transformed),
-      baselineTile(run), configTile(run)),
+    element("div.tiles", scoreTile(run, tally, transformed), baselineTile(run), configTile(run)),
     bar(tally), element("div.counts", ...counts), element("div.history", baselineNote(run), trend(run)),
     element("div.columns", element("div", ...problemGroups(run)), setUpTable(run)));
 }

@@ -61,12 +61,12 @@ function supportRow(run, { name, level, tally, opsets, opsetFilter, typeColumns 
   return element("tr", ...cells);
 }
 
-function supportInMarkdown(run, tally, operators) {
+function supportInMarkdown(run, operators) {
   const row = (cells) => `| ${cells.map((cell) => cell.replace(/[\\`*_<>[\]|]/g, "\\$&")).join(" | ")} |`;
-  const rows = operators.map(({ name, level, tally: own, opsets, typeColumns }) => (
-    row([name, LEVELS[level].label, passing(own), opsets, ...typeColumns.map((types) => types.map(typeInWords).join(", "))])
+  const rows = operators.map(({ name, level, tally, opsets, typeColumns }) => (
+    row([name, LEVELS[level].label, passing(tally), opsets, ...typeColumns.map((types) => types.map(typeInWords).join(", "))])
   ));
-  return [`${run.title}: ${scoreInWords(run, tally)}.`, "", row(SUPPORT_COLUMNS), row(SUPPORT_COLUMNS.map(() => "---")), ...rows, ""].join("\n");
+  return [`${run.title}: ${run.score}.`, "", row(SUPPORT_COLUMNS), row(SUPPORT_COLUMNS.map(() => "---")), ...rows, ""].join("\n");
 }
 
 // onnx's own cases have only an operator's latest version, and the backend may well have an earlier one.
@@ -99,7 +99,7 @@ function drawSupport(view) {
   const chosen = (place.support ? byLevel.get(place.support) ?? [] : operators).slice(0, 1000).map(operatorSupport);
   const choice = (support, label, rows) => rows && having(
     choiceLink({ ...place, support }, support === place.support, `${label} (${figure(rows.length)})`), { title: LEVELS[support]?.meaning ?? "" });
-  const markdown = () => supportInMarkdown(run, tally, chosen), accepted = tally.sound + tally.failing;
+  const markdown = () => supportInMarkdown(run, chosen), accepted = tally.sound + tally.failing;
   const choices = element("div.choices", choice(undefined, "All operators", operators),
     ...Object.entries(LEVELS).map(([level, { label }]) => choice(level, label, byLevel.get(level))),
     copyButton("Copy as Markdown", markdown, () => choices.insertAdjacentElement("afterend", element("pre", markdown()))));
@@ -107,8 +107,8 @@ function drawSupport(view) {
     heading(`Support in ${run.title}`, " ", element("small", moment(run.started))),
     run.shortfall && element("p.alarm", run.shortfall),
     element("div.tiles",
-      tile(run.hasScope ? "Score in scope" : "Score", "plain", percent(tally.of("pass"), tally.inScope), scoreInWords(run, tally), run.thanksTo),
-      tile("Of the cases that it accepts", "plain", percent(tally.sound, accepted), `${figure(tally.sound)} of ${figure(accepted)} do not fail`),
+      scoreTile(run, tally),
+      tile("Of the cases that it accepts", "plain", percent(tally.sound, accepted), `${tally.sound} of ${accepted} do not fail`),
       tile("Operators", "plain", `${figure(operators.filter(isAnswered).length)} of ${figure(tested)}`, "get an answer in at least one case")),
     absences(run, operators, inOrderOfTypes(talliesBy("type", single))),
     choices,

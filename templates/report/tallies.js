@@ -36,10 +36,9 @@ function bar(tally) {
   return made;
 }
 
-function scoreInWords(run, tally) {
-  const outside = run.hasScope && `; ${figure(tally.outOfScope)} outside it`;
-  return `${figure(tally.of("pass"))} of ${plural(tally.inScope, "case")}${run.hasScope ? " in scope" : ""} pass${outside || ""}`;
-}
+const scoreTile = (run, tally, ...remarks) => (
+  tile(run.hasScope ? "Score in scope" : "Score", "plain", percent(tally.of("pass"), tally.inScope), run.score, ...remarks)
+);
 
 function tile(title, tone, number, ...remarks) {
   return element("div.tile", element("div.quiet", title), element(`div.number.${tone}`, number),

@@ -57,7 +57,7 @@ def test_a_cell_stands_for_all_its_cases_whatever_the_filter(show):
 
 def test_the_support_table_names_what_is_missing_and_scores_what_is_in_scope(show):
     page = show(two_backends_page(), "#view=support&backend=mine")
-    assert texts(page, "#support .remark")[0] == "61 of 102 cases in scope pass; 1 outside it"
+    assert texts(page, "#support .remark")[0] == "61 of 102 in scope pass, 1 outside it"
     assert texts(page, "#support dd") == ["Det", "c64", "LSTM", "supports.except_operators: LSTM"]
     rows = {row[0]: row[1:] for row in page.locator(".support tbody tr").evaluate_all(CELLS)}
     assert rows["Cast"] == ["Partial", "56/61", "21", "", "f16 56/60", "c64"]

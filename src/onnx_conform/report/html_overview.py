@@ -19,7 +19,7 @@ def overview(section: BackendSection, history: list[Night]) -> dict[str, Any]:
         "started": one_line(start.started, 40),
         "shortfall": section.shortfall,
         "hasScope": bool(start.supports),
-        "thanksTo": run.score.leniency_in_words,
+        "score": run.score.in_words(has_scope=bool(start.supports)),
         "feed": start.feed,
         "narrow": one_line(start.narrow, 20),
         "transform": one_line(start.transform),

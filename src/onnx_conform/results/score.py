@@ -20,13 +20,13 @@ class Score:
         if result.thanks_to:
             self.thanks_to[result.thanks_to] += 1
 
-    @property
-    def leniency_in_words(self) -> str:
-        granted = ((self.thanks_to[key], words) for key, words in LENIENCY_IN_WORDS.items())
-        return ", ".join(f"{count} only thanks to {words}" for count, words in granted if count)
-
     def in_words(self, has_scope: bool) -> str:
-        passes = f"pass ({self.leniency_in_words})" if self.thanks_to else "pass"
+        apart = [
+            f"{self.thanks_to[key]} only thanks to {words}"
+            for key, words in LENIENCY_IN_WORDS.items()
+            if key in self.thanks_to
+        ]
+        passes = f"pass ({', '.join(apart)})" if apart else "pass"
         if not has_scope:
             return f"{self.passing} of {self.in_scope} {passes}"
         return f"{self.passing} of {self.in_scope} in scope {passes}, {self.out_of_scope} outside it"
