@@ -15,8 +15,6 @@ from onnx_conform.oracle.nodes import opsets_of
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.tensors import Value, leaves
 
-_FIRST_IR_WITH_PURE_CONSTANTS = 4
-
 
 class CannotCut(Exception):
     """The message says why."""
@@ -33,7 +31,7 @@ class Cut:
 
 
 def cut_out(whole: onnx.ModelProto, region: Region, nodes: Sequence[int]) -> Cut:
-    model = onnx.ModelProto(ir_version=max(whole.ir_version, _FIRST_IR_WITH_PURE_CONSTANTS))
+    model = onnx.ModelProto(ir_version=max(whole.ir_version, models.FIRST_IR_WITH_PURE_CONSTANTS))
     graph, values = model.graph, region.values
     graph.name = "piece"
     graph.node.extend(region.nodes[at] for at in nodes)

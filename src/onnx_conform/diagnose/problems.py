@@ -12,6 +12,7 @@ from onnx_conform.generate.refusal import grounds_for_refusal
 from onnx_conform.repro.trials import Trial, Trials
 from onnx_conform.results.records import GRAVEST_FIRST, Result
 from onnx_conform.support.text import one_line
+from onnx_conform.values import models
 
 _OF_VALUES = ("NaN", "infinity", "value", "sign of zero")
 _MOST_CONFIRMATIONS = 3
@@ -122,6 +123,6 @@ def _gist(ops: tuple[str, ...], dtype: str) -> tuple[str, ...]:
 def _why_no_fault(case: Case, result: Result) -> str | None:
     try:
         onnx.checker.check_model(case.model, full_check=True)
-    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
+    except models.CHECKER_ERRORS as error:
         return f"they are not valid alone: {one_line(str(error))}"
     return grounds_for_refusal(case.model) if result.status == "error" else None

@@ -10,7 +10,7 @@ import onnx
 from onnx_conform.diagnose.subject import is_constant
 from onnx_conform.diagnose.true_values import Dependence, TrueValues
 from onnx_conform.oracle.nodes import name_of
-from onnx_conform.repro.graph_edits import names_defined, names_read
+from onnx_conform.repro.dataflow import names_defined, names_read
 from onnx_conform.support.text import one_line
 from onnx_conform.values import models
 

@@ -8,10 +8,9 @@ from typing import Literal
 from onnx_conform.diagnose import stand_ins
 from onnx_conform.diagnose.problems import symptom_of
 from onnx_conform.generate.case import Case
-from onnx_conform.repro.graph_edits import every_node
 from onnx_conform.repro.shrink import shrink
 from onnx_conform.repro.trials import Trial, Trials
-from onnx_conform.values.models import ML_DOMAIN
+from onnx_conform.values import models
 from onnx_conform.values.tensors import Map, Tensor
 
 _SECONDS = 10.0  # for each way of shrinking
@@ -46,13 +45,13 @@ def _held_by(case: Case, after_drawing: UsersValues) -> UsersValues:
     """Nothing is drawn in place of a map, or of the attributes in which ai.onnx.ml keeps a fitted model."""
     if after_drawing == "all" or any(isinstance(value, Map) for value in case.data_sets[0].inputs):
         return "all"
-    is_fitted = any(node.domain == ML_DOMAIN and node.attribute for node in every_node(case.model))
+    is_fitted = any(node.domain == models.ML_DOMAIN and node.attribute for node in models.every_node(case.model))
     return "attributes" if is_fitted else after_drawing
 
 
 def _shrunk(trial: Trial, trials: Trials) -> Trial:
     def dequantisers(case: Case) -> int:
-        return sum(node.op_type == "DequantizeLinear" for node in every_node(case.model))
+        return sum(node.op_type == "DequantizeLinear" for node in models.every_node(case.model))
 
     again = trials.run_candidate(trial.case, trial.entry)  # without the unoptimised run, as the attempts will be
     # With float weights in place of quantised ones, it might fail for another reason than the model does.

@@ -6,13 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 import onnx
-from onnx import numpy_helper
 
 from onnx_conform.diagnose.cutting import shape_operands_of, type_of
 from onnx_conform.diagnose.regions import QUANTISERS
 from onnx_conform.generate.case import Case
 from onnx_conform.repro.candidates import recomputed
-from onnx_conform.repro.graph_edits import every_node
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.tensors import Array, Tensor, Value, converted, leaves
 
@@ -22,9 +20,9 @@ Change = Callable[[str, Tensor], Tensor]
 
 def scalars_and_scales(case: Case) -> dict[str, Tensor]:
     """With zero points."""
-    scales = {name for node in every_node(case.model) if node.op_type in QUANTISERS for name in node.input[1:]}
+    scales = {name for node in models.every_node(case.model) if node.op_type in QUANTISERS for name in node.input[1:]}
     inputs = zip((info.name for info in case.model.graph.input), case.data_sets[0].inputs)
-    stored = ((name, Tensor.from_numpy(numpy_helper.to_array(x))) for name, x in _stored(case.model))
+    stored = ((name, models.tensor_of(x)) for name, x in _stored(case.model))
     return {name: x for name, x in (*inputs, *stored) if isinstance(x, Tensor) and (x.data.size == 1 or name in scales)}
 
 
@@ -35,7 +33,7 @@ def may_be_learnt(scalar: Tensor) -> bool:
 
 def with_drawn_values(case: Case, seed: int, period: int | None, kept: Set[str]) -> Case | None:
     """Each tensor keeps its type, shape and rough range. Shapes stay, and the tensors that are `kept`."""
-    random, shapes = np.random.default_rng(seed), shape_operands_of(every_node(case.model), case.model)
+    random, shapes = np.random.default_rng(seed), shape_operands_of(models.every_node(case.model), case.model)
 
     def drawn(name: str, x: Tensor) -> Tensor:
         if name in shapes or name in kept or not x.data.size:
@@ -73,7 +71,7 @@ def sizes_in(case: Case) -> list[int]:
 
 def narrowed(case: Case, size: int, to: int) -> Case | None:
     """Every axis of this size is cut, and the shapes and indices that refer to one follow."""
-    shapes = shape_operands_of(every_node(case.model), case.model)
+    shapes = shape_operands_of(models.every_node(case.model), case.model)
     lookups = {node.input[1]: node.input[0] for node in case.model.graph.node if node.op_type == "Gather"}
     tables = {name for name, x in _stored(case.model) if x.dims[:1] == [size]}
 
@@ -84,7 +82,7 @@ def narrowed(case: Case, size: int, to: int) -> Case | None:
         return Tensor(x.dtype, np.asarray(data % to) if lookups.get(name) in tables else data)
 
     model = copy.deepcopy(case.model)
-    for attribute in (each for node in every_node(model) for each in node.attribute):
+    for attribute in (each for node in models.every_node(model) for each in node.attribute):
         if attribute.name == "group" and attribute.i == size:  # of a depthwise convolution
             attribute.i = to
     return _changed(replace(case, model=model), cut)
@@ -101,13 +99,13 @@ def _changed(case: Case, change: Change) -> Case | None:
     for info, value in zip(model.graph.input, inputs):
         info.type.CopyFrom(type_of(info.name, value))
     for name, proto in _stored(model):
-        proto.CopyFrom(models.tensor_proto(proto.name, change(name, Tensor.from_numpy(numpy_helper.to_array(proto)))))
+        proto.CopyFrom(models.tensor_proto(proto.name, change(name, models.tensor_of(proto))))
     return recomputed(case, model, inputs)
 
 
 def _stored(model: onnx.ModelProto) -> Iterator[tuple[str, onnx.TensorProto]]:
     """Each tensor that the model holds, in subgraphs too, with the name that nodes read it by."""
-    nodes = list(every_node(model))
+    nodes = list(models.every_node(model))
     for graph in (model.graph, *(body for node in nodes for body in models.subgraphs(node))):
         yield from ((tensor.name, tensor) for tensor in graph.initializer)
     for node in nodes:

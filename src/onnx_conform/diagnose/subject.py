@@ -32,7 +32,7 @@ class Subject:
         """For a model that the backend refuses. Many that onnx's checker rejects run well, and are diagnosed."""
         try:
             onnx.checker.check_model(self.original, full_check=True)
-        except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
+        except models.CHECKER_ERRORS as error:
             raise ConformError(f"{self.path}: the model is invalid: {one_line(str(error), 600)}") from None
 
 

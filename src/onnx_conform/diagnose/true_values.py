@@ -9,7 +9,6 @@ from enum import IntEnum
 from typing import IO
 
 import onnx
-from onnx import numpy_helper
 
 from onnx_conform.support.files import no_temporary_room
 from onnx_conform.values import dtypes, models
@@ -55,7 +54,7 @@ class TrueValues:
     def __getitem__(self, name: str) -> Value:
         held = self._held[name]
         if isinstance(held, onnx.TensorProto):
-            return Tensor.from_numpy(numpy_helper.to_array(held))
+            return models.tensor_of(held)
         return held.read() if isinstance(held, _OnDisk) else held
 
     def put(self, name: str, value: "Value | onnx.TensorProto", origin: Dependence) -> None:

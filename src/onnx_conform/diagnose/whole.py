@@ -1,5 +1,6 @@
 """Run the model whole, or up to one tensor, and measure how far that is from the true values."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -52,8 +53,7 @@ class Whole:
 
     def up_to(self, names: Sequence[str], unoptimised: bool = False) -> Measured:
         """With local functions inlined."""
-        model, region = onnx.ModelProto(), self.region
-        model.CopyFrom(self.subject.flat)
+        model, region = copy.deepcopy(self.subject.flat), self.region
         graph = model.graph
         drawn = [name for at in region.random for name in region.nodes[at].output if name in region.values]
         graph_edits.set_items(graph.node, [node for node in graph.node if set(node.output).isdisjoint(drawn)])

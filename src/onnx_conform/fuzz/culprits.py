@@ -7,14 +7,13 @@ from typing import NamedTuple
 import numpy as np
 import onnx
 from msgspec import structs
-from onnx.numpy_helper import to_array
 
 from onnx_conform.bounds.formats import is_subnormal
 from onnx_conform.expectations.reasons import gist
 from onnx_conform.generate.case import Case
 from onnx_conform.generate.render import leading_type
 from onnx_conform.operators import OPERATORS
-from onnx_conform.repro.graph_edits import every_node, operator_pairs
+from onnx_conform.repro.dataflow import operator_pairs
 from onnx_conform.repro.trials import Trial
 from onnx_conform.results.records import Result
 from onnx_conform.suite.records import digest
@@ -99,8 +98,8 @@ def culprit_of(trial: Trial) -> Culprit:
 
 def culprit_in(case: Case, symptom: Symptom) -> Culprit:
     model, first = case.model, case.data_sets[0]
-    nodes = [node for node in every_node(model) if node.name != ANY_NEIGHBOUR]
-    operands = [*leaves(first.inputs), *(Tensor.from_numpy(to_array(x)) for x in model.graph.initializer)]
+    nodes = [node for node in models.every_node(model) if node.name != ANY_NEIGHBOUR]
+    operands = [*leaves(first.inputs), *(models.tensor_of(x) for x in model.graph.initializer)]
     tensors = [*operands, *leaves([output.value for output in first.outputs])]
     present = [dtype.name for dtype in dtypes.ALL if any(x.dtype is dtype for x in tensors)]
     lead = present[0] if present and len(model.graph.node) > 1 else leading_type(model.graph)

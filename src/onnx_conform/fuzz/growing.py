@@ -29,7 +29,7 @@ MOST_ELEMENTS = 1200  # in a tensor. Up to here numpy's time is mostly in its ca
 _MOST_IN_FLOAT64 = 64  # which the oracle works out in mpmath, one at a time
 _LARGEST = 2e4  # of what arithmetic makes. Far beyond it, a fusion's intermediates may overflow where ours do not
 _WIDEST = 1 / 12  # of a bound, beside the tensor's largest value
-_REFUSED = (CannotEvaluate, onnx.checker.ValidationError, onnx.shape_inference.InferenceError, ValueError, RuntimeError)
+_REFUSED = (CannotEvaluate, *models.CHECKER_ERRORS, ValueError, RuntimeError)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 import onnx
-from onnx import helper, numpy_helper
+from onnx import helper
 
 from onnx_conform.fuzz.culprits import ANY_NEIGHBOUR
 from onnx_conform.generate.case import Case
@@ -17,6 +17,7 @@ from onnx_conform.operators.elementwise.unary import UnaryCases
 from onnx_conform.oracle.nodes import opsets_of
 from onnx_conform.repro import graph_edits as edits
 from onnx_conform.repro.candidates import recomputed
+from onnx_conform.repro.dataflow import names_read, varying_names
 from onnx_conform.repro.graph_cuts import fed_values, true_values_by_name
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.dtypes import DType
@@ -49,7 +50,7 @@ def _retyped(case: Case, old: DType, new: DType) -> Case | None:
     try:
         inputs = [value if name in kept else mapped(value, retyped) for name, value in fed_values(case).items()]
         for constant in (each for each in graph.initializer if each.name not in kept):
-            tensor = retyped(Tensor.from_numpy(numpy_helper.to_array(constant)))
+            tensor = retyped(models.tensor_of(constant))
             constant.CopyFrom(models.tensor_proto(constant.name, tensor))
     except ValueError:
         return None
@@ -115,7 +116,7 @@ def _replaceable(case: Case) -> Iterator[tuple[int, onnx.NodeProto, str | None, 
     if len(nodes) > _MOST_NODES:
         return
     values, made = true_values_by_name(case), {name for node in nodes for name in node.output if name}
-    read = {name for node in nodes for name in edits.names_read(node)}
+    read = {name for node in nodes for name in names_read(node)}
     for position, node in enumerate(nodes):
         inner = next((name for name in node.input if name in made), None)
         result = next((name for name in node.output if name and name in read), next(filter(None, node.output)))
@@ -143,7 +144,7 @@ def _replaced(
     edits.set_items(graph.node, [*graph.node[:position], *([node] if node else []), *graph.node[position + 1 :]])
     made = {name for each in graph.node for name in each.output}
     edits.set_outputs(graph, [info.name for info in graph.output if info.name in made])
-    is_constant = is_sized and edits.varying_names(case.model.graph).isdisjoint(case.model.graph.node[position].output)
+    is_constant = is_sized and varying_names(case.model.graph).isdisjoint(case.model.graph.node[position].output)
     graph.initializer.extend(models.tensor_proto(name, x) for name, x in inputs.items() if is_constant)
     for name, x in () if is_constant else inputs.items():
         graph.input.append(

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from onnx_conform.generate.case import Case
-from onnx_conform.repro.graph_edits import every_node, operator_pairs
+from onnx_conform.repro.dataflow import operator_pairs
 from onnx_conform.values import models
 from onnx_conform.values.checks import ADVISORY
 
@@ -20,7 +20,7 @@ class Reach:
     types: set[str] = field(default_factory=set)  # of inputs
 
     def note_answer(self, case: Case, types: set[str], binds: bool) -> None:
-        nodes = list(every_node(case.model))
+        nodes = list(models.every_node(case.model))
         functions = {function.name for function in models.functions_of(case.model).values()}
         self.answered += 1
         self.binding += binds and case.basis not in ADVISORY

@@ -8,10 +8,10 @@ from onnx_conform.fuzz.culprits import symptom_of
 from onnx_conform.generate.case import Case
 from onnx_conform.generate.refusal import grounds_for_refusal
 from onnx_conform.repro.graph_cuts import smaller_graphs
-from onnx_conform.repro.graph_edits import node_count
 from onnx_conform.repro.pieces import Pieces
 from onnx_conform.repro.smaller_forests import smaller_forests
 from onnx_conform.repro.trials import Trial, Trials
+from onnx_conform.values import models
 
 _MOST_ATTEMPTS = 300  # for each way
 _COSTLY_CUTS, _COSTLY_PLAINER_STEPS = 10, 2  # of a crash or a hang, where each step costs a new worker
@@ -51,7 +51,7 @@ def fewest_nodes(trial: Trial, trials: Trials) -> Trial:
 
 
 def _smaller(case: Case) -> Iterable[Case | None]:
-    return smaller_graphs(case) if node_count(case.model) > 1 else ()
+    return smaller_graphs(case) if models.node_count(case.model) > 1 else ()
 
 
 def plainest(trial: Trial, trials: Trials) -> Trial:

@@ -3,8 +3,6 @@
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-import onnx
-
 from onnx_conform.generate.case import Case
 from onnx_conform.generate.extended_case import Flawed, build_case, case_id
 from onnx_conform.operators import emptying
@@ -17,7 +15,7 @@ from onnx_conform.values import models
 from onnx_conform.values.checks import ADVISORY
 from onnx_conform.values.tensors import Shape, Value, leaves
 
-_INVALID = (CannotEvaluate, Flawed, onnx.checker.ValidationError, onnx.shape_inference.InferenceError)
+_INVALID = (CannotEvaluate, Flawed, *models.CHECKER_ERRORS)
 _MOST_ADVISORY_TRIES = 6
 
 

@@ -45,13 +45,14 @@ def declared_cases(
 
     from onnx_conform.generate.extended_case import build_case, case_id, operators_of
     from onnx_conform.operators import schemas
+    from onnx_conform.values import models
 
     for target, draft in planned:
         name = case_id(target, draft, source)
         if selection.takes_id(name) and (not selection.goes_by_ops or selection.takes_ops(operators_of(target, draft))):
             try:
                 yield build_case(target, draft, source)
-            except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
+            except models.CHECKER_ERRORS as error:
                 if onnx.defs.onnx_opset_version() == schemas.LAST_OPSET:  # then the fault is ours
                     raise
                 yield LeftOut(name, f"left out: the checker of onnx {onnx.__version__} rejects it: {error}")

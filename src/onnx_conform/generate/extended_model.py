@@ -14,8 +14,6 @@ from onnx_conform.values import models
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Map, Tensor, Value, leaves
 
-_FIRST_IR_WITH_CONSTANTS = 4  # before it, an initializer must be a graph input too
-
 
 def input_names(target: Target, draft: Draft) -> list[str]:
     """The schema's names; an empty one for an input that is left out."""
@@ -91,7 +89,9 @@ def _ml_model(graph: onnx.GraphProto, version: int) -> onnx.ModelProto:
 
 @cache
 def ir_version_for(opset: int, domain: str = "") -> int:
-    return max(_FIRST_IR_WITH_CONSTANTS, helper.find_min_ir_version_for([helper.make_opsetid(domain, opset)]))
+    return max(
+        models.FIRST_IR_WITH_PURE_CONSTANTS, helper.find_min_ir_version_for([helper.make_opsetid(domain, opset)])
+    )
 
 
 def _declared_input(name: str, given: Input, values: list[Value], default: DType) -> onnx.TypeProto:

@@ -15,8 +15,6 @@ from onnx_conform.values import models
 from onnx_conform.values.expected import DataSet
 from onnx_conform.values.tensors import Tensor
 
-_FIRST_IR_WITH_PURE_CONSTANTS = 4  # before it, every initializer must be an input too
-
 
 def fed(case: Case, feed: Feed) -> list[Case]:
     """One case; or one for each data set, where these differ in what becomes a constant."""
@@ -50,7 +48,7 @@ def _with_constants(case: Case, chosen: list[int], constants: list[onnx.TensorPr
     graph = model.graph
     still_fed = [at for at in range(len(models.fed_inputs(graph))) if at not in chosen]
     graph.initializer.extend(constants)
-    if model.ir_version >= _FIRST_IR_WITH_PURE_CONSTANTS:
+    if model.ir_version >= models.FIRST_IR_WITH_PURE_CONSTANTS:
         for info in [info for info in graph.input if info.name in names]:
             graph.input.remove(info)
     declared = {
@@ -82,8 +80,7 @@ def _without_sizes(original: onnx.ModelProto) -> onnx.ModelProto:
 
 
 def _declarations(model: onnx.ModelProto) -> Iterator[onnx.ValueInfoProto]:
-    nodes = [*model.graph.node, *(node for function in model.functions for node in function.node)]
-    for graph in (model.graph, *(body for node in models.walk(nodes) for body in models.subgraphs(node))):
+    for graph in (model.graph, *(body for node in models.every_node(model) for body in models.subgraphs(node))):
         yield from (*graph.input, *graph.output, *graph.value_info)
     for function in model.functions:
         yield from function.value_info

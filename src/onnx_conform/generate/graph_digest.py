@@ -45,7 +45,7 @@ def _body(
         if constant := _constant(node):
             scope[node.output[0]] = constant
             continue
-        domain = "" if node.domain in models.DEFAULT_DOMAINS else node.domain
+        domain = models.domain_of(node)
         attributes = {each.name: _attribute(each, scope, opset) for each in node.attribute}
         attributes = (_defaults(node.op_type, opset) if not domain else {}) | attributes
         read = [(at, scope.get(name)) for at, name in enumerate(node.input) if name]

@@ -1,5 +1,6 @@
 """Make a 16-bit case of a float32 one. The expected values are recomputed from the rounded inputs."""
 
+import copy
 import warnings
 from dataclasses import replace
 
@@ -71,8 +72,7 @@ def narrowed(case: Case, half: DType) -> Case:
 
 def _infer_outputs(model: onnx.ModelProto, half: DType) -> None:
     """An output may stay float32 by its schema, as the statistics of a normalisation do."""
-    probe = onnx.ModelProto()
-    probe.CopyFrom(model)
+    probe = copy.deepcopy(model)
     for info in probe.graph.output:
         models.tensor_type(info.type).ClearField("elem_type")
     try:
@@ -81,7 +81,7 @@ def _infer_outputs(model: onnx.ModelProto, half: DType) -> None:
             if models.element_code(found.type) == dtypes.F32.code:
                 models.tensor_type(info.type).elem_type = dtypes.F32.code
         onnx.checker.check_model(model, full_check=True)
-    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, ValueError) as error:
+    except (*models.CHECKER_ERRORS, ValueError) as error:
         cause = one_line(str(error).replace("[ShapeInferenceError] ", ""))
         raise CannotWrite(f"type not allowed: the model is not valid in {half.name}: {cause}") from None
 

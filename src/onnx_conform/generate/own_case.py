@@ -1,5 +1,6 @@
 """A user's model and inputs, with the oracle's expected values."""
 
+import copy
 import math
 from collections.abc import Iterator
 
@@ -28,7 +29,7 @@ def own_case(case_id: str, model: onnx.ModelProto, inputs: list[list[Value]]) ->
         answers = [checked_answer(model, values) for values in inputs]
     except Unsupported as error:
         raise ConformError(f"{error}; {_WAY_OUT}") from None
-    except (CannotEvaluate, ValueError, onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
+    except (CannotEvaluate, ValueError, *models.CHECKER_ERRORS) as error:
         raise ConformError(one_line(str(error), 600)) from None
     names = [output.name for output in model.graph.output]
     if all(len(answer.too_wide) == len(names) for answer in answers):
@@ -59,8 +60,7 @@ def checked_answer(model: onnx.ModelProto, inputs: list[Value]) -> Answer:
 
 def require_fit_to(model: onnx.ModelProto, inputs: list[Value]) -> None:
     """The oracle assumes a valid model, and would find out that one is too large only by running it."""
-    sized = onnx.ModelProto()
-    sized.CopyFrom(model)
+    sized = copy.deepcopy(model)
     for info, value in zip(models.fed_inputs(sized.graph), inputs):
         if isinstance(value, Tensor) and info.type.HasField("tensor_type"):
             info.type.CopyFrom(onnx.helper.make_tensor_type_proto(value.dtype.code, value.shape))

@@ -88,8 +88,7 @@ def build_case(name: str, sketch: Sketch, draws: int) -> Case:
 def _with_inferred_subgraphs(model: onnx.ModelProto) -> onnx.ModelProto:
     """Importers need the types of a subgraph's outputs. Inference also refuses most invalid mutants, and quickly."""
     inferred = onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
-    graphs = [graph for node in models.walk(inferred.graph.node) for graph in models.subgraphs(node)]
-    for graph in (inferred.graph, *graphs):
+    for graph in models.every_graph(inferred.graph):
         graph.ClearField("value_info")
         for info in graph.output:
             for dim in info.type.tensor_type.shape.dim:

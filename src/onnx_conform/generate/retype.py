@@ -1,5 +1,6 @@
 """Change a model's float32 to a 16-bit type, except where a schema allows only float32."""
 
+import copy
 from collections.abc import Iterator
 
 import numpy as np
@@ -48,10 +49,9 @@ def _fixed_inputs(node: onnx.NodeProto, opset: int) -> Iterator[str]:
 
 def retyped(model: onnx.ModelProto, half: DType, fixed: set[str], keep_float32: bool = False) -> onnx.ModelProto:
     """With `keep_float32`, constants are rounded but every type stays."""
-    copy = onnx.ModelProto()
-    copy.CopyFrom(model)
-    _Retyping(half, fixed, keep_float32).graph(copy.graph)
-    return copy
+    model = copy.deepcopy(model)
+    _Retyping(half, fixed, keep_float32).graph(model.graph)
+    return model
 
 
 class _Retyping:
@@ -75,7 +75,7 @@ class _Retyping:
 
     def tensor(self, proto: onnx.TensorProto) -> None:
         if proto.data_type == _F32:
-            narrow = rounded(Tensor.from_numpy(numpy_helper.to_array(proto)), self.half, "a constant")
+            narrow = rounded(models.tensor_of(proto), self.half, "a constant")
             proto.CopyFrom(models.tensor_proto(proto.name, formats.encode(self.to, narrow.numbers())))
 
     def node(self, node: onnx.NodeProto) -> None:

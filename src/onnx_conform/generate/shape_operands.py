@@ -58,18 +58,14 @@ def shape_positions(domain: str, op: str, opset: int) -> tuple[int, ...]:
     return tuple(at for at, formal in enumerate(onnx.defs.get_schema(op, opset, domain).inputs) if formal.name in names)
 
 
-def _domain(name: str) -> str:
-    return "" if name in models.DEFAULT_DOMAINS else name
-
-
 def _opsets(owner: onnx.ModelProto | onnx.FunctionProto) -> dict[str, int]:
-    return {_domain(entry.domain): entry.version for entry in owner.opset_import}
+    return {models.domain_of(entry): entry.version for entry in owner.opset_import}
 
 
 class _Tracer:
     def __init__(self, model: onnx.ModelProto) -> None:
         self.operands: list[_Flow] = []
-        self._functions = {(each.domain, each.name, each.overload): each for each in model.functions}
+        self._functions = models.functions_of(model)
         self._depth = 0
 
     def graph(
@@ -82,8 +78,8 @@ class _Tracer:
 
     def _nodes(self, nodes: Iterable[onnx.NodeProto], scope: _Scope, opsets: Mapping[str, int]) -> None:
         for node in nodes:
-            inputs, domain = _found(node.input, scope), _domain(node.domain)
-            function = self._functions.get((node.domain, node.op_type, node.overload))
+            inputs, domain = _found(node.input, scope), models.domain_of(node)
+            function = models.called_function(node, self._functions)
             if function and self._depth < limits.FUNCTION_DEPTH:
                 outputs = self._call(function, inputs)
             else:

@@ -1,5 +1,6 @@
 """Whether a transformed model can stand in for the original: it is as valid, and has the same interface."""
 
+import copy
 from collections.abc import Iterator, Sequence
 
 import onnx
@@ -40,8 +41,7 @@ def _lost_functions(original: onnx.ModelProto, changed: onnx.ModelProto) -> Iter
     """onnx's checker takes the call of a missing function for a vendor's operator."""
     kept = models.functions_of(changed)
     lost = {key: function for key, function in models.functions_of(original).items() if key not in kept}
-    for body in (changed.graph, *changed.functions):
-        yield from (node.op_type for node in models.walk(body.node) if models.called_function(node, lost))
+    return (node.op_type for node in models.every_node(changed) if models.called_function(node, lost))
 
 
 def _differences(
@@ -112,8 +112,7 @@ def why_unfit(model: onnx.ModelProto, data_set: DataSetRecord) -> str | None:
 
 
 def _with_input_sizes(model: onnx.ModelProto, data_set: DataSetRecord) -> onnx.ModelProto:
-    sized = onnx.ModelProto()
-    sized.CopyFrom(model)
+    sized = copy.deepcopy(model)
     for info, value in zip(models.fed_inputs(sized.graph), data_set.inputs):
         for dimension, size in zip(info.type.tensor_type.shape.dim, value.shape or ()):
             dimension.dim_value = size

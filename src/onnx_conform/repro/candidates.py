@@ -4,7 +4,7 @@ import copy
 from dataclasses import replace
 
 import onnx
-from onnx import helper, numpy_helper
+from onnx import helper
 
 from onnx_conform.generate.answered import answered
 from onnx_conform.generate.case import Case
@@ -25,8 +25,7 @@ _NO_CASE = (
     Unsupported,
     KeyError,
     ValueError,
-    onnx.checker.ValidationError,
-    onnx.shape_inference.InferenceError,
+    *models.CHECKER_ERRORS,
 )
 
 
@@ -45,7 +44,7 @@ def cut_case(case: Case, cut: Cut) -> Case | None:
     values = {name: _sliced(name, x, cut) if isinstance(x, Tensor) else x for name, x in zip(names, data_set.inputs)}
     inputs = list(values.values())
     for constant in graph.initializer:
-        values[constant.name] = tensor = _sliced(constant.name, Tensor.from_numpy(numpy_helper.to_array(constant)), cut)
+        values[constant.name] = tensor = _sliced(constant.name, models.tensor_of(constant), cut)
         constant.CopyFrom(models.tensor_proto(constant.name, tensor))
     for info in graph.input:
         _resize(info.type, values[info.name])

@@ -15,6 +15,7 @@ from onnx_conform.oracle.evaluate import CannotEvaluate
 from onnx_conform.oracle.expect import true_values
 from onnx_conform.repro import graph_edits as edits
 from onnx_conform.repro.candidates import recomputed
+from onnx_conform.repro.dataflow import names_defined, varying_names
 from onnx_conform.support.errors import Unsupported
 from onnx_conform.values import models
 from onnx_conform.values.tensors import Tensor, Value
@@ -88,7 +89,7 @@ def _ended_early(model: onnx.ModelProto, values: Values) -> Iterator[onnx.ModelP
 def _started_late(original: onnx.ModelProto, values: Values) -> Iterator[onnx.ModelProto]:
     """A node's results as inputs. A constant stays one, since most rewrites need that."""
     nodes, outputs = original.graph.node, {info.name for info in original.graph.output}
-    varying = edits.varying_names(original.graph)
+    varying = varying_names(original.graph)
     for at in _coarse_to_fine(len(nodes)):
         results = {name: values.get(name) for name in nodes[at].output if name}
         tensors = {name: value for name, value in results.items() if isinstance(value, Tensor)}
@@ -103,7 +104,7 @@ def _started_late(original: onnx.ModelProto, values: Values) -> Iterator[onnx.Mo
 def _add_source(model: onnx.ModelProto, name: str, tensor: Tensor, is_constant: bool) -> None:
     if is_constant:
         model.graph.initializer.append(models.tensor_proto(name, tensor))
-    if not is_constant or model.ir_version < onnx.IR_VERSION_2019_1_22:  # which freed constants from being inputs
+    if not is_constant or model.ir_version < models.FIRST_IR_WITH_PURE_CONSTANTS:
         model.graph.input.append(helper.make_tensor_value_info(name, tensor.dtype.code, tensor.shape))
 
 
@@ -138,8 +139,8 @@ def _with_body_in_place(original: onnx.ModelProto, at: int, body: onnx.GraphProt
     model, body, node = copy.deepcopy(original), copy.deepcopy(body), original.graph.node[at]
     graph = model.graph
     del graph.node[at]
-    taken = edits.names_defined(graph) | set(node.output)
-    edits.rename(body, {name: f"{name}_{at}" for name in edits.names_defined(body) & taken})
+    taken = names_defined(graph) | set(node.output)
+    edits.rename(body, {name: f"{name}_{at}" for name in names_defined(body) & taken})
     controls, carried = body.input[:2], body.input[2:]  # a branch has neither
     for info, first in zip(controls, (np.int64(0), np.True_)):
         _add_source(model, info.name, Tensor.from_numpy(first), is_constant=True)

@@ -9,7 +9,6 @@ from onnx import numpy_helper
 
 from onnx_conform.repro.literals import compressed, text_block
 from onnx_conform.values import dtypes, models
-from onnx_conform.values.tensors import Tensor
 
 _LONGEST_TEXT = 20_000
 # The parser stores numbers in typed fields. Backends read those of these types, but may lack those of the others.
@@ -51,7 +50,7 @@ def _canonical(model: onnx.ModelProto) -> bytes:
 def _normalise(message: Any) -> None:
     """Remove what differs only in spelling: how a common tensor is stored, and empty against absent names."""
     if isinstance(message, onnx.TensorProto) and message.data_type in _READ_IN_ANY_FORM:
-        message.CopyFrom(models.tensor_proto(message.name, Tensor.from_numpy(numpy_helper.to_array(message))))
+        message.CopyFrom(models.tensor_proto(message.name, models.tensor_of(message)))
         return
     if isinstance(message, onnx.AttributeProto) and message.HasField("t"):
         message.t.name = ""

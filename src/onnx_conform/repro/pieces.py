@@ -8,6 +8,7 @@ from onnx_conform.generate.case import Case
 from onnx_conform.generate.extended_model import declared_type
 from onnx_conform.repro import graph_edits as edits
 from onnx_conform.repro.candidates import recomputed
+from onnx_conform.repro.dataflow import names_read, varying_names
 from onnx_conform.repro.graph_cuts import true_values_by_name
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.tensors import Tensor
@@ -19,12 +20,12 @@ class Pieces:
     def __init__(self, case: Case) -> None:
         self._case, self.nodes, self.values = case, case.model.graph.node, true_values_by_name(case)
         self._declared = {info.name: info for info in models.fed_inputs(case.model.graph)}
-        self._varying = edits.varying_names(case.model.graph)
+        self._varying = varying_names(case.model.graph)
         self.maker_of = {name: at for at, node in enumerate(self.nodes) for name in node.output if name}
 
     def makers(self, position: int) -> list[int]:
         """Of what this node reads."""
-        return sorted({self.maker_of[name] for name in edits.names_read(self.nodes[position]) if name in self.maker_of})
+        return sorted({self.maker_of[name] for name in names_read(self.nodes[position]) if name in self.maker_of})
 
     def behind(self, name: str) -> list[int]:
         """The nodes that a value depends on, in order."""
@@ -37,7 +38,7 @@ class Pieces:
         """What none of them reads is an output. A constant stays one, since most rewrites need that."""
         nodes, original = [self.nodes[at] for at in sorted(positions)], self._case.model
         made = [name for node in nodes for name in node.output if name]
-        read = {name for node in nodes for name in edits.names_read(node)}
+        read = {name for node in nodes for name in names_read(node)}
         graph = onnx.GraphProto(name=original.graph.name, node=nodes)
         graph.output.extend(onnx.ValueInfoProto(name=name) for name in made if name not in read)
         for name in sorted(read & self.values.keys() - set(made)):

@@ -10,11 +10,11 @@ from onnx_conform.oracle.nodes import require_known
 from onnx_conform.repro import cuts
 from onnx_conform.repro.candidates import cut_case, sliceable_shapes
 from onnx_conform.repro.graph_cuts import smaller_graphs
-from onnx_conform.repro.graph_edits import node_count
 from onnx_conform.repro.smaller_forests import smaller_forests, tree_nodes
 from onnx_conform.repro.trials import Trial, Trials
 from onnx_conform.support.errors import Unsupported
 from onnx_conform.support.text import plural
+from onnx_conform.values import models
 from onnx_conform.values.tensors import leaves
 
 _MOST_ATTEMPTS = 400  # these two for each way of shrinking
@@ -34,7 +34,7 @@ def shrink(
             attempts += made
     if best is original:
         return best, f"Not shrunk: {obstacle or 'found no smaller graph or input that fails in the same way'}."
-    before, after = node_count(original.case.model), node_count(best.case.model)
+    before, after = models.node_count(original.case.model), models.node_count(best.case.model)
     changes = [f"from {plural(before, 'node')} to {after}"] if max(before, after) > 1 else []
     if tree_nodes(best.case.model) not in (0, tree_nodes(original.case.model)):
         changes.append(f"from {plural(tree_nodes(original.case.model), 'tree node')} to {tree_nodes(best.case.model)}")
@@ -81,7 +81,7 @@ def _fewer_data_sets(trial: Trial) -> Iterator[Case]:
 
 
 def _smaller_graphs(trial: Trial) -> Iterator[Case | None]:
-    return smaller_graphs(trial.case) if node_count(trial.case.model) > 1 else iter(())
+    return smaller_graphs(trial.case) if models.node_count(trial.case.model) > 1 else iter(())
 
 
 def _smaller_tensors(trial: Trial) -> Iterator[Case | None]:

@@ -11,6 +11,8 @@ from onnx_conform.values.tensors import Tensor
 
 DEFAULT_DOMAINS = ("", "ai.onnx")
 ML_DOMAIN = "ai.onnx.ml"
+FIRST_IR_WITH_PURE_CONSTANTS = 4  # before it, every initializer must be an input too
+CHECKER_ERRORS = (onnx.checker.ValidationError, onnx.shape_inference.InferenceError)  # of a full check
 Functions = Mapping[tuple[str, str, str], onnx.FunctionProto]  # by domain, name and overload
 
 
@@ -29,6 +31,20 @@ def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
         yield from attribute.graphs
 
 
+def every_node(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
+    """With those of subgraphs and local functions."""
+    return walk(node for body in (model.graph, *model.functions) for node in body.node)
+
+
+def node_count(model: onnx.ModelProto) -> int:
+    return sum(1 for _ in every_node(model))
+
+
+def every_graph(graph: onnx.GraphProto) -> list[onnx.GraphProto]:
+    """The graph and all that are nested in it."""
+    return [graph, *(body for node in walk(graph.node) for body in subgraphs(node))]
+
+
 def domain_of(proto: Any) -> str:
     return "" if proto.domain in DEFAULT_DOMAINS else str(proto.domain)
 
@@ -42,8 +58,7 @@ def called_function(node: onnx.NodeProto, functions: Functions) -> onnx.Function
 
 
 def operators(model: onnx.ModelProto) -> list[str]:
-    bodies = [model.graph.node, *(function.node for function in model.functions)]
-    return sorted({node.op_type for body in bodies for node in walk(body)})
+    return sorted({node.op_type for node in every_node(model)})
 
 
 def default_opset(model: onnx.ModelProto) -> int | None:
@@ -83,6 +98,10 @@ def tensor_proto(name: str, tensor: Tensor) -> onnx.TensorProto:
     else:
         proto.raw_data = tensor.to_bytes()
     return proto
+
+
+def tensor_of(proto: onnx.TensorProto) -> Tensor:
+    return Tensor.from_numpy(onnx.numpy_helper.to_array(proto))
 
 
 def tensor_type(declared: onnx.TypeProto) -> onnx.TypeProto.Tensor:

@@ -34,9 +34,8 @@ class TypedModel:
         model = self.original
         try:
             model = inlined(model)
-            is_all_declared = {name for node in models.walk(model.graph.node) for name in node.output} <= {
-                info.name for info in model.graph.output
-            }
+            made = {name for node in models.walk(model.graph.node) for name in node.output}
+            is_all_declared = made <= {info.name for info in model.graph.output}
             return model.graph if is_all_declared else onnx.shape_inference.infer_shapes(model).graph
         except Exception:  # its own, and whatever its C++ throws. What the model declares is still known
             return model.graph
@@ -47,7 +46,7 @@ class TypedModel:
 
     @property
     def types(self) -> Iterator[onnx.TypeProto]:
-        for graph in (self.graph, *(body for node in self.nodes for body in models.subgraphs(node.proto))):
+        for graph in models.every_graph(self.graph):
             yield from _declared(graph).values()
         for attribute in (attribute for node in self.nodes for attribute in node.proto.attribute):
             if attribute.HasField("t"):
@@ -63,7 +62,7 @@ def _with_defaults_spelt_out(original: onnx.ModelProto) -> onnx.ModelProto:
     """onnx's inliner drops an attribute that a call leaves to its default."""
     model = copy.deepcopy(original)
     functions = models.functions_of(model)
-    for node in (node for body in (model.graph, *model.functions) for node in models.walk(body.node)):
+    for node in models.every_node(model):
         if function := models.called_function(node, functions):
             given = {attribute.name for attribute in node.attribute}
             node.attribute.extend(default for default in function.attribute_proto if default.name not in given)

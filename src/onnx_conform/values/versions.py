@@ -84,7 +84,6 @@ _FIRST_IR_OF_TYPE = {"bf16": 4, "f8e4m3fn": 9, "f8e4m3fnuz": 9, "f8e5m2": 9, "f8
 _FIRST_IR_OF_TYPE |= {"f4e2m1": 11, "f8e8m0": 12, "i2": 13, "u2": 13, "f6e2m3": 14, "f6e3m2": 14}
 _FIRST_IR_OF_CODE = {dtypes.by_name(name).code: version for name, version in _FIRST_IR_OF_TYPE.items()}
 _FIRST_IR_OF_KIND = {"sequence_type": 6, "map_type": 6, "sparse_tensor_type": 8, "optional_type": 8}
-_FIRST_IR_WITH_PURE_CONSTANTS = 4
 
 
 def lowest_opset(model: TypedModel) -> int | None:
@@ -156,9 +155,9 @@ def lowest_ir_version(model: TypedModel) -> int:
     for declared in model.types:
         needed.append(_FIRST_IR_OF_CODE.get(models.element_code(declared), 0))
         needed.append(_FIRST_IR_OF_KIND.get(declared.WhichOneof("value") or "", 0))
-    for graph in (model.graph, *(body for node in model.nodes for body in models.subgraphs(node.proto))):
+    for graph in models.every_graph(model.graph):
         if {constant.name for constant in graph.initializer} - {info.name for info in graph.input}:
-            needed.append(_FIRST_IR_WITH_PURE_CONSTANTS)
+            needed.append(models.FIRST_IR_WITH_PURE_CONSTANTS)
         needed.append(6 if graph.sparse_initializer else 0)
     needed += (10 if function.overload else 9 if function.attribute_proto else 8 for function in original.functions)
     return min(max(needed), original.ir_version)
@@ -167,4 +166,4 @@ def lowest_ir_version(model: TypedModel) -> int:
 def ir_version_of(opset: int) -> int | None:
     """That of the onnx release which brought this opset, if the installed one knows of it."""
     versions = [row[1] for row in onnx.helper.VERSION_TABLE if row[2] >= opset]
-    return max(min(versions), _FIRST_IR_WITH_PURE_CONSTANTS) if versions else None
+    return max(min(versions), models.FIRST_IR_WITH_PURE_CONSTANTS) if versions else None
