@@ -1,7 +1,6 @@
 """Find the nodes of a model that a backend gets wrong, and keep a small case for each problem."""
 
 import argparse
-import os
 from collections import Counter
 from contextlib import closing
 from pathlib import Path
@@ -18,6 +17,7 @@ from onnx_conform.run.session import Session
 from onnx_conform.suite.reader import Suite
 from onnx_conform.suite.records import digest
 from onnx_conform.support.errors import ConformError
+from onnx_conform.support.processes import use_one_blas_thread
 from onnx_conform.support.text import one_line, printable
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # our processes already fill the cores
+    use_one_blas_thread()
     from onnx_conform.diagnose.subject import SOURCE, read_subject
     from onnx_conform.repro.findings import Findings
 

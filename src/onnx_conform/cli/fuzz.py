@@ -1,7 +1,6 @@
 """Draw nodes and graphs at random, and keep a small case for each new cause of failure."""
 
 import argparse
-import os
 import secrets
 import shlex
 import time
@@ -21,7 +20,7 @@ from onnx_conform.run.session import Session
 from onnx_conform.suite.reader import Suite
 from onnx_conform.suite.records import digest
 from onnx_conform.support.errors import ConformError
-from onnx_conform.support.processes import uninterrupted
+from onnx_conform.support.processes import uninterrupted, use_one_blas_thread
 from onnx_conform.support.text import plural, warn
 from onnx_conform.workers.protocol import Ready
 
@@ -49,7 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # our processes already fill the cores
+    use_one_blas_thread()
     if arguments.merge:
         return _merge(arguments.merge, arguments.out)
     if arguments.results:

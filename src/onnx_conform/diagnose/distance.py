@@ -41,7 +41,7 @@ def _of_tensors(true: Tensor, actual: Tensor) -> Distance:
     if not (differs := (wanted != given) & ((wanted == wanted) | (given == given))).any():
         return Distance(0, "exact")
     count = f"{np.sum(differs)} of {differs.size} elements"
-    if not {true.dtype.kind, actual.dtype.kind} <= {"float", "complex"}:
+    if not (true.dtype.is_inexact and actual.dtype.is_inexact):
         return Distance(np.inf, f"{count} differ")
     if special := np.sum(differs & ~(np.isfinite(wanted) & np.isfinite(given))):
         return Distance(np.inf, f"{special} of {differs.size} elements differ by a NaN or an infinity")

@@ -13,15 +13,15 @@ from onnx_conform.repro.trials import Trial, Trials
 from onnx_conform.results.records import GRAVEST_FIRST, Result
 from onnx_conform.support.text import one_line
 from onnx_conform.values import models
+from onnx_conform.values.checks import KINDS_OF_ELEMENTS
 
-_OF_VALUES = ("NaN", "infinity", "value", "sign of zero")
 _MOST_CONFIRMATIONS = 3
 
 
 def symptom_of(result: Result) -> str:
     """Alike for `wrong` and `imprecise`: one fault is either, by the values that it meets."""
     if result.kind:
-        return "value" if result.kind in _OF_VALUES else result.kind
+        return "value" if result.kind in KINDS_OF_ELEMENTS else result.kind
     return f"{result.status}: {result.cause}"
 
 

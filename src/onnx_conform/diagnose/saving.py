@@ -91,7 +91,7 @@ def _narrowed(trial: Trial, trials: Trials) -> Trial:
 
 
 def _first(candidates: Iterable[Case | None], trial: Trial, trials: Trials) -> Trial | None:
-    tried = (trials.run_candidate(case, trial.entry) for case in candidates if case)
+    tried = trials.run_candidates(candidates, trial.entry)
     return next((found for found in tried if _is_alike(found, trial)), None)
 
 

@@ -60,11 +60,14 @@ class Expect(Entry, kw_only=True):
         return (self.kind,) if isinstance(self.kind, str) else tuple(self.kind or ())
 
     def accepts(self, result: Result) -> bool:
-        if self.kind and result.kind and result.kind not in self.kinds:
+        if self._names_other_kinds(result):
             return False
         if result.status == "pass" or self.stage is None:
             return result.status in self.statuses
         return result.status in self.statuses and (self.stage == "run") == (result.stage == "run")
+
+    def _names_other_kinds(self, result: Result) -> bool:
+        return bool(self.kind and result.kind and result.kind not in self.kinds)
 
 
 class LooseExpect(Expect, kw_only=True):
@@ -74,7 +77,7 @@ class LooseExpect(Expect, kw_only=True):
         statuses = set[str](self.statuses)
         if statuses != {"pass"}:
             statuses |= {"pass", "unsupported", *(["error"] if "unsupported" in statuses else [])}
-        return result.status in statuses and not (self.kind and result.kind and result.kind not in self.kinds)
+        return result.status in statuses and not self._names_other_kinds(result)
 
 
 class Settings(Section, kw_only=True):
@@ -173,11 +176,6 @@ class Config:
     @classmethod
     def read(cls, path: Path) -> "Config":
         return cls(toml_config.load(path, Settings), path)
-
-    @classmethod
-    def shipped(cls, backend: str) -> "Config":
-        path = shipped_path("backends", backend)
-        return cls(toml_config.load(path, Settings), path) if path else cls(Settings())
 
     @property
     def feed(self) -> Feed:

@@ -18,10 +18,10 @@ from onnx_conform.repro.trials import Trial
 from onnx_conform.results.records import Result
 from onnx_conform.suite.records import digest
 from onnx_conform.values import dtypes, models
+from onnx_conform.values.checks import KINDS_OF_ELEMENTS
 from onnx_conform.values.tensors import Tensor, leaves
 
 ANY_NEIGHBOUR = "any_neighbour"  # the name of a node whose operator does not matter
-_OF_VALUES = ("NaN", "infinity", "value", "sign of zero")
 _EVERYWHERE = ("f32", "i32", "i64", "bool")  # as scales, indices and conditions
 _VALUE_NAME = re.compile(r"(?<= )\((?:[a-z]\w*)?\)|\b[vxkp]\d\w*")  # in brackets, or as we name those that we draw
 _NAME_CHARACTERS = 80
@@ -37,7 +37,7 @@ class Symptom(NamedTuple):
 
 def symptom_of(result: Result) -> Symptom:
     if result.kind:
-        return Symptom("wrong" if result.kind in _OF_VALUES else f"wrong_{result.kind}", is_mismatch=True)
+        return Symptom("wrong" if result.kind in KINDS_OF_ELEMENTS else f"wrong_{result.kind}", is_mismatch=True)
     if result.status != "error":
         return Symptom(result.status)
     # onnx's shape inference has the same words for every operator, and goes on to what follows from the first error.

@@ -11,7 +11,6 @@ from onnx_conform.repro.graph_cuts import smaller_graphs
 from onnx_conform.repro.pieces import Pieces
 from onnx_conform.repro.smaller_forests import smaller_forests
 from onnx_conform.repro.trials import Trial, Trials
-from onnx_conform.values import models
 
 _MOST_ATTEMPTS = 300  # for each way
 _COSTLY_CUTS, _COSTLY_PLAINER_STEPS = 10, 2  # of a crash or a hang, where each step costs a new worker
@@ -47,11 +46,7 @@ def fewest_nodes(trial: Trial, trials: Trials) -> Trial:
     if len(trial.case.data_sets) > 1:
         return trial
     trial = _first(_small_pieces(trial), trial, trials, is_alike) or trial
-    return _repeatedly(_smaller, trial, trials, is_the_same, _COSTLY_CUTS)
-
-
-def _smaller(case: Case) -> Iterable[Case | None]:
-    return smaller_graphs(case) if models.node_count(case.model) > 1 else ()
+    return _repeatedly(smaller_graphs, trial, trials, is_the_same, _COSTLY_CUTS)
 
 
 def plainest(trial: Trial, trials: Trials) -> Trial:
@@ -90,7 +85,7 @@ def _small_pieces(trial: Trial) -> Iterator[Case | None]:
 def _first(
     candidates: Iterable[Case | None], trial: Trial, trials: Trials, is_alike: Callable[[Trial], bool]
 ) -> Trial | None:
-    tried = (trials.run_candidate(case, trial.entry) for case in candidates if case)
+    tried = trials.run_candidates(candidates, trial.entry)
     return next((found for found in tried if is_alike(found) and is_fault(found)), None)
 
 

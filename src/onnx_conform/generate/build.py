@@ -1,6 +1,5 @@
 """Load sources in parallel, and write each case aside or compare it with the suite."""
 
-import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import as_completed
 from dataclasses import dataclass, field
@@ -11,6 +10,7 @@ from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.suite.records import CaseEntry
 from onnx_conform.support.errors import ConformError
 from onnx_conform.support.forking import forked, inherited
+from onnx_conform.support.processes import use_one_blas_thread
 
 # Takes a rendered case; returns lines of drift.
 Sink = Callable[[CaseFiles], list[str]]
@@ -46,7 +46,7 @@ def _build_cases(recipe: Recipe, source: Source, part: str, sink: Sink) -> Built
 
 
 def build(recipe: Recipe, sink: Sink, jobs: int) -> Built:
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # our processes already fill the cores
+    use_one_blas_thread()
     import onnx_conform.generate.render  # noqa: F401  # once, before the workers are forked
 
     total = Built()

@@ -52,7 +52,7 @@ def _tolerance(case: Case) -> tuple[float, float]:
         raise CannotWrite("the spec permits more than one shape")
     if any(output.check.any_order for output in outputs):
         raise CannotWrite("the spec permits more than one order")
-    floats = [output for output in outputs if leaves(output.value)[0].dtype.kind in ("float", "complex")]
+    floats = [output for output in outputs if leaves(output.value)[0].dtype.is_inexact]
     if any(output.interval for output in outputs if not leaves(output.value)[0].dtype.is_float):
         raise CannotWrite("the spec permits more than one integer")
     stated = {

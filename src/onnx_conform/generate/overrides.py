@@ -121,7 +121,7 @@ def _apply(override: Override, case: Case, tolerances: _Tolerances) -> None:
                     )
                 case.declared[side, position] = change.type
             if isinstance(change, OutputOverride) and _given(change):
-                if dtype.kind not in ("float", "complex"):
+                if not dtype.is_inexact:
                     raise ValueError(f"output {key} is {dtype.name}, which is always compared exactly")
                 tolerances[position] |= _given(change)
 

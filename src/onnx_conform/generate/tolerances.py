@@ -16,7 +16,7 @@ from onnx_conform.values.tensors import Tensor
 def set_tolerance(case: Case, position: int, rtol: float | None, atol: float | None) -> None:
     """None keeps what the output has. Only floats get a tolerance."""
     dtype = dtypes.by_code(models.element_code(case.model.graph.output[position].type))
-    if (rtol, atol) == (None, None) or dtype.kind not in ("float", "complex"):
+    if (rtol, atol) == (None, None) or not dtype.is_inexact:
         return
     for data_set in case.data_sets:
         old = data_set.outputs[position]

@@ -33,7 +33,7 @@ def upstream_case(
 
 def _check(declared: onnx.TypeProto, rtol: float, atol: float) -> Check:
     dtype = dtypes.by_code(models.element_code(declared))
-    if dtype.kind not in ("float", "complex"):
+    if not dtype.is_inexact:
         return Check(rule="value")
     rtol = max(rtol, BF16_RTOL) if dtype is dtypes.BF16 else rtol
     return Check(rule="tolerance", rtol=float(rtol), atol=float(atol))

@@ -25,6 +25,8 @@ Values = dict[str, Value]
 
 def smaller_graphs(case: Case) -> Iterator[Case | None]:
     """Of a case with one data set. None stands for a cut that leaves no valid case."""
+    if models.node_count(case.model) <= 1:
+        return
     original, values = case.model, true_values_by_name(case)
     cuts = chain(
         _fewer_outputs(original),

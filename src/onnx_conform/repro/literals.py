@@ -60,7 +60,7 @@ def literal(value: Value) -> str:
 def _exact_words(tensor: Tensor) -> list[str] | None:
     """The shortest decimal spelling that numpy reads back to the same bits."""
     dtype, numbers = tensor.dtype, tensor.numbers().ravel()
-    if dtype.kind not in ("float", "complex"):
+    if not dtype.is_inexact:
         return [str(number) for number in numbers.tolist()]
     wanted = tensor.to_numpy().ravel()
     parts = numbers.view(numbers.real.dtype)

@@ -81,7 +81,7 @@ def _fewer_data_sets(trial: Trial) -> Iterator[Case]:
 
 
 def _smaller_graphs(trial: Trial) -> Iterator[Case | None]:
-    return smaller_graphs(trial.case) if models.node_count(trial.case.model) > 1 else iter(())
+    return smaller_graphs(trial.case)
 
 
 def _smaller_tensors(trial: Trial) -> Iterator[Case | None]:

@@ -1,6 +1,6 @@
 """Run versions of one case through a worker."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -76,6 +76,10 @@ class Trials:
         lowest_opset = versions.lowest_opset(TypedModel(case.model))
         entry = msgspec.structs.replace(original, hash=digest(stored.files[CASE_JSON]), lowest_opset=lowest_opset)
         return Trial(case, stored, entry, self._result(stored, entry), is_shrunk=True)
+
+    def run_candidates(self, cases: Iterable[Case | None], original: CaseEntry) -> Iterator[Trial]:
+        """Each only when it is asked for. None stands for a change that left no valid case."""
+        return (self.run_candidate(case, original) for case in cases if case)
 
     def as_fed(self, trial: Trial) -> Trial:
         """With the model that the backend got. Where each data set got its own, the one that failed."""

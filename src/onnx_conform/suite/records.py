@@ -14,7 +14,8 @@ from onnx_conform.values import dtypes
 from onnx_conform.values.checks import Basis, Check, Doubt
 
 FORMAT = 1
-FORMAT_WITH_MAPS = 2  # only of a case that needs it, so that an older release still runs the others
+# It adds maps, `or_shape` and `any_order`. Only a case that needs it has it, so an older release still runs the others.
+NEWEST_CASE_FORMAT = 2
 MANIFEST = "manifest.json"
 CASE_JSON = "case.json"
 MODEL = "model.onnx"
@@ -102,7 +103,7 @@ class ValueRecord(Record, kw_only=True):
     def format(self) -> int:
         """The first that can hold it."""
         has_freedom = self.check and (self.check.or_shape is not None or self.check.any_order)
-        return FORMAT_WITH_MAPS if self.has_maps or has_freedom else FORMAT
+        return NEWEST_CASE_FORMAT if self.has_maps or has_freedom else FORMAT
 
     def tensors(self) -> "Iterator[ValueRecord]":
         if self.kind == "tensor":
@@ -213,7 +214,7 @@ class NewerFormat(ConformError):
 def decode(raw: bytes, record: type[R], where: str) -> R:
     try:
         version = msgspec.json.decode(raw, type=_Versioned).format
-        if version > (newest := FORMAT_WITH_MAPS if record is CaseRecord else FORMAT):
+        if version > (newest := NEWEST_CASE_FORMAT if record is CaseRecord else FORMAT):
             raise NewerFormat(
                 f"{where}: format version {version} is newer than this release reads ({newest}); upgrade onnx-conform"
             )

@@ -17,6 +17,11 @@ def cpu_count() -> int:
     return os.cpu_count() or 1
 
 
+def use_one_blas_thread() -> None:
+    """Our processes already fill the cores. Call it before numpy is imported."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
 def die_with_parent(by: signal.Signals = signal.SIGKILL) -> None:
     """On Linux, have the kernel end this process even if its parent is killed outright."""
     _prctl(_PR_SET_PDEATHSIG, by)

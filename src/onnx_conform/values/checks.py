@@ -11,6 +11,7 @@ ADVISORY_GRAVEST_FIRST: tuple[Basis, ...] = ("disputed", "undefined", "random", 
 # Of mismatch, the gravest first.
 Kind = Literal["output", "count", "kind", "length", "dtype", "shape", "NaN", "infinity", "value", "sign of zero"]
 KINDS: tuple[str, ...] = get_args(Kind)
+KINDS_OF_ELEMENTS: tuple[Kind, ...] = ("NaN", "infinity", "value", "sign of zero")  # type and shape are right
 # How a backend may say that it computes. docs/arithmetic.md gives the bounds.
 Arithmetic = Literal["tf32", "f16", "bf16", "f16-as-bf16", "flush-to-zero", "fast-math"]
 ALSO_ACCEPTING = "also accepting"

@@ -44,6 +44,11 @@ class DType:
         return self.kind == "float"
 
     @property
+    def is_inexact(self) -> bool:
+        """A float or a complex type, whose values are rounded and so may have a tolerance."""
+        return self.kind in ("float", "complex")
+
+    @property
     def is_integer(self) -> bool:
         return self.kind in ("int", "uint")
 
@@ -81,7 +86,7 @@ ALL = (
     U8 := DType("u8", 2, "uint8", "uint8", "uint", 8, "i8"),
     U16 := DType("u16", 4, "uint16", "uint16", "uint", 16, "i16"),
     U32 := DType("u32", 12, "uint32", "uint32", "uint", 32, "i32"),
-    U64 := DType("u64", 13, "uint64", "uint64", "uint", 64, "i64"),
+    DType("u64", 13, "uint64", "uint64", "uint", 64, "i64"),
     BOOL := DType("bool", 9, "bool", "bool", "bool", 8, "i1"),
     STRING := DType("string", 8, "string", "object", "string", 0, None),
     DType("c64", 14, "complex64", "complex64", "complex", 64, "cf64"),

@@ -145,8 +145,7 @@ def converted(tensor: Tensor, dtype: DType) -> Tensor | None:
     numbers, target = tensor.numbers(), Tensor(dtype, np.zeros((), dtype.storage)).to_numpy().dtype
     with np.errstate(all="ignore"):
         result = Tensor.from_numpy(numbers.astype(target))
-    is_rounded = dtype.kind in ("float", "complex")
-    return result if is_rounded or _are_equal(result.numbers().ravel(), numbers.ravel()) else None
+    return result if dtype.is_inexact or _are_equal(result.numbers().ravel(), numbers.ravel()) else None
 
 
 def _are_equal(a: Array, b: Array, part: int = 1 << 16) -> bool:
