@@ -6,8 +6,8 @@ import onnx
 import pytest
 from support import make_suite, node_case
 
+from onnx_conform.coverage.pairs import PairCoverage
 from onnx_conform.generate.extended_case import build_case
-from onnx_conform.generate.pair_coverage import PairCoverage
 from onnx_conform.operators import OPERATORS, schemas
 from onnx_conform.operators.covering import cover
 from onnx_conform.operators.declare import Draft, Target

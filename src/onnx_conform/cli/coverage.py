@@ -20,8 +20,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from onnx_conform.generate.coverage import Coverage
-    from onnx_conform.generate.pair_coverage import PairCoverage
+    from onnx_conform.coverage.by_type import Coverage
+    from onnx_conform.coverage.pairs import PairCoverage
 
     coverage = (PairCoverage if arguments.pairs else Coverage).of(arguments.path, shared.selection(arguments))
     print("\n".join([*(coverage.missing() if arguments.missing else coverage.table()), *coverage.totals()]))

@@ -16,7 +16,7 @@ from onnx_conform.run.recording import Recording, require_recordable
 from onnx_conform.run.session import Session
 from onnx_conform.suite.reader import Suite
 from onnx_conform.suite.records import digest
-from onnx_conform.support.errors import ConformError
+from onnx_conform.support.errors import ConformError, blaming
 from onnx_conform.support.processes import use_one_blas_thread
 from onnx_conform.support.text import one_line, printable
 
@@ -55,13 +55,13 @@ def main(arguments: argparse.Namespace) -> int:
 def _inputs(subject: "Subject", data: Path | None) -> "tuple[list[Value], str]":
     """And a line that says what they are."""
     from onnx_conform.diagnose.drawn_inputs import DrawnInputs
-    from onnx_conform.generate import arrays, declared, protos
+    from onnx_conform.generate import arrays, declared
     from onnx_conform.values import models
     from onnx_conform.values.tensors import describe_value
 
     graph, drawn = subject.flat.graph, DrawnInputs(subject.flat.graph)
     given = arrays.read_inputs(data, graph) if data else None
-    with protos.blaming(data or subject.path):
+    with blaming(data or subject.path):
         values = drawn.values() if given is None else given
         declared.require_one_size_a_name(models.fed_inputs(graph), values)
     listed = ", ".join(f"{info.name} {describe_value(x)}" for info, x in zip(models.fed_inputs(graph), values))

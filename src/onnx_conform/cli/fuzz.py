@@ -71,8 +71,8 @@ def _merge(folders: list[Path], out: Path) -> int:
 
 def _campaign(arguments: argparse.Namespace) -> "Campaign":
     from onnx_conform.fuzz.campaign import Campaign, Extent
-    from onnx_conform.fuzz.hunter import Brief
     from onnx_conform.fuzz.menu import Menu, operators_named
+    from onnx_conform.fuzz.messages import Brief
     from onnx_conform.fuzz.store import Store
 
     backend, config = load_config(shared.request(arguments), list)
@@ -94,8 +94,8 @@ def _start_line(campaign: "Campaign", backend: Ready) -> Start:
 
 
 def _hunt(campaign: "Campaign", recording: Recording) -> int:
-    from onnx_conform.fuzz.hunter import Bag, Sorted
     from onnx_conform.fuzz.ledger import Ledger
+    from onnx_conform.fuzz.messages import Bag, Sorted
     from onnx_conform.fuzz.summary import Ticker, summary
 
     ledger, started, start, interrupted = Ledger(campaign, recording), time.monotonic(), None, False

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import onnx
 
-from onnx_conform.generate.protos import blaming, read_model
+from onnx_conform.generate.model_reading import read_model
 from onnx_conform.oracle.nodes import name_of
 from onnx_conform.support import limits
-from onnx_conform.support.errors import ConformError
+from onnx_conform.support.errors import ConformError, blaming
 from onnx_conform.support.text import one_line
 from onnx_conform.values import models
 from onnx_conform.values.node_types import inlined

@@ -14,7 +14,7 @@ from multiprocessing.connection import wait
 
 from onnx_conform.fuzz import hunter
 from onnx_conform.fuzz.experience import Experience, Lesson
-from onnx_conform.fuzz.hunter import Assignment, Bag, Brief, Sorted
+from onnx_conform.fuzz.messages import Assignment, Bag, Brief, Sorted
 from onnx_conform.fuzz.triage import Known, Verdict
 from onnx_conform.results.records import Result
 from onnx_conform.support.errors import ConformError

@@ -1,32 +1,30 @@
 """A graph that grows a node at a time. It takes only nodes that are valid, small, and settled by the spec."""
 
-import math
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache
 
 import numpy as np
 import onnx
 from onnx import helper
 
 from onnx_conform.bounds.val import Item, Val
+from onnx_conform.fuzz.declaring import agreed_type, is_small, type_of, types_by_signature
 from onnx_conform.fuzz.experience import Kernel
 from onnx_conform.fuzz.menu import Menu, opsets_with, version_at
 from onnx_conform.generate.answered import answered
 from onnx_conform.generate.case import Case
-from onnx_conform.generate.extended_model import declared_type, ir_version_for
-from onnx_conform.operators.drawing import MOST_RANK, DoesNotFit
-from onnx_conform.oracle.evaluate import CannotEvaluate, Held, to_item, to_value
+from onnx_conform.generate.extended_model import ir_version_for
+from onnx_conform.operators.drawing import DoesNotFit
+from onnx_conform.oracle.evaluate import CannotEvaluate, Held, to_item
 from onnx_conform.oracle.stepwise import Stepwise
 from onnx_conform.patterns.sketch import reads
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.needs import kinds_in
-from onnx_conform.values.tensors import Shape, Tensor, Value, leaves
+from onnx_conform.values.tensors import Tensor, Value
 
-MOST_ELEMENTS = 1200  # in a tensor. Up to here numpy's time is mostly in its calls
-_MOST_IN_FLOAT64 = 64  # which the oracle works out in mpmath, one at a time
 _LARGEST = 2e4  # of what arithmetic makes. Far beyond it, a fusion's intermediates may overflow where ours do not
 _WIDEST = 1 / 12  # of a bound, beside the tensor's largest value
 _REFUSED = (CannotEvaluate, *models.CHECKER_ERRORS, ValueError, RuntimeError)
@@ -38,16 +36,6 @@ class NewOperand:
     dtype: DType
     is_constant: bool = False
     is_optional: bool = False
-
-
-@lru_cache(maxsize=4096)
-def _tensor_type(dtype: DType, shape: Shape) -> onnx.TypeProto:
-    return helper.make_tensor_type_proto(dtype.code, shape)
-
-
-def _type_of(value: Value, dtype: DType, is_optional: bool) -> onnx.TypeProto:
-    declared = _tensor_type(dtype, value.shape) if isinstance(value, Tensor) else declared_type("", [value], dtype)
-    return helper.make_optional_type_proto(declared) if is_optional else declared
 
 
 @cache
@@ -84,7 +72,7 @@ class GrowingGraph:
             raise DoesNotFit
         read = [name for name in reads(node) if name in self._types or name in operands]  # in its subgraphs too
         types = {name: self._types[name] for name in read if name in self._types}
-        types |= {name: _type_of(new.value, new.dtype, new.is_optional) for name, new in operands.items()}
+        types |= {name: type_of(new.value, new.dtype, new.is_optional) for name, new in operands.items()}
         constants = {
             name: models.tensor_proto(name, new.value)
             for name, new in operands.items()
@@ -104,7 +92,7 @@ class GrowingGraph:
             raise DoesNotFit from None
         for name, declared in inferred.items():
             _require_settled(step.values[name], may_be_huge)
-            types[name] = _agreed_type(step.values[name].stored, element_types[name], declared)
+            types[name] = agreed_type(step.values[name].stored, element_types[name], declared)
         self._oracle.accept(step)
         self.nodes.append(node)
         self.kernels.append(kernel)
@@ -131,7 +119,7 @@ class GrowingGraph:
             schema, node, types, self._constants | constants, None, imports, ir_version
         )
         if node.domain:
-            found = _types_by_signature(schema, node, types) | found
+            found = types_by_signature(schema, node, types) | found
         if not all(name in found and models.element_code(found[name]) for name in node.output if name):
             raise DoesNotFit
         return {name: found[name] for name in node.output if name}
@@ -146,7 +134,7 @@ class GrowingGraph:
             dtype, declared = element_types[name], types[name]
             sizes = [dim.dim_value for dim in declared.tensor_type.shape.dim]
             is_allowed = all(allowed.get(kind) is not False for kind in kinds_in(declared)) and dtype in self.menu.types
-            if not (is_allowed and _is_small(dtype, sizes)):
+            if not (is_allowed and is_small(dtype, sizes)):
                 raise DoesNotFit
         if not self._is_promising(kernel):
             raise DoesNotFit
@@ -173,15 +161,6 @@ class GrowingGraph:
         return answered(Case(case_id, model, [], "specified"), [inputs], [self._oracle.answer(model, inputs)])
 
 
-def _types_by_signature(
-    schema: onnx.defs.OpSchema, node: onnx.NodeProto, types: dict[str, onnx.TypeProto]
-) -> dict[str, onnx.TypeProto]:
-    """Half of ai.onnx.ml has no inference. Those outputs are float32, or of the input's type."""
-    own = models.element_code(types[node.input[0]])
-    codes = [own if each.type_str == schema.inputs[0].type_str else dtypes.F32.code for each in schema.outputs]
-    return {name: helper.make_tensor_type_proto(code, None) for name, code in zip(node.output, codes)}
-
-
 def _fed_sizes(operands: Mapping[str, NewOperand]) -> dict[str, onnx.TensorProto]:
     """Axes, shapes and the like, whose values onnx checks only if it is given them."""
     return {
@@ -189,11 +168,6 @@ def _fed_sizes(operands: Mapping[str, NewOperand]) -> dict[str, onnx.TensorProto
         for name, new in operands.items()
         if isinstance(x := new.value, Tensor) and x.dtype is dtypes.I64 and x.data.ndim < 2 and not new.is_constant
     }
-
-
-def _is_small(dtype: DType, sizes: list[int] | Shape) -> bool:
-    most = _MOST_IN_FLOAT64 if dtype is dtypes.F64 else MOST_ELEMENTS
-    return len(sizes) <= MOST_RANK and math.prod(max(size, 1) for size in sizes) <= most
 
 
 def _require_settled(held: Held, may_be_huge: bool) -> None:
@@ -205,24 +179,3 @@ def _require_settled(held: Held, may_be_huge: bool) -> None:
         widest = y.spread.max()
         if not widest <= _WIDEST * largest or (largest > _LARGEST and not may_be_huge):
             raise DoesNotFit
-
-
-def _agreed_type(item: Item, dtype: DType, inferred: onnx.TypeProto) -> onnx.TypeProto:
-    """With the oracle's shape, where onnx infers no other."""
-    if not (isinstance(item, Val) and inferred.HasField("tensor_type")):
-        value = to_value(item)
-        if not all(_is_small(dtype, x.shape) for x in leaves(value)):
-            raise DoesNotFit
-        if "map_type" in kinds_in(inferred):
-            return inferred
-        return _type_of(value, dtype, inferred.HasField("optional_type"))
-    declared = _tensor_type(dtype, item.shape)
-    if declared != inferred:
-        dims = inferred.tensor_type.shape.dim
-        if inferred.tensor_type.HasField("shape") and len(dims) != item.ndim:
-            raise DoesNotFit
-        if any(dim.HasField("dim_value") and dim.dim_value != size for dim, size in zip(dims, item.shape)):
-            raise DoesNotFit
-    if item.dtype is not dtype or not _is_small(dtype, item.shape):
-        raise DoesNotFit
-    return declared

@@ -4,11 +4,10 @@ import gc
 import signal
 import time
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from multiprocessing.connection import Connection
-from pathlib import Path
 from types import FrameType
 
 import msgspec
@@ -16,17 +15,15 @@ import msgspec
 from onnx_conform.fuzz import source
 from onnx_conform.fuzz.expected_failures import ExpectedFailures
 from onnx_conform.fuzz.experience import Experience, Kernel, Lesson
-from onnx_conform.fuzz.menu import Menu
-from onnx_conform.fuzz.reach import Reach
+from onnx_conform.fuzz.messages import Assignment, Bag, Brief, Sorted
 from onnx_conform.fuzz.reducing import is_fault
-from onnx_conform.fuzz.store import Store, read_unsorted
-from onnx_conform.fuzz.triage import Known, Triage, Verdict
+from onnx_conform.fuzz.store import read_unsorted
+from onnx_conform.fuzz.triage import Triage, Verdict
 from onnx_conform.fuzz.witnesses import Witnesses
 from onnx_conform.generate.stored import whole_case
 from onnx_conform.repro.trials import Trial, Trials
 from onnx_conform.results.records import Result, Stage
 from onnx_conform.run.session import Session
-from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.support import limits, processes
 from onnx_conform.support.errors import ConformError
 from onnx_conform.support.text import clean
@@ -34,40 +31,6 @@ from onnx_conform.support.text import clean
 _HASTY_SECONDS = 10.0  # for a stage that has no timeout of the user's. A finding is confirmed with the usual one
 _ORACLE_STEPS = 1000  # a cut may leave a Loop that never ends, and the usual limit takes minutes to reach
 _DRAWING_SECONDS = 20.0  # of CPU. The limits on size keep a draw far below this
-
-
-@dataclass(frozen=True)
-class Brief:
-    session: Session
-    menu: Menu
-    store: Store
-    held: list[CaseFiles]
-    keeps_results: bool
-
-
-@dataclass
-class Assignment:
-    case_ids: Sequence[str] = ()
-    leftover: Path | None = None  # a failure that an earlier campaign did not sort
-    deadline: float = float("inf")
-    lessons: list[Lesson] = field(default_factory=list)  # those that this hunter has not had
-    known: Known = field(default_factory=dict)
-
-
-@dataclass
-class Sorted:
-    result: Result  # of the case as it was drawn
-    verdict: Verdict
-    noted_in: Path | None = None
-
-
-@dataclass
-class Bag:
-    """All of an assignment but its failures, which are sent as they come."""
-
-    lesson: Lesson = field(default_factory=Lesson)
-    reach: Reach = field(default_factory=Reach)
-    results: list[Result] = field(default_factory=list)
 
 
 def main(connection: Connection, brief: Brief, experience: Experience) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from onnx_conform.fuzz.campaign import Campaign
-from onnx_conform.fuzz.hunter import Bag, Sorted
+from onnx_conform.fuzz.messages import Bag, Sorted
 from onnx_conform.fuzz.reach import Reach
 from onnx_conform.fuzz.triage import Verdict
 from onnx_conform.repro.findings import IfTaken

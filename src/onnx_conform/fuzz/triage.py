@@ -5,9 +5,10 @@ from typing import Literal
 
 from msgspec import structs
 
-from onnx_conform.fuzz.culprits import Culprit, culprit_of, symptom_of
+from onnx_conform.fuzz.culprits import Culprit, culprit_of
 from onnx_conform.fuzz.reducing import fewest_nodes, is_fault, plainest
 from onnx_conform.fuzz.store import SOURCE
+from onnx_conform.fuzz.symptoms import symptom_of
 from onnx_conform.fuzz.witnesses import Witnesses
 from onnx_conform.generate.render import manifest_entry, render
 from onnx_conform.repro.candidates import why_not_settled

@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
-from onnx_conform.fuzz.culprits import Culprit, Symptom, culprit_in, symptom_of
+from onnx_conform.fuzz.culprits import Culprit, culprit_in
 from onnx_conform.fuzz.expected_failures import ExpectedFailures
+from onnx_conform.fuzz.symptoms import Symptom, symptom_of
 from onnx_conform.generate.case import Case
 from onnx_conform.generate.stored import whole_case
 from onnx_conform.repro.candidates import recomputed

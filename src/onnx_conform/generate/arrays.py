@@ -9,10 +9,9 @@ import numpy as np
 import onnx
 
 from onnx_conform.generate import declared
-from onnx_conform.generate.protos import blaming
 from onnx_conform.suite.records import check_shape
 from onnx_conform.support import limits
-from onnx_conform.support.errors import ConformError, suggest
+from onnx_conform.support.errors import ConformError, blaming, suggest
 from onnx_conform.support.files import check_size, read_bytes
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.tensors import Tensor, Value

@@ -14,7 +14,7 @@ from onnx_conform.generate.case import Case, LeftOut
 from onnx_conform.generate.importing import IMPORTED, imported
 from onnx_conform.suite import records
 from onnx_conform.suite.selection import Selection
-from onnx_conform.support.errors import ConformError
+from onnx_conform.support.errors import ConformError, blaming
 from onnx_conform.support.text import printable
 
 if TYPE_CHECKING:
@@ -61,18 +61,18 @@ def _refuse(error: OSError) -> None:
 
 
 def _read_case(case_id: str, folder: Path) -> tuple[Case, list[LeftOut]]:
-    from onnx_conform.generate import protos
+    from onnx_conform.generate.model_reading import read_model
     from onnx_conform.generate.upstream import upstream_case
     from onnx_conform.values.expected import UPSTREAM_ATOL, UPSTREAM_RTOL
 
     path = _model_path(folder)
-    model, given = protos.read_model(path), classic_tolerances.read(folder)
+    model, given = read_model(path), classic_tolerances.read(folder)
     if not model.graph.output:
         raise ConformError(f"{folder}: has no output")
     data_folders = [data_folder for _, data_folder in sorted(_numbered(folder, _DATA_SET).items())]
     inputs = [_inputs(data_folder, model.graph) for data_folder in data_folders] or [_loose_inputs(folder, model.graph)]
     if not any(any(data_folder.glob("output*")) for data_folder in data_folders):
-        with protos.blaming(path):
+        with blaming(path):
             return _by_oracle(case_id, model, inputs, given)
     outputs = [_side(data_folder, "output", list(model.graph.output)) for data_folder in data_folders]
     rtol, atol = (

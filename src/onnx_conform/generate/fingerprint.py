@@ -13,7 +13,7 @@ from onnx_conform.support.resources import PACKAGE, resource
 _LIBRARIES = ("onnx", "numpy", "ml_dtypes", "mpmath")
 # Folders whose code has no say in a suite's bytes.
 _NOT_GENERATING = {
-    "backends", "cli", "diagnose", "expectations", "fuzz", "report", "repro", "results", "run", "workers",
+    "backends", "cli", "coverage", "diagnose", "expectations", "fuzz", "report", "repro", "results", "run", "workers",
 }  # fmt: skip
 
 

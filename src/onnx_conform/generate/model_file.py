@@ -6,7 +6,7 @@ from pathlib import Path
 from onnx_conform.generate.case import Case, LeftOut
 from onnx_conform.generate.importing import IMPORTED, imported
 from onnx_conform.suite.selection import Selection
-from onnx_conform.support.errors import ConformError
+from onnx_conform.support.errors import ConformError, blaming
 from onnx_conform.support.text import printable
 
 SUFFIXES = (".onnx", ".onnxtxt")
@@ -28,13 +28,14 @@ class ModelFile:
         return imported(part, selection, self._read)
 
     def _read(self, case_id: str) -> tuple[Case, list[LeftOut]]:
-        from onnx_conform.generate import arrays, protos
+        from onnx_conform.generate import arrays
+        from onnx_conform.generate.model_reading import read_model
         from onnx_conform.generate.own_case import own_case
         from onnx_conform.values import models
 
-        model = protos.read_model(self.path)
+        model = read_model(self.path)
         if not self.data and (names := [info.name for info in models.fed_inputs(model.graph)]):
             raise ConformError(f"{self.path}: give its inputs {names} with --data FILE.npz")
         inputs = [arrays.read_inputs(path, model.graph) for path in self.data] or [[]]
-        with protos.blaming(self.path):
+        with blaming(self.path):
             return own_case(case_id, model, inputs)

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import onnx
 
-from onnx_conform.generate.protos import blaming, read_graph_only
+from onnx_conform.generate.model_reading import read_graph_only
 from onnx_conform.suite.likeness import Likeness, Use
+from onnx_conform.support.errors import blaming
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.node_types import TypedModel, TypedNode
 

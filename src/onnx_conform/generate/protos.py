@@ -1,20 +1,18 @@
-"""Models and values as the protobuf files of ONNX's classic layout."""
+"""Values as the protobuf files of ONNX's classic layout."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
-from onnx import external_data_helper, numpy_helper
+from onnx import numpy_helper
 
 from onnx_conform.generate.declared import require_shape, require_type
 from onnx_conform.suite.records import check_shape
 from onnx_conform.support import limits
-from onnx_conform.support.errors import ConformError
-from onnx_conform.support.files import check_size, read_bytes, read_text
-from onnx_conform.support.text import one_line
+from onnx_conform.support.errors import blaming
+from onnx_conform.support.files import read_bytes
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.tensors import Map, Tensor, Value
 
@@ -24,51 +22,6 @@ _MESSAGES: dict[str | None, Any] = {
     "map_type": onnx.MapProto,
     "optional_type": onnx.OptionalProto,
 }
-
-
-@contextmanager
-def blaming(path: Path | str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # protobuf, numpy and onnx each have their own
-        raise ConformError(f"{path}: {one_line(str(error).removeprefix(f'{path}: '), 800)}") from None
-
-
-def read_model(path: Path, check: Callable[[onnx.ModelProto], None] = onnx.checker.check_model) -> onnx.ModelProto:
-    """With its external weights inside it. onnx refuses any that lie outside the model's folder."""
-    model = read_graph_only(path)
-    with blaming(path):
-        named = {
-            entry.value
-            for tensor in model.graph.initializer
-            for entry in tensor.external_data
-            if entry.key == "location"
-        }
-        weights = [path.parent / name for name in named]
-        for weight in weights:
-            if not weight.resolve().is_relative_to(path.parent.resolve()):
-                raise ValueError(f"external weights {weight} lie outside the model's folder")
-        total = sum(file.stat().st_size for file in (path, *weights))
-        check_size("with its external weights", total, limits.MODEL_BYTES, exact=False)
-        external_data_helper.load_external_data_for_model(model, str(path.parent))
-        check(model)
-        return model
-
-
-def read_graph_only(path: Path) -> onnx.ModelProto:
-    """Unchecked, and without its external weights."""
-    with blaming(path):
-        if path.suffix.lower() == ".onnxtxt":
-            return _parsed(path)
-        return onnx.load_from_string(read_bytes(path, limits.MODEL_BYTES))
-
-
-def _parsed(path: Path) -> onnx.ModelProto:
-    try:
-        return onnx.parser.parse_model(read_text(path, limits.MODEL_BYTES))
-    except onnx.parser.ParseError as error:
-        (message,) = error.args
-        raise ValueError(message.decode(errors="replace") if isinstance(message, bytes) else message) from None
 
 
 def name_in(path: Path, declared: list[onnx.TypeProto]) -> str:

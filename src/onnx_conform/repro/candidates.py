@@ -1,6 +1,5 @@
-"""Apply a cut to a case of one data set, and have the oracle say what the result must give."""
+"""Have the oracle say what a changed case of one data set must give."""
 
-import copy
 from dataclasses import replace
 
 import onnx
@@ -12,7 +11,6 @@ from onnx_conform.generate.own_case import require_fit_to
 from onnx_conform.oracle.evaluate import CannotEvaluate
 from onnx_conform.oracle.expect import expect
 from onnx_conform.oracle.grounds import grounds_of
-from onnx_conform.repro.cuts import Cut, Shapes
 from onnx_conform.support.errors import Unsupported
 from onnx_conform.values import models
 from onnx_conform.values.checks import ADVISORY
@@ -29,30 +27,11 @@ _NO_CASE = (
 )
 
 
-def sliceable_shapes(case: Case) -> Shapes:
-    graph = case.model.graph
-    fed = zip(models.fed_inputs(graph), case.data_sets[0].inputs)
-    shapes = {info.name: value.shape for info, value in fed if isinstance(value, Tensor)}
-    return shapes | {constant.name: tuple(constant.dims) for constant in graph.initializer}
-
-
-def cut_case(case: Case, cut: Cut) -> Case | None:
-    """None where the smaller model is invalid, or the spec no longer settles its result."""
-    model, (data_set,) = copy.deepcopy(case.model), case.data_sets
-    graph = model.graph
-    names = [info.name for info in models.fed_inputs(graph)]
-    values = {name: _sliced(name, x, cut) if isinstance(x, Tensor) else x for name, x in zip(names, data_set.inputs)}
-    inputs = list(values.values())
-    for constant in graph.initializer:
-        values[constant.name] = tensor = _sliced(constant.name, models.tensor_of(constant), cut)
-        constant.CopyFrom(models.tensor_proto(constant.name, tensor))
-    for info in graph.input:
-        _resize(info.type, values[info.name])
-    return recomputed(case, model, inputs)
-
-
 def recomputed(case: Case, model: onnx.ModelProto, inputs: list[Value]) -> Case | None:
-    """The case with another model, whose outputs are declared anew. None as for `cut_case`."""
+    """The case with another model, whose outputs are declared anew.
+
+    None where that model is invalid, or the spec no longer settles its result.
+    """
     graph, (data_set,) = model.graph, case.data_sets
     graph.ClearField("value_info")
     try:
@@ -84,29 +63,21 @@ def why_not_settled(case: Case) -> str | None:
     return None
 
 
-def _sliced(name: str, tensor: Tensor, cut: Cut) -> Tensor:
-    data = tensor.data
-    for (owner, axis), kept in cut.items():
-        if owner == name:
-            data = data.take(list(kept), axis)
-    return Tensor(tensor.dtype, data)
-
-
 def _declare(info: onnx.ValueInfoProto, value: Value) -> None:
     if isinstance(value, Tensor) and info.type.WhichOneof("value") in (None, "tensor_type"):
         declared = info.type.tensor_type
         if (declared.elem_type, len(declared.shape.dim)) != (value.dtype.code, len(value.shape)):
             info.type.CopyFrom(helper.make_tensor_type_proto(value.dtype.code, value.shape))
-    _resize(info.type, value)
+    resize(info.type, value)
 
 
-def _resize(declared: onnx.TypeProto, value: Value) -> None:
+def resize(declared: onnx.TypeProto, value: Value) -> None:
     """Symbolic dimensions stay so: the bug may depend on them."""
     if declared.HasField("optional_type"):
-        _resize(declared.optional_type.elem_type, value)
+        resize(declared.optional_type.elem_type, value)
     elif isinstance(value, list):
         for item in value:
-            _resize(declared.sequence_type.elem_type, item)
+            resize(declared.sequence_type.elem_type, item)
     elif isinstance(value, Tensor) and declared.tensor_type.HasField("shape"):
         for dimension, size in zip(declared.tensor_type.shape.dim, value.shape, strict=True):
             if dimension.HasField("dim_value"):

@@ -7,9 +7,9 @@ from dataclasses import replace
 
 from onnx_conform.generate.case import Case
 from onnx_conform.oracle.nodes import require_known
-from onnx_conform.repro import cuts
-from onnx_conform.repro.candidates import cut_case, sliceable_shapes
+from onnx_conform.repro import tensor_cuts
 from onnx_conform.repro.graph_cuts import smaller_graphs
+from onnx_conform.repro.slicing import cut_case, sliceable_shapes
 from onnx_conform.repro.smaller_forests import smaller_forests, tree_nodes
 from onnx_conform.repro.trials import Trial, Trials
 from onnx_conform.support.errors import Unsupported
@@ -86,9 +86,9 @@ def _smaller_graphs(trial: Trial) -> Iterator[Case | None]:
 
 def _smaller_tensors(trial: Trial) -> Iterator[Case | None]:
     shapes = sliceable_shapes(trial.case)
-    if cut := cuts.to_element(shapes, trial.result.worst_at):
+    if cut := tensor_cuts.to_element(shapes, trial.result.worst_at):
         yield cut_case(trial.case, cut)
-    yield from (cut_case(trial.case, cut) for cut in cuts.cuts(shapes))
+    yield from (cut_case(trial.case, cut) for cut in tensor_cuts.cuts(shapes))
 
 
 def _smaller_forests(trial: Trial) -> Iterator[Case | None]:

@@ -2,7 +2,11 @@
 
 import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from onnx_conform.support.text import one_line
 
 _LONGEST_CHAIN = 8
 # As Rust, Python, C++ libraries and JavaScript print one: a heading and indented frames, or the frames alone.
@@ -47,3 +51,12 @@ def message_of(error: BaseException) -> str:
         return str(error)
     except Exception:  # a native library's text may not be UTF-8
         return "(its message cannot be read)"
+
+
+@contextmanager
+def blaming(path: Path | str) -> Iterator[None]:
+    """For reading a user's file: whatever goes wrong is put down to it."""
+    try:
+        yield
+    except Exception as error:  # protobuf, numpy and onnx each have their own
+        raise ConformError(f"{path}: {one_line(str(error).removeprefix(f'{path}: '), 800)}") from None

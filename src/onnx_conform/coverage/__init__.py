@@ -1,0 +1,1 @@
+"""How much of what the spec allows has a case."""

@@ -1,0 +1,48 @@
+"""What a campaign and its hunters tell each other."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from onnx_conform.fuzz.experience import Lesson
+from onnx_conform.fuzz.menu import Menu
+from onnx_conform.fuzz.reach import Reach
+from onnx_conform.fuzz.store import Store
+from onnx_conform.fuzz.triage import Known, Verdict
+from onnx_conform.results.records import Result
+from onnx_conform.run.session import Session
+from onnx_conform.suite.reader import CaseFiles
+
+
+@dataclass(frozen=True)
+class Brief:
+    session: Session
+    menu: Menu
+    store: Store
+    held: list[CaseFiles]
+    keeps_results: bool
+
+
+@dataclass
+class Assignment:
+    case_ids: Sequence[str] = ()
+    leftover: Path | None = None  # a failure that an earlier campaign did not sort
+    deadline: float = float("inf")
+    lessons: list[Lesson] = field(default_factory=list)  # those that this hunter has not had
+    known: Known = field(default_factory=dict)
+
+
+@dataclass
+class Sorted:
+    result: Result  # of the case as it was drawn
+    verdict: Verdict
+    noted_in: Path | None = None
+
+
+@dataclass
+class Bag:
+    """All of an assignment but its failures, which are sent as they come."""
+
+    lesson: Lesson = field(default_factory=Lesson)
+    reach: Reach = field(default_factory=Reach)
+    results: list[Result] = field(default_factory=list)
