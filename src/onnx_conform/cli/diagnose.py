@@ -92,7 +92,9 @@ def _diagnose(
         recording.begin(replace(start, suite=digest(subject.case_id().encode())[:16]), None)
         say(f"Diagnosing {printable(str(subject.path))} on {start.title}", about_them)
         try:
-            diagnosis = Diagnosis(subject, session, pool, stages, record, lambda *x: say(*problem_lines(*x)))
+            diagnosis = Diagnosis(
+                subject, session, pool, stages, record, lambda cutter, saved: say(*problem_lines(cutter, saved))
+            )
             outcome = diagnosis.run(inputs)
         finally:
             stages.line.clear()
@@ -107,6 +109,6 @@ def _conclude(outcome: "Conclusions", seconds: float) -> int:
 
     is_any_judged = any(standing.grade != "unjudged" for standing in outcome.survey.standings.values())
     if not (is_any_judged or outcome.saved or outcome.unexpected):
-        raise ConformError(f"{outcome.survey.pieces.subject.path}: no node could be judged")
+        raise ConformError(f"{outcome.survey.cutter.subject.path}: no node could be judged")
     print(f"{last_line(outcome)}; {seconds:.0f} s.")
     return cli.UNEXPECTED if outcome.unexpected else cli.OK

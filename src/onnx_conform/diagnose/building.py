@@ -16,7 +16,7 @@ _BATCH_PIECES, _BATCH_ELEMENTS = 32, 1 << 21
 
 
 @dataclass
-class Rendered:
+class BuiltPiece:
     piece: Piece
     entry: CaseEntry | None = None
     files: dict[str, bytes] = field(default_factory=dict)
@@ -25,10 +25,10 @@ class Rendered:
     has_wider_bound: bool = False  # for integer kernels
 
 
-def built_in_batches(pieces: Cutter, wanted: Iterable[Piece], jobs: int) -> Iterator[list[Rendered]]:
-    with forked(jobs, pieces, "a process that cuts pieces died; is memory short? Try -j 1") as pool:
-        ahead: deque[Future[list[Rendered]]] = deque()
-        for batch in _batches(pieces, wanted):
+def built_in_batches(cutter: Cutter, wanted: Iterable[Piece], jobs: int) -> Iterator[list[BuiltPiece]]:
+    with forked(jobs, cutter, "a process that cuts pieces died; is memory short? Try -j 1") as pool:
+        ahead: deque[Future[list[BuiltPiece]]] = deque()
+        for batch in _batches(cutter, wanted):
             ahead.append(pool.submit(_build_batch, batch))
             if len(ahead) > jobs:
                 yield ahead.popleft().result()
@@ -36,26 +36,26 @@ def built_in_batches(pieces: Cutter, wanted: Iterable[Piece], jobs: int) -> Iter
             yield ahead.popleft().result()
 
 
-def _batches(pieces: Cutter, wanted: Iterable[Piece]) -> Iterator[list[Piece]]:
+def _batches(cutter: Cutter, wanted: Iterable[Piece]) -> Iterator[list[Piece]]:
     batch, elements = list[Piece](), 0
     for piece in wanted:
         batch.append(piece)
-        elements += pieces.elements(piece)
+        elements += cutter.elements(piece)
         if len(batch) >= _BATCH_PIECES or elements >= _BATCH_ELEMENTS:
             yield batch
             batch, elements = [], 0
     yield batch
 
 
-def _build_batch(batch: list[Piece]) -> list[Rendered]:
+def _build_batch(batch: list[Piece]) -> list[BuiltPiece]:
     return [build(inherited(), piece) for piece in batch]
 
 
-def build(pieces: Cutter, piece: Piece) -> Rendered:
+def build(cutter: Cutter, piece: Piece) -> BuiltPiece:
     try:
-        case = pieces.case(piece)
+        case = cutter.case(piece)
     except CannotCut as cause:
-        return Rendered(piece, unjudged=str(cause))
+        return BuiltPiece(piece, unjudged=str(cause))
     stored = render(case)
     entry, has_wider_bound = manifest_entry(case, stored, ""), any(y.bound for y in case.data_sets[0].outputs)
-    return Rendered(piece, entry, stored.files, why_it_checks_nothing(case), is_tight(case), has_wider_bound)
+    return BuiltPiece(piece, entry, stored.files, why_it_checks_nothing(case), is_tight(case), has_wider_bound)

@@ -28,6 +28,7 @@ from onnx_conform.results.records import Result
 from onnx_conform.run.session import Session
 from onnx_conform.support.errors import ConformError
 from onnx_conform.support.files import no_temporary_room
+from onnx_conform.support.ids import unused_id
 from onnx_conform.support.text import one_line
 from onnx_conform.values.tensors import Value
 from onnx_conform.workers.pool import Pool
@@ -102,7 +103,7 @@ class Diagnosis:
         for problem in problems.gravest_first():
             outcome.saved.append(self._save(problem, problems.trials, {each.result.id for each in outcome.saved}))
             self.record(outcome.saved[-1].result)
-            self.announce(survey.pieces, outcome.saved[-1])
+            self.announce(survey.cutter, outcome.saved[-1])
         outcome.unconfirmed = {piece: self.session.config.judge(x) for piece, x in problems.unconfirmed.items()}
         if measured.share > far and not any(each.result.status == "wrong" for each in outcome.saved):
             self.stages.begin("where the whole begins to be far off")
@@ -122,11 +123,8 @@ class Diagnosis:
     def _save(self, problem: Defect, trials: Trials, taken: set[str]) -> Saved:
         self.stages.begin("shrinking")
         graph, result = problem.trial.case.model.graph, problem.trial.result
-        case_id = stem = self.subject.case_id(
-            "_".join(dict.fromkeys(node.op_type for node in graph.node)), result.dtype, result.status
-        )
-        for number in range(2, len(taken) + 2):
-            case_id = f"{stem}_{number}" if case_id in taken else case_id
+        ops = "_".join(dict.fromkeys(node.op_type for node in graph.node))
+        case_id = unused_id(self.subject.case_id(ops, result.dtype, result.status), lambda name: name in taken)
         small = made_small(problem.trial, case_id, trials)
         trial, findings = small.trial, Findings(self.session.suite.path, SOURCE)
         script = (script_of(trial, self.session, trials) or "").encode()

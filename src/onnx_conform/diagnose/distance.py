@@ -38,7 +38,8 @@ def distance(true: Value, actual: Value) -> Distance:
 
 def _of_tensors(true: Tensor, actual: Tensor) -> Distance:
     wanted, given = true.numbers(), actual.numbers()
-    if not (differs := (wanted != given) & ((wanted == wanted) | (given == given))).any():
+    are_both_nan = (wanted != wanted) & (given != given)  # np.isnan refuses strings
+    if not (differs := (wanted != given) & ~are_both_nan).any():
         return Distance(0, "exact")
     count = f"{np.sum(differs)} of {differs.size} elements"
     if not (true.dtype.is_inexact and actual.dtype.is_inexact):

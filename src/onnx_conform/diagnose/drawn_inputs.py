@@ -66,9 +66,11 @@ class DrawnInputs:
 
     def _size_by_name(self, name: str) -> int | None:
         """After the names that exporters of transformers give."""
+        if "[" in name:  # we made it up, for an axis that has none
+            return None
         names = [size.dim_param for info in self.graph.input for size in models.tensor_type(info.type).shape.dim]
         length = 1 if any(each.endswith("+ 1") for each in names) else _LENGTH  # a decoder's single step
-        total = length + _PAST * any("past" in each for each in names)
+        total = length + _PAST if any("past" in each for each in names) else length
         sizes = {
             "batch": _EXAMPLES if self._is_fitted else 1,
             "past": _PAST,
@@ -76,7 +78,7 @@ class DrawnInputs:
             "seq": length,
             "sample": _SAMPLES,
         }
-        return next((size for word, size in sizes.items() if word in name.partition("[")[0] and "[" not in name), None)
+        return next((size for word, size in sizes.items() if word in name), None)
 
     def _value(self, name: str, declared: onnx.TypeProto, shape: Shape) -> Value:
         if declared.HasField("optional_type"):
@@ -119,7 +121,7 @@ class DrawnInputs:
         if rows := _rows_looked_up(self.graph, name):
             return self._random.integers(0, min(rows, 2 ** (dtype.bits - 1)), shape)
         if dtype in (dtypes.U8, dtypes.I8):
-            return self._random.integers(0, 256, shape) - 128 * (dtype is dtypes.I8)
+            return self._random.integers(0, 256, shape) - (128 if dtype is dtypes.I8 else 0)
         return np.full(shape, dtype.is_integer) if is_setting else self._random.integers(0, 2, shape)
 
 

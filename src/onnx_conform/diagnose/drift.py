@@ -30,7 +30,7 @@ class Drift:
         if optimises and (plain := self.whole.run(unoptimised=True)).distances:
             yield f"With the backend's optimiser off it is {'far off too' if plain.share > self.far else 'near'}."
         if not self._is_far(output) or output not in self.whole.region.makers:
-            inlined = " and local functions are inlined" * bool(self.whole.subject.original.functions)
+            inlined = " and local functions are inlined" if self.whole.subject.original.functions else ""
             yield f"It is not far off when {one_line(output)} is the only output{inlined}, so no tensor can be named."
         else:
             yield from self._about(self._first_far_tensor(output))

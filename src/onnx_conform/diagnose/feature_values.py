@@ -76,7 +76,7 @@ def _around_thresholds(attributes: dict[str, Any]) -> Iterator[tuple[int, list[A
     for mode, feature, threshold, may_be_nan in nodes:
         if mode != "LEAF":
             step = max(abs(threshold), 1) / 8
-            yield feature, [threshold - step, threshold, threshold + step, *[np.nan] * bool(may_be_nan)]
+            yield feature, [threshold - step, threshold, threshold + step, *([np.nan] if may_be_nan else [])]
 
 
 def map_keys(graph: onnx.GraphProto, name: str) -> list[Any]:

@@ -41,15 +41,15 @@ class Problems:
     _culprits: dict[Piece, Result] = field(default_factory=dict)
 
     def gravest_first(self) -> list[Defect]:
-        survey, pieces = self.survey, self.survey.pieces
+        survey, cutter = self.survey, self.survey.cutter
         survey.stages.begin("cutting failures down", len(survey.failures))
         for piece in sorted(survey.failures, key=lambda piece: (len(piece.nodes), piece)):
             self._explain(piece)
             survey.stages.advance()
         alike: dict[object, list[Piece]] = {}
-        for piece in sorted(self._without_holders(), key=pieces.position):
+        for piece in sorted(self._without_holders(), key=cutter.position):
             result = self._culprits[piece]
-            alike.setdefault((_gist(pieces.ops(piece), result.dtype), symptom_of(result)), []).append(piece)
+            alike.setdefault((_gist(cutter.ops(piece), result.dtype), symptom_of(result)), []).append(piece)
         problems = filter(None, map(self._confirmed, alike.values()))
         return sorted(problems, key=lambda problem: GRAVEST_FIRST.index(problem.trial.result.status))
 
@@ -65,7 +65,7 @@ class Problems:
 
     def _like_a_known_one(self, piece: Piece, result: Result) -> Piece | None:
         """One run for each further layer, in place of a search."""
-        ops = self.survey.pieces.ops
+        ops = self.survey.cutter.ops
         patterns = dict.fromkeys(ops(each) for each in self._culprits if 1 < len(each.nodes) <= len(piece.nodes))
         parts = (Piece(piece.region, nodes) for each in patterns for nodes in combinations(piece.nodes, len(each)))
         alike = (x for x in parts if ops(x) in patterns and x == self._without(piece, {*piece.nodes} - {*x.nodes}))
@@ -80,7 +80,7 @@ class Problems:
 
     def _without(self, piece: Piece, nodes: set[int]) -> Piece:
         """Nor with a node that would lose the dequantiser of its weights."""
-        region = self.survey.pieces.regions[piece.region]
+        region = self.survey.cutter.regions[piece.region]
         kept = (at for at in piece.nodes if at not in nodes and nodes.isdisjoint(region.dequantisers(at)))
         return Piece(piece.region, tuple(kept))
 
@@ -90,14 +90,14 @@ class Problems:
 
     def _without_holders(self) -> list[Piece]:
         """An If or a Loop fails by the culprit inside it."""
-        position = self.survey.pieces.position
+        position = self.survey.cutter.position
         holders = {position(piece)[:depth] for piece in self._culprits for depth in range(len(position(piece)))}
         return [piece for piece in self._culprits if position(piece) not in holders]
 
     def _confirmed(self, places: list[Piece]) -> Defect | None:
         gravest_first = sorted(places, key=lambda piece: GRAVEST_FIRST.index(self._culprits[piece].status))
         for piece in gravest_first[:_MOST_CONFIRMATIONS]:
-            case, first = self.survey.pieces.case(piece), self._culprits[piece]
+            case, first = self.survey.cutter.case(piece), self._culprits[piece]
             if cause := _why_no_fault(case, first):
                 self.survey.standings.update({x: Standing("unjudged", cause) for x in places if len(x.nodes) == 1})
                 return None

@@ -14,7 +14,7 @@ from onnx_conform.values import models
 from onnx_conform.values.tensors import Map, Tensor
 
 _SECONDS = 10.0  # for each way of shrinking
-_DRAWS = ((0, stand_ins.PERIOD), (1, stand_ins.PERIOD), (2, None), (3, None))
+_DRAWS = ((0, stand_ins.PERIOD), (1, stand_ins.PERIOD), (2, None), (3, None))  # seeds and periods
 
 
 UsersValues = Literal["none", "scalars", "attributes", "all"]

@@ -15,6 +15,7 @@ from onnx_conform.values import dtypes, models
 from onnx_conform.values.tensors import Array, Tensor, Value, converted, leaves
 
 PERIOD = 61  # a prime, so that rows differ. Values that repeat take little room in a script
+_BITS_OF_A_ROUND_NUMBER = 4
 Change = Callable[[str, Tensor], Tensor]
 
 
@@ -27,8 +28,12 @@ def scalars_and_scales(case: Case) -> dict[str, Tensor]:
 
 
 def may_be_learnt(scalar: Tensor) -> bool:
-    """Unlike an index, an exponent of 2 or a factor of 0.5."""
-    return scalar.dtype.is_float and bool(np.any(np.modf(np.frexp(scalar.numbers())[0] * 16)[0]))
+    """Unlike an index, an exponent of 2 or a factor of 0.5, which have few significant bits."""
+    if not scalar.dtype.is_float:
+        return False
+    significands, _ = np.frexp(scalar.numbers())
+    further_bits, _ = np.modf(significands * 2**_BITS_OF_A_ROUND_NUMBER)
+    return bool(further_bits.any())
 
 
 def with_drawn_values(case: Case, seed: int, period: int | None, kept: Set[str]) -> Case | None:

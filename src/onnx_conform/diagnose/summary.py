@@ -28,15 +28,12 @@ _ALONE = {
 }
 
 
-def problem_lines(pieces: Cutter, saved: Saved) -> Iterator[str]:
+def problem_lines(cutter: Cutter, saved: Saved) -> Iterator[str]:
     problem, result = saved.problem, saved.problem.trial.result
-    region, count = pieces.regions[problem.piece.region], len(problem.places)
-    expected = (
-        f" (expected: {one_line(saved.result.reason)})" if saved.result.expected and not saved.result.unexpected else ""
-    )
+    region, count = cutter.regions[problem.piece.region], len(problem.places)
     places = f", in {count} places" if count > 1 else ""
-    ops = one_line(" + ".join(pieces.ops(problem.piece)))
-    yield f"\n{result.status.upper()}{result.at_stage}: {ops} in {result.dtype}{places}{expected}"
+    ops = one_line(" + ".join(cutter.ops(problem.piece)))
+    yield f"\n{result.status.upper()}{result.at_stage}: {ops} in {result.dtype}{places}{_if_expected(saved.result)}"
     yield from (f"  node {region.describe(at)}" for at in problem.piece.nodes)
     yield f"  {one_line(result.message, 600)}"
     yield from _values(result)
@@ -44,14 +41,17 @@ def problem_lines(pieces: Cutter, saved: Saved) -> Iterator[str]:
         yield f"  {_ALONE[problem.is_right_alone]}"
     if result.blame:
         yield f"  {result.blame[0].upper()}{result.blame[1:]}."
-    if others := [_name(pieces, piece) for piece in problem.places if piece != problem.piece]:
+    if others := [_name(cutter, piece) for piece in problem.places if piece != problem.piece]:
         yield f"  Also at {_some(others)}."
-    where = (
-        f"{printable(str(saved.script))} ({saved.script_bytes / 1000:.0f} kB"
-        if saved.script
-        else f"{saved.result.id} (a case"
-    )
-    yield f"  Saved as {where}; {_HOLDS[saved.users_values]})."
+    holds = _HOLDS[saved.users_values]
+    if saved.script:
+        yield f"  Saved as {printable(str(saved.script))} ({saved.script_bytes / 1000:.0f} kB; {holds})."
+    else:
+        yield f"  Saved as {saved.result.id} (a case; {holds})."
+
+
+def _if_expected(result: Result) -> str:
+    return f" (expected: {one_line(result.reason)})" if result.expected and not result.unexpected else ""
 
 
 def _values(result: Result) -> Iterator[str]:
@@ -74,8 +74,7 @@ def closing_lines(outcome: Conclusions) -> Iterator[str]:
 def _whole(outcome: Conclusions) -> Iterator[str]:
     result, distances = outcome.whole_result, outcome.whole.distances
     if distances is None:
-        expected = f" (expected: {one_line(result.reason)})" if result.expected and not result.unexpected else ""
-        yield f"The whole model: {result.status}{result.at_stage}{expected}: {one_line(result.message, 400)}"
+        yield f"The whole model: {result.status}{result.at_stage}{_if_expected(result)}: {one_line(result.message, 400)}"
     elif not distances:
         yield "The whole model runs, but no output has a true value to compare it with."
     else:
@@ -83,7 +82,8 @@ def _whole(outcome: Conclusions) -> Iterator[str]:
         yield f"The whole model is {'FAR OFF' if is_far else 'near the true values'} (far: over {outcome.far:.2g})."
         worst_first = sorted(distances, key=lambda name: -distances[name].share)
         yield from (f"  {one_line(name)}: {distances[name].words}" for name in worst_first[:_LISTED])
-        yield from [f"  and {plural(len(distances) - _LISTED, 'nearer output')}"] * (len(distances) > _LISTED)
+        if len(distances) > _LISTED:
+            yield f"  and {plural(len(distances) - _LISTED, 'nearer output')}"
     if outcome.drift:
         yield "  No piece is wrong, so this is not held against the backend. What is known:"
         yield from (f"  - {line}" for line in outcome.drift)
@@ -94,13 +94,14 @@ def _overflows(outcome: Conclusions) -> Iterator[str]:
         yield f"Past float16's range, which ends at {LARGEST:g}, the first one first:"
         for each in outcome.overflows[:_LISTED]:
             yield f"  {each.tensor}, {each.source}, reaches {each.reaches:.5g}"
-        yield from [f"  and {len(outcome.overflows) - _LISTED} more"] * (len(outcome.overflows) > _LISTED)
+        if len(outcome.overflows) > _LISTED:
+            yield f"  and {len(outcome.overflows) - _LISTED} more"
     elif "f16" in outcome.survey.asker.pool.backend.arithmetic:
         yield "No tensor overflows float16 on these inputs."
 
 
 def _judged(survey: Survey) -> Iterator[str]:
-    total = len(working_nodes(survey.pieces.subject.flat.graph))
+    total = len(working_nodes(survey.cutter.subject.flat.graph))
     grades = Counter(standing.grade for standing in survey.standings.values())
     judged = grades["tight"] + grades["loose"]
     yield (
@@ -108,28 +109,33 @@ def _judged(survey: Survey) -> Iterator[str]:
         f"{grades['tight']} ({_percent(grades['tight'], total)}) with a bound that rejects an error of 1%; "
         f"and {plural(survey.windows_judged, 'subgraph')} of up to {MOST_NODES} nodes."
     )
-    alike: dict[Standing, list[Piece]] = defaultdict(list)
-    for piece, standing in survey.standings.items():
-        alike[standing] += [piece] * (standing.grade != "tight")
-    for standing, pieces in sorted(alike.items(), key=lambda pair: (pair[0].grade, -len(pair[1]))):
-        if pieces:
-            counts = Counter(one_line(survey.pieces.ops(piece)[0]) for piece in pieces).most_common()
-            listed = _some(f"{count} {op}" for op, count in counts)
-            which = f"{listed}, first {_name(survey.pieces, min(pieces, key=survey.pieces.position))}"
-            yield f"  {'Loosely judged' if standing.grade == 'loose' else 'Not judged'}: {which}: {standing.reason}"
+    yield from _not_tightly_judged(survey)
     if idle := total - len(survey.standings):
         yield f"  Not judged: {plural(idle, 'node')} in branches or loops that these inputs do not enter"
     if survey.windows_refused:
         yield f"  Not judged: {plural(survey.windows_refused, 'subgraph')} that the backend refuses once cut out"
 
 
+def _not_tightly_judged(survey: Survey) -> Iterator[str]:
+    """A line for each reason."""
+    cutter, alike = survey.cutter, defaultdict[Standing, list[Piece]](list)
+    for piece, standing in survey.standings.items():
+        if standing.grade != "tight":
+            alike[standing].append(piece)
+    for standing, pieces in sorted(alike.items(), key=lambda pair: (pair[0].grade, -len(pair[1]))):
+        counts = Counter(one_line(cutter.ops(piece)[0]) for piece in pieces).most_common()
+        listed, first = _some(f"{count} {op}" for op, count in counts), _name(cutter, min(pieces, key=cutter.position))
+        heading = "Loosely judged" if standing.grade == "loose" else "Not judged"
+        yield f"  {heading}: {listed}, first {first}: {standing.reason}"
+
+
 def _unaccused(outcome: Conclusions) -> Iterator[str]:
-    pieces, distances = outcome.survey.pieces, outcome.survey.distances
-    if far := [piece for piece in sorted(distances, key=pieces.position) if distances[piece].share > outcome.far]:
+    cutter, distances = outcome.survey.cutter, outcome.survey.distances
+    if far := [piece for piece in sorted(distances, key=cutter.position) if distances[piece].share > outcome.far]:
         yield f"Far off alone, though no bound rules it out: {plural(len(far), 'node')}."
-        yield from (f"  {_name(pieces, piece)}: {distances[piece].words}" for piece in far[:_LISTED])
+        yield from (f"  {_name(cutter, piece)}: {distances[piece].words}" for piece in far[:_LISTED])
     if outcome.unconfirmed:
-        once = (f"{_name(pieces, piece)} ({result.status})" for piece, result in outcome.unconfirmed.items())
+        once = (f"{_name(cutter, piece)} ({result.status})" for piece, result in outcome.unconfirmed.items())
         yield f"Failed once, but not again in a fresh worker: {_some(once)}."
 
 
@@ -143,8 +149,8 @@ def last_line(outcome: Conclusions) -> str:
     return "No piece fails twice" if outcome.unconfirmed else "No piece fails"
 
 
-def _name(pieces: Cutter, piece: Piece) -> str:
-    return pieces.regions[piece.region].name(piece.nodes[-1])
+def _name(cutter: Cutter, piece: Piece) -> str:
+    return cutter.regions[piece.region].name(piece.nodes[-1])
 
 
 def _some(words: Iterable[str]) -> str:

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from msgspec.structs import replace
 
 from onnx_conform.diagnose.asking import Asker
-from onnx_conform.diagnose.building import Rendered, build, built_in_batches
+from onnx_conform.diagnose.building import BuiltPiece, build, built_in_batches
 from onnx_conform.diagnose.cutting import outputs_of
 from onnx_conform.diagnose.distance import Distance, distance
 from onnx_conform.diagnose.pieces import Cutter
@@ -33,7 +33,7 @@ class Standing(NamedTuple):
 
 @dataclass
 class Survey:
-    pieces: Cutter
+    cutter: Cutter
     asker: Asker
     stages: Stages
     record: Callable[[Result], None]
@@ -46,7 +46,7 @@ class Survey:
     _tried: dict[Piece, Result | None] = field(default_factory=dict)
 
     def run(self) -> None:
-        regions, singles = self.pieces.regions, []
+        regions, singles = self.cutter.regions, []
         for number, region in enumerate(regions):
             for at in range(len(region.nodes)):
                 if reason := region.unjudged.get(at):
@@ -62,17 +62,18 @@ class Survey:
         ]
         for built, result in self._results("subgraphs", windows):
             self.windows_judged += self._standing(built, result).grade != "unjudged"
-            self.windows_refused += bool(result and result.status in _REFUSALS and not self._explains(result))
+            if result and result.status in _REFUSALS and not self._explains(result):
+                self.windows_refused += 1
 
     def failure_of(self, piece: Piece) -> Result | None:
         """Of any piece, which is run if it has not been."""
         if piece not in self._tried:
-            list(self._run_batch([build(self.pieces, piece)]))
+            list(self._run_batch([build(self.cutter, piece)]))
         return self._tried.get(piece)
 
-    def _results(self, stage: str, wanted: list[Piece]) -> Iterator[tuple[Rendered, Result | None]]:
+    def _results(self, stage: str, wanted: list[Piece]) -> Iterator[tuple[BuiltPiece, Result | None]]:
         self.stages.begin(stage, len(wanted))
-        for batch in built_in_batches(self.pieces, wanted, self.asker.session.jobs):
+        for batch in built_in_batches(self.cutter, wanted, self.asker.session.jobs):
             for built, result in self._run_batch(batch):
                 if result and self._is_failure(built, result):
                     self.failures[built.piece] = result
@@ -81,7 +82,7 @@ class Survey:
                 self.stages.advance()
                 yield built, result
 
-    def _run_batch(self, batch: list[Rendered]) -> Iterator[tuple[Rendered, Result | None]]:
+    def _run_batch(self, batch: list[BuiltPiece]) -> Iterator[tuple[BuiltPiece, Result | None]]:
         by_id, tasks = {built.entry.id: built for built in batch if built.entry}, []
         for built in batch:
             planned = self.asker.session.config.plan(built.entry) if built.entry else None
@@ -94,20 +95,20 @@ class Survey:
             built = by_id[result.id]
             self._tried[built.piece] = result if self._is_failure(built, result) else None
             if self._is_measured(built) and (outputs := take_outputs(self._outputs_file(built))):
-                region = self.pieces.regions[built.piece.region]
+                region = self.cutter.regions[built.piece.region]
                 true = [region.values[name] for name in outputs_of(region, built.piece.nodes)]
                 if not self._tried[built.piece]:
                     self.distances[built.piece] = distance(true, outputs)
             yield built, result
 
-    def _is_measured(self, built: Rendered) -> bool:
-        region, nodes = self.pieces.regions[built.piece.region], built.piece.nodes
+    def _is_measured(self, built: BuiltPiece) -> bool:
+        region, nodes = self.cutter.regions[built.piece.region], built.piece.nodes
         return len(nodes) == 1 and not built.is_tight and nodes[0] not in region.random
 
-    def _outputs_file(self, built: Rendered) -> Path:
+    def _outputs_file(self, built: BuiltPiece) -> Path:
         return self.asker.scratch / f"{built.piece.region}-{built.piece.nodes[0]}"
 
-    def _is_failure(self, built: Rendered, result: Result) -> bool:
+    def _is_failure(self, built: BuiltPiece, result: Result) -> bool:
         if result.status == "imprecise":  # a fused integer kernel's one step is a known trade
             return not built.has_wider_bound
         return result.status in ("wrong", "crash", "timeout") or self._explains(result)
@@ -117,7 +118,7 @@ class Survey:
         are_refused = result.status in _REFUSALS and self.whole.status in _REFUSALS
         return are_refused and result.cause[-_LAST_WORDS:] == self.whole.cause[-_LAST_WORDS:]
 
-    def _standing(self, built: Rendered, result: Result | None) -> Standing:
+    def _standing(self, built: BuiltPiece, result: Result | None) -> Standing:
         if result is None or built.unjudged:
             return Standing("unjudged", built.unjudged or "")
         if result.status == "skipped":
@@ -128,6 +129,6 @@ class Survey:
             return Standing("loose", "they differ where the spec or the declared arithmetic leaves the answer open")
         if result.thanks_to:
             return Standing("loose", f"they pass thanks to {LENIENCY_IN_WORDS[result.thanks_to]}")
-        if built.piece.nodes[0] in self.pieces.regions[built.piece.region].random:
+        if built.piece.nodes[0] in self.cutter.regions[built.piece.region].random:
             return Standing("loose", "only the distribution of their draws is checked")
         return Standing("tight") if built.is_tight else Standing("loose", "their bounds would let an error of 1% pass")

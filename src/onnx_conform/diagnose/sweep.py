@@ -49,7 +49,8 @@ class Sweep:
     def _run_graph(self, region: Region, inputs: list[Value]) -> None:
         graph, values = region.graph, region.values
         is_kept = values.disk is not None
-        self.regions += [region] * is_kept
+        if is_kept:
+            self.regions.append(region)
         for tensor in graph.initializer:
             values.put(tensor.name, tensor, Dependence.WEIGHTS)
         for info, value in zip(models.fed_inputs(graph), inputs, strict=True):

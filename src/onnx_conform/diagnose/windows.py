@@ -52,7 +52,8 @@ class Subgraphs:
         products = [at for at in readers if self._is_product(at)][:_MOST_SIBLING_PRODUCTS]
         window = [maker]
         for at in readers:
-            window += [at] * ((at in products or not self._is_product(at)) and self._fit([*window, at]))
+            if (at in products or not self._is_product(at)) and self._fit([*window, at]):
+                window.append(at)
         return self._with_dequantisers(window) if len(window) > 2 else set()
 
     def _with_dequantisers(self, nodes: list[int]) -> set[int]:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
 from typing import Literal
 
@@ -22,6 +21,7 @@ from onnx_conform.suite.transaction import transaction
 from onnx_conform.support import limits
 from onnx_conform.support.errors import ConformError
 from onnx_conform.support.files import write_tree
+from onnx_conform.support.ids import unused_id
 
 SCRIPT = "repro.py"
 IfTaken = Literal["rename", "replace", "leave out"]
@@ -64,7 +64,7 @@ class Findings:
             if entry.id.lower() in taken and if_taken == "leave out":
                 return None
             if entry.id.lower() in taken and if_taken == "rename":
-                name = next(name for name in (f"{entry.id}_{n}" for n in count(2)) if name.lower() not in taken)
+                name = unused_id(entry.id, lambda name: name.lower() in taken)
                 script = script and script.replace(entry.id.encode(), name.encode())
                 stored, entry = _renamed(stored, entry, name)
             write_tree(work.new / entry.id, stored.files | ({SCRIPT: script} if script else {}))

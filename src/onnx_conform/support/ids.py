@@ -1,5 +1,8 @@
 """A case's id is a path, `SOURCE/NAME`. Whatever else is known of a case is a field of its records."""
 
+from collections.abc import Callable
+from itertools import chain, count, filterfalse
+
 DECLARED_SOURCES = ("extended", "large")  # whose names are OPERATOR/VERSION/TYPE/NAME
 
 
@@ -13,6 +16,12 @@ def name_of(case_id: str) -> str:
 
 def narrowed_id(case_id: str, half: str) -> str:
     return f"narrow-{half}/{name_of(case_id)}"
+
+
+def unused_id(wanted: str, is_taken: Callable[[str], bool]) -> str:
+    """`wanted`, or else `wanted_2`, `wanted_3` and so on."""
+    numbered = (f"{wanted}_{number}" for number in count(2))
+    return next(filterfalse(is_taken, chain([wanted], numbered)))
 
 
 def family_in_first_release(case_id: str) -> str | None:
