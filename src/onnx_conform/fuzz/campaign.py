@@ -111,10 +111,8 @@ class Campaign:
         if assignment is None:
             if not (self._has_more(deadline) and self._teach(_taught_by(self._next_batch))):
                 return
-            assignment, post.batch = (
-                Assignment(self.extent.case_ids(self._next_batch), None, deadline),
-                self._next_batch,
-            )
+            assignment = Assignment(self.extent.case_ids(self._next_batch), deadline=deadline)
+            post.batch = self._next_batch
             self._next_batch += 1
         assignment.lessons, assignment.known = post.news.lessons, post.news.known
         post.assignment, post.news = assignment, Assignment()

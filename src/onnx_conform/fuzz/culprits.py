@@ -27,7 +27,7 @@ class Culprit:
     ops: tuple[str, ...]  # in order, each once
     edges: frozenset[tuple[str, str]]
     types: tuple[str, ...]  # the case's own, then any unusual ones
-    attributes: frozenset[str]
+    attributes: frozenset[str]  # each a name, or `name=value` where the value selects other code
     is_empty: bool  # some tensor is
     is_special: bool  # some operand holds NaN, an infinity, a subnormal or -0
     needs_neighbours: bool  # that `ops` does not show: any, or one of the same operator
@@ -37,6 +37,10 @@ class Culprit:
     def is_graph(self) -> bool:
         return (len(self.ops) > 1 or self.needs_neighbours) and not self.is_nested
 
+    @property
+    def attribute_names(self) -> set[str]:
+        return {attribute.partition("=")[0] for attribute in self.attributes}
+
     def explains(self, other: "Culprit") -> bool:
         mine, theirs = set(self.ops), set(other.ops)
         if self.symptom != other.symptom:
@@ -45,9 +49,8 @@ class Culprit:
             return bool(mine & theirs) or mine == theirs or self.symptom.is_telling
         if other.is_nested and (mine <= theirs or (self.is_nested and theirs <= mine)):
             return self.is_nested or self.types[0] == other.types[0]
-        if self.needs_neighbours != other.needs_neighbours or self.is_empty > other.is_empty:
-            return False
-        if self.is_special > other.is_special:
+        needs_more = (self.is_empty and not other.is_empty) or (self.is_special and not other.is_special)
+        if needs_more or self.needs_neighbours != other.needs_neighbours:
             return False
         # An attribute may have stayed only because the shapes need it, and one bad fusion may lose any of several.
         is_set_alike = len(mine) > 1 or self.attributes <= other.attributes or other.attributes <= self.attributes
@@ -59,8 +62,8 @@ class Culprit:
         if self.symptom.detail:
             words = [digest(self.symptom.detail.encode())[:6]]
         else:
-            words = [*self.types[1:], *["empty"] * self.is_empty, *["special_values"] * self.is_special]
-            words += ["in_a_graph"] * self.needs_neighbours + sorted(self.attributes)
+            traits = {"empty": self.is_empty, "special_values": self.is_special, "in_a_graph": self.needs_neighbours}
+            words = [*self.types[1:], *(word for word, holds in traits.items() if holds), *sorted(self.attributes)]
         ops, name = "_".join(self.ops) or "any_operator", re.sub(r"\W+", "_", "_".join([self.symptom.word, *words]))
         return f"fuzz/{ops[:_NAME_CHARACTERS]}/{self.types[0]}/{name[:_NAME_CHARACTERS]}"
 

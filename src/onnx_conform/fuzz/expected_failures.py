@@ -35,19 +35,16 @@ class _Listed:
     is_wrapped: bool = False  # in a subgraph or a function, whose nodes `ops` lacks
 
     def shares(self, culprit: Culprit) -> int:
-        return len(
-            (self.ops | ADDED_OPERATORS if self.is_wrapped and culprit.is_nested else self.ops) & set(culprit.ops)
-        )
+        ops = self.ops | ADDED_OPERATORS if self.is_wrapped and culprit.is_nested else self.ops
+        return len(ops.intersection(culprit.ops))
 
     def distance_from(self, culprit: Culprit) -> tuple[object, ...]:
-        wanted = {attribute.partition("=")[0] for attribute in culprit.attributes}
         words = [*(attribute.partition("=")[2].lower() for attribute in culprit.attributes), *culprit.types[1:]]
-        unnamed = sum(word not in self.id for word in words) + (
-            culprit.is_empty != ("empty" in self.id or "_0" in self.id)
-        )
+        looks_empty = "empty" in self.id or "_0" in self.id
+        unnamed = sum(word not in self.id for word in words) + (culprit.is_empty != looks_empty)
         return (
             self.is_wrapped != culprit.is_nested,
-            len(wanted - self.attributes) + unnamed,
+            len(culprit.attribute_names - self.attributes) + unnamed,
             self.dtype != culprit.types[0],
             len(self.ops),
             len(self.attributes),
@@ -61,16 +58,15 @@ class ExpectedFailures:
 
     def like(self, culprit: Culprit) -> Iterator[Iterator[Case]]:
         """Source by source, the likeliest first."""
-        ops, names = (
-            set(culprit.ops),
-            [name for name in (*DECLARATIONS, *PATTERNS) if (schemas.domain_of(name), name) not in OPERATORS],
-        )
-        if self.config.settings.expect:
-            own = (each for op in sorted(ops & DECLARATIONS.keys()) for each in self._family(op))
-            nodes = self._nearest(culprit, own, 1)
-            graphs = self._nearest(culprit, (each for name in names for each in self._family(name, ops)), len(ops))
-            yield from (graphs, nodes) if culprit.is_graph else (nodes, graphs)
-            yield self._nearest(culprit, (each for op in sorted(ops) for each in self._official(op)), 1)
+        if not self.config.settings.expect:
+            return
+        ops = set(culprit.ops)
+        of_graphs = [name for name in (*DECLARATIONS, *PATTERNS) if (schemas.domain_of(name), name) not in OPERATORS]
+        own = (each for op in sorted(ops & DECLARATIONS.keys()) for each in self._family(op, ops))
+        nodes = self._nearest(culprit, own, 1)
+        graphs = self._nearest(culprit, (each for name in of_graphs for each in self._family(name, ops)), len(ops))
+        yield from (graphs, nodes) if culprit.is_graph else (nodes, graphs)
+        yield self._nearest(culprit, (each for op in sorted(ops) for each in self._official(op)), 1)
 
     def _nearest(self, culprit: Culprit, listed: Iterable[_Listed], shared_ops: int) -> Iterator[Case]:
         statuses = {"wrong", "imprecise"} if culprit.symptom.is_mismatch else {culprit.symptom.word}
@@ -84,14 +80,14 @@ class ExpectedFailures:
         entry = self.config.expectations.get(case_id)
         return set[str](entry.statuses if entry else ()) - {"pass", "unsupported"}
 
-    def _family(self, name: str, ops: set[str] | None = None) -> list[_Listed]:
+    def _family(self, name: str, ops: set[str]) -> list[_Listed]:
+        """A pattern's mutants are listed only once one of them may have these operators."""
         if name not in self._by_family:
-            if name in PATTERNS and not (
-                ops and self._may_expect(name) and ops <= PATTERNS[name].operators() | ADDED_OPERATORS
-            ):
-                return []
-            self._by_family[name] = list(self._of_pattern(name) if name in PATTERNS else self._declared(name))
-        return self._by_family[name]
+            if name not in PATTERNS:
+                self._by_family[name] = list(self._declared(name))
+            elif ops and self._may_expect(name) and ops <= PATTERNS[name].operators() | ADDED_OPERATORS:
+                self._by_family[name] = list(self._of_pattern(name))
+        return self._by_family.get(name, [])
 
     def _may_expect(self, family: str) -> bool:
         return bool(self._failing.globs) and self._failing.may_take_under(f"extended/{family}/")

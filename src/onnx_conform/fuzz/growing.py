@@ -103,12 +103,14 @@ class GrowingGraph:
         self._constants |= constants
         self._inputs |= {name: new.value for name, new in operands.items() if name not in constants}
         for name, value in step.values.items():
-            self.items[name] = value.stored
-            if isinstance(value.stored, Val) and types[name].HasField("tensor_type"):
-                self.tensors.append((name, value.stored))
-                data = value.stored.data
-                if name in inferred and data.size > 1 and (data != data.flat[0]).any():
-                    self.lively.add(name)
+            self._keep(name, value.stored, is_result=name in inferred)
+
+    def _keep(self, name: str, item: Item, is_result: bool) -> None:
+        self.items[name] = item
+        if isinstance(item, Val) and self._types[name].HasField("tensor_type"):
+            self.tensors.append((name, item))
+            if is_result and item.data.size > 1 and (item.data != item.data.flat[0]).any():
+                self.lively.add(name)
 
     def _inferred(
         self, node: onnx.NodeProto, types: dict[str, onnx.TypeProto], constants: dict[str, onnx.TensorProto]
@@ -128,8 +130,7 @@ class GrowingGraph:
         self, kernel: Kernel, types: dict[str, onnx.TypeProto], element_types: dict[str, DType]
     ) -> None:
         supports = self.menu.supports
-        allowed = {"sequence_type": supports.sequences, "optional_type": supports.optionals}
-        allowed["map_type"] = supports.maps
+        allowed = {"sequence_type": supports.sequences, "optional_type": supports.optionals, "map_type": supports.maps}
         for name in element_types.keys() - self._types.keys():
             dtype, declared = element_types[name], types[name]
             sizes = [dim.dim_value for dim in declared.tensor_type.shape.dim]

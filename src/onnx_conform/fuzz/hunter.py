@@ -119,7 +119,8 @@ class _Hunter:
         else:
             _blame(bag.lesson, self._experience.suspects(drawn.kernels, result.message))
         bag.reach.graphs[_outcome(result)] += 1
-        bag.results += [msgspec.structs.replace(result, unexpected=False)] if self._brief.keeps_results else []
+        if self._brief.keeps_results:
+            bag.results.append(msgspec.structs.replace(result, unexpected=False))
         return None
 
     def _sort(self, trial: Trial, kernels: list[Kernel], lesson: Lesson) -> None:

@@ -1,8 +1,9 @@
 """The operators, types and opsets from which a campaign draws."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
+from itertools import accumulate
 from random import Random as Dice
 
 import onnx
@@ -16,9 +17,9 @@ from onnx_conform.values.dtypes import DType
 
 _EXPORTERS_OPSETS = (11, 13, 17, 18, 20, 21)
 _GRAPH_TYPES = {"f32": 78, "f16": 8, "i32": 3, "i64": 3, "bf16": 2, "f64": 2, "u8": 2, "i8": 2, "bool": 1}
-_SHARE_OF_A_VARIED_OPERATOR = 0.2
-_SHARES_OF_ML = {False: 0.1, True: 6}  # by whether one of its operators is wanted
 _OF_ANOTHER_TYPE = 0.15  # each, on the scale above
+_SHARE_OF_A_VARIED_OPERATOR = 0.2
+_SHARE_OF_ML, _SHARE_OF_WANTED_ML = 0.1, 6  # the second where --op names one of its operators
 
 
 def drawing_of(operator: Operator) -> Drawing | None:
@@ -27,7 +28,9 @@ def drawing_of(operator: Operator) -> Drawing | None:
 
 def _weight(drawing: Drawing | None) -> float:
     """In a graph. Declared cases seldom fit a neighbour, and a drawing for few ranks needs more tries to."""
-    return _SHARE_OF_A_VARIED_OPERATOR if drawing is None else 2 if drawing.ranks.start >= 2 else 1
+    if drawing is None:
+        return _SHARE_OF_A_VARIED_OPERATOR
+    return 2 if drawing.ranks.start >= 2 else 1
 
 
 @cache
@@ -62,6 +65,7 @@ class Menu:
     supports: Supports
     max_opset: int | None = None  # of the backend's release
     wanted: frozenset[str] = frozenset()  # every case has one of these operators
+    _readers: dict[tuple[DType, int], tuple[list[str], list[float]]] = field(default_factory=dict, init=False)
 
     @cached_property
     def opsets(self) -> range:
@@ -70,14 +74,14 @@ class Menu:
 
     @cached_property
     def types(self) -> list[DType]:
-        return [dtype for dtype in dtypes.ALL if dtype.name in (self.supports.types or [dtype.name])]
+        return [dtype for dtype in dtypes.ALL if not self.supports.types or dtype.name in self.supports.types]
 
     @cached_property
     def operators(self) -> dict[str, Operator]:
         return {
             name: operator
             for (_, name), operator in sorted(OPERATORS.items())
-            if name in (self.supports.operators or [name])
+            if (not self.supports.operators or name in self.supports.operators)
             and name not in (self.supports.except_operators or ())
             and any(self.types_for(name, opset) for opset in self.opsets)
         }
@@ -105,7 +109,9 @@ class Menu:
 
     def _share_of_domain(self, op: str) -> float:
         """Few networks have a node of ai.onnx.ml, but one that has is mostly made of them."""
-        return 1 if not schemas.domain_of(op) else _SHARES_OF_ML[any(map(schemas.domain_of, self.wanted))]
+        if not schemas.domain_of(op):
+            return 1
+        return _SHARE_OF_WANTED_ML if any(map(schemas.domain_of, self.wanted)) else _SHARE_OF_ML
 
     @cached_property
     def _varied(self) -> set[str]:
@@ -116,12 +122,7 @@ class Menu:
         names, cumulative = self._readers.get((dtype, opset)) or self._list_readers(dtype, opset)
         return dice.choices(names, cum_weights=cumulative, k=count) if names else []
 
-    @cached_property
-    def _readers(self) -> dict[tuple[DType, int], tuple[list[str], list[float]]]:
-        return {}
-
     def _list_readers(self, dtype: DType, opset: int) -> tuple[list[str], list[float]]:
-        names, cumulative = [name for name in self.operators if dtype in self.types_for(name, opset)], [0.0]
-        for name in names:
-            cumulative.append(cumulative[-1] + _weight(drawing_of(self.operators[name])) * self._share_of_domain(name))
-        return self._readers.setdefault((dtype, opset), (names, cumulative[1:]))
+        names = [name for name in self.operators if dtype in self.types_for(name, opset)]
+        weights = (_weight(drawing_of(self.operators[name])) * self._share_of_domain(name) for name in names)
+        return self._readers.setdefault((dtype, opset), (names, list(accumulate(weights))))

@@ -13,7 +13,7 @@ from onnx_conform.generate import extended_model
 from onnx_conform.generate.extended_case import draw
 from onnx_conform.operators.declare import Draft, Target
 from onnx_conform.operators.drawing import DoesNotFit, Draw
-from onnx_conform.operators.inputs import Random
+from onnx_conform.operators.inputs import Input, Random
 from onnx_conform.patterns.sketch import renamed
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
@@ -62,13 +62,17 @@ class NodeDrawer:
         names = {name: f"v{number}_{at}".removesuffix("_0") for at, name in enumerate(node.output) if name}
         operands = {}
         for at, (formal, each) in enumerate(zip(formals, given)):
-            if each and not each.name:
-                value = draw(each, self.random, dtype)
-                own_type = value.dtype if isinstance(value, Tensor) else each.dtype or dtype
-                name = f"{'k' if each.is_constant else 'x'}{number}_{at}"
-                operands[name] = NewOperand(value, own_type, each.is_constant, each.is_optional)
-            names |= {formal: each.name or name} if each else {}
+            if each and each.name:  # a value that the graph has already
+                names[formal] = each.name
+            elif each:
+                names[formal] = name = f"{'k' if each.is_constant else 'x'}{number}_{at}"
+                operands[name] = self._new_operand(each, dtype)
         graph.add(renamed(node, names), operands)
+
+    def _new_operand(self, given: Input, dtype: DType) -> NewOperand:
+        value = draw(given, self.random, dtype)
+        own_type = value.dtype if isinstance(value, Tensor) else given.dtype or dtype
+        return NewOperand(value, own_type, given.is_constant, given.is_optional)
 
     def _draft(self, graph: GrowingGraph, target: Target, reads: str | None, shape: Shape | None) -> Draft:
         drawing, x = drawing_of(self.menu.operators[target.op]), graph.items[reads] if reads else None
@@ -76,7 +80,10 @@ class NodeDrawer:
             is_apart = reads is None or (isinstance(x, Val) and self.dice.random() < 0.15)
             return varied(target, self.dice, None if is_apart else (str(reads), x))
         given = (reads, x) if reads and isinstance(x, Val) else None
-        shape = given[1].shape if given else self._shape(drawing.ranks, target.dtype) if shape is None else shape
+        if given:
+            shape = given[1].shape
+        elif shape is None:
+            shape = self._shape(drawing.ranks, target.dtype)
         if (reads and not given) or len(shape) not in drawing.ranks:
             raise DoesNotFit
         fed_share = 0.25 if self.is_alone else 0.015
@@ -94,7 +101,8 @@ class NodeDrawer:
             sizes[dice.choice((-1, -1, min(1, rank - 1), 0))] = dice.choice(_LONG_SIZES)
         while math.prod(sizes) > most:
             at = dice.randrange(rank)
-            sizes[at] -= sizes[at] > 1 and (sizes[at] <= _SIZES[-1] or dice.random() < 0.05)
+            if sizes[at] > 1 and (sizes[at] <= _SIZES[-1] or dice.random() < 0.05):  # a long axis mostly stays long
+                sizes[at] -= 1
         if rank and dice.random() < (0.07 if self.is_alone else 0.01):
             sizes[dice.randrange(rank)] = 0
         return tuple(sizes)

@@ -64,10 +64,10 @@ def _retyped(case: Case, old: DType, new: DType) -> Case | None:
 def _unable_to_be(model: onnx.ModelProto, dtype: DType) -> set[str]:
     """Such as indices and axes, which have a type of their own although it may equal that of the data."""
     names, opsets = set(), opsets_of(model)
-    for node in (node for node in model.graph.node if (models.domain_of(node), node.op_type) in OPERATORS):
-        formal = onnx.defs.get_schema(
-            node.op_type, opsets.get(models.domain_of(node), 1), models.domain_of(node)
-        ).inputs
+    for node in model.graph.node:
+        if (domain := models.domain_of(node), node.op_type) not in OPERATORS:
+            continue
+        formal = onnx.defs.get_schema(node.op_type, opsets.get(domain, 1), domain).inputs
         for name, parameter in zip(node.input, formal):
             if not any(f"({dtype.onnx_name})" in spelt for spelt in parameter.types):
                 names.add(name)
@@ -77,7 +77,9 @@ def _unable_to_be(model: onnx.ModelProto, dtype: DType) -> set[str]:
 def with_less_said(case: Case) -> Iterator[Case | None]:
     """Without an attribute, or without a last optional input."""
     nodes = case.model.graph.node
-    for position, node in enumerate(nodes if len(nodes) <= _MOST_NODES else ()):
+    if len(nodes) > _MOST_NODES:
+        return
+    for position, node in enumerate(nodes):
         for dropped in range(len(node.attribute) + (len(node.input) > 1)):
             model = copy.deepcopy(case.model)
             changed = model.graph.node[position]
@@ -103,7 +105,9 @@ def with_stand_ins(case: Case) -> Iterator[Iterator[Case | None]]:
 
 def with_plainer_neighbours(case: Case) -> Iterator[Case | None]:
     """A node gives way to an input of unknown size, or to the plainest operator of its kind."""
-    for position, node, inner, result, values in _replaceable(case) if len(case.model.graph.node) > 1 else ():
+    if len(case.model.graph.node) <= 1:
+        return
+    for position, node, inner, result, values in _replaceable(case):
         if not inner:
             yield _replaced(case, position, None, {result: values[result]}, values, is_sized=False)
         if (op := _plainest_like(node)) != node.op_type:
@@ -145,11 +149,12 @@ def _replaced(
     made = {name for each in graph.node for name in each.output}
     edits.set_outputs(graph, [info.name for info in graph.output if info.name in made])
     is_constant = is_sized and varying_names(case.model.graph).isdisjoint(case.model.graph.node[position].output)
-    graph.initializer.extend(models.tensor_proto(name, x) for name, x in inputs.items() if is_constant)
-    for name, x in () if is_constant else inputs.items():
-        graph.input.append(
-            helper.make_tensor_value_info(name, x.dtype.code, x.shape if is_sized else [None] * len(x.shape))
-        )
+    for name, x in inputs.items():
+        if is_constant:
+            graph.initializer.append(models.tensor_proto(name, x))
+        else:
+            shape = x.shape if is_sized else [None] * len(x.shape)
+            graph.input.append(helper.make_tensor_value_info(name, x.dtype.code, shape))
     return _finished(case, model, {**values, **inputs})
 
 

@@ -55,12 +55,15 @@ def plainest(trial: Trial, trials: Trials) -> Trial:
 
     def with_a_stand_in(case: Case) -> Iterator[Case]:
         for forms in plainer.with_stand_ins(case):
+            # The second search goes on where the first stopped, so two different stand-ins must fail.
             if (found := _first(forms, trial, trials, is_alike)) and _first(forms, trial, trials, is_alike):
                 yield found.case
 
+    if len(trial.case.data_sets) != 1:
+        return trial
     ways: list[Way] = [with_a_stand_in, plainer.with_plainer_neighbours, smaller_forests]
     ways += [plainer.in_plainer_types, plainer.with_less_said]
-    for way in ways if len(trial.case.data_sets) == 1 else ():
+    for way in ways:
         trial = _repeatedly(way, trial, trials, is_alike, _COSTLY_PLAINER_STEPS)
     return trial
 

@@ -42,8 +42,12 @@ def drawn(case_id: str, menu: Menu, experience: Experience) -> Drawn | None:
     dice = Dice(case_id)
     drawer = _Drawer(case_id, menu, experience, dice, Random(dice.getrandbits(32)))
     kind = dice.random()
-    of_a_graph = drawer.whole_mutant if kind < _SINGLE_NODES + _WHOLE_MUTANTS else drawer.grown
-    way = drawer.single_node if kind < _SINGLE_NODES else of_a_graph
+    if kind < _SINGLE_NODES:
+        way = drawer.single_node
+    elif kind < _SINGLE_NODES + _WHOLE_MUTANTS:
+        way = drawer.whole_mutant
+    else:
+        way = drawer.grown
     with np.errstate(all="ignore"):
         for attempt in range(_ATTEMPTS * 3):
             with suppress(DoesNotFit):

@@ -126,7 +126,8 @@ def _resized(given: Input, shape: Shape) -> Input:
         x = given.tensor(random, dtype)
         if x is None or x.shape == shape:
             return x
-        if x.dtype.is_float and any(map(int.__gt__, shape, x.shape)):  # repeated rows would hide a wrong index
+        grows = any(new > old for new, old in zip(shape, x.shape))
+        if x.dtype.is_float and grows:  # repeated rows would hide a wrong index
             return Tensor(x.dtype, random.choice(x.data.ravel(), shape))
         return Tensor(x.dtype, x.data[np.ix_(*(np.arange(size) % had for size, had in zip(shape, x.shape)))])
 

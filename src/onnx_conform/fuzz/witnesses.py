@@ -29,9 +29,7 @@ class Witnesses:
     def explaining(self, culprits: list[Culprit], trials: Trials) -> str | None:
         """The culprits are stages of one failure, the plainest first."""
         for stored in self.held:
-            if culprits[0].symptom.detail or not set(stored.record.ops).isdisjoint(
-                culprits[0].ops or stored.record.ops
-            ):
+            if _may_explain(stored, culprits[0]):
                 known = self._culprit_of(stored, trials)
                 if known and any(map(known.explains, culprits)):
                     return stored.record.id
@@ -48,6 +46,11 @@ class Witnesses:
             culprit = culprit_in(case, symptom_of(trials.run_new(case).result))
             self._of_held[case_id] = culprit if case_id.startswith(culprit.case_id) else None
         return self._of_held[case_id]
+
+
+def _may_explain(stored: CaseFiles, culprit: Culprit) -> bool:
+    """Without running it. A message may tell the cause whatever the operators, and a culprit may need none."""
+    return bool(culprit.symptom.detail) or not set(stored.record.ops).isdisjoint(culprit.ops or stored.record.ops)
 
 
 def _among(cases: Iterable[Case], culprit: Culprit, trials: Trials) -> str | None:
@@ -78,8 +81,7 @@ def _shared_part(case: Case, culprit: Culprit) -> Case | None:
     shared = [at for at, node in enumerate(nodes) if node.op_type in culprit.ops]
     if len(nodes) > 1:
         return case if culprit.needs_neighbours or len(shared) == len(nodes) else Pieces(case).of(shared)
-    needed = {attribute.partition("=")[0] for attribute in culprit.attributes}
-    for name in [each.name for each in nodes[0].attribute if each.name not in needed]:
+    for name in [each.name for each in nodes[0].attribute if each.name not in culprit.attribute_names]:
         model = copy.deepcopy(case.model)
         model.graph.node[0].attribute.remove(next(each for each in model.graph.node[0].attribute if each.name == name))
         case = recomputed(case, model, case.data_sets[0].inputs) or case
