@@ -25,7 +25,10 @@ class CaseFolder:
 
     def keep_only(self, names: set[str]) -> None:
         for leftover in (self.path / name for name in set(os.listdir(self.path)) - names):
-            shutil.rmtree(leftover) if leftover.is_dir() and not leftover.is_symlink() else leftover.unlink()
+            if leftover.is_dir() and not leftover.is_symlink():
+                shutil.rmtree(leftover)
+            else:
+                leftover.unlink()
 
     def has_outputs(self) -> bool:
         return (self.path / OUTPUTS).exists()

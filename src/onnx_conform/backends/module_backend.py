@@ -92,10 +92,7 @@ def declining() -> Iterator[None]:
     """Turn the ways in which onnx backends opt out into ours."""
     try:
         yield
-    except (
-        unittest.SkipTest,
-        NotImplementedError,
-    ) as error:  # BackendIsNotSupposedToImplementIt is a SkipTest
+    except (unittest.SkipTest, NotImplementedError) as error:  # BackendIsNotSupposedToImplementIt is a SkipTest
         raise Unsupported(with_causes(error)) from None
 
 

@@ -48,9 +48,8 @@ def require_working(
     ort.set_default_logger_severity(_WARNINGS)  # only its log says why it went on without a provider
     options = ort.SessionOptions()
     options.intra_op_num_threads = 1
-    options.add_session_config_entry(
-        FLUSH, str(int(flushes))
-    )  # only a process's first session decides it for this thread
+    # Only a process's first session decides it for this thread.
+    options.add_session_config_entry(FLUSH, str(int(flushes)))
     failure = f"{config}: onnxruntime cannot start {provider}" + (f" from {plugin.path}" if plugin else "")
     try:
         if plugin:

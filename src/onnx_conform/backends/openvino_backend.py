@@ -92,11 +92,8 @@ class Adapter:
             try:
                 for position, port in enumerate(compiled.inputs):
                     # It drops inputs that nothing reads, and may rename one that is also an output.
-                    at = (
-                        position
-                        if len(compiled.inputs) == len(names)
-                        else next(map(names.index, port.names & set(names)))
-                    )
+                    has_all = len(compiled.inputs) == len(names)
+                    at = position if has_all else next(map(names.index, port.names & set(names)))
                     request.set_input_tensor(position, _to_openvino(inputs[at], port.element_type))
                 request.infer(share_outputs=True, decode_strings=False)
             except Exception as error:

@@ -84,11 +84,13 @@ def update(session: Session, request: Request, start: Start, results: list[Resul
     inherited = inherited_by(path, replace(_existing(request), given=as_run), lambda: stored)
     # On top of a backend's config, a transform's holds nothing about the backend, so that it can serve others.
     is_transforms_own = bool(start.transform) and inherited is not None
-    keys = (
-        {} if is_transforms_own else {"backend": start.backend, "version": start.version, "processor": start.processor}
-    )
-    keys |= {} if start.feed == "inputs" and not settings.feed else {"feed": str(start.feed)}
-    keys |= {"transform": start.transform, "transform_version": start.transform_version} if start.transform else {}
+    keys: dict[str, str] = {}
+    if not is_transforms_own:
+        keys |= {"backend": start.backend, "version": start.version, "processor": start.processor}
+    if start.feed != "inputs" or settings.feed:
+        keys["feed"] = str(start.feed)
+    if start.transform:
+        keys |= {"transform": start.transform, "transform_version": start.transform_version}
     left_out = ("backend-on-rewrite", "backend" if is_transforms_own else "")
     recorded = [result for result in results if result.fault not in left_out]
     changed = Update(path, scope, recorded, inherited or ()).write(keys)

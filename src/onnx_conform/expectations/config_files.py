@@ -87,7 +87,9 @@ def _combined(layers: list[_Layer], given: Settings, name: str) -> Config:
 def _read(paths: Sequence[Path], given: Settings, case_ids: Callable[[], list[str]]) -> list[_Layer]:
     distinct: dict[Path, _Layer] = {}
     for layer in (layer for path in paths for layer in _with_ancestors(path, ())):
-        distinct[layer.path.resolve()] = distinct.pop(layer.path.resolve(), layer) if layer.path in paths else layer
+        place = layer.path.resolve()
+        # A file counts once: where the user last names it, or else where it is first extended.
+        distinct[place] = distinct.pop(place, layer) if layer.path in paths else layer
     options = {key: value for layer in distinct.values() for key, value in layer.settings.options.items()}
 
     def foreign(path: Path) -> _Layer:
@@ -128,14 +130,14 @@ def _parent_path(path: Path, name: str, heirs: tuple[Path, ...]) -> Path:
 
 
 def _shipped(backend: str, transform: str | None) -> list[_Layer]:
-    layers = (
-        [_Layer(path, toml_config.load(path, Settings), True)] if (path := shipped_path("backends", backend)) else []
-    )
+    layers = []
+    if path := shipped_path("backends", backend):
+        layers.append(_Layer(path, toml_config.load(path, Settings), is_shipped=True))
     if transform and (path := shipped_path("transforms", transform)):
         settings = toml_config.load(path, Settings)
         # Ours are recorded on the default backend. Another may not show each of those faults.
         expect = settings.expect if backend == backends.DEFAULT else _loose(settings.expect)
-        layers.append(_Layer(path, replace(settings, backend=None, version=None, expect=expect), True))
+        layers.append(_Layer(path, replace(settings, backend=None, version=None, expect=expect), is_shipped=True))
     return layers
 
 

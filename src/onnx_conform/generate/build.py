@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import as_completed
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from onnx_conform.generate.case import CannotWrite, LeftOut, Source
 from onnx_conform.generate.recipes import Recipe
@@ -23,8 +24,9 @@ class Built:
     left_out: list[LeftOut] = field(default_factory=list)
 
     def add(self, other: "Built") -> None:
-        for name, items in vars(other).items():
-            getattr(self, name).extend(items)
+        self.entries += other.entries
+        self.drift += other.drift
+        self.left_out += other.left_out
 
 
 def _build_cases(recipe: Recipe, source: Source, part: str, sink: Sink) -> Built:
@@ -53,7 +55,7 @@ def build(recipe: Recipe, sink: Sink, jobs: int) -> Built:
     for built in _in_parallel(recipe, sink, jobs):
         total.add(built)
     total.entries.sort(key=lambda entry: entry.id)
-    for entry, following in zip(total.entries, total.entries[1:]):
+    for entry, following in pairwise(total.entries):
         if entry.id == following.id:
             raise ConformError(f"two cases have the id {entry.id}")
     return total

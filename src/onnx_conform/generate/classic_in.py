@@ -75,10 +75,8 @@ def _read_case(case_id: str, folder: Path) -> tuple[Case, list[LeftOut]]:
         with blaming(path):
             return _by_oracle(case_id, model, inputs, given)
     outputs = [_side(data_folder, "output", list(model.graph.output)) for data_folder in data_folders]
-    rtol, atol = (
-        UPSTREAM_RTOL if given.rtol is None else given.rtol,
-        UPSTREAM_ATOL if given.atol is None else given.atol,
-    )
+    rtol = UPSTREAM_RTOL if given.rtol is None else given.rtol
+    atol = UPSTREAM_ATOL if given.atol is None else given.atol
     return upstream_case(case_id, model, list(zip(inputs, outputs)), rtol, atol), []
 
 

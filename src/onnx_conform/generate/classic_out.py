@@ -17,6 +17,7 @@ from onnx_conform.values.expected import BF16_RTOL, NAN_ACCEPTED, UNCHECKED, ZER
 from onnx_conform.values.tensors import Array, Tensor, leaves
 
 _LOOSEST = 16  # times our own bound, on a typical element
+_MARGIN = 1 + 2.0**-10  # for the rounding of whoever applies the tolerance
 
 
 def render_classic(case: Case, rendered: CaseFiles) -> CaseFiles:
@@ -85,14 +86,13 @@ def _fitted(outputs: list[Expected]) -> tuple[float, float]:
             raise CannotWrite("its bounds are open-ended")
         fits = []
         for rtol in (0.0, *(2.0**exponent for exponent in range(-52, 0))):
-            atol = float(np.max(reach - rtol * size, initial=0)) * (1 + 2.0**-10)
-            fits.append(
-                (float(np.quantile((atol + rtol * size) / np.maximum(reach, least), 0.75, method="higher")), rtol, atol)
-            )
+            atol = float(np.max(reach - rtol * size, initial=0)) * _MARGIN
+            times_looser = (atol + rtol * size) / np.maximum(reach, least)
+            fits.append((float(np.quantile(times_looser, 0.75, method="higher")), rtol, atol))
     looseness, rtol, atol = min(fits)
     if looseness > _LOOSEST:
         raise CannotWrite(f"one tolerance would be over {_LOOSEST} times as loose as its bounds")
-    return rtol * (1 + 2.0**-10), atol
+    return rtol * _MARGIN, atol
 
 
 def _has_negative_zero(tensor: Tensor) -> bool:

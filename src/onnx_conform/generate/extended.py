@@ -19,6 +19,7 @@ class Extended:
         from onnx_conform.patterns.library import PATTERNS
 
         wanted = [name for name in (*DECLARATIONS, *PATTERNS) if selection.may_take_under(f"{self.name}/{name}/")]
+        # The casts are the slowest.
         return sorted(wanted, key=lambda name: (not name.startswith("Cast"), name))
 
     def load(self, part: str, selection: Selection) -> Iterator[Case | LeftOut]:

@@ -52,7 +52,8 @@ def narrowed(case: Case, half: DType) -> Case:
             answers = [expect(model, values) for values in inputs]
             made = answered(replace(case, model=model), inputs, answers)
         except Unsupported:
-            answers, made = [], _by_reference(case, retyped(case.model, half, fixed, True), model, inputs, half)
+            wide = retyped(case.model, half, fixed, keep_float32=True)
+            answers, made = [], _by_reference(case, wide, model, inputs, half)
     except CannotWrite:
         raise
     except Exception as error:
@@ -62,12 +63,9 @@ def narrowed(case: Case, half: DType) -> Case:
     _check_outputs(case, made, half)
     if made.basis not in ADVISORY and checks_little(answers):
         raise CannotWrite(f"in {half.name} an intermediate may overflow, or a sound bound would accept all zeros")
-    # One node's body must not excuse an error anywhere in a large model.
-    return (
-        replace(made, may_refuse=made.may_refuse or grounds_for_refusal(made.model))
-        if len(model.graph.node) == 1
-        else made
-    )
+    if len(model.graph.node) != 1:  # one node's body must not excuse an error anywhere in a large model
+        return made
+    return replace(made, may_refuse=made.may_refuse or grounds_for_refusal(made.model))
 
 
 def _infer_outputs(model: onnx.ModelProto, half: DType) -> None:

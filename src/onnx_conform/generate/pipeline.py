@@ -10,7 +10,7 @@ from onnx_conform.generate.recipes import Recipe
 from onnx_conform.suite import records
 from onnx_conform.suite.reader import CaseFiles, Suite
 from onnx_conform.suite.records import CaseEntry, Manifest, SourceRecord
-from onnx_conform.suite.transaction import transaction
+from onnx_conform.suite.transaction import Transaction, transaction
 from onnx_conform.support.errors import ConformError
 from onnx_conform.support.files import write_tree
 
@@ -44,15 +44,7 @@ def generate(root: Path, recipe: Recipe, jobs: int) -> Outcome:
         _require_cases(recipe, outcome)
         if stale.sources:
             outcome.removed = _obsolete(manifest, stale, outcome.built)
-            replaced = {entry.id for entry in outcome.built.entries} | set(outcome.removed)
-            stamps = {recipe.folder_of(s): stamp if recipe.may_be_current(s) else None for s in stale.sources}
-            for name, source_stamp in stamps.items():
-                record = _source_record(manifest.sources.get(name), source_stamp, recipe.selection.is_everything)
-                if not record.complete:
-                    record.whole_folders = sorted({*record.whole_folders, *recipe.selection.whole_folders(name)})
-                manifest.sources[name] = record
-            manifest.cases = [entry for entry in manifest.cases if entry.id not in replaced] + outcome.built.entries
-            work.commit(manifest, set(stamps), replaced)
+            _commit(work, manifest, stale, stamp, outcome)
     _report_unmatched(recipe, manifest.cases, outcome)
     return outcome
 
@@ -70,6 +62,19 @@ def check(root: Path, recipe: Recipe, jobs: int) -> Outcome:
     outcome.built.drift += [f"{case_id}: no longer generated" for case_id in _obsolete(manifest, recipe, outcome.built)]
     _report_unmatched(recipe, manifest.cases + outcome.built.entries, outcome)
     return outcome
+
+
+def _commit(work: Transaction, manifest: Manifest, recipe: Recipe, stamp: str, outcome: Outcome) -> None:
+    """Enter in the manifest what was built and removed, and swap that in."""
+    replaced = {entry.id for entry in outcome.built.entries} | set(outcome.removed)
+    stamps = {recipe.folder_of(source): stamp if recipe.may_be_current(source) else None for source in recipe.sources}
+    for name, source_stamp in stamps.items():
+        record = _source_record(manifest.sources.get(name), source_stamp, recipe.selection.is_everything)
+        if not record.complete:
+            record.whole_folders = sorted({*record.whole_folders, *recipe.selection.whole_folders(name)})
+        manifest.sources[name] = record
+    manifest.cases = [entry for entry in manifest.cases if entry.id not in replaced] + outcome.built.entries
+    work.commit(manifest, set(stamps), replaced)
 
 
 def _empty_manifest(recipe: Recipe) -> Manifest:

@@ -10,7 +10,7 @@ from onnx_conform.generate.case import Case
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.checks import Check
 from onnx_conform.values.expected import NAN_ACCEPTED, ONE_READING, UNCHECKED, ZERO_SIGN_CHECKED, Expected, Interval
-from onnx_conform.values.tensors import Tensor
+from onnx_conform.values.tensors import Array, Tensor
 
 
 def set_tolerance(case: Case, position: int, rtol: float | None, atol: float | None) -> None:
@@ -51,13 +51,12 @@ def _widened(old: Expected, check: Check) -> Expected:
 
 
 def _ends(expected: Tensor, check: Check) -> tuple[Tensor, Tensor]:
-    dtype, value = expected.dtype, expected.numbers()
+    dtype, value, top = expected.dtype, expected.numbers(), formats.largest(expected.dtype)
+
+    def held(end: Array, inwards: np.ufunc) -> Tensor:
+        on_grid = formats.to_grid(dtype, np.clip(end, -top, top), inwards)
+        return formats.encode(dtype, np.where(np.isfinite(value), on_grid, value))
+
     with np.errstate(all="ignore"):
-        reach, top = (check.atol or 0.0) + (check.rtol or 0.0) * np.abs(value), formats.largest(dtype)
-        low, high = (
-            formats.encode(
-                dtype, np.where(np.isfinite(value), formats.to_grid(dtype, np.clip(end, -top, top), inwards), value)
-            )
-            for end, inwards in ((value - reach, np.ceil), (value + reach, np.floor))
-        )
-    return low, high
+        reach = (check.atol or 0.0) + (check.rtol or 0.0) * np.abs(value)
+        return held(value - reach, np.ceil), held(value + reach, np.floor)

@@ -60,7 +60,11 @@ def true_values_by_name(case: Case) -> Values:
 
 def _coarse_to_fine(count: int) -> list[int]:
     """The middle, then the quarters and so on, so that a long graph is halved before it is trimmed."""
-    return sorted(range(count), key=lambda at: -((at + 1) & -(at + 1)))
+    return sorted(range(count), key=lambda at: -_lowest_set_bit(at + 1))
+
+
+def _lowest_set_bit(number: int) -> int:
+    return number & -number
 
 
 def _with_outputs(original: onnx.ModelProto, names: Sequence[str]) -> onnx.ModelProto:

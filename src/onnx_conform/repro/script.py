@@ -43,6 +43,39 @@ def write_script(trial: Trial, session: Session, backend: Ready, remark: str) ->
     case, record, result = trial.case, trial.stored.record, trial.result
     first = record.data_sets[0]
     input_types, output_types = ([dtypes.by_name(v.dtype) for v in side] for side in (first.inputs, first.outputs))
+    transform = backend.transform if result.fault != "backend" else None
+    body = template("repro/script.py.j2").render(
+        py=ascii,
+        backend=glue_for(session.backend, backend.settings, record),
+        transform=transform and transform.call,
+        is_known_transform=str(session.config.settings.transform).partition("=")[0] in transforms.KNOWN,
+        is_valid=transform and not substitute.why_invalid(case.model),
+        fitting_shapes=_fitting_shapes(trial) if result.stage == "transform" else [],
+        ends_at_transform=result.stage == "transform",
+        lowered=result.lowered if transform else None,
+        status=result.status,
+        turns=_MORE_TURNS * session.repeat if session.repeat > 1 else None,
+        seconds=session.config.timeouts(session.timeout)[result.stage or "run"] if result.status == "timeout" else None,
+        model=model_source(_as_loaded(case.model, None if transform else result.lowered)),
+        data_sets=_data_sets(trial, session, backend),
+        outputs=first.outputs,
+        has_containers=any(value.optional or value.kind != "tensor" for value in (*first.inputs, *first.outputs)),
+        has_maps=any(value.has_maps for value in (*first.inputs, *first.outputs)),
+        has_strings=dtypes.STRING in input_types + output_types,
+        has_complex=any(dtype.kind == "complex" for dtype in output_types),
+        has_raw_inputs=not all(dtype.is_native for dtype in input_types),
+        has_raw_outputs=not all(dtype.is_native for dtype in output_types),
+    )
+    subjects = [] if result.stage == "transform" else [f"{session.backend} {backend.version}"]
+    if transform:
+        subjects.append(f"{session.config.settings.transform} {transform.version}".removesuffix(" unknown"))
+    summary = _summary(trial, " after ".join(subjects), session.config.feed, remark)
+    return f"{text_block(summary)}\n{_imports(body)}\n{body}"
+
+
+def _data_sets(trial: Trial, session: Session, backend: Ready) -> list[dict[str, object]]:
+    """The source of each one's inputs, expected values and rules."""
+    case, result, first = trial.case, trial.result, trial.stored.record.data_sets[0]
     planned = session.config.plan(trial.entry)
     allowance = planned.allowance if isinstance(planned, Task) else None
     # Once the real fault is gone, values that the spec leaves open must not keep the script failing.
@@ -58,7 +91,7 @@ def write_script(trial: Trial, session: Session, backend: Ready, remark: str) ->
             return data_set.outputs
         return [each.expected for each in relaxed(trial.stored.files[MODEL], data_set, backend.arithmetic)]
 
-    data_sets = [
+    return [
         {
             "inputs": [(about.name, literal(value)) for about, value in zip(first.inputs, data_set.inputs)],
             "reorderings": list(reorderings(data_set.outputs)),
@@ -70,35 +103,6 @@ def write_script(trial: Trial, session: Session, backend: Ready, remark: str) ->
         }
         for data_set in case.data_sets
     ]
-    transform = backend.transform if result.fault != "backend" else None
-    body = template("repro/script.py.j2").render(
-        py=ascii,
-        backend=glue_for(session.backend, backend.settings, record),
-        transform=transform and transform.call,
-        is_known_transform=str(session.config.settings.transform).partition("=")[0] in transforms.KNOWN,
-        is_valid=transform and not substitute.why_invalid(case.model),
-        fitting_shapes=_fitting_shapes(trial) if result.stage == "transform" else [],
-        ends_at_transform=result.stage == "transform",
-        lowered=result.lowered if transform else None,
-        status=result.status,
-        turns=_MORE_TURNS * session.repeat if session.repeat > 1 else None,
-        seconds=session.config.timeouts(session.timeout)[result.stage or "run"] if result.status == "timeout" else None,
-        model=model_source(_as_loaded(case.model, None if transform else result.lowered)),
-        data_sets=data_sets,
-        outputs=first.outputs,
-        has_containers=any(value.optional or value.kind != "tensor" for value in (*first.inputs, *first.outputs)),
-        has_maps=any(value.has_maps for value in (*first.inputs, *first.outputs)),
-        has_strings=dtypes.STRING in input_types + output_types,
-        has_complex=any(dtype.kind == "complex" for dtype in output_types),
-        has_raw_inputs=not all(dtype.is_native for dtype in input_types),
-        has_raw_outputs=not all(dtype.is_native for dtype in output_types),
-    )
-    subjects = [] if result.stage == "transform" else [f"{session.backend} {backend.version}"]
-    subjects += (
-        [f"{session.config.settings.transform} {transform.version}".removesuffix(" unknown")] if transform else []
-    )
-    summary = _summary(trial, " after ".join(subjects), session.config.feed, remark)
-    return f"{text_block(summary)}\n{_imports(body)}\n{body}"
 
 
 def _fitting_shapes(trial: Trial) -> list[dict[str, list[int]]]:

@@ -34,13 +34,17 @@ def shrink(
             attempts += made
     if best is original:
         return best, f"Not shrunk: {obstacle or 'found no smaller graph or input that fails in the same way'}."
-    before, after = models.node_count(original.case.model), models.node_count(best.case.model)
+    return best, f"Shrunk {_what_shrank(original.case, best.case)} in {plural(attempts, 'attempt')}."
+
+
+def _what_shrank(old: Case, new: Case) -> str:
+    before, after = models.node_count(old.model), models.node_count(new.model)
     changes = [f"from {plural(before, 'node')} to {after}"] if max(before, after) > 1 else []
-    if tree_nodes(best.case.model) not in (0, tree_nodes(original.case.model)):
-        changes.append(f"from {plural(tree_nodes(original.case.model), 'tree node')} to {tree_nodes(best.case.model)}")
-    if _size(best.case) != _size(original.case):
-        changes.append(f"from {_size(original.case)} to {_size(best.case)}")
-    return best, f"Shrunk {' and '.join(changes) or 'the outputs or empty inputs'} in {plural(attempts, 'attempt')}."
+    if tree_nodes(new.model) not in (0, tree_nodes(old.model)):
+        changes.append(f"from {plural(tree_nodes(old.model), 'tree node')} to {tree_nodes(new.model)}")
+    if _size(new) != _size(old):
+        changes.append(f"from {_size(old)} to {_size(new)}")
+    return " and ".join(changes) or "the outputs or empty inputs"
 
 
 def _smallest(

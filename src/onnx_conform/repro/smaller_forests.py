@@ -41,7 +41,7 @@ def tree_nodes(model: onnx.ModelProto) -> int:
 
 
 def _trees_of(node: Node) -> list[Tree]:
-    """None, if the oracle refuses them or they are too deep."""
+    """Empty, if the oracle refuses them or they are too deep."""
     try:
         forest = forest_by_positions(node) if node.op == "TreeEnsemble" else forest_by_ids(node, _VOTES[node.op])
         return _decoded(forest, has_missing=node.nodes_missing_value_tracks_true is not None)
@@ -65,10 +65,8 @@ def _decoded(forest: Forest, has_missing: bool) -> list[Tree]:
     def split(at: int, depth: int) -> Split:
         mode = MODES[forest.modes[at]].removeprefix("BRANCH_")
         if_true, if_false = (tree(int(each[at]), depth) for each in (forest.if_true, forest.if_false))
-        missing, members = (
-            bool(forest.missing_is_true[at]) if has_missing else None,
-            forest.members.get(at, np.zeros(0)),
-        )
+        missing = bool(forest.missing_is_true[at]) if has_missing else None
+        members = forest.members.get(at, np.zeros(0))
         return Split(int(forest.features[at]), mode, forest.thresholds[at], if_true, if_false, missing, list(members))
 
     return [tree(root, 0) for root in forest.roots.tolist()]

@@ -108,15 +108,10 @@ class Selection:
         if not selected:
             raise ConformError(f"{where}: {self._why_empty(entries)}")
         if self.like and (uncovered := self.like.uncovered(entries)):
-            has_extended = any(entry.source == "extended" for entry in entries)
-            hint = (
-                ""
-                if has_extended
-                else f"; `onnx-conform generate --source extended --like {self.like.model}` adds more"
-            )
-            warn(
-                f"{where} has no case for these of the model's operators: {one_line(', '.join(uncovered), 1000)}{hint}"
-            )
+            message = f"{where} has no case for these of the model's operators: {one_line(', '.join(uncovered), 1000)}"
+            if not any(entry.source == "extended" for entry in entries):
+                message += f"; `onnx-conform generate --source extended --like {self.like.model}` adds more"
+            warn(message)
         return selected
 
     def _why_empty(self, entries: list[CaseEntry]) -> str:

@@ -23,4 +23,4 @@ class StatusLine:
         print(f"\r\x1b[K{line}" if self._is_terminal else line, flush=True)
 
     def clear(self) -> None:
-        print("\r\x1b[K" * self._is_terminal, end="", flush=True)
+        print("\r\x1b[K" if self._is_terminal else "", end="", flush=True)

@@ -72,7 +72,8 @@ def convert(table: Any, record: type[T], where: str) -> T:
             message = f"unknown key `{unknown[1]}`{hint}{unknown[2]}"
         elif choice := re.match(r"Invalid enum value (.*?)( - at .*)?$", message, re.DOTALL):
             allowed = _allowed(msgspec.inspect.type_info(record), re.findall(r"\.(\w+)", choice[2] or ""))
-            message = f"{choice[1]} is not one of the allowed values{choice[2] or ''}" + f": {allowed}" * bool(allowed)
+            message = f"{choice[1]} is not one of the allowed values{choice[2] or ''}"
+            message += f": {allowed}" if allowed else ""
         raise ConformError(f"{where}: {message.replace(' - at `$.', ' at `')}") from None
 
 

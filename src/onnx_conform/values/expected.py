@@ -40,9 +40,8 @@ class Expected:
     value: Value
     check: Check
     interval: Interval | None = None
-    bound: Interval | None = (
-        None  # a miss inside it is only imprecise: ours beside given values, or an integer kernel's
-    )
+    # A miss inside it is only imprecise: ours beside given values, or an integer kernel's.
+    bound: Interval | None = None
 
 
 @dataclass(frozen=True)
