@@ -74,7 +74,8 @@ def closing_lines(outcome: Conclusions) -> Iterator[str]:
 def _whole(outcome: Conclusions) -> Iterator[str]:
     result, distances = outcome.whole_result, outcome.whole.distances
     if distances is None:
-        yield f"The whole model: {result.status}{result.at_stage}{_if_expected(result)}: {one_line(result.message, 400)}"
+        status = f"{result.status}{result.at_stage}{_if_expected(result)}"
+        yield f"The whole model: {status}: {one_line(result.message, 400)}"
     elif not distances:
         yield "The whole model runs, but no output has a true value to compare it with."
     else:
