@@ -86,7 +86,7 @@ def _selected(path: Path, selection: Selection) -> Sequence[Result | CaseEntry]:
     if path.is_file() and not zipfile.is_zipfile(path):
         cases = _selected_results(path, selection)
     else:
-        cases = list(filter(selection.takes, Suite(path).manifest.cases))
+        cases = [entry for entry in Suite(path).manifest.cases if selection.takes(entry)]
     if not cases:
         raise ConformError(f"{path}: no case selected")
     return cases
