@@ -51,8 +51,10 @@ def nightly_page(baseline_started="2026-01-01T00:00:00+00:00"):
         result("Exp/new", "error", op="Exp", source="extended", expected=("error",), reason="no lowering yet"),
     ]
     before = [result(name) for name in ("large", "small", "edited", "unsteady", "gone")] + [result("mended", "crash")]
-    baseline = run_of(before, version="1", started=baseline_started, options={"threads": 1})
-    return page_of(run_of(now, options={"threads": 4}), baselines=[baseline])
+    baseline = run_of(
+        before, version="1", started=baseline_started, options={"threads": 1}, decided_by={"tolerances": "a"}
+    )
+    return page_of(run_of(now, options={"threads": 4}, decided_by={"tolerances": "b"}), baselines=[baseline])
 
 
 def two_backends_page():

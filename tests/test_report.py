@@ -68,7 +68,7 @@ def test_known_failures_are_grouped_by_the_configs_reason(conform):
     shown = conform("report", results("r", cases)).out
     assert "Unexpected failures: 1 problem, 1 case\n  Where (f32): crash, 1 case\n      smallest: official/d" in shown
     assert shown.endswith(
-        "Known failures: 1 problem, 3 cases\n  Select, Where (f32): wrong or error, 3 cases\n"
+        "Known failures: 1 problem, 3 cases\n  Where, Select (f32): wrong or error, 3 cases\n"
         f"      known: {reason}\n      smallest: official/c\n"
     )
 

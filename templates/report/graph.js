@@ -1,4 +1,4 @@
-// Draws a small graph from top to bottom. Constants are written inside the nodes that read them.
+// Draws a small graph from top to bottom. Constants, and Constant nodes, are written inside the nodes that read them.
 const MOST_DRAWN_NODES = 24, LINES_IN_A_BOX = 5, CHARACTERS_IN_A_LINE = 38;
 const CHARACTER_WIDTH = 6.7, LINE_HEIGHT = 14, BOX_PADDING = 7, ROW_GAP = 28, COLUMN_GAP = 16;
 
@@ -13,6 +13,12 @@ function box(kind, texts, sources) {
   };
 }
 
+function withConstantsFolded(model) {
+  const isFolded = ({ op, outputs }) => op === "Constant" && !model.outputs.has(outputs[0]);
+  const folded = model.nodes.filter(isFolded).map(({ outputs, attributes }) => [outputs[0], attributes.join(", ").replace(/^value = /, "")]);
+  return { ...model, nodes: model.nodes.filter((node) => !isFolded(node)), constants: new Map([...model.constants, ...folded]) };
+}
+
 function boxesOf({ inputs, constants, nodes, outputs }) {
   const makers = new Map(), boxes = [];
   const add = (kind, texts, read, made) => {
@@ -21,7 +27,7 @@ function boxesOf({ inputs, constants, nodes, outputs }) {
   };
   for (const [name, type] of inputs) if (!constants.has(name)) add("value", [`${name}: ${type}`], [], [name]);
   for (const node of nodes) {
-    const own = distinct(node.inputs).filter((name) => constants.has(name)).map((name) => `${name}: ${constants.get(name)}`);
+    const own = distinct([...node.inputs, ...node.captures]).filter((name) => constants.has(name)).map((name) => `${name}: ${constants.get(name)}`);
     add("node", [node.op, ...node.attributes, ...own], [...node.inputs, ...node.captures], node.outputs);
   }
   for (const [name, type] of outputs) add("value", [`${name}: ${type}`], [name], []);
@@ -83,8 +89,9 @@ function drawnBox({ kind, texts, shown, x, y, width, height }) {
 }
 
 // Null for a single node, which its text says as well, and for a graph too large to take in.
-function drawnGraph(model) {
-  if (model.nodes.length < 2 || model.nodes.length + model.nodesLeftOut > MOST_DRAWN_NODES) return null;
+function drawnGraph(whole) {
+  const model = withConstantsFolded(whole);
+  if (model.nodes.length < 2 || model.nodes.length > MOST_DRAWN_NODES || model.nodesLeftOut) return null;
   const rows = inRows(boxesOf(model)), height = arrange(rows), boxes = rows.flat();
   const left = Math.min(...boxes.map(({ x, width }) => x - width / 2)) - 2;
   const width = Math.max(...boxes.map(({ x, width }) => x + width / 2)) + 2 - left;

@@ -13,7 +13,7 @@ function problemItem(problem) {
   const all = listLink(smallest.run, { problem: problem.key }, plural(results.length, "case"));
   return element("li", mark(smallest.status),
     element("div.cause", reason || subject),
-    element("div.quiet", ...separated([reason && subject, before + statuses.join(" or "), blames.length === 1 && blames[0], all], " \u00b7 ")),
+    element("div.quiet", ...separated([all, before + statuses.join(" or "), reason && subject, blames.length === 1 && blames[0]], " \u00b7 ")),
     element("div", caseLink(smallest)),
     message && element("div.message", message));
 }

@@ -18,7 +18,7 @@ function configTile(run) {
   const flaky = run.flaky.length && listLink(run, { change: "flaky" }, `${figure(run.flaky.length)} flaky`);
   if (!run.unexpected.length) {
     if (!run.changes.regressions.length) return tile("Against the config", "good", "As expected", "no outcome is new to it", flaky);
-    return tile("Against the config", "plain", "All known", "what regressed does not fail the run", flaky);
+    return tile("Against the config", "plain", "All known", "so the run does not fail", flaky);
   }
   const passes = run.unexpected.filter((row) => run.results[row].status === "pass").length;
   return tile("Against the config", "bad", listLink(run, { unexpected: "1" }, `${figure(run.unexpected.length)} unexpected`),
@@ -38,6 +38,7 @@ function baselineNote({ baseline, settings }) {
   const changes = settings.filter((setting) => setting.hasChanged).map(({ name, now, before }) => (
     element("div", `${name}: `, element("del", shortened(before, 160)), " \u2192 ", element("ins", shortened(now, 160)))
   ));
+  if (baseline.otherChanges) changes.push(element("div", `Changed too: the ${baseline.otherChanges}`));
   const which = [baseline.title, moment(baseline.started)].filter(Boolean).join(", ");
   return element("div.baseline", element("div.quiet", `Baseline: ${which}${changes.length ? ". Since then:" : ", with the same set-up."}`), ...changes);
 }

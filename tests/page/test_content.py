@@ -33,7 +33,7 @@ def test_the_summary_tells_changes_apart_and_gives_the_options_that_changed(show
     page = show(nightly_page())
     assert texts(page, ".tile .number") == ["50%", "2 regressions", "2 unexpected"]
     assert "1 fixed, 1 added, 1 removed, 1 edited, so not compared" in texts(page, ".remark")
-    assert "options.threads: 1 → 4" in page.inner_text(".baseline")
+    assert texts(page, ".baseline div")[-2:] == ["options.threads: 1 → 4", "Changed too: the tolerances"]
     assert texts(page, ".problems .cause") == ["Abs (f32)", "no lowering yet"]
     assert texts(page, ".problems .id") == ["official/small", "extended/Exp/new"]
 
@@ -101,9 +101,10 @@ def test_the_largest_error_is_given_only_where_it_explains_the_verdict(show):
 
 def test_a_small_graph_is_drawn_without_overlaps(show):
     wiring = [("Neg", "x", "a"), ("Abs", "x", "b"), ("Mul", "abk", "c"), ("Add", "cx", "y")]
-    x, k, y = (ValueOutline(name=name, type="f32[2]") for name in "xky")
+    x, y = (ValueOutline(name=name, type="f32[2]") for name in "xy")
     nodes = tuple(NodeOutline(op=op, inputs=tuple(read), outputs=(made,)) for op, read, made in wiring)
-    model = Outline(inputs=(x,), constants=(k,), nodes=nodes, outputs=(y,))
+    constant = NodeOutline(op="Constant", outputs=("k",), attributes={"value": "f32[2]"})
+    model = Outline(inputs=(x,), nodes=(constant, *nodes), outputs=(y,))
     page = show(page_of(run_of([result("a", "crash", model=model)])), "#case=official/a")
     assert texts(page, ".graph .node text") == ["Neg", "Abs", "Mul", "k: f32[2]", "Add"]
     assert page.locator(".graph .arrow").count() == 7 and "c = Mul(a, b, k)" in page.inner_text("pre.model")

@@ -14,12 +14,13 @@ from onnx_conform import cli
 from onnx_conform.cli import arguments as shared
 from onnx_conform.cli import run_updates
 from onnx_conform.expectations.config_files import Request, is_foreign, load_config
-from onnx_conform.results.records import End
+from onnx_conform.results.records import End, Start
 from onnx_conform.run import console, provenance
 from onnx_conform.run.config_warnings import warnings_about
 from onnx_conform.run.default_suite import open_for_run
 from onnx_conform.run.recording import Recording, require_recordable
 from onnx_conform.run.session import Session
+from onnx_conform.run.tally import Tally
 from onnx_conform.suite.records import CaseEntry
 from onnx_conform.suite.selection import share
 from onnx_conform.support.errors import ConformError
@@ -110,7 +111,7 @@ def _require_enough(session: Session, reaching: int, arguments: argparse.Namespa
 
 
 def _run(session: Session, selected: list[CaseEntry], arguments: argparse.Namespace) -> int:
-    started, tally, kept, interrupted = time.perf_counter(), console.Tally(), [], False
+    started, tally, kept, interrupted = time.perf_counter(), Tally(), [], False
     entries = share(selected, arguments.shard)
     with session.pool() as pool:
         backend = pool.start()
@@ -147,7 +148,15 @@ def _run(session: Session, selected: list[CaseEntry], arguments: argparse.Namesp
         raise ConformError(f"no selected case could be run in {session.narrow}; -v gives the reasons")
     if arguments.shard[1] == 1:  # some are found to be skipped only as they run
         _require_enough(session, tally.reached, arguments)
-    if entries and not tally.counts["pass"]:
+    _advise(session, start, tally)
+    if arguments.update_expectations:
+        run_updates.update(session, shared.request(arguments), start, kept)
+        return cli.OK
+    return _conclude(session, backend, unexpected, shared.request(arguments))
+
+
+def _advise(session: Session, start: Start, tally: Tally) -> None:
+    if tally.counts.total() and not tally.counts["pass"]:
         warn("no case passed" if tally.reached else "no case ran: every one was skipped")
     if start.transform and tally.reached and not tally.changed:
         warn(f"{start.transform} changed no model, so this run says little about it")
@@ -156,10 +165,6 @@ def _run(session: Session, selected: list[CaseEntry], arguments: argparse.Namesp
 
         if advice := suggestions(session, tally.answered, tally.refused):
             print(f"\n{advice}")
-    if arguments.update_expectations:
-        run_updates.update(session, shared.request(arguments), start, kept)
-        return cli.OK
-    return _conclude(session, backend, unexpected, shared.request(arguments))
 
 
 def _conclude(session: Session, backend: Ready, unexpected: int, request: Request) -> int:

@@ -4,6 +4,7 @@ from typing import Any
 
 from onnx_conform.report.content import BackendSection
 from onnx_conform.report.history import Night
+from onnx_conform.report.runs import Run
 from onnx_conform.report.setups import repro_options, settings, shell_option
 from onnx_conform.results.records import GRAVEST_FIRST
 from onnx_conform.support.text import one_line
@@ -28,7 +29,7 @@ def overview(section: BackendSection, history: list[Night]) -> dict[str, Any]:
         "suiteOption": shell_option("--suite", start.invocation.suite) if start.invocation else "",
         "reproOptions": repro_options(start),
         "unrecordedConfig": "" if start.invocation else one_line(start.config),
-        "baseline": baseline and {"title": one_line(baseline.title), "started": one_line(baseline.start.started, 40)},
+        "baseline": baseline and _baseline(baseline, run),
         "settings": [
             {
                 "name": one_line(setting.name, 80),
@@ -47,6 +48,14 @@ def overview(section: BackendSection, history: list[Night]) -> dict[str, Any]:
             }
             for night in _nights(section, history)
         ],
+    }
+
+
+def _baseline(baseline: Run, run: Run) -> dict[str, str]:
+    return {
+        "title": one_line(baseline.title),
+        "started": one_line(baseline.start.started, 40),
+        "otherChanges": one_line(", ".join(run.start.decided_otherwise_than(baseline.start))),
     }
 
 

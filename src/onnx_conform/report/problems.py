@@ -1,6 +1,6 @@
 """Group failures by cause: the config's reason where it gives one, and otherwise what they have in common."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -30,7 +30,7 @@ class Problem:
 
     @property
     def subject(self) -> str:
-        operators = sorted(set(map(operator_of, self.results)))
+        operators = [name for name, _ in Counter(sorted(map(operator_of, self.results))).most_common()]
         types = sorted({result.dtype for result in self.results} - {""})
         named = ", ".join(operators[:_NAMED_OPERATORS])
         named += f" and {len(others)} more" if (others := operators[_NAMED_OPERATORS:]) else ""

@@ -1,13 +1,11 @@
 """The records of a results file."""
 
-import re
-from functools import lru_cache
 from typing import Any, Literal, get_args
 
 import msgspec
 
+from onnx_conform.results.messages import normalised
 from onnx_conform.results.outline import Outline
-from onnx_conform.support.text import one_line
 
 FORMAT = 1
 
@@ -166,24 +164,7 @@ class Result(Line, kw_only=True):
         if self.kind:
             values = {None: "", True: " with right values", False: " with wrong values"}[self.has_right_values]
             return f"{self.kind} mismatch{values}"
-        return _normalised(self.message[:600])
-
-
-@lru_cache(maxsize=4096)
-def _normalised(message: str) -> str:
-    return one_line(without_particulars(one_line(message, 600)), 200).removesuffix(": …")
-
-
-def without_particulars(message: str) -> str:
-    return _PARTICULARS.sub("…", message)
-
-
-_PARTICULARS = re.compile(
-    r"""(?:/[\w.+-]+){2,}(?::\d+)*"""  # paths
-    r"""|'[^' ]+'|"[^" ]+\""""  # names
-    r"""|[\[{][-\d,?. ]*[\]}]|0x[0-9a-f]+"""  # shapes and addresses
-    r"""|(?<![A-Za-z\d(])(?<!opset )(?<!stops at )-?\d[\d.x]*"""  # numbers, but not versions
-)
+        return normalised(self.message[:600])
 
 
 class Invocation(Line, kw_only=True):
@@ -218,10 +199,15 @@ class Start(Line, kw_only=True, tag_field="run", tag="start"):
     narrow: str = ""
     invocation: Invocation | None = None
 
+    def decided_otherwise_than(self, other: "Start") -> list[str]:
+        """The names in `decided_by` that both have, with other hashes."""
+        return [name for name, value in self.decided_by.items() if other.decided_by.get(name, value) != value]
+
     @property
     def variant(self) -> str:
         """What tells the run from a plain one on its backend, and stays the same from night to night."""
-        feed, repeated = "" if self.feed == "inputs" else self.feed, "repeated" * (self.repeat > 1)
+        feed = "" if self.feed == "inputs" else self.feed
+        repeated = "repeated" if self.repeat > 1 else ""
         return "+".join(filter(None, [feed, self.transform, repeated]))
 
     @property

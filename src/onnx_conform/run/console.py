@@ -2,19 +2,16 @@
 
 import sys
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 
 from onnx_conform.results.records import FAULTS_IN_WORDS, STATUSES, Result, Start
-from onnx_conform.results.score import Score
+from onnx_conform.run.tally import DECLINED, Tally
 from onnx_conform.support.text import one_line, plural
 
 _LISTED = 100
 _LISTED_REWRITES = 10
 _QUIET_SECONDS = 10
-_DECLINED = "declined by the transform"
 _MEANINGS = {
     "imprecise": "inside either our error bound or onnx's tolerance, but not both; or an integer kernel's one step off",
     "differs": "another answer where the spec gives none; never fails a run",
@@ -25,49 +22,6 @@ _WRONG_BY_BASIS = {
     "policy": "outside our error bound",
     "upstream": "unlike the case's given values",
 }
-
-
-@dataclass
-class Tally:
-    counts: Counter[str] = field(default_factory=Counter)
-    unexpected: Counter[str] = field(default_factory=Counter)
-    wrong_by_basis: Counter[str | None] = field(default_factory=Counter)
-    score: Score = field(default_factory=Score)
-    past_opset: int = 0
-    reached: int = 0  # the backend
-    lowered: int = 0
-    changed: int = 0  # by the transform
-    faults: Counter[str | None] = field(default_factory=Counter)
-    on_valid_rewrites: list[str] = field(default_factory=list)
-    passing_unoptimised: int = 0
-    needless_skips: list[str] = field(default_factory=list)
-    flaky: list[str] = field(default_factory=list)
-    answered: list[str] = field(default_factory=list)  # with values, right or wrong
-    refused: list[Result] = field(default_factory=list)  # unexpectedly, or raised
-
-    def add(self, result: Result) -> None:
-        self.counts[result.status] += 1
-        self.unexpected[result.status] += result.unexpected
-        self.wrong_by_basis[result.basis] += result.status == "wrong"
-        self.score.add(result)
-        self.past_opset += result.past_opset
-        self.reached += result.reached_backend
-        self.lowered += result.status == "pass" and bool(result.lowered and result.lowered.opset)
-        self.changed += result.changed
-        self.faults[_DECLINED if result.fault == "transform" and result.status == "unsupported" else result.fault] += 1
-        self.passing_unoptimised += result.passes_unoptimised
-        if result.fault == "backend-on-rewrite" and result.status != "unsupported":
-            self.on_valid_rewrites.append(f"{result.id} ({result.status})")
-        if result.despite and result.status in ("pass", "differs"):
-            self.needless_skips.append(f"{result.id} ({result.despite})")
-        if result.status == "pass" or result.kind:
-            self.answered.append(result.id)
-        elif result.unexpected and result.status in ("error", "unsupported"):
-            self.refused.append(Result(id=result.id, status=result.status, ops=result.ops, message=result.message))
-        if result.is_flaky:
-            self.flaky.append(
-                f"{result.id} ({result.attempts_in_words if result.runs else ', '.join(result.attempts)})"
-            )
 
 
 def outcome_line(result: Result) -> str:
@@ -155,7 +109,7 @@ def summary(start: Start, tally: Tally, seconds: float) -> str:
 
 def _about_the_transform(name: str, tally: Tally) -> list[str]:
     lines = [f"{name} changed {tally.changed} of {plural(tally.reached, 'model')}"]
-    for fault, words in ((_DECLINED, _DECLINED), *FAULTS_IN_WORDS.items()):
+    for fault, words in ((DECLINED, DECLINED), *FAULTS_IN_WORDS.items()):
         lines += [f"  {tally.faults[fault]:>6}  {words}"] if tally.faults[fault] else []
         if fault == "backend-on-rewrite":  # these never fail the run, so no other line names them
             listed = sorted(tally.on_valid_rewrites)

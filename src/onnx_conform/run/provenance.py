@@ -46,7 +46,7 @@ def what_changed(session: Session, now: Start, earlier: Start, results: Iterable
         return "--repeat"
     if not earlier.decided_by:
         return next(filter(None, (_changed_for(session, result) for result in results)), None)
-    changed = [name for name, value in earlier.decided_by.items() if now.decided_by.get(name, value) != value]
+    changed = earlier.decided_otherwise_than(now)
     return f"the {' and '.join(changed)}" if changed else None
 
 

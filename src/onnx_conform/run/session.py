@@ -136,7 +136,11 @@ class Session:
                 doubted[result.id] = result
             else:
                 yield result
-        # The first outcome stands: a result that is wrong now and then is still wrong.
+        self._retry(pool, doubted, tasks)
+        yield from doubted.values()
+
+    def _retry(self, pool: Pool, doubted: dict[str, Result], tasks: dict[str, Task]) -> None:
+        """Adds to their attempts. The first outcome stands: a result that is wrong now and then is still wrong."""
         for _ in range(self.retries if doubted else 0):
             # An earlier case may have tainted a worker. Refusals come in thousands, so they share new ones.
             unsettled = [first for first in doubted.values() if not first.is_flaky]
@@ -145,4 +149,3 @@ class Session:
             for again in chain(attributed(pool, failures, each_afresh=True), attributed(pool, refusals)):
                 first = doubted[again.id]
                 first.attempts = (*(first.attempts or (first.status,)), again.status)
-        yield from doubted.values()

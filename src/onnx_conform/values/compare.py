@@ -144,7 +144,8 @@ def _compare_elements(
     if expected.check.rule == "sorted" and got.shape:
         order = np.argsort(got.numbers(), axis=-1, kind="stable")
         name, got = f"{name}, sorted", Tensor(got.dtype, np.take_along_axis(got.data, order, -1))
-    name += ", in the expected order" * bool(expected.check.any_order)
+    if expected.check.any_order:
+        name += ", in the expected order"
     misses, worst = missed_elements(replace(expected, value=want), got, allowance)
     if worst is not None:
         into.worst = max(into.worst or 0.0, worst)
@@ -157,9 +158,21 @@ def _compare_elements(
     if misses.are_in_bound:
         is_given = expected.check.rule == "tolerance"
         message += ", though inside our own error bound" if is_given else ", though inside its wider bound"
-    is_advisory = expected.check.basis is not None or not misses.bind
-    how = misses.are_slight, misses.are_in_bound, is_advisory
-    into.add(Mismatch(misses.kind, message, name, want, got, expected.check.description, bad, at, *how))
+    into.add(
+        Mismatch(
+            misses.kind,
+            message,
+            name,
+            want,
+            got,
+            rule=expected.check.description,
+            bad=bad,
+            worst_at=at,
+            is_slight=misses.are_slight,
+            is_in_bound=misses.are_in_bound,
+            is_advisory=expected.check.basis is not None or not misses.bind,
+        )
+    )
 
 
 def _number(tensor: Tensor, at: int) -> Any:

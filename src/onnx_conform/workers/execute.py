@@ -10,7 +10,7 @@ from itertools import product
 from pathlib import Path
 
 from onnx_conform.backends.base import Backend, Job, Malformed, PastOpset
-from onnx_conform.results.records import FAILURES, Leniency, Result
+from onnx_conform.results.records import FAILURES, Excerpt, Leniency, Result
 from onnx_conform.suite.records import CASE_JSON
 from onnx_conform.suite.values import data_sets
 from onnx_conform.support.errors import ConformError, with_causes, without_backtrace
@@ -113,8 +113,15 @@ class Execution:
         worst = None if not comparison.worst else float(f"{comparison.worst:.3g}")
         if (mismatch := comparison.mismatch) is None:
             return task.result("pass", worst=worst, thanks_to=thanks_to)
+        inputs = value_names(record.data_sets[failing].inputs, "input ")
+        return self._mismatched(mismatch, worst, output, excerpts(inputs, sets[failing].inputs, mismatch))
+
+    def _mismatched(
+        self, mismatch: Mismatch, worst: float | None, output: int | None, shown: tuple[Excerpt, ...]
+    ) -> Result:
+        record = self.job.case.record
         basis, note = verdicts.grounds(record, mismatch)
-        return task.result(
+        return self.task.result(
             verdicts.of_mismatch(record, mismatch),
             stage="run",
             kind=mismatch.kind,
@@ -125,7 +132,7 @@ class Execution:
             output=output,
             worst_at=mismatch.worst_index,
             has_right_values=mismatch.has_right_values,
-            excerpts=excerpts(value_names(record.data_sets[failing].inputs, "input "), sets[failing].inputs, mismatch),
+            excerpts=shown,
         )
 
     def _raised(self, error: Exception) -> Result:
