@@ -72,7 +72,7 @@ function supportInMarkdown(run, operators) {
 // onnx's own cases have only an operator's latest version, and the backend may well have an earlier one.
 function soleOpset(results) {
   const opsets = distinct(results.map((result) => result.case.opset));
-  return opsets.length === 1 && opsets[0] && element("small", `\u00a0(tried at opset\u00a0${opsets[0]})`);
+  return opsets.length === 1 && opsets[0] && element("small", `\u2011${opsets[0]}`);
 }
 
 function absences(run, operators, types) {
@@ -80,7 +80,8 @@ function absences(run, operators, types) {
     const found = rows.filter((row) => row.level === level).slice(0, 500);
     const item = ({ name, members }) => element("span", having(listLink(run, { [key]: name }, name), { tabIndex: -1 }),
       key === "op" && level === "none" && soleOpset(members));
-    return found.length && element("span", ...separated(found.map(item), ", "));
+    const items = found.map(item), hasNumbers = items.some((each) => each.querySelector("small"));
+    return found.length && element("span", ...separated(items, ", "), hasNumbers && element("small", "\nA number is the only opset that was tried."));
   };
   const declared = run.settings.filter(({ name, now }) => name.startsWith("supports.") && now !== "not set");
   return definitions({

@@ -13,7 +13,7 @@ function sparkline(name, nights) {
     const label = `${moment(nights[at].started)}, ${nights[at].version}: ${figure(values[at])} ${name}`;
     return shape("circle", { cx, cy, r: nights.length > 30 ? 1.2 : 2.2 }, shape("title", {}, label));
   });
-  const caption = `${name} ${figure(values[0])} \u2192 ${figure(values.at(-1))}`;
+  const caption = `${name} ${figure(values[0])}\u00a0\u2192\u00a0${figure(values.at(-1))}`;
   const line = shape("polyline", { points: points.join(" ") });
   const picture = shape("svg", { viewBox: "0 0 120 32", role: "img", "aria-label": caption }, line, ...dots);
   const gain = (values.at(-1) - values[0]) * TRENDS[name].better;

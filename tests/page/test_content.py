@@ -42,8 +42,8 @@ def test_a_trend_is_green_where_it_got_better(show):
     before = run_of([result("a", "wrong"), result("b", "wrong"), result("c")], started="2026-01-01T00:00:00+00:00")
     now = run_of([result("a", "wrong"), result("b", "unsupported"), result("c", "unsupported")])
     page = show(page_of(now, baselines=[before]))
-    tones = [texts(page, f"figure.{tone} figcaption") for tone in ("good", "bad", "quiet")]
-    assert tones == [["failing 2 → 1"], ["pass 1 → 0"], ["unexpected 0 → 0"]]
+    tones = [texts(page, f"figure.{tone} figcaption")[0].split() for tone in ("good", "bad", "quiet")]
+    assert tones == [["failing", "2", "→", "1"], ["pass", "1", "→", "0"], ["unexpected", "0", "→", "0"]]
 
 
 def test_a_cell_stands_for_all_its_cases_whatever_the_filter(show):
@@ -72,6 +72,11 @@ def test_the_support_table_names_what_is_missing_and_scores_what_is_in_scope(sho
 def test_a_declined_opset_does_not_make_every_type_partial(show):
     page = show(page_of(run_of([result("old", "unsupported", opset=6), result("new", opset=13)])), "#view=support")
     assert texts(page, ".support tbody td") == ["Partial", "1/2", "13, not 6", "f32", "", ""]
+
+
+def test_an_unsupported_operator_says_if_only_one_opset_was_tried(show):
+    page = show(page_of(run_of([result("new", "unsupported", opset=28)])), "#view=support")
+    assert texts(page, "#support dd")[0] == "Abs\u201128\nA number is the only opset that was tried."
 
 
 def test_disagreements_are_listed_and_a_case_has_its_backends_in_one_table(show):

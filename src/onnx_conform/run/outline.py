@@ -10,12 +10,14 @@ import numpy as np
 from onnx_conform.results.outline import NodeOutline, Outline, ValueOutline
 from onnx_conform.support import wire
 from onnx_conform.support.errors import ConformError
+from onnx_conform.support.limits import MIB
 from onnx_conform.support.text import one_line, plural
 from onnx_conform.values import dtypes
 from onnx_conform.values.tensors import Tensor, describe, format_element
 
 _NODES, _VALUES, _ATTRIBUTES, _ELEMENTS, _CHARACTERS = 40, 64, 24, 8, 100
 _NAME_CHARACTERS = 32
+_MODEL_BYTES = 64 * MIB  # reading one makes a few copies of it
 
 _GRAPH, _OPSET_IMPORT = 7, 8  # of ModelProto
 _OPSET_DOMAIN, _OPSET_VERSION = 1, 2
@@ -88,9 +90,9 @@ def _text(content: bytes) -> str:
 
 
 def outline_of(model: bytes) -> Outline | None:
-    """None for bytes that are no model, which may be just why the backend failed."""
+    """None for a huge model, and for bytes that are no model, which may be just why the backend failed."""
     try:
-        return _outline(_Message(model))
+        return _outline(_Message(model)) if len(model) <= _MODEL_BYTES else None
     except (IndexError, ValueError, OverflowError, RecursionError, ConformError):
         return None
 
