@@ -13,7 +13,7 @@ from onnx_conform.generate.answered import answered
 from onnx_conform.generate.case import Case
 from onnx_conform.generate.render import render
 from onnx_conform.oracle.expect import expect
-from onnx_conform.repro.candidates import why_not_settled
+from onnx_conform.repro.candidates import recomputed, why_not_settled
 from onnx_conform.values import dtypes
 from onnx_conform.values.checks import ADVISORY
 from onnx_conform.values.tensors import from_python
@@ -65,3 +65,16 @@ def test_every_operator_and_type_can_be_drawn():
 
 # What the subgraphs of the control-flow cases use.
 INNER = ["Add", "Cast", "Constant", "Identity", "Less", "Neg", "Shape"]
+
+
+def test_a_plainer_type_that_changes_nothing_is_no_candidate():
+    """The oracle would give the output its old type back, and the search would take that step for ever."""
+    model = onnx.parser.parse_model("""
+        <ir_version: 8, opset_import: ["" : 13]>
+        g (float[2, 2] x) => (double[2, 2] y) { y = EyeLike<dtype = 11>(x) }
+    """)
+    inputs = [from_python(np.ones((2, 2), np.float32))]
+    case = recomputed(
+        answered(Case("test/eye", model, [], "specified"), [inputs], [expect(model, inputs)]), model, inputs
+    )
+    assert list(in_plainer_types(case)) == [None, None]

@@ -58,7 +58,9 @@ def _retyped(case: Case, old: DType, new: DType) -> Case | None:
         declared.elem_type = new.code if declared.elem_type == old.code else declared.elem_type
     for attribute in (each for node in graph.node for each in node.attribute if each.name == "to"):
         attribute.i = new.code if attribute.i == old.code else attribute.i
-    return recomputed(case, model, inputs) if model != case.model else None
+    plainer = recomputed(case, model, inputs) if model != case.model else None
+    # Where only an output was retyped, it has now got its old type back.
+    return plainer if plainer and plainer.model != case.model else None
 
 
 def _unable_to_be(model: onnx.ModelProto, dtype: DType) -> set[str]:
