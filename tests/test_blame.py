@@ -101,6 +101,11 @@ def test_a_miss_of_given_values_is_imprecise_only_inside_our_own_bound(run):
         assert "ruled out by the spec" not in outcome.out
 
 
+def test_show_says_when_a_case_cannot_fail(extended_sample, conform):
+    shown = [conform("show", extended_sample, f"extended/Exp/13/f32/{name}").out for name in ("ordinary", "nan")]
+    assert ["advisory: its values cannot fail" in text for text in shown] == [False, True]
+
+
 def test_only_the_spec_is_said_to_rule_a_result_out(extended_sample, run):
     write_backend("chip.py", "return [x + x]")
     outcome = run(extended_sample, *CHIP, "-k", "extended/{Exp/13/f32,Neg/13/i32}/scalar")

@@ -10,6 +10,7 @@ import onnx
 from onnx_conform.suite import records
 from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.suite.values import data_sets
+from onnx_conform.values.checks import ADVISORY
 from onnx_conform.values.expected import NAN_ACCEPTED, UNCHECKED, Expected
 from onnx_conform.values.tensors import Map, Tensor, Value, describe_value, format_element
 
@@ -19,6 +20,7 @@ _MODEL_CHARACTERS, _PLACES = 6000, 8
 def describe_case(case: CaseFiles, every_element: bool) -> str:
     record = case.record
     lines = [record.id, f"basis: {record.basis}" + (f" ({record.note})" if record.note else "")]
+    lines += ["advisory: its values cannot fail a backend"] if record.basis in ADVISORY else []
     lines += [f"in part {record.doubt.basis} ({record.doubt.reason})"] if record.doubt else []
     lines += [f"a backend may refuse it: {record.may_refuse}"] if record.may_refuse else []
     lines += [f"skipped: {record.skip}"] if record.skip else []
