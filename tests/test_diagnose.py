@@ -168,6 +168,16 @@ class prepare:
     assert outcome.code == 1 and "ERROR at prepare: Floor in f32" in outcome.out and "\n1 problem; " in outcome.out
 
 
+@pytest.mark.parametrize(("size", "is_invalid"), [(1 << 13, False), (-2, True)])
+def test_a_node_past_the_oracles_limit_is_only_not_judged_and_an_invalid_one_ends_the_job(conform, size, is_invalid):
+    write("fussy.py", "def prepare(model, device): raise NotImplementedError('no')")
+    np.savez("x.npz", x=np.float32([1]), shape=np.int64([size, size]))
+    model = model_file("g (float[1] x, int64[2] shape) => (float[?, ?] y) { y = Expand(x, shape) }")
+    outcome = conform("diagnose", model, "--data", "x.npz", "--backend", "fussy")
+    assert ("cannot run" in outcome.err) == is_invalid, outcome.out + outcome.err
+    assert ("oracle's limit" in outcome.out) != is_invalid
+
+
 def test_quantised_weights_stay_quantised_in_every_piece(conform):
     """onnxruntime would round float weights to a grid of its own, and be accused of what the model never meets."""
     weights = ", ".join(str(n * 7 % 61 - 30) for n in range(8 * 8 * 9))

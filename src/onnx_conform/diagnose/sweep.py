@@ -134,7 +134,7 @@ class Sweep:
         if reply.outputs is not None and len(reply.outputs) == len(cut.model.graph.output):
             region.unjudged[at] = f"{one_line(why)}; the rest goes on from the backend's values"
             return reply.outputs
-        if isinstance(obstacle, CannotEvaluate) and "oracle's limit" not in why:
+        if isinstance(obstacle, CannotEvaluate) and not obstacle.is_past_limit:
             raise CannotRun(f"{region.describe(at)} cannot run: {one_line(why, 400)}")
         region.unjudged[at] = f"{one_line(why)}, and the backend gave no values: {reply.result.cause}"
         return []

@@ -9,6 +9,7 @@ import numpy as np
 from onnx_conform.bounds.val import Item, Val
 from onnx_conform.operators import schemas
 from onnx_conform.support import limits
+from onnx_conform.support.errors import PastLimit
 from onnx_conform.values.checks import Basis, Doubt
 from onnx_conform.values.tensors import Array
 
@@ -128,7 +129,7 @@ class Node:
 
 def within_limit(elements: int) -> int:
     if elements > limits.ORACLE_ELEMENTS:
-        raise ValueError(f"{elements} elements are past the oracle's limit of {limits.ORACLE_ELEMENTS}")
+        raise PastLimit(f"{elements} elements are past the oracle's limit of {limits.ORACLE_ELEMENTS}")
     return elements
 
 

@@ -19,7 +19,7 @@ from onnx_conform.oracle.causes import Cause, Kind, OpenShape, gravest
 from onnx_conform.oracle.step import Step
 from onnx_conform.support import limits
 from onnx_conform.support.caching import once
-from onnx_conform.support.errors import Unsupported
+from onnx_conform.support.errors import PastLimit, Unsupported
 from onnx_conform.values import models
 from onnx_conform.values.checks import Doubt
 from onnx_conform.values.tensors import Map, Value
@@ -27,6 +27,10 @@ from onnx_conform.values.tensors import Map, Value
 
 class CannotEvaluate(Exception):
     """The inputs do not fit a node, or the work is past a limit. The message names the node."""
+
+    @property
+    def is_past_limit(self) -> bool:
+        return isinstance(self.__cause__, PastLimit)
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,7 +128,7 @@ class Evaluation:
     def _count_step(self) -> None:
         self._steps += 1
         if self._steps > limits.ORACLE_STEPS:
-            raise ValueError(f"the model runs past the oracle's limit of {limits.ORACLE_STEPS} steps")
+            raise PastLimit(f"the model runs past the oracle's limit of {limits.ORACLE_STEPS} steps")
 
     def _run_node(self, proto: onnx.NodeProto, inputs: list[Held], scope: Scope, opsets: nodes.Opsets) -> list[Held]:
         self._count_step()

@@ -25,6 +25,10 @@ class Unsupported(Exception):
     """Raised by a backend to decline an operator, type or opset. Never counts as a pass."""
 
 
+class PastLimit(ValueError):
+    """The input is valid, but more than the oracle takes on."""
+
+
 def suggest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str:
     """A " (did you mean ...?)" to append to a message, or nothing."""
     close = difflib.get_close_matches(word, list(choices), n=1, cutoff=cutoff)

@@ -99,7 +99,7 @@ def dict_vectorizer(node: Node, x: ValMap) -> Val:
     keys = Val.from_tensor(x.keys)
     found, places = places_in(vocabulary, keys), places_in(keys, vocabulary)
     note_repeats(node, vocabulary, found)
-    node.silent("what a key outside the vocabulary does", found == ABSENT)
+    node.disputed("it forbids a key outside the vocabulary, which converters expect to be ignored", found == ABSENT)
     node.silent("which string is zero", (places == ABSENT) & (x.values.dtype is dtypes.STRING))
     return _as_row(node, x.values, places)
 

@@ -122,6 +122,8 @@ def lp_pool(node: Node, x: Val) -> Val:
 def global_pool(node: Node, x: Val) -> Val:
     axes = range(2, x.ndim)
     node.silent("what an empty image gives", 0 in x.shape[2:])
+    if x.shape[1] == 0:
+        node.may_be_refused("it does not say that an image may have no channels")
     if node.op == "GlobalLpPool":
         return _norm(node, x, lambda powers: sums.total(powers, axes, keep=True))
     if node.op == "GlobalMaxPool":
