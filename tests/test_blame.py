@@ -102,7 +102,8 @@ def test_a_miss_of_given_values_is_imprecise_only_inside_our_own_bound(run):
 
 
 def test_show_says_when_a_case_cannot_fail(extended_sample, conform):
-    shown = [conform("show", extended_sample, f"extended/Exp/13/f32/{name}").out for name in ("ordinary", "nan")]
+    cases = (f"extended/{name}/13/f32/nan" for name in ("Exp", "ReduceLogSum"))  # open in part, and wholly
+    shown = [conform("show", extended_sample, case).out for case in cases]
     assert ["advisory: its values cannot fail" in text for text in shown] == [False, True]
 
 

@@ -45,7 +45,8 @@ def test_bad_config_is_a_usage_error(unruly):
 
 def test_does_nothing_unless_asked():
     loaded = "sorted(m for m in sys.modules if m.startswith(('onnx', 'numpy', 'msgspec')))"
-    wanted = [f"onnx_conform{name}" for name in ("", ".run", ".run.pytest_plugin", ".support", ".support.errors")]
+    ours = ("", ".run", ".run.pytest_plugin", ".support", ".support.errors", ".support.text")
+    wanted = [f"onnx_conform{name}" for name in ours]
     write("test_mine.py", f"import sys\ndef test_it(): assert {loaded} == {wanted}")
     assert "1 passed" in pytest_run().stdout
     assert not os.path.exists("tests_generated")

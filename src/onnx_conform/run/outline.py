@@ -1,4 +1,7 @@
-"""Outline a serialised model, without importing onnx. The numbers of the fields are those of onnx.proto."""
+"""Outline a serialised model. The numbers of the fields are those of onnx.proto.
+
+Importing onnx for this would keep every worker waiting, in a run that takes two seconds in all.
+"""
 
 import os
 from collections import defaultdict
