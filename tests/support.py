@@ -62,9 +62,10 @@ def read_jsonl(path):
 
 
 def shared_folder(tmp_path_factory, name, arguments):
-    """A suite that is generated once for all of pytest-xdist's workers."""
+    """A suite that is generated once for all of pytest-xdist's workers, and in CI for both runs of pytest."""
     base = tmp_path_factory.getbasetemp()
-    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / f"shared-{name}"
+    of_this_run = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    folder = Path(os.environ.get("ONNX_CONFORM_TEST_SUITES", of_this_run)) / f"shared-{name}"
     with open(f"{folder}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not folder.exists():
