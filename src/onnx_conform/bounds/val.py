@@ -425,10 +425,10 @@ def where(condition: Any, yes: Val, no: Val | float) -> Val:
 
 
 def filler(like: Val, value: Val | Any = None) -> Val:
-    """An exact 0-D value of the same type; zero, false or the empty string by default."""
+    """An exact 0-D value of the same type; zero, false or the empty string by default. float8e8m0 has no zero."""
     if isinstance(value, Val):
         return value
-    return Val.of(like.dtype, ("" if like.dtype is dtypes.STRING else 0) if value is None else value)
+    return Val.of(like.dtype, {dtypes.STRING: "", dtypes.E8M0: np.nan}.get(like.dtype, 0) if value is None else value)
 
 
 def concatenate(values: Sequence[Val], axis: int = 0) -> Val:

@@ -109,40 +109,42 @@ def loop_cases(t: Target) -> Iterator[Draft]:
 
 def scan(node: Node, *inputs: Any) -> tuple[Item, ...]:
     if node.version >= 9:
-        return _scan(node, inputs, node.scan_input_directions)
+        return _scan(node, inputs, "scan_input_directions")
     lengths, *batched = inputs
     node.silent(
         "what pads the outputs of a shorter sequence", lengths and set(lengths.integers()) != {batched[-1].shape[1]}
     )
-    samples = [_scan(node, [x[at] for x in batched], node.directions) for at in range(batched[0].shape[0])]
+    samples = [_scan(node, [x[at] for x in batched], "directions") for at in range(batched[0].shape[0])]
     return tuple(stack(outputs) for outputs in zip(*samples))
 
 
-def _scan(node: Node, inputs: Any, directions: list[int] | None) -> tuple[Val, ...]:
-    def setting(listed: list[int] | None, at: int) -> int:
-        return listed[at] if listed else 0
+def _scan(node: Node, inputs: Any, directions: str) -> tuple[Val, ...]:
+    """`directions` is the name that this version gives to the attribute."""
 
-    def in_order(x: Val, at: int) -> Val:
-        axis, step = setting(node.scan_input_axes, at), -1 if setting(directions, at) else 1
-        return x.moved(lambda array: np.moveaxis(array, axis, 0)[::step])
+    def in_order(x: Val, axis: int, is_reversed: int) -> Val:
+        return x.moved(lambda array: np.moveaxis(array, axis, 0)[:: -1 if is_reversed else 1])
 
     states = len(inputs) - node.num_scan_inputs
-    state, rows = list(inputs[:states]), []
-    scanned = [in_order(x, at) for at, x in enumerate(inputs[states:])]
+    state, rows, infos = list(inputs[:states]), [], node.body.output[states:]
+    input_axes, are_reversed = (_one_each(node, name, node.num_scan_inputs) for name in ("scan_input_axes", directions))
+    output_axes, are_prepended = (_one_each(node, f"scan_output_{name}", len(infos)) for name in ("axes", "directions"))
+    scanned = list(map(in_order, inputs[states:], input_axes, are_reversed))
     for position in range(scanned[0].shape[0]):
         outputs = node.run_graph(node.body, [*state, *(x[position] for x in scanned)])
         state = outputs[:states]
         rows.append(outputs[states:])
     gathered = [
-        _stacked(
-            node,
-            [row[at] for row in rows][:: -1 if setting(node.scan_output_directions, at) else 1],
-            info,
-            setting(node.scan_output_axes, at),
-        )
-        for at, info in enumerate(node.body.output[states:])
+        _stacked(node, [row[at] for row in rows][:: -1 if are_prepended[at] else 1], info, output_axes[at])
+        for at, info in enumerate(infos)
     ]
     return *state, *gathered
+
+
+def _one_each(node: Node, attribute: str, count: int) -> list[int]:
+    given: list[int] = node.get(attribute) or [0] * count
+    if len(given) != count:
+        raise ValueError(f"its {attribute} has {len(given)} values, but needs {count}")
+    return given
 
 
 def scan_cases(t: Target) -> Iterator[Draft]:

@@ -14,16 +14,23 @@ from onnx_conform.operators.node import Node
 from onnx_conform.values import dtypes
 
 
+def _pooled_grams(node: Node) -> list[tuple[Any, ...]]:
+    pool, starts = node.pool_strings or node.pool_int64s, node.ngram_counts
+    grams = []
+    for length, (start, end) in enumerate(zip(starts, [*starts[1:], len(pool)]), 1):
+        if end < start or (end - start) % length:
+            raise ValueError(f"its ngram_counts do not cut the pool into whole {length}-grams")
+        grams += [tuple(pool[at : at + length]) for at in range(start, end, length)]
+    for name in ("ngram_indexes", "weights"):
+        if (given := node.get(name)) and len(given) != len(grams):
+            raise ValueError(f"its {name} has {len(given)} values, but needs {len(grams)}")
+    return grams
+
+
 def count_ngrams(node: Node, x: Val) -> Val:
     if node.min_gram_length > node.max_gram_length:
         raise ValueError("min_gram_length is above max_gram_length")
-    pool, starts = node.pool_strings or node.pool_int64s, node.ngram_counts
-    grams = [
-        tuple(pool[at : at + length])
-        for length, (start, end) in enumerate(zip(starts, [*starts[1:], len(pool)]), 1)
-        for at in range(start, end, length)
-    ]
-    x = node.exact(x)
+    grams, x = _pooled_grams(node), node.exact(x)
     rows = x.data if x.ndim == 2 else x.data[None]
     counts, weights = np.zeros((len(rows), max(node.ngram_indexes) + 1)), np.ones(max(node.ngram_indexes) + 1)
     for position, (gram, column) in enumerate(zip(grams, node.ngram_indexes)):

@@ -44,7 +44,10 @@ def densified(sparse: SparseTensorProto) -> Val:
 def constant(node: Node) -> Val:
     ((name, value),) = node.attributes.items()
     if name == "sparse_value":
-        return densified(value)
+        dense = densified(value)
+        has_gaps = value.values.dims[0] < dense.size
+        node.undefined("the gaps of a sparse tensor in a type without 0", dense.dtype is dtypes.E8M0 and has_gaps)
+        return dense
     return value if name == "value" else Val.of(_PLAIN_VALUES[name.removeprefix("value_").removesuffix("s")], value)
 
 

@@ -34,6 +34,8 @@ def _parameters(node: Node, names: list[str], attribute: str) -> list[float]:
     """Each activation that has such a parameter consumes the next value."""
     given, defaults = node.attributes.get(attribute) or [], _DEFAULTS[attribute]
     remaining, found = iter(given), []
+    if len(given) > len(names):
+        node.may_be_refused(f"its {attribute} has more values than it has activations")
     for position, name in enumerate(names):
         value = next(remaining, defaults[name]) if name in defaults else 0
         node.silent(f"what {attribute} defaults to for {name}", value is None)

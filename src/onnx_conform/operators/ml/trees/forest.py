@@ -78,6 +78,13 @@ class Forest:
         return np.repeat(np.arange(leaves.size) // self.roots.size, counts), order[np.repeat(starts, counts) + offsets]
 
 
+def _note_hitrates(node: Node, nodes: int) -> None:
+    """They change no result, so a backend may also ignore ones that do not fit."""
+    rates = node.get("nodes_hitrates") or node.get("nodes_hitrates_as_tensor")
+    if rates and (rates.size if isinstance(rates, Val) else len(rates)) != nodes:
+        node.may_be_refused("its nodes_hitrates are not one for each node")
+
+
 def floats_of(node: Node, name: str) -> Val | None:
     """An attribute that version 3 also takes as a tensor."""
     plain, tensor = node.get(name), node.get(f"{name}_as_tensor")
@@ -104,6 +111,7 @@ def forest_by_ids(node: Node, prefix: str) -> Forest:
     places = {key: ~at if leaf else at for at, (key, leaf) in enumerate(zip(ids, is_leaf, strict=True))}
     if len(places) != len(ids):
         raise ValueError("a node id occurs twice in a tree")
+    _note_hitrates(node, len(ids))
 
     def place_of(tree: int, node_id: int) -> int:
         if (tree, node_id) not in places:
@@ -158,6 +166,7 @@ def forest_by_positions(node: Node) -> Forest:
     modes, leaves = node.nodes_modes.data.astype(np.int64), len(node.leaf_targetids)
     if np.any(modes > _MEMBER):
         raise ValueError(f"there is no mode {modes.max()}")
+    _note_hitrates(node, modes.size)
 
     def branches(ids: list[int], are_leaves: list[int]) -> Array:
         at, is_leaf = _integers(ids), _integers(are_leaves) != 0
