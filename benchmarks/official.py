@@ -50,15 +50,16 @@ def main(work: Path) -> None:
     (work / "test_harness.py").write_text(HARNESS)
     pytest = [sys.executable, "-m", "pytest", "--tb=no", "-q", "-k", "_cpu", "-p", "no:cacheprovider"]
     large = multiplied(suite, 10, work / "large")
+    # The copies have ids of their own, and a run with unexpected refusals goes on to work out advice.
+    run_large = [*CONFORM, "run", str(large), "--backend", "onnxruntime", "--config", "large.toml"]
+    cost([*run_large, "--update-expectations"], work)
     cost([*CONFORM, "pack", suite, "pack.zip"], work)
     harness, ours, packed, _ = side_by_side(
         {
             "onnx's harness, --tb=no": lambda: cost([*pytest, "test_harness.py"], work),
             "onnx-conform run": lambda: cost([*CONFORM, "run", "--results", "r.jsonl"], work),
             "onnx-conform run, from a pack": lambda: cost([*CONFORM, "run", "pack.zip", "--results", "r.jsonl"], work),
-            "onnx-conform run, ten times the cases": lambda: cost(
-                [*CONFORM, "run", large, "--results", "r.jsonl"], work
-            ),
+            "onnx-conform run, ten times the cases": lambda: cost([*run_large, "--results", "r.jsonl"], work),
         }
     )
     print(f"generating takes {generating.wall / loading.wall:.2f} of the loading time")
