@@ -72,6 +72,12 @@ def combined(t: Target) -> Iterator[Draft]:
         yield case_of(t, s.name, ensemble, choice([-2, -1, 0, 1, 2, *[np.nan] * has_nan], 24, 4), special=is_open)
 
 
+def _base_without_votes(t: Target) -> Draft:
+    """Each leaf votes for one target, so the others have only their base values."""
+    stump = Split(0, "LEQ", 0, Leaf([(0, 0.75)]), Leaf([(1, 1.5)]))
+    return case_of(t, "base_without_votes", Ensemble([stump], 3, base=[0.5, 0.375, 0.125]))
+
+
 def regression(t: Target) -> Iterator[Draft]:
     for aggregate in AGGREGATES:
         for name, weights in {"negative": (-2, -0.5), "positive": (0.5, 2)}.items():
@@ -82,6 +88,8 @@ def regression(t: Target) -> Iterator[Draft]:
     yield case_of(
         t, "softmax_zero_on_zeros", Grower(t, 8, votes="any").forest(3, transform="SOFTMAX_ZERO"), special=True
     )
+    if t.op != BY_POSITIONS:
+        yield _base_without_votes(t)
     yield case_of(t, "without_n_targets", Grower(t, 9).forest(changed={"n_targets": None}), special=True)
 
 
@@ -97,6 +105,7 @@ def classification(t: Target) -> Iterator[Draft]:
     yield case_of(t, "classes_left_out", Grower(t, 3, 5, votes="any").forest())
     yield case_of(t, "two_classes_one_vote_a_leaf", Grower(t, 3, 2, votes="any").forest(3, labels="indices"))
     yield case_of(t, "base_decides", Grower(t, 4).forest(base=[0, 3, 0]))
+    yield _base_without_votes(t)
     yield case_of(
         t, "softmax_zero_on_zeros", Grower(t, 8, votes="any").forest(3, transform="SOFTMAX_ZERO"), special=True
     )
