@@ -23,13 +23,14 @@ _REQUIRED_SHARE = 0.95
 
 
 def cases_of(suite: Suite, op: str | None = None) -> list[CaseEntry]:
-    return [entry for entry in suite.manifest.cases if op is None or op in entry.ops]
+    large = [entry for entry in suite.manifest.cases if entry.id.startswith("large/")]
+    return [entry for entry in large if op is None or op in entry.ops]
 
 
 def types_that_catch(path: Path, number: int) -> dict[str, bool]:
     """Of the types in which some case meets the fault's condition."""
     suite, fault, found = Suite(path), tiles.FAULTS[number], dict[str, bool]()
-    for entry in suite.manifest.cases:
+    for entry in cases_of(suite):
         if entry.op in fault.ops and not found.get(entry.dtype):
             trial = Trial(suite.case(entry))
             if trial.reaches(fault):

@@ -176,7 +176,7 @@ def widened_to(wide: type) -> Callable[[Call], Any]:
 
 
 # These take a type from their inputs, so wider ones would change what they compute.
-_TYPED_BY_INPUTS = {"BitCast", "CastLike", "If", "Loop", "Scan", "SequenceMap"}
+_TYPED_BY_INPUTS = {"BitCast", "CastLike", "If", "LabelEncoder", "Loop", "Scan", "SequenceMap"}
 _WIDENABLE = " ".join(name for _, name in OPERATORS if name not in _TYPED_BY_INPUTS)
 
 sound_rewrite("rewrite-constants-folded", "Add Mul Div BatchNormalization", constants_folded)
