@@ -55,6 +55,13 @@ class Node:
         """For code that several operators share: an attribute that only some of them have."""
         return self._attribute(name, None)
 
+    def one_each(self, name: str, count: int, default: Any = 0) -> list[Any]:
+        """A list attribute that must have `count` values, which onnx's checker does not see to."""
+        given: list[Any] = self.get(name) or [default] * count
+        if len(given) != count:
+            raise ValueError(f"its {name} has {len(given)} values, but needs {count}")
+        return given
+
     def _attribute(self, name: str, op: str | None) -> Any:
         if name not in self.attributes and not schemas.may_have_attribute(name, op, self.domain):
             raise AttributeError(f"no version of {op or 'any operator'} has an attribute {name!r}")

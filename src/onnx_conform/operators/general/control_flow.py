@@ -126,8 +126,8 @@ def _scan(node: Node, inputs: Any, directions: str) -> tuple[Val, ...]:
 
     states = len(inputs) - node.num_scan_inputs
     state, rows, infos = list(inputs[:states]), [], node.body.output[states:]
-    input_axes, are_reversed = (_one_each(node, name, node.num_scan_inputs) for name in ("scan_input_axes", directions))
-    output_axes, are_prepended = (_one_each(node, f"scan_output_{name}", len(infos)) for name in ("axes", "directions"))
+    input_axes, are_reversed = (node.one_each(name, node.num_scan_inputs) for name in ("scan_input_axes", directions))
+    output_axes, are_prepended = (node.one_each(f"scan_output_{name}", len(infos)) for name in ("axes", "directions"))
     scanned = list(map(in_order, inputs[states:], input_axes, are_reversed))
     for position in range(scanned[0].shape[0]):
         outputs = node.run_graph(node.body, [*state, *(x[position] for x in scanned)])
@@ -138,13 +138,6 @@ def _scan(node: Node, inputs: Any, directions: str) -> tuple[Val, ...]:
         for at, info in enumerate(infos)
     ]
     return *state, *gathered
-
-
-def _one_each(node: Node, attribute: str, count: int) -> list[int]:
-    given: list[int] = node.get(attribute) or [0] * count
-    if len(given) != count:
-        raise ValueError(f"its {attribute} has {len(given)} values, but needs {count}")
-    return given
 
 
 def scan_cases(t: Target) -> Iterator[Draft]:

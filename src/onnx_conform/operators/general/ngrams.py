@@ -21,20 +21,19 @@ def _pooled_grams(node: Node) -> list[tuple[Any, ...]]:
         if end < start or (end - start) % length:
             raise ValueError(f"its ngram_counts do not cut the pool into whole {length}-grams")
         grams += [tuple(pool[at : at + length]) for at in range(start, end, length)]
-    for name in ("ngram_indexes", "weights"):
-        if (given := node.get(name)) and len(given) != len(grams):
-            raise ValueError(f"its {name} has {len(given)} values, but needs {len(grams)}")
     return grams
 
 
 def count_ngrams(node: Node, x: Val) -> Val:
     if node.min_gram_length > node.max_gram_length:
         raise ValueError("min_gram_length is above max_gram_length")
-    grams, x = _pooled_grams(node), node.exact(x)
+    grams = _pooled_grams(node)
+    columns, gram_weights = node.one_each("ngram_indexes", len(grams)), node.one_each("weights", len(grams), 1)
+    x = node.exact(x)
     rows = x.data if x.ndim == 2 else x.data[None]
     counts, weights = np.zeros((len(rows), max(node.ngram_indexes) + 1)), np.ones(max(node.ngram_indexes) + 1)
-    for position, (gram, column) in enumerate(zip(grams, node.ngram_indexes)):
-        weights[column] = node.weights[position] if node.weights else 1
+    for gram, column, weight in zip(grams, columns, gram_weights):
+        weights[column] = weight
         if node.min_gram_length <= len(gram) <= node.max_gram_length:
             for stride in range(1, node.max_skip_count + 2 if len(gram) > 1 else 2):
                 for row, words in enumerate(rows.tolist()):
