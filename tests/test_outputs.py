@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from support import COMMAND, ROOT, identity, make_suite, read_jsonl, snapshot, wait_for, write, write_backend
 
-RESULTS = ROOT / "tests/data/releases/0.1.0/results.jsonl"
+RESULTS = ROOT / "tests/data/releases/6043087/results.jsonl"
 
 
 @pytest.mark.parametrize("option", ["--html", "--junit", "--markdown", "--history"])

@@ -1,11 +1,14 @@
-"""What each release wrote still opens, and gives the same verdicts. Never regenerate these files."""
+"""What each release wrote still opens, and gives the same verdicts. Never regenerate these files.
+
+Each folder is named after its release's commit.
+"""
 
 import json
 import shutil
 from pathlib import Path
 
 import pytest
-from support import ROOT, read_jsonl, write
+from support import ROOT, read_jsonl, snapshot, write
 
 RELEASES = sorted((ROOT / "tests/data/releases").iterdir())
 VERDICT = ("status", "kind", "stage", "expected", "reason", "unexpected", "hash")
@@ -46,7 +49,8 @@ def test_results_serve_as_a_baseline_and_the_history_grows(release, conform, run
     (first,) = json.loads((release / "history.json").read_text())["runs"]
     alone = conform("report", release / "results.jsonl", "--html", "old.html")
     assert alone.code == 0
-    assert f"{first['counts']['pass']} of {sum(first['counts'].values())} pass" in alone.out
+    outside = sum(bool(line.get("out_of_scope")) for line in read_jsonl(release / "results.jsonl"))
+    assert f"{first['counts']['pass']} of {sum(first['counts'].values()) - outside} " in alone.out
     assert "mse_loss" in Path("old.html").read_text()
 
     run(release / "suite", "--config", release / "config.toml", "-j", 1)
@@ -69,3 +73,26 @@ def test_resuming_under_other_tolerances_is_refused(release, conform):
     lax = write("lax.toml", '[[tolerance]]\ncases = "*"\natol = 10\nreason = "lax"')
     arguments = ["--config", release / "config.toml", "--config", lax, "--results", release / "results.jsonl"]
     assert "the tolerances changed" in conform("run", release / "suite", *arguments, "--resume", "-j", 1).err
+
+
+@pytest.fixture
+def second():
+    return shutil.copytree(ROOT / "tests/data/releases/6c28c9f", Path("release").absolute())
+
+
+def test_the_second_release_has_both_case_formats_and_a_scope(second):
+    assert {json.loads(path.read_text())["format"] for path in second.glob("suite/**/case.json")} == {1, 2}
+    assert any(line.get("out_of_scope") for line in read_jsonl(second / "results.jsonl"))
+
+
+@pytest.mark.parametrize(("folder", "status"), [("fuzz_findings", "error"), ("diagnosis", "wrong")])
+def test_stored_findings_still_fail(second, run, folder, status):
+    outcome = run(second / folder, "-j", 1)
+    assert (outcome.code, list(outcome.statuses.values())) == (1, [status])
+
+
+def test_stored_findings_merge_and_a_stored_diagnosis_is_reported(second, conform):
+    assert conform("fuzz", "--merge", second / "fuzz_findings", "--out", "merged").code == 0
+    assert snapshot("merged/fuzz") == snapshot(second / "fuzz_findings/fuzz")
+    outcome = conform("report", second / "diagnosis.jsonl", "--html", "r.html")
+    assert (outcome.code, "diagnose/skip_norm/Add_LayerNormalization/f32/wrong" in outcome.out) == (1, True)

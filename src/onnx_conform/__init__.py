@@ -2,5 +2,5 @@
 
 from onnx_conform.support.errors import Unsupported
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Unsupported", "__version__"]

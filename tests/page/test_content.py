@@ -135,7 +135,7 @@ def test_the_repro_command_repeats_a_failure_that_needs_the_runs_config(show, co
 
 
 def test_results_of_the_first_release_give_every_view_and_their_options(show):
-    (run,) = read_runs([ROOT / "tests/data/releases/0.1.0/results.jsonl"])
+    (run,) = read_runs([ROOT / "tests/data/releases/6043087/results.jsonl"])
     failure = next(each for each in run.results.values() if each.status == "unsupported")
     page = show(page_of(run), f"#case={failure.id}")
     assert page.text_content(".command code").endswith("""--set 'options.optimization="basic"'""")
