@@ -59,7 +59,7 @@ def planted(work: Path, arguments: argparse.Namespace) -> bool:
 
 def sound(work: Path, arguments: argparse.Namespace) -> bool:
     done = fuzz(work, "--backend", arguments.backend, "--seed", arguments.seed, "--count", arguments.count)
-    return "No new finding." in done.output and not re.search(r"^  (failed|ours|flaky) ", done.output, re.MULTILINE)
+    return "No new finding." in done.output and not re.search(r"^  (failed|ours) ", done.output, re.MULTILINE)
 
 
 def main() -> int:

@@ -15,7 +15,7 @@ from onnx_conform.suite.records import MODEL
 from onnx_conform.support.errors import Unsupported
 from onnx_conform.support.files import write_temporary
 from onnx_conform.support.text import clean
-from onnx_conform.values.tensors import Value
+from onnx_conform.values.tensors import Value, from_python, to_python
 
 # Takes a data set's inputs and its number; gives the outputs.
 Inference = Callable[[list[Value], int], list[Value]]
@@ -31,6 +31,10 @@ class Crashed(Exception):
 
 class Failed(Exception):
     """An error whose message needs no exception name before it."""
+
+
+class Replied(Failed):
+    """The backend said that it failed, and why. Nothing else that it printed can make that a refusal."""
 
 
 class Malformed(Exception):
@@ -63,15 +67,22 @@ class Job:
         self.notes: list[str] = []
         self.commands: list[str] = []
         self.log = ""
-        self.has_crashed_once = False  # in a program that the adapter then started afresh
         self.is_unoptimised = False  # these two are for a backend that `optimises`
         self.disabled_passes: tuple[str, ...] = ()
+        # An adapter that hands the backend its inputs in memory sets this. It reads them back, by position.
+        self.inputs_now: Callable[[], Mapping[int, Value]] = dict
         self.scratch, self._folder = scratch, scratch / "case"
         self.used_folder = False
 
     @property
     def model(self) -> bytes:
         return self.case.files[MODEL]
+
+    def as_python(self, inputs: list[Value]) -> list[Any]:
+        """Copies for the backend, which are looked at again after the run."""
+        handed = [to_python(value) for value in inputs]
+        self.inputs_now = lambda: dict(enumerate(map(from_python, handed)))
+        return list(handed)
 
     def enter(self, stage: Stage) -> None:
         self.stage = stage

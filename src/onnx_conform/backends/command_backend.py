@@ -12,7 +12,7 @@ import msgspec
 from onnx_conform.backends import value_lists
 from onnx_conform.backends.base import Failed, Inference, Job, Origin
 from onnx_conform.backends.case_folder import CaseFolder
-from onnx_conform.backends.programs import record_command, run_program, with_environment
+from onnx_conform.backends.programs import record_command, run_program
 from onnx_conform.backends.serving import Service
 from onnx_conform.suite.records import MODEL
 from onnx_conform.support.errors import ConformError
@@ -82,7 +82,7 @@ class Adapter:
 
         arguments = filled(Path())
         arguments[0] = arguments[0] if "/" in arguments[0] else f"./{arguments[0]}"
-        record_command(job, with_environment(arguments, self._env))
+        record_command(job, arguments, self._env)
         finished = run_program(job, filled(folder), folder, self._env)
         job.log = finished.output
         if problem := finished.refusal() or finished.failure():

@@ -40,10 +40,15 @@ class Supports(Section, kw_only=True):
     def given(self) -> dict[str, object]:
         return {key: value for key, value in msgspec.structs.asdict(self).items() if value is not None}
 
+    def has_operator(self, name: str) -> bool:
+        def is_among(names: list[str]) -> bool:
+            return name in names or any(each.endswith(f".{name}") for each in names)  # with its domain
+
+        return is_among(self.operators or [name]) and not is_among(self.except_operators or [])
+
     def lacks(self, needs: "Needs", ir_version: int | None) -> list[str]:
         """What puts a model out of scope, in words. `ir_version` is the limit that goes with `max_opset`."""
-        operators = needs.operators - set(self.operators or needs.operators)
-        lacking = sorted(operators | needs.operators & set(self.except_operators or ()))
+        lacking = sorted(name for name in needs.operators if not self.has_operator(name))
         lacking += sorted(needs.types - set(self.types or needs.types))
         lacking += [words for key, words in FEATURES.items() if getattr(needs, key) and getattr(self, key) is False]
         if needs.opset > (self.max_opset or needs.opset):

@@ -18,7 +18,7 @@ from onnx_conform.backends.base import Inference, Job, Malformed, Origin
 from onnx_conform.support import limits
 from onnx_conform.support.errors import ConformError, Unsupported, suggest, with_causes
 from onnx_conform.support.toml_config import Section
-from onnx_conform.values.tensors import Value, from_python, to_python
+from onnx_conform.values.tensors import Value, from_python
 
 ENTRY_POINTS = "onnx_conform.backends"
 
@@ -51,7 +51,7 @@ class Adapter:
 
         def run(inputs: list[Value], _: int) -> list[Value]:
             with declining():
-                outputs = prepared.run([to_python(value) for value in inputs])
+                outputs = prepared.run(job.as_python(inputs))
             if isinstance(outputs, Mapping) and {output.name for output in model.graph.output} == set(outputs):
                 outputs = [outputs[output.name] for output in model.graph.output]
             return outputs_of(outputs)

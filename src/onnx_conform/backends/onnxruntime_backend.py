@@ -95,7 +95,9 @@ class Adapter:
         raw_outputs = any(not dtypes.by_name(value.dtype).is_native for value in record.outputs)
 
         def run(inputs: list[Value], _: int) -> list[Value]:
-            feeds = dict(zip(names, inputs))
+            handed = list(map(_to_ort if raw_outputs else _feed, inputs))
+            job.inputs_now = lambda: dict(enumerate(map(_read_back, handed)))
+            feeds = dict(zip(names, handed))
             try:
                 return _run(session, feeds, raw_outputs)
             except Exception as error:
@@ -147,12 +149,14 @@ def _plugin(options: Options, origin: Origin) -> libraries.Plugin | None:
     return None
 
 
-def _run(session: Any, inputs: dict[str, Value], raw_outputs: bool) -> list[Value]:
-    if not raw_outputs:
-        feeds = {name: _feed(value) for name, value in inputs.items()}
-        return [from_python(output) for output in session.run(None, feeds)]
-    feeds = {name: _to_ort(value) for name, value in inputs.items()}
-    return [_from_ort(output) for output in session.run_with_ort_values(None, feeds)]
+def _run(session: Any, feeds: dict[str, Any], raw_outputs: bool) -> list[Value]:
+    if raw_outputs:
+        return [_from_ort(output) for output in session.run_with_ort_values(None, feeds)]
+    return [from_python(output) for output in session.run(None, feeds)]
+
+
+def _read_back(fed: Any) -> Value:
+    return _from_ort(fed) if isinstance(fed, ort.OrtValue) else from_python(fed)
 
 
 def _feed(value: Value) -> Any:

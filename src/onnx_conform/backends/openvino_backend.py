@@ -89,12 +89,15 @@ class Adapter:
         names = [value.name for value in record.inputs]
 
         def run(inputs: list[Value], _: int) -> list[Value]:
+            handed: dict[int, Any] = {}
+            job.inputs_now = lambda: {at: _from_openvino(tensor) for at, tensor in handed.items()}
             try:
                 for position, port in enumerate(compiled.inputs):
                     # It drops inputs that nothing reads, and may rename one that is also an output.
                     has_all = len(compiled.inputs) == len(names)
                     at = position if has_all else next(map(names.index, port.names & set(names)))
-                    request.set_input_tensor(position, _to_openvino(inputs[at], port.element_type))
+                    handed[at] = _to_openvino(inputs[at], port.element_type)
+                    request.set_input_tensor(position, handed[at])
                 request.infer(share_outputs=True, decode_strings=False)
             except Exception as error:
                 raise _classified(error) from None

@@ -4,13 +4,14 @@ import os
 import select
 import shlex
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from onnx_conform.backends.base import Crashed, Failed, Job
 from onnx_conform.backends.progress import Progress
+from onnx_conform.results.hiding import from_the_shell
 from onnx_conform.support.errors import ConformError, Unsupported
 from onnx_conform.support.processes import children, describe_exit, kill_descendants, kill_group
 
@@ -48,15 +49,16 @@ def abridged(output: bytes) -> bytes:
     return output if len(output) <= 2 * _KEPT_BYTES else output[:_KEPT_BYTES] + output[-_KEPT_BYTES:]
 
 
-def with_environment(arguments: Sequence[str], environment: Mapping[str, str]) -> list[str]:
-    settings = [f"{name}={value}" for name, value in environment.items()]
-    return ["env", *settings, *arguments] if settings else list(arguments)
+def in_shell(arguments: Sequence[str], environment: Iterable[str] = ()) -> str:
+    """Only the names of the environment are recorded, since a value may be a secret."""
+    settings = list(map(from_the_shell, environment))
+    return " ".join(["env", *settings, shlex.join(arguments)]) if settings else shlex.join(arguments)
 
 
-def record_command(job: Job, arguments: Sequence[str]) -> None:
+def record_command(job: Job, arguments: Sequence[str], environment: Iterable[str] = ()) -> None:
     if not job.commands:
         job.record(f'cd "$(mktemp -d)" && {job.case.copy_command}')
-    job.record(shlex.join(arguments))
+    job.record(in_shell(arguments, environment))
 
 
 def start_program(

@@ -16,7 +16,7 @@ from onnx_conform.backends.module_backend import declining, outputs_of
 from onnx_conform.suite.records import ValueRecord
 from onnx_conform.support.errors import Unsupported, with_causes
 from onnx_conform.support.toml_config import Section
-from onnx_conform.values.tensors import Tensor, Value, to_python
+from onnx_conform.values.tensors import Tensor, Value
 
 # It says so with every kind of exception. Python's own "unsupported operand" and "not supported between" are faults.
 _DECLINED = re.compile(
@@ -48,7 +48,7 @@ class Adapter:
 
         def run(inputs: list[Value], _: int) -> list[Value]:
             with _refusals(), _root_cause():
-                outputs = outputs_of(evaluator.run(None, dict(zip(names, map(to_python, inputs)))))
+                outputs = outputs_of(evaluator.run(None, dict(zip(names, job.as_python(inputs)))))
             return [_unwrapped(output, about) for output, about in zip(outputs, record.outputs, strict=True)]
 
         return run

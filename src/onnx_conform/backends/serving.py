@@ -1,4 +1,4 @@
-"""Take cases through a server, and charge none of them with what another did to it."""
+"""Take cases through a server, and start another when it ends."""
 
 import shlex
 from collections.abc import Callable, Mapping, Sequence
@@ -6,14 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from onnx_conform.backends import value_lists
-from onnx_conform.backends.base import Failed, Inference, Job
+from onnx_conform.backends.base import Failed, Inference, Job, Replied
 from onnx_conform.backends.case_folder import CaseFolder
-from onnx_conform.backends.programs import DECLINED, Finished, last_line, record_command, with_environment
+from onnx_conform.backends.programs import DECLINED, Finished, in_shell, last_line, record_command
 from onnx_conform.backends.progress import Progress
 from onnx_conform.backends.replies import Reply
 from onnx_conform.backends.server import Server
 from onnx_conform.support.errors import ConformError, Unsupported
-from onnx_conform.support.processes import describe_exit
 from onnx_conform.values.tensors import Value
 
 # For a result's commands: sends a request, and shows what the server prints up to its reply.
@@ -33,6 +32,7 @@ class Service:
     start_seconds: float
     config: str
     server: Server | None = None
+    has_replied_ok: bool = True  # to the last request
 
     def running(self, job: Job) -> Server:
         if self.server is None:
@@ -54,7 +54,7 @@ class Service:
             raise ConformError(
                 f"{str(folder.path)!r}: a request cannot hold a line break; set TMPDIR to another folder"
             )
-        program = shlex.join(with_environment(self.arguments, self.environment))
+        program = in_shell(self.arguments, self.environment)
         record_command(job, ["mkfifo", "requests", "replies"])
         job.record(f"(cd {shlex.quote(str(self.folder))} && exec {program}) <requests >replies &")
         job.record(f'exec 3>requests 4<replies; {_ASK_IN_SHELL}; ask start @start; ask prepare @model "$PWD"')
@@ -70,6 +70,7 @@ class _ServedCase:
     def __init__(self, service: Service, job: Job, folder: CaseFolder) -> None:
         self._service, self._job, self._folder = service, job, folder
         self._is_server_used = service.server is not None
+        self._follows_a_failure = not service.has_replied_ok
         self._compiled = folder.names()
         self._steps: list[Callable[[], None]] = []
         self._take(self._prepare)
@@ -87,19 +88,18 @@ class _ServedCase:
             try:
                 step()
             except _Ended as ended:
-                if not self._is_server_used:
+                if not (self._is_server_used and self._is_orderly(ended.finished)):
                     raise
-                self._repeat_afresh(ended.finished)
+                self._repeat_afresh()
         except _Ended as ended:
             raise _verdict(ended.finished) from None
 
-    def _repeat_afresh(self, first: Finished) -> None:
-        """An earlier case may have done the damage. Every step is repeated, since one of this case's may have too."""
+    def _is_orderly(self, ending: Finished) -> bool:
+        """A server may exit when it has served enough, or once it has replied that something failed."""
+        return ending.code in (0, DECLINED) or (ending.code > 0 and self._follows_a_failure)
+
+    def _repeat_afresh(self) -> None:
         self._is_server_used = False
-        self._job.has_crashed_once = first.code < 0
-        if first.code not in (0, DECLINED):
-            ending = f"{first.program} {describe_exit(first.code)}"
-            self._job.notes.append(f"{ending} after serving other cases, so this one ran again in a fresh server")
         for step in self._steps:
             step()
 
@@ -128,9 +128,10 @@ class _ServedCase:
             self._service.drop_server(self._job)
             raise _Ended(answer)
         assert isinstance(answer, Reply)
+        self._service.has_replied_ok, self._follows_a_failure = answer.word == "ok", False
         if answer.word != "ok":
             message = answer.message or last_line(server.log) or f"{server.name} replied {answer.word}"
-            raise Unsupported(message) if answer.word == "unsupported" else Failed(message)
+            raise Unsupported(message) if answer.word == "unsupported" else Replied(message)
 
 
 def _verdict(finished: Finished) -> Exception:

@@ -37,7 +37,7 @@ def main(arguments: argparse.Namespace) -> int:
     document = tomlkit.item({key: value for key, value in keys.items() if value != {}})
     tables = [
         document.get("options", {}),
-        *(t for key in ("skip", "tolerance", "expect") for t in document.get(key, [])),
+        *(t for key in ("skip", "isolate", "tolerance", "expect") for t in document.get(key, [])),
     ]
     for table in tables:
         for key, value in table.items():

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from onnx_conform import cli
 from onnx_conform.cli import arguments as shared
 from onnx_conform.expectations.config_files import load_config
+from onnx_conform.expectations.operator_names import require_known_operators
 from onnx_conform.results.records import End, Result
 from onnx_conform.run.recording import Recording, require_recordable
 from onnx_conform.run.session import Session
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", type=Path, metavar="MODEL", help="a .onnx or .onnxtxt file, which is only read")
-    add("--data", type=Path, metavar="FILE", help="its inputs, as .npz or .npy (default: drawn ones)")
+    add("--data", type=Path, metavar="FILE", help="its inputs: .npz, or .npy or .pb files (default: drawn ones)")
     add("--out", type=Path, default=Path("diagnosis"), metavar="DIR", help="a suite (default: diagnosis)")
     add("--results", type=Path, metavar="FILE", help="write each piece's outcome here, as JSON Lines")
     shared.add_jobs(parser)
@@ -40,11 +41,13 @@ def main(arguments: argparse.Namespace) -> int:
     use_one_blas_thread()
     from onnx_conform.diagnose.subject import SOURCE, read_subject
     from onnx_conform.repro.findings import Findings
+    from onnx_conform.values.models import operators
 
     if arguments.results:
         require_recordable(arguments.results, arguments.config)
     backend, config = load_config(shared.request(arguments), list)
     subject = read_subject(arguments.model)
+    require_known_operators(config, lambda: operators(subject.original))
     inputs, about_them = _inputs(subject, arguments.data)
     Findings(arguments.out, SOURCE).require_writable()
     session = Session(Suite(arguments.out), backend, config, arguments.jobs, arguments.timeout)

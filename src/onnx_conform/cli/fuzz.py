@@ -13,6 +13,7 @@ import msgspec
 from onnx_conform import cli
 from onnx_conform.cli import arguments as shared
 from onnx_conform.expectations.config_files import load_config
+from onnx_conform.expectations.operator_names import require_known_operators
 from onnx_conform.results.records import End, Start
 from onnx_conform.run.console import outcome_line
 from onnx_conform.run.recording import Recording, require_recordable
@@ -60,12 +61,14 @@ def main(arguments: argparse.Namespace) -> int:
 def _merge(folders: list[Path], out: Path) -> int:
     from onnx_conform.fuzz.store import Store
 
-    findings = Store(out, "").findings
-    for folder in folders:
-        Suite(folder).manifest  # noqa: B018  # all must open before any is taken
-    findings.held()
-    added = [entry.id for folder in folders for entry in findings.merge(folder)]
+    store, suites = Store(out, ""), list(map(Suite, folders))
+    for suite in suites:
+        suite.manifest  # noqa: B018  # all must open before any is taken
+    kept = store.findings.add(finding for suite in suites for finding in store.findings.of(suite))
+    added, unsorted = [each.entry.id for each in kept if each.is_new], sum(map(store.take_unsorted, folders))
     print(*added, f"{out}: added {plural(len(added), 'finding')}.", sep="\n")
+    if unsorted:
+        print(f"{plural(unsorted, 'failure')} not sorted yet; the next fuzz with this --out begins there.")
     return cli.OK
 
 
@@ -76,6 +79,7 @@ def _campaign(arguments: argparse.Namespace) -> "Campaign":
     from onnx_conform.fuzz.store import Store
 
     backend, config = load_config(shared.request(arguments), list)
+    require_known_operators(config, list)
     menu = Menu(config.settings.supports, wanted=operators_named(arguments.ops))
     menu.require_something()
     store = Store(arguments.out, digest(repr((backend, config.feed, config.settings.transform)).encode())[:8])

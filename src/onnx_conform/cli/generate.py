@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="FILE",
-        help="the model's inputs by name: a .npz, or a folder of .npy files; repeat for more data sets",
+        help="the model's inputs by name: a .npz, or a folder of .npy or .pb files; repeat for more data sets",
     )
     add(
         "--overrides",

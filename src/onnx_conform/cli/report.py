@@ -6,6 +6,7 @@ from pathlib import Path
 
 from onnx_conform import cli
 from onnx_conform.support import outputs
+from onnx_conform.support.errors import ConformError
 from onnx_conform.support.files import write_atomically
 from onnx_conform.support.text import warn
 
@@ -55,6 +56,8 @@ def _report(arguments: argparse.Namespace) -> int:
         history.write(arguments.history, history.with_runs(earlier, runs))
     print(text.terminal(report))
     for run in runs:
+        if run.is_complete and not (run.unexpected or any(result.was_tested for result in run.results.values())):
+            raise ConformError(f"{run.path}: no case reached the backend, so nothing was tested")
         if run.results and not run.counts["pass"]:
             warn(f"{run.path}: no case passed")
     return cli.UNEXPECTED if any(run.unexpected or not run.is_complete for run in runs) else cli.OK

@@ -8,7 +8,9 @@ from onnx_conform import cli
 from onnx_conform.cli import arguments as shared
 from onnx_conform.cli import streams
 from onnx_conform.expectations.config_files import load_config
+from onnx_conform.expectations.operator_names import require_known_operators
 from onnx_conform.run.session import Session
+from onnx_conform.suite.selection import find_case
 from onnx_conform.support.errors import ConformError
 from onnx_conform.support.files import write_atomically
 from onnx_conform.support.text import clean, one_line
@@ -19,29 +21,38 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_case(parser)
     add("--out", type=Path, metavar="FILE", help="default: standard output")
     add("--no-shrink", action="store_true", help="keep the case's own graph and inputs")
+    add("--after", action="append", default=[], metavar="CASE", help="run it first, in the same process; repeatable")
     shared.add_repeat(parser)
     shared.add_backend(parser)
 
 
 def main(arguments: argparse.Namespace) -> int:
+    from onnx_conform.generate.render import render
+    from onnx_conform.generate.stored import whole_case
     from onnx_conform.repro.passes import about_the_passes
     from onnx_conform.repro.script import SCRIPT, write_script
     from onnx_conform.repro.shrink import shrink
-    from onnx_conform.repro.trials import open_trials
+    from onnx_conform.repro.trials import after, open_trials
 
     if arguments.out:
         SCRIPT.require_replaceable(arguments.out)
     suite, entry = shared.case(arguments)
     ids = [each.id for each in suite.manifest.cases]
     backend, config = load_config(shared.request(arguments), lambda: ids)
+    require_known_operators(config, suite.operators)
     if backend == "oracle":
         raise ConformError("the oracle is part of onnx-conform, so no standalone script can run it")
     session = Session(suite, backend, config, timeout=arguments.timeout, repeat=arguments.repeat)
     with open_trials(session) as trials:
-        trial = trials.run_stored(suite.case(entry), entry)
+        stored = suite.case(entry)
+        if arguments.after:
+            first = [suite.case(find_case(suite.manifest.cases, name, suite.path)) for name in arguments.after]
+            stored = render(after(first, whole_case(stored)))
+        trial = trials.run_stored(stored, entry)
         result = trial.result
         if result.status == "pass":
-            raise ConformError(f"{entry.id} passes on {backend}, so there is nothing to reproduce")
+            hint = "" if arguments.after else "; if it fails only after another case, name that with --after"
+            raise ConformError(f"{entry.id} passes on {backend}, so there is nothing to reproduce{hint}")
         if result.status == "skipped":
             raise ConformError(f"{entry.id} is skipped on {backend}, so there is no script: {result.message}")
         _remark(
@@ -56,7 +67,7 @@ def main(arguments: argparse.Namespace) -> int:
         trial, remark = trials.as_fed(trial), ""
         if trial.result.passes_unoptimised:
             _remark(remark := about_the_passes(trial, trials))
-        script = write_script(trial, session, trials.backend, remark)
+        script = write_script(trial, session, trials.backend, remark, trials.earlier_in(trial))
     if arguments.out:
         write_atomically(arguments.out, script.encode())
         _remark(f"Wrote {arguments.out}.")

@@ -14,6 +14,7 @@ from onnx_conform import cli
 from onnx_conform.cli import arguments as shared
 from onnx_conform.cli import run_updates
 from onnx_conform.expectations.config_files import Request, is_foreign, load_config
+from onnx_conform.expectations.operator_names import require_known_operators
 from onnx_conform.results.records import End, Start
 from onnx_conform.run import console, provenance
 from onnx_conform.run.config_warnings import warnings_about
@@ -68,6 +69,7 @@ def main(arguments: argparse.Namespace) -> int:
         request, case_ids
     )
     suite, entries = opened()
+    require_known_operators(config, suite.operators)
     entries = _to_narrow(entries, suite.path) if arguments.narrow else entries
     if len(entries) < arguments.min_cases:
         raise ConformError(
@@ -84,6 +86,7 @@ def main(arguments: argparse.Namespace) -> int:
         arguments.run_skipped,
         arguments.narrow,
         arguments.repeat,
+        arguments.update_expectations,
     )
     # Of all shards, so that each comes to the same answer.
     _require_enough(session, len(list(islice(filter(session.will_run, entries), arguments.min_cases))), arguments)
@@ -144,8 +147,9 @@ def _run(session: Session, selected: list[CaseEntry], arguments: argparse.Namesp
         hint = " The same command with --resume goes on from here." if arguments.results else ""
         print(f"Interrupted after {tally.counts.total()} of {plural(len(entries), 'case')}.{hint}")
         return cli.INTERRUPTED
-    if session.narrow and arguments.shard[1] == 1 and set(tally.counts) == {"skipped"}:
-        raise ConformError(f"no selected case could be run in {session.narrow}; -v gives the reasons")
+    if not (tally.tested or unexpected or _leaves_it_to_other_shards(session, selected, entries)):
+        in_half = f" in {session.narrow}" if session.narrow else ""
+        raise ConformError(f"{session.suite.path}: no selected case could be run{in_half}; -v gives the reasons")
     if arguments.shard[1] == 1:  # some are found to be skipped only as they run
         _require_enough(session, tally.reached, arguments)
     _advise(session, start, tally)
@@ -155,9 +159,13 @@ def _run(session: Session, selected: list[CaseEntry], arguments: argparse.Namesp
     return _conclude(session, backend, unexpected, shared.request(arguments))
 
 
+def _leaves_it_to_other_shards(session: Session, selected: list[CaseEntry], own: list[CaseEntry]) -> bool:
+    return not any(map(session.will_run, own)) and any(map(session.will_run, selected))
+
+
 def _advise(session: Session, start: Start, tally: Tally) -> None:
     if tally.counts.total() and not tally.counts["pass"]:
-        warn("no case passed" if tally.reached else "no case ran: every one was skipped")
+        warn("no case passed" if tally.reached else "no case of this shard ran: every one was skipped")
     if start.transform and tally.reached and not tally.changed:
         warn(f"{start.transform} changed no model, so this run says little about it")
     if len(tally.refused) >= _REFUSALS_WORTH_ADVICE and not (start.transform or session.narrow):

@@ -93,12 +93,18 @@ def update(session: Session, request: Request, start: Start, results: list[Resul
         keys |= {"transform": start.transform, "transform_version": start.transform_version}
     left_out = ("backend-on-rewrite", "backend" if is_transforms_own else "")
     recorded = [result for result in results if result.fault not in left_out]
-    changed = Update(path, scope, recorded, inherited or ()).write(keys)
-    print(f"{path}: changed what is expected of {plural(changed, 'case')}.")
+    has_one_offs = msgspec.structs.replace(request.given, backend=None, feed=None, transform=None) != Settings()
+    own_scope = load_config(Request([path]), lambda: stored)[1].settings.supports if path.exists() else None
+    may_remove = not (has_one_offs or session.timeout)
+    recorded = [result for result in recorded if own_scope == settings.supports or not result.out_of_scope]
+    writing = Update(path, scope, recorded, inherited or (), may_remove)
+    changed = writing.write(keys)
+    removed = f", and removed {plural(writing.removed, 'pattern')} that no case needs" if writing.removed else ""
+    print(f"{path}: changed what is expected of {plural(changed, 'case')}{removed}.")
     if unrecorded := sum(result.unexpected and result.fault in left_out for result in results):
         warn(
             f"{plural(unrecorded, 'unexpected failure')} not recorded, being the backend's: "
             "update the backend's config in a run without the transform"
         )
-    if msgspec.structs.replace(request.given, backend=None, feed=None, transform=None) != Settings():
+    if has_one_offs:
         warn(f"{path} does not hold what --set gave: write it there, or give the same --set to every run")

@@ -1,5 +1,6 @@
 """The stages of a diagnosis, in order."""
 
+import dataclasses
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -22,13 +23,13 @@ from onnx_conform.diagnose.survey import Survey
 from onnx_conform.diagnose.sweep import CannotRun, Sweep
 from onnx_conform.diagnose.whole import Measured, Whole
 from onnx_conform.generate.render import manifest_entry
-from onnx_conform.repro.findings import SCRIPT, Findings, script_of
+from onnx_conform.repro.findings import SCRIPT, Finding, Findings, script_of
 from onnx_conform.repro.trials import Trials
 from onnx_conform.results.records import Result
 from onnx_conform.run.session import Session
 from onnx_conform.support.errors import ConformError
 from onnx_conform.support.files import no_temporary_room
-from onnx_conform.support.ids import unused_id
+from onnx_conform.support.ids import origin_of, unused_id
 from onnx_conform.support.text import one_line
 from onnx_conform.values.tensors import Value
 from onnx_conform.workers.pool import Pool
@@ -100,8 +101,9 @@ class Diagnosis:
         survey.run()
         outcome = Conclusions(survey, measured, result, far, overflows(regions, "f16" in backend.arithmetic))
         problems = Problems(survey, Trials(self.session, self.pool))
+        taken: set[str] = set()
         for problem in problems.gravest_first():
-            outcome.saved.append(self._save(problem, problems.trials, {each.result.id for each in outcome.saved}))
+            outcome.saved.append(self._save(problem, problems.trials, taken))
             self.record(outcome.saved[-1].result)
             self.announce(survey.cutter, outcome.saved[-1])
         outcome.unconfirmed = {piece: self.session.config.judge(x) for piece, x in problems.unconfirmed.items()}
@@ -125,9 +127,17 @@ class Diagnosis:
         graph, result = problem.trial.case.model.graph, problem.trial.result
         ops = "_".join(dict.fromkeys(node.op_type for node in graph.node))
         case_id = unused_id(self.subject.case_id(ops, result.dtype, result.status), lambda name: name in taken)
+        taken.add(case_id)
         small = made_small(problem.trial, case_id, trials)
         trial, findings = small.trial, Findings(self.session.suite.path, SOURCE)
         script = (script_of(trial, self.session, trials) or "").encode()
-        findings.add(trial.stored, manifest_entry(trial.case, trial.stored, SOURCE), script, "replace")
-        path = findings.root / case_id / SCRIPT if script else None
+        entry = manifest_entry(trial.case, trial.stored, self._origin())
+        ((entry, _),) = findings.add([Finding(trial.stored, entry, script)])
+        trial = dataclasses.replace(trial, result=replace(trial.result, id=entry.id, hash=entry.hash[:16]))
+        path = findings.root / entry.id / SCRIPT if script else None
         return Saved(problem, trial.result, path, len(script), small.users_values)
+
+    def _origin(self) -> str:
+        """Only another diagnosis of this file on this backend replaces what this one saves."""
+        start = self.session.start_line(self.pool.backend, [], (1, 1))
+        return f"{origin_of('model', self.subject.path, self.session.suite.path)} on {start.backend}{start.variant}"

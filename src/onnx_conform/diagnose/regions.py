@@ -10,9 +10,8 @@ import onnx
 from onnx_conform.diagnose.subject import is_constant
 from onnx_conform.diagnose.true_values import Dependence, TrueValues
 from onnx_conform.oracle.nodes import name_of
-from onnx_conform.repro.dataflow import names_defined, names_read
 from onnx_conform.support.text import one_line
-from onnx_conform.values import models
+from onnx_conform.values.dataflow import operands_of
 
 READ_ONLY_THE_SHAPE = ("Shape", "Size")
 QUANTISERS = ("QuantizeLinear", "DequantizeLinear")
@@ -33,7 +32,7 @@ class Region:
     @cached_property
     def operands(self) -> list[list[str]]:
         """Of each node, with what its subgraphs take from outside."""
-        return [_operands(node) for node in self.nodes]
+        return [operands_of(node) for node in self.nodes]
 
     @cached_property
     def makers(self) -> dict[str, int]:
@@ -75,10 +74,3 @@ class Piece(NamedTuple):
 
     region: int
     nodes: tuple[int, ...]
-
-
-def _operands(node: onnx.NodeProto) -> list[str]:
-    names = [name for name in node.input if name]
-    if bodies := list(models.subgraphs(node)):
-        names += sorted(names_read(node).difference(*map(names_defined, bodies)))
-    return list(dict.fromkeys(names))

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Generic, Literal, get_args
 
 import msgspec
+from msgspec.structs import replace
 
 from onnx_conform.backends.description import Supports
 from onnx_conform.backends.transforms import require_well_named
@@ -28,6 +29,10 @@ Expectable = Literal["pass", "wrong", "imprecise", "unsupported", "error", "cras
 
 class Skip(Entry, kw_only=True):
     stage: Literal["compile", "run"] = "compile"  # "run": compile the case, then stop
+
+
+class Isolate(Entry, kw_only=True):
+    """These cases harm later ones in the same process, or suffer from earlier ones. Each gets a worker of its own."""
 
 
 class AllowanceEntry(Entry, kw_only=True):
@@ -94,6 +99,7 @@ class Settings(Section, kw_only=True):
     options: dict[str, Any] = msgspec.field(default_factory=dict)
     timeouts: dict[Stage, Seconds] = msgspec.field(default_factory=dict)
     skip: list[Skip] = msgspec.field(default_factory=list)
+    isolate: list[Isolate] = msgspec.field(default_factory=list)
     tolerance: list[AllowanceEntry] = msgspec.field(default_factory=list)
     expect: list[Expect] = msgspec.field(default_factory=list)
 
@@ -127,7 +133,8 @@ class Provenance:
         self.keys |= {f"supports.{key}": path for key in settings.supports.given}
         self.options |= dict.fromkeys(settings.options, path)
         if not is_shipped:
-            self.users_entries[path] = [*settings.skip, *settings.tolerance, *(settings.expect if applies else ())]
+            self.users_entries[path] = [*settings.skip, *settings.isolate, *settings.tolerance]
+            self.users_entries[path] += settings.expect if applies else ()
 
 
 class Lookup(Generic[EntryT]):
@@ -167,6 +174,7 @@ class Config:
         self.provenance = provenance or Provenance()
         try:
             self.skips = Lookup(settings.skip)
+            self.isolated = Lookup(settings.isolate)
             self.tolerances = Lookup(settings.tolerance)
             self.expectations = Lookup(settings.expect)
             self._backends_own = Lookup(backends_own)
@@ -188,7 +196,7 @@ class Config:
 
     def plan(self, entry: CaseEntry, run_skipped: bool = False) -> Task | Result:
         """What a worker should do with the case, or its result if that is nothing."""
-        task = Task(entry, run_skipped=run_skipped)
+        task = Task(entry, run_skipped=run_skipped, is_isolated=bool(self.isolated.get(entry.id)))
         if not run_skipped and (skip := self.skips.get(entry.id)):
             if skip.stage == "compile":
                 return task.result("skipped", message=skip.reason)
@@ -200,6 +208,10 @@ class Config:
     def expects_a_crash(self, case_id: str) -> bool:
         entry = self.expectations.get(case_id) or self._backends_own.get(case_id)
         return entry is not None and entry.statuses == ("crash",)
+
+    def surprises(self, failure: Result) -> bool:
+        """Before it is known whose fault it is: whether it would be unexpected, whoever's it were."""
+        return all(self.judge(replace(failure, fault=fault)).unexpected for fault in ("transform", "backend"))
 
     def judge(self, result: Result) -> Result:
         """Fill in what was expected, and whether that is what happened."""

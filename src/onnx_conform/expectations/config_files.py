@@ -65,6 +65,8 @@ def _combined(layers: list[_Layer], given: Settings, name: str) -> Config:
     merged = Settings()
     so_far = [merged := _merged(merged, layer.settings) for layer in layers]
     merged = replace(_merged(merged, given), options=overlaid(merged.options, given.options), transform_version=None)
+    if merged.backend == "command" and given.version:  # a program cannot say which version it is
+        merged.options["version"] = given.options.get("version", given.version)
     backends_own: list[Expect] = []
     provenance = Provenance(name=name)
     # A file was recorded with the feed and the transform that it names, or else that an earlier file does.
@@ -157,6 +159,7 @@ def _merged(earlier: Settings, later: Settings) -> Settings:
         options=earlier.options | later.options,
         timeouts=earlier.timeouts | later.timeouts,
         skip=earlier.skip + later.skip,
+        isolate=earlier.isolate + later.isolate,
         tolerance=earlier.tolerance + later.tolerance,
     )
 

@@ -44,13 +44,13 @@ def with_patterns(text: str, added: Mapping[int, list[str]]) -> str:
     return _edited(text, [edit for some in edits for edit in some])
 
 
-def with_entries(text: str, entries: Sequence[Fields]) -> str:
+def with_entries(text: str, entries: Sequence[Fields], name: str = "expect") -> str:
     if not entries:
         return text
-    if inline := Document(text).tables[0].pairs.get(_EXPECT):
+    if inline := Document(text).tables[0].pairs.get((name,)):
         tables = [", ".join(f"{key} = {_literal(value)}" for key, value in entry.items()) for entry in entries]
         return _edited(text, _appended(text, inline, [f"{{ {table} }}" for table in tables]))
-    lines = [line for entry in entries for line in ("", "[[expect]]", *_lines(entry))]
+    lines = [line for entry in entries for line in ("", f"[[{name}]]", *_lines(entry))]
     return _inserted(text, len(text), lines)
 
 

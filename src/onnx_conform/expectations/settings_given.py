@@ -1,7 +1,9 @@
 """`--set KEY=VALUE`: one config key from the command line."""
 
+import re
 import tomllib
 from collections.abc import Sequence
+from datetime import date, time
 from typing import Any
 
 from onnx_conform.expectations.config import Settings
@@ -12,6 +14,9 @@ from onnx_conform.support.text import one_line
 _KEYS = Settings.__struct_fields__
 _ONLY_IN_FILES = ("extends", "expect")
 _LISTS_OF_WORDS = ("arithmetic", "supports.types", "supports.operators", "supports.except_operators")
+# As typed, though it may look like a number: a version 2.10 is not 2.1.
+_TEXTS = re.compile(r"(?:options\.|transform_)?version|processor|options\.(?:device|cache|env\..*)")
+_PASSED_ON = re.compile(r"options\.(?:provider_options|session_config|properties)\.")  # these take no fractions
 
 
 def settings_given(assignments: Sequence[str]) -> Settings:
@@ -57,6 +62,9 @@ def _value(key: str, text: str) -> Any:
         (value,) = tomllib.loads(f"value = {text}").values()
     except (ValueError, RecursionError):
         value = text
+    is_number = isinstance(value, int | float | date | time)
+    if (is_number and _TEXTS.fullmatch(key)) or (isinstance(value, float) and _PASSED_ON.match(key)):
+        return text
     if key in _LISTS_OF_WORDS and isinstance(value, str):
         return value.strip("[]").replace(",", " ").split()
     return [value] if key == "declines" and isinstance(value, str) else value

@@ -25,10 +25,12 @@ class Update:
     scope: Scope
     results: list[Result]
     inherited: Sequence[Expect] = ()  # the entries of the run's earlier config files
+    may_remove: bool = True  # not if the run had settings that the file lacks: its entries may still hold without them
 
     def __post_init__(self) -> None:
         ran = (r for r in self.results if r.unexpected or r.out_of_scope or not (r.status == "skipped" or r.despite))
-        self._observed = {result.id: result for result in ran}
+        self._observed = {result.id: result.alone or result for result in ran}  # it will be isolated
+        self.removed = 0  # patterns
 
     def write(self, keys: Mapping[str, str]) -> int:
         """Sets those top-level keys, and returns how many cases changed.
@@ -39,14 +41,15 @@ class Update:
             old = read_text(self.path, limits.CONFIG_BYTES) if self.path.exists() else ""
             before = self._config(old)
             changed = self._unexpected(before)
-            text = self._without_outdated(old, before, changed)
+            text = self._without_outdated(old, before, changed) if self.may_remove else old
+            text = editing.with_entries(text, self._isolations(before), "isolate")
             for key, value in keys.items():
                 if getattr(before.settings, key) != value:
                     text = editing.with_setting(text, key, value)
             if (text := self._with_additions(text)) != old:
                 self._verify(before, text)
                 write_atomically(self.path, text.encode())
-        return len(changed)
+        return len({*changed, *(result.id for result in self.results if result.after)})
 
     def _config(self, text: str) -> Config:
         settings = toml_config.parse(text, Settings, self.path)
@@ -55,6 +58,20 @@ class Update:
 
     def _unexpected(self, config: Config) -> dict[str, Result]:
         return {case_id: result for case_id, result in self._observed.items() if config.judge(result).unexpected}
+
+    def _isolations(self, config: Config) -> list[editing.Fields]:
+        """Both sides, since either may be the one that reads or writes memory that is not its own."""
+        victims: dict[str, list[Result]] = defaultdict(list)
+        for result in self.results:
+            if result.after:
+                victims[result.status].append(result)
+        entries: list[editing.Fields] = []
+        for status, results in sorted(victims.items()):
+            ids = {case_id for each in results for case_id in (*each.after, each.id)}
+            example = f"{results[0].id} gives {status} after {' and '.join(results[0].after)}"
+            if cases := sorted(escape(case_id) for case_id in ids if not config.isolated.get(case_id)):
+                entries.append({"reason": f"not yet explained: they disturb each other, as {example}", "cases": cases})
+        return entries
 
     def _needs_no_entry(self, case_id: str) -> bool:
         return case_id in self._observed and self._observed[case_id].needs_no_entry
@@ -69,7 +86,7 @@ class Update:
                 needing[lookup.position(case_id)].append(case_id)
         suspects: set[int] = set()
         for case_id, result in self._observed.items():
-            is_left_out = result.out_of_scope or result.past_opset
+            is_left_out = result.needs_no_entry and result.status != "differs"
             for position in lookup.patterns.matching(case_id) if is_left_out or case_id in changed else ():
                 entry = entries[places[position][0]]
                 if is_left_out:  # what is known of a wrong result or a crash is worth keeping
@@ -90,6 +107,7 @@ class Update:
             elif names:
                 continue
             dropped[own].add(at)
+            self.removed += not names
         return editing.without_patterns(editing.with_patterns(text, kept_names), dropped)
 
     def _with_additions(self, text: str) -> str:

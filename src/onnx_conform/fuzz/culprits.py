@@ -10,10 +10,10 @@ from onnx_conform.bounds.formats import is_subnormal
 from onnx_conform.fuzz.symptoms import Symptom, symptom_of
 from onnx_conform.generate.case import Case
 from onnx_conform.generate.render import leading_type
-from onnx_conform.repro.dataflow import operator_pairs
 from onnx_conform.repro.trials import Trial
 from onnx_conform.suite.records import digest
 from onnx_conform.values import dtypes, models
+from onnx_conform.values.dataflow import operator_pairs
 from onnx_conform.values.tensors import Tensor, leaves
 
 ANY_NEIGHBOUR = "any_neighbour"  # the name of a node whose operator does not matter
@@ -33,6 +33,10 @@ class Culprit:
     needs_neighbours: bool  # that `ops` does not show: any, or one of the same operator
     is_nested: bool  # nothing inside a subgraph is cut, so it may hold innocent nodes
 
+    @classmethod
+    def of_any_case(cls, symptom: Symptom) -> "Culprit":
+        return cls(symptom, (), frozenset(), ("any",), frozenset(), False, False, False, False)
+
     @property
     def is_graph(self) -> bool:
         return (len(self.ops) > 1 or self.needs_neighbours) and not self.is_nested
@@ -45,8 +49,9 @@ class Culprit:
         mine, theirs = set(self.ops), set(other.ops)
         if self.symptom != other.symptom:
             return False
-        if self.symptom.detail:  # the message says more than the graph does
-            return bool(mine & theirs) or mine == theirs or self.symptom.is_telling
+        # A message tells causes apart, but cannot tell that two are one: a compiler may have one for every fault.
+        if self.symptom.detail and len(mine) > 1:
+            return mine <= theirs
         if other.is_nested and (mine <= theirs or (self.is_nested and theirs <= mine)):
             return self.is_nested or self.types[0] == other.types[0]
         needs_more = (self.is_empty and not other.is_empty) or (self.is_special and not other.is_special)

@@ -25,7 +25,7 @@ from onnx_conform.repro.trials import Trial, Trials
 from onnx_conform.results.records import Result, Stage
 from onnx_conform.run.session import Session
 from onnx_conform.support import limits, processes
-from onnx_conform.support.errors import ConformError
+from onnx_conform.support.errors import BadCase, ConformError
 from onnx_conform.support.text import clean
 
 _HASTY_SECONDS = 10.0  # for a stage that has no timeout of the user's. A finding is confirmed with the usual one
@@ -88,7 +88,7 @@ class _Hunter:
         self._triage.known |= assignment.known
         if (path := assignment.leftover) and path.exists():
             trial = self._trials.run_new(whole_case(read_unsorted(path)))
-            self._send(Sorted(trial.result, self._verdict(trial) if is_fault(trial) else Verdict("unrepeatable"), path))
+            self._send(Sorted(trial.result, self._verdict(trial) if is_fault(trial) else Verdict("gone"), path))
         for case_id in assignment.case_ids:
             if time.monotonic() < assignment.deadline:
                 self._try(case_id, bag)
@@ -107,7 +107,10 @@ class _Hunter:
             return None
         bag.lesson.effort.update(drawn.effort)
         drawn.case.no_flag_file = "it is only drawn"
-        trial = self._trials.run_new(drawn.case, may_be_lowered=False)
+        try:
+            trial = self._trials.run_new(drawn.case, may_be_lowered=False)
+        except BadCase:
+            return self._send(Sorted(Result(id=case_id, status="skipped", ops=()), _our_fault()))
         result = trial.result
         if result.status == "pass" or result.kind:
             types = {value.dtype for value in trial.stored.record.data_sets[0].inputs}
@@ -133,6 +136,8 @@ class _Hunter:
     def _verdict(self, trial: Trial) -> Verdict:
         try:
             return self._triage.verdict(trial)
+        except BadCase:
+            return _our_fault()
         except ConformError:
             raise
         except Exception:
@@ -149,8 +154,6 @@ def _blame(lesson: Lesson, suspects: list[Kernel]) -> None:
 
 
 def _outcome(result: Result) -> str:
-    if result.is_flaky:
-        return "unrepeatable"
     if result.fault in ("backend", "backend-on-rewrite") and result.status != "unsupported":
         return "backend's"
     return {"error": "differs", "imprecise": "differs"}.get(result.status, result.status)

@@ -9,7 +9,6 @@ from onnx_conform.fuzz.campaign import Campaign
 from onnx_conform.fuzz.messages import Bag, Sorted
 from onnx_conform.fuzz.reach import Reach
 from onnx_conform.fuzz.triage import Verdict
-from onnx_conform.repro.findings import IfTaken
 from onnx_conform.results.records import Result
 from onnx_conform.run.recording import Recording
 from onnx_conform.support.text import one_line
@@ -45,8 +44,6 @@ class Ledger:
                 self.ours.setdefault(verdict.about, result.id)
             message = f"onnx-conform's own fault: {one_line(verdict.about, 400)}"
             result = Result(id=result.id, status="skipped", ops=result.ops, message=message)
-        else:
-            result = replace(result, attempts=(result.status, "pass"))
         self.reach.graphs["failed" if verdict.kind in ("new", "known") else verdict.kind] += 1
         self._record(result)
         if failure.noted_in:
@@ -54,25 +51,18 @@ class Ledger:
         return finding
 
     def _saved(self, verdict: Verdict) -> Result | None:
-        if (finding := verdict.finding) is None:
+        if (finding := verdict.finding) is None or verdict.result is None:
             return None
         # Another hunter may have been quicker.
         for known, about in self.campaign.known.items():
             if any(known.explains(culprit) for culprit in verdict.culprits):
                 verdict.about = about
                 return None
-        brief, script = self.campaign.brief, finding.script.encode() if finding.script else None
-        # What the folder held at the start has been tried on this backend. A later one comes from another shard.
-        if_taken: IfTaken = "rename" if finding.entry.id in self._examined() else "leave out"
-        if (entry := brief.store.findings.add(finding.stored, finding.entry, script, if_taken)) is None:
-            return None
+        ((entry, _),) = self.campaign.brief.store.findings.add([finding])
         verdict.about = entry.id
-        self.findings.append(replace(finding.result, id=entry.id, hash=entry.hash[:16]))
+        self.findings.append(replace(verdict.result, id=entry.id, hash=entry.hash[:16]))
         self._record(self.findings[-1])
         return self.findings[-1]
-
-    def _examined(self) -> list[str]:
-        return [*(stored.record.id for stored in self.campaign.brief.held), *(each.id for each in self.findings)]
 
     def _record(self, result: Result) -> None:
         self.statuses[result.status] += 1

@@ -81,9 +81,7 @@ class Menu:
         return {
             name: operator
             for (_, name), operator in sorted(OPERATORS.items())
-            if (not self.supports.operators or name in self.supports.operators)
-            and name not in (self.supports.except_operators or ())
-            and any(self.types_for(name, opset) for opset in self.opsets)
+            if self.supports.has_operator(name) and any(self.types_for(name, opset) for opset in self.opsets)
         }
 
     def require_something(self) -> None:

@@ -17,9 +17,9 @@ from onnx_conform.operators.elementwise.unary import UnaryCases
 from onnx_conform.oracle.nodes import opsets_of
 from onnx_conform.repro import graph_edits as edits
 from onnx_conform.repro.candidates import recomputed
-from onnx_conform.repro.dataflow import names_read, varying_names
 from onnx_conform.repro.graph_cuts import fed_values, true_values_by_name
 from onnx_conform.values import dtypes, models
+from onnx_conform.values.dataflow import names_read, varying_names
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Tensor, Value, converted, mapped
 

@@ -4,9 +4,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from onnx_conform.generate.case import Case
-from onnx_conform.repro.dataflow import operator_pairs
 from onnx_conform.values import models
 from onnx_conform.values.checks import ADVISORY
+from onnx_conform.values.dataflow import operator_pairs
 
 
 @dataclass

@@ -36,6 +36,13 @@ class Store:
     def unsorted(self) -> list[Path]:
         return sorted((self.root / _UNSORTED).glob(f"{self.subject}-*"))
 
+    def take_unsorted(self, other: Path) -> int:
+        """Of whatever subject, as a shard that was killed leaves them. Gives their number."""
+        paths = sorted((other / _UNSORTED).glob("[0-9a-f]*"))
+        for path in paths:
+            write_atomically(self.root / _UNSORTED / path.name, read_bytes(path, limits.CASE_JSON_BYTES))
+        return len(paths)
+
     def tidy(self) -> None:
         with suppress(OSError):  # it is absent, or not empty
             (self.root / _UNSORTED).rmdir()

@@ -15,7 +15,8 @@ _OUTCOMES = {
     "differs": ("differs", "where the spec, our bounds or the arithmetic allow it"),
     "skipped": ("skipped", "out of scope, or never reached the backend"),
     "backend's": ("backend's", "the backend's fault and not the transform's; fuzz without it to find those"),
-    "unrepeatable": ("flaky", "failed, but not again in a fresh worker"),
+    "gone": ("gone", "an earlier run left it unsorted, and it no longer fails"),
+    "slow": ("slow", "took long, but not past the usual timeout"),
     "dropped": ("dropped", "no valid node could be drawn, or the oracle laboured"),
     "ours": ("ours", "a fault of onnx-conform, and no finding"),
 }

@@ -11,14 +11,12 @@ from onnx_conform.results.records import Result
 from onnx_conform.values.checks import KINDS_OF_ELEMENTS
 
 _VALUE_NAME = re.compile(r"(?<= )\((?:[a-z]\w*)?\)|\b[vxkp]\d\w*")  # in brackets, or as we name those that we draw
-_TELLING_CHARACTERS = 45  # of a message. "IndexError: list index out of range" may have many causes
 
 
 class Symptom(NamedTuple):
     word: str
     detail: str = ""
     is_mismatch: bool = False
-    is_telling: bool = False  # the detail alone names the cause
 
 
 def symptom_of(result: Result) -> Symptom:
@@ -31,4 +29,4 @@ def symptom_of(result: Result) -> Symptom:
     message = _VALUE_NAME.sub("", head + "".join(each.partition("):")[2] for each in inferred[:1]))
     first = structs.replace(result, message=message, ops=tuple(name for _, name in OPERATORS))
     detail = re.sub(r"\d+", "", gist(first, 400))
-    return Symptom("error", detail, is_telling=not inferred and len(detail) >= _TELLING_CHARACTERS)
+    return Symptom("error", detail)

@@ -12,7 +12,8 @@ from onnx_conform.generate.case import Case
 from onnx_conform.generate.stored import whole_case
 from onnx_conform.repro.candidates import recomputed
 from onnx_conform.repro.pieces import Pieces
-from onnx_conform.repro.trials import Trials
+from onnx_conform.repro.trials import Trial, Trials
+from onnx_conform.suite import earlier
 from onnx_conform.suite.reader import CaseFiles
 
 _MOST_RUNS = 8  # for each source
@@ -39,6 +40,15 @@ class Witnesses:
                     return found
         return None
 
+    def held_as(self, trial: Trial, trials: Trials) -> str | None:
+        """For a failure that needs an earlier case: a finding of its name, which still fails so."""
+        for stored in self.held:
+            if stored.record.id.startswith(trial.case.id) and earlier.files_in(stored):
+                with trials.in_a_fresh_worker():
+                    if trials.hasty.run_new(whole_case(stored)).result.status == trial.result.status:
+                        return stored.record.id
+        return None
+
     def _culprit_of(self, stored: CaseFiles, trials: Trials) -> Culprit | None:
         """None if the finding no longer fails as it did."""
         if (case_id := stored.record.id) not in self._of_held:
@@ -49,8 +59,8 @@ class Witnesses:
 
 
 def _may_explain(stored: CaseFiles, culprit: Culprit) -> bool:
-    """Without running it. A message may tell the cause whatever the operators, and a culprit may need none."""
-    return bool(culprit.symptom.detail) or not set(stored.record.ops).isdisjoint(culprit.ops or stored.record.ops)
+    """Without running it. A culprit may need no operator."""
+    return not earlier.files_in(stored) and not set(stored.record.ops).isdisjoint(culprit.ops or stored.record.ops)
 
 
 def _among(cases: Iterable[Case], culprit: Culprit, trials: Trials) -> str | None:
@@ -75,7 +85,7 @@ def _is_same(symptom: Symptom, culprit: Culprit) -> bool:
 
 
 def _shared_part(case: Case, culprit: Culprit) -> Case | None:
-    if culprit.symptom.detail or culprit.is_nested or len(case.data_sets) > 1:  # its message, or nothing, tells
+    if culprit.is_nested or len(case.data_sets) > 1:
         return case
     nodes = case.model.graph.node
     shared = [at for at, node in enumerate(nodes) if node.op_type in culprit.ops]

@@ -1,14 +1,16 @@
-"""A model's inputs from numpy's files: one .npz, or .npy files in a folder. Pickles are never loaded."""
+"""A model's inputs from one .npz, or from .npy or .pb files in a folder. Pickles are never loaded."""
 
 import io
+import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import onnx
 
-from onnx_conform.generate import declared
+from onnx_conform.generate import declared, protos
 from onnx_conform.suite.records import check_shape
 from onnx_conform.support import limits
 from onnx_conform.support.errors import ConformError, blaming, suggest
@@ -16,7 +18,7 @@ from onnx_conform.support.files import check_size, read_bytes
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.tensors import Tensor, Value
 
-NPY, NPZ = ".npy", ".npz"
+NPY, NPZ, PB = ".npy", ".npz", ".pb"
 
 
 def find_in(folder: Path) -> Path | None:
@@ -28,20 +30,22 @@ def find_in(folder: Path) -> Path | None:
 
 
 def read_inputs(path: Path, graph: onnx.GraphProto) -> list[Value]:
-    """An array has its input's name, or `input_N` for the position. A lone .npy feeds a model's only input."""
+    """An array has its input's name, or `input_N` for the position. A lone .npy or .pb feeds a model's only input."""
     inputs = models.fed_inputs(graph)
     names = [info.name for info in inputs]
     keys = {f"input_{position}": name for position, name in enumerate(names)} | {name: name for name in names}
-    if len(names) == 1 and path.suffix == NPY:
+    if len(names) == 1 and path.suffix in (NPY, PB):
         keys[path.stem] = names[0]
     found: dict[str, Value] = {}
-    for key, where, raw in _arrays(path):
+    given: Iterable[tuple[str, str, Path | bytes]] = chain(_protos(path, inputs), _arrays(path))
+    for key, where, raw in given:
         if key not in keys:
             raise ConformError(f"{where}: {_no_such_input(key, names, graph)}")
         if keys[key] in found:
             raise ConformError(f"{where}: the input {keys[key]!r} is given twice")
+        wanted = inputs[names.index(keys[key])].type
         with blaming(where):
-            found[keys[key]] = _tensor(raw, inputs[names.index(keys[key])].type)
+            found[keys[key]] = protos.read_value(raw, wanted) if isinstance(raw, Path) else _tensor(raw, wanted)
     for info in inputs:
         if info.name not in found and not info.type.HasField("optional_type"):
             raise ConformError(f"{path}: has no array for the input {info.name!r}; the model's inputs are {names}")
@@ -57,8 +61,18 @@ def _no_such_input(key: str, names: list[str], graph: onnx.GraphProto) -> str:
     return f"the model has no input {key!r}{hint}; its inputs are {names}"
 
 
+def _protos(path: Path, inputs: list[onnx.ValueInfoProto]) -> Iterator[tuple[str, str, Path]]:
+    """As in a test_data_set_N folder, whose outputs are left to the oracle. The name inside a file comes first."""
+    for file in sorted(path.glob(f"[!.]*{PB}")) if path.is_dir() else [path] if path.suffix == PB else []:
+        if not re.fullmatch(r"output_\d+", file.stem):
+            inside = protos.name_in(file, [info.type for info in inputs])
+            yield inside if any(info.name == inside for info in inputs) else file.stem, str(file), file
+
+
 def _arrays(path: Path) -> Iterator[tuple[str, str, bytes]]:
     """Each array's name, its place for a message, and its bytes."""
+    if path.suffix == PB and not path.is_dir():
+        return
     if path.is_dir() or path.suffix == NPY:
         for file in sorted(path.glob(f"[!.]*{NPY}")) if path.is_dir() else [path]:
             yield file.stem, str(file), read_bytes(file, limits.TENSOR_BYTES)

@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import as_completed
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
-from onnx_conform.generate.case import CannotWrite, LeftOut, Source
+from onnx_conform.generate.case import CannotWrite, Case, LeftOut, Source
 from onnx_conform.generate.recipes import Recipe
 from onnx_conform.suite.reader import CaseFiles
-from onnx_conform.suite.records import CaseEntry
+from onnx_conform.suite.records import CASE_JSON, CaseEntry, digest
 from onnx_conform.support.errors import ConformError
 from onnx_conform.support.forking import forked, inherited
+from onnx_conform.support.ids import is_from, numbered_ids
 from onnx_conform.support.processes import use_one_blas_thread
 
 # Takes a rendered case; returns lines of drift.
@@ -38,13 +39,35 @@ def _build_cases(recipe: Recipe, source: Source, part: str, sink: Sink) -> Built
             built.left_out.append(case)
         elif recipe.takes(case):
             try:
-                written, files = recipe.render(case, built.left_out)
+                written, files = _rendered(recipe, source, case, built.left_out)
             except CannotWrite as cause:
                 built.left_out.append(LeftOut(case.id, f"left out: {cause}"))
             else:
                 built.entries.append(manifest_entry(written, files, source.origin))
                 built.drift += sink(files)
     return built
+
+
+def _rendered(recipe: Recipe, source: Source, case: Case, left_out: list[LeftOut]) -> tuple[Case, CaseFiles]:
+    """Under the first id that no other file's case has. Half the models in the world are called model.onnx."""
+    if source.is_fixed or not recipe.held:
+        return recipe.render(case, left_out)
+    for case_id in numbered_ids(case.id):
+        remarks: list[LeftOut] = []
+        written, files = recipe.render(_copy_of(case, case_id), remarks)
+        held = recipe.held.get(written.id.lower())
+        if not held or is_from(held.origin or "", source.origin) or held.hash == digest(files.files[CASE_JSON]):
+            if case_id != case.id:
+                remarks.append(LeftOut(case_id, f"has this id since {case.id} came from another file"))
+            left_out += remarks
+            return written, files
+    raise AssertionError("there is no end to the ids")
+
+
+def _copy_of(case: Case, case_id: str) -> Case:
+    """Overrides change a case in place."""
+    data_sets = [replace(each, outputs=list(each.outputs)) for each in case.data_sets]
+    return replace(case, id=case_id, data_sets=data_sets, declared=dict(case.declared), overrides=list(case.overrides))
 
 
 def build(recipe: Recipe, sink: Sink, jobs: int) -> Built:

@@ -15,7 +15,7 @@ from onnx_conform.generate.importing import IMPORTED, imported
 from onnx_conform.suite import records
 from onnx_conform.suite.selection import Selection
 from onnx_conform.support.errors import ConformError, blaming
-from onnx_conform.support.text import printable
+from onnx_conform.support.ids import origin_of
 
 if TYPE_CHECKING:
     import onnx
@@ -30,9 +30,9 @@ class Folder:
     name = IMPORTED
     is_fixed = False
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, suite: Path) -> None:
         self.root = root
-        self.origin = f"folder {printable(root.resolve().name)}"
+        self.origin = origin_of("folder", root, suite)
 
     def parts(self, selection: Selection) -> list[str]:
         found, visited = [], set()

@@ -7,19 +7,19 @@ from onnx_conform.generate.case import Case, LeftOut
 from onnx_conform.generate.importing import IMPORTED, imported
 from onnx_conform.suite.selection import Selection
 from onnx_conform.support.errors import ConformError, blaming
-from onnx_conform.support.text import printable
+from onnx_conform.support.ids import origin_of
 
-SUFFIXES = (".onnx", ".onnxtxt")
+SUFFIXES = (".onnx", ".onnxtxt", ".ort")  # the last, to say why it cannot be read
 
 
 class ModelFile:
     name = IMPORTED
     is_fixed = False
 
-    def __init__(self, path: Path, data: Sequence[Path]) -> None:
+    def __init__(self, path: Path, data: Sequence[Path], suite: Path) -> None:
         """`data` has a path for each data set."""
         self.path, self.data = path, data
-        self.origin = f"model {printable(path.name)}"
+        self.origin = origin_of("model", path, suite)
 
     def parts(self, selection: Selection) -> list[str]:
         return [self.path.stem]

@@ -1,5 +1,6 @@
 """Read a user's .onnx or .onnxtxt file, within the limits."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -9,35 +10,73 @@ from onnx import external_data_helper
 from onnx_conform.support import limits
 from onnx_conform.support.errors import blaming
 from onnx_conform.support.files import check_size, read_bytes, read_text
+from onnx_conform.values import models
+from onnx_conform.values.dataflow import sort_nodes
+
+_SMALL_FILE_BYTES = 1024
+_ORT_FORMAT = b"ORTM"  # after the first four bytes
 
 
-def read_model(path: Path, check: Callable[[onnx.ModelProto], None] = onnx.checker.check_model) -> onnx.ModelProto:
-    """With its external weights inside it. onnx refuses any that lie outside the model's folder."""
+def _require_valid(model: onnx.ModelProto) -> None:
+    onnx.checker.check_model(model)
+    models.require_distinct_node_names(model)
+
+
+def read_model(path: Path, check: Callable[[onnx.ModelProto], None] = _require_valid) -> onnx.ModelProto:
+    """With its external weights inside it."""
     model = read_graph_only(path)
     with blaming(path):
-        named = {
-            entry.value
-            for tensor in model.graph.initializer
-            for entry in tensor.external_data
-            if entry.key == "location"
-        }
-        weights = [path.parent / name for name in named]
-        for weight in weights:
-            if not weight.resolve().is_relative_to(path.parent.resolve()):
-                raise ValueError(f"external weights {weight} lie outside the model's folder")
-        total = sum(file.stat().st_size for file in (path, *weights))
+        external = list(filter(external_data_helper.uses_external_data, models.every_tensor(model)))
+        locations = [_location_of(tensor) for tensor in external]
+        files = {name: _weights_file(path, name) for name in {entry.value for entry in locations}}
+        total = sum(file.stat().st_size for file in (path, *files.values()))
         check_size("with its external weights", total, limits.MODEL_BYTES, exact=False)
-        external_data_helper.load_external_data_for_model(model, str(path.parent))
+        for tensor, location in zip(external, locations):
+            file = files[location.value]
+            location.value = file.name
+            external_data_helper.load_external_data_for_tensor(tensor, str(file.parent))
+            tensor.data_location = onnx.TensorProto.DEFAULT
+            tensor.ClearField("external_data")
         check(model)
         return model
 
 
+def _location_of(tensor: onnx.TensorProto) -> onnx.StringStringEntryProto:
+    for entry in reversed(tensor.external_data):
+        if entry.key == "location":
+            return entry
+    raise ValueError(f"the external weights {tensor.name!r} name no file")
+
+
+def _weights_file(model: Path, name: str) -> Path:
+    """In Hugging Face's cache, the model and its weights are both links into the repository's folder of blobs."""
+    named, home = model.parent / name, model.resolve().parent
+    file = named.resolve()
+    is_blob = home.name == "blobs" and file.parent == home and ".." not in Path(name).parts and not os.path.isabs(name)
+    if not (is_blob or file.is_relative_to(model.parent.resolve())):
+        raise ValueError(f"external weights {named} lie outside the model's folder")
+    if file.stat().st_size < _SMALL_FILE_BYTES:
+        read_bytes(named, _SMALL_FILE_BYTES)  # which knows a pointer in its place
+    return file
+
+
 def read_graph_only(path: Path) -> onnx.ModelProto:
-    """Unchecked, and without its external weights."""
+    """Unchecked, and without its external weights. What runtimes forgive is put right: unsorted nodes, and -1."""
     with blaming(path):
-        if path.suffix.lower() == ".onnxtxt":
-            return _parsed(path)
-        return onnx.load_from_string(read_bytes(path, limits.MODEL_BYTES))
+        model = _parsed(path) if path.suffix.lower() == ".onnxtxt" else _decoded(read_bytes(path, limits.MODEL_BYTES))
+        sort_nodes(model.graph)
+        for graph in models.every_graph(model.graph):
+            for info in (*graph.input, *graph.output, *graph.value_info):
+                for size in models.tensor_type(info.type).shape.dim:
+                    if size.dim_value < 0:
+                        size.ClearField("dim_value")
+        return model
+
+
+def _decoded(data: bytes) -> onnx.ModelProto:
+    if data[4:8] == _ORT_FORMAT:
+        raise ValueError("is in onnxruntime's own .ort format; give the .onnx file that it was converted from")
+    return onnx.load_from_string(data)
 
 
 def _parsed(path: Path) -> onnx.ModelProto:

@@ -10,7 +10,7 @@ from onnx_conform.generate.case import Case
 from onnx_conform.generate.extended_model import declared_type
 from onnx_conform.generate.refusal import grounds_for_refusal
 from onnx_conform.operators.inputs import Random
-from onnx_conform.operators.schemas import LAST_OPSET
+from onnx_conform.operators.schemas import is_onnx_older
 from onnx_conform.oracle.expect import expect
 from onnx_conform.patterns.mutations import ADDED_OPERATORS
 from onnx_conform.patterns.pattern import Pattern
@@ -61,7 +61,7 @@ def filled(pattern: Pattern, slot: Slot) -> Iterator[Case]:
             )
         except Exception as error:
             # An older onnx lacks some of the operators and types.
-            may_be_left_out = not slot.is_declared or onnx.defs.onnx_opset_version() < LAST_OPSET
+            may_be_left_out = not slot.is_declared or is_onnx_older()
             if isinstance(error, (*INVALID, DoesNotBind)) and may_be_left_out:
                 continue
             error.add_note(f"while generating {case_id(pattern, name, sketch)}")

@@ -13,6 +13,7 @@ from onnx_conform.suite.records import CaseEntry, Manifest, SourceRecord
 from onnx_conform.suite.transaction import Transaction, transaction
 from onnx_conform.support.errors import ConformError
 from onnx_conform.support.files import write_tree
+from onnx_conform.support.ids import is_from
 
 
 @dataclass
@@ -33,7 +34,7 @@ def generate(root: Path, recipe: Recipe, jobs: int) -> Outcome:
             s.name for s in recipe.sources if recipe.may_be_current(s) and _is_current(suite, manifest, s, stamp)
         }
         outcome.current = [e for e in manifest.cases if e.source in current and recipe.selection.takes(e)]
-        stale = replace(recipe, sources=[source for source in recipe.sources if source.name not in current])
+        stale = replace(recipe, sources=[s for s in recipe.sources if s.name not in current], held=_imported(manifest))
 
         def stage(case: CaseFiles) -> list[str]:
             write_tree(work.new / case.record.id, case.files)
@@ -57,11 +58,16 @@ def check(root: Path, recipe: Recipe, jobs: int) -> Outcome:
     is_listed = root.is_file() or (root / records.MANIFEST).exists()
     manifest = suite.manifest_of_any_layout if is_listed else _empty_manifest(recipe)
     hashes = {entry.id: entry.hash for entry in manifest.cases}
+    recipe = replace(recipe, held=_imported(manifest))
     outcome = Outcome(build(recipe, lambda case: drift(suite, case, hashes.get(case.record.id)), jobs))
     _require_cases(recipe, outcome)
     outcome.built.drift += [f"{case_id}: no longer generated" for case_id in _obsolete(manifest, recipe, outcome.built)]
     _report_unmatched(recipe, manifest.cases + outcome.built.entries, outcome)
     return outcome
+
+
+def _imported(manifest: Manifest) -> dict[str, CaseEntry]:
+    return {entry.id.lower(): entry for entry in manifest.cases if entry.origin}
 
 
 def _commit(work: Transaction, manifest: Manifest, recipe: Recipe, stamp: str, outcome: Outcome) -> None:
@@ -115,7 +121,7 @@ def _obsolete(manifest: Manifest, recipe: Recipe, built: Built) -> list[str]:
     return [
         entry.id
         for entry in manifest.cases
-        if (entry.source, entry.origin or entry.source) in origins
+        if any(entry.source == folder and is_from(entry.origin or folder, origin) for folder, origin in origins)
         and entry.id not in kept
         and recipe.selection.takes(entry)
     ]

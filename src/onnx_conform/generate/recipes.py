@@ -1,7 +1,7 @@
 """What the user asked to have generated."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -13,7 +13,7 @@ from onnx_conform.generate.model_file import SUFFIXES, ModelFile
 from onnx_conform.generate.official import Official
 from onnx_conform.generate.overrides import Overrides
 from onnx_conform.suite.reader import CaseFiles
-from onnx_conform.suite.records import MLIR
+from onnx_conform.suite.records import MLIR, CaseEntry
 from onnx_conform.suite.selection import Selection
 from onnx_conform.support import iree_import
 from onnx_conform.support.errors import ConformError, Unsupported, suggest
@@ -33,6 +33,7 @@ class Recipe:
     mlir: bool = False
     narrow: str | None = None
     layout: Literal["bin", "onnx"] = "bin"
+    held: Mapping[str, CaseEntry] = field(default_factory=dict)  # the suite's imported cases, by id in lower case
 
     def folder_of(self, source: Source) -> str:
         return f"narrow-{self.narrow}" if self.narrow else source.name
@@ -110,7 +111,7 @@ def _source(name: str, out: Path, data: Sequence[Path]) -> Source:
     _require_apart(out, path)
     if not is_model and out.resolve().is_relative_to(path.resolve()):
         raise ConformError(f"{out} and the source {path} overlap; give --out another folder")
-    return ModelFile(path, data) if is_model else Folder(path)
+    return ModelFile(path, data, out) if is_model else Folder(path, out)
 
 
 def _require_apart(out: Path, source: Path) -> None:

@@ -8,7 +8,7 @@ from onnx_conform.generate.case import Case
 from onnx_conform.suite import records
 from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.suite.records import MLIR, CaseEntry, CaseRecord, DataSetRecord, ValueRecord
-from onnx_conform.support.errors import ConformError
+from onnx_conform.support.errors import BadCase, ConformError
 from onnx_conform.support.ids import source_of
 from onnx_conform.values import dtypes, models, versions
 from onnx_conform.values.expected import DataSet
@@ -25,7 +25,7 @@ def render(case: Case) -> CaseFiles:
         try:
             data_sets.append(_render_data_set(case, data_set, folder, files))
         except (ValueError, ConformError) as error:
-            raise ConformError(f"{case.id}: {error}") from None
+            raise BadCase(f"{case.id}: {error}") from None
         no_flag_file = case.no_flag_file or flags.why_no_flag_file(data_sets[-1])
         if no_flag_file is None:
             files[folder + records.FLAG_FILE] = flags.flag_file(data_sets[-1])

@@ -3,6 +3,7 @@
 import onnx
 
 from onnx_conform.generate.case import Case
+from onnx_conform.suite import earlier
 from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.suite.records import MODEL
 from onnx_conform.suite.values import data_sets
@@ -27,4 +28,5 @@ def whole_case(stored: CaseFiles) -> Case:
         record.doubt,
         record.may_refuse,
         declared=declared,
+        more_files=earlier.files_in(stored),
     )

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Iterator, Sequence
 
 import onnx
+from onnx import helper
 
 from onnx_conform.suite.records import CaseRecord, DataSetRecord
 from onnx_conform.support.text import one_line
@@ -29,9 +30,32 @@ def objection(original: onnx.ModelProto, changed: onnx.ModelProto, record: CaseR
     return None
 
 
+def with_interface_of(original: onnx.ModelProto, changed: onnx.ModelProto) -> onnx.ModelProto:
+    """The changed model, taking and giving what the original does. It may be invalid, as when an output is gone."""
+    restored = copy.deepcopy(changed)
+    graph, fed = restored.graph, models.fed_inputs(original.graph)
+    reading = [helper.make_node("Identity", [old], [new]) for old, new in _renamed(fed, models.fed_inputs(graph))]
+    giving = [helper.make_node("Identity", [new], [old]) for old, new in _renamed(original.graph.output, graph.output)]
+    constants = {tensor.name for tensor in graph.initializer}
+    for field in ("node", "input", "output"):
+        graph.ClearField(field)
+    graph.node.extend([*reading, *changed.graph.node, *giving])
+    graph.input.extend([*fed, *(info for info in changed.graph.input if info.name in constants)])
+    graph.output.extend(original.graph.output)
+    return restored
+
+
+def _renamed(before: Sequence[onnx.ValueInfoProto], after: Sequence[onnx.ValueInfoProto]) -> list[tuple[str, str]]:
+    """The names that are gone, each with the new one in its place."""
+    old, new = ([info.name for info in infos] for infos in (before, after))
+    gone, come = [name for name in old if name not in new], [name for name in new if name not in old]
+    return list(zip(gone, come)) if len(gone) == len(come) else []
+
+
 def why_invalid(model: onnx.ModelProto) -> str | None:
     try:
         onnx.checker.check_model(model, full_check=True)
+        models.require_distinct_node_names(model)
     except Exception as error:  # its own, and whatever its C++ throws
         return one_line(str(error).replace("[ShapeInferenceError] ", ""), 600) or type(error).__name__
     return None

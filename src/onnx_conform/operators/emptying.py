@@ -75,7 +75,7 @@ class Wanted:
 
 def targets(operator: Operator) -> Iterator[Target]:
     versions = schemas.live_versions(operator.name)
-    chosen = {*operator.also, *versions[-1:]}
+    chosen = {*operator.also, *versions[-1:]} & {*versions}  # an older onnx lacks some
     if all(version > _LAST_COMMON_OPSET for version in chosen):
         chosen.update([version for version in versions if version <= _LAST_COMMON_OPSET][-1:])
     for version in sorted(chosen):

@@ -52,6 +52,11 @@ def known_versions(op: str) -> tuple[int, ...]:
     return tuple(version for version in standard().get(op, {}) if version <= last)
 
 
+def is_onnx_older() -> bool:
+    """Than the release that we declare the operators for."""
+    return onnx.defs.onnx_opset_version() < LAST_OPSET
+
+
 def live_versions(op: str) -> list[int]:
     return [version for version in known_versions(op) if not schema(op, version).deprecated]
 

@@ -11,6 +11,7 @@ import onnx
 from onnx import NodeProto, helper
 
 from onnx_conform.operators.inputs import Random
+from onnx_conform.operators.schemas import is_onnx_older
 from onnx_conform.oracle.evaluate import CannotEvaluate
 from onnx_conform.oracle.expect import true_values
 from onnx_conform.patterns.operands import Operand, Sizes, size_of
@@ -165,6 +166,8 @@ class Sketch:
         with_case_type(graph.node, self.dtype)
         model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", self.opset)])
         model.ir_version = max(model.ir_version, _FIRST_IR_WITH_CONSTANTS)
+        if is_onnx_older() and any("Conv" in node.op_type for node in self.nodes):
+            true_values(model, data_sets[0])  # it refuses operands of other ranks, on which that inference crashes
         for finish in self.finishes:
             finish(model)
         return model, data_sets

@@ -7,6 +7,8 @@ from onnx_conform.results.records import FAILURES, Result
 from onnx_conform.values.checks import KINDS
 
 _SOUND = ("pass", "differs")
+_MORE_ELEMENTS = 2  # times as many
+_NEAR_MISS = 100  # times the bound. One that grows by this factor too is another fault
 
 
 @dataclass
@@ -29,6 +31,8 @@ class Changes:
             return f"{earlier.status} -> {result.status}"
         if earlier and _differ_in_kind(earlier, result):
             return f"{earlier.status} [{earlier.kind}] -> {result.status} [{result.kind}]"
+        if earlier and (growth := _growth(earlier, result)):
+            return f"{result.status}, {growth}"
         return result.status
 
     @property
@@ -45,7 +49,7 @@ def changes(run: Run, baseline: Run) -> Changes:
             found.added += [result] if baseline.is_complete else []
         elif earlier.hash != result.hash:
             found.changed.append(result)
-        elif earlier.status == result.status and not _differ_in_kind(earlier, result):
+        elif earlier.status == result.status and not (_differ_in_kind(earlier, result) or _growth(earlier, result)):
             continue
         elif _is_worse(result, earlier):
             found.regressions.append(result)
@@ -62,11 +66,25 @@ def _differ_in_kind(earlier: Result, result: Result) -> bool:
     return result.status in FAILURES and bool(earlier.kind and result.kind) and earlier.kind != result.kind
 
 
+def _growth(earlier: Result, result: Result) -> str:
+    """Of a failure that keeps its status. Results from uninitialised memory move a little every night."""
+    if result.status not in FAILURES:
+        return ""
+    if earlier.wrong_elements and result.wrong_elements >= _MORE_ELEMENTS * earlier.wrong_elements:
+        return f"in {earlier.wrong_elements} -> {result.wrong_elements} elements"
+    if earlier.worst and result.worst and 1 < earlier.worst < _NEAR_MISS < result.worst / earlier.worst:
+        return f"by {earlier.worst:.3g} -> {result.worst:.3g} times its bound"
+    return ""
+
+
 def _is_worse(result: Result, earlier: Result) -> bool:
     if result.status not in FAILURES:
         return False
     if result.status == earlier.status:
-        return result.kind in KINDS and earlier.kind in KINDS and KINDS.index(result.kind) < KINDS.index(earlier.kind)
+        is_graver = (
+            result.kind in KINDS and earlier.kind in KINDS and KINDS.index(result.kind) < KINDS.index(earlier.kind)
+        )
+        return is_graver or bool(_growth(earlier, result))
     return earlier.status in (*_SOUND, "unsupported", "imprecise")
 
 
@@ -78,7 +96,7 @@ def baseline_of(run: Run, runs: list[Run], baselines: list[Run]) -> Run | None:
 
     def likeness(earlier: Run) -> tuple[bool, ...]:
         return (
-            earlier.start.options == run.start.options,
+            (earlier.start.options, earlier.start.hidden) == (run.start.options, run.start.hidden),
             earlier.start.config == run.start.config,
             earlier.title == run.title,
         )

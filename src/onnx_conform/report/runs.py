@@ -71,7 +71,7 @@ def read_runs(paths: Sequence[Path]) -> list[Run]:
     for run in map(read_file, files):
         start = run.start
         # Unsharded runs of one backend may differ in version, config or options, to be shown side by side.
-        described = msgspec.json.encode([start.options, start.supports, start.arithmetic])
+        described = msgspec.json.encode([start.options, start.hidden, start.supports, start.arithmetic])
         whole = (start.title, start.config, described, run.path if not start.suite else None)
         together[start.backend, start.variant, whole if start.shard[1] == 1 else None].append(run)
     runs = [_merged(parts) for parts in together.values()]
@@ -134,7 +134,11 @@ def difference(one: Start, other: Start) -> str | None:
     """Why two files cannot be parts of one run."""
     if one.suite != other.suite:
         return "from another suite or selection"
-    if (one.backend, one.version, one.options) != (other.backend, other.version, other.options):
+    if (one.backend, one.version, one.options) != (
+        other.backend,
+        other.version,
+        other.options,
+    ) or one.hidden != other.hidden:
         return "from another backend, version or set of options"
     if (one.variant, one.transform_version) != (other.variant, other.transform_version):
         return "from another feed, transform or version of it"

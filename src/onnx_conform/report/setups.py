@@ -37,7 +37,8 @@ def _paired(now: dict[str, str], before: dict[str, str] | None) -> list[Setting]
 
 
 def _options(start: Start) -> dict[str, str]:
-    return {f"options.{key}": _in_words(value) for key, value in start.options.items()}
+    hidden = {"hash of the hidden values": start.hidden} if start.hidden else {}
+    return {f"options.{key}": _in_words(value) for key, value in start.options.items()} | hidden
 
 
 def _described(start: Start) -> dict[str, str]:

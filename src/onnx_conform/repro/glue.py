@@ -3,16 +3,31 @@
 from typing import Any
 
 from onnx_conform import backends
+from onnx_conform.results.hiding import with_secrets_replaced
 from onnx_conform.suite.records import CaseRecord, ValueRecord
 from onnx_conform.values import dtypes
 
 Glue = dict[str, Any]
 
 
+class _FromEnvironment(str):
+    """In a script, it stands for the variable of this name."""
+
+    def __repr__(self) -> str:
+        return f"os.environ[{str(self)!a}]"
+
+
 def glue_for(backend: str, settings: Glue, record: CaseRecord) -> Glue:
     spelling = {"iree": _iree, "command": _command, "openvino": _openvino}.get(backend)
     template = backend if backend in backends.BUILT_IN else "module"
-    return {"template": template} | settings | (spelling(settings, record) if spelling else {})
+    variables: list[str] = []
+
+    def from_environment(name: str, _: Any) -> str:
+        variables.append(name)
+        return _FromEnvironment(name)
+
+    settings = with_secrets_replaced(settings, from_environment)
+    return {"template": template, "variables": variables} | settings | (spelling(settings, record) if spelling else {})
 
 
 def _openvino(settings: Glue, record: CaseRecord) -> Glue:

@@ -15,9 +15,9 @@ from onnx_conform.oracle.evaluate import CannotEvaluate
 from onnx_conform.oracle.expect import true_values
 from onnx_conform.repro import graph_edits as edits
 from onnx_conform.repro.candidates import recomputed
-from onnx_conform.repro.dataflow import names_defined, varying_names
 from onnx_conform.support.errors import Unsupported
 from onnx_conform.values import models
+from onnx_conform.values.dataflow import names_defined, varying_names
 from onnx_conform.values.tensors import Tensor, Value
 
 Values = dict[str, Value]

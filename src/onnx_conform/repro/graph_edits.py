@@ -5,8 +5,8 @@ from typing import Any
 
 import onnx
 
-from onnx_conform.repro.dataflow import names_read
 from onnx_conform.values import models
+from onnx_conform.values.dataflow import names_read
 
 
 def rename(graph: onnx.GraphProto, names: Mapping[str, str]) -> None:

@@ -3,6 +3,7 @@
 import ast
 import copy
 import textwrap
+from collections.abc import Sequence
 
 import onnx
 
@@ -14,7 +15,7 @@ from onnx_conform.repro.glue import glue_for
 from onnx_conform.repro.literals import literal, text_block
 from onnx_conform.repro.model_source import model_source
 from onnx_conform.repro.trials import Trial
-from onnx_conform.results.records import FAULTS_IN_WORDS, Lowering
+from onnx_conform.results.records import FAULTS_IN_WORDS, Lowering, Result
 from onnx_conform.run.session import Session
 from onnx_conform.suite.records import MODEL
 from onnx_conform.support import outputs
@@ -28,7 +29,7 @@ from onnx_conform.workers.protocol import Ready, Task
 SCRIPT = outputs.FileKind("a reproducer", rb'r?""".*?\n(?:Shrunk from|From) onnx-conform\'s\s')
 _MORE_TURNS = 10  # than it took to find a race, so that the script all but always meets it
 _STANDARD_MODULES = (
-    "base64", "contextlib", "ctypes", "faulthandler", "importlib", "inspect", "io", "operator", "os", "re",
+    "base64", "contextlib", "copy", "ctypes", "faulthandler", "importlib", "inspect", "io", "operator", "os", "re",
     "subprocess", "sys", "sysconfig", "tempfile", "zlib",
 )  # fmt: skip
 _IMPORTS = (
@@ -38,24 +39,41 @@ _IMPORTS = (
 )
 
 
-def write_script(trial: Trial, session: Session, backend: Ready, remark: str) -> str:
-    """`trial` has the model as it was fed, but not transformed: the script does that."""
+def write_script(trial: Trial, session: Session, backend: Ready, remark: str, earlier: Sequence[Trial] = ()) -> str:
+    """Each trial has the model as it was fed, but not transformed: the script does that."""
+    result, parts = trial.result, [*earlier, trial]
+    body = "".join(_part(each, result, session, backend, is_first=each is parts[0]) for each in parts)
+    subjects = [] if result.stage == "transform" or result.by_oracle else [f"{session.backend} {backend.version}"]
+    if backend.transform and result.fault != "backend":
+        subjects.append(f"{session.config.settings.transform} {backend.transform.version}".removesuffix(" unknown"))
+    summary = _summary(trial, " after ".join(subjects), session.config.feed, remark)
+    return f"{text_block(summary)}\n{_imports(body)}\n{body}"
+
+
+def _part(trial: Trial, failure: Result, session: Session, backend: Ready, is_first: bool) -> str:
+    """For the case that fails, or for one that must come before it."""
     case, record, result = trial.case, trial.stored.record, trial.result
-    first = record.data_sets[0]
+    first, is_last = record.data_sets[0], result is failure
     input_types, output_types = ([dtypes.by_name(v.dtype) for v in side] for side in (first.inputs, first.outputs))
-    transform = backend.transform if result.fault != "backend" else None
-    body = template("repro/script.py.j2").render(
+    transform = backend.transform if failure.fault != "backend" else None
+    runner, settings = ("reference", {}) if failure.by_oracle else (session.backend, backend.settings)
+    timeouts = session.config.timeouts(session.timeout)
+    return template("repro/script.py.j2").render(
         py=ascii,
-        backend=glue_for(session.backend, backend.settings, record),
+        backend=glue_for(runner, settings, record),
+        is_first=is_first,
+        is_last=is_last,
         transform=transform and transform.call,
         is_known_transform=str(session.config.settings.transform).partition("=")[0] in transforms.KNOWN,
         is_valid=transform and not substitute.why_invalid(case.model),
         fitting_shapes=_fitting_shapes(trial) if result.stage == "transform" else [],
-        ends_at_transform=result.stage == "transform",
+        ends_at_transform=failure.stage == "transform",
+        restores_interface=result.has_other_interface and result.stage != "transform",
         lowered=result.lowered if transform else None,
-        status=result.status,
+        status=failure.status,
+        checks_inputs=result.kind == "input",
         turns=_MORE_TURNS * session.repeat if session.repeat > 1 else None,
-        seconds=session.config.timeouts(session.timeout)[result.stage or "run"] if result.status == "timeout" else None,
+        seconds=timeouts[failure.stage or "run"] if failure.status == "timeout" else None,
         model=model_source(_as_loaded(case.model, None if transform else result.lowered)),
         data_sets=_data_sets(trial, session, backend),
         outputs=first.outputs,
@@ -66,11 +84,6 @@ def write_script(trial: Trial, session: Session, backend: Ready, remark: str) ->
         has_raw_inputs=not all(dtype.is_native for dtype in input_types),
         has_raw_outputs=not all(dtype.is_native for dtype in output_types),
     )
-    subjects = [] if result.stage == "transform" else [f"{session.backend} {backend.version}"]
-    if transform:
-        subjects.append(f"{session.config.settings.transform} {transform.version}".removesuffix(" unknown"))
-    summary = _summary(trial, " after ".join(subjects), session.config.feed, remark)
-    return f"{text_block(summary)}\n{_imports(body)}\n{body}"
 
 
 def _data_sets(trial: Trial, session: Session, backend: Ready) -> list[dict[str, object]]:
@@ -137,6 +150,8 @@ def _summary(trial: Trial, subject: str, feed: str, remark: str) -> str:
         *([remark or "It fails unoptimised too."] if result.unoptimised else []),
         f"{'Shrunk from' if trial.is_shrunk else 'From'} onnx-conform's {case.id}. Exits 1 until this is fixed.",
         *([f"The model is as --feed {feed} presents it."] if feed != "inputs" else []),
+        *(["onnx.reference runs the changed model, as the backend cannot vouch for it."] if result.by_oracle else []),
+        *(["It failed once, and not again when it was run alone."] if result.is_flaky and not result.runs else []),
         f"Basis: {case.basis}" + (f" ({case.note})" if case.note else ""),
         *(["The spec does not settle this result, so it may be no bug."] if result.status == "differs" else []),
         *(["The model has the lower opset or IR version that the backend needs."] if result.lowered else []),

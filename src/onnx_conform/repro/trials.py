@@ -1,6 +1,6 @@
 """Run versions of one case through a worker."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -11,13 +11,16 @@ from onnx_conform.generate.render import leading_type, render
 from onnx_conform.generate.stored import whole_case
 from onnx_conform.results.records import Result, Stage, Status
 from onnx_conform.run.session import Session
+from onnx_conform.suite import earlier
 from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.suite.records import CASE_JSON, CaseEntry, digest
 from onnx_conform.values import versions
 from onnx_conform.values.node_types import TypedModel
+from onnx_conform.workers.inquiry import carried_out
 from onnx_conform.workers.pool import Pool
 from onnx_conform.workers.presenting import as_fed
 from onnx_conform.workers.protocol import Task
+from onnx_conform.workers.repeating import needed_earlier
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,7 @@ class Trial:
     entry: CaseEntry
     result: Result
     is_shrunk: bool = False
+    earlier: Sequence[Task] = ()  # what its worker had run, if it failed
 
     @property
     def symptom(self) -> tuple[object, ...]:
@@ -47,6 +51,10 @@ class Trials:
         """For attempts whose outcome is confirmed later."""
         return Trials(self._session, self._pool, is_hasty=True)
 
+    @property
+    def timeouts(self) -> Mapping[Stage, float]:
+        return self._pool.timeouts
+
     def run_stored(self, stored: CaseFiles, entry: CaseEntry) -> Trial:
         return Trial(whole_case(stored), stored, entry, self._result(stored, entry))
 
@@ -59,7 +67,7 @@ class Trials:
             dtype=leading_type(case.model.graph),
             lowest_opset=versions.lowest_opset(TypedModel(case.model)) if may_be_lowered else None,
         )
-        return Trial(case, stored, entry, self._result(stored, entry))
+        return Trial(case, stored, entry, self._result(stored, entry), earlier=self._pool.earlier_than(case.id))
 
     @contextmanager
     def in_a_fresh_worker(self, timeouts: Mapping[Stage, float] | None = None) -> Iterator[None]:
@@ -90,17 +98,36 @@ class Trials:
         failing = next((part for part in parts if part.symptom == trial.symptom), parts[0])
         return replace(failing, result=trial.result, is_shrunk=trial.is_shrunk)
 
+    def needed_before(self, trial: Trial) -> list[Task]:
+        """The earlier cases that bring back a failure which does not repeat alone; none, if nothing does."""
+        if not trial.earlier:
+            return []
+        return list(carried_out(self._pool, needed_earlier(self._task(trial), trial.result, trial.earlier)))
+
+    def earlier_in(self, trial: Trial) -> list[Trial]:
+        """Of the cases that this one holds."""
+        held = (self.hasty.run_new(whole_case(stored)) for stored in earlier.cases_in(trial.stored))
+        return [self.as_fed(each) for each in held if each.result.status != "skipped"]
+
     def status_without(self, trial: Trial, passes: list[str]) -> Status:
         """With these passes of the backend's optimiser switched off."""
-        task = self._session.config.plan(trial.entry)
-        assert isinstance(task, Task)  # it has run
+        task = self._task(trial)
         task.disabled_passes, task.is_untransformed = tuple(passes), trial.result.fault == "backend"
-        task.files = trial.stored.files
         (result,) = self._pool.run([task])
         return result.status
 
+    def _task(self, trial: Trial) -> Task:
+        task = self._session.config.plan(trial.entry)
+        assert isinstance(task, Task)  # it has run
+        return msgspec.structs.replace(task, files=trial.stored.files)
+
     def _result(self, stored: CaseFiles, entry: CaseEntry) -> Result:
         return self._session.result_of(self._pool, entry, stored.files, self._is_hasty)
+
+
+def after(cases: Iterable[CaseFiles], case: Case) -> Case:
+    """The case, holding those that must run before it."""
+    return replace(case, more_files=earlier.as_files(cases))
 
 
 @contextmanager

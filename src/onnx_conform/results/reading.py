@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from onnx_conform.results.hiding import Secrets
 from onnx_conform.results.records import FORMAT, End, Result, Start
 from onnx_conform.support import ids, limits
 from onnx_conform.support.errors import ConformError
@@ -19,7 +20,7 @@ class _Probe(msgspec.Struct):
 
 
 def read_lines(path: Path) -> Iterator[Result | Start | End]:
-    decode = msgspec.json.Decoder(Result).decode
+    decode, secrets = msgspec.json.Decoder(Result).decode, Secrets({})
     try:
         with path.open("rb") as file:
             for number, raw in enumerate(iter(lambda: file.readline(limits.RESULT_LINE_BYTES), b""), 1):
@@ -34,8 +35,11 @@ def read_lines(path: Path) -> Iterator[Result | Start | End]:
                         raise ConformError(f"{path}: line {number} is not a result: {error}") from None
                     warn(f"{path}: line {number}, the last, is torn; read up to it")
                     return
-                if isinstance(line, Result) and line.family is None:
-                    line.family = ids.family_in_first_release(line.id)
+                if isinstance(line, Start):  # release 0.1.0 recorded secrets
+                    line = (secrets := Secrets(line.options)).out_of_start(line)
+                elif isinstance(line, Result):
+                    line = secrets.out_of_result(line)
+                    line.family = line.family or ids.family_in_first_release(line.id)
                 if line is not None:
                     yield line
     except OSError as error:

@@ -71,6 +71,7 @@ class Result(Line, kw_only=True):
     rule: str | None = None
     basis: str | None = None  # of what a mismatch broke
     worst: float | None = None  # the largest finite error, as a fraction of its bound
+    wrong_elements: int = 0  # in all outputs of the data set that has most
     output: int | None = None  # the position of the one that the message is about
     worst_at: tuple[int, ...] = ()  # the index of the element that the message is about
     lowered: Lowering | None = None
@@ -80,6 +81,8 @@ class Result(Line, kw_only=True):
     has_right_values: bool | None = None  # where only the type is amiss
     changed: bool = False  # the graph, by the transform
     fault: Fault | None = None
+    by_oracle: bool = False  # it ran the changed model, as the backend could not vouch for that
+    has_other_interface: bool = False  # the changed model has, but its values can still be judged
     unoptimised: Status | None = None  # of a failure: its status with the backend's own optimiser off
     excerpts: tuple[Excerpt, ...] = ()
     model: Outline | None = None  # as the suite holds it
@@ -87,6 +90,8 @@ class Result(Line, kw_only=True):
     commands: tuple[str, ...] = ()
     log: str = ""
     attempts: tuple[Status, ...] = ()  # where the case ran more than once
+    after: tuple[str, ...] = ()  # the earlier cases in the same worker, without which it does not fail so
+    alone: "Result | None" = None  # what it gives without them
     runs: int = 0  # of one prepared model, under --repeat
     failed_runs: int = 0
     expected: tuple[Status, ...] = ()  # where the config says so
@@ -123,6 +128,11 @@ class Result(Line, kw_only=True):
     def blame(self) -> str:
         """Whose fault it is, as far as that is known."""
         parts = [FAULTS_IN_WORDS[self.fault]] if self.fault else []
+        parts += ["as the oracle runs the changed model"] if self.by_oracle else []
+        if self.after:
+            parts.append(f"only after {' and '.join(self.after)} in the same worker")
+        elif self.is_flaky and not self.fails_now_and_then:
+            parts.append(f"{self.attempts[-1]} when run again")
         if self.passes_unoptimised:
             parts.append("passes unoptimised")
         elif self.unoptimised:
@@ -141,12 +151,18 @@ class Result(Line, kw_only=True):
     @property
     def needs_no_entry(self) -> bool:
         """Whatever a config expects of it, it cannot fail a run."""
-        return self.status == "differs" or self.out_of_scope or self.past_opset
+        return self.status == "differs" or self.out_of_scope or (self.past_opset and self.fault != "undecided")
 
     @property
     def reached_backend(self) -> bool:
-        """One that was only compiled did."""
+        """One that was only compiled did. So did one on which the transform failed, for that is a verdict too."""
+        if self.stage == "transform":
+            return self.status != "unsupported"
         return self.status != "skipped" or self.stage is not None
+
+    @property
+    def was_tested(self) -> bool:
+        return self.reached_backend and not self.past_opset
 
     @property
     def explanation(self) -> str:
@@ -181,6 +197,7 @@ class Start(Line, kw_only=True, tag_field="run", tag="start"):
     backend: str
     version: str
     options: dict[str, Any] = {}
+    hidden: str = ""  # a hash of the values that `options` leaves out
     tool: str = ""  # onnx-conform's version
     started: str = ""
     suite: str = ""  # a hash of the selected cases of all shards

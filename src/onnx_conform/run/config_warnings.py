@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from onnx_conform.run.session import Session
 from onnx_conform.suite.records import SOURCES
-from onnx_conform.support.errors import suggest
 from onnx_conform.support.processor import contrast, processor
 from onnx_conform.workers.protocol import Ready
 
@@ -14,7 +13,6 @@ _MAY_DIFFER = "outcomes may differ from those that it expects"
 
 def warnings_about(session: Session, backend: Ready, has_failed: bool) -> Iterator[str]:
     yield from _unmatched_patterns(session)
-    yield from _unknown_operators(session)
     settings, provenance = session.config.settings, session.config.provenance
     versions = [(provenance.keys.get("version"), session.backend, settings.version, backend.version)]
     if transform := backend.transform:
@@ -35,21 +33,3 @@ def _unmatched_patterns(session: Session) -> Iterator[str]:
     yield from (f"{path}: {pattern!r} matches no case" for path, pattern in unmatched[:_LISTED_PATTERNS])
     if more := unmatched[_LISTED_PATTERNS:]:
         yield f"{more[-1][0]}: {len(more)} more patterns match no case"
-
-
-def _unknown_operators(session: Session) -> Iterator[str]:
-    """A misspelt name would quietly put its operator out of scope."""
-    supports = session.config.settings.supports
-    lists = {"operators": supports.operators or [], "except_operators": supports.except_operators or []}
-    if any(lists.values()):
-        from onnx.defs import get_all_schemas
-
-        known = {op for entry in session.suite.manifest.cases for op in entry.ops}
-        known |= {schema.name for schema in get_all_schemas()}
-        for key, names in lists.items():
-            where = session.config.provenance.keys.get(f"supports.{key}", "--set")
-            yield from (
-                f"{where}: supports.{key}: neither onnx nor the suite has {name!r}{suggest(name, known)}"
-                for name in names
-                if name not in known
-            )

@@ -26,6 +26,8 @@ def decided_by(session: Session, backend: Ready) -> dict[str, str]:
         "timeouts": session.config.timeouts(session.timeout),
         "backend's files": list(map(_content, backend.files)),
     }
+    if settings.isolate:
+        parts["isolated cases"] = _without_reasons(settings.isolate)
     if backend.transform:
         parts["transform's files"] = list(map(_content, backend.transform.files))
     return {name: digest(msgspec.json.encode(part))[:16] for name, part in parts.items()}

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from onnx_conform.expectations.config import Settings
 from onnx_conform.expectations.config_files import Request, load_config
+from onnx_conform.expectations.operator_names import require_known_operators
 from onnx_conform.expectations.settings_given import settings_given
 from onnx_conform.results.records import Result
 from onnx_conform.run.config_warnings import warnings_about
@@ -26,6 +27,7 @@ from onnx_conform.workers.pool import Pool
 from onnx_conform.workers.protocol import Ready
 
 _NAME = "onnx-conform"
+_TESTED = "reached_backend"
 
 
 def _likeness(model: str | None) -> Likeness | None:
@@ -41,6 +43,7 @@ class Conformance:
         self._option = config.option
         self._backend: Ready | None = None
         self._has_failed = False
+        self._tested: set[object] = set()
         if config.args_source != pytest.Config.ArgsSource.ARGS:
             config.args = []  # nobody asked for the working directory's own tests
 
@@ -64,6 +67,7 @@ class Conformance:
             ids = [entry.id for entry in self.entries]
             paths = list(map(Path, option.onnx_conform_config))
             backend, config = load_config(Request(paths, given), lambda: ids)
+            require_known_operators(config, suite.operators)
             self._session = Session(suite, backend, config, timeout=option.onnx_conform_timeout)
             if not option.collectonly:
                 self._backend = self._pool.start()
@@ -91,7 +95,17 @@ class Conformance:
             report.result.append(_Cases.from_parent(collector, name=_NAME, nodeid=_NAME, conformance=self))
         return report
 
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        """Under pytest-xdist, reports are all that the main process sees."""
+        self._tested.update(value for name, value in report.user_properties if name == _TESTED)
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if self._tested == {False} and not session.exitstatus and not hasattr(session.config, "workerinput"):
+            session.exitstatus = pytest.ExitCode.INTERRUPTED  # 2, as from `run`
+
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if self._tested == {False}:
+            terminalreporter.write_line("error: no selected case reached the backend; -rs gives the reasons")
         for warning in warnings_about(self._session, self._backend, self._has_failed) if self._backend else ():
             terminalreporter.write_line(f"warning: {warning}")
 
@@ -118,11 +132,9 @@ class _Case(pytest.Item):
 
     def runtest(self) -> None:
         result = self._conformance.result(self._entry)
-        self.user_properties.append(("status", result.status))
+        self.user_properties += [("status", result.status), (_TESTED, result.was_tested)]
         if result.unexpected:
             pytest.fail(result.explanation, pytrace=False)
-        if result.status == "pass" and result.is_flaky:
-            pytest.xfail(f"flaky: {result.attempts_in_words}")
         if result.status in ("skipped", "differs"):
             pytest.skip(one_line(f"{result.status}: {result.message}"))
         if result.status != "pass":

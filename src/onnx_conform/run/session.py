@@ -1,18 +1,19 @@
 """A backend, a config and a suite, ready to give judged results. The command line and pytest share it."""
 
+import math
 import os
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
-from itertools import chain
 
 from msgspec.structs import replace
 
 from onnx_conform import __version__, backends
 from onnx_conform.expectations.config import Config
-from onnx_conform.results.records import FAILURES, FORMAT, Invocation, Result, Start
+from onnx_conform.results.hiding import Secrets
+from onnx_conform.results.records import FORMAT, Invocation, Result, Start
 from onnx_conform.run.evidence import add_evidence
 from onnx_conform.suite.reader import CaseFiles, Suite
 from onnx_conform.suite.records import MODEL, CaseEntry, digest
@@ -24,6 +25,7 @@ from onnx_conform.workers.fitting import is_in_scope
 from onnx_conform.workers.inquiry import attributed
 from onnx_conform.workers.pool import Pool
 from onnx_conform.workers.protocol import Ready, Setup, Task
+from onnx_conform.workers.repeating import Scrutiny
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Session:
     run_skipped: bool = False
     narrow: str | None = None
     repeat: int = 1
+    is_recording: bool = False  # its outcomes, in the config
 
     def pool(self) -> Pool:
         naming = self.config.provenance.keys.get("backend")
@@ -79,7 +82,7 @@ class Session:
 
     def start_line(self, backend: Ready, selected: list[CaseEntry], shard: tuple[int, int]) -> Start:
         sources = self.suite.manifest.sources.values() if selected else ()
-        return Start(
+        start = Start(
             format=FORMAT,
             backend=self.backend,
             version=backend.version,
@@ -106,6 +109,7 @@ class Session:
                 timeout=self.timeout,
             ),
         )
+        return Secrets(start.options).out_of_start(start)
 
     def add_evidence(self, result: Result) -> None:
         """For a results file."""
@@ -130,22 +134,10 @@ class Session:
                 tasks[planned.entry.id] = planned
             else:
                 yield self.config.judge(planned)
-        doubted: dict[str, Result] = {}
-        for result in map(self.config.judge, attributed(pool, tasks.values())):
-            if self.retries and result.unexpected and result.status in FAILURES:
-                doubted[result.id] = result
-            else:
-                yield result
-        self._retry(pool, doubted, tasks)
-        yield from doubted.values()
+        yield from map(self.config.judge, attributed(pool, tasks.values(), self._scrutiny))
 
-    def _retry(self, pool: Pool, doubted: dict[str, Result], tasks: dict[str, Task]) -> None:
-        """Adds to their attempts. The first outcome stands: a result that is wrong now and then is still wrong."""
-        for _ in range(self.retries if doubted else 0):
-            # An earlier case may have tainted a worker. Refusals come in thousands, so they share new ones.
-            unsettled = [first for first in doubted.values() if not first.is_flaky]
-            failures = [tasks[first.id] for first in unsettled if first.status != "unsupported"]
-            refusals = [tasks[first.id] for first in unsettled if first.status == "unsupported"]
-            for again in chain(attributed(pool, failures, each_afresh=True), attributed(pool, refusals)):
-                first = doubted[again.id]
-                first.attempts = (*(first.attempts or (first.status,)), again.status)
+    @cached_property
+    def _scrutiny(self) -> Scrutiny:
+        if self.retries or self.is_recording:
+            return Scrutiny(self.config.surprises, self.retries, lone_runs=20, searches=math.inf)
+        return Scrutiny(self.config.surprises)

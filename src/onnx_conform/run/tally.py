@@ -17,6 +17,7 @@ class Tally:
     score: Score = field(default_factory=Score)
     past_opset: int = 0
     reached: int = 0  # the backend
+    tested: int = 0  # those of them that were not past its opset
     lowered: int = 0
     changed: int = 0  # by the transform
     faults: Counter[str | None] = field(default_factory=Counter)
@@ -34,6 +35,7 @@ class Tally:
         self.score.add(result)
         self.past_opset += result.past_opset
         self.reached += result.reached_backend
+        self.tested += result.was_tested
         self.lowered += result.status == "pass" and bool(result.lowered and result.lowered.opset)
         self.changed += result.changed
         self.faults[DECLINED if result.fault == "transform" and result.status == "unsupported" else result.fault] += 1

@@ -73,6 +73,9 @@ class Suite:
                 raise ConformError(f"{where}: broken: {case_id} is listed {count} times")
         return manifest
 
+    def operators(self) -> set[str]:
+        return {op for entry in self.manifest.cases for op in entry.ops}
+
     def record(self, entry: CaseEntry) -> tuple[CaseRecord, bytes]:
         name = f"{entry.id}/{records.CASE_JSON}"
         raw = self.read(name, limits.CASE_JSON_BYTES)

@@ -163,6 +163,7 @@ class CaseEntry(Record, kw_only=True, gc=False):
     lowest_opset: int | None = None  # at which the model means the same, if that is below the record's
     has_f32: bool = False  # among its inputs and outputs
     origin: str | None = None  # where it came from, if its id does not say
+    script: str | None = None  # the start of the hash of a finding's repro.py, as we wrote it
     op: str | None = None  # of a single-node case
     family: str | None = None  # of an extended case: the operator or group of graphs that declares it
 

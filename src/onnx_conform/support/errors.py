@@ -21,6 +21,10 @@ class ConformError(Exception):
     """The job cannot be done. The message names the file and the cause; the command exits 2."""
 
 
+class BadCase(ConformError):
+    """One case cannot be written, or our own code fails on it. A command that draws its own cases can go on."""
+
+
 class Unsupported(Exception):
     """Raised by a backend to decline an operator, type or opset. Never counts as a pass."""
 

@@ -10,6 +10,8 @@ from typing import BinaryIO
 
 from onnx_conform.support.errors import ConformError
 
+_LFS_POINTER, _LFS_POINTER_BYTES = b"version https://git-lfs.", range(120, 150)
+
 
 def read_bytes(path: str | Path, limit: int, exact: bool = False) -> bytes:
     """The file's bytes. With `exact`, `limit` is the only size that it may have."""
@@ -20,6 +22,8 @@ def read_bytes(path: str | Path, limit: int, exact: bool = False) -> bytes:
             info = os.fstat(descriptor)
             if not stat.S_ISREG(info.st_mode):
                 raise ConformError(f"{path}: not a regular file")
+            if info.st_size in _LFS_POINTER_BYTES and os.pread(descriptor, len(_LFS_POINTER), 0) == _LFS_POINTER:
+                raise ConformError(f"{path}: is a Git LFS pointer, not the file itself; fetch it with `git lfs pull`")
             check_size(str(path), info.st_size, limit, exact)
             return os.read(descriptor, info.st_size)
         finally:

@@ -1,7 +1,12 @@
 """A case's id is a path, `SOURCE/NAME`. Whatever else is known of a case is a field of its records."""
 
-from collections.abc import Callable
+import hashlib
+import os
+from collections.abc import Callable, Iterator
 from itertools import chain, count, filterfalse
+from pathlib import Path
+
+from onnx_conform.support.text import printable
 
 DECLARED_SOURCES = ("extended", "large")  # whose names are OPERATOR/VERSION/TYPE/NAME
 
@@ -18,10 +23,24 @@ def narrowed_id(case_id: str, half: str) -> str:
     return f"narrow-{half}/{name_of(case_id)}"
 
 
+def numbered_ids(wanted: str) -> Iterator[str]:
+    """`wanted`, then `wanted_2`, `wanted_3` and so on."""
+    return chain([wanted], (f"{wanted}_{number}" for number in count(2)))
+
+
 def unused_id(wanted: str, is_taken: Callable[[str], bool]) -> str:
-    """`wanted`, or else `wanted_2`, `wanted_3` and so on."""
-    numbered = (f"{wanted}_{number}" for number in count(2))
-    return next(filterfalse(is_taken, chain([wanted], numbered)))
+    return next(filterfalse(is_taken, numbered_ids(wanted)))
+
+
+def origin_of(kind: str, source: Path, suite: Path) -> str:
+    """Tells a user's file or folder from another of its name. It stays when both move together, and shows no path."""
+    way = os.path.relpath(os.path.abspath(source), os.path.abspath(suite))
+    return f"{kind} {printable(Path(os.path.abspath(source)).name)} {hashlib.sha256(os.fsencode(way)).hexdigest()[:8]}"
+
+
+def is_from(recorded: str, origin: str) -> bool:
+    """Release 0.1.0 recorded only the kind and the name."""
+    return recorded in (origin, origin.rpartition(" ")[0])
 
 
 def family_in_first_release(case_id: str) -> str | None:

@@ -9,7 +9,9 @@ Basis = Literal["upstream", "specified", "policy", "random", "undefined", "silen
 ADVISORY: frozenset[Basis] = frozenset({"random", "undefined", "silent", "disputed"})
 ADVISORY_GRAVEST_FIRST: tuple[Basis, ...] = ("disputed", "undefined", "random", "silent")
 # Of mismatch, the gravest first.
-Kind = Literal["output", "count", "kind", "length", "dtype", "shape", "NaN", "infinity", "value", "sign of zero"]
+Kind = Literal[
+    "output", "count", "kind", "length", "dtype", "shape", "NaN", "infinity", "value", "sign of zero", "input"
+]  # fmt: skip
 KINDS: tuple[str, ...] = get_args(Kind)
 KINDS_OF_ELEMENTS: tuple[Kind, ...] = ("NaN", "infinity", "value", "sign of zero")  # type and shape are right
 # How a backend may say that it computes. docs/arithmetic.md gives the bounds.

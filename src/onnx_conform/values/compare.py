@@ -1,7 +1,7 @@
 """Judge a backend's outputs: count, kind, length, type and shape first, then every element."""
 
 import reprlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,7 +12,7 @@ from onnx_conform.values.checks import KINDS, Allowance, Doubt, Kind
 from onnx_conform.values.elements import missed_elements
 from onnx_conform.values.expected import Expected
 from onnx_conform.values.ordering import in_expected_order
-from onnx_conform.values.tensors import Array, Map, Tensor, Value, converted, describe_value, format_element
+from onnx_conform.values.tensors import Array, Map, Tensor, Value, converted, describe_value, format_element, leaves
 
 _BRIEF = reprlib.Repr()
 _BRIEF.maxlist = 12
@@ -46,6 +46,8 @@ class Comparison:
     mismatch: Mismatch | None = None
     worst: float | None = None  # the largest finite error, as a fraction of its bound
 
+    wrong_elements: int = 0  # in all outputs
+
     def add(self, mismatch: Mismatch) -> None:
         """Keep the gravest: structure, then values, then slight errors, then what does not bind."""
         if self.mismatch is None or _gravity(mismatch) > _gravity(self.mismatch):
@@ -53,6 +55,7 @@ class Comparison:
 
     def merge(self, other: "Comparison") -> None:
         self.worst = max(filter(None, (self.worst, other.worst)), default=None)
+        self.wrong_elements += other.wrong_elements
         if other.mismatch:
             self.add(other.mismatch)
 
@@ -79,6 +82,24 @@ def compare(
             else:
                 _compare_elements(*pair, want, allowance, comparison)
     return comparison
+
+
+def overwritten(names: list[str], given: list[Value], now: Mapping[int, Value]) -> Mismatch | None:
+    """A run must leave its inputs as they were. `now` has what the backend was handed, by position."""
+    for at, value in now.items():
+        if not _has_the_same_bits(given[at], value):
+            return Mismatch("input", f"{names[at]}: the run overwrote it")
+    return None
+
+
+def _has_the_same_bits(one: Value, other: Value) -> bool:
+    if isinstance(one, Tensor) and isinstance(other, Tensor):
+        if one.dtype.kind == "string" or one.shape != other.shape:
+            return np.array_equal(one.data, other.data)
+        bits, other_bits = (np.ascontiguousarray(x.data).reshape(-1).view(np.uint8) for x in (one, other))
+        return np.array_equal(bits, other_bits)
+    parts, other_parts = leaves(one), leaves(other)
+    return len(parts) == len(other_parts) and all(map(_has_the_same_bits, parts, other_parts))
 
 
 def _in_the_first_shape(got: Value, want: Expected) -> Value:
@@ -152,6 +173,7 @@ def _compare_elements(
     if misses is None:
         return
     at, bad = misses.worst_at, misses.mask
+    into.wrong_elements += int(np.count_nonzero(bad)) if misses.bind and not expected.check.basis else 0
     index = [int(coordinate) for coordinate in np.unravel_index(at, want.shape)]
     place = f"{np.count_nonzero(bad)} of {bad.size} elements differ; worst at {index}: " if want.shape else ""
     message = f"{name}: {place}expected {_element(want, at)}, got {_element(got, at)} ({_bound(want, at, expected)})"

@@ -1,5 +1,6 @@
 """Facts about an ONNX model."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from typing import Any
@@ -43,6 +44,24 @@ def node_count(model: onnx.ModelProto) -> int:
 def every_graph(graph: onnx.GraphProto) -> list[onnx.GraphProto]:
     """The graph and all that are nested in it."""
     return [graph, *(body for node in walk(graph.node) for body in subgraphs(node))]
+
+
+def every_tensor(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
+    """That the model holds, as an initializer or in an attribute, at any depth."""
+    nodes = list(every_node(model))
+    for graph in (model.graph, *(body for node in nodes for body in subgraphs(node))):
+        yield from graph.initializer
+    for attribute in (each for node in nodes for each in node.attribute):
+        yield from [attribute.t] if attribute.HasField("t") else attribute.tensors
+
+
+def require_distinct_node_names(model: onnx.ModelProto) -> None:
+    """The IR spec asks for it in each graph, and onnxruntime insists, but onnx's checker does not look."""
+    nested = (body for node in every_node(model) for body in subgraphs(node))
+    for nodes in (body.node for body in (model.graph, *model.functions, *nested)):
+        for name, count in Counter(node.name for node in nodes if node.name).most_common(1):
+            if count > 1:
+                raise onnx.checker.ValidationError(f"{count} nodes of one graph have the name {name!r}")
 
 
 def domain_of(proto: Any) -> str:

@@ -9,7 +9,7 @@ from functools import partial
 from itertools import product
 from pathlib import Path
 
-from onnx_conform.backends.base import Backend, Job, Malformed, PastOpset
+from onnx_conform.backends.base import Backend, Job, Malformed, PastOpset, Replied
 from onnx_conform.results.records import FAILURES, Excerpt, Leniency, Result
 from onnx_conform.suite.records import CASE_JSON
 from onnx_conform.suite.values import data_sets
@@ -18,7 +18,8 @@ from onnx_conform.support.files import no_temporary_room
 from onnx_conform.support.float_mode import FloatModes
 from onnx_conform.support.limits import MIB
 from onnx_conform.support.text import clean
-from onnx_conform.values.compare import Comparison, Mismatch
+from onnx_conform.values.compare import Comparison, Mismatch, overwritten
+from onnx_conform.values.tensors import Value
 from onnx_conform.workers import verdicts
 from onnx_conform.workers.excerpts import excerpts, value_names
 from onnx_conform.workers.judging import Standard
@@ -28,6 +29,8 @@ from onnx_conform.workers.repeats import Repeats
 
 _LOG_CHARACTERS = 4000
 _SEARCHED_CHARACTERS = 1 << 17
+# How a line of a log says that it is no error.
+_REMARK = re.compile(r"(?i:\b(?:note|info|warn(?:ing)?|debug)\s*[:\]])|\b(?:INFO|WARN(?:ING)?|DEBUG)\b|\[[WIV][:\]]")
 _QUICKLY_JUDGED_BYTES = MIB // 16  # in about a millisecond
 
 
@@ -53,7 +56,6 @@ class Execution:
             job.clean_up()
         result.seconds = round(time.perf_counter() - started, 4)
         result.size = sum(len(data) for name, data in case.files.items() if name != CASE_JSON)
-        result.attempts = ("crash", result.status) if job.has_crashed_once else ()
         repeats.add_to(result)
         result.notes = tuple(clean(note) for note in job.notes)
         result.message, result.despite = clean(result.message), clean(case.record.skip or "")
@@ -66,7 +68,7 @@ class Execution:
         sets = data_sets(job.case)
         if task.allowance:
             job.notes.append(task.allowance.note)
-        comparison, failing, output = Comparison(), 0, None
+        comparison, failing, output, wrong_elements = Comparison(), 0, None, 0
         thanks_to: Leniency | None = None
         is_slow = bool(self.standard.arithmetic) or sum(map(len, job.case.files.values())) > _QUICKLY_JUDGED_BYTES
         job.enter("prepare")
@@ -102,6 +104,8 @@ class Execution:
                     found, leniency = repeats.judged(
                         number, actual, partial(self.standard.judge, names, data_set, actual)
                     )
+                    found = self._with_inputs_checked(found, number, data_set.inputs)
+                wrong_elements = max(wrong_elements, found.wrong_elements)
                 if found.mismatch and verdicts.of_mismatch(record, found.mismatch) in FAILURES:
                     repeats.fail()
                 comparison.merge(found)
@@ -114,7 +118,21 @@ class Execution:
         if (mismatch := comparison.mismatch) is None:
             return task.result("pass", worst=worst, thanks_to=thanks_to)
         inputs = value_names(record.data_sets[failing].inputs, "input ")
-        return self._mismatched(mismatch, worst, output, excerpts(inputs, sets[failing].inputs, mismatch))
+        result = self._mismatched(mismatch, worst, output, excerpts(inputs, sets[failing].inputs, mismatch))
+        result.wrong_elements = wrong_elements if result.status in FAILURES else 0
+        return result
+
+    def _with_inputs_checked(self, found: Comparison, number: int, inputs: list[Value]) -> Comparison:
+        """Where the outputs fail, that comes first. Outputs that merely differ do not excuse it."""
+        record = self.job.case.record
+        if found.mismatch and verdicts.of_mismatch(record, found.mismatch) == "wrong":
+            return found
+        names = value_names(record.data_sets[number].inputs, "input ")
+        try:
+            mismatch = overwritten(names, inputs, self.job.inputs_now())
+        except (ConformError, TypeError, ValueError):
+            mismatch = Mismatch("input", "the run left something in an input that is no ONNX value")
+        return Comparison(mismatch, found.worst) if mismatch else found
 
     def _mismatched(
         self, mismatch: Mismatch, worst: float | None, output: int | None, shown: tuple[Excerpt, ...]
@@ -143,17 +161,20 @@ class Execution:
         if isinstance(error, verdicts.ADAPTERS_OWN):
             message = message.removeprefix(f"{type(error).__name__}: ")
         message, backtrace = without_backtrace(message)
-        if status in ("error", "differs") and (refusal := self._refusal_in(message, job.log)) is not None:
+        log = "" if isinstance(error, Replied) else job.log
+        if status in ("error", "differs") and (refusal := self._refusal_in(message, log)) is not None:
             status, message = "unsupported", message if refusal in message else refusal
         job.log = job.log or backtrace
         stage = None if status == "skipped" else job.stage
         return self.task.result(status, stage=stage, message=message, past_opset=isinstance(error, PastOpset))
 
-    def _refusal_in(self, *texts: str) -> str | None:
+    def _refusal_in(self, message: str, log: str) -> str | None:
         """The line that declines. What a backend prints after it may have pushed it out of the message."""
-        for text in (text[:_SEARCHED_CHARACTERS] for text in texts):
-            if found := next(filter(None, (re.search(wording, text) for wording in self.declines)), None):
-                return text[text.rfind("\n", 0, found.start()) + 1 :].partition("\n")[0]
+        for text in (message[:_SEARCHED_CHARACTERS], log[:_SEARCHED_CHARACTERS]):
+            for found in (found for wording in self.declines for found in re.finditer(wording, text)):
+                start = text.rfind("\n", 0, found.start()) + 1
+                if text == message or not _REMARK.search(text, start, found.start()):
+                    return text[start:].partition("\n")[0]
         return None
 
 

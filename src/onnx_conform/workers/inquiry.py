@@ -3,71 +3,120 @@
 Each question is a task of its own, so that the answer survives a crash or a hang.
 """
 
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from onnx_conform.results.records import FAILURES, Fault, Result
 from onnx_conform.support.text import one_line
-from onnx_conform.workers.pool import Pool
-from onnx_conform.workers.protocol import Ready, Task
+from onnx_conform.workers.pool import Attempt, Pool
+from onnx_conform.workers.protocol import Task
+from onnx_conform.workers.repeating import Inquiry, Scrutiny, T, repeated
 
 
-def attributed(pool: Pool, tasks: Iterable[Task], each_afresh: bool = False) -> Iterator[Result]:
-    by_id = {task.entry.id: task for task in tasks}
-    inquiries: dict[str, Generator[Task, Result, Result]] = {}
-    for result in pool.run(by_id.values(), each_afresh):
+def attributed(pool: Pool, tasks: Iterable[Task], scrutiny: Scrutiny | None = None) -> Iterator[Result]:
+    by_id, inquirer = {task.entry.id: task for task in tasks}, _Inquirer(pool, scrutiny or Scrutiny())
+    inquiries: dict[str, Inquiry[Result]] = {}
+    for result in pool.run(by_id.values()):
         try:
             if result.id in inquiries:
                 pool.put_first(inquiries[result.id].send(result))
             else:
-                inquiries[result.id] = _inquiry(by_id[result.id], result, pool.backend)
+                inquiries[result.id] = inquirer.about(by_id[result.id], result)
                 pool.put_first(next(inquiries[result.id]))
         except StopIteration as concluded:
             del inquiries[result.id]
             yield concluded.value
 
 
-def _inquiry(task: Task, result: Result, backend: Ready) -> Generator[Task, Result, Result]:
-    if result.status not in FAILURES:
+def carried_out(pool: Pool, inquiry: Inquiry[T]) -> T:
+    """For one inquiry, while the pool has nothing else to do."""
+    try:
+        for result in pool.run([next(inquiry)]):
+            pool.put_first(inquiry.send(result))
+    except StopIteration as end:
+        return end.value
+    raise AssertionError("every attempt has a result")
+
+
+@dataclass
+class _Inquirer:
+    pool: Pool
+    scrutiny: Scrutiny
+
+    def about(self, task: Task, result: Result) -> Inquiry[Result]:
+        if result.status not in FAILURES:
+            return (yield from _unless_convicted(task, result)) if result.status == "skipped" else result
+        result = yield from repeated(task, result, self.pool, self.scrutiny)
+        if result.stage == "transform":
+            return (yield from self._beyond_the_interface(task, replace(result, fault="transform")))
+        if result.is_flaky and not result.fails_now_and_then:  # another run would show nothing
+            return result
+        if self.pool.backend.transform:
+            result = yield from self._with_fault(task, result)
+            task = replace(task, is_untransformed=result.fault == "backend")
+        if (
+            self.pool.backend.optimises
+            and not (task.is_hasty or result.fails_now_and_then)
+            and not (task.is_known_to_crash and result.status == "crash")
+            and result.status != "unsupported"
+            and result.fault != "transform"
+        ):
+            result.unoptimised = (yield from self._run(replace(task, is_unoptimised=True))).status
         return result
-    if result.stage == "transform":
-        return replace(result, fault="transform")
-    if backend.transform:
-        result = yield from _with_fault(task, result)
-        task = replace(task, is_untransformed=result.fault == "backend")
-    if (
-        backend.optimises
-        and not (task.is_hasty or result.fails_now_and_then)  # a pass would then show nothing
-        and not (task.is_known_to_crash and result.status == "crash")
-        and result.status != "unsupported"
-        and result.fault != "transform"
-    ):
-        again = yield replace(task, is_unoptimised=True)
-        result.unoptimised = again.status
+
+    def _run(self, task: Task) -> Inquiry[Result]:
+        """To find whose fault a failure is. A crash that an earlier case caused says nothing of that."""
+        result = yield Attempt(task)
+        if result.status == "crash" and not (task.is_hasty or task.is_known_to_crash):
+            return (yield Attempt(task, after=()))
+        return result
+
+    def _with_fault(self, task: Task, result: Result) -> Inquiry[Result]:
+        """Where the case fails without the transform too, that failure is the result, unless the oracle convicts."""
+        without = yield from self._run(replace(task, is_untransformed=True))
+        if without.status not in FAILURES:
+            fault, evidence = yield from _oracles_finding(task)
+            return evidence if evidence and result.status == "unsupported" else replace(result, fault=fault)
+        # A backend that declines the original may still show what the transform folded it to.
+        if (convicted := (yield from _unless_convicted(task, result))) is not result:
+            return replace(result, fault="transform") if without.status == "unsupported" and result.kind else convicted
+        if (result.status, result.cause) != (without.status, without.cause):
+            without.notes += (f"once transformed, {result.status}: {one_line(result.message, 400)}",)
+        return replace(without, fault="backend", changed=result.changed)
+
+    def _beyond_the_interface(self, task: Task, result: Result) -> Inquiry[Result]:
+        """Wrong values are graver than another interface, and must not hide behind it."""
+        if not result.has_other_interface:
+            return result
+        restored = yield Attempt(task := replace(task, restores_interface=True))
+        if restored.status in FAILURES and restored.stage != "transform":
+            restored = yield from self._with_fault(task, restored)
+        elif restored.status == "skipped":
+            restored = yield from _unless_convicted(task, restored)
+        if restored.kind and restored.status == "wrong" and restored.fault in ("transform", "undecided"):
+            return replace(restored, has_other_interface=True, notes=(*restored.notes, f"also, {result.message}"))
+        return result
+
+
+def _unless_convicted(task: Task, result: Result) -> Inquiry[Result]:
+    """For a result that says nothing of the transform, as the backend cannot vouch for this case."""
+    if result.changed:
+        return (yield from _oracles_finding(task))[1] or result
     return result
 
 
-def _with_fault(task: Task, result: Result) -> Generator[Task, Result, Result]:
-    """Where the case fails without the transform too, that failure is the result."""
-    without = yield replace(task, is_untransformed=True)
-    if without.status not in FAILURES:
-        return replace(result, fault=(yield from _oracles_finding(task)))
-    # A backend that declines the original may still show what the transform folded it to.
-    if without.status == "unsupported" and result.kind and (yield from _oracles_finding(task)) == "transform":
-        return replace(result, fault="transform")
-    if (result.status, result.cause) != (without.status, without.cause):
-        without.notes += (f"once transformed, {result.status}: {one_line(result.message, 400)}",)
-    return replace(without, fault="backend", changed=result.changed)
-
-
-def _oracles_finding(task: Task) -> Generator[Task, Result, Fault]:
-    task = replace(task, is_for_oracle=True, skip_run=None)
-    changed = yield task
+def _oracles_finding(task: Task) -> Inquiry[tuple[Fault, Result | None]]:
+    """With the oracle's own result, where that convicts the transform."""
+    task = replace(task, is_for_oracle=True, is_isolated=False, skip_run=None)
+    changed = yield Attempt(task)
     if changed.status in ("pass", "differs") and (changed.kind or changed.status == "pass"):
-        return "backend-on-rewrite"
+        return "backend-on-rewrite", None
     if changed.status not in ("wrong", "imprecise", "error"):
-        return "undecided"
+        return "undecided", None
     # The oracle is no witness against a rewrite unless it gets the original right.
-    original = yield replace(task, is_untransformed=True)
-    return "transform" if original.status in ("pass", "differs") else "undecided"
+    original = yield Attempt(replace(task, is_untransformed=True))
+    if original.status not in ("pass", "differs"):
+        return "undecided", None
+    return "transform", replace(changed, fault="transform", by_oracle=True)

@@ -4,12 +4,14 @@ import selectors
 import signal
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from types import TracebackType
+from typing import NamedTuple
 
 from onnx_conform.backends.progress import Progress
-from onnx_conform.results.records import Result, Stage
-from onnx_conform.support.errors import ConformError
+from onnx_conform.results.hiding import Secrets
+from onnx_conform.results.records import FAILURES, Result, Stage
+from onnx_conform.support.errors import BadCase, ConformError
 from onnx_conform.support.processes import describe_exit, uninterrupted
 from onnx_conform.workers.protocol import Done, Fatal, Ready, Setup, Task
 from onnx_conform.workers.worker_process import WorkerProcess
@@ -19,14 +21,20 @@ _LEAST_START_SECONDS = 60.0
 _OUR_SECONDS = 900.0  # to load or judge a case
 
 
+class Attempt(NamedTuple):
+    task: Task
+    after: Sequence[Task] | None = None  # if given, a fresh worker runs these and then the task
+
+
 class Pool:
     def __init__(self, setup: Setup, size: int, timeouts: Mapping[Stage, float]) -> None:
         self._setup, self._size, self.timeouts = setup, size, timeouts
         self._selector = selectors.DefaultSelector()
         self._workers: list[WorkerProcess] = []
-        self._waiting: deque[Task] = deque()
-        self._confirming: dict[WorkerProcess, Task] = {}  # fresh workers, each kept for a case that crashed
-        self._first_crashes: dict[str, Result] = {}
+        self._waiting: deque[Attempt] = deque()
+        self._earlier: dict[str, tuple[list[Task], int]] = {}  # a worker's history, and how long it was
+        self._killed_once: set[str] = set()
+        self._secrets = Secrets(setup.options)
         self._backend: Ready | None = None
 
     def __enter__(self) -> "Pool":
@@ -53,30 +61,43 @@ class Pool:
     def backend(self) -> Ready:
         return self._backend or self.start()
 
-    def put_first(self, task: Task) -> None:
-        """Add a task to the run that is giving its results."""
-        self._waiting.appendleft(task)
+    def put_first(self, attempt: Attempt) -> None:
+        """Add to the run that is giving its results."""
+        self._waiting.appendleft(attempt)
 
     def retire_used(self) -> None:
-        for worker in [worker for worker in self._workers if worker.has_worked and worker.task is None]:
+        for worker in [worker for worker in self._workers if worker.history and worker.task is None]:
             self._retire(worker)
 
-    def run(self, tasks: Iterable[Task], each_afresh: bool = False) -> Iterator[Result]:
-        """each_afresh: no case meets what another has left behind, at the cost of a worker for each."""
-        waiting = self._waiting = deque(tasks)
+    def earlier_than(self, case_id: str) -> list[Task]:
+        """What its worker had run when this case first failed, in the latest `run`."""
+        history, length = self._earlier.get(case_id, ([], 0))
+        return history[:length]
+
+    def run(self, attempts: Iterable[Task | Attempt]) -> Iterator[Result]:
+        waiting = self._waiting = deque(each if isinstance(each, Attempt) else Attempt(each) for each in attempts)
+        self._earlier.clear()
         finished: list[Result] = []
         while True:
-            if each_afresh:
-                self.retire_used()
             while waiting and len(self._workers) < self._size:
                 self._spawn()
+            for worker in sorted(self._workers, key=lambda worker: not worker.is_ready):
+                if waiting and worker.task is None and not worker.queue:
+                    self._assign(waiting.popleft(), worker)
             for worker in self._workers:
-                if worker.is_ready and worker.task is None and (waiting or worker in self._confirming):
-                    worker.begin(self._confirming.pop(worker) if worker in self._confirming else waiting.popleft())
+                if worker.is_ready and worker.task is None and worker.queue:
+                    worker.begin(worker.queue.popleft())
             yield from finished
-            if not (waiting or self._confirming or any(worker.task for worker in self._workers)):
+            if not (waiting or any(worker.task or worker.queue for worker in self._workers)):
                 return
             finished = [] if finished and waiting else self._step()  # an idle worker may have a new task
+
+    def _assign(self, attempt: Attempt, worker: WorkerProcess) -> None:
+        if worker.history and (attempt.after is not None or attempt.task.is_isolated):
+            self._retire(worker)
+            worker = self._spawn()
+        worker.queue.extend([*(attempt.after or ()), attempt.task])
+        worker.is_spent = bool(attempt.after) or attempt.task.is_isolated
 
     def _spawn(self) -> WorkerProcess:
         with uninterrupted():
@@ -97,7 +118,9 @@ class Pool:
             elif self._is_late(worker):
                 finished += self._listen(worker)  # we may have been the slow one
                 finished += self._timed_out(worker) if self._is_late(worker) else []
-        return [self._with_first_crash(result) for result in finished]
+            elif worker.is_spent and not (worker.task or worker.queue):
+                self._retire(worker)
+        return finished
 
     def _listen(self, worker: WorkerProcess) -> list[Result]:
         finished = []
@@ -105,16 +128,21 @@ class Pool:
             match message:
                 case Progress():
                     worker.note(message)
-                case Done(result):
+                case Done(result, is_spent):
                     if result.status not in ("pass", "skipped"):
                         result.log = result.log or worker.log
                     worker.task, result.changed = None, worker.is_changed
-                    finished.append(result)
+                    worker.is_spent |= is_spent
+                    if not worker.queue:  # or else it only came before the case in question
+                        finished.append(self._noted(result, worker))
                 case Ready():
                     worker.is_ready, self._backend = True, message
+                case Fatal(text, is_about_the_case) if is_about_the_case and worker.is_ready:
+                    self._retire(worker)
+                    raise BadCase(self._secrets.out_of_text(text))
                 case Fatal(text):
                     # What a backend prints as it fails to start often holds the cause.
-                    raise ConformError(text if worker.is_ready else f"{text}\n{worker.log}".strip())
+                    raise self._fatal(text if worker.is_ready else f"{text}\n{worker.log}")
         return finished
 
     def _is_late(self, worker: WorkerProcess) -> bool:
@@ -137,17 +165,13 @@ class Pool:
         task = self._task_lost(worker, cause)
         if task is None:
             return []
-        result = self._failure(worker, task, "crash", cause)
-        if task.is_hasty or task.is_known_to_crash:
-            return [result]
-        if task.entry.id in self._first_crashes:
-            if worker.is_our_turn and worker.process.returncode == -signal.SIGKILL:
+        if worker.is_our_turn and worker.process.returncode == -signal.SIGKILL and not task.is_hasty:
+            if task.entry.id in self._killed_once:
                 raise ConformError(f"{task.entry.id}: {cause} while we loaded or judged it; is memory short?")
-            return [result]
-        # Damage done by an earlier case can surface in a later one.
-        self._first_crashes[task.entry.id] = result
-        self._confirming[self._spawn()] = task
-        return []
+            self._killed_once.add(task.entry.id)
+            self.put_first(Attempt(task, after=()))
+            return []
+        return [self._failure(worker, task, "crash", cause)]
 
     def _timed_out(self, worker: WorkerProcess) -> list[Result]:
         self._retire(worker)
@@ -164,20 +188,19 @@ class Pool:
 
     def _task_lost(self, worker: WorkerProcess, cause: str) -> Task | None:
         if not worker.is_ready:
-            raise ConformError(f"cannot start backend {self._setup.backend}: {cause}\n{worker.log}".strip())
-        return worker.task or self._confirming.pop(worker, None)
+            raise self._fatal(f"cannot start backend {self._setup.backend}: {cause}\n{worker.log}")
+        return worker.queue[-1] if worker.queue else worker.task
 
-    @staticmethod
-    def _failure(worker: WorkerProcess, task: Task, status: str, message: str) -> Result:
+    def _failure(self, worker: WorkerProcess, task: Task, status: str, message: str) -> Result:
         seconds = round(time.monotonic() - worker.stage_began, 4)
         details: dict[str, object] = {"stage": worker.stage, "log": worker.log, "commands": tuple(worker.commands)}
         details |= {"lowered": worker.lowered, "changed": worker.is_changed}
-        return task.result(status, message=message, seconds=seconds, **details)
+        return self._noted(task.result(status, message=message, seconds=seconds, **details), worker)
 
-    def _with_first_crash(self, result: Result) -> Result:
-        if first := self._first_crashes.pop(result.id, None):
-            result.attempts = ("crash", result.status)
-            if result.status != "crash":
-                result.notes += (f"at first {first.message}, but not when the case ran in a fresh worker",)
-                result.log = result.log or first.log
-        return result
+    def _fatal(self, message: str) -> ConformError:
+        return ConformError(self._secrets.out_of_text(message).strip())
+
+    def _noted(self, result: Result, worker: WorkerProcess) -> Result:
+        if result.status in FAILURES:
+            self._earlier.setdefault(result.id, (worker.history, len(worker.history) - 1))
+        return self._secrets.out_of_result(result)

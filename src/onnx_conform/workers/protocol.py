@@ -40,13 +40,19 @@ class Task(msgspec.Struct, omit_defaults=True):
     run_skipped: bool = False  # even if the case itself says to skip it
     is_hasty: bool = False  # one of many attempts: a crash is not repeated, nor a failure run unoptimised
     is_known_to_crash: bool = False  # so a crash is not repeated either: each costs a new worker
+    is_isolated: bool = False  # it gets a worker of its own
     outputs_to: str | None = None  # a file for the backend's outputs
     is_fed_as_stored: bool = False  # whatever the feed
     # The ways in which a failure is run again, to find whose fault it is.
     is_untransformed: bool = False
+    restores_interface: bool = False  # that the transform changed, so that the values can be judged
     is_unoptimised: bool = False
     is_for_oracle: bool = False  # in the backend's place
     disabled_passes: tuple[str, ...] = ()
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.files.values())) if self.files else 0
 
     def result(self, status: Any, **details: Any) -> Result:
         entry = self.entry
@@ -70,14 +76,16 @@ class Ready(msgspec.Struct, tag=True):
     max_opset: int | None = None  # of this release, where the adapter knows it
 
 
-class Done(msgspec.Struct, tag=True):
+class Done(msgspec.Struct, tag=True, omit_defaults=True):
     result: Result
+    is_spent: bool = False  # the worker is, as the case came with others that harm it
 
 
 class Fatal(msgspec.Struct, tag=True):
     """The fault is not the backend's, so the run stops without a verdict."""
 
     message: str
+    is_about_the_case: bool = False
 
 
 _LENGTH_BYTES = 8

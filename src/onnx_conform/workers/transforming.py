@@ -13,7 +13,7 @@ from onnx_conform.backends.progress import Progress
 from onnx_conform.backends.transforms import Transform
 from onnx_conform.generate.graph_digest import graph_digest
 from onnx_conform.generate.render import case_files
-from onnx_conform.generate.substitute import objection
+from onnx_conform.generate.substitute import objection, with_interface_of
 from onnx_conform.results.records import Result, Status
 from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.suite.records import CASE_JSON, MLIR, MODEL
@@ -51,12 +51,15 @@ def transformed(
     if not isinstance(model, onnx.ModelProto):
         return failure("error", f"it returned {type(model).__name__}, not a ModelProto")
     try:
+        model = with_interface_of(original, model) if task.restores_interface else model
         serialised, is_changed = model.SerializeToString(), graph_digest(model) != graph_digest(original)
     except Exception as error:
         return failure("error", f"the result cannot be read: {_first_cause(error)}")
     tell(Progress(is_changed=is_changed))
     if cause := objection(original, model, record):
-        return failure("differs" if record.basis == "disputed" else "error", cause)
+        result = failure("differs" if record.basis == "disputed" else "error", cause)
+        result.has_other_interface = not objection(original, with_interface_of(original, model), record)
+        return result
     facts = {"opset": models.default_opset(model), "lowest_opset": versions.lowest_opset(TypedModel(model))}
     record = msgspec.structs.replace(record, ops=models.operators(model), **facts)
     kept = {name: data for name, data in case.files.items() if name != CASE_JSON and not name.endswith(MLIR)}

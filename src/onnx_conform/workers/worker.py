@@ -6,8 +6,11 @@ import sys
 import traceback
 from pathlib import Path
 
+from msgspec.structs import replace
+
+from onnx_conform.suite import earlier
 from onnx_conform.suite.reader import CaseFiles, Suite
-from onnx_conform.support.errors import ConformError
+from onnx_conform.support.errors import BadCase, ConformError
 from onnx_conform.support.processes import adopt_orphans, die_with_parent
 from onnx_conform.support.text import clean
 from onnx_conform.workers import protocol
@@ -37,8 +40,16 @@ def main(task_descriptor: int, message_descriptor: int) -> None:
             tell(steps.ready)
             for task in protocol.read_tasks(tasks):
                 case = CaseFiles.of(task.files) if task.files else suite.case(task.original or task.entry)
-                tell(Done(steps.result(case, task)))
+                before = earlier.cases_in(case)
+                for each in before:
+                    steps.result(each, replace(task, outputs_to=None))
+                tell(Done(steps.result(case, task), is_spent=bool(before)))
         except ConformError as error:
-            tell(Fatal(clean(str(error), 4000)))
+            tell(Fatal(clean(str(error), 4000), isinstance(error, BadCase)))
         except Exception:
-            tell(Fatal(f"a worker failed outside the backend:\n{clean(traceback.format_exc(), 4000)}"))
+            tell(
+                Fatal(
+                    f"a worker failed outside the backend:\n{clean(traceback.format_exc(), 4000)}",
+                    is_about_the_case=True,
+                )
+            )

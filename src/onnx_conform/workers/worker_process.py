@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import deque
 from contextlib import suppress
 
 import msgspec
@@ -14,6 +15,7 @@ import msgspec
 from onnx_conform.backends.progress import Progress
 from onnx_conform.results.records import Lowering, Stage
 from onnx_conform.support.files import no_temporary_room
+from onnx_conform.support.limits import MIB
 from onnx_conform.support.processes import kill_group
 from onnx_conform.support.resources import PACKAGE
 from onnx_conform.support.text import clean
@@ -21,6 +23,7 @@ from onnx_conform.workers import protocol
 from onnx_conform.workers.protocol import Message, Setup, Task
 
 _LOG_BYTES = 4000
+_HISTORY_BYTES = 32 * MIB
 _CLEAN_UP_SECONDS = 5
 _LAUNCH = (
     "import sys; sys.path.append(sys.argv[1]); from onnx_conform.workers.keeper import main;"
@@ -32,7 +35,10 @@ class WorkerProcess:
     def __init__(self, setup: Setup, selector: selectors.BaseSelector) -> None:
         self.is_ready = False
         self.task: Task | None = None
-        self.has_worked = False
+        self.queue: deque[Task] = deque()  # only the last one's result is wanted
+        self.history: list[Task] = []  # with the task at hand
+        self._history_bytes = 0
+        self.is_spent = False  # what it has run may have harmed it, so it gets no more
         self.stage: Stage = "prepare"
         self.is_our_turn = False  # it is loading or judging a case, which is not on the backend's clock
         self.stage_began = time.monotonic()
@@ -68,9 +74,18 @@ class WorkerProcess:
 
     def begin(self, task: Task) -> None:
         self.task, self.commands, self.lowered, self._log = task, [], None, b""
-        self.has_worked, self.is_changed = True, False
+        self.is_changed = False
+        self._remember(task)
         self.note(Progress("prepare", is_our_turn=True))
         self._send(protocol.encode_task(task))
+
+    def _remember(self, task: Task) -> None:
+        """Cases that no suite holds take memory, so the older half of them is forgotten when they take too much."""
+        while self._history_bytes > _HISTORY_BYTES and len(self.history) > 1:
+            self.history = self.history[len(self.history) // 2 :]
+            self._history_bytes = sum(each.size for each in self.history)
+        self.history.append(task)
+        self._history_bytes += task.size
 
     def note(self, progress: Progress) -> None:
         if progress.stage or progress.is_our_turn:

@@ -33,6 +33,12 @@ def _place(position: Val, count: int, last: int) -> int:
     return int(at)
 
 
+def get_element(node: Node, content: Item) -> Item:
+    if content is None:
+        raise ValueError("the optional is empty")
+    return content
+
+
 def insert(node: Node, items: list[Item], tensor: Val, position: Val | None = None) -> list[Item]:
     at = len(items) if position is None else _place(position, len(items), len(items))
     return [*items[:at], tensor, *items[at:]]
@@ -184,9 +190,7 @@ DECLARATIONS = [
         paired(optional_cases, pairs.make_optional, version=15),
         also=(15,),
     ),
-    _declare(
-        "OptionalGetElement", lambda node, content: content, paired(held_cases, pairs.held, version=18), **_SINCE_18
-    ),
+    _declare("OptionalGetElement", get_element, paired(held_cases, pairs.held, version=18), **_SINCE_18),
     _declare(
         "OptionalHasElement",
         lambda node, content=None: Val.of(dtypes.BOOL, content is not None),

@@ -251,7 +251,7 @@ def mean_variance_cases(t: Target) -> Iterator[Draft]:
     if t.version >= 29:
         yield Draft("epsilon", _data(2, 4), axes=[1], epsilon=2)
         yield Draft("squares_beyond_f16", _data(2, 4, times=512), axes=[1])
-    for s in covering(t):
+    for s in covering(t, version=29):
         chosen = axes_at(s.axes, s.axes_negative, s.axes_unsorted, s.rank)
         yield Draft(s.name, distinct(*shape_at(s.rank)), axes=chosen, epsilon=2 if s.epsilon else None)
 

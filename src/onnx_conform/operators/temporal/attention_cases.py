@@ -134,7 +134,8 @@ def _is_rarely_run(softmax_precision: str) -> bool:
 
 
 def _paired(t: Target) -> Iterator[Draft]:
-    for s in covering(t, _has_no_past, _is_rarely_run):
+    has_every_factor = t.has("left_window_size")  # not in an older onnx's newest version
+    for s in covering(t, _has_no_past, _is_rarely_run) if has_every_factor else ():
         shaping = {
             "packed": s.rank == 3,
             "heads": {"equal": (2, 2), "grouped": (4, 2), "one_shared": (3, 1)}[s.heads],

@@ -1,6 +1,8 @@
 """Which values a graph's nodes read and define, and what flows where."""
 
+import copy
 from collections.abc import Sequence
+from graphlib import CycleError, TopologicalSorter
 
 import onnx
 
@@ -36,3 +38,25 @@ def operator_pairs(nodes: Sequence[onnx.NodeProto]) -> frozenset[tuple[str, str]
     """Each producer and its consumer."""
     makers = {name: node.op_type for node in nodes for name in node.output if name}
     return frozenset((makers[name], node.op_type) for node in nodes for name in node.input if name in makers)
+
+
+def sort_nodes(graph: onnx.GraphProto) -> None:
+    """In its subgraphs too. A graph that is in order stays as it is."""
+    for each in reversed(models.every_graph(graph)):
+        makers = {name: at for at, node in enumerate(each.node) for name in node.output if name}
+        needs = {at: [makers[x] for x in operands_of(node) if x in makers] for at, node in enumerate(each.node)}
+        if any(maker >= at for at, own in needs.items() for maker in own):
+            try:
+                nodes = [copy.deepcopy(each.node[at]) for at in TopologicalSorter(needs).static_order()]
+            except CycleError as cycle:
+                raise ValueError(f"{each.node[cycle.args[1][0]].output[0]!r} is computed from itself") from None
+            each.ClearField("node")
+            each.node.extend(nodes)
+
+
+def operands_of(node: onnx.NodeProto) -> list[str]:
+    """With what its subgraphs take from outside."""
+    names = [name for name in node.input if name]
+    if bodies := list(models.subgraphs(node)):
+        names += sorted(names_read(node).difference(*map(names_defined, bodies)))
+    return list(dict.fromkeys(names))
