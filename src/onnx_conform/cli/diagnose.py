@@ -79,7 +79,7 @@ def _diagnose(
 ) -> int:
     from onnx_conform.diagnose.diagnosis import Diagnosis
     from onnx_conform.diagnose.progress import Stages
-    from onnx_conform.diagnose.summary import closing_lines, problem_lines
+    from onnx_conform.diagnose.summary import closing_lines, opening_lines, problem_lines
 
     stages, counts, outcome = Stages(), Counter[str](), None
 
@@ -88,7 +88,8 @@ def _diagnose(
         recording.write(result)
 
     def say(*lines: str) -> None:
-        stages.line.say("\n".join(lines))
+        if lines:
+            stages.line.say("\n".join(lines))
 
     with session.pool() as pool:
         start = session.start_line(pool.start(), [], (1, 1))
@@ -96,7 +97,13 @@ def _diagnose(
         say(f"Diagnosing {printable(str(subject.path))} on {start.title}", about_them)
         try:
             diagnosis = Diagnosis(
-                subject, session, pool, stages, record, lambda cutter, saved: say(*problem_lines(cutter, saved))
+                subject,
+                session,
+                pool,
+                stages,
+                record,
+                lambda survey: say(*opening_lines(survey)),
+                lambda cutter, saved: say(*problem_lines(cutter, saved)),
             )
             outcome = diagnosis.run(inputs)
         finally:
@@ -110,8 +117,11 @@ def _diagnose(
 def _conclude(outcome: "Conclusions", seconds: float) -> int:
     from onnx_conform.diagnose.summary import last_line
 
+    path = outcome.survey.cutter.subject.path
+    if outcome.excuse and not outcome.unexpected:
+        raise ConformError(f"{path}: the whole model could not be judged, as {outcome.excuse}")
     is_any_judged = any(standing.grade != "unjudged" for standing in outcome.survey.standings.values())
     if not (is_any_judged or outcome.saved or outcome.unexpected):
-        raise ConformError(f"{outcome.survey.cutter.subject.path}: no node could be judged")
+        raise ConformError(f"{path}: no node could be judged")
     print(f"{last_line(outcome)}; {seconds:.0f} s.")
     return cli.UNEXPECTED if outcome.unexpected else cli.OK

@@ -23,6 +23,7 @@ class BuiltPiece:
     unjudged: str | None = None  # why its values can fail no backend, or why it has no case
     is_tight: bool = False
     has_wider_bound: bool = False  # for integer kernels
+    is_undefined: bool = False  # on these values, so that not even a crash is a fault
 
 
 def built_in_batches(cutter: Cutter, wanted: Iterable[Piece], jobs: int) -> Iterator[list[BuiltPiece]]:
@@ -57,5 +58,9 @@ def build(cutter: Cutter, piece: Piece) -> BuiltPiece:
     except CannotCut as cause:
         return BuiltPiece(piece, unjudged=str(cause))
     stored = render(case)
-    entry, has_wider_bound = manifest_entry(case, stored, ""), any(y.bound for y in case.data_sets[0].outputs)
-    return BuiltPiece(piece, entry, stored.files, why_it_checks_nothing(case), is_tight(case), has_wider_bound)
+    built = BuiltPiece(
+        piece, manifest_entry(case, stored, ""), stored.files, why_it_checks_nothing(case), is_tight(case)
+    )
+    built.has_wider_bound = any(y.has_wider_bound for y in case.data_sets[0].outputs)
+    built.is_undefined = "undefined" in (case.basis, case.doubt and case.doubt.basis)
+    return built

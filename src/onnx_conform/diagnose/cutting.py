@@ -83,8 +83,10 @@ def outputs_of(region: Region, nodes: Sequence[int]) -> list[str]:
 
 
 def _import_what_it_needs(model: onnx.ModelProto, whole: onnx.ModelProto) -> None:
-    nodes, functions = list(models.walk(model.graph.node)), models.functions_of(whole)
-    if any(models.called_function(node, functions) for node in nodes):  # one that onnx could not inline
-        model.functions.extend(whole.functions)
+    functions, nodes = dict(models.functions_of(whole)), list(models.walk(model.graph.node))
+    for node in nodes:  # which grows by the bodies of those that are called
+        if function := functions.pop((models.domain_of(node), node.op_type, node.overload), None):
+            model.functions.append(function)
+            nodes += models.walk(function.node)
     domains = {"", *map(models.domain_of, nodes)}
-    model.opset_import.extend(x for x in whole.opset_import if model.functions or models.domain_of(x) in domains)
+    model.opset_import.extend(x for x in whole.opset_import if models.domain_of(x) in domains)

@@ -9,6 +9,7 @@ from typing import IO
 
 from msgspec.structs import replace
 
+from onnx_conform.diagnose.anonymous import without_values
 from onnx_conform.diagnose.asking import Asker
 from onnx_conform.diagnose.distance import far_from
 from onnx_conform.diagnose.drift import Drift
@@ -17,7 +18,7 @@ from onnx_conform.diagnose.pieces import Cutter
 from onnx_conform.diagnose.problems import Defect, Problems
 from onnx_conform.diagnose.progress import Stages
 from onnx_conform.diagnose.regions import Piece, Region
-from onnx_conform.diagnose.saving import UsersValues, made_small
+from onnx_conform.diagnose.saving import Holding, made_small
 from onnx_conform.diagnose.subject import SOURCE, Subject, working_nodes
 from onnx_conform.diagnose.survey import Survey
 from onnx_conform.diagnose.sweep import CannotRun, Sweep
@@ -30,7 +31,6 @@ from onnx_conform.run.session import Session
 from onnx_conform.support.errors import ConformError
 from onnx_conform.support.files import no_temporary_room
 from onnx_conform.support.ids import origin_of, unused_id
-from onnx_conform.support.text import one_line
 from onnx_conform.values.tensors import Value
 from onnx_conform.workers.pool import Pool
 
@@ -41,7 +41,7 @@ class Saved:
     result: Result  # of the saved case
     script: Path | None
     script_bytes: int
-    users_values: UsersValues
+    holds: Holding
 
 
 @dataclass
@@ -53,13 +53,14 @@ class Conclusions:
     overflows: list[Overflow]
     saved: list[Saved] = field(default_factory=list)
     unconfirmed: dict[Piece, Result] = field(default_factory=dict)
+    only_when_cut: dict[Piece, Result] = field(default_factory=dict)
     drift: list[str] = field(default_factory=list)
+    excuse: str | None = None  # why the whole model's failure may be due to it or to its inputs
 
     @property
     def unexpected(self) -> int:
-        """A crash or a timeout that does not recur may be the machine's doing. A wrong value is not."""
-        once = [result for result in self.unconfirmed.values() if result.status == "wrong"]
-        return sum(result.unexpected for result in (self.whole_result, *(each.result for each in self.saved), *once))
+        results = (self.whole_result, *(each.result for each in self.saved), *self.unconfirmed.values())
+        return sum(result.unexpected for result in results)
 
 
 @dataclass
@@ -69,6 +70,7 @@ class Diagnosis:
     pool: Pool
     stages: Stages
     record: Callable[[Result], None]
+    say_what_is_unjudged: Callable[[Survey], None]
     announce: Callable[[Cutter, Saved], None]  # each problem, as soon as it is saved
 
     def run(self, inputs: list[Value]) -> Conclusions:
@@ -91,36 +93,50 @@ class Diagnosis:
         backend, whole = self.pool.backend, Whole(self.subject, regions[0], asker)
         self.stages.begin("the whole model")
         measured = whole.run()
-        if measured.result.status in ("error", "unsupported"):
-            self.subject.require_valid()
+        excuse = self._excuse(whole, measured.result) if measured.distances is None else None
         self.pool.retire_used()  # its worker keeps the memory that the model took
         types = {region.values.dtype(name) for region in regions for name in region.makers if name in region.values}
         far = far_from(filter(None, types), backend.arithmetic)
-        self.record(result := self._result_of_the_whole(measured, far))
-        survey = Survey(Cutter(self.subject, regions), asker, self.stages, self.record, result)
+        self.record(without_values(result := self._result_of_the_whole(whole, measured, far, excuse)))
+        past_float16 = overflows(regions, "f16" in backend.arithmetic)
+        survey = Survey(Cutter(self.subject, regions), asker, self.stages, self._record_piece, measured.result)
         survey.run()
-        outcome = Conclusions(survey, measured, result, far, overflows(regions, "f16" in backend.arithmetic))
-        problems = Problems(survey, Trials(self.session, self.pool))
-        taken: set[str] = set()
+        self.say_what_is_unjudged(survey)
+        outcome = Conclusions(survey, measured, result, far, past_float16, excuse=excuse)
+        problems, taken = Problems(survey, Trials(self.session, self.pool)), set[str]()
         for problem in problems.gravest_first():
-            outcome.saved.append(self._save(problem, problems.trials, taken))
-            self.record(outcome.saved[-1].result)
-            self.announce(survey.cutter, outcome.saved[-1])
-        outcome.unconfirmed = {piece: self.session.config.judge(x) for piece, x in problems.unconfirmed.items()}
+            outcome.saved.append(saved := self._save(problem, problems.trials, taken))
+            self.record(saved.result if saved.holds == Holding() else without_values(saved.result))
+            self.announce(survey.cutter, saved)
+        outcome.only_when_cut = problems.only_when_cut
+        for piece, once in problems.unconfirmed.items():
+            outcome.unconfirmed[piece] = self.session.config.judge(replace(once, attempts=(once.status, "pass")))
+            self._record_piece(replace(outcome.unconfirmed[piece], id=f"{once.id}/once"))
         if measured.share > far and not any(each.result.status == "wrong" for each in outcome.saved):
             self.stages.begin("where the whole begins to be far off")
             outcome.drift = list(Drift(whole, far, self.stages.advance).what_is_known(measured, backend.optimises))
         return outcome
 
-    def _result_of_the_whole(self, measured: Measured, far: float) -> Result:
+    def _excuse(self, whole: Whole, result: Result) -> str | None:
+        if (doubt := whole.why_it_may_fail(result)) or result.status == "skipped":
+            return doubt
+        if (flaw := self.subject.why_invalid()) and result.status in ("error", "unsupported"):
+            raise ConformError(f"{self.subject.path}: {flaw}")
+        return flaw
+
+    def _record_piece(self, result: Result) -> None:
+        self.record(without_values(result))
+
+    def _result_of_the_whole(self, whole: Whole, measured: Measured, far: float, excuse: str | None) -> Result:
         """No bound holds for it, so its values never fail a run."""
         result = measured.result
-        if measured.distances is not None:
-            words = "; ".join(f"{one_line(name)}: {each.words}" for name, each in measured.distances.items())
-            is_near = measured.distances and measured.share <= far
-            about = {name: getattr(result, name) for name in ("id", "ops", "dtype", "hash", "size", "seconds")}
-            result = Result(status="pass" if is_near else "differs", message=one_line(words, 2000), **about)
-        return self.session.config.judge(replace(result, excerpts=()))
+        about = {name: getattr(result, name) for name in ("id", "ops", "dtype", "hash", "size", "seconds")}
+        if excuse or measured.distances == {}:
+            result = Result(status="skipped", stage="run", **about)
+        elif measured.distances is not None:
+            is_near = measured.share <= far and len(measured.distances) == len(set(whole.outputs))
+            result = Result(status="pass" if is_near else "differs", **about)
+        return self.session.config.judge(result)
 
     def _save(self, problem: Defect, trials: Trials, taken: set[str]) -> Saved:
         self.stages.begin("shrinking")
@@ -135,7 +151,7 @@ class Diagnosis:
         ((entry, _),) = findings.add([Finding(trial.stored, entry, script)])
         trial = dataclasses.replace(trial, result=replace(trial.result, id=entry.id, hash=entry.hash[:16]))
         path = findings.root / entry.id / SCRIPT if script else None
-        return Saved(problem, trial.result, path, len(script), small.users_values)
+        return Saved(problem, trial.result, path, len(script), small.holds)
 
     def _origin(self) -> str:
         """Only another diagnosis of this file on this backend replaces what this one saves."""

@@ -81,7 +81,8 @@ class Drift:
     def _can_drift(self, name: str) -> bool:
         region, values = self.whole.region, self.whole.region.values
         is_computed = name in region.makers and region.makers[name] not in region.random
-        return is_computed and values.origins[name] is Dependence.INPUTS and values.is_tensor(name)
+        is_measurable = values.is_true(name) and values.is_tensor(name)
+        return is_computed and is_measurable and values.origins[name] is Dependence.INPUTS
 
     def _behind(self, name: str) -> list[str]:
         """All that it is computed from, in order."""

@@ -45,7 +45,7 @@ class _Search:
                 self._look_at(region, name, f"from {region.describe(at)}", is_news)
 
     def _look_at(self, region: Region, name: str, source: str, is_news: bool) -> None:
-        if name in self._is_past or name not in region.values:
+        if name in self._is_past or not region.values.is_true(name):
             return
         reach = self._reach(region, name)
         self._is_past[name] = abs(reach) >= _ROUNDS_TO_INFINITY

@@ -31,7 +31,8 @@ class Cutter:
     def case(self, piece: Piece) -> Case:
         """Raises `CannotCut`."""
         region = self.regions[piece.region]
-        if sum(1 for _ in models.walk(region.nodes[at] for at in piece.nodes)) > _MOST_HELD_NODES:
+        holder, held = region.body or (region, piece.nodes)
+        if sum(1 for _ in models.walk(holder.nodes[at] for at in held)) > _MOST_HELD_NODES:
             raise CannotCut(f"they hold over {_MOST_HELD_NODES} nodes, which are judged in their place")
         cut = cut_out(self.subject.flat, region, piece.nodes)
         try:
@@ -40,6 +41,12 @@ class Cutter:
             raise CannotCut(one_line(str(error))) from None
         cut.declare_outputs([output.value for output in answer.outputs])
         return answered(Case(self.case_id(piece), cut.model, [], "specified"), [cut.inputs], [answer])
+
+    def inlined(self, piece: Piece) -> set[tuple[Region, int]]:
+        """Its nodes, with a call's body in its place."""
+        region = self.regions[piece.region]
+        holder, held = region.body or (region, piece.nodes)
+        return {(holder, at) for at in held}
 
     def case_id(self, piece: Piece) -> str:
         region, last = self.regions[piece.region], piece.nodes[-1]

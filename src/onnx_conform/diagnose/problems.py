@@ -1,10 +1,11 @@
 """From failing pieces to problems: each cut down to the nodes that it needs, and the like of it counted once."""
 
-from dataclasses import dataclass, field
-from itertools import combinations
+from dataclasses import dataclass, field, replace
+from itertools import combinations, islice
 
 import onnx
 
+from onnx_conform.diagnose.neighbours import is_made_by_the_cut
 from onnx_conform.diagnose.regions import QUANTISERS, Piece
 from onnx_conform.diagnose.survey import Standing, Survey
 from onnx_conform.generate.case import Case
@@ -38,6 +39,7 @@ class Problems:
     survey: Survey
     trials: Trials
     unconfirmed: dict[Piece, Result] = field(default_factory=dict)
+    only_when_cut: dict[Piece, Result] = field(default_factory=dict)
     _culprits: dict[Piece, Result] = field(default_factory=dict)
 
     def gravest_first(self) -> list[Defect]:
@@ -79,9 +81,9 @@ class Problems:
             piece = smaller
 
     def _without(self, piece: Piece, nodes: set[int]) -> Piece:
-        """Nor with a node that would lose the dequantiser of its weights."""
+        """Nor with a node that would lose one of its quantisers."""
         region = self.survey.cutter.regions[piece.region]
-        kept = (at for at in piece.nodes if at not in nodes and nodes.isdisjoint(region.dequantisers(at)))
+        kept = (at for at in piece.nodes if at not in nodes and nodes.isdisjoint(region.quantisers(at)))
         return Piece(piece.region, tuple(kept))
 
     def _fails_alike(self, piece: Piece, result: Result) -> bool:
@@ -89,27 +91,43 @@ class Problems:
         return found is not None and (bool(found.kind and result.kind) or found.status == result.status)
 
     def _without_holders(self) -> list[Piece]:
-        """An If or a Loop fails by the culprit inside it."""
-        position = self.survey.cutter.position
+        """An If, a Loop or a call fails by the culprit inside it."""
+        position, inlined = self.survey.cutter.position, self.survey.cutter.inlined
         holders = {position(piece)[:depth] for piece in self._culprits for depth in range(len(position(piece)))}
-        return [piece for piece in self._culprits if position(piece) not in holders]
+        calls = [inlined(piece) for piece in self._culprits if piece in self.survey.calls]
+        outer = [
+            piece for piece in self._culprits if piece in self.survey.calls and any(x < inlined(piece) for x in calls)
+        ]
+        return [piece for piece in self._culprits if position(piece) not in holders and piece not in outer]
 
     def _confirmed(self, places: list[Piece]) -> Defect | None:
         gravest_first = sorted(places, key=lambda piece: GRAVEST_FIRST.index(self._culprits[piece].status))
-        for piece in gravest_first[:_MOST_CONFIRMATIONS]:
+        for piece in islice(filter(self._is_met_in_the_model, gravest_first), _MOST_CONFIRMATIONS):
             case, first = self.survey.cutter.case(piece), self._culprits[piece]
             if cause := _why_no_fault(case, first):
-                self.survey.standings.update({x: Standing("unjudged", cause) for x in places if len(x.nodes) == 1})
+                standings = self.survey.calls if piece in self.survey.calls else self.survey.standings
+                standings.update({x: Standing("unjudged", cause) for x in places if len(x.nodes) == 1})
                 return None
             if first.status != "unsupported":  # an earlier piece may have left damage behind
                 self.survey.asker.pool.retire_used()
             trial = self.trials.run_new(case)
             if trial.result.status != "differs" and symptom_of(trial.result) == symptom_of(first):
-                return Defect(piece, trial, places, self._is_right_alone(piece))
-        self.unconfirmed |= {piece: self._culprits[piece] for piece in places}
+                real = [each for each in places if each not in self.only_when_cut]
+                return Defect(piece, trial, real, self._is_right_alone(piece))
+            if earlier := self.survey.earlier.get(piece):
+                needed = self.trials.needed_before(replace(trial, result=first, earlier=earlier))
+                first.after = tuple(task.entry.id for task in needed[:_MOST_CONFIRMATIONS])
+        self.unconfirmed |= {piece: self._culprits[piece] for piece in places if piece not in self.only_when_cut}
         return None
 
+    def _is_met_in_the_model(self, piece: Piece) -> bool:
+        if is_made_by_the_cut(self.survey, piece, self._culprits[piece]):
+            self.only_when_cut[piece] = self._culprits[piece]
+        return piece not in self.only_when_cut
+
     def _is_right_alone(self, piece: Piece) -> bool | None:
+        if piece in self.survey.calls:
+            return False
         grades = [self.survey.standings[Piece(piece.region, (at,))].grade for at in piece.nodes]
         return None if "unjudged" in grades else len(piece.nodes) > 1
 

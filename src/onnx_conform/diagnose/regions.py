@@ -1,6 +1,7 @@
 """A graph with its true values: the main graph, or the first run of a subgraph. No piece spans two."""
 
 from collections import defaultdict
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -8,9 +9,10 @@ from typing import NamedTuple
 import onnx
 
 from onnx_conform.diagnose.subject import is_constant
-from onnx_conform.diagnose.true_values import Dependence, TrueValues
+from onnx_conform.diagnose.true_values import TrueValues
 from onnx_conform.oracle.nodes import name_of
 from onnx_conform.support.text import one_line
+from onnx_conform.values.checks import Doubt
 from onnx_conform.values.dataflow import operands_of
 
 READ_ONLY_THE_SHAPE = ("Shape", "Size")
@@ -24,6 +26,8 @@ class Region:
     holder: "tuple[Region, int] | None" = None  # the node whose subgraph it is
     unjudged: dict[int, str] = field(default_factory=dict)  # by node, why it has no piece
     random: set[int] = field(default_factory=set)
+    doubts: dict[int, Doubt] = field(default_factory=dict)  # by node, why these inputs may be no fit ones for it
+    body: "tuple[Region, tuple[int, ...]] | None" = None  # if it is one call of a local function: the inlined nodes
 
     @cached_property
     def nodes(self) -> list[onnx.NodeProto]:
@@ -51,11 +55,31 @@ class Region:
     def outputs(self) -> set[str]:
         return {info.name for info in self.graph.output}
 
-    def dequantisers(self, at: int) -> set[int]:
-        """Of a node's weights. They go wherever it goes: with float weights, it would meet other rewrites."""
-        weights = (name for name in self.operands[at] if self.values.origins.get(name) is Dependence.WEIGHTS)
-        makers = (self.makers[name] for name in weights if name in self.makers)
-        return {maker for maker in makers if self.nodes[maker].op_type == "DequantizeLinear"}
+    def quantisers(self, at: int) -> set[int]:
+        """The pairs around a node that computes on quantised values.
+
+        They go wherever it goes: with a float at any side, it would meet rewrites that the model never does.
+        """
+        if self.nodes[at].op_type in QUANTISERS:
+            return set()
+        quantise, dequantise = QUANTISERS
+        before = self._of_kind(dequantise, map(self.makers.get, self.operands[at]))
+        before |= self._of_kind(quantise, (self.makers.get(self.operands[each][0]) for each in before))
+        after = self._of_kind(quantise, self.readers_of(at) if before else ())
+        return before | after | self._of_kind(dequantise, (x for each in after for x in self.readers_of(each)))
+
+    def with_quantisers(self, nodes: Collection[int]) -> set[int]:
+        return set(nodes).union(*map(self.quantisers, nodes))
+
+    def readers_of(self, at: int) -> set[int]:
+        return {reader for name in self.nodes[at].output for reader in self.readers[name]}
+
+    def _of_kind(self, op: str, nodes: Iterable[int | None]) -> set[int]:
+        return {at for at in nodes if at is not None and self.nodes[at].op_type == op}
+
+    def note_doubt(self, at: int, doubt: Doubt) -> None:
+        if at not in self.doubts or doubt.basis == "undefined":
+            self.doubts[at] = doubt
 
     def name(self, at: int) -> str:
         return one_line(name_of(self.nodes[at]))
@@ -66,6 +90,8 @@ class Region:
 
     def position(self, at: int) -> tuple[int, ...]:
         """In the model. That of a node begins that of each node inside it."""
+        if self.body:
+            return self.body[0].position(self.body[1][-1])
         return (*self.holder[0].position(self.holder[1]), at) if self.holder else (at,)
 
 

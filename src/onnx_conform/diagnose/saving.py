@@ -1,61 +1,73 @@
-"""Make a problem's piece small and, where that still fails, free of the user's values."""
+"""Make a problem's piece small and, where that still fails, free of the user's names and values."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Literal
+from itertools import chain
+from typing import NamedTuple
 
-from onnx_conform.diagnose import stand_ins
+from onnx_conform.diagnose import anonymous, stand_ins
 from onnx_conform.diagnose.problems import symptom_of
+from onnx_conform.diagnose.regions import QUANTISERS
+from onnx_conform.generate.answered import answered
 from onnx_conform.generate.case import Case
+from onnx_conform.generate.render import render
+from onnx_conform.oracle.expect import expect
 from onnx_conform.repro.shrink import shrink
 from onnx_conform.repro.trials import Trial, Trials
 from onnx_conform.values import models
-from onnx_conform.values.tensors import Map, Tensor
 
 _SECONDS = 10.0  # for each way of shrinking
 _DRAWS = ((0, stand_ins.PERIOD), (1, stand_ins.PERIOD), (2, None), (3, None))  # seeds and periods
 
 
-UsersValues = Literal["none", "scalars", "attributes", "all"]
+class Holding(NamedTuple):
+    """What a case holds of the user's, because it does not fail without."""
+
+    values: stand_ins.Kept = "none"
+    names: bool = False
 
 
 @dataclass(frozen=True)
 class Small:
     trial: Trial
-    users_values: UsersValues
+    holds: Holding
 
 
 def made_small(original: Trial, case_id: str, trials: Trials) -> Small:
     """The smallest that fails in a fresh worker too."""
-    scalars = stand_ins.scalars_and_scales(original.case)
-    drawn = _with_drawn_values(original, scalars, trials.hasty)
-    small = drawn or Small(original, "all")
+    plain = _without_names(original, trials.hasty)
+    drawn = _with_drawn_values(plain, trials.hasty)
+    small = drawn or plain
     if original.result.status != "timeout":  # each attempt would take as long
         small = replace(small, trial=_shrunk(_narrowed(small.trial, trials.hasty), trials.hasty))
     # Shrinking may have found the part of the user's values that any others would replace.
-    last = None if drawn else _with_drawn_values(small.trial, scalars, trials.hasty)
-    for candidate in filter(None, (last, small, drawn)):
+    last = None if small.holds.values == "none" else _with_drawn_values(small, trials.hasty)
+    for candidate in filter(None, (last, small, drawn, plain)):
         if _is_alike(again := _afresh(candidate.trial, case_id, trials), original):
-            return Small(again, _held_by(again.case, candidate.users_values))
-    return Small(_afresh(original, case_id, trials), "all")
+            kept = max(candidate.holds.values, stand_ins.undrawable_in(again.case), key=stand_ins.KEPT.index)
+            return Small(again, candidate.holds._replace(values=kept))
+    return Small(_afresh(original, case_id, trials), Holding("all", names=True))
 
 
-def _held_by(case: Case, after_drawing: UsersValues) -> UsersValues:
-    """Nothing is drawn in place of a map, or of the attributes in which ai.onnx.ml keeps a fitted model."""
-    if after_drawing == "all" or any(isinstance(value, Map) for value in case.data_sets[0].inputs):
-        return "all"
-    is_fitted = any(node.domain == models.ML_DOMAIN and node.attribute for node in models.every_node(case.model))
-    return "attributes" if is_fitted else after_drawing
+def _without_names(trial: Trial, trials: Trials) -> Small:
+    """A fault may need them, as a kernel does the name of a local function."""
+    case = replace(trial.case, note=None, doubt=None, basis="specified")  # a note may name a node
+    bare = anonymous.stripped(case.model)
+    for model, has_names in ((anonymous.renamed(bare), False), (bare, True)):
+        inputs = case.data_sets[0].inputs
+        if found := _first([answered(replace(case, model=model), [inputs], [expect(model, inputs)])], trial, trials):
+            return Small(found, Holding("all", has_names))
+    return Small(trial, Holding("all", names=True))
 
 
 def _shrunk(trial: Trial, trials: Trials) -> Trial:
-    def dequantisers(case: Case) -> int:
-        return sum(node.op_type == "DequantizeLinear" for node in models.every_node(case.model))
+    def quantisers(case: Case) -> int:
+        return sum(node.op_type in QUANTISERS for node in models.every_node(case.model))
 
     again = trials.run_candidate(trial.case, trial.entry)  # without the unoptimised run, as the attempts will be
-    # With float weights in place of quantised ones, it might fail for another reason than the model does.
-    return shrink(again, trials, _SECONDS, lambda case: dequantisers(case) == dequantisers(trial.case))[0]
+    # With float values in place of quantised ones, it might fail for another reason than the model does.
+    return shrink(again, trials, _SECONDS, lambda case: quantisers(case) == quantisers(trial.case))[0]
 
 
 def _afresh(trial: Trial, case_id: str, trials: Trials) -> Trial:
@@ -63,19 +75,18 @@ def _afresh(trial: Trial, case_id: str, trials: Trials) -> Trial:
         return trials.run_new(replace(trial.case, id=case_id))
 
 
-def _with_drawn_values(trial: Trial, scalars: Mapping[str, Tensor], trials: Trials) -> Small | None:
-    """A fusion may need a scalar as it is, such as Gelu's root of 2."""
-
-    def keeping(kept: set[str]) -> Trial | None:
-        return _first(
-            (stand_ins.with_drawn_values(trial.case, seed, period, kept) for seed, period in _DRAWS), trial, trials
-        )
-
-    plain = {name for name, x in scalars.items() if not stand_ins.may_be_learnt(x)}
-    if found := keeping(plain):
-        return Small(found, "none")
-    found = keeping(set(scalars)) if len(plain) < len(scalars) else None
-    return Small(found, "scalars") if found else None
+def _with_drawn_values(small: Small, trials: Trials) -> Small | None:
+    """With less of the user's than it has. A fusion may need a scalar as it is, such as Gelu's root of 2."""
+    tried = []
+    for kept in stand_ins.KEPT[: stand_ins.KEPT.index(small.holds.values)]:
+        cases = (stand_ins.with_drawn_values(small.trial.case, seed, period, kept) for seed, period in _DRAWS)
+        first = next(cases)
+        if (content := first and render(first).files) and content in tried:  # it has nothing of that sort
+            continue
+        tried.append(content)
+        if found := _first(chain([first], cases), small.trial, trials):
+            return Small(found, small.holds._replace(values=kept))
+    return None
 
 
 def _narrowed(trial: Trial, trials: Trials) -> Trial:

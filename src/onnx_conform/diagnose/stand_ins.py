@@ -1,64 +1,166 @@
 """A failing piece with other tensors: drawn ones in place of the user's, or narrower ones."""
 
 import copy
-from collections.abc import Callable, Iterator, Set
-from dataclasses import replace
+import math
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal, get_args
 
 import numpy as np
 import onnx
+from onnx import helper
 
 from onnx_conform.diagnose.cutting import shape_operands_of, type_of
 from onnx_conform.diagnose.regions import QUANTISERS
 from onnx_conform.generate.case import Case
 from onnx_conform.repro.candidates import recomputed
+from onnx_conform.support import limits
 from onnx_conform.values import dtypes, models
-from onnx_conform.values.tensors import Array, Tensor, Value, converted, leaves
+from onnx_conform.values.tensors import Array, Map, Tensor, Value, converted, leaves
 
 PERIOD = 61  # a prime, so that rows differ. Values that repeat take little room in a script
 _BITS_OF_A_ROUND_NUMBER = 4
+_SMALL = 16  # an integer up to this is a count or an index, and tells nothing
+_EINSUM = re.compile(r"[A-Za-z,. ]*(?:->[A-Za-z. ]*)?")
+_CONSTANT_TYPES = {"float": np.float32, "int": np.int64, "string": object}
+
 Change = Callable[[str, Tensor], Tensor]
+# What stays as the user has it. Each takes in those before it.
+Kept = Literal["none", "scalars", "attributes", "all"]
+KEPT: tuple[Kept, ...] = get_args(Kept)
 
 
-def scalars_and_scales(case: Case) -> dict[str, Tensor]:
-    """With zero points."""
-    scales = {name for node in models.every_node(case.model) if node.op_type in QUANTISERS for name in node.input[1:]}
-    inputs = zip((info.name for info in case.model.graph.input), case.data_sets[0].inputs)
-    stored = ((name, models.tensor_of(x)) for name, x in _stored(case.model))
-    return {name: x for name, x in (*inputs, *stored) if isinstance(x, Tensor) and (x.data.size == 1 or name in scales)}
+def with_drawn_values(case: Case, seed: int, period: int | None, kept: Kept) -> Case | None:
+    """Each tensor keeps its type, shape and rough range. Only what is known to be no secret stays, or is `kept`."""
+    model = copy.deepcopy(case.model)
+    drawer = _Drawer(model, np.random.default_rng(seed), period, KEPT.index(kept))
+    for node in models.every_node(model):
+        _as_a_tensor(node)
+    for owner, attribute in _attributes(model):
+        drawer.change(owner, attribute)
+    return _changed(replace(case, model=model), drawer.tensor)
 
 
-def may_be_learnt(scalar: Tensor) -> bool:
-    """Unlike an index, an exponent of 2 or a factor of 0.5, which have few significant bits."""
-    if not scalar.dtype.is_float:
+def undrawable_in(case: Case) -> Kept:
+    """Nothing is drawn in place of a fitted model's integers, or of a map's keys."""
+    maps = [x for x in case.data_sets[0].inputs if isinstance(x, Map)]
+    if not all(each.keys.dtype is dtypes.STRING or _is_plain(each.keys) for each in maps):
+        return "all"
+    fitted = (x for owner, x in _attributes(case.model) if not _holds_settings(owner, x))
+    return "attributes" if any(abs(number) > _SMALL for x in fitted for number in (x.i, *x.ints)) else "none"
+
+
+def _attributes(model: onnx.ModelProto) -> Iterator[tuple[onnx.NodeProto | None, onnx.AttributeProto]]:
+    """With the defaults of local functions, which have no node."""
+    yield from ((node, each) for node in models.every_node(model) for each in node.attribute)
+    yield from ((None, each) for function in model.functions for each in function.attribute_proto)
+
+
+def _holds_settings(node: onnx.NodeProto | None, attribute: onnx.AttributeProto) -> bool:
+    """Such as axes and modes, and no vocabulary or coefficients."""
+    is_standard = node is not None and not models.domain_of(node) and onnx.defs.has(node.op_type)
+    return is_standard and not attribute.name.startswith(("pool_", "value_", "weights", "stopwords"))
+
+
+def _as_a_tensor(node: onnx.NodeProto) -> None:
+    for attribute in node.attribute if node.op_type == "Constant" and not models.domain_of(node) else ():
+        kind = _CONSTANT_TYPES.get(attribute.name.removeprefix("value_").removesuffix("s"))
+        if kind and not attribute.ref_attr_name:
+            values = Tensor.from_numpy(np.array(helper.get_attribute_value(attribute), kind))
+            attribute.CopyFrom(helper.make_attribute("value", models.tensor_proto("", values)))
+
+
+def _is_plain(x: Tensor) -> bool:
+    """Like an index, an exponent of 2, a factor of 0.5 or an epsilon of 1e-5, and unlike what is learnt or given."""
+    if x.dtype is dtypes.STRING or x.dtype.kind == "complex":
         return False
-    significands, _ = np.frexp(scalar.numbers())
-    further_bits, _ = np.modf(significands * 2**_BITS_OF_A_ROUND_NUMBER)
-    return bool(further_bits.any())
+    if not x.dtype.is_float:
+        return all(abs(number) <= _SMALL for number in x.numbers().ravel().tolist())
+    numbers = x.numbers()[np.isfinite(x.numbers())]
+    further_bits, _ = np.modf(np.frexp(numbers)[0] * 2**_BITS_OF_A_ROUND_NUMBER)
+    return all(math.isclose(each, float(f"{each:.0e}"), rel_tol=1e-7) for each in numbers[further_bits != 0])
 
 
-def with_drawn_values(case: Case, seed: int, period: int | None, kept: Set[str]) -> Case | None:
-    """Each tensor keeps its type, shape and rough range. Shapes stay, and the tensors that are `kept`."""
-    random, shapes = np.random.default_rng(seed), shape_operands_of(models.every_node(case.model), case.model)
+@dataclass
+class _Drawer:
+    model: onnx.ModelProto
+    random: np.random.Generator
+    period: int | None
+    kept: int  # a position in KEPT
+    _words: dict[str, str] = field(default_factory=lambda: {"": ""})
 
-    def drawn(name: str, x: Tensor) -> Tensor:
-        if name in shapes or name in kept or not x.data.size:
+    @cached_property
+    def _shapes(self) -> set[str]:
+        return shape_operands_of(models.every_node(self.model), self.model)
+
+    @cached_property
+    def _scales(self) -> set[str]:
+        """With zero points."""
+        return {name for node in models.every_node(self.model) if node.op_type in QUANTISERS for name in node.input[1:]}
+
+    def _keeps(self, kept: Kept) -> bool:
+        return self.kept >= KEPT.index(kept)
+
+    def tensor(self, name: str, x: Tensor) -> Tensor:
+        is_shape = name in self._shapes and x.data.size <= 2 * limits.TENSOR_RANK
+        is_scale = name in self._scales
+        if not x.data.size or (x.dtype.is_integer and (is_shape or (is_scale and x.dtype.bits <= 8))):
             return x
-        numbers = np.resize(_like(x, min(period or x.data.size, x.data.size), random), x.shape)
-        if x.dtype.kind in ("string", "complex"):
+        is_scalar = (x.data.size == 1 or is_shape or is_scale) and x.dtype is not dtypes.STRING
+        if (is_scalar and (self._keeps("scalars") or _is_plain(x))) or (not name and self._keeps("attributes")):
+            return x
+        return self._drawn(x)
+
+    def change(self, node: onnx.NodeProto | None, attribute: onnx.AttributeProto) -> None:
+        """Of its floats and strings. A tensor is drawn with the others."""
+        is_setting = _holds_settings(node, attribute)
+        if self._keeps("attributes"):
+            return
+        floats = Tensor.from_numpy(np.array([attribute.f] if attribute.HasField("f") else attribute.floats, np.float32))
+        if not (_is_plain(floats) or (is_setting and self._keeps("scalars"))):
+            if attribute.HasField("f"):
+                attribute.f = float(f"{attribute.f:.0e}")
+            else:
+                attribute.floats[:] = self._drawn(floats).data.tolist()
+        if attribute.HasField("s"):
+            attribute.s = self._setting(node, attribute.name, attribute.s)
+        attribute.strings[:] = [self._setting(node, attribute.name, text) for text in attribute.strings]
+
+    def _setting(self, node: onnx.NodeProto | None, name: str, raw: bytes) -> bytes:
+        """A word stays if it is one of those that the operator's text offers."""
+        text = raw.decode(errors="surrogateescape")
+        is_free = name.startswith(("pool_", "stopwords", "keys_", "values_", "default_", "cats_", "class"))
+        if node and onnx.defs.has(node.op_type, models.domain_of(node)) and not (is_free or "vocabulary" in name):
+            schema = onnx.defs.get_schema(node.op_type, domain=models.domain_of(node))
+            about = f"{schema.doc} {schema.attributes[name].description if name in schema.attributes else ''}"
+            if text in re.findall(r"\w+", about) or (name == "equation" and _EINSUM.fullmatch(text)):
+                return raw
+        return self._word(text).encode()
+
+    def _word(self, text: str) -> str:
+        """Equal strings stay equal, so that an input still finds its entry in a vocabulary."""
+        start = "" if re.fullmatch(r"[-+.\deE]+", text) else "w"
+        return self._words.setdefault(text, f"{start}{len(self._words)}")
+
+    def _drawn(self, x: Tensor) -> Tensor:
+        if x.dtype is dtypes.STRING:
+            return Tensor(x.dtype, np.array(list(map(self._word, x.data.flat)), object).reshape(x.shape))
+        numbers = np.resize(_like(x, min(self.period or x.data.size, x.data.size), self.random), x.shape)
+        if x.dtype.kind == "complex":
             return Tensor(x.dtype, numbers.astype(x.data.dtype))
         return converted(Tensor.from_numpy(numbers), x.dtype) or Tensor(x.dtype, np.zeros_like(x.data))
 
-    return _changed(case, drawn)
-
 
 def _like(x: Tensor, count: int, random: np.random.Generator) -> Array:
-    if x.dtype is dtypes.STRING:
-        return random.choice(["a", "the", "model", "Input"], count)
     numbers = x.numbers()
     if x.dtype.kind == "complex":
         return random.standard_normal(count) + 1j * random.standard_normal(count)
     if not x.dtype.is_float:
         low, high = int(numbers.min()), int(numbers.max())
+        if x.dtype.bits > 8:  # the ends are values of the user's too. Inwards, so that an index stays inside
+            low, high = min(_rough(low), 1), max(_rough(high), -1)
         low, high = (low, high) if low < high else (min(low, 0), max(high, 0))
         return random.integers(low, high, count, np.uint64 if high >= 2**63 else np.int64, endpoint=True)
     finite = numbers[np.isfinite(numbers)]
@@ -66,6 +168,10 @@ def _like(x: Tensor, count: int, random: np.random.Generator) -> Array:
     if finite.min(initial=0) < 0 < finite.max(initial=0):
         return random.uniform(-2, 2, count) * scale
     return random.uniform(0.25, 2, count) * (-scale if finite.min(initial=0) < 0 else scale)
+
+
+def _rough(number: int) -> int:
+    return number if abs(number) <= _SMALL else (1 if number > 0 else -1) << (abs(number).bit_length() - 1)
 
 
 def sizes_in(case: Case) -> list[int]:
@@ -97,7 +203,10 @@ def _changed(case: Case, change: Change) -> Case | None:
     def of_value(name: str, value: Value) -> Value:
         if isinstance(value, list):
             return [of_value(name, item) for item in value]
-        return change(name, value) if isinstance(value, Tensor) else value
+        if isinstance(value, Map):
+            keys = change(name, value.keys) if value.keys.dtype is dtypes.STRING else value.keys
+            return Map(keys, change(name, value.values))
+        return change(name, value) if value else value
 
     model = copy.deepcopy(case.model)
     inputs = [of_value(info.name, value) for info, value in zip(model.graph.input, case.data_sets[0].inputs)]
@@ -109,9 +218,10 @@ def _changed(case: Case, change: Change) -> Case | None:
 
 
 def _stored(model: onnx.ModelProto) -> Iterator[tuple[str, onnx.TensorProto]]:
-    """Each tensor that the model holds, in subgraphs too, with the name that nodes read it by."""
-    nodes = list(models.every_node(model))
-    for graph in (model.graph, *(body for node in nodes for body in models.subgraphs(node))):
+    """Each tensor that the model holds, at any depth, with the name that nodes read it by, if there is one."""
+    for graph in (model.graph, *(body for node in models.every_node(model) for body in models.subgraphs(node))):
         yield from ((tensor.name, tensor) for tensor in graph.initializer)
-    for node in nodes:
-        yield from ((node.output[0], each.t) for each in node.attribute if each.HasField("t"))
+    for node, each in _attributes(model):
+        name = node.output[0] if node and node.op_type in ("Constant", "ConstantOfShape") else ""
+        held = [each.t] if each.HasField("t") else [each.sparse_tensor.values] if each.HasField("sparse_tensor") else []
+        yield from ((name, tensor) for tensor in (*held, *each.tensors))

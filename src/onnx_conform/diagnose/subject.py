@@ -1,5 +1,6 @@
 """The user's model, read and found whole."""
 
+import copy
 import re
 from collections.abc import Set
 from dataclasses import dataclass
@@ -8,14 +9,15 @@ from pathlib import Path
 import onnx
 
 from onnx_conform.generate.model_reading import read_model
+from onnx_conform.generate.substitute import why_invalid
 from onnx_conform.oracle.nodes import name_of
 from onnx_conform.support import limits
-from onnx_conform.support.errors import ConformError, blaming
-from onnx_conform.support.text import one_line
+from onnx_conform.support.errors import blaming
 from onnx_conform.values import models
-from onnx_conform.values.node_types import inlined
+from onnx_conform.values.node_types import inlined_with_calls
 
 SOURCE = "diagnose"
+_ELSEWHERE = "onnx_conform.unknown"
 
 
 @dataclass(frozen=True)
@@ -23,26 +25,36 @@ class Subject:
     path: Path
     original: onnx.ModelProto
     flat: onnx.ModelProto  # with the bodies of local functions in place of their calls
+    calls: list[onnx.NodeProto]  # those, at every depth, with the names that their values have in `flat`
 
     def case_id(self, *parts: str) -> str:
         names = (re.sub(r"[^A-Za-z0-9-]+", "_", part).strip("_")[-80:] or "_" for part in (self.path.stem, *parts))
         return "/".join([SOURCE, *names])
 
-    def require_valid(self) -> None:
-        """For a model that the backend refuses. Many that onnx's checker rejects run well, and are diagnosed."""
-        try:
-            onnx.checker.check_model(self.original, full_check=True)
-        except models.CHECKER_ERRORS as error:
-            raise ConformError(f"{self.path}: the model is invalid: {one_line(str(error), 600)}") from None
+    def why_invalid(self) -> str | None:
+        """For a model that the backend fails on. Many that onnx's checker rejects run well, and are diagnosed."""
+        cause = why_invalid(_with_own_operators_apart(self.original))
+        return cause and f"the model is invalid: {cause}"
+
+
+def _with_own_operators_apart(original: onnx.ModelProto) -> onnx.ModelProto:
+    """onnxruntime keeps some of its own, such as SimplifiedLayerNormalization, in the standard's domain."""
+    model, opset = copy.deepcopy(original), models.default_opset(original) or 1
+    for node in models.every_node(model):
+        if not (models.domain_of(node) or onnx.defs.has(node.op_type, opset)):
+            node.domain = _ELSEWHERE
+    for owner in (model, *model.functions):
+        owner.opset_import.add(domain=_ELSEWHERE, version=1)
+    return model
 
 
 def read_subject(path: Path) -> Subject:
     model = read_model(path, _require_whole)
     with blaming(path):
-        flat = inlined(model)
+        flat, calls = inlined_with_calls(model)
         if (count := len(working_nodes(flat.graph))) > limits.DIAGNOSED_NODES:
             raise ValueError(f"{count} nodes are past the limit of {limits.DIAGNOSED_NODES}")
-    return Subject(path, model, flat)
+    return Subject(path, model, flat, calls)
 
 
 def working_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:

@@ -21,11 +21,28 @@ _HOLDS = {
     "attributes": "drawn inputs, but HOLDS FITTED ATTRIBUTES FROM YOUR MODEL",
     "all": "HOLDS VALUES FROM YOUR MODEL AND INPUTS, as drawn ones pass",
 }
+_HAS_NO_TRUE_VALUE = "follows a node that has no true value"
+_A_CALL = "No piece of its body fails, so the fault is in how the function is run, as by a kernel of its name."
 _ALONE = {
     True: "Each node is right alone, so the fault is in how they are run together.",
     False: "The node fails alone.",
     None: "Not all of these nodes could be judged alone.",
 }
+
+
+def opening_lines(survey: Survey) -> Iterator[str]:
+    """What was not judged comes first, since all that follows is about the rest."""
+    if count := _unjudged(survey):
+        total = len(working_nodes(survey.cutter.subject.flat.graph))
+        yield f"\nNOT JUDGED: {count} of {plural(total, 'node')}."
+        yield from _by_reason(survey, survey.standings, "unjudged")
+        if idle := total - len(survey.standings):
+            yield f"  Not judged: {plural(idle, 'node')} in branches or loops that these inputs do not enter"
+
+
+def _unjudged(survey: Survey) -> int:
+    judged = sum(standing.grade != "unjudged" for standing in survey.standings.values())
+    return len(working_nodes(survey.cutter.subject.flat.graph)) - judged
 
 
 def problem_lines(cutter: Cutter, saved: Saved) -> Iterator[str]:
@@ -37,13 +54,15 @@ def problem_lines(cutter: Cutter, saved: Saved) -> Iterator[str]:
     yield from (f"  node {region.describe(at)}" for at in problem.piece.nodes)
     yield f"  {one_line(result.message, 600)}"
     yield from _values(result)
-    if len(problem.piece.nodes) > 1 or result.kind:
+    if region.body:
+        yield f"  {_A_CALL}"
+    elif len(problem.piece.nodes) > 1 or result.kind:
         yield f"  {_ALONE[problem.is_right_alone]}"
     if result.blame:
         yield f"  {result.blame[0].upper()}{result.blame[1:]}."
     if others := [_name(cutter, piece) for piece in problem.places if piece != problem.piece]:
         yield f"  Also at {_some(others)}."
-    holds = _HOLDS[saved.users_values]
+    holds = _HOLDS[saved.holds.values] + (", with your model's names" if saved.holds.names else "")
     if saved.script:
         yield f"  Saved as {printable(str(saved.script))} ({saved.script_bytes / 1000:.0f} kB; {holds})."
     else:
@@ -73,14 +92,22 @@ def closing_lines(outcome: Conclusions) -> Iterator[str]:
 
 def _whole(outcome: Conclusions) -> Iterator[str]:
     result, distances = outcome.whole_result, outcome.whole.distances
+    outputs = dict.fromkeys(info.name for info in outcome.survey.cutter.subject.flat.graph.output)
     if distances is None:
+        result = outcome.whole.result if outcome.excuse else result
         status = f"{result.status}{result.at_stage}{_if_expected(result)}"
         yield f"The whole model: {status}: {one_line(result.message, 400)}"
+        if outcome.excuse:
+            yield f"  Not held against the backend: {outcome.excuse}."
     elif not distances:
-        yield "The whole model runs, but no output has a true value to compare it with."
+        yield f"The whole model runs, but its values are NOT JUDGED: every output {_HAS_NO_TRUE_VALUE}."
     else:
+        unknown = [one_line(name) for name in outputs if name not in distances]
+        if unknown:
+            yield f"NOT JUDGED: each output that {_HAS_NO_TRUE_VALUE}: {_some(unknown)}."
+        subject = "In its other outputs, the model" if unknown else "The whole model"
         is_far = outcome.whole.share > outcome.far
-        yield f"The whole model is {'FAR OFF' if is_far else 'near the true values'} (far: over {outcome.far:.2g})."
+        yield f"{subject} is {'FAR OFF' if is_far else 'near the true values'} (far: over {outcome.far:.2g})."
         worst_first = sorted(distances, key=lambda name: -distances[name].share)
         yield from (f"  {one_line(name)}: {distances[name].words}" for name in worst_first[:_LISTED])
         if len(distances) > _LISTED:
@@ -98,7 +125,8 @@ def _overflows(outcome: Conclusions) -> Iterator[str]:
         if len(outcome.overflows) > _LISTED:
             yield f"  and {len(outcome.overflows) - _LISTED} more"
     elif "f16" in outcome.survey.asker.pool.backend.arithmetic:
-        yield "No tensor overflows float16 on these inputs."
+        some = " that has a true value" if _unjudged(outcome.survey) else ""
+        yield f"No tensor{some} overflows float16 on these inputs."
 
 
 def _judged(survey: Survey) -> Iterator[str]:
@@ -110,24 +138,24 @@ def _judged(survey: Survey) -> Iterator[str]:
         f"{grades['tight']} ({_percent(grades['tight'], total)}) with a bound that rejects an error of 1%; "
         f"and {plural(survey.windows_judged, 'subgraph')} of up to {MOST_NODES} nodes."
     )
-    yield from _not_tightly_judged(survey)
-    if idle := total - len(survey.standings):
-        yield f"  Not judged: {plural(idle, 'node')} in branches or loops that these inputs do not enter"
+    yield from _by_reason(survey, survey.standings, "loose")
     if survey.windows_refused:
         yield f"  Not judged: {plural(survey.windows_refused, 'subgraph')} that the backend refuses once cut out"
+    if survey.calls:
+        judged = sum(standing.grade != "unjudged" for standing in survey.calls.values())
+        yield f"Judged {judged} of {plural(len(survey.calls), 'call')} of local functions as they are."
+        yield from (line for grade in ("loose", "unjudged") for line in _by_reason(survey, survey.calls, grade))
 
 
-def _not_tightly_judged(survey: Survey) -> Iterator[str]:
-    """A line for each reason."""
-    cutter, alike = survey.cutter, defaultdict[Standing, list[Piece]](list)
-    for piece, standing in survey.standings.items():
-        if standing.grade != "tight":
-            alike[standing].append(piece)
-    for standing, pieces in sorted(alike.items(), key=lambda pair: (pair[0].grade, -len(pair[1]))):
+def _by_reason(survey: Survey, standings: dict[Piece, Standing], grade: str) -> Iterator[str]:
+    cutter, alike = survey.cutter, defaultdict[str, list[Piece]](list)
+    for piece, standing in standings.items():
+        if standing.grade == grade:
+            alike[standing.reason].append(piece)
+    for reason, pieces in sorted(alike.items(), key=lambda pair: -len(pair[1])):
         counts = Counter(one_line(cutter.ops(piece)[0]) for piece in pieces).most_common()
         listed, first = _some(f"{count} {op}" for op, count in counts), _name(cutter, min(pieces, key=cutter.position))
-        heading = "Loosely judged" if standing.grade == "loose" else "Not judged"
-        yield f"  {heading}: {listed}, first {first}: {standing.reason}"
+        yield f"  {'Loosely judged' if grade == 'loose' else 'Not judged'}: {listed}, first {first}: {reason}"
 
 
 def _unaccused(outcome: Conclusions) -> Iterator[str]:
@@ -135,19 +163,35 @@ def _unaccused(outcome: Conclusions) -> Iterator[str]:
     if far := [piece for piece in sorted(distances, key=cutter.position) if distances[piece].share > outcome.far]:
         yield f"Far off alone, though no bound rules it out: {plural(len(far), 'node')}."
         yield from (f"  {_name(cutter, piece)}: {distances[piece].words}" for piece in far[:_LISTED])
+    if outcome.only_when_cut:
+        kinds = dict.fromkeys(one_line(" + ".join(cutter.ops(piece))) for piece in outcome.only_when_cut)
+        first = _name(cutter, min(outcome.only_when_cut, key=cutter.position))
+        yield f"Fails when cut out, but not among its neighbours in the model: {_some(kinds)}; first at {first}."
     if outcome.unconfirmed:
-        once = (f"{_name(cutter, piece)} ({result.status})" for piece, result in outcome.unconfirmed.items())
-        yield f"Failed once, but not again in a fresh worker: {_some(once)}."
+        once = (
+            f"{_name(cutter, piece)} ({result.status}{f', {result.blame}' if result.after else ''})"
+            for piece, result in outcome.unconfirmed.items()
+        )
+        yield f"FAILED, though not again in a fresh worker: {_some(once)}."
 
 
 def last_line(outcome: Conclusions) -> str:
+    count = _unjudged(outcome.survey)
+    return _verdict(outcome) + (f"; {plural(count, 'node')} not judged" if count else "")
+
+
+def _verdict(outcome: Conclusions) -> str:
     if known := sum(not each.result.unexpected for each in outcome.saved):
         return f"{plural(len(outcome.saved), 'problem')}, of which the config expects {known}"
     if outcome.saved:
         return plural(len(outcome.saved), "problem")
-    if outcome.whole_result.status in FAILURES:
-        return "The whole model fails, but no piece explains it"
-    return "No piece fails twice" if outcome.unconfirmed else "No piece fails"
+    if outcome.unconfirmed:
+        return f"{plural(len(outcome.unconfirmed), 'piece')} failed, though not alone"
+    return (
+        "The whole model fails, but no piece explains it"
+        if outcome.whole_result.status in FAILURES
+        else "No piece fails"
+    )
 
 
 def _name(cutter: Cutter, piece: Piece) -> str:

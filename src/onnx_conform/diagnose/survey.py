@@ -1,4 +1,4 @@
-"""Run every node alone, and then every window, and keep what came of each."""
+"""Run every node alone, then every window and every call of a local function, and keep what came of each."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from onnx_conform.diagnose.asking import Asker
 from onnx_conform.diagnose.building import BuiltPiece, build, built_in_batches
+from onnx_conform.diagnose.calls import regions_of_calls
 from onnx_conform.diagnose.cutting import outputs_of
 from onnx_conform.diagnose.distance import Distance, distance
 from onnx_conform.diagnose.pieces import Cutter
@@ -21,6 +22,7 @@ from onnx_conform.workers.outputs_file import take_outputs
 from onnx_conform.workers.protocol import Task
 
 _REFUSALS = ("error", "unsupported")
+_REPLAYABLE = 3  # failures. Each keeps many pieces in memory
 _LAST_WORDS = 32  # characters of a cause. What comes before them often says where it arose
 
 
@@ -39,11 +41,14 @@ class Survey:
     record: Callable[[Result], None]
     whole: Result
     standings: dict[Piece, Standing] = field(default_factory=dict)  # of single nodes
+    calls: dict[Piece, Standing] = field(default_factory=dict)
     distances: dict[Piece, Distance] = field(default_factory=dict)  # of those that pass a loose bound
     failures: dict[Piece, Result] = field(default_factory=dict)
     windows_judged: int = 0
     windows_refused: int = 0
+    earlier: dict[Piece, list[Task]] = field(default_factory=dict)  # what its worker had run, for the first failures
     _tried: dict[Piece, Result | None] = field(default_factory=dict)
+    _passing: set[Piece] = field(default_factory=set)
 
     def run(self) -> None:
         regions, singles = self.cutter.regions, []
@@ -64,6 +69,24 @@ class Survey:
             self.windows_judged += self._standing(built, result).grade != "unjudged"
             if result and result.status in _REFUSALS and not self._explains(result):
                 self.windows_refused += 1
+        self._run_calls()
+
+    def _run_calls(self) -> None:
+        """One that holds a failing piece would fail by that."""
+        cutter, first = self.cutter, len(self.cutter.regions)
+        cutter.regions.extend(regions_of_calls(cutter.subject.calls, cutter.regions))
+        failing = list(map(cutter.inlined, self.failures))
+        calls = [Piece(number, (0,)) for number in range(first, len(cutter.regions))]
+        for call in calls:
+            if any(nodes <= cutter.inlined(call) for nodes in failing):
+                self.calls[call] = Standing("unjudged", "they hold a piece that fails")
+        if wanted := [call for call in calls if call not in self.calls]:
+            for built, result in self._results("calls of local functions", wanted):
+                self.calls[built.piece] = self._standing(built, result)
+
+    def passes(self, piece: Piece) -> bool:
+        """More than that it does not fail, for it may be refused."""
+        return not self.failure_of(piece) and piece in self._passing
 
     def failure_of(self, piece: Piece) -> Result | None:
         """Of any piece, which is run if it has not been."""
@@ -94,6 +117,10 @@ class Survey:
         for result in attributed(self.asker.pool, tasks):
             built = by_id[result.id]
             self._tried[built.piece] = result if self._is_failure(built, result) else None
+            if result.status in ("pass", "imprecise"):
+                self._passing.add(built.piece)
+            if self._tried[built.piece] and len(self.earlier) < _REPLAYABLE:
+                self.earlier[built.piece] = self.asker.pool.earlier_than(result.id)
             if self._is_measured(built) and (outputs := take_outputs(self._outputs_file(built))):
                 region = self.cutter.regions[built.piece.region]
                 true = [region.values[name] for name in outputs_of(region, built.piece.nodes)]
@@ -111,6 +138,8 @@ class Survey:
     def _is_failure(self, built: BuiltPiece, result: Result) -> bool:
         if result.status == "imprecise":  # a fused integer kernel's one step is a known trade
             return not built.has_wider_bound
+        if built.is_undefined and result.status in ("error", "crash", "timeout"):
+            return False
         return result.status in ("wrong", "crash", "timeout") or self._explains(result)
 
     def _explains(self, result: Result) -> bool:

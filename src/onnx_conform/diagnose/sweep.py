@@ -11,17 +11,20 @@ import onnx
 from onnx_conform.bounds import rules
 from onnx_conform.bounds.val import Val
 from onnx_conform.diagnose.asking import Asker
+from onnx_conform.diagnose.certainty import SURE, UNSURE, certainty_after
 from onnx_conform.diagnose.cutting import CannotCut, cut_out
 from onnx_conform.diagnose.regions import READ_ONLY_THE_SHAPE, Region
 from onnx_conform.diagnose.subject import Subject, is_constant
-from onnx_conform.diagnose.true_values import Dependence, TrueValues
+from onnx_conform.diagnose.true_values import Certainty, Dependence, TrueValues
 from onnx_conform.operators import OPERATORS
 from onnx_conform.oracle import nodes
 from onnx_conform.oracle.evaluate import CannotEvaluate, Evaluation, Held, Scope, to_item, to_value
+from onnx_conform.oracle.step import Step
 from onnx_conform.support import limits
 from onnx_conform.support.errors import Unsupported
 from onnx_conform.support.text import one_line
 from onnx_conform.values import dtypes, models
+from onnx_conform.values.checks import Doubt
 from onnx_conform.values.tensors import Tensor, Value
 
 UNREACHED = "they follow a node that neither the oracle nor the backend could run"
@@ -43,20 +46,20 @@ class Sweep:
 
     def run(self, inputs: list[Value], disk: IO[bytes]) -> list[Region]:
         with np.errstate(all="ignore"):
-            self._run_graph(Region(self.subject.flat.graph, TrueValues(disk)), inputs)
+            self._run_graph(Region(self.subject.flat.graph, TrueValues(disk)), inputs, SURE)
         return self.regions
 
-    def _run_graph(self, region: Region, inputs: list[Value]) -> None:
+    def _run_graph(self, region: Region, inputs: list[Value], certainty: Certainty) -> None:
         graph, values = region.graph, region.values
         is_kept = values.disk is not None
         if is_kept:
             self.regions.append(region)
         for tensor in graph.initializer:
-            values.put(tensor.name, tensor, Dependence.WEIGHTS)
+            values.put(tensor.name, tensor, Dependence.WEIGHTS, SURE)
         for info, value in zip(models.fed_inputs(graph), inputs, strict=True):
-            values.put(info.name, value, Dependence.INPUTS)
+            values.put(info.name, value, Dependence.INPUTS, certainty)
         for node in filter(is_constant, graph.node):
-            values.put(node.output[0], self._constant(node), Dependence.WEIGHTS)
+            values.put(node.output[0], self._constant(node), Dependence.WEIGHTS, SURE)
         for at in range(len(region.nodes)):
             self._later_steps += not is_kept
             if self._later_steps > limits.ORACLE_STEPS and not is_kept:
@@ -79,12 +82,13 @@ class Sweep:
             return
         try:
             outputs = self._from_the_oracle(region, at)
+            certainty = UNSURE if at in region.unjudged else certainty_after(self.subject.flat, region, at, outputs)
         except (Unsupported, CannotEvaluate) as obstacle:
-            outputs = self._from_the_backend(region, at, obstacle)
+            outputs, certainty = self._from_the_backend(region, at, obstacle), UNSURE
         origin = max((values.origins[name] for name in operands), default=Dependence.WEIGHTS)
         origin = min(origin, Dependence.SHAPES) if node.op_type in READ_ONLY_THE_SHAPE else origin
         for name, value in zip(filter(None, node.output), outputs):
-            values.put(name, value, Dependence.INPUTS if at in region.random else origin)
+            values.put(name, value, Dependence.INPUTS if at in region.random else origin, certainty)
 
     def _from_the_oracle(self, region: Region, at: int) -> list[Value]:
         node, model = region.nodes[at], self.subject.flat
@@ -96,6 +100,8 @@ class Sweep:
         evaluation = _OneNode(functions, is_reading=True)
         evaluation.run_body = lambda body, inputs, is_first: self._run_body(region, at, body, inputs, is_first)
         evaluation.run_nodes([node], scope, opsets)
+        if doubt := evaluation.doubt:
+            region.note_doubt(at, doubt)
         items = [scope[name].item for name in node.output if name]
         if any(isinstance(item, Val) and item.is_sample for item in items):
             region.random.add(at)
@@ -110,7 +116,10 @@ class Sweep:
         self, outer: Region, at: int, body: onnx.GraphProto, inputs: list[Value], is_first: bool
     ) -> list[Value]:
         region = Region(body, outer.values.inner(is_kept=is_first), (outer, at))
-        self._run_graph(region, inputs)
+        is_true = at not in outer.unjudged and certainty_after(self.subject.flat, outer, at, []).is_true
+        self._run_graph(region, inputs, UNSURE._replace(is_true=is_true))
+        for doubt in region.doubts.values():
+            outer.note_doubt(at, doubt)
         if region.random:
             outer.random.add(at)
         if region.unjudged:
@@ -131,6 +140,10 @@ class Sweep:
         declared = {info.name: info for info in (*region.graph.value_info, *region.graph.output)}
         reply = self.asker.run_unknown(self.subject.case_id("unknown", node.op_type), cut, declared)
         why = str(obstacle).removeprefix(f"{node.op_type} node {nodes.name_of(node)!r}: ")
+        if isinstance(obstacle, CannotEvaluate) and not obstacle.is_past_limit:
+            region.note_doubt(at, Doubt("undefined", one_line(why, 400)))
+        elif (reply.result.status, reply.result.stage) == ("error", "run"):
+            region.note_doubt(at, Doubt("silent", "which the oracle cannot check, the backend raises"))
         if reply.outputs is not None and len(reply.outputs) == len(cut.model.graph.output):
             region.unjudged[at] = f"{one_line(why)}; the rest goes on from the backend's values"
             return reply.outputs
@@ -145,6 +158,15 @@ class _OneNode(Evaluation):
 
     run_body: Callable[[onnx.GraphProto, list[Value], bool], list[Value]]
     _has_run = False
+    doubt: Doubt | None = None  # the gravest under which a backend may raise
+
+    def _run_step(self, step: Step, inputs: list[Held]) -> list[Held]:
+        made = super()._run_step(step, inputs)
+        doubts = [gap.doubt for gap in step.node.gaps if not gap.is_rounding and gap.doubt.basis != "random"]
+        doubts += [Doubt("silent", step.node.refusal)] if step.node.refusal else []
+        doubts += [Doubt("silent", "its output has two permitted shapes")] if step.node.may_lack_batch else []
+        self.doubt = min(doubts, key=lambda doubt: doubt.basis != "undefined", default=None)
+        return made
 
     def run_graph(self, graph: onnx.GraphProto, inputs: list[Held], outer: Scope, opsets: nodes.Opsets) -> list[Held]:
         is_first, self._has_run = not self._has_run, True

@@ -6,7 +6,7 @@ import tempfile
 from collections import ChainMap
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import IO
+from typing import IO, NamedTuple
 
 import onnx
 
@@ -26,6 +26,14 @@ class Dependence(IntEnum):
     INPUTS = 2
 
 
+class Certainty(NamedTuple):
+    """How far a value can be held against a backend's."""
+
+    is_true: bool = True  # it depends on no value of the backend's, nor on one that the spec leaves undefined
+    is_exact: bool = True  # no rounding has a say in it
+    has_settled_shape: bool = True  # nor in its shape
+
+
 @dataclass(frozen=True)
 class _OnDisk:
     file: IO[bytes]
@@ -42,11 +50,13 @@ class _OnDisk:
 class TrueValues:
     disk: IO[bytes] | None  # forked processes share it, so it is read by offset
     origins: ChainMap[str, Dependence] = field(default_factory=ChainMap)
+    certainties: ChainMap[str, Certainty] = field(default_factory=ChainMap)
     _held: "ChainMap[str, Value | onnx.TensorProto | _OnDisk]" = field(default_factory=ChainMap)
 
     def inner(self, is_kept: bool) -> "TrueValues":
         """For one run of a subgraph."""
-        return TrueValues(self.disk if is_kept else None, self.origins.new_child(), self._held.new_child())
+        disk = self.disk if is_kept else None
+        return TrueValues(disk, self.origins.new_child(), self.certainties.new_child(), self._held.new_child())
 
     def __contains__(self, name: str) -> bool:
         return name in self._held
@@ -57,8 +67,8 @@ class TrueValues:
             return models.tensor_of(held)
         return held.read() if isinstance(held, _OnDisk) else held
 
-    def put(self, name: str, value: "Value | onnx.TensorProto", origin: Dependence) -> None:
-        self.origins[name], self._held[name] = origin, value
+    def put(self, name: str, value: "Value | onnx.TensorProto", origin: Dependence, certainty: Certainty) -> None:
+        self.origins[name], self.certainties[name], self._held[name] = origin, certainty, value
         is_large = isinstance(value, Tensor) and value.data.nbytes > _IN_MEMORY_BYTES
         if self.disk and isinstance(value, Tensor) and is_large and value.dtype is not dtypes.STRING:
             try:
@@ -67,6 +77,9 @@ class TrueValues:
                 self.disk.flush()
             except OSError as error:
                 raise no_temporary_room(tempfile.gettempdir(), error.strerror) from None
+
+    def is_true(self, name: str) -> bool:
+        return name in self and self.certainties[name].is_true
 
     def is_tensor(self, name: str) -> bool:
         return not isinstance(self._held[name], list | Map | None)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import onnx
+from msgspec.structs import replace
 from onnx import helper
 
 from onnx_conform.diagnose.asking import Asker
@@ -15,7 +16,9 @@ from onnx_conform.diagnose.regions import Region
 from onnx_conform.diagnose.subject import Subject
 from onnx_conform.repro import graph_edits
 from onnx_conform.results.records import Result
+from onnx_conform.support.text import one_line
 from onnx_conform.values import dtypes, models
+from onnx_conform.values.compare import Mismatch, mismatches_of_structure
 from onnx_conform.values.tensors import Tensor, Value
 
 
@@ -76,11 +79,36 @@ class Whole:
         inputs = [values[info.name] for info in models.fed_inputs(graph)]
         true = [values[info.name] if info.name in values else _zeros(info.type) for info in graph.output]
         reply = self.asker.run(self.subject.case_id("whole"), model, inputs, true, unoptimised)
-        if reply.outputs is None:
+        if reply.outputs is None or reply.result.status == "wrong":
             return Measured(reply.result, None)
-        given = dict(zip((info.name for info in graph.output), reply.outputs))
-        known = [(info.name, y) for info, y in zip(graph.output, true) if info.name in values]
-        return Measured(reply.result, {name: distance(y, given.get(name)) for name, y in known})
+        outputs = list(zip(graph.output, true, reply.outputs))
+        for info, y, given in outputs:
+            if mismatch := self._in_structure(info, y, given):
+                failure = {"status": "wrong", "stage": "run", "kind": mismatch.kind, "message": mismatch.message}
+                return Measured(replace(reply.result, basis="specified", rule=None, **failure), None)
+        known = [(info.name, y, given) for info, y, given in outputs if values.is_true(info.name)]
+        return Measured(reply.result, {name: distance(y, given) for name, y, given in known})
+
+    def _in_structure(self, info: onnx.ValueInfoProto, true: Value, given: Value) -> Mismatch | None:
+        """No bound holds for a whole model's values, but its outputs' types bind, and so do most shapes."""
+        values = self.region.values
+        if info.name not in values:
+            return None
+        mismatch = next(mismatches_of_structure(f"output {one_line(info.name)}", true, given), None)
+        if mismatch is None or mismatch.kind not in ("shape", "length"):
+            return mismatch
+        sizes = [size.dim_value or None for size in info.type.tensor_type.shape.dim]
+        is_declared = bool(sizes) and isinstance(true, Tensor) and sizes == list(true.shape)
+        is_open = self.region.makers.get(info.name) in self.region.doubts
+        return mismatch if values.certainties[info.name].has_settled_shape or (is_declared and not is_open) else None
+
+    def why_it_may_fail(self, result: Result) -> str | None:
+        """A backend may raise where the spec has no answer, and may do anything where it says undefined."""
+        for at, doubt in sorted(self.region.doubts.items(), key=lambda item: item[1].basis != "undefined"):
+            may_raise = (result.status, result.stage) == ("error", "run")
+            if may_raise or (doubt.basis == "undefined" and result.status in ("error", "crash", "timeout")):
+                return f"the inputs may not fit: at {self.region.describe(at)}, {doubt.reason}. --data gives others"
+        return None
 
 
 def _zeros(declared: onnx.TypeProto | None) -> Value:

@@ -1,6 +1,6 @@
 """Choose small overlapping subgraphs, so that whatever a backend fuses lies whole inside one of them."""
 
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -25,9 +25,14 @@ class Subgraphs:
 
     def __iter__(self) -> Iterator[tuple[int, ...]]:
         every = (window for at in sorted(self._joinable) for window in self._ending_at(at))
-        return (
-            window for window in dict.fromkeys(tuple(sorted(each)) for each in every) if 1 < len(window) <= MOST_NODES
-        )
+        return (window for window in dict.fromkeys(tuple(sorted(each)) for each in every) if len(window) > 1)
+
+    def with_neighbours(self, nodes: Sequence[int]) -> tuple[int, ...]:
+        """And the nodes that make their operands or read their results."""
+        region = self.region
+        makers = {region.makers.get(name) for at in nodes for name in region.operands[at]}
+        neighbours = self._joinable & makers.union(*map(region.readers_of, nodes))
+        return tuple(sorted({*nodes, *region.with_quantisers(neighbours)}))
 
     def _ending_at(self, last: int) -> Iterator[set[int]]:
         if self._origin(last) is Dependence.INPUTS:
@@ -43,33 +48,28 @@ class Subgraphs:
             makers = [at for reader in window for at in self._makers(reader, through) if at not in window]
             makers = [at for at in makers if self._fit([*window, at]) and not (is_full and self._is_product(at))]
             if not makers:
-                return self._with_dequantisers(window)
-            window.append(next((at for at in makers if self._readers(at) <= set(window)), makers[0]))
+                return self.region.with_quantisers(window)
+            window.append(next((at for at in makers if self.region.readers_of(at) <= set(window)), makers[0]))
 
     def _with_readers(self, maker: int) -> set[int]:
         """For fusions of siblings, and for a buffer that one reader overwrites."""
-        readers = sorted(self._readers(maker) & self._joinable)
+        readers = sorted(self.region.readers_of(maker) & self._joinable)
         products = [at for at in readers if self._is_product(at)][:_MOST_SIBLING_PRODUCTS]
         window = [maker]
         for at in readers:
             if (at in products or not self._is_product(at)) and self._fit([*window, at]):
                 window.append(at)
-        return self._with_dequantisers(window) if len(window) > 2 else set()
-
-    def _with_dequantisers(self, nodes: list[int]) -> set[int]:
-        return set(nodes).union(*map(self.region.dequantisers, nodes))
+        return self.region.with_quantisers(window) if len(window) > 2 else set()
 
     def _fit(self, nodes: list[int]) -> bool:
-        return len(self._with_dequantisers(nodes)) <= MOST_NODES
+        """One node with its quantisers may be more, as a Concat of many inputs is."""
+        return len(self.region.with_quantisers(nodes)) <= MOST_NODES
 
     def _makers(self, reader: int, through: Dependence) -> Iterator[int]:
         for name in self.region.operands[reader]:
             at = self.region.makers.get(name)
             if at is not None and at in self._joinable and self._origin(at) is through:
                 yield at
-
-    def _readers(self, maker: int) -> set[int]:
-        return {at for name in self.region.nodes[maker].output for at in self.region.readers[name]}
 
     def _origin(self, at: int) -> Dependence:
         return self.region.values.origins[next(filter(None, self.region.nodes[at].output))]
@@ -87,4 +87,4 @@ class Subgraphs:
             and any(node.output)
             and all(region.values.elements(name) <= _MOST_OPERAND_ELEMENTS for name in region.operands[at])
         }
-        return {at for at in usable if region.dequantisers(at) <= usable}
+        return {at for at in usable if region.quantisers(at) <= usable}

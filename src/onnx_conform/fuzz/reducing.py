@@ -24,7 +24,7 @@ def is_fault(trial: Trial) -> bool:
     if result.status not in _FAULTS or result.fault in ("backend", "backend-on-rewrite"):
         return False
     if result.status == "imprecise":  # a fused integer kernel's one step is a known trade
-        return not any(output.bound for data_set in trial.case.data_sets for output in data_set.outputs)
+        return not any(output.has_wider_bound for data_set in trial.case.data_sets for output in data_set.outputs)
     return result.status != "error" or result.stage == "transform" or not grounds_for_refusal(trial.case.model)
 
 

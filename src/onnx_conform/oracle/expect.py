@@ -19,6 +19,7 @@ from onnx_conform.values.expected import ONE_READING, UNCHECKED, Expected, Inter
 from onnx_conform.values.tensors import Tensor, Value
 
 _NO_INTERVAL = Doubt("silent", "a sequence or string has several permitted values, which a case cannot list")
+_OTHER_SHAPE = Doubt("disputed", "a fused integer kernel may be one step off, which decides the shape or the branch")
 
 
 @dataclass
@@ -97,7 +98,8 @@ class _Question:
             if held.cause and not held.free_order:
                 answer.unchecked[position] = held.cause.doubt.reason
             if binding.may_meet_integer_kernels and not expected.check.basis:
-                expected = replace(expected, bound=self._bound_of_integer_kernels(position))
+                expected, doubt = self._allowing_integer_kernels(position, expected)
+                answer.doubts |= {position: doubt} if doubt else {}
             careful = intervals.strictly_expected_of(self.reading[position], self.rule) if strict else None
             if held.may_lack_batch and isinstance(held.item, Val):
                 expected = intervals.with_check(expected, or_shape=held.item.shape[1:])
@@ -117,12 +119,20 @@ class _Question:
     def with_integer_kernels(self) -> Evaluation:
         return evaluate(self.model, self.inputs, allows_integer_kernels=True)
 
-    def _bound_of_integer_kernels(self, position: int) -> Interval | None:
-        y, strictly = self.with_integer_kernels.outputs[position].returned, self.binding.outputs[position].returned
-        if not (isinstance(y, Val) and isinstance(strictly, Val) and intervals.has_interval(y)) or y.is_sample:
-            return None
-        is_wider = y.shape == strictly.shape and np.any((y.low < strictly.low) | (y.high > strictly.high))
-        return intervals.interval_of(y) if is_wider else None
+    def _allowing_integer_kernels(self, position: int, expected: Expected) -> tuple[Expected, Doubt | None]:
+        """One step off is never `wrong`. Where no bound can say what follows from it, the output does not bind."""
+        held, strictly = self.with_integer_kernels.outputs[position], self.binding.outputs[position].returned
+        y, strict = intervals.vals_in(held.returned), intervals.vals_in(strictly)
+        if held.is_open or [each.shape for each in y] != [each.shape for each in strict]:
+            return intervals.with_check(expected, basis=_OTHER_SHAPE.basis), _OTHER_SHAPE
+        if not all(map(intervals.has_interval, y)):
+            is_settled = all(each.is_exact for each in y)
+            return (expected, None) if is_settled else (intervals.with_check(expected, basis="silent"), _NO_INTERVAL)
+        if any(each.is_sample for each in y) or not any(map(_is_wider, y, strict)):
+            return expected, None
+        if isinstance(held.returned, Val):
+            return replace(expected, bound=intervals.interval_of(held.returned)), None
+        return intervals.with_check(expected, leeway=max(map(intervals.reach_of, y))), None
 
     def _output(self, position: int, held: Held) -> tuple[Expected, Cause | None]:
         """The cause is that of whatever in it does not bind."""
@@ -184,6 +194,10 @@ class _Question:
         )
         flags = np.where(is_read, reading.flags, binding.flags) | np.uint8(UNCHECKED | ONE_READING) * y.unknown
         return Expected(read.to_tensor(), expected.check, Interval(low, high, np.asarray(flags)))
+
+
+def _is_wider(y: Val, strictly: Val) -> bool:
+    return bool(np.any((y.low < strictly.low) | (y.high > strictly.high)))
 
 
 def checks_nothing(output: Expected) -> bool:

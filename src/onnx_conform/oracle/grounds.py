@@ -27,7 +27,7 @@ def grounds_of(answers: list[Answer]) -> Grounds:
     cited = answers[0].cited
     if convention := next(filter(None, (answer.convention for answer in answers)), None):
         cited += f"; {convention}"
-    if any(output.bound for output in binding):
+    if any(output.has_wider_bound for output in binding):
         cited += "; one step off, as from a fused integer kernel, is only imprecise"
     if any(map(_has_width, binding)):
         return Grounds("policy", f"{cited}; the bound is onnx-conform's, as the spec gives none", doubt)

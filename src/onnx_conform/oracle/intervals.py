@@ -64,10 +64,22 @@ def has_interval(x: Val) -> bool:
     return x.dtype.kind not in ("string", "complex")
 
 
+def vals_in(item: Item) -> list[Val]:
+    if isinstance(item, list):
+        return [val for inner in item for val in vals_in(inner)]
+    return [] if item is None else [item.values if isinstance(item, ValMap) else item]
+
+
+def reach_of(x: Val) -> float:
+    """How far from its true value any element may be."""
+    interval, true = interval_of(x), x.to_tensor().numbers().astype(np.float64)
+    gaps = [np.abs(end.numbers().astype(np.float64) - true) for end in (interval.low, interval.high)]
+    return float(np.nan_to_num(gaps).max(initial=0))
+
+
 def _sequence_check(items: list[Item], exact: Check) -> Check | None:
     """A sequence has one tolerance for all its items, and a map for all its values."""
-    held = (item.values if isinstance(item, ValMap) else item for item in items)
-    tensors = [item.rounded() for item in held if isinstance(item, Val)]
+    tensors = [item.rounded() for item in vals_in(items)]
     if any(not x.is_exact and (not x.dtype.is_float or x.may_be_nan is not None) for x in tensors):
         return None
     if not (inexact := [x for x in tensors if x.error is not None and x.dtype.is_float]):

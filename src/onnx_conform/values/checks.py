@@ -36,6 +36,7 @@ class Check(msgspec.Struct, omit_defaults=True, kw_only=True):
     atol: float | None = None
     file: str | None = None  # the interval's ends
     bound: str | None = None  # a file of the same form: a wider bound, inside which a miss is only imprecise
+    leeway: float | None = None  # the same for a sequence or a map: how far off an element is only imprecise
     text: str | None = None  # where the interval comes from
     basis: Basis | None = None  # where this output is advisory, although the case is not
     strict: bool = False  # it asks for what a careful backend gives, not for what any sound one does

@@ -108,6 +108,10 @@ def _in_the_first_shape(got: Value, want: Expected) -> Value:
     return got
 
 
+def mismatches_of_structure(name: str, want: Value, got: Value) -> Iterator[Mismatch]:
+    return (pair for pair in _pairs(name, want, got) if isinstance(pair, Mismatch))
+
+
 def _pairs(name: str, want: Value, got: Value) -> Iterator[Mismatch | tuple[str, Tensor, Tensor]]:
     def mismatch(kind: Kind, message: str) -> Mismatch:
         return Mismatch(kind, f"{name}: {message}", name, want, got)
@@ -178,7 +182,7 @@ def _compare_elements(
     place = f"{np.count_nonzero(bad)} of {bad.size} elements differ; worst at {index}: " if want.shape else ""
     message = f"{name}: {place}expected {_element(want, at)}, got {_element(got, at)} ({_bound(want, at, expected)})"
     if misses.are_in_bound:
-        is_given = expected.check.rule == "tolerance"
+        is_given = expected.check.rule == "tolerance" and expected.check.leeway is None
         message += ", though inside our own error bound" if is_given else ", though inside its wider bound"
     into.add(
         Mismatch(

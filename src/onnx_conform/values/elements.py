@@ -44,7 +44,11 @@ class Misses:
         if self.are_slight:
             rtol = BF16_RTOL if dtype is dtypes.BF16 else UPSTREAM_RTOL
             self.are_slight = bool((within(wanted, gotten, rtol, UPSTREAM_ATOL) & (wanted != gotten))[bad].all())
-        if self.are_in_bound:
+        if self.are_in_bound and expected.check.leeway is not None:
+            self.are_in_bound = bool(
+                np.all(np.abs(np.float64(gotten) - np.float64(wanted))[bad] <= expected.check.leeway)
+            )
+        elif self.are_in_bound:
             self.are_in_bound = expected.bound is not None and bool(inside(expected.bound, wanted, gotten)[bad].all())
         kind, of_that_kind = _gravest_kind(dtype, wanted, gotten, bad)
         errors = np.where(of_that_kind, np.where(np.isnan(error), np.inf, error), -1)

@@ -43,6 +43,10 @@ class Expected:
     # A miss inside it is only imprecise: ours beside given values, or an integer kernel's.
     bound: Interval | None = None
 
+    @property
+    def has_wider_bound(self) -> bool:
+        return self.bound is not None or self.check.leeway is not None
+
 
 @dataclass(frozen=True)
 class DataSet:

@@ -9,8 +9,10 @@ from functools import cached_property
 import onnx
 from onnx import inliner
 
+from onnx_conform.support import limits
 from onnx_conform.values import models
 
+_LATER = " (later)"  # after the name of a call, it hides the call from the inliner
 Types = ChainMap[str, onnx.TypeProto]
 
 
@@ -56,6 +58,25 @@ class TypedModel:
 def inlined(model: onnx.ModelProto) -> onnx.ModelProto:
     """With the bodies of local functions in place of their calls."""
     return inliner.inline_local_functions(_with_defaults_spelt_out(model)) if model.functions else model
+
+
+def inlined_with_calls(original: onnx.ModelProto) -> tuple[onnx.ModelProto, list[onnx.NodeProto]]:
+    """One level at a time, so that each call is seen with the names that its values end up with. Functions stay."""
+    functions, model, calls = models.functions_of(original), original, list[onnx.NodeProto]()
+    for _ in range(limits.FUNCTION_DEPTH):
+        found = [copy.deepcopy(x) for x in models.walk(model.graph.node) if models.called_function(x, functions)]
+        if all(call in calls[-len(found) :] for call in found):  # none, or only those that onnx cannot inline
+            return model, calls
+        calls += found
+        model = _with_defaults_spelt_out(model)
+        for node in models.walk(node for function in model.functions for node in function.node):
+            node.op_type += _LATER if models.called_function(node, functions) else ""
+        model = inliner.inline_local_functions(model)
+        for node in models.walk(model.graph.node):
+            node.op_type = node.op_type.removesuffix(_LATER)
+        model.ClearField("functions")
+        model.functions.extend(original.functions)
+    raise ValueError(f"functions call each other past the limit of {limits.FUNCTION_DEPTH} levels")
 
 
 def _with_defaults_spelt_out(original: onnx.ModelProto) -> onnx.ModelProto:

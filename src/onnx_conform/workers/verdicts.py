@@ -41,4 +41,4 @@ def may_refuse(record: CaseRecord, stage: Stage) -> bool:
         return True
     if record.doubt:  # the rest binds, so the model is valid
         return stage == "run" and record.doubt.basis != "random"
-    return record.basis == "disputed" or (record.basis == "silent" and stage == "run")
+    return record.basis == "disputed" or (record.basis in ("silent", "undefined") and stage == "run")
