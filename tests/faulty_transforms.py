@@ -3,6 +3,7 @@
 import ctypes
 import time
 
+import onnx
 from onnx import TensorProto, helper
 
 from onnx_conform import Unsupported
@@ -37,6 +38,16 @@ def rewrite(model):
                     dimension.dim_param = "n"
         case "miscomputes":
             node.op_type = "Abs"
+        case "miscomputes_past_the_opset":
+            node.op_type, model.opset_import[0].version, model.ir_version = "Expm1", 29, onnx.IR_VERSION
+        case "drops_an_input":
+            del graph.input[1]
+        case "drops_an_input_too":
+            del graph.input[1:]
+            node.op_type, node.output[0], graph.output[0].name = "Abs", "z", "z"
+        case "names_twice":
+            node.output[0], node.name = "inner", "n"
+            graph.node.append(helper.make_node("Identity", ["inner"], ["y"], name="n"))
         case "pads":
             node.output[0] = "inner"
             graph.node.append(helper.make_node("Identity", ["inner"], ["y"]))

@@ -10,8 +10,17 @@ import onnxruntime as ort
 
 from onnx_conform import Unsupported
 
+GENERIC = "Compilation failed; see the compiler's log for more details"
+_prepared = set()
+
 
 def _plant(fault, graph):
+    ops = {node.op_type for node in graph.node}
+    if fault == "harmed by Floor" and "Floor" in _prepared:
+        os.abort()
+    if fault == "generic errors" and ops & {"Floor", "Tanh"}:
+        raise RuntimeError(GENERIC)
+    _prepared.update(ops)
     makers = {node.output[0]: node.op_type for node in graph.node}
     for node in graph.node:
         if node.op_type == "Floor":
@@ -24,6 +33,8 @@ def _plant(fault, graph):
                 time.sleep(1000)
             elif fault == "decline":
                 raise Unsupported("no kernel")
+            elif fault == "generic error":
+                raise RuntimeError(GENERIC)
             elif fault == "once" and not Path("has failed").exists():
                 Path("has failed").touch()
                 node.op_type = "Ceil"

@@ -126,3 +126,11 @@ def test_generating_by_type_leaves_the_other_cases_alone(conform):
     negations = ("generate", "--source", "extended", "-k", "extended/Neg/13/*/scalar", "-j", 1, "--out", "s")
     assert conform(*negations, "--type", "i8").code == conform(*negations, "--type", "f16").code == 0
     assert conform("list", "s").out.split() == [f"extended/Neg/13/{name}/scalar" for name in ("f16", "i8")]
+
+
+def test_a_setting_that_is_text_stays_as_it_was_typed(run):
+    given = settings_given(["version=2.10", "env.LEVEL=1", "device=0", "threads=2", "session_config.ratio=0.5"])
+    assert (given.version, given.options["threads"], given.options["env"]) == ("2.10", 2, {"LEVEL": "1"})
+    assert (given.options["device"], given.options["session_config"]) == ("0", {"ratio": "0.5"})
+    outcome = run(make_suite([identity("a")]), "--backend", "command", "--set", 'run=["false"]', "--set", "version=2.1")
+    assert outcome.lines[0]["version"] == "2.1" and "was recorded with" not in outcome.err

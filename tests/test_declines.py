@@ -109,3 +109,30 @@ def test_official_patterns_match_the_wanted_ids_and_no_others(ids):
     wanted = {case_id for case_id, draw in ids.items() if draw}
     patterns = Patterns(Collapser(ids, lambda folder: True).patterns(wanted))
     assert set(filter(patterns.matching, ids)) == wanted
+
+
+SERVER = """while read -r verb ticket folder; do
+  [ "$verb" = start ] && { echo "$ticket ok"; continue; }
+  echo "AVX512 is not supported, using AVX2" >&2; echo "$ticket error buffer overrun"
+done"""
+
+
+@pytest.mark.parametrize(
+    ("option", "script", "status", "message"),
+    [
+        ("serve", SERVER, "error", "buffer overrun"),
+        ("run", "echo 'note: AVX512 is not supported'; echo buffer overrun; exit 1", "error", "buffer overrun"),
+        ("run", "echo '[W:chip] AVX512 is not supported'; echo buffer overrun; exit 1", "error", "buffer overrun"),
+        (
+            "run",
+            "echo 'note: hello'; echo Erf is not supported; echo bye; exit 1",
+            "unsupported",
+            "Erf is not supported",
+        ),
+    ],
+)
+def test_chatter_in_the_log_turns_no_error_into_a_refusal(run, option, script, status, message):
+    write("chip.sh", script)
+    config = f'backend = "command"\ndeclines = ["not supported"]\noptions.{option} = ["sh", "{{config_dir}}/chip.sh"]'
+    line = run(make_suite([identity("a")]), "--config", write("c.toml", config))["a"]
+    assert line["status"] == status and line["message"].endswith(message)

@@ -137,14 +137,16 @@ def test_a_fault_in_a_branch_is_named_there(conform, floor_fault, fault, heading
 @pytest.mark.exhaustive
 def test_a_wrong_value_that_does_not_recur_still_fails(conform, floor_fault):
     outcome = conform("diagnose", model_file(CONTROL_FLOW), *floor_fault("once"))
-    assert outcome.code == 1 and "Failed once, but not again in a fresh worker: floor (wrong)." in outcome.out
+    assert outcome.code == 1 and "FAILED, though not again in a fresh worker: floor (wrong)." in outcome.out
 
 
 def test_a_vendors_operator_is_not_judged_and_the_rest_goes_on(conform):
     model = model_file("g (float[8] x) => (float[8] y) { [own] a = com.microsoft.QuickGelu(x) y = Exp(a) }")
     outcome = conform("diagnose", model)
     assert outcome.code == 0 and "Judged 1 of 2 nodes alone (50%)" in outcome.out
-    assert "Not judged: 1 QuickGelu, first own: " in outcome.out and "from the backend's values" in outcome.out
+    assert outcome.out.split("\n\n")[1].startswith("NOT JUDGED: 1 of 2 nodes.\n  Not judged: 1 QuickGelu, first own: ")
+    assert "near the true values" not in outcome.out and "its values are NOT JUDGED" in outcome.out
+    assert "No piece fails; 1 node not judged" in outcome.out
 
 
 def test_a_model_that_the_backend_refuses_is_no_pass(conform):
@@ -178,8 +180,8 @@ def test_a_node_past_the_oracles_limit_is_only_not_judged_and_an_invalid_one_end
     assert ("oracle's limit" in outcome.out) != is_invalid
 
 
-def test_quantised_weights_stay_quantised_in_every_piece(conform):
-    """onnxruntime would round float weights to a grid of its own, and be accused of what the model never meets."""
+def test_a_quantised_node_keeps_its_quantisers_in_every_subgraph(conform):
+    """onnxruntime would round float values to a grid of its own, and be accused of what the model never meets."""
     weights = ", ".join(str(n * 7 % 61 - 30) for n in range(8 * 8 * 9))
     constants = f"int8[8, 8, 3, 3] w = {{{weights}}}, float s = {{0.02}}, float t = {{0.013}}, int8 z = {{0}}"
     nodes = """q = QuantizeLinear(x, s, z) a = DequantizeLinear(q, s, z) b = DequantizeLinear(w, t, z)
@@ -187,8 +189,8 @@ def test_quantised_weights_stay_quantised_in_every_piece(conform):
     model = model_file(f"g (float[1, 8, 6, 6] x) => (int8[1, 8, 4, 4] y) <{constants}> {{ {nodes} }}")
     assert conform("diagnose", model, "--results", "r.jsonl").code == 0
     fusable = [line["id"] for line in read_jsonl("r.jsonl") if {"Conv", "QuantizeLinear"} <= set(line.get("ops", ()))]
-    assert any("/y-4-" in name or "/y-5-" in name for name in fusable)
-    assert not any("/y-2-" in name for name in fusable)
+    pieces = [name for name in fusable if not name.endswith("/whole")]
+    assert pieces and all("/y-5-" in name for name in pieces)
 
 
 def test_a_mask_of_infinities_and_a_subnormal_weight_leave_every_node_judged(conform):

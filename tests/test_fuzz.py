@@ -7,12 +7,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
-from support import COMMAND, ROOT, read_jsonl, wait_for, write
+from support import COMMAND, ROOT, identity, make_suite, read_jsonl, wait_for, write
 
 from onnx_conform.fuzz import source
 from onnx_conform.suite.reader import Suite
+from onnx_conform.suite.transaction import Transaction
 from onnx_conform.values.expected import Expected
 from onnx_conform.values.tensors import Tensor
 
@@ -95,9 +97,36 @@ def test_a_hang_is_a_finding(fuzz):
 
 
 @pytest.mark.exhaustive
-def test_a_failure_that_does_not_repeat_is_no_finding(fuzz):
-    outcome = fuzz("once")
-    assert (outcome.code, findings()) == (0, {}) and "not again in a fresh worker" in outcome.out
+def test_a_failure_that_does_not_repeat_is_a_finding_unless_the_config_expects_that(fuzz):
+    assert fuzz("once", count=8).code == 1
+    (case_id,) = findings()
+    assert case_id.endswith("/f32/wrong_once")
+    Path("has failed").unlink()
+    write("chip.toml", f'{CONFIG}[[expect]]\ncases = "fuzz/*_once"\nstatus = ["wrong", "pass"]\nreason = "known"\n')
+    assert fuzz("once", "--out", "other", count=8).code == 0
+
+
+@pytest.mark.exhaustive
+def test_a_failure_that_needs_an_earlier_case_is_saved_with_it(fuzz, conform, monkeypatch):
+    assert fuzz("harmed by Floor", "--op", "Floor", count=2).code == 1
+    (case_id,) = findings()
+    assert case_id == "fuzz/Floor/f32/crash_in_a_later_case"
+    assert [node.op_type for node in onnx.load(f"fuzz_findings/{case_id}/earlier_0/model.onnx").graph.node] == ["Floor"]
+    assert fuzz("harmed by Floor", "--op", "Floor", count=2).code == 0
+
+    def codes():
+        script = subprocess.run([sys.executable, f"fuzz_findings/{case_id}/repro.py"])
+        return script.returncode, conform("run", "fuzz_findings", "--config", "chip.toml").code
+
+    assert codes() == (1, 1)
+    monkeypatch.setenv("FAULT", "fixed")
+    assert codes() == (0, 0)
+
+
+@pytest.mark.exhaustive
+def test_one_message_for_every_fault_hides_no_other_operators(fuzz):
+    assert (fuzz("generic error", count=8).code, fuzz("generic errors", count=8).code) == (1, 1)
+    assert sorted(findings().values()) == [["Floor"], ["Tanh"]]
 
 
 def test_it_stays_in_scope_and_soon_stops_drawing_what_is_declined(fuzz):
@@ -138,11 +167,31 @@ def test_shards_findings_merge(fuzz, conform):
     for number in (1, 2):
         assert fuzz("alone", "--shard", f"{number}/2", "--out", f"shard{number}", count=12).code == 1
         os.rename("fuzz.jsonl", f"shard{number}.jsonl")
-    assert fuzz("after Tanh", "--out", "other", count=60).code == 1
-    assert "added 2 findings" in conform("fuzz", "--merge", "shard1", "shard2", "other", "--out", "all").out
-    assert sorted(findings("all")) == ["fuzz/Floor/f32/wrong", "fuzz/Tanh_Floor/f32/wrong"]
+    assert conform("fuzz", "--merge", "shard1", "shard2", "--out", "all").code == 0
+    assert list(findings("all").values()) == [
+        ["Floor"],
+        ["Floor"],
+    ]  # without the backend, nothing says that they are one
     assert Path("all/fuzz/Floor/f32/wrong/repro.py").exists()
     assert "1 unexpected" in conform("report", "shard1.jsonl", "shard2.jsonl").out
+
+
+def test_merging_loses_nothing_and_adds_nothing_twice(conform, monkeypatch):
+    for name, numbers in {"a": [1], "b": [2, 1]}.items():
+        cases = [identity(f"wrong{at or ''}", np.float32(number), source="fuzz") for at, number in enumerate(numbers)]
+        for case in cases:
+            case.model.graph.name = "g"
+        make_suite(cases, name)
+    write("b/fuzz/wrong/repro.py", "# fuzz/wrong, with my notes")
+    write("b/.unsorted/0123abcd-1", "of a shard that was killed")
+    commits = []
+    monkeypatch.setattr(Transaction, "commit", lambda *given, real=Transaction.commit: commits.append(real(*given)))
+    assert "added 2 findings.\n1 failure not sorted yet" in conform("fuzz", "--merge", "a", "b", "--out", "all").out
+    assert len(commits) == 1  # one for each finding would take time by the square
+    assert "added 0 findings" in conform("fuzz", "--merge", "b", "a", "--out", "all").out
+    assert list(findings("all")) == ["fuzz/wrong", "fuzz/wrong_2"]
+    assert Path("all/fuzz/wrong_2/repro.py").read_text() == "# fuzz/wrong_2, with my notes"
+    assert Path("all/.unsorted/0123abcd-1").exists()
 
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, pytest.param(signal.SIGINT, marks=pytest.mark.exhaustive)])
@@ -156,7 +205,7 @@ def test_a_failure_outlives_a_stop_in_the_middle_of_its_sorting(fuzz, stop):
     assert findings() == {"fuzz/Floor/f32/wrong": ["Floor"]} and not Path("fuzz_findings/.unsorted").exists()
 
 
-@pytest.mark.parametrize("flaw", ["raises", "expects the wrong values", "dies"])
+@pytest.mark.parametrize("flaw", ["raises", "expects the wrong values", "expects no tensor", "dies"])
 def test_our_own_fault_is_never_a_finding(fuzz, monkeypatch, flaw):
     right = source.drawn
 
@@ -164,7 +213,8 @@ def test_our_own_fault_is_never_a_finding(fuzz, monkeypatch, flaw):
         made = right(case_id, *rest)
         if case_id.endswith("/3"):
             y = made.case.data_sets[0].outputs[0]
-            wrong = Expected(Tensor(y.value.dtype, y.value.data + 1), type(y.check)(rule="value"))
+            value = None if flaw == "expects no tensor" else Tensor(y.value.dtype, y.value.data + 1)
+            wrong = Expected(value, type(y.check)(rule="value"))
             made.case.data_sets[0].outputs[0] = os._exit(3) if flaw == "dies" else 1 / 0 if flaw == "raises" else wrong
         return made
 

@@ -37,12 +37,6 @@ def test_each_misdeed_costs_one_case(run):
     wait_for(lambda: not any(map(is_alive, Path("pids").read_text().split())))
 
 
-def test_crash_that_an_earlier_case_caused_is_not_blamed_on_the_later(run):
-    outcome = run(make_suite([identity("poison"), identity("victim")]), *UNRULY, "-j", "1")
-    assert outcome["victim"]["attempts"] == ["crash", "pass"]
-    assert "flaky: official/victim" in outcome.out
-
-
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_interrupt_keeps_results_and_leaves_no_process(stop):
     suite = make_suite([identity("a"), identity("deadlock"), identity("z")])

@@ -196,7 +196,13 @@ def test_fuzz_draws_forests_on_their_thresholds(conform):
 
 
 @pytest.mark.exhaustive
-def test_diagnose_says_that_a_reproducer_holds_the_fitted_model(conform):
+def test_diagnose_draws_the_thresholds_and_leaves_of_a_fitted_model(conform):
+    def fitted_numbers(path):
+        attributes = (each for node in onnx.load(path).graph.node for each in node.attribute)
+        return {number for each in attributes for number in each.floats if number * 16 % 1}
+
     write_backend("biased.py", "return [np.full((len(x), 1), 99, 'f')]")
     model = ROOT / "tests/data/sklearn/boosting_regressor/model.onnx"
-    assert "HOLDS FITTED ATTRIBUTES" in conform("diagnose", model, "--backend", "biased", "-j", "1").out
+    assert "; drawn values)." in conform("diagnose", model, "--backend", "biased", "-j", "1").out
+    (saved,) = Path("diagnosis").rglob("model.onnx")
+    assert fitted_numbers(saved) and not fitted_numbers(saved) & fitted_numbers(model)

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -10,9 +11,10 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from onnx import numpy_helper
-from support import snapshot, write
+from support import snapshot, write, write_backend
 
 HEADER = '<ir_version: 10, opset_import: ["" : 21]>\n'
 HEAD = """head (float[N,2] x, float[N,2] b) => (float[N,2] p, int64[N] label) {
@@ -225,3 +227,114 @@ def test_a_reproducer_of_a_partly_open_case_fails_until_that_element_is_right(ge
     assert subprocess.run([sys.executable, "r.py"], capture_output=True).returncode == 1
     write(f"{backend}.py", "import numpy as np\n" + OFF_AT_THE_END.format(at=at).replace("0.2", fixed_by))
     assert subprocess.run([sys.executable, "r.py"], capture_output=True).returncode == 0
+
+
+def test_models_of_one_name_keep_their_own_cases(conform):
+    def generate(folder, op):
+        write(f"{folder}/model.onnxtxt", f"{HEADER} g (float[2,2] x) => (float[2,2] y) {{ y = {op}(x) }}")
+        return conform("generate", "--source", f"{folder}/model.onnxtxt", "--data", "x.npy", "--out", "suite").out
+
+    np.save("x.npy", X)
+    generate("a", "Neg")
+    assert "imported/model_2: has this id since imported/model came from another file" in generate("b", "Abs")
+    generate("b", "Exp")
+    generate("a", "Sin")
+    assert conform("list", "suite", "-l").out.split() == [
+        "imported/model",
+        "f32",
+        "Sin",
+        "imported/model_2",
+        "f32",
+        "Exp",
+    ]
+    moved = shutil.copytree("suite", "elsewhere/suite")
+    assert conform("generate", "--source", "a/model.onnxtxt", "--data", "x.npy", "--out", moved, "--check").code == 0
+
+
+def test_folders_of_one_name_keep_their_own_cases(conform):
+    for parent in "ab":
+        write(f"{parent}/cases/{parent}/model.onnxtxt", f"{HEADER} g (float[2,2] x) => (float[2,2] y) {{ y = Neg(x) }}")
+        np.save(f"{parent}/cases/{parent}/x.npy", X)
+        conform("generate", "--source", f"{parent}/cases", "--out", "suite")
+    assert conform("list", "suite").out.split() == ["imported/a", "imported/b"]
+
+
+def in_a_cache(blobs="blobs"):
+    """As huggingface_hub lays it out, with weights in a branch too."""
+    branches = """then_branch = t () => (float[2,2] p) { p = Add(x, w) },
+        else_branch = e () => (float[2,2] q) { q = Neg(x) }"""
+    graph = f"g (float[2,2] x) => (float[2,2] y) <bool c = {{1}}> {{ y = If(c) <{branches}> }}"
+    model = onnx.parser.parse_model(HEADER + graph)
+    model.graph.node[0].attribute[0].g.initializer.append(numpy_helper.from_array(X, "w"))
+    for folder in (blobs, "snapshots/abc/onnx"):
+        Path(folder).mkdir(parents=True)
+    onnx.save(model, f"{blobs}/model.onnx", save_as_external_data=True, location="weights", size_threshold=0)
+    for name, blob in {"model.onnx": "111", "weights": "222"}.items():
+        Path(blobs, name).rename(Path(blobs, blob))
+        Path("snapshots/abc/onnx", name).symlink_to(f"../../../{blobs}/{blob}")
+    np.save("x.npy", X)
+    return ["generate", "--source", "snapshots/abc/onnx/model.onnx", "--data", "x.npy", "--out", "suite"]
+
+
+def test_a_model_in_hugging_faces_cache_is_read_and_a_link_that_leads_elsewhere_is_not(conform):
+    command = in_a_cache()
+    assert conform(*command).code == 0
+    assert np.fromfile("suite/imported/model/output_0.bin", "f4").tolist() == [0, 2, 6, 2]
+    Path("blobs/222").rename("private")
+    Path("blobs/222").symlink_to("../private")
+    assert "outside the model's folder" in conform(*command).err
+
+
+def test_links_into_any_other_folder_are_refused(conform):
+    assert "outside the model's folder" in conform(*in_a_cache("home")).err
+
+
+@pytest.mark.parametrize("name", ["blobs/111", "blobs/222", "x.npy"])
+def test_a_git_lfs_pointer_is_named(conform, name):
+    command = in_a_cache()
+    write(name, f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 12345\n")
+    assert "is a Git LFS pointer" in conform(*command).err
+
+
+@pytest.mark.parametrize("command", [["generate", "--source"], ["diagnose"], ["generate", "--like"]])
+def test_onnxruntimes_own_format_is_named(conform, command):
+    options = onnxruntime.SessionOptions()
+    options.optimized_model_filepath = "m.ort"
+    onnxruntime.InferenceSession(onnx.parser.parse_model(HEADER + HEAD).SerializeToString(), options)
+    outcome = conform(*command, "m.ort")
+    assert (outcome.code, "m.ort: is in onnxruntime's own .ort format" in outcome.err) == (2, True)
+
+
+def test_unsorted_nodes_and_minus_1_give_the_same_case_and_a_circle_is_refused(generate, run):
+    generate(HEAD.replace("N", "?"))
+    clean = snapshot("suite/imported")
+    first, second = "    logits = Add(x, b)\n", "    p = Softmax(logits)\n"
+    assert generate(HEAD.replace("N", "-1").replace(first + second, second + first)).code == 0
+    assert snapshot("suite/imported") == clean
+    assert "is computed from itself" in generate(HEAD.replace("Add(x, b)", "Add(x, p)")).err
+    assert "have the name 'n'" in generate(HEAD.replace("logits =", "[n] logits =").replace("p =", "[n] p =")).err
+
+
+@pytest.mark.parametrize(
+    "names", [{"input_0": "", "input_1": ""}, {"x": "", "b": ""}, {"input_1": "x", "input_0": "b"}]
+)
+def test_data_may_be_a_folder_of_pb_files(generate, conform, names):
+    generate()
+    for (stem, inside), array in zip([*names.items(), ("output_0", "")], [X, B, B]):
+        write(f"data/{stem}.pb", numpy_helper.from_array(array, inside).SerializeToString())
+    assert conform("generate", "--source", "m.onnxtxt", "--data", "data", "--out", "suite", "--check").code == 0
+    assert conform("diagnose", "m.onnxtxt", "--data", "data", "-j", 1).code == 0
+
+
+def test_a_backend_may_raise_where_the_spec_says_undefined(generate, run):
+    generate("g (int64[1] a, int64[1] b) => (int64[1] y) { y = Div(a, b) }", a=np.int64([1]), b=np.int64([0]))
+    assert run("suite").statuses == {"m": "differs"}
+
+
+def test_one_step_off_is_imprecise_in_a_sequence_too(generate, run):
+    constants = "<float s = {0.125}, float t = {0.00390625}, uint8 z = {0}>"
+    nodes = "d = DequantizeLinear(x, s, z) p = Softmax(d) q = QuantizeLinear(p, t, z) y = SequenceConstruct(q)"
+    generate(f"g (uint8[1,3] x) => (seq(uint8[1,3]) y) {constants} {{ {nodes} }}", x=np.uint8([[0, 8, 16]]))
+    for given, status in {"23, 63, 170": "pass", "23, 62, 171": "imprecise", "23, 63, 173": "wrong"}.items():
+        write_backend("chip.py", f"return [[np.uint8([[{given}]])]]  # {status}")
+        assert run("suite", "--backend", "chip").statuses == {"m": status}

@@ -56,3 +56,10 @@ def test_another_plugin_may_have_an_onnx_backend_option():
     write("conftest.py", "def pytest_addoption(parser): parser.addoption('--onnx_backend')")
     write("test_theirs.py", "def test_it(pytestconfig): assert pytestconfig.getoption('onnx_backend') == 'tract'")
     assert "1 passed" in pytest_run("--onnx_backend=tract").stdout
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("jobs", ["-n0", "-n1"])
+def test_it_is_not_green_if_no_case_reaches_the_backend(unruly, jobs):
+    done = pytest_run(*unruly, "--onnx-set=supports.types=i8", jobs)
+    assert (done.returncode, "no selected case reached the backend" in done.stdout) == (2, True)

@@ -38,11 +38,12 @@ while read -r verb ticket folder; do
     "run doubles") echo "$ticket ok"; stale="$ticket" ;;
     "run follows_stale") echo "$stale ok"; echo "$stale error old news"; echo "$ticket error its own"; continue ;;
     "run writes_late") late="$folder" ;;
-    "run follows_late") mv "$folder/outputs.txt" "$late/" || rm "$folder/outputs.txt" ;;
+    "run follows_late") test -z "$late" || mv "$folder/outputs.txt" "$late/" || rm "$folder/outputs.txt" ;;
     "run exits_"*) echo "leaving"; exit "${name##*_}" ;;
     "run crashes") sleep 600 & echo $! >> children; kill -SEGV $$ ;;
     "run taints") tainted=yes ;;
     "run is_tainted") test -n "$tainted" && grep -q "^f32 1 2 " "$folder/inputs.txt" && kill -BUS $$ ;;
+    "run gives_up") echo "$ticket error no more"; exit 1 ;;
     "run quits_after") echo "$ticket ok"; exit 77 ;;
     "run hangs") echo "stuck here"; setsid sleep 600 & echo $! >> children; printf '%s ok' "$ticket"; sleep 600 ;;
     "run starts_daemon") daemon=$(setsid sleep 600 >/dev/null & echo $!); echo $daemon >> children ;;
@@ -90,7 +91,10 @@ def test_one_process_serves_every_case_whatever_it_prints(run):
     wanted |= dict.fromkeys(["in_full", "starts_daemon", "needs_daemon", "chatters", "floods", "doubles"], "pass")
     wanted |= {"follows_stale": "error"}
     names = in_order(wanted)
-    outcome = run(make_suite([*map(identity, names), reshaped("99_twice")]), "--config", config(), "-j", "1")
+    # An unexpected failure would be run again, in a fresh server.
+    known = write("known.toml", '[[expect]]\ncases = "*"\nstatus = ["pass", "error", "wrong"]\nreason = "known"')
+    suite = make_suite([*map(identity, names), reshaped("99_twice")])
+    outcome = run(suite, "--config", config(), "--config", known, "-j", "1")
     assert outcome.statuses == dict(zip(names, wanted.values())) | {"99_twice": "pass"}
     said = [
         (line["message"], line.get("log", "")) for line in outcome.results if line["status"] in ("unsupported", "error")
@@ -110,21 +114,31 @@ def test_a_server_that_ends_costs_only_the_case_that_ended_it(run):
     suite = make_suite([*map(identity, names), reshaped("99_is_tainted")])
     path = config()
     write(path, path.read_text() + "\n[timeouts]\nrun = 1")
-    outcome = run(suite, "--config", path, "-j", "1")
-    assert outcome.statuses == dict(zip(names, wanted.values())) | {"99_is_tainted": "pass"}
-    assert [line["message"] for line in outcome.results if line["status"] != "pass"] == [
+    outcome = run(suite, "--config", path, "-j", "1", "--config", "new.toml", "--update-expectations")
+    assert outcome.statuses == dict(zip(names, wanted.values())) | {"99_is_tainted": "crash"}
+    assert [line["message"] for line in sorted(outcome.results, key=lambda x: x["id"]) if "message" in line] == [
         "sh exited with code 0, but did not reply",
         "sh exited with code 3: leaving",
         "leaving",
         "the program replied ok, but wrote no outputs.txt",
         "sh was killed by SIGSEGV",
         "no answer after 1 s",
+        "sh was killed by SIGBUS",
     ]
     assert outcome["08_hangs"]["log"] == "stuck here"
-    assert [line["id"][12:] for line in outcome.results if line.get("notes")] == ["crashes", "is_tainted"]
-    assert "sh was killed by SIGBUS after serving other cases" in outcome["99_is_tainted"]["notes"][0]
-    assert [line.split()[0] for line in noted("requests") if "is_tainted" in line] == ["prepare", "run", "run"] * 2
+    assert {line["id"][12:]: line["after"] for line in outcome.results if "after" in line} == {
+        "follows_late": ["official/03_writes_late"],
+        "is_tainted": ["official/09_taints"],
+    }
     assert_all_ended()
+
+
+def test_a_server_may_exit_once_it_has_replied_that_it_failed(run):
+    known = write("known.toml", '[[expect]]\ncases = "0_*"\nstatus = "error"\nreason = "known"')
+    outcome = run(
+        make_suite([identity("0_gives_up"), identity("1_next")]), "--config", config(), "--config", known, "-j", 1
+    )
+    assert (outcome.code, outcome.statuses) == (0, {"0_gives_up": "error", "1_next": "pass"})
 
 
 def test_outputs_from_before_a_run_are_not_that_runs(run):
@@ -175,7 +189,7 @@ def test_nothing_outlives_a_run_that_is_killed():
 def test_a_failure_can_be_repeated_by_its_commands_and_by_a_script(run, conform):
     suite, path = make_suite([reshaped("a", last=np.float32([1, 77]))]), config(**{"env.DEVICE": "0"})
     repeated = "\n".join(["set -e", *run(suite, "--config", path)["a"]["commands"], "cat outputs.txt"])
-    in_spaces = os.environ | {"TMPDIR": tempfile.gettempdir()}
+    in_spaces = os.environ | {"TMPDIR": tempfile.gettempdir(), "DEVICE": "0"}
     shown = subprocess.run(["sh", "-c", repeated], capture_output=True, text=True, env=in_spaces, timeout=30)
     assert shown.stdout.endswith("@data1 ok\nf32 1 2 input_0.bin\n"), shown.stderr
     assert "warming up device 0" in shown.stdout

@@ -140,10 +140,10 @@ def test_a_backends_own_opset_limit_needs_no_entry(run):
     window = node_case("window", "HammingWindow", [np.int64(2)], [np.float32([0.08, 1])], opset=29)
     square = np.eye(2, dtype=np.float32)
     suite = make_suite([window, node_case("gemm", "Gemm", [square, square], [square], opset=29)])
-    outcome = run(suite, "--config", write("c.toml", ""), "--set", "supports.operators=Gemm,HammingWindow,Gem", "-j", 1)
+    outcome = run(suite, "--config", write("c.toml", ""), "--set", "supports.operators=Gemm,HammingWindow", "-j", 1)
     assert (outcome.code, outcome.statuses) == (0, {"window": "unsupported", "gemm": "pass"})
     assert "1 are past its opset" in outcome.out
-    assert "has 'Gem' (did you mean 'Gemm'?)" in outcome.err
+    assert run(suite, "-k", "window").code == 2  # nothing reached it
     assert json.loads((suite / "official/gemm/case.json").read_text())["opset"] == 29
 
 
@@ -156,3 +156,17 @@ def test_a_small_chip_gets_most_official_cases_and_none_that_it_cannot_take(offi
     assert "wrong" not in outcome.statuses.values()
     for name in ("basic_conv_with_padding", "maxpool_2d_default", "reshape_one_dim", "gemm_alpha"):
         assert outcome[f"test_{name}"]["status"] == "pass"
+
+
+@pytest.mark.parametrize("command", [["run", "suite"], ["repro", "suite", "a"], ["fuzz"], ["diagnose", "m.onnxtxt"]])
+def test_a_misspelt_operator_is_refused(conform, command):
+    make_suite([identity("a")])
+    write("m.onnxtxt", '<ir_version: 9, opset_import: ["": 20]> g (float[2] x) => (float[2] y) { y = Neg(x) }')
+    outcome = conform(*command, "--config", write("c.toml", 'supports.except_operators = ["Abs", "relu"]'))
+    assert outcome.code == 2
+    assert "c.toml: supports.except_operators: there is no operator 'relu' (did you mean 'Relu'?)" in outcome.err
+
+
+def test_a_vendors_operator_is_no_misspelling(run):
+    own = "supports.operators=Identity,FusedConv,acme.Own"
+    assert run(make_suite([identity("a")]), "--set", own).statuses == {"a": "pass"}

@@ -3,6 +3,7 @@
 import importlib.metadata
 import importlib.util
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -63,7 +64,7 @@ def picky():
 
 
 def test_whatever_goes_wrong_in_the_transform_is_its_failure(run):
-    errors = ["raises", "forgets", "dangles", "renames", "retypes", "pins", "equates"]
+    errors = ["raises", "forgets", "dangles", "renames", "retypes", "pins", "equates", "names_twice"]
     suite = negations(*errors, "crashes", "hangs", "declines", "annotates", "pads", shape="a,b")
     outcome = run(suite, *FAULTY, "--config", write("c.toml", "timeouts.transform = 0.5"))
     assert verdicts(outcome) == dict.fromkeys(errors, ("error", "transform", "transform", True)) | {
@@ -99,6 +100,37 @@ def test_a_failure_behind_the_transform_goes_to_whoever_caused_it(run, conform, 
     report = conform("report", "results.jsonl", "--junit", "j.xml", "--html", "r.html")
     for text in (report.out, Path("j.xml").read_text(), Path("r.html").read_text()):
         assert "fault, on a valid rewrite" in text
+
+
+def test_a_wrong_rewrite_is_not_excused_because_the_backend_cannot_vouch_for_it(run, picky):
+    convicted = ("wrong", "run", "transform", True)
+    suite = negations("miscomputes", "miscomputes_and_aborts", "pads", "miscomputes_past_the_opset")
+    outcome = run(suite, *FAULTY, "-k", "*past_the_opset")
+    assert (outcome.code, verdicts(outcome)) == (1, {"miscomputes_past_the_opset": convicted})
+    outcome = run(suite, *FAULTY, *picky, "-k", "miscomputes", "-k", "pads", "--set", "supports.operators=Neg")
+    assert not outcome.err.startswith("error"), outcome.err
+    assert verdicts(outcome) == {"miscomputes": convicted, "pads": ("skipped", None, None, None)}
+    known = write("c.toml", '[[expect]]\ncases = "*"\nstatus = "crash"\nreason = "the backend\'s"')
+    assert verdicts(run(suite, *FAULTY, *picky, "-k", "*aborts", "--config", known)) == {
+        "miscomputes_and_aborts": convicted
+    }
+
+
+def test_values_are_judged_behind_another_interface(run, conform):
+    def two_inputs(name):
+        return text_case(
+            name, f"{name} (float[2,3] x, float[2,3] unused) => (float[2,3] y) {{ y = Neg(x) }}", [X, X], [-X]
+        )
+
+    suite = make_suite([two_inputs("drops_an_input"), two_inputs("drops_an_input_too")])
+    assert verdicts(run(suite, *FAULTY)) == {
+        "drops_an_input": ("error", "transform", "transform", True),
+        "drops_an_input_too": ("wrong", "run", "transform", True),
+    }
+    conform("repro", suite, "drops_an_input_too", *FAULTY[:2], "--no-shrink", "--out", "bug.py")
+    environment = os.environ | {"PYTHONPATH": str(ROOT / "tests")}
+    shown = subprocess.run([sys.executable, "bug.py"], capture_output=True, text=True, env=environment)
+    assert shown.stderr.strip() == "MISMATCH"
 
 
 def test_the_transforms_config_gets_only_what_is_due_to_it(run, picky):

@@ -4,6 +4,7 @@ import re
 import tomllib
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -54,7 +55,7 @@ def test_a_pattern_stays_while_it_names_a_case_that_the_suite_lacks():
 
 
 def test_text_that_would_be_wrong_never_replaces_the_old(monkeypatch):
-    monkeypatch.setattr(editing, "with_entries", lambda text, _: text + "[[expect")
+    monkeypatch.setattr(editing, "with_entries", lambda text, *_: text + "[[expect")
     with pytest.raises(ConformError, match=r"c\.toml: left as it was"):
         update("# mine\n", result("a", "crash"))
     assert Path("c.toml").read_text() == "# mine\n"
@@ -187,3 +188,31 @@ def test_any_update_parses_goes_green_and_leaves_the_rest_as_it_was(base, text, 
     assert re.findall(r"note \d+\.", new_text) == re.findall(r"note \d+\.", text)
     assert (after.settings.options, after.settings.timeouts) == (before.settings.options, before.settings.timeouts)
     assert updated() == new_text
+
+
+KNOWN = '[[expect]]\ncases = ["official/off"]\nstatus = "{}"\nreason = "See ticket 4711"\n'
+
+
+@pytest.mark.parametrize(
+    ("status", "flags"),
+    [
+        ("unsupported", ["--set", "supports.types=f32"]),
+        ("unsupported", ["--config", "narrow.toml"]),
+        ("wrong", ["--set", 'tolerance=[{cases = "*", atol = 2, reason = "for once"}]']),
+    ],
+)
+def test_settings_for_one_run_delete_no_entry(run, status, flags):
+    write("narrow.toml", 'supports.types = ["f32"]')
+    suite = make_suite([identity("fine"), identity("off", np.ones(2))])
+    assert (
+        run(suite, *UNRULY, *flags, "--config", write("c.toml", KNOWN.format(status)), "--update-expectations").code
+        == 0
+    )
+    assert KNOWN.format(status) in Path("c.toml").read_text()
+
+
+def test_a_files_own_scope_removes_a_refusal_and_says_so(run):
+    config = write("c.toml", 'supports.types = ["f32"]\n' + KNOWN.format("unsupported"))
+    suite = make_suite([identity("fine"), identity("off", np.ones(2))])
+    assert "removed 1 pattern" in run(suite, *UNRULY, "--config", config, "--update-expectations").out
+    assert "4711" not in config.read_text()

@@ -100,6 +100,10 @@ class _Drawer:
         """With zero points."""
         return {name for node in models.every_node(self.model) if node.op_type in QUANTISERS for name in node.input[1:]}
 
+    @cached_property
+    def _fed(self) -> set[str]:
+        return {info.name for info in self.model.graph.input}
+
     def _keeps(self, kept: Kept) -> bool:
         return self.kept >= KEPT.index(kept)
 
@@ -109,7 +113,10 @@ class _Drawer:
         if not x.data.size or (x.dtype.is_integer and (is_shape or (is_scale and x.dtype.bits <= 8))):
             return x
         is_scalar = (x.data.size == 1 or is_shape or is_scale) and x.dtype is not dtypes.STRING
-        if (is_scalar and (self._keeps("scalars") or _is_plain(x))) or (not name and self._keeps("attributes")):
+        is_data = name in self._fed and not (is_shape or is_scale)  # however small, it is not the model's
+        if is_scalar and (_is_plain(x) or (self._keeps("scalars") and not is_data)):
+            return x
+        if not name and self._keeps("attributes"):
             return x
         return self._drawn(x)
 

@@ -217,6 +217,7 @@ class Config:
         """Fill in what was expected, and whether that is what happened."""
         expect = self._entry_for(result)
         result.expected, result.reason = (expect.statuses, expect.reason) if expect else ((), "")
+        result.isolated = result.reached_backend and bool(self.isolated.get(result.id))
         result.expected_kinds = expect.kinds if expect else ()
         if result.status != "skipped" and (skip := self.skips.get(result.id)):
             # Under `stage = "run"`, a failure before that stage is no more excused than on any other day.

@@ -42,11 +42,10 @@ class Update:
             before = self._config(old)
             changed = self._unexpected(before)
             text = self._without_outdated(old, before, changed) if self.may_remove else old
-            text = editing.with_entries(text, self._isolations(before), "isolate")
             for key, value in keys.items():
                 if getattr(before.settings, key) != value:
                     text = editing.with_setting(text, key, value)
-            if (text := self._with_additions(text)) != old:
+            if (text := editing.with_entries(self._with_additions(text), self._isolations(before), "isolate")) != old:
                 self._verify(before, text)
                 write_atomically(self.path, text.encode())
         return len({*changed, *(result.id for result in self.results if result.after)})

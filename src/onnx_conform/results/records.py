@@ -90,6 +90,7 @@ class Result(Line, kw_only=True):
     commands: tuple[str, ...] = ()
     log: str = ""
     attempts: tuple[Status, ...] = ()  # where the case ran more than once
+    isolated: bool = False  # in a worker of its own, as the config asks
     after: tuple[str, ...] = ()  # the earlier cases in the same worker, without which it does not fail so
     alone: "Result | None" = None  # what it gives without them
     runs: int = 0  # of one prepared model, under --repeat

@@ -101,6 +101,8 @@ def summary(start: Start, tally: Tally, seconds: float) -> str:
         lines.append(f"  {tally.score.in_words(has_scope=bool(start.supports))}")
     if tally.passing_unoptimised:
         lines.append(f"  of the failures, {tally.passing_unoptimised} would pass with {start.backend}'s optimiser off")
+    if tally.isolated:
+        lines.append(f"  {plural(tally.isolated, 'case')} had a worker of their own, as the config asks")
     lines += [f"  flaky: {one_line(case)}" for case in tally.flaky[:_LISTED]]
     lines += [f"  skip no longer needed: {one_line(case)}" for case in sorted(tally.needless_skips)]
     lines += _about_the_transform(start.transform, tally) if start.transform else []

@@ -18,6 +18,7 @@ class Tally:
     past_opset: int = 0
     reached: int = 0  # the backend
     tested: int = 0  # those of them that were not past its opset
+    isolated: int = 0
     lowered: int = 0
     changed: int = 0  # by the transform
     faults: Counter[str | None] = field(default_factory=Counter)
@@ -36,6 +37,7 @@ class Tally:
         self.past_opset += result.past_opset
         self.reached += result.reached_backend
         self.tested += result.was_tested
+        self.isolated += result.isolated
         self.lowered += result.status == "pass" and bool(result.lowered and result.lowered.opset)
         self.changed += result.changed
         self.faults[DECLINED if result.fault == "transform" and result.status == "unsupported" else result.fault] += 1
