@@ -35,6 +35,7 @@ class Cause(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
     case: str
     doubt: str = ""  # of an arguable one: what its maintainer could answer
     run: str = ""  # the flags that show it, where those of its file do not
+    needs_flag: str = ""  # one of the backend's that we pass and it does not default to, without which it does not show
     varies: bool = False  # from run to run, as with uninitialised memory
     needs: tuple[str, ...] = ()  # features of the processor, without which it does not show
     hidden_by: tuple[str, ...] = ()  # likewise, with which it does not
@@ -48,6 +49,7 @@ class Party(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
     title: str
     position: int  # on the page
     run: str
+    own_defaults: str = ""  # the flags that undo each setting in which we depart from the backend's own
     tested_on: str
     remark: str = ""
     cause: list[Cause]
@@ -66,6 +68,12 @@ class Finding:
     @property
     def flags(self) -> tuple[str, ...]:
         return tuple(shlex.split(self.cause.run or self.party.run))
+
+    @property
+    def flags_at_own_defaults(self) -> tuple[str, ...]:
+        """What the row itself sets comes last, and so stays."""
+        undoing = () if self.cause.needs_flag else shlex.split(self.party.own_defaults)
+        return (*self.flags[:2], *undoing, *self.flags[2:])
 
     @property
     def config(self) -> Path:

@@ -1,6 +1,7 @@
-"""Run the case of every finding again, and exit 1 if one no longer fails as its row says."""
+"""Run every finding's case again, with our defaults and the backend's own. Exit 1 unless each fails as its row says."""
 
 import argparse
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -29,25 +30,26 @@ def can_show(finding: Finding, features: Sequence[str]) -> bool:
     return set(finding.cause.needs) <= set(features) and set(finding.cause.hidden_by).isdisjoint(features)
 
 
-def lapsed(chosen: Iterable[Finding], suite: Path, work: Path) -> Iterator[tuple[Finding, Result]]:
+def lapsed(chosen: Iterable[Finding], suite: Path, work: Path) -> Iterator[tuple[Finding, tuple[str, ...], Result]]:
     by_flags: dict[tuple[str, ...], list[Finding]] = defaultdict(list)
     for finding in chosen:
-        by_flags[finding.flags].append(finding)
-    for alike in by_flags.values():
-        together = _results(alike, suite, work)
+        for flags in dict.fromkeys((finding.flags, finding.flags_at_own_defaults)):
+            by_flags[flags].append(finding)
+    for flags, alike in by_flags.items():
+        together = _results(alike, flags, suite, work)
         for finding in alike:
             result = together[finding.cause.case]
             # The row's command runs the case alone, where no other has left anything in memory.
             for _ in range(_TRIES_IF_IT_VARIES if finding.cause.varies else 1):
                 if not holds(finding, result):
-                    result = _results([finding], suite, work)[finding.cause.case]
+                    result = _results([finding], flags, suite, work)[finding.cause.case]
             if not holds(finding, result):
-                yield finding, result
+                yield finding, flags, result
 
 
-def _results(alike: Sequence[Finding], suite: Path, work: Path) -> dict[str, Result]:
+def _results(alike: Sequence[Finding], flags: Sequence[str], suite: Path, work: Path) -> dict[str, Result]:
     path = work / "results.jsonl"
-    _conform("run", str(suite), *_selection(alike), *alike[0].flags, "--run-skipped", "--results", str(path))
+    _conform("run", str(suite), *_selection(alike), *flags, "--run-skipped", "--results", str(path))
     results = {line.id: line for line in read_lines(path) if isinstance(line, Result)}
     if missing := [finding for finding in alike if finding.cause.case not in results]:
         raise SystemExit(f"{missing[0].id}: {suite} lacks {missing[0].cause.case}")
@@ -82,10 +84,11 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as work:
         suite = arguments.suite or _generated(named, Path(work, "suite"))
         gone = list(lapsed(chosen, suite, Path(work)))
-    for finding, result in gone:
+    for finding, flags, result in gone:
         outcome = "; ".join(filter(None, [result.status, result.blame, one_line(result.message, 160)]))
         print(f"{finding.id} is listed as {finding.cause.kind}, but {result.id} now gives: {outcome}")
-    print(f"{len(chosen) - len(gone)} of {len(chosen)} findings hold.")
+        print(f"  with {shlex.join(flags)}")
+    print(f"{len(chosen) - len({finding.id for finding, _, _ in gone})} of {len(chosen)} findings hold.")
     if unrun := [finding.id for finding in named if finding not in chosen]:
         print(f"Not run, as they need another processor: {', '.join(unrun)}")
     return 1 if gone else 0

@@ -74,9 +74,11 @@ def test_a_row_lapses_if_its_case_passes_or_fails_in_another_way(catalogue, modu
         for name, kind in (("off", "wrong"), ("off", "crash"), ("right", "wrong"))
     ]
     lapsed = module("rerun").lapsed(rows, suite, Path())
-    assert [(finding.id, result.status) for finding, result in lapsed] == [
-        ("off crash", "wrong"),
-        ("right wrong", "pass"),
+    assert [(finding.id, result.status, flags[2:]) for finding, flags, result in lapsed] == [
+        ("off crash", "wrong", ()),
+        ("right wrong", "pass", ()),
+        ("off crash", "wrong", ("--set", "threads=0")),
+        ("right wrong", "pass", ("--set", "threads=0")),
     ]
 
 

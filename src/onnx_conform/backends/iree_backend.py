@@ -36,7 +36,6 @@ _CPU_FLAGS = (
     # These change no result and save a fifth of the time.
     "--iree-llvmcpu-debug-symbols=false",
     "--mlir-disable-threading",
-    "--verify=false",
 )
 # The flags that imply an arithmetic.
 _ARITHMETIC: dict[Arithmetic, str] = {

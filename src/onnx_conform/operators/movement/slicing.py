@@ -124,6 +124,8 @@ def bordered(node: Node, x: Val, axis: int, before: int, after: int, mode: str, 
 def pad(node: Node, x: Val, given: Val | None = None, value: Val | None = None, axes: Val | None = None) -> Val:
     pads, padded = listed(given, node.pads), distinct_axes(node, listed(axes), x.ndim)
     fill = filler(x, node.value) if value is None else value.reshape()
+    if not x.ndim:
+        node.may_be_refused("it does not say that a 0-D tensor may be padded, which numpy.pad refuses")
     if x.dtype is dtypes.E8M0 and value is None:
         node.undefined("a border of 0 in a type without one", node.mode == "constant" and max(pads, default=0) > 0)
     for axis, before, after in zip(padded, pads[: len(padded)], pads[len(padded) :], strict=True):
