@@ -25,7 +25,7 @@ class Findings:
     broken: dict[str, str] = field(default_factory=dict)  # variants whose own code raised
 
 
-def examine(suite: Suite, variants: list[Variant], sound_every: int = 1) -> Findings:
+def examine(suite: Suite, variants: list[Variant]) -> Findings:
     @cache
     def variants_for(ops: frozenset[str]) -> list[Variant]:
         return [variant for variant in variants if variant.suits(ops)]
@@ -33,10 +33,9 @@ def examine(suite: Suite, variants: list[Variant], sound_every: int = 1) -> Find
     findings = Findings()
     entries = list(suite.manifest.cases)
     random.Random(0).shuffle(entries)  # neighbours are alike, so this finds a catch sooner
-    for position, entry in enumerate(entries):
+    for entry in entries:
         source = entry.id.split("/")[0]
         pending = [v for v in variants_for(frozenset(entry.ops)) if (source, v.name) not in findings.catches]
-        pending = [v for v in pending if not (v.is_sound and position % sound_every)]
         if not pending:
             continue
         trial = Trial(suite.case(entry))
@@ -84,15 +83,12 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suite", type=Path)
     parser.add_argument("-k", default="*", metavar="GLOB", help="only faults and sound variants with such a name")
-    parser.add_argument("--without", default="", metavar="GLOB", help="leave out those with such a name")
-    parser.add_argument("--sound-every", type=int, default=1, metavar="N", help="sound variants get one case in N")
     parser.add_argument("-v", action="store_true", help="show the case that catches each fault")
     arguments = parser.parse_args()
-    named = (variant for variant in discover() if fnmatchcase(variant.name, arguments.k))
-    variants = [variant for variant in named if not fnmatchcase(variant.name, arguments.without)]
+    variants = [variant for variant in discover() if fnmatchcase(variant.name, arguments.k)]
     if not variants:
         parser.error(f"no name matches {arguments.k!r}")
-    findings = examine(Suite(arguments.suite), variants, arguments.sound_every)
+    findings = examine(Suite(arguments.suite), variants)
     return 0 if report(findings, variants, arguments.v) else 1
 
 

@@ -10,44 +10,9 @@ from hypothesis import settings
 from support import Outcome, shared_folder
 
 from onnx_conform.cli import main
-from onnx_conform.operators import DECLARATIONS
-from onnx_conform.patterns.library import PATTERNS
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
-
-
-def pytest_addoption(parser):
-    parser.addoption(
-        "--all-patterns", action="store_true", help="give exhaustive tests every pattern, and run the slowest"
-    )
-
-
-# Left out of CI to keep it inside its 15 minutes on a slow machine.
-THOROUGH = (
-    "test_shipped_expectations_hold[extended-reference]",
-    "test_random_graphs_accuse_neither_onnxruntime_nor_a_valid_rewrite",
-    "test_a_night_fuzzes_and_is_red_only_for_news",
-    "test_a_fresh_machine_takes_the_suite_from_the_pack_and_does_not_regenerate",
-    "test_shards_findings_merge",
-    "test_out_then_in_keeps_every_tensors_bytes",
-    "test_a_cause_that_the_config_expects_is_no_news[extended/Floor/*-crash-1]",
-    "test_a_failure_outlives_a_stop_in_the_middle_of_its_sorting[2]",
-    "test_the_cases_depend_on_the_seed_and_not_on_the_jobs_and_shards_are_disjoint",
-    "test_a_fault_behind_any_neighbour_is_one_finding",
-    "test_a_crash_or_a_hang_exits_1[os._exit(0)-exit code 0]",
-    "test_the_script_calls_the_transform_and_passes_once_that_is_fixed[crashes-inputs]",
-    "test_a_reproducer_of_a_partly_open_case_fails_until_that_element_is_right[0-np.nan]",
-    "test_a_fault_in_a_branch_is_named_there[crash-CRASH at prepare]",
-    "test_a_threaded_night_runs_again_and_again_and_reports_that_beside_the_plain_run",
-    "test_a_cause_that_the_config_expects_is_no_news[extended/Ceil/*-wrong-1]",
-)
-
-
-def pytest_collection_modifyitems(config, items):
-    for item in () if config.getoption("all_patterns") else items:
-        if item.name in THOROUGH:
-            item.add_marker(pytest.mark.skip(reason="it is slow; --all-patterns runs it"))
 
 
 @pytest.fixture(scope="session")
@@ -57,15 +22,9 @@ def official(tmp_path_factory) -> Path:
 
 
 @pytest.fixture(scope="session")
-def chosen_patterns(pytestconfig) -> list[str]:
-    return sorted(PATTERNS)[:: 1 if pytestconfig.getoption("all_patterns") else 16]
-
-
-@pytest.fixture(scope="session")
-def extended(tmp_path_factory, chosen_patterns) -> Path:
-    """The cases of every operator and of the chosen patterns. It takes a minute, so it is for exhaustive tests."""
-    selection = [word for name in (*DECLARATIONS, *chosen_patterns) for word in ("-k", f"extended/{name}/*")]
-    return shared_folder(tmp_path_factory, "extended", ["generate", "--source", "extended", *selection])
+def extended(tmp_path_factory) -> Path:
+    """It takes minutes, so it is for exhaustive tests."""
+    return shared_folder(tmp_path_factory, "extended", ["generate", "--source", "extended"])
 
 
 @pytest.fixture(scope="session")

@@ -12,6 +12,8 @@ import pytest
 from onnx import numpy_helper
 from support import COMMAND, ROOT, identity, node_case, shared_folder, snapshot, write
 
+from onnx_conform.operators import DECLARATIONS
+from onnx_conform.patterns.library import PATTERNS
 from onnx_conform.suite.reader import Suite
 from onnx_conform.suite.values import data_sets
 
@@ -193,23 +195,25 @@ def test_onnx_1_17_loader_reads_our_folder(exported):
 
 
 @pytest.mark.exhaustive
-def test_generation_on_the_oldest_onnx(run):
-    done = with_onnx(
-        "1.19.0",
-        *COMMAND,
-        "generate",
-        "--source",
-        "official",
-        "--source",
-        "extended",
-        "-k",
-        "official/*",
-        "-k",
-        "extended/{Add,Conv,Cast,DFT}/*/f32/*",
-    )
+def test_every_operator_is_generated_on_the_oldest_onnx(run):
+    sources = ["--source", "official", "--source", "extended", "-k", "official/*"]
+    chosen = [f"extended/{op}/*/{{f32,u8,bool,string}}/*" for op in DECLARATIONS]
+    chosen += [f"extended/{name}/*" for name in ("*Window", "MelWeightMatrix", *sorted(PATTERNS)[::16])]
+    done = with_onnx("1.19.0", *COMMAND, "generate", *sources, *(word for each in chosen for word in ("-k", each)))
     assert done.returncode == 0, done.stderr
+    listing = "import onnx; print(*(each.name for each in onnx.defs.get_all_schemas()))"
+    its_own = with_onnx("1.19.0", sys.executable, "-c", listing).stdout.split()
+    made = {entry.family for entry in Suite(Path("tests_generated")).manifest.cases}
+    assert len(its_own) > 200 and set(DECLARATIONS).intersection(its_own) - made == set()
     assert "extended/DFT/17/f32/irfft_axis_0: left out: the checker of onnx 1.19.0 rejects it" in done.stdout
     assert Suite(Path("tests_generated")).manifest.sources["official"].versions[0]["onnx"] == "1.19.0"
     assert set(run("tests_generated", "--op", "Add", "-k", "test_add*", "-k", "extended/*").statuses.values()) == {
         "pass"
     }
+
+
+@pytest.mark.exhaustive
+def test_fuzz_on_the_oldest_onnx():
+    """It reads every operator's cases before its first draw."""
+    done = with_onnx("1.19.0", *COMMAND, "fuzz", "--backend", "oracle", "--seed", "0", "--count", "300", "-j", "1")
+    assert done.returncode == 0 and "a fault of onnx-conform" not in done.stdout, done.stdout + done.stderr

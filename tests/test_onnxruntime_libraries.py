@@ -1,6 +1,5 @@
 """Plugin providers and custom operators, with their makers' own libraries."""
 
-import os
 import shutil
 import subprocess
 import sys
@@ -12,7 +11,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from support import identity, make_suite, node_case, write
+from support import ROOT, identity, make_suite, node_case, write
 
 from onnx_conform.backends.base import Origin
 from onnx_conform.backends.onnxruntime_backend import Adapter, Options
@@ -20,6 +19,7 @@ from onnx_conform.generate.upstream import upstream_case
 from onnx_conform.support.errors import ConformError
 
 X = np.float32([1, -2])
+LAVAPIPE = ROOT / ".venv/lavapipe"
 WEBGPU = 'options.provider_library = "onnxruntime_ep_webgpu"\n'
 CHOSEN = 'options.provider = "WebGpuExecutionProvider"\n'
 SOME_LIBRARY = next(Path(onnxruntime.__file__).parent.glob("capi/onnxruntime_pybind11_state*.so"))
@@ -105,8 +105,10 @@ def test_a_plugin_without_a_device_ends_the_run(run, monkeypatch):
 
 @pytest.mark.exhaustive
 @needs("onnxruntime_ep_webgpu")
-@pytest.mark.skipif("VK_DRIVER_FILES" not in os.environ, reason="needs VK_DRIVER_FILES, such as a recent lavapipe's")
-def test_a_plugin_runs_what_it_has_and_the_cpu_none_of_the_rest(run, conform, software_gpu):
+@pytest.mark.skipif(not LAVAPIPE.is_dir(), reason="lavapipe is not in .venv; .ci/run puts it there")
+def test_a_plugin_runs_what_it_has_and_the_cpu_none_of_the_rest(run, conform, software_gpu, monkeypatch):
+    monkeypatch.setenv("VK_DRIVER_FILES", str(next(LAVAPIPE.glob("share/vulkan/icd.d/*.json"))))
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(LAVAPIPE / "lib"))
     cases = [
         node_case("right", "Neg", [X], [-X]),
         node_case("only_on_cpu", "Neg", [np.float64(X)], [np.float64(-X)]),

@@ -146,10 +146,10 @@ def test_an_integer_kernel_that_is_one_step_off_is_only_imprecise(graphs, run):
 
 
 @pytest.mark.exhaustive
-def test_mutations_bring_no_operator_that_selection_would_overlook(extended, chosen_patterns):
+def test_mutations_bring_no_operator_that_selection_would_overlook(extended):
     allowed = {name: each.operators() | ADDED_OPERATORS for name, each in PATTERNS.items()}
     cases = [entry for entry in Suite(extended).manifest.cases if entry.family in PATTERNS]
-    assert {entry.family for entry in cases} == set(chosen_patterns)
+    assert {entry.family for entry in cases} == set(PATTERNS)
     assert [entry.id for entry in cases if not set(entry.ops) <= allowed[entry.family]] == []
     nested = [entry for entry in cases if re.search("in_(if|loop|function)", entry.id)]
     assert {entry.op for entry in nested} == {None}, "a failure would be put down to what only holds the pattern"

@@ -34,6 +34,8 @@ class prepare:
             os.abort()
         if not self.ops or (self.fault == "lacks_neg" and "Neg" in self.ops):
             raise Unsupported("no kernel")
+        if self.fault == "raises":
+            raise ValueError("bad operand")
     def run(self, inputs):
         is_off = self.fault == "errs" or (self.fault == "slips" and "Identity" in self.ops)
         return [(-inputs[0] if "Neg" in self.ops else abs(inputs[0])) + is_off]
@@ -259,3 +261,9 @@ def test_pytest_takes_both_options():
     command = [sys.executable, "-m", "pytest", f"--onnx-suite={negations('pads', 'pins')}", *options]
     shown = subprocess.run(command, capture_output=True, text=True).stdout
     assert "1 failed, 1 passed" in shown and "the transform's fault" in shown
+
+
+def test_values_are_judged_in_a_case_that_the_backend_may_refuse(run, picky):
+    case = text_case("miscomputes", "miscomputes_and_raises (float[2,3] x) => (float[2,3] y) { y = Neg(x) }", [X], [-X])
+    case.may_refuse = "the text is unclear"
+    assert verdicts(run(make_suite([case]), *FAULTY, *picky)) == {"miscomputes": ("wrong", "run", "transform", True)}

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from onnx_conform.backends.description import Supports
 from onnx_conform.backends.transforms import require_well_named
-from onnx_conform.results.records import Feed, Result, Stage, Status
+from onnx_conform.results.records import Fault, Feed, Result, Stage, Status
 from onnx_conform.suite.records import CaseEntry
 from onnx_conform.support import toml_config
 from onnx_conform.support.errors import ConformError
@@ -211,7 +211,8 @@ class Config:
 
     def surprises(self, failure: Result) -> bool:
         """Before it is known whose fault it is: whether it would be unexpected, whoever's it were."""
-        return all(self.judge(replace(failure, fault=fault)).unexpected for fault in ("transform", "backend"))
+        suspects: tuple[Fault, ...] = ("transform",) if failure.stage == "transform" else ("transform", "backend")
+        return all(self.judge(replace(failure, fault=fault)).unexpected for fault in suspects)
 
     def judge(self, result: Result) -> Result:
         """Fill in what was expected, and whether that is what happened."""

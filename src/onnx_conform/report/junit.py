@@ -1,4 +1,4 @@
-"""JUnit XML. Only an unexpected outcome fails; an expected failure or a flaky pass is skipped, as an xfail is."""
+"""JUnit XML. Only an unexpected outcome fails; an expected failure is skipped, as an xfail is."""
 
 import hashlib
 from collections import Counter

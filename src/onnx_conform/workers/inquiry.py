@@ -46,8 +46,12 @@ class _Inquirer:
     scrutiny: Scrutiny
 
     def about(self, task: Task, result: Result) -> Inquiry[Result]:
+        if result.status == "differs" and result.stage == "transform":
+            return (yield from self._beyond_the_interface(task, result))
+        if _has_no_values(result):
+            return (yield from _unless_convicted(task, result))
         if result.status not in FAILURES:
-            return (yield from _unless_convicted(task, result)) if result.status == "skipped" else result
+            return result
         result = yield from repeated(task, result, self.pool, self.scrutiny)
         if result.stage == "transform":
             return (yield from self._beyond_the_interface(task, replace(result, fault="transform")))
@@ -93,11 +97,16 @@ class _Inquirer:
         restored = yield Attempt(task := replace(task, restores_interface=True))
         if restored.status in FAILURES and restored.stage != "transform":
             restored = yield from self._with_fault(task, restored)
-        elif restored.status == "skipped":
+        elif _has_no_values(restored):
             restored = yield from _unless_convicted(task, restored)
         if restored.kind and restored.status == "wrong" and restored.fault in ("transform", "undecided"):
             return replace(restored, has_other_interface=True, notes=(*restored.notes, f"also, {result.message}"))
         return result
+
+
+def _has_no_values(result: Result) -> bool:
+    """Without failing: it is out of scope, or a case that the backend may refuse."""
+    return result.status == "skipped" or (result.status == "differs" and not result.kind)
 
 
 def _unless_convicted(task: Task, result: Result) -> Inquiry[Result]:
@@ -119,4 +128,4 @@ def _oracles_finding(task: Task) -> Inquiry[tuple[Fault, Result | None]]:
     original = yield Attempt(replace(task, is_untransformed=True))
     if original.status not in ("pass", "differs"):
         return "undecided", None
-    return "transform", replace(changed, fault="transform", by_oracle=True)
+    return "transform", replace(changed, fault="transform", by_oracle=changed.stage != "transform")
