@@ -134,11 +134,8 @@ def difference(one: Start, other: Start) -> str | None:
     """Why two files cannot be parts of one run."""
     if one.suite != other.suite:
         return "from another suite or selection"
-    if (one.backend, one.version, one.options) != (
-        other.backend,
-        other.version,
-        other.options,
-    ) or one.hidden != other.hidden:
+    has_the_same_options = one.options == other.options and one.hidden == other.hidden
+    if (one.backend, one.version) != (other.backend, other.version) or not has_the_same_options:
         return "from another backend, version or set of options"
     if (one.variant, one.transform_version) != (other.variant, other.transform_version):
         return "from another feed, transform or version of it"
