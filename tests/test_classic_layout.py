@@ -207,7 +207,7 @@ def test_every_operator_is_generated_on_the_oldest_onnx(run):
     assert len(its_own) > 200 and set(DECLARATIONS).intersection(its_own) - made == set()
     assert "extended/DFT/17/f32/irfft_axis_0: left out: the checker of onnx 1.19.0 rejects it" in done.stdout
     assert Suite(Path("tests_generated")).manifest.sources["official"].versions[0]["onnx"] == "1.19.0"
-    additions = run("tests_generated", "--op", "Add", "-k", "test_add*", "-k", "extended/*")
+    additions = run("tests_generated", "-k", "test_add", "-k", "extended/Add/*")
     assert additions.code == 0 and additions.statuses["test_add"] == "pass", additions.out
 
 
