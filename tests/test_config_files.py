@@ -79,6 +79,7 @@ def test_set_changes_one_key():
         ('supports.types = ["fp32"]', [], r"c\.toml: unknown element type 'fp32' \(did you mean 'f32'"),
         ("supports.types = []", [], r"c\.toml: .*length >= 1 at `supports\.types`"),
         ("supports.max_opsets = 3", [], r"unknown key `max_opsets` \(did you mean 'max_opset'"),
+        ("supports.backends = 3", [], "unknown key `backends` at `supports`"),  # `backend` belongs elsewhere
         ("", ["threads"], "--set threads: is not KEY=VALUE"),
         ("", ["arithmatic=f16"], r"--set arithmatic=f16: unknown key `arithmatic` \(did you mean 'arithmetic'"),
         ("", ["extends=onnxruntime"], "can only stand in a --config file"),

@@ -28,7 +28,7 @@ def test_the_earlier_case_is_named_however_far_back_and_a_config_can_expect_it(r
     assert [entry["cases"] for entry in config["isolate"]] == [["official/poison", "official/victim"]]
     again = run(suite, "--config", "c.toml", "-j", 1)
     assert (again.code, set(again.statuses.values()), "expect" in config) == (0, {"pass"}, False)
-    assert "2 cases had a worker of their own" in again.out
+    assert "2 cases ran alone in a new worker" in again.out
 
 
 @pytest.mark.parametrize("status", SECOND_USE)

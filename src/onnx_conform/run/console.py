@@ -102,7 +102,7 @@ def summary(start: Start, tally: Tally, seconds: float) -> str:
     if tally.passing_unoptimised:
         lines.append(f"  of the failures, {tally.passing_unoptimised} would pass with {start.backend}'s optimiser off")
     if tally.isolated:
-        lines.append(f"  {plural(tally.isolated, 'case')} had a worker of their own, as the config asks")
+        lines.append(f"  {plural(tally.isolated, 'case')} ran alone in a new worker, as the config asks")
     lines += [f"  flaky: {one_line(case)}" for case in tally.flaky[:_LISTED]]
     lines += [f"  skip no longer needed: {one_line(case)}" for case in sorted(tally.needless_skips)]
     lines += _about_the_transform(start.transform, tally) if start.transform else []

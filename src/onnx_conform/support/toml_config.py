@@ -68,35 +68,34 @@ def convert(table: Any, record: type[T], where: str) -> T:
     except msgspec.ValidationError as error:
         message = str(error)
         if unknown := re.match(r"Object contains unknown field `(.*?)`(.*)", message, re.DOTALL):
-            hint = suggest(unknown[1], _keys(msgspec.inspect.type_info(record)))
+            tables = _types_at(record, unknown[2], msgspec.inspect.StructType)
+            hint = suggest(unknown[1], (field.encode_name for each in tables for field in each.fields))
             message = f"unknown key `{unknown[1]}`{hint}{unknown[2]}"
         elif choice := re.match(r"Invalid enum value (.*?)( - at .*)?$", message, re.DOTALL):
-            allowed = _allowed(msgspec.inspect.type_info(record), re.findall(r"\.(\w+)", choice[2] or ""))
+            choices = _types_at(record, choice[2] or "", msgspec.inspect.LiteralType)
             message = f"{choice[1]} is not one of the allowed values{choice[2] or ''}"
-            message += f": {allowed}" if allowed else ""
+            message += f": {', '.join(map(str, choices[0].values))}" if choices else ""
         raise ConformError(f"{where}: {message.replace(' - at `$.', ' at `')}") from None
 
 
-def _allowed(info: msgspec.inspect.Type, path: list[str]) -> str:
-    """The words that the key at this path takes."""
-    match info:
-        case msgspec.inspect.LiteralType(values=values):
-            return ", ".join(map(str, values))
-        case msgspec.inspect.StructType(fields=fields) if path:
-            return next((_allowed(field.type, path[1:]) for field in fields if field.encode_name == path[0]), "")
-        case msgspec.inspect.UnionType(types=types):
-            return next(filter(None, (_allowed(each, path) for each in types)), "")
-        case msgspec.inspect.ListType(item_type=inner) | msgspec.inspect.DictType(key_type=inner):
-            return _allowed(inner, path)
-    return ""
+def _types_at(record: type, place: str, kind: type[T]) -> list[T]:
+    """The types of one kind that are allowed at the place that an error of msgspec's names."""
 
+    def walk(info: msgspec.inspect.Type, path: list[str]) -> Iterator[msgspec.inspect.Type]:
+        match info:
+            case msgspec.inspect.StructType(fields=fields) if path:
+                for field in fields:
+                    if field.encode_name == path[0]:
+                        yield from walk(field.type, path[1:])
+            case msgspec.inspect.UnionType(types=types):
+                for each in types:
+                    yield from walk(each, path)
+            case msgspec.inspect.ListType(item_type=item):
+                yield from walk(item, path)
+            case msgspec.inspect.DictType(key_type=key, value_type=value):
+                yield from (*walk(key, path), *walk(value, path))
+            case _:
+                yield info
 
-def _keys(info: msgspec.inspect.Type) -> Iterator[str]:
-    if isinstance(info, msgspec.inspect.StructType):
-        for field in info.fields:
-            yield field.encode_name
-            yield from _keys(field.type)
-    elif isinstance(info, msgspec.inspect.ListType):
-        yield from _keys(info.item_type)
-    elif isinstance(info, msgspec.inspect.DictType):
-        yield from _keys(info.value_type)
+    found = walk(msgspec.inspect.type_info(record), re.findall(r"\.(\w+)", place))
+    return [each for each in found if isinstance(each, kind)]
