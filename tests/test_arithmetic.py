@@ -100,6 +100,7 @@ def test_without_the_oracle_a_near_result_differs_and_a_far_one_is_wrong():
     assert [verdict(case, F([got]), "f16") for got in (1.004, 1.1)] == ["differs", "wrong"]
 
 
+@pytest.mark.exhaustive
 def test_passes_that_need_it_are_counted_apart_and_a_reproducer_grants_it_too(run, conform):
     write_backend("chip.py", "return [(x.astype('f2') - inputs[1].astype('f2')).astype('f4') + (x[0] > 5)]")
     near, far = [F([1.0004]), F([0.9])], [F([7.004]), F([6.9])]

@@ -30,6 +30,7 @@ return [x]"""
     assert subprocess.run(command, preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_IGN)).returncode == 0
 
 
+@pytest.mark.exhaustive
 def test_judging_is_not_on_the_backends_clock(run):
     slow_judge = """from onnx_conform.workers import judging
 compare = judging.compare
@@ -60,12 +61,14 @@ def test_temporary_files_that_we_cannot_write_are_our_error(monkeypatch):
         files.write_temporary(Path("case"), {"model.onnx": b""})
 
 
+@pytest.mark.exhaustive
 def test_a_retry_runs_in_a_worker_that_nothing_has_tainted(run):
     write_backend("chip.py", "np.calls = getattr(np, 'calls', 0) + 1\nreturn [x + (np.calls > 1)]")
     outcome = run(make_suite(list(map(identity, "abc"))), *CHIP, "--retries", 1)
     assert [outcome[name].get("attempts") for name in "abc"] == [None, ["wrong", "pass"], ["wrong", "pass"]]
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(("transform", "runs"), [((), "122"), (("--transform", "idle:keep"), "112222")])
 def test_only_a_crash_that_is_news_is_repeated(run, transform, runs):
     write("idle.py", "def keep(model): return model")
@@ -76,6 +79,7 @@ def test_only_a_crash_that_is_news_is_repeated(run, transform, runs):
     assert "".join(sorted(Path("calls").read_text().split())) == runs
 
 
+@pytest.mark.exhaustive
 def test_an_odd_output_or_exception_costs_one_case_and_keeps_its_cause(run):
     body = """if x == 0: return [np.broadcast_to(x, (1 << 20, 1 << 20))]
 if x == 1: return [np.array(["\\ud800"], object)]

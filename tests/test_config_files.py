@@ -91,6 +91,7 @@ def test_a_mistake_is_named(text, sets, message):
         loaded(write("c.toml", text), sets=sets)
 
 
+@pytest.mark.exhaustive
 def test_an_update_records_only_what_the_extended_file_lacks_and_the_processor(run):
     suite = make_suite([identity("a"), identity("b")])
     write_backend("chips/chip.py", "return [x + 1]")

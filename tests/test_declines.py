@@ -34,6 +34,7 @@ class prepare:
 """
 
 
+@pytest.mark.exhaustive
 def test_the_suggested_lines_explain_the_refusals_and_hide_no_fault(run):
     x = np.ones(2, np.float32)
     cases = [identity("fine"), identity("bug"), identity("new", opset=25), node_case("off", "Abs", [x], [x])]

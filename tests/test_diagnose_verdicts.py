@@ -65,7 +65,8 @@ def test_a_shape_that_rounding_decides_is_not_held_against_it(diagnose):
     assert (outcome.code, "FAR OFF" in outcome.out) == (0, True)
 
 
-@pytest.mark.parametrize("called", ["Twice", pytest.param("Outer", marks=pytest.mark.exhaustive)])
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("called", ["Twice", "Outer"])
 def test_a_backends_own_kernel_for_a_local_function_is_judged(diagnose, called):
     functions = """<domain: "acme", opset_import: ["" : 18]> Twice (u) => (v) { [sum] v = Add(u, u) }
     <domain: "acme", opset_import: ["" : 18, "acme": 1]> Outer (p) => (r) { q = acme.Twice(p) r = acme.Twice(q) }"""

@@ -16,6 +16,7 @@ SECOND_USE = {
 }
 
 
+@pytest.mark.exhaustive
 def test_the_earlier_case_is_named_however_far_back_and_a_config_can_expect_it(run, conform):
     suite = make_suite([identity(name) for name in ("a", "poison", "q", "r", "s", "victim", "z")])
     outcome = run(suite, *UNRULY, "--config", "c.toml", "--update-expectations")
@@ -31,6 +32,7 @@ def test_the_earlier_case_is_named_however_far_back_and_a_config_can_expect_it(r
     assert "2 cases ran alone in a new worker" in again.out
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("status", SECOND_USE)
 def test_a_backend_that_fails_on_its_second_model_is_red_until_the_config_says_so(run, status):
     write_backend("chip.py", SECOND_USE[status])

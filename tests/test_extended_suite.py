@@ -67,6 +67,7 @@ def test_shipped_expectations_hold(sample_or_all, run, backend):
         assert outcome["ReduceSum/13/i64/wide"]["status"] == "wrong"
 
 
+@pytest.mark.exhaustive
 def test_vector_of_one_in_place_of_0d_is_wrong(extended_sample, run):
     write(
         "keeps_a_dimension.py",

@@ -18,6 +18,7 @@ def model_of(text, opset):
     return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : {opset}]>\n{text}')
 
 
+@pytest.mark.exhaustive
 def test_a_case_with_an_ill_typed_body_may_be_refused_but_not_answered_wrongly(extended_sample, run, conform):
     write("refuses.py", "def prepare(model, device): raise TypeError('mixed types')\n")
     write(

@@ -13,6 +13,7 @@ SKIP_A = '[[skip]]\ncases = "a"\nreason = "slow"\n'
 LAX = '[[tolerance]]\ncases = "*"\natol = 10\nreason = "lax"\n'
 
 
+@pytest.mark.exhaustive
 def test_resume_refuses_verdicts_that_something_else_decided(conform):
     write_backend("chip.py", "return [x + 1]")
     arguments = ["run", make_suite([identity("a")]), "--backend", "chip", "--config", "c.toml", "--results", "r"]
@@ -75,6 +76,7 @@ def test_a_shard_may_have_only_skipped_cases_if_another_has_more(run):
     assert (run(*arguments).code, run(*arguments, "-k", "a").code) == (0, 2)
 
 
+@pytest.mark.exhaustive
 def test_a_run_that_overwrites_an_input_is_wrong_and_its_script_fails_until_it_stops(run, conform):
     x = np.float32([1, 2])
     suite = make_suite([node_case("a", "Neg", [x], [-x])])

@@ -96,6 +96,7 @@ def test_the_files_match_the_presented_model():
     assert not {"model.mlir", "input_1.bin"} & set(part.files)
 
 
+@pytest.mark.exhaustive
 def test_every_data_set_is_judged_and_narrowing_comes_first(run):
     old = reshape("ir3", (3, 2))
     old.model.ir_version, old.model.opset_import[0].version = 3, 8
@@ -117,12 +118,14 @@ def test_a_program_gets_only_what_is_still_fed(run):
     assert (run(*arguments).code, run(*arguments, "--feed", "constant-shapes").code) == (1, 0)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.skipif(not importlib.util.find_spec("iree"), reason="the iree extra is not installed")
 def test_iree_compiles_each_presented_model(run):
     outcome = run(make_suite([reshape("a", (3, 2), (1, 6))]), "--backend", "iree", "--feed", "constant-shapes")
     assert outcome.statuses == {"a": "pass"}
 
 
+@pytest.mark.exhaustive
 def test_a_known_failure_may_vanish_until_the_feed_is_recorded(run):
     suite = make_suite([reshape("cured", (3, 2)), reshape("worse", (3, 2), claimed=(6, 1))])
     entry = '[[expect]]\ncases = "*"\nstatus = "unsupported"\nreason = "no dynamic shapes"'

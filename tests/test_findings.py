@@ -61,6 +61,7 @@ def test_each_expected_wrong_result_or_crash_cites_a_finding(catalogue):
     assert [name for name, entry in entries if "not yet explained" in entry.reason] == []
 
 
+@pytest.mark.exhaustive
 def test_a_row_lapses_if_its_case_passes_or_fails_in_another_way(catalogue, module):
     one = np.float32([1])
     suite = make_suite([identity("right"), node_case("off", "Neg", [one], [one])])

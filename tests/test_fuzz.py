@@ -45,6 +45,7 @@ def findings(folder="fuzz_findings"):
     return {case_id: [node.op_type for node in graph.node] for case_id, graph in graphs.items()}
 
 
+@pytest.mark.exhaustive
 def test_a_fault_of_two_neighbours_is_one_small_finding_and_then_no_news(fuzz, conform, monkeypatch):
     first = fuzz("after Tanh", count=60)
     assert first.code == 1 and "NEW wrong  fuzz/Tanh_Floor/f32/wrong" in first.out
@@ -129,6 +130,7 @@ def test_one_message_for_every_fault_hides_no_other_operators(fuzz):
     assert sorted(findings().values()) == [["Floor"], ["Tanh"]]
 
 
+@pytest.mark.exhaustive
 def test_it_stays_in_scope_and_soon_stops_drawing_what_is_declined(fuzz):
     outcome = fuzz("decline", count=160)
     statuses = [line["status"] for line in outcome.results]
@@ -194,7 +196,8 @@ def test_merging_loses_nothing_and_adds_nothing_twice(conform, monkeypatch):
     assert Path("all/.unsorted/0123abcd-1").exists()
 
 
-@pytest.mark.parametrize("stop", [signal.SIGKILL, pytest.param(signal.SIGINT, marks=pytest.mark.exhaustive)])
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
 def test_a_failure_outlives_a_stop_in_the_middle_of_its_sorting(fuzz, stop):
     command = [*COMMAND, "fuzz", "--config", "chip.toml", "--seed", "1", "--seconds", "100", "-j", "1"]
     process = subprocess.Popen(command, env=os.environ | {"FAULT": "alone"}, stdout=subprocess.DEVNULL)

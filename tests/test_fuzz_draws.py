@@ -23,6 +23,7 @@ from onnx_conform.workers.fitting import is_in_scope
 RANDOM = {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
 
 
+@pytest.mark.exhaustive
 def test_drawn_cases_are_valid_and_bind_and_a_fresh_walk_gives_the_same_bytes():
     menu, sizes = Menu(Supports()), set()
     for number in range(100):

@@ -109,6 +109,7 @@ def test_a_device_that_cannot_start_is_no_cases_fault(run):
     assert (outcome.code, outcome.results, "fails on even a trivial module" in outcome.err) == (2, [], True)
 
 
+@pytest.mark.exhaustive
 @needs_iree
 def test_irees_own_config_goes_green_with_a_file_of_ours_after_it(official, run):
     theirs = {"config_name": "cpu", "iree_compile_flags": Options().compile_flags}

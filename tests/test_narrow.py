@@ -64,6 +64,7 @@ def test_what_cannot_be_narrowed_says_why(case, half, cause):
         narrowed(case, half)
 
 
+@pytest.mark.exhaustive
 def test_loading_as_half_gives_the_verdicts_of_saving_as_half(run):
     def cases():
         return [subtraction(), identity("huge", f32(1e6)), identity("integers", np.int64([1]))]

@@ -60,6 +60,7 @@ def test_a_night_on_which_no_backend_ran_does_not_show_the_last_green_one(cases)
     assert ET.parse("my nights/latest/junit.xml").find("testsuite").get("errors") == "1"
 
 
+@pytest.mark.exhaustive
 def test_sigterm_ends_the_run_and_its_programs(cases):
     body = "child = subprocess.Popen(['sleep', '600'])\nopen('tmp', 'w').write(f'{os.getpid()} {child.pid}')\n"
     write_backend("chip.py", body + "os.rename('tmp', 'pids')\nchild.wait()")

@@ -199,6 +199,7 @@ def test_a_failed_import_keeps_the_last_good_case(generate):
 LOG = "g (float[2] x) => (float[2] y) { y = Log(x) }"
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("overrides", ["", '[[override]]\ncases = "imported/m"\nrtol = 0.01\nreason = "ours"\n'])
 def test_what_the_spec_leaves_open_is_named_and_cannot_fail(generate, conform, run, overrides):
     outcome = generate(LOG, "--overrides", write("o.toml", overrides), x=np.float32([-1, 2]))
@@ -331,6 +332,7 @@ def test_a_backend_may_raise_where_the_spec_says_undefined(generate, run):
     assert run("suite").statuses == {"m": "differs"}
 
 
+@pytest.mark.exhaustive
 def test_one_step_off_is_imprecise_in_a_sequence_too(generate, run):
     constants = "<float s = {0.125}, float t = {0.00390625}, uint8 z = {0}>"
     nodes = "d = DequantizeLinear(x, s, z) p = Softmax(d) q = QuantizeLinear(p, t, z) y = SequenceConstruct(q)"

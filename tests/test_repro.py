@@ -105,6 +105,7 @@ def test_each_backend_is_judged_by_what_it_returns(conform, backend, dtype):
         assert execute().returncode == 0
 
 
+@pytest.mark.exhaustive
 def test_sequences_of_strings_in_several_data_sets(conform):
     good, bad = ([np.array([text, '"""\n'], object)] for text in ("a", "b"))
     case = identity("a", good)

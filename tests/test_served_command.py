@@ -106,6 +106,7 @@ def test_one_process_serves_every_case_whatever_it_prints(run):
     assert_all_ended()
 
 
+@pytest.mark.exhaustive
 def test_a_server_that_ends_costs_only_the_case_that_ended_it(run):
     wanted = {"exits_0": "error", "exits_3": "error", "exits_77": "unsupported", "writes_late": "pass"}
     wanted |= {"follows_late": "error", "quits_after": "pass", "innocent": "pass", "crashes": "crash"}

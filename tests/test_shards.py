@@ -50,6 +50,7 @@ def test_bad_shard(conform, text):
     assert conform("run", "--shard", text).code == 2
 
 
+@pytest.mark.exhaustive
 def test_retrying_tells_flaky_from_failing(run):
     outcome = run(make_suite([identity("flaky"), identity("off")]), "--backend", "unruly_backend", "--retries", "2")
     assert (outcome["flaky"]["attempts"], outcome["off"]["attempts"]) == (["wrong", "pass"], ["wrong"] * 3)

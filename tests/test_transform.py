@@ -65,6 +65,7 @@ def picky():
     return ("--backend", "picky")
 
 
+@pytest.mark.exhaustive
 def test_whatever_goes_wrong_in_the_transform_is_its_failure(run):
     errors = ["raises", "forgets", "dangles", "renames", "retypes", "pins", "equates", "names_twice"]
     suite = negations(*errors, "crashes", "hangs", "declines", "annotates", "pads", shape="a,b")
@@ -104,6 +105,7 @@ def test_a_failure_behind_the_transform_goes_to_whoever_caused_it(run, conform, 
         assert "fault, on a valid rewrite" in text
 
 
+@pytest.mark.exhaustive
 def test_a_wrong_rewrite_is_not_excused_because_the_backend_cannot_vouch_for_it(run, picky):
     convicted = ("wrong", "run", "transform", True)
     suite = negations("miscomputes", "miscomputes_and_aborts", "pads", "miscomputes_past_the_opset")
@@ -118,6 +120,7 @@ def test_a_wrong_rewrite_is_not_excused_because_the_backend_cannot_vouch_for_it(
     }
 
 
+@pytest.mark.exhaustive
 def test_values_are_judged_behind_another_interface(run, conform):
     def two_inputs(name):
         return text_case(
@@ -135,6 +138,7 @@ def test_values_are_judged_behind_another_interface(run, conform):
     assert shown.stderr.strip() == "MISMATCH"
 
 
+@pytest.mark.exhaustive
 def test_the_transforms_config_gets_only_what_is_due_to_it(run, picky):
     suite = negations("miscomputes", "declines", "pads_and_errs", "pads_and_slips", "pads")
     configs = ("--config", write("backend.toml", 'backend = "picky"'), "--config", "mine.toml")
@@ -241,6 +245,7 @@ def test_a_transform_that_cannot_be_had_ends_the_run(run, monkeypatch):
         assert (outcome.code, message in outcome.err) == (2, True), outcome.err
 
 
+@pytest.mark.exhaustive
 def test_runs_with_another_feed_or_transform_are_kept_apart(conform):
     suite = negations("a")
     ways = {"plain": (), "fed": ("--feed", "symbolic"), "transformed": FAULTY}
@@ -255,6 +260,7 @@ def test_runs_with_another_feed_or_transform_are_kept_apart(conform):
     assert all(f'classname="onnxruntime.{variant}"' in Path("j.xml").read_text() for variant in variants[1:])
 
 
+@pytest.mark.exhaustive
 def test_pytest_takes_both_options():
     shutil.copy(ROOT / "tests/faulty_transforms.py", ".")
     options = ["--onnx-feed=symbolic", "--onnx-transform=faulty_transforms:rewrite", "-p", "no:cacheprovider"]

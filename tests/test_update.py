@@ -165,6 +165,7 @@ _OUTCOMES = st.sampled_from(
 )
 
 
+@pytest.mark.exhaustive
 @settings(max_examples=300)
 @given(_configs(), _configs(), st.dictionaries(st.sampled_from(_WORLD), _OUTCOMES, min_size=4), st.booleans())
 def test_any_update_parses_goes_green_and_leaves_the_rest_as_it_was(base, text, outcomes, is_whole):

@@ -118,6 +118,7 @@ def test_a_small_graph_is_drawn_without_overlaps(show):
         assert a["right"] < b["left"] or b["right"] < a["left"] or a["bottom"] < b["top"] or b["bottom"] < a["top"]
 
 
+@pytest.mark.exhaustive
 def test_the_repro_command_repeats_a_failure_that_needs_the_runs_config(show, conform):
     x = np.float32([1, 2])
     suite = make_suite([node_case("neg", "Neg", [x], [-x])], "my suite")
