@@ -1,6 +1,7 @@
 """Run every finding's case again, with our defaults and the backend's own. Exit 1 unless each fails as its row says."""
 
 import argparse
+import os
 import shlex
 import subprocess
 import sys
@@ -67,7 +68,9 @@ def _selection(chosen: Iterable[Finding]) -> list[str]:
 
 
 def _conform(*arguments: str) -> None:
-    done = subprocess.run([*_COMMAND, *arguments], capture_output=True, text=True)
+    with tempfile.TemporaryDirectory() as cache:  # a compiler's fault may vary too
+        environment = os.environ | {"XDG_CACHE_HOME": cache}
+        done = subprocess.run([*_COMMAND, *arguments], capture_output=True, text=True, env=environment)
     if done.returncode not in (0, 1):  # 1 is for an outcome that the config does not expect
         raise SystemExit(done.stderr.strip())
 

@@ -1,6 +1,8 @@
 """On the real OpenVINO."""
 
 import importlib.util
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -62,6 +64,20 @@ def test_an_omitted_input_that_leaks_from_the_importer_is_an_error(run):
     case = text_case("a", text, [np.uint8([[[1, 2]]]), np.uint8([[[4]]])], [np.int32([[[3, 6]]])])
     found = run(make_suite([case]), "--backend", "openvino")["a"]
     assert (found["status"], "NullNode" in found["message"]) == ("error", True)
+
+
+@needs_openvino
+@pytest.mark.parametrize("threads", [1, 2])
+def test_an_exception_during_a_run_is_no_wrong_result_in_a_run_or_its_script(run, conform, threads):
+    text = 'g (float[1,1,1,1] x, float[4] scales) => (float[2,3,1,1] y) { y = Resize(x, "", scales) }'
+    inputs = [np.ones((1, 1, 1, 1), "f"), np.float32([2, 3, 1, 1])]
+    suite = make_suite([text_case("a", text, inputs, [np.ones((2, 3, 1, 1), "f")])])
+    flags = ["--backend", "openvino", "--set", f"threads={threads}"]
+    found = run(suite, *flags)["a"]
+    assert (found["status"], found["stage"]) == ("unsupported", "run")
+    script = write("bug.py", conform("repro", suite, "a", *flags, "--no-shrink").out)
+    shown = subprocess.run([sys.executable, script], capture_output=True, text=True)
+    assert "only supports resize on spatial dimensions" in shown.stderr
 
 
 def test_missing_extra_says_how_to_install(run, monkeypatch, tmp_path):

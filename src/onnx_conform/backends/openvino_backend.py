@@ -32,7 +32,8 @@ _LEAKED = "NullNode"  # the importer's stand-in for an omitted input, which no p
 # Where the exception passed through, and the checks that failed: the sentence that matters comes last.
 _NOISE = re.compile(
     r"(?:Exception from|Check '.*' failed at) \S+:\d+:?|FrontEnd API failed with \w+:|While validating .*:$"
-    r"|Model wasn't fully converted.*|To facilitate the conversion.*|Summary:|-- ONNX-\d+.* with a message:",
+    r"|Model wasn't fully converted.*|To facilitate the conversion.*|Summary:|Caught exception:"
+    r"|-- ONNX-\d+.* with a message:",
     re.MULTILINE,
 )
 
@@ -98,7 +99,9 @@ class Adapter:
                     at = position if has_all else next(map(names.index, port.names & set(names)))
                     handed[at] = _to_openvino(inputs[at], port.element_type)
                     request.set_input_tensor(position, handed[at])
-                request.infer(share_outputs=True, decode_strings=False)
+                # On one thread, infer() drops every exception and leaves the outputs as they were.
+                request.start_async()
+                request.wait()
             except Exception as error:
                 raise _classified(error) from None
             return [_from_openvino(request.get_output_tensor(at)) for at in range(len(compiled.outputs))]
