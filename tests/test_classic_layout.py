@@ -208,7 +208,8 @@ def test_every_operator_is_generated_on_the_oldest_onnx(run):
     assert "extended/DFT/17/f32/irfft_axis_0: left out: the checker of onnx 1.19.0 rejects it" in done.stdout
     assert Suite(Path("tests_generated")).manifest.sources["official"].versions[0]["onnx"] == "1.19.0"
     additions = run("tests_generated", "-k", "test_add", "-k", "extended/Add/*")
-    assert additions.code == 0 and additions.statuses["test_add"] == "pass", additions.out
+    assert (additions.code, set(additions.statuses.values())) == (0, {"pass"}), additions.out
+    assert "test_add" in additions.statuses
 
 
 @pytest.mark.exhaustive

@@ -1,12 +1,11 @@
 """On the real OpenVINO."""
 
 import importlib.util
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 from support import identity, make_suite, text_case, write
+from test_repro import execute
 
 needs_openvino = pytest.mark.skipif(
     not importlib.util.find_spec("openvino"), reason="the openvino extra is not installed"
@@ -75,9 +74,8 @@ def test_an_exception_during_a_run_is_no_wrong_result_in_a_run_or_its_script(run
     flags = ["--backend", "openvino", "--set", f"threads={threads}"]
     found = run(suite, *flags)["a"]
     assert (found["status"], found["stage"]) == ("unsupported", "run")
-    script = write("bug.py", conform("repro", suite, "a", *flags, "--no-shrink").out)
-    shown = subprocess.run([sys.executable, script], capture_output=True, text=True)
-    assert "only supports resize on spatial dimensions" in shown.stderr
+    write("bug.py", conform("repro", suite, "a", *flags, "--no-shrink").out)
+    assert "only supports resize on spatial dimensions" in execute().stderr
 
 
 def test_missing_extra_says_how_to_install(run, monkeypatch, tmp_path):
