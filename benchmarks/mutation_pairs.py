@@ -3,10 +3,10 @@
 from collections import Counter
 from itertools import combinations
 
-from onnx_conform.generate.pattern_cases import filled
 from onnx_conform.patterns.library import PATTERNS
 from onnx_conform.patterns.mutations import MUTATIONS
 from onnx_conform.patterns.plan import slots
+from onnx_conform.sources.pattern_cases import filled
 
 if __name__ == "__main__":
     reached = Counter(

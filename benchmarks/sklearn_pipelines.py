@@ -36,8 +36,8 @@ from sklearn import (
 )
 from sklearn.pipeline import make_pipeline
 
-from onnx_conform.generate.protos import value_proto
 from onnx_conform.oracle.expect import expect
+from onnx_conform.sources.protos import value_proto
 from onnx_conform.values import models
 from onnx_conform.values.compare import compare
 from onnx_conform.values.expected import UNCHECKED, Expected

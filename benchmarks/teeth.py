@@ -13,10 +13,10 @@ import onnx
 from faults.dropped_terms import terms_of, without_term
 from faults.shifted_outputs import DIRECTIONS, all_alike, shifted
 
-from onnx_conform.generate.case import Case
-from onnx_conform.generate.extended_case import build_case
+from onnx_conform.cases.case import Case
 from onnx_conform.operators import DECLARATIONS, schemas
 from onnx_conform.operators.declare import Operator
+from onnx_conform.sources.extended_case import build_case
 from onnx_conform.suite import records
 from onnx_conform.suite.reader import Suite
 from onnx_conform.suite.values import data_sets

@@ -17,7 +17,7 @@ from onnx import helper
 from onnx_conform.generate import pipeline
 from onnx_conform.generate.overrides import Overrides
 from onnx_conform.generate.recipes import Recipe
-from onnx_conform.generate.upstream import upstream_case
+from onnx_conform.sources.upstream import upstream_case
 from onnx_conform.suite.reader import Suite
 from onnx_conform.suite.selection import Selection, find_case
 from onnx_conform.values.tensors import Tensor

@@ -10,7 +10,7 @@ from support import ROOT, identity, make_suite, node_case, text_case, write_back
 
 from onnx_conform.backends.onnxruntime_implied import arithmetic_of
 from onnx_conform.backends.onnxruntime_provider import PROBE
-from onnx_conform.generate.render import render
+from onnx_conform.cases.render import render
 from onnx_conform.suite.values import data_sets
 from onnx_conform.values.checks import Check
 from onnx_conform.values.compare import compare

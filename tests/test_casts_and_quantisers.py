@@ -6,9 +6,9 @@ from onnx.reference import ReferenceEvaluator
 from test_oracle import evaluated
 
 from onnx_conform.bounds.val import Val
-from onnx_conform.generate.extended_case import build_case
 from onnx_conform.operators import DECLARATIONS
 from onnx_conform.operators.quantised.gguf_blocks import FORMATS
+from onnx_conform.sources.extended_case import build_case
 from onnx_conform.values import dtypes
 from onnx_conform.values.compare import compare
 

@@ -6,10 +6,10 @@ from dataclasses import replace
 import onnx
 import pytest
 
-from onnx_conform.generate.empty_cases import empty_cases
 from onnx_conform.operators import DECLARATIONS, OPERATORS, emptying
 from onnx_conform.operators.declare import Draft
 from onnx_conform.operators.inputs import anything
+from onnx_conform.sources.empty_cases import empty_cases
 from onnx_conform.suite.reader import Suite
 from onnx_conform.suite.selection import Selection
 from onnx_conform.support.patterns import Patterns

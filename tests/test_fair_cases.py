@@ -7,7 +7,7 @@ import pytest
 from support import ROOT, case_files, write
 from test_soundness import Judged
 
-from onnx_conform.generate.refusal import grounds_for_refusal
+from onnx_conform.cases.refusal import grounds_for_refusal
 from onnx_conform.oracle import bodies
 
 F16, F32, INF = np.float16, np.float32, np.inf

@@ -8,10 +8,10 @@ import onnx
 import pytest
 from support import case_files, make_suite, text_case, write
 
+from onnx_conform.cases.feed import fed
+from onnx_conform.cases.shape_operands import shape_operands, shape_positions
+from onnx_conform.cases.stored import whole_case
 from onnx_conform.generate import shape_operands as table
-from onnx_conform.generate.feed import fed
-from onnx_conform.generate.shape_operands import shape_operands, shape_positions
-from onnx_conform.generate.stored import whole_case
 from onnx_conform.values import models
 from onnx_conform.workers.presenting import as_fed
 

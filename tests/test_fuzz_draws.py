@@ -5,13 +5,13 @@ import onnx
 import pytest
 
 from onnx_conform.backends.description import Supports
+from onnx_conform.cases.answered import answered
+from onnx_conform.cases.case import Case
+from onnx_conform.cases.render import render
 from onnx_conform.fuzz.experience import Experience
 from onnx_conform.fuzz.menu import Menu
 from onnx_conform.fuzz.plainer import in_plainer_types
 from onnx_conform.fuzz.source import drawn
-from onnx_conform.generate.answered import answered
-from onnx_conform.generate.case import Case
-from onnx_conform.generate.render import render
 from onnx_conform.oracle.expect import expect
 from onnx_conform.repro.candidates import recomputed, why_not_settled
 from onnx_conform.values import dtypes

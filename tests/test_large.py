@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from support import ROOT, identity, make_suite, shared_folder, write_backend
 
-from onnx_conform.generate.extended_case import build_case, case_id
 from onnx_conform.large import LARGE
 from onnx_conform.large.data import chosen, seams
+from onnx_conform.sources.extended_case import build_case, case_id
 from onnx_conform.suite.reader import Suite
 from onnx_conform.support.processes import cpu_count
 from onnx_conform.values.checks import Check

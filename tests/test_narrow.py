@@ -7,10 +7,10 @@ import onnx
 import pytest
 from support import case_files, identity, make_suite, node_case, recipe_of
 
+from onnx_conform.cases.case import CannotWrite
+from onnx_conform.cases.narrow import narrowed, stored_case
+from onnx_conform.cases.render import render
 from onnx_conform.generate import pipeline
-from onnx_conform.generate.case import CannotWrite
-from onnx_conform.generate.narrow import narrowed, stored_case
-from onnx_conform.generate.render import render
 from onnx_conform.values import dtypes
 from onnx_conform.values.compare import compare
 from onnx_conform.values.tensors import from_python

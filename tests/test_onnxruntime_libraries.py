@@ -15,7 +15,7 @@ from support import ROOT, identity, make_suite, node_case, write
 
 from onnx_conform.backends.base import Origin
 from onnx_conform.backends.onnxruntime_backend import Adapter, Options
-from onnx_conform.generate.upstream import upstream_case
+from onnx_conform.sources.upstream import upstream_case
 from onnx_conform.support.errors import ConformError
 
 X = np.float32([1, -2])

@@ -64,7 +64,7 @@ def test_oracle_meets_its_expectations_on_the_official_cases(official, run):
 
 def test_oracle_imports_no_backend():
     script = (
-        "import sys, onnx_conform.generate.extended_case;"
+        "import sys, onnx_conform.sources.extended_case;"
         "print([m for m in sys.modules if m.startswith(('onnx.reference', 'onnxruntime', 'onnx_conform.backends'))])"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[]\n"

@@ -8,12 +8,12 @@ import pytest
 from onnx import helper
 from support import case_files, shared_folder, snapshot
 
-from onnx_conform.generate.pattern_cases import DoesNotBind, filled, pattern_cases
 from onnx_conform.patterns import plan
 from onnx_conform.patterns.library import PATTERNS
 from onnx_conform.patterns.mutations import ADDED_OPERATORS, MUTATIONS
 from onnx_conform.patterns.operands import data, ints, number, numbers, weights
 from onnx_conform.patterns.pattern import pattern
+from onnx_conform.sources.pattern_cases import DoesNotBind, filled, pattern_cases
 from onnx_conform.suite.reader import Suite
 from onnx_conform.suite.selection import Selection
 from onnx_conform.suite.values import data_sets

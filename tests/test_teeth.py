@@ -8,10 +8,10 @@ import pytest
 from support import ROOT
 
 from onnx_conform.bounds.val import Val
-from onnx_conform.generate.extended_case import build_case
 from onnx_conform.operators import DECLARATIONS
 from onnx_conform.operators.declare import Draft, Target
 from onnx_conform.operators.inputs import values
+from onnx_conform.sources.extended_case import build_case
 from onnx_conform.values import dtypes
 from onnx_conform.values.tensors import Tensor
 

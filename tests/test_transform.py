@@ -17,9 +17,9 @@ import pytest
 from onnx import inliner
 from support import ROOT, make_suite, text_case, write
 
+from onnx_conform.cases.substitute import objection
 from onnx_conform.expectations import config
-from onnx_conform.generate.graph_digest import graph_digest
-from onnx_conform.generate.substitute import objection
+from onnx_conform.graph.digest import graph_digest
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
 FAULTY = ("--transform", "faulty_transforms:rewrite", "-j", 1)

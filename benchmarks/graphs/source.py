@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from graphs.steps import grown
-from onnx_conform.generate.answered import answered
-from onnx_conform.generate.case import Case, LeftOut
+from onnx_conform.cases.answered import answered
+from onnx_conform.cases.case import Case, LeftOut
 from onnx_conform.oracle.expect import expect
 from onnx_conform.suite.selection import Selection
 from onnx_conform.values import dtypes

@@ -57,8 +57,9 @@ def main(arguments: argparse.Namespace) -> int:
 
 def _inputs(subject: "Subject", data: Path | None) -> "tuple[list[Value], str]":
     """And a line that says what they are."""
+    from onnx_conform.cases import declared
     from onnx_conform.diagnose.drawn_inputs import DrawnInputs
-    from onnx_conform.generate import arrays, declared
+    from onnx_conform.sources import arrays
     from onnx_conform.values import models
     from onnx_conform.values.tensors import describe_value
 

@@ -27,8 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from onnx_conform.generate.render import render
-    from onnx_conform.generate.stored import whole_case
+    from onnx_conform.cases.render import render
+    from onnx_conform.cases.stored import whole_case
     from onnx_conform.repro.passes import about_the_passes
     from onnx_conform.repro.script import SCRIPT, write_script
     from onnx_conform.repro.shrink import shrink

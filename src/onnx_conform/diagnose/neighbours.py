@@ -2,10 +2,10 @@
 
 import copy
 
+from onnx_conform.cases.case import Case
 from onnx_conform.diagnose.regions import Piece
 from onnx_conform.diagnose.survey import Survey
 from onnx_conform.diagnose.windows import Subgraphs
-from onnx_conform.generate.case import Case
 from onnx_conform.oracle.evaluate import CannotEvaluate
 from onnx_conform.oracle.expect import true_values
 from onnx_conform.repro import graph_edits

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from onnx_conform.cases.answered import answered
+from onnx_conform.cases.case import Case
 from onnx_conform.diagnose.cutting import CannotCut, cut_out
 from onnx_conform.diagnose.regions import Piece, Region
 from onnx_conform.diagnose.subject import Subject
-from onnx_conform.generate.answered import answered
-from onnx_conform.generate.case import Case
 from onnx_conform.oracle.evaluate import CannotEvaluate
 from onnx_conform.oracle.expect import checks_nothing, expect
 from onnx_conform.suite.records import digest

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from typing import NamedTuple
 
+from onnx_conform.cases.answered import answered
+from onnx_conform.cases.case import Case
+from onnx_conform.cases.render import render
 from onnx_conform.diagnose import anonymous, stand_ins
 from onnx_conform.diagnose.problems import symptom_of
 from onnx_conform.diagnose.regions import QUANTISERS
-from onnx_conform.generate.answered import answered
-from onnx_conform.generate.case import Case
-from onnx_conform.generate.render import render
 from onnx_conform.oracle.expect import expect
 from onnx_conform.repro.shrink import shrink
 from onnx_conform.repro.trials import Trial, Trials

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import onnx
 
-from onnx_conform.generate.model_reading import read_model
-from onnx_conform.generate.substitute import why_invalid
+from onnx_conform.cases.substitute import why_invalid
 from onnx_conform.oracle.nodes import name_of
+from onnx_conform.sources.model_reading import read_model
 from onnx_conform.support import limits
 from onnx_conform.support.errors import blaming
 from onnx_conform.values import models

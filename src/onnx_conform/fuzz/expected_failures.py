@@ -5,19 +5,19 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
+from onnx_conform.cases.case import Case
+from onnx_conform.cases.render import leading_type
 from onnx_conform.expectations.config import Config
 from onnx_conform.fuzz.culprits import Culprit
-from onnx_conform.generate import extended_case, pattern_cases
-from onnx_conform.generate.case import Case
-from onnx_conform.generate.empty_cases import empty_cases
-from onnx_conform.generate.official import Official
-from onnx_conform.generate.render import leading_type
 from onnx_conform.operators import DECLARATIONS, OPERATORS, schemas
 from onnx_conform.operators.declare import Operator
 from onnx_conform.patterns.library import PATTERNS
 from onnx_conform.patterns.mutations import ADDED_OPERATORS
 from onnx_conform.patterns.plan import slots
 from onnx_conform.patterns.sketch import INVALID
+from onnx_conform.sources import extended_case, pattern_cases
+from onnx_conform.sources.empty_cases import empty_cases
+from onnx_conform.sources.official import Official
 from onnx_conform.suite.selection import Selection
 from onnx_conform.values import models
 

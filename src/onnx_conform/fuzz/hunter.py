@@ -12,6 +12,7 @@ from types import FrameType
 
 import msgspec
 
+from onnx_conform.cases.stored import whole_case
 from onnx_conform.fuzz import source
 from onnx_conform.fuzz.expected_failures import ExpectedFailures
 from onnx_conform.fuzz.experience import Experience, Kernel, Lesson
@@ -20,7 +21,6 @@ from onnx_conform.fuzz.reducing import is_fault
 from onnx_conform.fuzz.store import read_unsorted
 from onnx_conform.fuzz.triage import Triage, Verdict
 from onnx_conform.fuzz.witnesses import Witnesses
-from onnx_conform.generate.stored import whole_case
 from onnx_conform.repro.trials import Trial, Trials
 from onnx_conform.results.records import Result, Stage
 from onnx_conform.run.session import Session

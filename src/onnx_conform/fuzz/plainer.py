@@ -8,9 +8,9 @@ from typing import Any
 import onnx
 from onnx import helper
 
+from onnx_conform.cases.case import Case
+from onnx_conform.cases.render import leading_type
 from onnx_conform.fuzz.culprits import ANY_NEIGHBOUR
-from onnx_conform.generate.case import Case
-from onnx_conform.generate.render import leading_type
 from onnx_conform.operators import OPERATORS
 from onnx_conform.operators.elementwise import draws
 from onnx_conform.operators.elementwise.unary import UnaryCases

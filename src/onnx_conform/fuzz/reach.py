@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from onnx_conform.generate.case import Case
+from onnx_conform.cases.case import Case
 from onnx_conform.values import models
 from onnx_conform.values.checks import ADVISORY
 from onnx_conform.values.dataflow import operator_pairs

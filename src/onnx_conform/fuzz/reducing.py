@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
+from onnx_conform.cases.case import Case
+from onnx_conform.cases.refusal import grounds_for_refusal
 from onnx_conform.fuzz import plainer
 from onnx_conform.fuzz.symptoms import symptom_of
-from onnx_conform.generate.case import Case
-from onnx_conform.generate.refusal import grounds_for_refusal
 from onnx_conform.repro.graph_cuts import smaller_graphs
 from onnx_conform.repro.pieces import Pieces
 from onnx_conform.repro.smaller_forests import smaller_forests

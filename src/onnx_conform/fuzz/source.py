@@ -8,16 +8,16 @@ from random import Random as Dice
 
 import numpy as np
 
+from onnx_conform.cases.case import Case
 from onnx_conform.fuzz import embedding
 from onnx_conform.fuzz.experience import Experience, Kernel, Pair
 from onnx_conform.fuzz.growing import GrowingGraph
 from onnx_conform.fuzz.menu import Menu, version_at
 from onnx_conform.fuzz.nodes import NodeDrawer
-from onnx_conform.generate import pattern_cases
-from onnx_conform.generate.case import Case
 from onnx_conform.operators.drawing import DoesNotFit
 from onnx_conform.operators.inputs import Random
 from onnx_conform.patterns.sketch import INVALID, Sketch
+from onnx_conform.sources import pattern_cases
 from onnx_conform.values.dtypes import DType
 from onnx_conform.workers.fitting import is_in_scope
 

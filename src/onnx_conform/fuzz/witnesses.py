@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
+from onnx_conform.cases.case import Case
+from onnx_conform.cases.stored import whole_case
 from onnx_conform.fuzz.culprits import Culprit, culprit_in
 from onnx_conform.fuzz.expected_failures import ExpectedFailures
 from onnx_conform.fuzz.symptoms import Symptom, symptom_of
-from onnx_conform.generate.case import Case
-from onnx_conform.generate.stored import whole_case
 from onnx_conform.repro.candidates import recomputed
 from onnx_conform.repro.pieces import Pieces
 from onnx_conform.repro.trials import Trial, Trials

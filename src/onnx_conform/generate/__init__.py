@@ -1,1 +1,1 @@
-"""From sources of cases to a suite on disk. Knows no backend."""
+"""Write the cases of some sources as a suite on disk, or say how the suite has drifted from them."""

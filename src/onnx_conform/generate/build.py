@@ -5,7 +5,7 @@ from concurrent.futures import as_completed
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
-from onnx_conform.generate.case import CannotWrite, Case, LeftOut, Source
+from onnx_conform.cases.case import CannotWrite, Case, LeftOut, Source
 from onnx_conform.generate.recipes import Recipe
 from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.suite.records import CASE_JSON, CaseEntry, digest
@@ -31,7 +31,7 @@ class Built:
 
 
 def _build_cases(recipe: Recipe, source: Source, part: str, sink: Sink) -> Built:
-    from onnx_conform.generate.render import manifest_entry
+    from onnx_conform.cases.render import manifest_entry
 
     built = Built()
     for case in source.load(part, recipe.selection):
@@ -72,7 +72,7 @@ def _copy_of(case: Case, case_id: str) -> Case:
 
 def build(recipe: Recipe, sink: Sink, jobs: int) -> Built:
     use_one_blas_thread()
-    import onnx_conform.generate.render  # noqa: F401  # once, before the workers are forked
+    import onnx_conform.cases.render  # noqa: F401  # once, before the workers are forked
 
     total = Built()
     for built in _in_parallel(recipe, sink, jobs):

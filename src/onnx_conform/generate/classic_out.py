@@ -4,10 +4,10 @@ import msgspec
 import numpy as np
 
 from onnx_conform.bounds import formats
-from onnx_conform.generate import classic_tolerances
-from onnx_conform.generate.case import CannotWrite, Case
-from onnx_conform.generate.protos import value_proto
-from onnx_conform.generate.render import case_files
+from onnx_conform.cases.case import CannotWrite, Case
+from onnx_conform.cases.render import case_files
+from onnx_conform.sources import classic_tolerances
+from onnx_conform.sources.protos import value_proto
 from onnx_conform.suite import records
 from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.support import ids

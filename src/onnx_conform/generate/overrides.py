@@ -7,7 +7,7 @@ from typing import Literal
 
 import msgspec
 
-from onnx_conform.generate.case import Case
+from onnx_conform.cases.case import Case
 from onnx_conform.suite.records import AppliedOverride
 from onnx_conform.support import toml_config
 from onnx_conform.support.errors import ConformError
@@ -72,7 +72,7 @@ class Overrides:
         self._patterns, self._owners = toml_config.index_entries(self.entries)
 
     def apply(self, case: Case, prefix: str = "") -> None:
-        from onnx_conform.generate.tolerances import set_tolerance
+        from onnx_conform.sources.tolerances import set_tolerance
 
         applied: list[Override] = []
         tolerances: _Tolerances = defaultdict(dict)

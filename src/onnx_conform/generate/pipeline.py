@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from onnx_conform.cases.case import Source
 from onnx_conform.generate import fingerprint
 from onnx_conform.generate.build import Built, build
-from onnx_conform.generate.case import Source
 from onnx_conform.generate.recipes import Recipe
 from onnx_conform.suite import records
 from onnx_conform.suite.reader import CaseFiles, Suite

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from onnx_conform.generate.case import Case, LeftOut, Source
-from onnx_conform.generate.classic_in import Folder
-from onnx_conform.generate.extended import Extended
-from onnx_conform.generate.large import Large
-from onnx_conform.generate.model_file import SUFFIXES, ModelFile
-from onnx_conform.generate.official import Official
+from onnx_conform.cases.case import Case, LeftOut, Source
 from onnx_conform.generate.overrides import Overrides
+from onnx_conform.sources.classic_in import Folder
+from onnx_conform.sources.extended import Extended
+from onnx_conform.sources.large import Large
+from onnx_conform.sources.model_file import SUFFIXES, ModelFile
+from onnx_conform.sources.official import Official
 from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.suite.records import MLIR, CaseEntry
 from onnx_conform.suite.selection import Selection
@@ -43,7 +43,7 @@ class Recipe:
         return source.is_fixed and not (self.mlir or self.narrow) and self.layout == "bin"
 
     def takes(self, case: Case) -> bool:
-        from onnx_conform.generate.render import leading_type, unwritten_entry
+        from onnx_conform.cases.render import leading_type, unwritten_entry
         from onnx_conform.values import models
 
         model, selection = case.model, self.selection
@@ -57,11 +57,11 @@ class Recipe:
         )
 
     def render(self, case: Case, left_out: list[LeftOut]) -> tuple[Case, CaseFiles]:
-        from onnx_conform.generate.render import render
+        from onnx_conform.cases.render import render
 
         self.overrides.apply(case)
         if self.narrow:
-            from onnx_conform.generate.narrow import narrowed
+            from onnx_conform.cases.narrow import narrowed
 
             case = narrowed(case, dtypes.by_name(self.narrow))
             self.overrides.apply(case, prefix="narrow-")  # the others were written for float32
@@ -75,7 +75,7 @@ class Recipe:
                 left_out.append(LeftOut(case.id, f"no {MLIR}: {one_line(str(refusal))}"))
         if self.layout == "bin":
             if case.basis == "upstream" and not self.narrow:
-                from onnx_conform.generate.own_bound import add_own_bound
+                from onnx_conform.sources.own_bound import add_own_bound
 
                 add_own_bound(case, is_trusted=source_of(case.id) == Official.name)
             return case, render(case)

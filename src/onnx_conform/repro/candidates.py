@@ -5,12 +5,12 @@ from dataclasses import replace
 import onnx
 from onnx import helper
 
-from onnx_conform.generate.answered import answered
-from onnx_conform.generate.case import Case
-from onnx_conform.generate.own_case import require_fit_to
+from onnx_conform.cases.answered import answered
+from onnx_conform.cases.case import Case
 from onnx_conform.oracle.evaluate import CannotEvaluate
 from onnx_conform.oracle.expect import expect
 from onnx_conform.oracle.grounds import grounds_of
+from onnx_conform.sources.own_case import require_fit_to
 from onnx_conform.support.errors import Unsupported
 from onnx_conform.values import models
 from onnx_conform.values.checks import ADVISORY

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
+from onnx_conform.cases.render import case_files
 from onnx_conform.generate import fingerprint
-from onnx_conform.generate.render import case_files
 from onnx_conform.repro.passes import about_the_passes
 from onnx_conform.repro.script import write_script
 from onnx_conform.repro.trials import Trial, Trials

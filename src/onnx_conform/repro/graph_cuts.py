@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 from onnx import helper, inliner
 
-from onnx_conform.generate.case import Case
+from onnx_conform.cases.case import Case
 from onnx_conform.oracle.evaluate import CannotEvaluate
 from onnx_conform.oracle.expect import true_values
 from onnx_conform.repro import graph_edits as edits

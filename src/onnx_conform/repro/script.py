@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import onnx
 
 from onnx_conform.backends import transforms
-from onnx_conform.generate import substitute
+from onnx_conform.cases import substitute
 from onnx_conform.oracle.relaxing import relaxed
 from onnx_conform.repro.criteria import Criterion, criterion_for, reorderings
 from onnx_conform.repro.glue import glue_for

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from onnx_conform.generate.case import Case
+from onnx_conform.cases.case import Case
 from onnx_conform.oracle.nodes import require_known
 from onnx_conform.repro import tensor_cuts
 from onnx_conform.repro.graph_cuts import smaller_graphs

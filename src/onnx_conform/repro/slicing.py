@@ -2,7 +2,7 @@
 
 import copy
 
-from onnx_conform.generate.case import Case
+from onnx_conform.cases.case import Case
 from onnx_conform.repro.candidates import recomputed, resize
 from onnx_conform.repro.tensor_cuts import Cut, Shapes
 from onnx_conform.values import models

@@ -7,8 +7,7 @@ from dataclasses import replace
 import numpy as np
 import onnx
 
-from onnx_conform.generate.case import Case
-from onnx_conform.generate.extended_model import attribute_of
+from onnx_conform.cases.case import Case
 from onnx_conform.operators import schemas
 from onnx_conform.operators.declare import Target
 from onnx_conform.operators.ml.trees.encoding import Ensemble, Leaf, Split, Tree
@@ -16,6 +15,7 @@ from onnx_conform.operators.ml.trees.forest import MODES, Forest, forest_by_ids,
 from onnx_conform.operators.node import Node
 from onnx_conform.oracle.nodes import opsets_of, version_and_attributes
 from onnx_conform.repro.candidates import recomputed
+from onnx_conform.sources.extended_model import attribute_of
 from onnx_conform.values import models
 
 _VOTES = {"TreeEnsembleClassifier": "class", "TreeEnsembleRegressor": "target", "TreeEnsemble": "leaf"}

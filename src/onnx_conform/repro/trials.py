@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 import msgspec
 
-from onnx_conform.generate.case import Case
-from onnx_conform.generate.render import leading_type, render
-from onnx_conform.generate.stored import whole_case
+from onnx_conform.cases.case import Case
+from onnx_conform.cases.render import leading_type, render
+from onnx_conform.cases.stored import whole_case
 from onnx_conform.results.records import Result, Stage, Status
 from onnx_conform.run.session import Session
 from onnx_conform.suite import earlier

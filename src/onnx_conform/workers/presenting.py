@@ -3,9 +3,9 @@
 import shlex
 from dataclasses import replace
 
-from onnx_conform.generate.feed import fed
-from onnx_conform.generate.render import manifest_entry, render
-from onnx_conform.generate.stored import whole_case
+from onnx_conform.cases.feed import fed
+from onnx_conform.cases.render import manifest_entry, render
+from onnx_conform.cases.stored import whole_case
 from onnx_conform.results.records import Feed
 from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.values import dtypes
@@ -17,7 +17,7 @@ _FOLDED = "the spec gives no answer for its constants, which may be folded befor
 
 def in_half(case: CaseFiles, task: Task, half: str) -> CaseFiles:
     """Exactly what `generate --narrow` would have stored."""
-    from onnx_conform.generate.narrow import narrowed, stored_case
+    from onnx_conform.cases.narrow import narrowed, stored_case
 
     made = narrowed(stored_case(case), dtypes.by_name(half))
     files = render(made)

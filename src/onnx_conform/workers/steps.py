@@ -11,7 +11,7 @@ from onnx_conform import backends
 from onnx_conform.backends.base import Backend, Job, implied_by
 from onnx_conform.backends.progress import Progress
 from onnx_conform.backends.transforms import Transform
-from onnx_conform.generate.case import CannotWrite
+from onnx_conform.cases.case import CannotWrite
 from onnx_conform.results.records import Result, Status
 from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.suite.records import MODEL

@@ -11,9 +11,9 @@ import onnx
 
 from onnx_conform.backends.progress import Progress
 from onnx_conform.backends.transforms import Transform
-from onnx_conform.generate.graph_digest import graph_digest
-from onnx_conform.generate.render import case_files
-from onnx_conform.generate.substitute import objection, with_interface_of
+from onnx_conform.cases.render import case_files
+from onnx_conform.cases.substitute import objection, with_interface_of
+from onnx_conform.graph.digest import graph_digest
 from onnx_conform.results.records import Result, Status
 from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.suite.records import CASE_JSON, MLIR, MODEL

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from onnx_conform.generate.case import Case, LeftOut
-from onnx_conform.generate.extended import declared_cases
+from onnx_conform.cases.case import Case, LeftOut
+from onnx_conform.sources.extended import declared_cases
 from onnx_conform.suite.selection import Selection
 
 

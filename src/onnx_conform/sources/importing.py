@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from onnx_conform.generate.case import Case, LeftOut
+from onnx_conform.cases.case import Case, LeftOut
 from onnx_conform.suite import records
 from onnx_conform.suite.selection import Selection
 from onnx_conform.support.errors import ConformError

@@ -5,10 +5,9 @@ from dataclasses import replace
 
 import onnx
 
-from onnx_conform.generate.answered import answered, checks_little
-from onnx_conform.generate.case import Case
-from onnx_conform.generate.extended_model import declared_type
-from onnx_conform.generate.refusal import grounds_for_refusal
+from onnx_conform.cases.answered import answered, checks_little
+from onnx_conform.cases.case import Case
+from onnx_conform.cases.refusal import grounds_for_refusal
 from onnx_conform.operators.inputs import Random
 from onnx_conform.operators.schemas import is_onnx_older
 from onnx_conform.oracle.expect import expect
@@ -16,6 +15,7 @@ from onnx_conform.patterns.mutations import ADDED_OPERATORS
 from onnx_conform.patterns.pattern import Pattern
 from onnx_conform.patterns.plan import Slot, slots
 from onnx_conform.patterns.sketch import INVALID, Sketch, hash_of
+from onnx_conform.sources.extended_model import declared_type
 from onnx_conform.suite.selection import Selection
 from onnx_conform.values import models
 from onnx_conform.values.checks import ADVISORY

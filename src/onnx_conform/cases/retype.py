@@ -8,7 +8,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from onnx_conform.bounds import formats
-from onnx_conform.generate.case import CannotWrite
+from onnx_conform.cases.case import CannotWrite
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Tensor

@@ -8,14 +8,14 @@ import onnx
 
 from onnx_conform.bounds import long_sums
 from onnx_conform.bounds.val import Val
-from onnx_conform.generate import extended_model
-from onnx_conform.generate.answered import answered, checks_little
-from onnx_conform.generate.case import Case
-from onnx_conform.generate.refusal import grounds_for_refusal
+from onnx_conform.cases.answered import answered, checks_little
+from onnx_conform.cases.case import Case
+from onnx_conform.cases.refusal import grounds_for_refusal
 from onnx_conform.operators.declare import Draft, Graph, Target
 from onnx_conform.operators.inputs import Input, Random
 from onnx_conform.oracle.expect import Answer, expect
 from onnx_conform.oracle.grounds import grounds_of
+from onnx_conform.sources import extended_model
 from onnx_conform.values import models
 from onnx_conform.values.checks import ADVISORY, Doubt
 from onnx_conform.values.compare import compare

@@ -6,7 +6,7 @@ from typing import Any
 import onnx
 from onnx import helper
 
-from onnx_conform.generate.case import Case
+from onnx_conform.cases.case import Case
 from onnx_conform.operators import schemas
 from onnx_conform.operators.declare import Draft, Graph, Target
 from onnx_conform.operators.inputs import Input

@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from onnx_conform.generate import declared, protos
+from onnx_conform.cases import declared
+from onnx_conform.sources import protos
 from onnx_conform.suite.records import check_shape
 from onnx_conform.support import limits
 from onnx_conform.support.errors import ConformError, blaming, suggest

@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from onnx_conform.generate.case import Case
-from onnx_conform.generate.extended_case import Flawed, build_case, case_id
+from onnx_conform.cases.case import Case
 from onnx_conform.operators import emptying
 from onnx_conform.operators.declare import Draft, Operator
 from onnx_conform.operators.emptying import Emptying, Wanted
 from onnx_conform.oracle import bodies
 from onnx_conform.oracle.evaluate import CannotEvaluate, evaluate, to_value
+from onnx_conform.sources.extended_case import Flawed, build_case, case_id
 from onnx_conform.suite.selection import Selection
 from onnx_conform.values import models
 from onnx_conform.values.checks import ADVISORY

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from onnx_conform.generate import classic_tolerances
-from onnx_conform.generate.case import Case, LeftOut
-from onnx_conform.generate.importing import IMPORTED, imported
+from onnx_conform.cases.case import Case, LeftOut
+from onnx_conform.sources import classic_tolerances
+from onnx_conform.sources.importing import IMPORTED, imported
 from onnx_conform.suite import records
 from onnx_conform.suite.selection import Selection
 from onnx_conform.support.errors import ConformError, blaming
@@ -61,8 +61,8 @@ def _refuse(error: OSError) -> None:
 
 
 def _read_case(case_id: str, folder: Path) -> tuple[Case, list[LeftOut]]:
-    from onnx_conform.generate.model_reading import read_model
-    from onnx_conform.generate.upstream import upstream_case
+    from onnx_conform.sources.model_reading import read_model
+    from onnx_conform.sources.upstream import upstream_case
     from onnx_conform.values.expected import UPSTREAM_ATOL, UPSTREAM_RTOL
 
     path = _model_path(folder)
@@ -94,8 +94,8 @@ def _model_path(folder: Path) -> Path:
 def _by_oracle(
     case_id: str, model: "onnx.ModelProto", inputs: "list[list[Value]]", given: classic_tolerances.Given
 ) -> tuple[Case, list[LeftOut]]:
-    from onnx_conform.generate.own_case import own_case
-    from onnx_conform.generate.tolerances import set_tolerance
+    from onnx_conform.sources.own_case import own_case
+    from onnx_conform.sources.tolerances import set_tolerance
 
     case, unchecked = own_case(case_id, model, inputs)
     for position in range(len(model.graph.output)):
@@ -104,7 +104,7 @@ def _by_oracle(
 
 
 def _inputs(data_folder: Path, graph: "onnx.GraphProto") -> "list[Value]":
-    from onnx_conform.generate import arrays
+    from onnx_conform.sources import arrays
     from onnx_conform.values import models
 
     if not any(data_folder.glob("input_*.pb")) and (numpy_files := arrays.find_in(data_folder)):
@@ -114,7 +114,7 @@ def _inputs(data_folder: Path, graph: "onnx.GraphProto") -> "list[Value]":
 
 def _loose_inputs(folder: Path, graph: "onnx.GraphProto") -> "list[Value]":
     """Of a case whose only data set lies beside its model."""
-    from onnx_conform.generate import arrays
+    from onnx_conform.sources import arrays
     from onnx_conform.values import models
 
     if not arrays.find_in(folder) and models.fed_inputs(graph):
@@ -123,7 +123,7 @@ def _loose_inputs(folder: Path, graph: "onnx.GraphProto") -> "list[Value]":
 
 
 def _side(data_folder: Path, side: str, declared: "list[onnx.ValueInfoProto]") -> "list[Value]":
-    from onnx_conform.generate import protos
+    from onnx_conform.sources import protos
 
     paths = _numbered(data_folder, re.compile(rf"{side}_(\d+)\.pb"))
     if missing := [position for position in range(len(declared)) if position not in paths]:
@@ -136,7 +136,7 @@ def _side(data_folder: Path, side: str, declared: "list[onnx.ValueInfoProto]") -
 
 def _by_name(paths: list[Path], declared: "list[onnx.ValueInfoProto]") -> list[Path]:
     """onnx_test_runner goes by the name inside a file. onnx's runner goes by its number, and its names may be any."""
-    from onnx_conform.generate import protos
+    from onnx_conform.sources import protos
 
     names = [info.name for info in declared]
     held = [protos.name_in(path, [info.type for info in declared]) for path in paths]

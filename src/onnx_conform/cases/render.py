@@ -3,8 +3,8 @@
 import msgspec
 import onnx
 
-from onnx_conform.generate import flags
-from onnx_conform.generate.case import Case
+from onnx_conform.cases import flags
+from onnx_conform.cases.case import Case
 from onnx_conform.suite import records
 from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.suite.records import MLIR, CaseEntry, CaseRecord, DataSetRecord, ValueRecord

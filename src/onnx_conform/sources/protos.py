@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from onnx_conform.generate.declared import require_shape, require_type
+from onnx_conform.cases.declared import require_shape, require_type
 from onnx_conform.suite.records import check_shape
 from onnx_conform.support import limits
 from onnx_conform.support.errors import blaming

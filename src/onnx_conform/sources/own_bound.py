@@ -9,9 +9,9 @@ import numpy as np
 import onnx
 
 from onnx_conform.bounds import formats
-from onnx_conform.generate.case import Case
-from onnx_conform.generate.own_case import checked_answer
+from onnx_conform.cases.case import Case
 from onnx_conform.oracle.expect import Answer, expect
+from onnx_conform.sources.own_case import checked_answer
 from onnx_conform.support import limits
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.elements import inside, within

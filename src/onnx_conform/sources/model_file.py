@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from onnx_conform.generate.case import Case, LeftOut
-from onnx_conform.generate.importing import IMPORTED, imported
+from onnx_conform.cases.case import Case, LeftOut
+from onnx_conform.sources.importing import IMPORTED, imported
 from onnx_conform.suite.selection import Selection
 from onnx_conform.support.errors import ConformError, blaming
 from onnx_conform.support.ids import origin_of
@@ -28,9 +28,9 @@ class ModelFile:
         return imported(part, selection, self._read)
 
     def _read(self, case_id: str) -> tuple[Case, list[LeftOut]]:
-        from onnx_conform.generate import arrays
-        from onnx_conform.generate.model_reading import read_model
-        from onnx_conform.generate.own_case import own_case
+        from onnx_conform.sources import arrays
+        from onnx_conform.sources.model_reading import read_model
+        from onnx_conform.sources.own_case import own_case
         from onnx_conform.values import models
 
         model = read_model(self.path)

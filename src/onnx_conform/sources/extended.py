@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from onnx_conform.generate.case import Case, LeftOut
+from onnx_conform.cases.case import Case, LeftOut
 from onnx_conform.suite.selection import Selection
 
 if TYPE_CHECKING:
@@ -23,14 +23,14 @@ class Extended:
         return sorted(wanted, key=lambda name: (not name.startswith("Cast"), name))
 
     def load(self, part: str, selection: Selection) -> Iterator[Case | LeftOut]:
-        from onnx_conform.generate.pattern_cases import pattern_cases
         from onnx_conform.patterns.library import PATTERNS
+        from onnx_conform.sources.pattern_cases import pattern_cases
 
         return pattern_cases(PATTERNS[part], selection) if part in PATTERNS else self._declared(part, selection)
 
     def _declared(self, part: str, selection: Selection) -> Iterator[Case | LeftOut]:
-        from onnx_conform.generate.empty_cases import empty_cases
         from onnx_conform.operators import DECLARATIONS, OPERATORS, schemas
+        from onnx_conform.sources.empty_cases import empty_cases
 
         operator = OPERATORS.get((schemas.domain_of(part), part))  # None for a group of graphs
         if not operator or schemas.may_hold_subgraphs(part) or selection.takes_ops([part]):
@@ -44,8 +44,8 @@ def declared_cases(
 ) -> Iterator[Case | LeftOut]:
     import onnx
 
-    from onnx_conform.generate.extended_case import build_case, case_id, operators_of
     from onnx_conform.operators import schemas
+    from onnx_conform.sources.extended_case import build_case, case_id, operators_of
     from onnx_conform.values import models
 
     for target, draft in planned:

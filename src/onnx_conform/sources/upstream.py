@@ -6,7 +6,7 @@ from typing import Any
 import onnx
 from onnx import numpy_helper
 
-from onnx_conform.generate.case import Case
+from onnx_conform.cases.case import Case
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.checks import Check
 from onnx_conform.values.expected import BF16_RTOL, DataSet, Expected

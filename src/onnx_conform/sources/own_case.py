@@ -7,9 +7,9 @@ from collections.abc import Iterator
 import numpy as np
 import onnx
 
-from onnx_conform.generate import declared
-from onnx_conform.generate.answered import answered
-from onnx_conform.generate.case import Case, LeftOut
+from onnx_conform.cases import declared
+from onnx_conform.cases.answered import answered
+from onnx_conform.cases.case import Case, LeftOut
 from onnx_conform.oracle.evaluate import CannotEvaluate
 from onnx_conform.oracle.expect import Answer, expect
 from onnx_conform.support import limits

@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from onnx_conform.bounds import formats
-from onnx_conform.generate.case import Case
+from onnx_conform.cases.case import Case
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.checks import Check
 from onnx_conform.values.expected import NAN_ACCEPTED, ONE_READING, UNCHECKED, ZERO_SIGN_CHECKED, Expected, Interval

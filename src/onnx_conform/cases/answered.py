@@ -5,7 +5,7 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 
-from onnx_conform.generate.case import Case
+from onnx_conform.cases.case import Case
 from onnx_conform.oracle.expect import Answer
 from onnx_conform.oracle.grounds import grounds_of
 from onnx_conform.values.checks import ADVISORY

@@ -2,7 +2,7 @@
 
 import onnx
 
-from onnx_conform.generate.case import Case
+from onnx_conform.cases.case import Case
 from onnx_conform.suite import earlier
 from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.suite.records import MODEL

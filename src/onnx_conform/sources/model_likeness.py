@@ -5,7 +5,7 @@ from pathlib import Path
 
 import onnx
 
-from onnx_conform.generate.model_reading import read_graph_only
+from onnx_conform.sources.model_reading import read_graph_only
 from onnx_conform.suite.likeness import Likeness, Use
 from onnx_conform.support.errors import blaming
 from onnx_conform.values import dtypes, models

@@ -7,8 +7,8 @@ from itertools import count
 
 import onnx
 
-from onnx_conform.generate.case import CannotWrite, Case
-from onnx_conform.generate.shape_operands import shape_operands
+from onnx_conform.cases.case import CannotWrite, Case
+from onnx_conform.cases.shape_operands import shape_operands
 from onnx_conform.results.records import Feed
 from onnx_conform.support import limits
 from onnx_conform.values import models

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from onnx_conform.generate.case import Case
+from onnx_conform.cases.case import Case
 from onnx_conform.suite.selection import Selection
 
 _PACKAGE = "onnx.backend.test.case.node"
@@ -26,7 +26,7 @@ class Official:
         return sorted(modules, key=lambda module: not module.endswith("pool"))
 
     def load(self, part: str, selection: Selection) -> Iterator[Case]:
-        from onnx_conform.generate.upstream import upstream_case
+        from onnx_conform.sources.upstream import upstream_case
 
         for test in _import_tests(f"{_PACKAGE}.{part}"):
             case_id = f"{self.name}/{test.name}"

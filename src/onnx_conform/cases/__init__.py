@@ -1,0 +1,1 @@
+"""A case in memory, its bytes, and its other presentations: fed, narrowed or transformed."""

@@ -1,0 +1,1 @@
+"""Where cases come from: onnx's tests, our declarations, and users' files."""
