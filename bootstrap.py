@@ -51,7 +51,7 @@ def main(arguments: list[str]) -> None:
         install(["test"])
         os.chdir(ROOT)
         # The tests start hundreds of processes. Under PYTHONDONTWRITEBYTECODE, each would compile the source again.
-        subprocess.run([PYTHON, "-m", "compileall", "-q", "src", "benchmarks"])
+        subprocess.run([PYTHON, "-m", "compileall", "-q", "src", "benchmarks", "tests/faults"])
         spread = ["-n", "auto", "--maxprocesses", "4", "--dist", "worksteal"]
         os.execv(PYTHON, [PYTHON, "-m", "pytest", *spread, *arguments[1:]])
     else:

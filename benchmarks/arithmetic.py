@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
+import faults_path  # noqa: F401
 from faults import discover
 from faults.declare import Variant
 from faults.judge import Trial

@@ -1,7 +1,6 @@
 """Measure `diagnose` on the models that `real_models.py` has put into a folder. `speed` needs psutil and polygraphy."""
 
 import argparse
-import os
 import re
 import subprocess
 import sys
@@ -11,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+import faults_path  # noqa: F401
 import numpy as np
 import onnx
 from faults import layers
@@ -53,7 +53,6 @@ def rounds(faults: list[layers.Fault]) -> list[list[layers.Fault]]:
 
 
 def planted(arguments: argparse.Namespace, work: Path) -> None:
-    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(HERE), os.environ.get("PYTHONPATH")]))
     faults = [fault for fault in layers.FAULTS if not arguments.fault or fault.name in arguments.fault]
     named = []
     for model in arguments.model or MODELS:

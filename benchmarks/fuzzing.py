@@ -1,13 +1,13 @@
 """The fuzzer's speed beside NNSmith's, the planted faults that it finds, and its reports on sound backends."""
 
 import argparse
-import os
 import re
 import sys
 import tempfile
 from collections import Counter
 from pathlib import Path
 
+import faults_path  # noqa: F401
 import onnx
 from faults.neighbours import FUSIONS
 from measure import CONFORM, Cost, cost, prepare
@@ -20,7 +20,6 @@ REQUIRED_SHARE, MOST_NODES = 0.8, 3
 
 
 def fuzz(work: Path, *arguments: object) -> Cost:
-    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(HERE), os.environ.get("PYTHONPATH")]))
     done = cost([*CONFORM, "fuzz", *map(str, arguments)], work)
     print("\n".join(line for line in done.output.splitlines() if not re.match(r"\d+ s: ", line)))
     return done

@@ -9,6 +9,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
+import faults_path  # noqa: F401
 import numpy as np
 from faults import discover, sound_tiles, tiles
 from faults.declare import Variant

@@ -8,6 +8,7 @@ from collections import Counter
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+import faults_path  # noqa: F401
 import numpy as np
 import onnx
 import seeded_faults

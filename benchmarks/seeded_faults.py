@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
 
+import faults_path  # noqa: F401
 from faults import discover
 from faults.declare import Variant
 from faults.judge import Trial

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+import faults_path  # noqa: F401
 import numpy as np
 import onnx
 from faults.dropped_terms import terms_of, without_term

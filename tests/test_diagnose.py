@@ -37,8 +37,7 @@ def encoder(layers=3):
 @pytest.fixture
 def planted(monkeypatch):
     """The flags for a backend with these of the benchmark's faults."""
-    monkeypatch.setenv("PYTHONPATH", str(ROOT / "benchmarks"))
-    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"))
     return lambda *names: ["--config", write("c.toml", f'backend = "faults.layers"\noptions.prepare.only = {[*names]}')]
 
 

@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 import onnx
 import pytest
-from support import ROOT, case_files, write
+from support import case_files, write
 from test_soundness import Judged
 
 from onnx_conform.cases.refusal import grounds_for_refusal
@@ -65,8 +65,7 @@ def test_bodies_are_expanded_inside_bodies_and_subgraphs():
         "extended/ReduceL2/18/f64/rounding",
     ],
 )
-def test_a_backend_of_function_bodies_is_not_accused(extended_sample, case_id, monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+def test_a_backend_of_function_bodies_is_not_accused(extended_sample, case_id):
     from faults import discover
     from faults.judge import Trial
 

@@ -232,8 +232,7 @@ def test_random_graphs_accuse_neither_onnxruntime_nor_a_valid_rewrite():
 ONE_ROUTE = "OneHot Unique NonZero MaxUnpool SequenceLength OptionalHasElement EyeLike Shape Size ImageDecoder"
 
 
-def test_every_operator_that_computes_has_a_sound_variant(monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+def test_every_operator_that_computes_has_a_sound_variant():
     from faults import discover
 
     covered = {op for variant in discover() if variant.is_sound and not variant.rewrite for op in variant.ops}
