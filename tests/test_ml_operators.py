@@ -11,10 +11,10 @@ from onnx import helper
 from support import ROOT, write, write_backend
 
 from onnx_conform.diagnose.drawn_inputs import DrawnInputs
+from onnx_conform.graph.declaring import declared_type
 from onnx_conform.oracle.evaluate import CannotEvaluate
 from onnx_conform.oracle.expect import expect
 from onnx_conform.oracle.grounds import grounds_of
-from onnx_conform.sources.extended_model import declared_type
 from onnx_conform.sources.protos import read_value
 from onnx_conform.values import dtypes
 from onnx_conform.values.compare import compare

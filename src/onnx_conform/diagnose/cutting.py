@@ -10,8 +10,8 @@ from onnx_conform.bounds import long_sums
 from onnx_conform.cases.shape_operands import shape_positions
 from onnx_conform.diagnose.regions import Region
 from onnx_conform.diagnose.true_values import Dependence
+from onnx_conform.graph.declaring import declared_type
 from onnx_conform.oracle.nodes import opsets_of
-from onnx_conform.sources.extended_model import declared_type
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.tensors import Value, leaves
 

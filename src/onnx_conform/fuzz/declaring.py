@@ -7,9 +7,9 @@ import onnx
 from onnx import helper
 
 from onnx_conform.bounds.val import Item, Val
+from onnx_conform.graph.declaring import declared_type
 from onnx_conform.operators.drawing import MOST_RANK, DoesNotFit
 from onnx_conform.oracle.evaluate import to_value
-from onnx_conform.sources.extended_model import declared_type
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.needs import kinds_in

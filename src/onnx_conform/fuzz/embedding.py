@@ -9,12 +9,13 @@ from random import Random as Dice
 from onnx_conform.bounds.val import Val
 from onnx_conform.fuzz.growing import GrowingGraph, NewOperand
 from onnx_conform.fuzz.menu import Menu
+from onnx_conform.graph.nodes import reads, renamed
 from onnx_conform.operators.inputs import Random
 from onnx_conform.patterns.library import PATTERNS
 from onnx_conform.patterns.mutations import MUTATIONS
 from onnx_conform.patterns.operands import Operand
 from onnx_conform.patterns.pattern import Pattern
-from onnx_conform.patterns.sketch import INVALID, Sketch, reads, renamed, with_case_type
+from onnx_conform.patterns.sketch import INVALID, Sketch, with_case_type
 from onnx_conform.values import models
 
 _MOST_MUTANTS = 24  # that one mutation is asked for

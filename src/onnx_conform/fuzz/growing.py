@@ -15,11 +15,11 @@ from onnx_conform.cases.case import Case
 from onnx_conform.fuzz.declaring import agreed_type, is_small, type_of, types_by_signature
 from onnx_conform.fuzz.experience import Kernel
 from onnx_conform.fuzz.menu import Menu, opsets_with, version_at
+from onnx_conform.graph.declaring import ir_version_for
+from onnx_conform.graph.nodes import reads
 from onnx_conform.operators.drawing import DoesNotFit
 from onnx_conform.oracle.evaluate import CannotEvaluate, Held, to_item
 from onnx_conform.oracle.stepwise import Stepwise
-from onnx_conform.patterns.sketch import reads
-from onnx_conform.sources.extended_model import ir_version_for
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.needs import kinds_in

@@ -9,10 +9,10 @@ from onnx_conform.fuzz.experience import Experience
 from onnx_conform.fuzz.growing import GrowingGraph, NewOperand
 from onnx_conform.fuzz.menu import Menu, drawing_of, types_of, version_at
 from onnx_conform.fuzz.varying import varied
+from onnx_conform.graph.nodes import renamed
 from onnx_conform.operators.declare import Draft, Target
 from onnx_conform.operators.drawing import DoesNotFit, Draw
 from onnx_conform.operators.inputs import Input, Random
-from onnx_conform.patterns.sketch import renamed
 from onnx_conform.sources import extended_model
 from onnx_conform.sources.extended_case import draw
 from onnx_conform.values import dtypes

@@ -1,6 +1,5 @@
 """A graph before its values are drawn, in a form that is easy to change."""
 
-import copy
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -10,6 +9,7 @@ import numpy as np
 import onnx
 from onnx import NodeProto, helper
 
+from onnx_conform.graph.nodes import reads
 from onnx_conform.operators.inputs import Random
 from onnx_conform.operators.schemas import is_onnx_older
 from onnx_conform.oracle.evaluate import CannotEvaluate
@@ -44,25 +44,6 @@ def parse(text: str) -> tuple[NodeProto, ...]:
     """Nodes in onnx's text syntax, with `;` as another line end. They are shared, so change only copies."""
     lines = text.replace(";", "\n").replace("$T", str(_CASES_TYPE))
     return tuple(onnx.parser.parse_graph(f"nodes () => () {{{lines}}}").node)
-
-
-def reads(node: NodeProto) -> list[str]:
-    """Its inputs, and all that the nodes of its subgraphs read."""
-    return [name for each in models.walk([node]) for name in each.input if name]
-
-
-def rewired(node: NodeProto, inputs: Iterable[str] | None = None, outputs: Iterable[str] | None = None) -> NodeProto:
-    node = copy.copy(node)
-    node.input[:] = list(node.input if inputs is None else inputs)
-    node.output[:] = list(node.output if outputs is None else outputs)
-    return node
-
-
-def renamed(node: NodeProto, names: Mapping[str, str]) -> NodeProto:
-    node = rewired(node, outputs=[names.get(name, name) for name in node.output])
-    for each in models.walk([node]):
-        each.input[:] = [names.get(name, name) for name in each.input]
-    return node
 
 
 def with_case_type(nodes: Iterable[NodeProto], dtype: DType) -> None:

@@ -1,18 +1,18 @@
 """Build the model of a declared case."""
 
-from functools import cache
 from typing import Any
 
 import onnx
 from onnx import helper
 
 from onnx_conform.cases.case import Case
+from onnx_conform.graph.declaring import declared_type, ir_version_for
 from onnx_conform.operators import schemas
 from onnx_conform.operators.declare import Draft, Graph, Target
 from onnx_conform.operators.inputs import Input
 from onnx_conform.values import models
 from onnx_conform.values.dtypes import DType
-from onnx_conform.values.tensors import Map, Tensor, Value, leaves
+from onnx_conform.values.tensors import Tensor, Value
 
 
 def input_names(target: Target, draft: Draft) -> list[str]:
@@ -87,39 +87,9 @@ def _ml_model(graph: onnx.GraphProto, version: int) -> onnx.ModelProto:
     return helper.make_model(graph, opset_imports=imports, ir_version=ir_version_for(version, schemas.ML))
 
 
-@cache
-def ir_version_for(opset: int, domain: str = "") -> int:
-    return max(
-        models.FIRST_IR_WITH_PURE_CONSTANTS, helper.find_min_ir_version_for([helper.make_opsetid(domain, opset)])
-    )
-
-
 def _declared_input(name: str, given: Input, values: list[Value], default: DType) -> onnx.TypeProto:
     declared = declared_type(name, values, given.dtype or default)
     return helper.make_optional_type_proto(declared) if given.is_optional else declared
-
-
-def declared_type(name: str, values: list[Value], dtype: DType) -> onnx.TypeProto:
-    """A type that all the values fit: a dimension that differs among them is symbolic."""
-    if isinstance(first := values[0], Map):
-        return _map_type(first.keys.dtype, first.values.dtype)
-    if maps := [item for value in values if isinstance(value, list) for item in value if isinstance(item, Map)]:
-        return helper.make_sequence_type_proto(declared_type(name, [maps[0]], dtype))
-    tensors = [tensor for value in values for tensor in leaves(value)]
-    shapes = {tensor.shape for tensor in tensors}
-    is_sequence = any(isinstance(value, list) for value in values)
-    shape: list[int | str | None] | None = None if is_sequence else []
-    if len({len(shape) for shape in shapes}) == 1:
-        shape = [
-            sizes[0] if len(set(sizes)) == 1 else None if is_sequence else f"{name}_{axis}"
-            for axis, sizes in enumerate(zip(*shapes))
-        ]
-    declared = helper.make_tensor_type_proto((tensors[0].dtype if tensors else dtype).code, shape)
-    return helper.make_sequence_type_proto(declared) if is_sequence else declared
-
-
-def _map_type(keys: DType, values: DType) -> onnx.TypeProto:
-    return helper.make_map_type_proto(keys.code, helper.make_tensor_type_proto(values.code, []))
 
 
 def declare_outputs(case: Case, dtype: DType) -> None:

@@ -8,6 +8,7 @@ import onnx
 from onnx_conform.cases.answered import answered, checks_little
 from onnx_conform.cases.case import Case
 from onnx_conform.cases.refusal import grounds_for_refusal
+from onnx_conform.graph.declaring import declared_type
 from onnx_conform.operators.inputs import Random
 from onnx_conform.operators.schemas import is_onnx_older
 from onnx_conform.oracle.expect import expect
@@ -15,7 +16,6 @@ from onnx_conform.patterns.mutations import ADDED_OPERATORS
 from onnx_conform.patterns.pattern import Pattern
 from onnx_conform.patterns.plan import Slot, slots
 from onnx_conform.patterns.sketch import INVALID, Sketch, hash_of
-from onnx_conform.sources.extended_model import declared_type
 from onnx_conform.suite.selection import Selection
 from onnx_conform.values import models
 from onnx_conform.values.checks import ADVISORY

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
+from onnx_conform.graph.nodes import renamed
 from onnx_conform.patterns.mutations.nodes import BROADCASTING
 from onnx_conform.patterns.operands import END, Operand
 from onnx_conform.patterns.pattern import Mutant
-from onnx_conform.patterns.sketch import Sketch, renamed
+from onnx_conform.patterns.sketch import Sketch
 from onnx_conform.values import dtypes
 
 _NEAR = 2.0**-11

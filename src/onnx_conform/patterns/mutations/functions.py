@@ -6,10 +6,11 @@ from functools import partial
 from onnx import AttributeProto, ModelProto, NodeProto, helper
 from onnx.defs import OpSchema
 
+from onnx_conform.graph.nodes import rewired
 from onnx_conform.patterns.mutations.nesting import replace_nodes
 from onnx_conform.patterns.mutations.structure import opposite
 from onnx_conform.patterns.pattern import Mutant
-from onnx_conform.patterns.sketch import Sketch, rewired
+from onnx_conform.patterns.sketch import Sketch
 from onnx_conform.values import dtypes, models
 
 _FIRST_IR_WITH_FUNCTIONS, _FIRST_IR_WITH_DEFAULTS = 8, 9

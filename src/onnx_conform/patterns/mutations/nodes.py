@@ -7,9 +7,10 @@ from typing import Any
 import onnx
 from onnx import NodeProto, helper
 
+from onnx_conform.graph.nodes import rewired
 from onnx_conform.operators.combinations import label
 from onnx_conform.patterns.pattern import Mutant
-from onnx_conform.patterns.sketch import Sketch, rewired
+from onnx_conform.patterns.sketch import Sketch
 
 BROADCASTING = frozenset(
     {"Add", "Sub", "Mul", "Div", "Pow", "Min", "Max", "Sum", "Where", "Equal", "Less", "Greater", "And", "Or", "PRelu"}

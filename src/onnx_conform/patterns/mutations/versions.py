@@ -6,10 +6,11 @@ from dataclasses import replace
 import onnx
 from onnx import NodeProto
 
+from onnx_conform.graph.nodes import rewired
 from onnx_conform.patterns.mutations.nodes import with_attributes
 from onnx_conform.patterns.operands import size_of
 from onnx_conform.patterns.pattern import Mutant
-from onnx_conform.patterns.sketch import Sketch, rewired
+from onnx_conform.patterns.sketch import Sketch
 from onnx_conform.values import dtypes, models
 
 _TYPES = (dtypes.F16, dtypes.F64, dtypes.I32, dtypes.F32)

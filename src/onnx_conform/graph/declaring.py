@@ -1,0 +1,71 @@
+"""Declare the types of a graph's inputs and outputs from their values."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import onnx
+from onnx import helper
+
+from onnx_conform.values import dtypes, models
+from onnx_conform.values.dtypes import DType
+from onnx_conform.values.tensors import Map, Value, leaves
+
+
+@cache
+def ir_version_for(opset: int, domain: str = "") -> int:
+    return max(
+        models.FIRST_IR_WITH_PURE_CONSTANTS, helper.find_min_ir_version_for([helper.make_opsetid(domain, opset)])
+    )
+
+
+def declared_type(name: str, values: list[Value], dtype: DType) -> onnx.TypeProto:
+    """A type that all the values fit: a dimension that differs among them is symbolic."""
+    if isinstance(first := values[0], Map):
+        return _map_type(first.keys.dtype, first.values.dtype)
+    if maps := [item for value in values if isinstance(value, list) for item in value if isinstance(item, Map)]:
+        return helper.make_sequence_type_proto(declared_type(name, [maps[0]], dtype))
+    tensors = [tensor for value in values for tensor in leaves(value)]
+    shapes = {tensor.shape for tensor in tensors}
+    is_sequence = any(isinstance(value, list) for value in values)
+    shape: list[int | str | None] | None = None if is_sequence else []
+    if len({len(shape) for shape in shapes}) == 1:
+        shape = [
+            sizes[0] if len(set(sizes)) == 1 else None if is_sequence else f"{name}_{axis}"
+            for axis, sizes in enumerate(zip(*shapes))
+        ]
+    declared = helper.make_tensor_type_proto((tensors[0].dtype if tensors else dtype).code, shape)
+    return helper.make_sequence_type_proto(declared) if is_sequence else declared
+
+
+def _map_type(keys: DType, values: DType) -> onnx.TypeProto:
+    return helper.make_map_type_proto(keys.code, helper.make_tensor_type_proto(values.code, []))
+
+
+def declare(info: onnx.ValueInfoProto, values: list[Value], dtype: DType = dtypes.F32) -> None:
+    """Make the declaration fit the values, one for each data set. `dtype` is for a sequence without items.
+
+    What the values cannot tell stays as it is declared: a dimension without a size, that the value is optional, and the
+    type of an empty container. A fault may depend on any of these.
+    """
+    declared = info.type.optional_type.elem_type if info.type.HasField("optional_type") else info.type
+    if declared.WhichOneof("value") and not any(map(leaves, values)):
+        return
+    fitting = declared_type(info.name, values, dtype)
+    old, new = (models.tensor_type(each) for each in (declared, fitting))
+    if declared.HasField("sequence_type") and not old.HasField("shape"):
+        new.ClearField("shape")
+    elif len(old.shape.dim) == len(new.shape.dim):
+        for before, after in zip(old.shape.dim, new.shape.dim):
+            if not before.HasField("dim_value"):
+                after.CopyFrom(before)
+    declared.CopyFrom(fitting)
+
+
+def contradicts(declared: onnx.TypeProto, shape: Sequence[int | None]) -> bool:
+    """Whether a tensor's declared or inferred type has another rank, or another size. None is a size that varies."""
+    if not declared.tensor_type.HasField("shape"):
+        return False
+    dims = declared.tensor_type.shape.dim
+    return len(dims) != len(shape) or any(
+        dim.HasField("dim_value") and dim.dim_value != size for dim, size in zip(dims, shape)
+    )
