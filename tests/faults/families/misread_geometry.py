@@ -7,7 +7,7 @@ import numpy as np
 from faults.call import Call
 from faults.common import REDUCE, given_axes
 from faults.declare import fault
-from onnx_conform.operators.products.equations import Equation
+from onnx_conform.operators.products.einsum import Equation
 
 
 def reversed_list(name: str) -> Any:

@@ -15,7 +15,7 @@ from onnx_conform.bounds import arithmetic, formats
 from onnx_conform.bounds.rules import BITS, DISTRIBUTED
 from onnx_conform.bounds.val import Val
 from onnx_conform.operators.covering import covering, shape_at
-from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.declare import Draft, Family, Graph, Operator, Target
 from onnx_conform.operators.inputs import Input, anything, distinct, values
 from onnx_conform.operators.node import Node
 from onnx_conform.values import dtypes
@@ -204,6 +204,19 @@ def _drops_one_element(rank: int, training_mode: str) -> bool:
 
 _UNIFORM = generator_cases({"low": -3.0, "high": 5.0}, far={"low": 8.0, "high": 10.0})
 _NORMAL = generator_cases({"mean": -3.0, "scale": 2.5}, far={"mean": 15.0, "scale": 0.75})
+
+
+def _twins(node: str) -> str:
+    return f"a = {node}\nb = {node}\ny = Less(a, b)"
+
+
+def twin_draws(dtype: DType) -> Iterator[Graph]:
+    """Random nodes that look alike, which an optimiser may take for a common subexpression."""
+    for name in ("Uniform", "Normal"):
+        yield Graph(name.lower(), _twins(f"Random{name}<shape=[{DRAWS}], dtype=$T>()"))
+        yield Graph(f"{name.lower()}_like", _twins(f"Random{name}Like(x)"), x=distinct(DRAWS))
+
+
 DECLARATIONS = [
     Operator("RandomUniform", uniform, DISTRIBUTED, _UNIFORM, also=(1,)),
     Operator("RandomUniformLike", uniform, DISTRIBUTED, _UNIFORM, thorough=dtypes.FLOATS, also=(1,)),
@@ -212,4 +225,5 @@ DECLARATIONS = [
     Operator("Bernoulli", bernoulli, DISTRIBUTED, bernoulli_cases, also=(15,)),
     Operator("Multinomial", multinomial, DISTRIBUTED, multinomial_cases, also=(7,)),
     Operator("Dropout", dropout, BITS, dropout_cases),
+    Family("twin_draws", 18, (dtypes.F32,), twin_draws),
 ]

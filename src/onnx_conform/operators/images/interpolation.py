@@ -72,3 +72,6 @@ def as_integers(dtype: DType, y: Val, leeway: float = 0) -> Val:
     low, high = (np.asarray(np.clip(end, least, most), object) for end in result.ends)
     may_overshoot = (y.low <= least - 1) | (y.high >= most + 1)
     return unknown_where(result.unknown | may_overshoot, replace(result, ends=(low, high)))
+
+
+CROP = "tf_crop_and_resize"

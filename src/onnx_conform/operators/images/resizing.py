@@ -1,4 +1,4 @@
-"""The oracle of Resize and Upsample. Coordinates are exact fractions; backends hold them in float32."""
+"""Resize and Upsample. Coordinates are exact fractions; backends hold them in float32."""
 
 import math
 from dataclasses import dataclass, replace
@@ -11,15 +11,16 @@ from onnx_conform.bounds import formats
 from onnx_conform.bounds.axes import normalised_axes
 from onnx_conform.bounds.choices import spreading, unknown_where
 from onnx_conform.bounds.val import Val, where
-from onnx_conform.operators.images import interpolation
-from onnx_conform.operators.images.interpolation import is_short
+from onnx_conform.operators.declare import Operator
+from onnx_conform.operators.images import draws, interpolation
+from onnx_conform.operators.images.interpolation import CROP, INTERPOLATED, is_short
+from onnx_conform.operators.images.resizing_cases import resize_cases, upsample_cases
 from onnx_conform.operators.node import Node
 from onnx_conform.values import dtypes
 from onnx_conform.values.tensors import Array, Shape
 
 _HALF = Fraction(1, 2)
 _LENGTH_ROUNDS = "rounding decides the output's length"
-CROP = "tf_crop_and_resize"
 
 
 @dataclass(frozen=True)
@@ -187,3 +188,17 @@ def resize(node: Node, x: Val, roi: Val | None = None, scales: Val | None = None
     if node.version < 11:
         return upsample(node, x, roi)
     return _resized(node, x, _axes(node, x, roi, scales, sizes))
+
+
+DECLARATIONS = [
+    Operator(
+        "Resize",
+        resize,
+        INTERPOLATED,
+        resize_cases,
+        changes=(13, 19),
+        thorough=(*dtypes.FLOATS, dtypes.U8, dtypes.I8, dtypes.I32),
+        drawing=draws.resize,
+    ),
+    Operator("Upsample", upsample, INTERPOLATED, upsample_cases, thorough=(dtypes.F32, dtypes.U8)),
+]

@@ -1,5 +1,6 @@
 """CategoryMapper, LabelEncoder and OneHotEncoder, which look each element up in a table."""
 
+import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,7 +11,7 @@ from onnx_conform.bounds.choices import either_integer, unknown_where
 from onnx_conform.bounds.rules import EXACT, INF, NAN
 from onnx_conform.bounds.val import Val, concatenate
 from onnx_conform.operators.covering import covering, shape_at
-from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.declare import Draft, Family, Graph, Operator, Target
 from onnx_conform.operators.inputs import Input, values, with_neighbours
 from onnx_conform.operators.ml.operands import listed, only_one_of
 from onnx_conform.operators.node import Node
@@ -220,8 +221,36 @@ def one_hot_encoder_cases(t: Target) -> Iterator[Draft]:
         yield Draft("category_past_int32", values([7, 1]), cats_int64s=[2**32 + 7, 1, 7])
 
 
+_ITEMS: dict[str, list[Any]] = {"string": list("pqrstu"), "int64": [7, -2, 2**40, 0, 3, 11]}
+
+
+def _encoder(line: str, keys: tuple[str, list[int]], results: tuple[str, list[int]], default: int | None) -> str:
+    """Keys, values and the default are places in `_ITEMS`."""
+    tables = {"keys": keys, "values": results}
+    spelt = [
+        f"{name}_{kind}s={json.dumps([_ITEMS[kind][at] for at in places])}" for name, (kind, places) in tables.items()
+    ]
+    if default is not None:
+        spelt.append(f"default_{results[0]}={json.dumps(_ITEMS[results[0]][default])}")
+    return line.replace("Encode", f"ai.onnx.ml.LabelEncoder<{', '.join(spelt)}>")
+
+
+def two_label_encoders(dtype: DType) -> Iterator[Graph]:
+    """Two in a row, which an optimiser may compose into one table."""
+    x = values(_ITEMS[dtype.onnx_name])
+    for middle, last in (("string", "int64"), ("int64", "string"), ("int64", "int64")):
+        # The second encoder lacks one of the first's values, and has one key that is none of them.
+        for name, default in {"default_is_a_key": 5, "default_is_no_key": 4, "built_in_default": None}.items():
+            first = _encoder("m = Encode(x)", (dtype.onnx_name, [0, 1, 2]), (middle, [2, 3, 0]), default)
+            second = _encoder("y = Encode(m)", (middle, [0, 5, 2]), (last, [1, 2, 3]), 4)
+            yield Graph(f"through_{middle}_to_{last}_{name}", f"{first}\n{second}", x=x)
+        if middle == last:
+            yield Graph("middle_read_twice", f"{first}\n{second}\nz = Concat<axis=0>(m, y)", x=x)
+
+
 DECLARATIONS = [
     Operator("CategoryMapper", category_mapper, EXACT, category_mapper_cases),
     Operator("LabelEncoder", label_encoder, EXACT.settling(NAN, INF), label_encoder_cases),
     Operator("OneHotEncoder", one_hot_encoder, EXACT, one_hot_encoder_cases),
+    Family("two_label_encoders", 20, (dtypes.STRING, dtypes.I64), two_label_encoders),
 ]

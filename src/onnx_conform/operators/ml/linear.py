@@ -10,8 +10,7 @@ from onnx_conform.operators.combinations import pairwise
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.drawing import Draw, for_ranks
 from onnx_conform.operators.inputs import Input, Random, signed, uniform, values
-from onnx_conform.operators.ml.fitted import class_labels, numbers
-from onnx_conform.operators.ml.operands import as_float, rows_of, weights_like
+from onnx_conform.operators.ml.operands import as_float, class_labels, numbers, rows_of, weights_like
 from onnx_conform.operators.ml.scores import TRANSFORMS, classified, labels_of, transformed
 from onnx_conform.operators.node import Node
 

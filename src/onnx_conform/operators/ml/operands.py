@@ -1,4 +1,4 @@
-"""What the operators of ai.onnx.ml do alike with their input and attributes."""
+"""What the operators of ai.onnx.ml do alike with their input and attributes, and made-up parameters for them."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from onnx_conform.bounds import formats
 from onnx_conform.bounds.val import Val, computed
+from onnx_conform.operators.inputs import Random
 from onnx_conform.operators.node import Node
 from onnx_conform.values import dtypes
 from onnx_conform.values.tensors import Array
@@ -57,3 +58,19 @@ def compared(x: Val, threshold: Any) -> tuple[Array, Array]:
         low, high, narrow = (formats.round_to(dtypes.F32, each) for each in (low, high, threshold))
         is_unsure = is_unsure | ((low <= narrow) & (narrow <= high) & (x.data != threshold))
     return np.asarray(side), np.asarray(is_unsure)
+
+
+# In no order, and none is its own index.
+_INTEGER_LABELS, _STRING_LABELS = (7, -2, 2**40, 0, 3, 11), ("pear", "", "Apple", "日本", "fig", "1")
+
+
+def class_labels(count: int, kind: str, ints: str = "classlabels_ints") -> dict[str, Any]:
+    """`kind` is "strings", "ints", or "indices" for 0, 1 and so on."""
+    if kind == "strings":
+        return {"classlabels_strings": list(_STRING_LABELS[:count])}
+    return {ints: list(range(count) if kind == "indices" else _INTEGER_LABELS[:count])}
+
+
+def numbers(random: Random, count: int, low: float, high: float, is_signed: bool = False) -> list[float]:
+    signs = random.choice([-1, 1], count) if is_signed else 1
+    return [float(number) for number in (random.uniform(low, high, count) * signs).round(4)]

@@ -6,12 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.operators.combinations import label, pairwise
 from onnx_conform.operators.covering import axes_at, axis_at, covering, shape_at
-from onnx_conform.operators.declare import Draft, Linear, Operator, Target
+from onnx_conform.operators.declare import Draft, Target
 from onnx_conform.operators.inputs import Input, Random, distinct, signed, small, uniform, values
-from onnx_conform.operators.norms import draws, oracles
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import BF16, F16, F32, F64
 
@@ -285,20 +283,3 @@ def local_response_cases(t: Target) -> Iterator[Draft]:
             "bias": 2 if s.bias else None,
         }
         yield Draft(s.name, _data(2, 6, *shape_at(s.rank - 2), times=1 if s.alpha else 32), size=size, **options)
-
-
-_FOLDS = Linear(through=(0,), factors=(0, 1, 4), on_magnitudes=oracles.batch_magnitudes)
-DECLARATIONS = [
-    Operator(
-        "BatchNormalization", oracles.batch_normalization, CARRIED, batch_cases, linear=_FOLDS, drawing=draws.batch
-    ),
-    Operator(
-        "InstanceNormalization", oracles.instance_normalization, CARRIED, instance_cases, drawing=draws.by_channel
-    ),
-    Operator("LayerNormalization", oracles.layer_normalization, CARRIED, layer_cases, drawing=draws.layer),
-    Operator("GroupNormalization", oracles.group_normalization, CARRIED, group_cases, drawing=draws.by_channel),
-    Operator("RMSNormalization", oracles.rms_normalization, CARRIED, layer_cases, drawing=draws.layer),
-    Operator("LpNormalization", oracles.lp_normalization, CARRIED, lp_cases, drawing=draws.lp),
-    Operator("MeanVarianceNormalization", oracles.mean_variance_normalization, CARRIED, mean_variance_cases),
-    Operator("LRN", oracles.local_response_normalization, CARRIED, local_response_cases),
-]

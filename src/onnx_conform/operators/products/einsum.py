@@ -1,17 +1,89 @@
-"""What Einsum computes."""
+"""Einsum, and the classes of its equations."""
 
 import math
 import operator
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial, reduce
+from itertools import product
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from onnx_conform.bounds import sums
+from onnx_conform.bounds.rules import SUMMED
 from onnx_conform.bounds.val import Val
+from onnx_conform.operators.covering import covering
+from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.inputs import signed, small, wide
 from onnx_conform.operators.node import Node
-from onnx_conform.operators.products.equations import ELLIPSIS, Equation
+from onnx_conform.operators.products import draws
 from onnx_conform.values.tensors import Array
+
+ELLIPSIS = "..."
+
+
+@dataclass(frozen=True)
+class Equation:
+    text: str
+
+    @property
+    def terms(self) -> list[str]:
+        return self.text.replace(" ", "").partition("->")[0].split(",")
+
+    @property
+    def is_implicit(self) -> bool:
+        return "->" not in self.text
+
+    @property
+    def letters(self) -> list[str]:
+        """Of all the operands, in order."""
+        return [symbol for term in self.terms for symbol in term if symbol.isalpha()]
+
+    @property
+    def output(self) -> str:
+        if not self.is_implicit:
+            return self.text.replace(" ", "").partition("->")[2]
+        return ELLIPSIS + "".join(sorted(letter for letter in self.letters if self.letters.count(letter) == 1))
+
+    @property
+    def sums_within_an_operand(self) -> bool:
+        return any(self._operands_with(letter) == 1 for letter in self.letters if letter not in self.output)
+
+    @property
+    def contracts(self) -> bool:
+        return any(self._operands_with(letter) > 1 for letter in self.letters if letter not in self.output)
+
+    @property
+    def has_batch_letter(self) -> bool:
+        return any(self._operands_with(letter) > 1 for letter in self.output if letter.isalpha())
+
+    @property
+    def transposes(self) -> bool:
+        kept = [letter for letter in self.output if letter.isalpha()]
+        return kept != sorted(kept, key=self.letters.index)
+
+    @property
+    def has_diagonal(self) -> bool:
+        return any(term.count(letter) > 1 for term in self.terms for letter in term if letter.isalpha())
+
+    @property
+    def ellipsis(self) -> str:
+        """Its place in the first operand that has one."""
+        term = next((term for term in self.terms if ELLIPSIS in term), None)
+        if term is None:
+            return "absent"
+        return "first" if term.startswith(ELLIPSIS) else "last" if term.endswith(ELLIPSIS) else "inner"
+
+    def hidden_shapes(self, shapes: list[tuple[int, ...]]) -> set[tuple[int, ...]]:
+        """What the operands' ellipses stand for."""
+        parts = [(term.split(ELLIPSIS), shape) for term, shape in zip(self.terms, shapes) if ELLIPSIS in term]
+        return {shape[len(before) : len(shape) - len(after)] for (before, after), shape in parts}
+
+    def _operands_with(self, letter: str) -> int:
+        return sum(letter in term for term in self.terms)
+
 
 _MANY_PRODUCTS = 1 << 24  # from here on they are not all held at once
 
@@ -67,3 +139,142 @@ def _summed_products(axes: tuple[int, ...], a: Array, b: Array) -> Any:
         return np.sum(a * b, axes)
     every = list(range(a.ndim))
     return np.einsum(a, every, b, every, every[: a.ndim - len(axes)], optimize=True)
+
+
+_BATCH, _SUMMED, _CONTRACTED = "n", "s", "k"
+_HIDDEN = (2, 3)  # what an ellipsis stands for
+
+
+def _kept_letters(s: Any) -> list[str]:
+    """Two for the first operand and one for each other. A reader that folds case sorts the capital last."""
+    letters = ["Z" if s.upper_case else "a", *"bcd"][: s.inputs + 1]
+    return [*letters[1:], letters[0]] if s.implicit and s.transposed else letters
+
+
+def _terms(s: Any, kept: list[str]) -> list[list[str]]:
+    batch, contracted = [_BATCH] * s.batched, [_CONTRACTED] * s.contracted
+    terms = [[*batch, kept[0], *[_SUMMED] * s.summed, kept[1], *contracted]]
+    terms += [[*contracted, *batch, letter] for letter in kept[2:]]
+    if s.diagonal:  # an implicit output would lose a kept letter that is repeated
+        terms[0].append(kept[0] if not s.implicit else _SUMMED if s.summed else _CONTRACTED)
+    for term in terms if s.ellipsis != "absent" else ():
+        term.insert({"first": 0, "inner": 1, "last": len(term)}[s.ellipsis], ELLIPSIS)
+    return terms
+
+
+def _draft(s: Any) -> Draft:
+    kept = _kept_letters(s)
+    terms = _terms(s, kept)
+    output = [*[_BATCH] * s.batched, *kept, *[ELLIPSIS] * (s.ellipsis != "absent")]
+    if s.transposed or s.ellipsis == "first":
+        output = output[::-1] if s.transposed else [output[-1], *output[:-1]]
+    gap = " " * s.spaces
+    sides = [f"{gap},".join(gap.join(term) for term in terms), *[gap.join(output)] * (not s.implicit)]
+    lengths = {_BATCH: 2, _SUMMED: 3, _CONTRACTED: 2} | dict(zip(kept, (2, 3, 2, 2)))
+    hidden = [(2, 1), *[(1, 1)] * (s.inputs - 2), (1, 3)] if s.broadcast else [_HIDDEN] * s.inputs
+    shapes = [
+        [length for symbol in term for length in (under if symbol == ELLIPSIS else [lengths[symbol]])]
+        for term, under in zip(terms, hidden)
+    ]
+    return Draft(s.name, *(small(*shape) for shape in shapes), equation=f"{gap}->{gap}".join(sides))
+
+
+def _one_operand_settings() -> Iterator[Any]:
+    """Backends take a path of their own for one operand, so here every combination occurs, and not only each pair."""
+    plain = dict.fromkeys(("contracted", "batched", "broadcast", "upper_case", "spaces"), False)
+    names = ("summed", "transposed", "diagonal", "implicit")
+    for ellipsis, *levels in product(("absent", "first", "inner", "last"), *[(False, True)] * len(names)):
+        s = SimpleNamespace(inputs=1, ellipsis=ellipsis, **plain, **dict(zip(names, levels)))
+        chosen = [name for name in names if getattr(s, name)]
+        s.name = "_".join(["one_operand", *chosen, *[f"ellipsis_{ellipsis}"] * (ellipsis != "absent")])
+        if len(chosen) + (ellipsis != "absent") > 1 and (not s.implicit or s.summed == s.diagonal):
+            yield s
+
+
+def _combined_cases(t: Target) -> Iterator[Draft]:
+    if settings := covering(t, version=12):
+        yield from map(_draft, [*settings, *_one_operand_settings()])
+
+
+# The first few are for every type.
+_EQUATIONS: dict[str, tuple[str, list[tuple[int, ...]]]] = {
+    "matmul": ("ij,jk->ik", [(3, 4), (4, 5)]),
+    "transpose": ("ijk->kij", [(2, 3, 4)]),
+    "row_sums": ("ij->i", [(3, 5)]),
+    "diagonal": ("ii->i", [(4, 4)]),
+    "dot": ("i,i", [(7,), (7,)]),
+    "broadcast_batch": ("...ij,...jk->...ik", [(2, 1, 3, 2), (1, 3, 2, 2)]),
+    "three_operands": ("ij,jk,kl->il", [(2, 3), (3, 2), (2, 3)]),
+    "identity": ("ij", [(2, 3)]),
+    "implicit_transpose": ("ji", [(3, 3)]),
+    "implicit_matmul": ("ij,jk", [(3, 4), (4, 2)]),
+    "implicit_sorted": ("kj,ji", [(3, 4), (4, 3)]),
+    "implicit_upper_case_first": ("aB", [(3, 3)]),
+    "implicit_ellipsis_first": ("i...", [(3, 3, 3)]),
+    "implicit_ellipsis_product": ("i...j,j...k", [(2, 2, 3), (3, 2, 2)]),
+    "cases_differ": ("aA,Ab->ab", [(3, 3), (3, 3)]),
+    "spaces": (" i j , j k -> k i ", [(2, 3), (3, 4)]),
+    "trace": ("ii", [(4, 4)]),
+    "explicit_trace": ("ii->", [(4, 4)]),
+    "batch_trace": ("...ii->...", [(2, 3, 3)]),
+    "split_diagonal": ("iji->ji", [(3, 2, 3)]),
+    "triple_diagonal": ("iii->i", [(3, 3, 3)]),
+    "two_diagonals": ("ijij->ji", [(2, 3, 2, 3)]),
+    "diagonal_product": ("ii,ij->j", [(3, 3), (3, 4)]),
+    "total": ("ijk->", [(2, 3, 2)]),
+    "outer": ("i,j->ij", [(3,), (4,)]),
+    "elementwise": ("ij,ij->ij", [(3, 4), (3, 4)]),
+    "elementwise_transposed": ("ij,ji->ij", [(3, 3), (3, 3)]),
+    "matrix_vector": ("ij,j->i", [(3, 4), (4,)]),
+    "summed_in_one_operand": ("ij,kl->ik", [(2, 3), (3, 2)]),
+    "two_contractions": ("ijk,kjl->li", [(2, 3, 3), (3, 3, 2)]),
+    "attention": ("bqhd,bkhd->bhqk", [(2, 3, 2, 3), (2, 2, 2, 3)]),
+    "shared_by_three": ("i,i,i", [(5,), (5,), (5,)]),
+    "four_operands": ("ab,bc,cd,da->", [(2, 2)] * 4),
+    "scalar": ("->", [()]),
+    "scalar_factor": (",ij->ij", [(), (2, 3)]),
+    "scalars": (",->", [(), ()]),
+    "ellipsis_of_nothing": ("...ij,...jk->...ik", [(2, 3), (3, 2)]),
+    "ellipsis_in_one_operand": ("...j,jk->...k", [(2, 2, 3), (3, 4)]),
+    "ellipsis_moved": ("i...j->j...i", [(2, 3, 2, 2)]),
+    "ellipsis_last": ("...i->i...", [(3, 3, 3)]),
+    "ellipsis_only": ("...,...->...", [(2, 1), (1, 3)]),
+    "inner_0": ("ij,jk->ik", [(2, 0), (0, 3)]),
+    "inner_1": ("ij,jk->ik", [(2, 1), (1, 3)]),
+    "sum_of_nothing": ("ij->i", [(2, 0)]),
+    "empty_rows": ("ij,jk->ik", [(0, 2), (2, 3)]),
+    "empty_in_three_operands": ("a,an,amn", [(0,), (0, 2), (0, 2, 2)]),
+    "summed_and_transposed": ("abc->ca", [(2, 3, 4)]),
+    "summed_and_transposed_cube": ("abc->cb", [(3, 3, 3)]),
+    "trace_around_ellipsis": ("i...i", [(3, 2, 3)]),
+    "outer_under_ellipsis": ("...i,...j->...ij", [(2, 3, 3), (2, 3, 4)]),
+    "empty_diagonal": ("ii->i", [(0, 0)]),
+    "empty_trace": ("ii", [(0, 0)]),
+    "empty_trace_around_ellipsis": ("i...i", [(0, 0, 0)]),
+    "traces_of_nothing": ("i...i", [(0, 2, 0)]),
+    "no_diagonals": ("...ii->...i", [(0, 3, 3)]),
+    "empty_diagonal_product": ("ii,ij->j", [(0, 0), (0, 2)]),
+    "nothing_summed_and_transposed": ("abc->ca", [(2, 0, 3)]),
+    "tails": ("ij,kj->ik", [(3, 35), (19, 35)]),
+}
+_FOR_EVERY_TYPE = 7
+
+
+def cases(t: Target) -> Iterator[Draft]:
+    for name, (equation, shapes) in list(_EQUATIONS.items())[: None if t.is_lead else _FOR_EVERY_TYPE]:
+        if t.is_lead or t.version < 28 or t.dtype.is_float or name in ("matmul", "row_sums"):
+            yield Draft(name, *(small(*shape) for shape in shapes), equation=equation)
+    if t.dtype.is_float:
+        yield Draft("rounding", signed(0.25, 4, 5, 3), signed(0.25, 4, 3, 7), equation="ij,jk->ik")
+    elif t.dtype.bits > 8:
+        yield Draft("wide", wide(t.dtype.bits - 6, 5, 3), small(3, 5), equation="ij,jk->ik")
+        yield Draft("wide_sum", wide(t.dtype.bits - 6, 5, 3), equation="ij->")
+    yield from _combined_cases(t)
+    if t.is_lead:
+        yield Draft("constant", small(3, 4), small(5, 4).constant(), equation="ij,kj->ik")
+        yield Draft("letter_broadcast", small(2, 3), small(1, 3), equation="ij,ij->i", special=True)
+        yield Draft("ellipsis_summed", small(2, 3), equation="...i->i", special=True)
+        yield Draft("reshaped", small(2, 3), small(3, 4), equation="ij,jk->ki").then(small(5, 7), small(7, 2))
+
+
+DECLARATIONS = [Operator("Einsum", einsum, SUMMED, cases, also=(12,), drawing=draws.einsum)]

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from onnx_conform.operators.factors import Described, Factor, classes, flags, forbid, ranks, unpaired, whether
-from onnx_conform.operators.products.equations import Equation
+from onnx_conform.operators.products.einsum import Equation
 from onnx_conform.operators.sighting import Sighting
 
 

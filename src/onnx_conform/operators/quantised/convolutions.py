@@ -1,7 +1,8 @@
-"""What ConvInteger and QLinearConv compute."""
+"""ConvInteger and QLinearConv."""
 
 import math
-from functools import partial
+from collections.abc import Iterator, Sequence
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,26 @@ import numpy as np
 from onnx_conform.bounds import formats, long_sums
 from onnx_conform.bounds.choices import unknown_where
 from onnx_conform.bounds.functions import is_power_of_two
-from onnx_conform.bounds.rules import Rule
+from onnx_conform.bounds.rules import EXACT, Rule
 from onnx_conform.bounds.val import Val, among, product_error
+from onnx_conform.operators.combinations import pairwise
+from onnx_conform.operators.covering import covering
+from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.inputs import Input, choice, integers, trimmed, uniform, values
 from onnx_conform.operators.node import Node
-from onnx_conform.operators.windows.convolutions import WINOGRAD_TERMS, convolved
-from onnx_conform.operators.windows.sliding_windows import sliding
+from onnx_conform.operators.windows.convolutions import GROUPINGS, LAYERS, WINOGRAD_TERMS, convolved, grouping_of
+from onnx_conform.operators.windows.sliding_windows import (
+    IMAGES,
+    KERNELS,
+    PADDINGS,
+    geometry,
+    geometry_of,
+    kernel_of,
+    sliding,
+    telling_image,
+)
 from onnx_conform.values import dtypes
+from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Array
 
 REQUANTISED = Rule("the nearest integer; either neighbour where float32 arithmetic could reach a tie")
@@ -75,3 +90,136 @@ def qlinear_conv(
 
     ends = quantised(real - slack, y_zero.low), quantised(real + slack, y_zero.high)
     return unknown_where(~np.isfinite(slack) | y_zero.unknown, among(y_zero.dtype, quantised(real, y_zero.data), *ends))
+
+
+_BYTES = {"u8": dtypes.U8, "i8": dtypes.I8}
+
+
+def _around_middle(dtype: DType, reach: int, *shape: int) -> Input:
+    middle = 128 * (dtype is dtypes.U8)
+    return integers(middle - reach, middle + reach, *shape).of(dtype)
+
+
+def _inputs(
+    t: Target,
+    grouping: Sequence[int],
+    image: Sequence[int],
+    kernel: Sequence[int],
+    w_type: DType,
+    y_type: DType,
+    *,
+    batch: int = 1,
+    w_zero: str | None = "scalar",
+    optional: bool = True,
+    fed: bool = False,
+) -> list[Input | None]:
+    """`optional` is ConvInteger's x_zero_point, or QLinearConv's bias. A sum of two products fits 16 bits."""
+    channels, features, group = grouping
+    per_filter = (features,) if w_zero == "per_filter" else ()
+    x, w = _around_middle(t.dtype, 100, batch, channels, *image), (features, channels // group, *kernel)
+    weights, x_zero = _around_middle(w_type, 30, *w), _around_middle(t.dtype, 20)
+    given_w_zero = _around_middle(w_type, 9 if w_zero else 0, *per_filter)
+    rest: list[Input | None]
+    if t.op == "ConvInteger":
+        rest = [weights, x_zero if optional else None, given_w_zero if w_zero else None]
+    else:
+        step = 0.008 * math.sqrt(math.prod(w[1:]))  # spreads the results over most of the type's range
+        x_scale, w_scale, y_scale = (
+            uniform(size, 1.5 * size, *shape).of(dtypes.F32)
+            for size, shape in ((0.02, ()), (0.01, per_filter), (step, ()))
+        )
+        bias = integers(-2000, 2000, features).of(dtypes.I32) if optional else None
+        rest = [x_scale, x_zero, weights, w_scale, given_w_zero, y_scale, _around_middle(y_type, 20), bias]
+    return [x, *(given and given.constant(not fed) for given in trimmed(rest))]
+
+
+@cache
+def _settings() -> list[Any]:
+    return list(
+        pairwise(
+            rank=(1, 2, 3),
+            padding=PADDINGS,
+            strided=(False, True),
+            dilated=(False, True),
+            grouping=tuple(GROUPINGS),
+            w_zero=(None, "scalar", "per_filter"),
+            optional=(False, True),
+            fed=(False, True),
+        )
+    )
+
+
+def _is_same_and_dilated(auto_pad: str, dilations: str) -> bool:
+    return auto_pad.startswith("SAME") and dilations != "default"
+
+
+def _has_a_zero_for_each_filter(w_zero_point: str) -> bool:
+    return w_zero_point == "several"
+
+
+def _paired_case(t: Target, s: Any) -> Draft:
+    attributes, kernel = geometry_of(s), kernel_of(s)
+    image = telling_image(t.op, t.version, attributes, len(kernel), partial(sliding, kernel=kernel))
+    grouping = grouping_of(s)
+    if t.op == "ConvInteger":
+        w_zero, optional = {"one": "scalar", "several": "per_filter"}.get(s.w_zero_point), s.x_zero_point
+    else:
+        w_zero, optional = "per_filter" if s.several_w_scales else "scalar", s.B
+    given = _inputs(t, grouping, image, kernel, dtypes.I8, t.dtype, w_zero=w_zero, optional=optional)
+    return Draft(s.name, *given, group=grouping[2], kernel_shape=kernel if s.kernel_shape else None, **attributes)
+
+
+def integer_cases(t: Target) -> Iterator[Draft]:
+    dense, own = GROUPINGS["dense"], (t.dtype, t.dtype)
+    yield Draft("ordinary", *_inputs(t, dense, (5, 6), (3, 2), *own, batch=2), pads=(1, 0, 2, 1), strides=(2, 1))
+    for at, s in enumerate(_settings()):
+        grouping, kernel = GROUPINGS[s.grouping], KERNELS[s.rank]
+        types = dtypes.I8 if at % 2 else t.dtype, t.dtype
+        options = {"batch": 1 + (s.rank < 3), "w_zero": s.w_zero, "optional": s.optional, "fed": s.fed}
+        yield Draft(
+            s.name.replace("optional", "x_zero" if t.op == "ConvInteger" else "bias"),
+            *_inputs(t, grouping, IMAGES[s.rank], kernel, *types, **options),
+            group=grouping[2],
+            kernel_shape=kernel if at % 3 == 0 else None,
+            **geometry(s.rank, s.padding, s.strided, s.dilated),
+        )
+    for s in covering(t, _is_same_and_dilated, *[_has_a_zero_for_each_filter] * (t.op == "ConvInteger")):
+        yield _paired_case(t, s)
+    for name, (grouping, image, kernel, attributes) in list(LAYERS.items())[:10]:
+        # Constant, symmetric, signed weights are what quantised models have, and what fast kernels ask for.
+        given = _inputs(t, grouping, image, kernel, dtypes.I8, t.dtype, w_zero=None)
+        yield Draft(name, *given, group=grouping[2], **attributes)
+    yield Draft("empty_batch", *_inputs(t, dense, (4, 4), (2, 2), *own, batch=0))
+    first, second = (
+        _inputs(t, dense, image, (2, 2), *own, batch=n, fed=True) for n, image in ((1, (4, 5)), (2, (6, 3)))
+    )
+    yield Draft("reshaped", *first, pads=(1, 1, 1, 1)).then(*second).then(*first)
+    for w_name, w_type in _BYTES.items():
+        x, w = (choice(formats.integer_range(dtype), 2, 8, 2, 3).of(dtype) for dtype in (t.dtype, w_type))
+        if t.op == "ConvInteger":
+            yield Draft(f"limits_w_{w_name}", x, w)
+            yield Draft(f"w_{w_name}", *_inputs(t, dense, (4, 5), (2, 2), w_type, t.dtype), pads=(1, 1, 1, 1))
+            continue
+        yield Draft(f"limits_w_{w_name}", *_scaled(x, w, 16384))
+        for y_name, y_type in _BYTES.items():
+            yield Draft(f"w_{w_name}_y_{y_name}", *_inputs(t, dense, (4, 5), (2, 2), w_type, y_type), pads=(1, 1, 1, 1))
+    if t.op == "ConvInteger":
+        yield Draft("past_24_bits", integers(120, 127, 1, 1200, 1, 3), integers(120, 127, 5, 1200, 1, 1))
+        return
+    ramp, one = values([[np.arange(35)]]).of(t.dtype), values([[[1]]]).of(t.dtype)
+    yield Draft("saturation", *_scaled(ramp, one, 1 / 16, values([-17]).of(dtypes.I32)))
+    yield Draft("large_bias", *_scaled(ramp, one, 2.0**20, values([99_000_000]).of(dtypes.I32)))
+    yield Draft("ties_to_even", *_scaled(ramp, one, 2), strict=True, silent="QLinearConv does not say how ties round")
+
+
+def _scaled(x: Input, w: Input, y_scale: float, *bias: Input) -> list[Input]:
+    one, zero = values(1).of(dtypes.F32), values(0)
+    assert w.dtype is not None
+    rest = one, zero, w, one, zero.of(w.dtype), values(y_scale).of(dtypes.F32), values(3), *bias
+    return [x, *(given.constant() for given in rest)]
+
+
+DECLARATIONS = [
+    Operator("ConvInteger", conv_integer, EXACT, integer_cases),
+    Operator("QLinearConv", qlinear_conv, REQUANTISED, integer_cases),
+]

@@ -16,7 +16,7 @@ from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, choice, integers, small, values
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.products.matrix_products import SHAPES
-from onnx_conform.operators.quantised.arithmetic import QUANTIZED, quantized
+from onnx_conform.operators.quantised.linear import QUANTIZED, quantized
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import F32, I8, U8, DType
 from onnx_conform.values.tensors import Shape

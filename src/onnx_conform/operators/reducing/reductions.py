@@ -1,6 +1,8 @@
-"""What the ten Reduce operators compute."""
+"""The ten Reduce operators."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,12 +11,19 @@ from onnx_conform.bounds import formats, sums
 from onnx_conform.bounds.axes import normalised_axes
 from onnx_conform.bounds.choices import either_integer, either_method, extreme
 from onnx_conform.bounds.functions import log, sqrt
+from onnx_conform.bounds.rules import CARRIED, EXACT, INF, MULTIPLIED, SUMMED, Rule
 from onnx_conform.bounds.softmax import log_sum_exp
 from onnx_conform.bounds.val import Val, among
+from onnx_conform.operators import inputs
+from onnx_conform.operators.combinations import label
+from onnx_conform.operators.covering import axes_at, covering, shape_at
+from onnx_conform.operators.declare import ADDS, Draft, Linear, Operator, Target
+from onnx_conform.operators.inputs import Input, Random, distinct, ints, signed, small, uniform, values, wide
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.reducing import draws
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
-from onnx_conform.values.tensors import Array
+from onnx_conform.values.tensors import Array, Shape
 
 Reduce = Callable[[Node, Val, tuple[int, ...], bool], Val]
 _FIRST_WITH_BODIES = 18
@@ -107,3 +116,231 @@ def reduce_log_sum_exp(node: Node, x: Val, axes: tuple[int, ...], keep: bool) ->
     # In the tensor's own type each exponential is truncated, which can leave only the largest, and that a little short.
     peak = extreme(x, axes, keep).low
     return among(x.dtype, y.data, y.low, y.high, np.where(peak > 0, peak - 1, peak))
+
+
+# Gives data of this shape whose reduction over so many terms is exact, or well conditioned.
+Terms = Callable[[DType, Shape, int], Input]
+More = Iterator[tuple[str, Input, dict[str, Any]]]  # names, data to reduce over its last axis, and options
+
+_SHAPES = [(), (5,), (3, 4), (2, 3, 4), (3, 2, 2, 3), (2, 3, 1, 2, 2), (2, 1, 3, 2, 2, 2)]
+_SPREAD_OUT = [(), (0,), (1, 0), (1, 2, 0), (2, 0, 3, 1), (3, 0, 4, 1, 2), (4, 2, 0, 5, 3, 1)]
+
+
+def _terms(dtype: DType, shape: Shape, count: int) -> Input:
+    return small(*shape, limit=max(1, min(9, 100 // max(count, 1))))
+
+
+def _squared_terms(dtype: DType, shape: Shape, count: int) -> Input:
+    return small(*shape, limit=9 if dtype.bits > 16 else max(1, math.isqrt(120 // max(count, 1))))
+
+
+def _mean_terms(dtype: DType, shape: Shape, count: int) -> Input:
+    return _terms(dtype, shape, count).changed(lambda numbers: numbers * (1 if dtype.is_float else count))
+
+
+def _positive_terms(dtype: DType, shape: Shape, count: int) -> Input:
+    return _terms(dtype, shape, count).changed(lambda numbers: abs(numbers) * (2 if dtype.is_float else 50))
+
+
+def _exponents(dtype: DType, shape: Shape, count: int) -> Input:
+    if dtype is dtypes.BF16 and math.prod(shape) > count:  # one large result, as only that is held within 5%
+        is_first = np.arange(math.prod(shape)).reshape(shape) == 0
+        return uniform(-2, 3, *shape).changed(lambda numbers: np.where(is_first, 30, numbers))
+    return uniform(-2, 3, *shape) if dtype.is_float else small(*shape, limit=40)
+
+
+def _factors(dtype: DType, shape: Shape, count: int) -> Input:
+    """Mostly ones, so that no partial product leaves the type's range."""
+
+    def draw(random: Random, dtype: DType) -> Any:
+        large = random.choice([2, 3] if dtype.bits > 16 else [2, 2, 0.5], shape)
+        sizes = np.where(random.uniform(size=shape) < 4 / max(count, 5), large, 1)
+        return sizes * small(*shape, limit=1).draw(random, dtype)
+
+    return Input(draw)
+
+
+def _rivals(dtype: DType, shape: Shape, count: int) -> Input:
+    if dtype is not dtypes.BOOL:
+        return distinct(*shape)
+    return Input(lambda random, _: (random.uniform(size=shape) < 0.7 / max(count, 1)) ^ bool(random.randint(2)))
+
+
+@dataclass(frozen=True)
+class ReduceCases:
+    data: Terms
+    more: Callable[[DType], More]
+
+    def __call__(self, t: Target) -> Iterator[Draft]:
+        yield self._case(t, "axes_0_2", (2, 3, 4), [0, 2], keepdims=0)
+        if t.dtype.is_float or not t.op.startswith("ReduceLog"):  # version 28 dropped their integer types
+            yield from self._axes(t)
+        yield from self._no_axes(t)
+        yield from self._lengths(t)
+        for s in covering(t):
+            axes = axes_at(s.axes, s.axes_negative, s.axes_unsorted, s.rank)
+            flags = {"keepdims": s.keepdims, "noop_with_empty_axes": s.noop_with_empty_axes}
+            yield self._case(t, s.name, shape_at(s.rank), axes, **flags)
+        for name, data, options in self.more(t.dtype):
+            yield _with_axes(t, name, data, [1], keepdims=0, **options)
+        if t.dtype.is_float:
+            for name, special in (("nan", np.nan), ("infinities", np.inf)):
+                rows = np.where(np.eye(19, dtype=bool), special, np.arange(19.0) % 3 + 1)
+                yield _with_axes(t, name, values(np.vstack([rows, -rows[:2]])), [1], special=True)
+
+    def _case(self, t: Target, name: str, shape: Shape, axes: Sequence[int] | None, **options: Any) -> Draft:
+        if axes:
+            count = math.prod(shape[axis] for axis in axes)
+        else:
+            count = 1 if options.get("noop_with_empty_axes") else math.prod(shape)
+        return _with_axes(t, name, self.data(t.dtype, shape, count), axes, **options)
+
+    def _axes(self, t: Target) -> Iterator[Draft]:
+        """Every number of axes at every rank; signs, keepdims and the way that axes are given take turns."""
+        for rank, shape in enumerate(_SHAPES):
+            for number in range(1, rank + 1):
+                signs = (rank + number) % 3 if t.version >= 11 else 0  # positive, negative, mixed
+                axes = [
+                    axis - rank * (signs == 1 or (signs == 2 and at % 2 == 0))
+                    for at, axis in enumerate(_SPREAD_OUT[rank][:number])
+                ]
+                name = f"rank_{rank}_axes_{label(axes)}"
+                yield self._case(t, name, shape, axes, keepdims=number % 2, fed=(rank + number // 2) % 2 == 0)
+        yield self._case(t, "rank_0", (), None, core=True)
+        yield self._case(t, "adjacent_axes", (2, 3, 4, 2), [1, 2])
+        if not t.has("noop_with_empty_axes"):
+            return
+        first = self._case(t, "reshaped", (2, 3, 4), [1], fed=True)
+        for shape, axis in (((3, 5, 2), 2), ((4, 1, 3), 0), ((2, 3, 4), 1)):
+            first.then(self.data(t.dtype, shape, shape[axis]), ints([axis]))
+        yield first
+
+    def _no_axes(self, t: Target) -> Iterator[Draft]:
+        yield self._case(t, "all_to_0d", (2, 3, 4), None, keepdims=0, core=True)
+        yield self._case(t, "all_kept", (2, 3, 4), None)
+        if t.has("noop_with_empty_axes"):
+            yield self._case(t, "empty_axes", (2, 3), [], keepdims=0)
+            yield self._case(t, "empty_axes_fed", (2, 3), [], fed=True)
+            yield self._case(t, "noop_no_axes", (2, 3), None, noop_with_empty_axes=1, keepdims=0)
+            yield self._case(t, "noop_empty_axes", (2, 3), [], noop_with_empty_axes=1, fed=True)
+            yield self._case(t, "noop_with_axes", (2, 3), [1], noop_with_empty_axes=1)
+            if t.is_lead:
+                yield self._case(t, "noop_with_axes_not_kept", (2, 3), [0], noop_with_empty_axes=1, keepdims=0)
+
+    def _lengths(self, t: Target) -> Iterator[Draft]:
+        yield self._case(t, "empty_result", (0, 3), [1], keepdims=0)
+        if not (t.op == "ReduceMean" or (t.op.startswith("ReduceLog") and t.dtype.is_integer)):
+            yield self._case(t, "empty_set", (2, 0, 3), [1], special=True)
+            yield self._case(t, "empty_set_last_axis", (2, 0), [-1 if t.version >= 11 else 1], keepdims=0, special=True)
+        # A 16-bit sum of more terms is not exact, and its bound then hides a lost one.
+        long = 67 if t.dtype.bits == 16 else 259
+        for name, shape, axis in (("inner", (5, long), 1), ("outer", (long, 19), 0), ("middle", (2, 35, 17), 1)):
+            yield self._case(t, f"tail_{name}", shape, [axis], keepdims=0)
+        yield self._case(t, "tail_all", (3, 37) if t.dtype.bits == 16 else (1031,), None, keepdims=0)
+
+
+def _with_axes(
+    t: Target, name: str, data: Input, axes: Sequence[int] | None, fed: bool = False, **options: Any
+) -> Draft:
+    if not t.has("noop_with_empty_axes"):
+        return Draft(name, data, axes=axes, **options)
+    return Draft(name, data, *([] if axes is None else [ints(axes).constant(not fed)]), **options)
+
+
+def _sum_values(power: int = 1, multiple: int = 1) -> Callable[[DType], More]:
+    def more(dtype: DType) -> More:
+        if dtype.is_integer:
+            data = wide((dtype.bits - 6) // power, 19, 3).changed(lambda numbers: numbers * multiple)
+            yield "wide", data, {"core": True}
+            yield "overflow", values([[formats.integer_range(dtype)[1], 2, 4]]), {"special": True}
+            return
+        yield "rounding", signed(0.25, 4, 67, 3), {"core": True}
+        yield "positive", uniform(0.25, 4, 19, 7), {}
+        scales = np.array([[formats.largest(dtype) / 64], [formats.smallest_normal(dtype) * 64]]) ** (1 / power)
+        yield "magnitudes", values(scales * [[1, 1.3, 1.7]]), {}
+        top = formats.largest(dtype) / 2
+        reason = "the spec does not say that intermediates have a wider range"
+        yield "intermediate_overflow", values([[top, top, top, -top, -top]]), {"silent": reason, "strict": True}
+        if dtype.bits == 16:
+            reason = "the spec does not say that the accumulator is wider than the input"
+            yield "long", values(np.ones((2, 4096))), {"silent": reason, "strict": True}
+
+    return more
+
+
+def _mean_values(dtype: DType) -> More:
+    yield from _sum_values(multiple=3)(dtype)
+    if dtype.is_integer:
+        yield "fractions", small(19, 4, limit=9), {"special": True}
+
+
+def _norm_values(dtype: DType) -> More:
+    if dtype.is_float:
+        for name, data, options in _sum_values(2)(dtype):
+            yield name, data, options | {"special": name == "magnitudes" and dtype is dtypes.F64}
+    else:
+        yield "large", wide(14, 19, 3), {}
+
+
+def _log_sum_values(dtype: DType) -> More:
+    if dtype.is_float:
+        yield "rounding", uniform(0.25, 4, 67, 3), {"core": True}
+        yield "mixed_signs", values([[5, -2, 1], [-7, 1, 20]]), {}
+        yield "not_positive", values([[1, -1], [1, -2]]), {"special": True}
+
+
+def _log_sum_exp_values(dtype: DType) -> More:
+    yield "large_logits", values([[120, 119, 3], [3, 95, 90], [500, 2, 500]]), {"core": True, "special": True}
+    # Each term shows, even in 16 bits or in integers.
+    yield "two_terms", values([[1, 1], [3, 3.5], [7, 6.5]] if dtype.is_float else [[9, 2], [1, 12], [70, 3]]), {}
+    if dtype.is_float:
+        yield "very_negative", values([[-120, -119, -200], [-500, -501, -500]]), {"special": True}
+        yield "beyond_float64", values([[1000, 999], [-1000, -1001]]), {"special": True}
+
+
+def _product_values(dtype: DType) -> More:
+    yield "zero", values([[2, 0, 3], [2, 1, 3]]), {}
+    if dtype.is_float:
+        yield "rounding", signed(0.5, 2, 67, 3), {"core": True}
+    else:
+        yield "wide", wide((dtype.bits - 1) // 3, 19, 3), {"core": True}
+        yield "overflow", wide(dtype.bits - 2, 3, 3), {"special": True}
+
+
+def _extreme_values(dtype: DType) -> More:
+    yield "limits", values(inputs.close_rivals(dtype)), {"core": True}
+    if dtype.is_float:
+        yield "only_infinities", values([[-np.inf] * 3, [np.inf] * 3]), {}
+        yield "subnormals", values(inputs.subnormals(dtype).reshape(-1, 2)), {"special": True}
+
+
+def _declare(
+    name: str, reduce: Reduce, rule: Rule, data: Terms, more: Callable[[DType], More], linear: Linear | None = None
+) -> Operator:
+    return Operator(name, reducing(reduce), rule, ReduceCases(data, more), linear=linear, drawing=draws.reduction)
+
+
+DECLARATIONS = [
+    _declare("ReduceSum", lambda node, *how: sums.total(*how, is_result=True), SUMMED, _terms, _sum_values(), ADDS),
+    _declare("ReduceMean", mean, SUMMED, _mean_terms, _mean_values, ADDS),
+    _declare("ReduceL1", lambda node, x, *how: sums.total(abs(x), *how, is_result=True), SUMMED, _terms, _sum_values()),
+    _declare(
+        "ReduceSumSquare",
+        lambda node, x, *how: sums.total(x * x, *how, is_result=True),
+        SUMMED,
+        _squared_terms,
+        _sum_values(2),
+    ),
+    _declare("ReduceL2", norm, CARRIED, _squared_terms, _norm_values),
+    _declare("ReduceLogSum", log_sum, CARRIED, _positive_terms, _log_sum_values),
+    _declare("ReduceLogSumExp", reduce_log_sum_exp, CARRIED, _exponents, _log_sum_exp_values),
+    _declare("ReduceProd", product, MULTIPLIED, _factors, _product_values),
+    _declare("ReduceMax", lambda node, *how: extreme(*how), EXACT.settling(INF), _rivals, _extreme_values),
+    _declare(
+        "ReduceMin",
+        lambda node, x, axes, keep: extreme(x, axes, keep, largest=False),
+        EXACT.settling(INF),
+        _rivals,
+        _extreme_values,
+    ),
+]

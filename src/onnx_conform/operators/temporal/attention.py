@@ -1,4 +1,4 @@
-"""What Attention computes."""
+"""Attention."""
 
 import math
 
@@ -7,9 +7,12 @@ import numpy as np
 from onnx_conform.bounds import arithmetic, formats, long_sums, sums, weighted_means
 from onnx_conform.bounds.choices import unknown_where
 from onnx_conform.bounds.functions import tanh
+from onnx_conform.bounds.rules import CARRIED, INF
 from onnx_conform.bounds.softmax import softmax
 from onnx_conform.bounds.val import Val, computed, concatenate, where
+from onnx_conform.operators.declare import Operator
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.temporal.attention_cases import attention_cases
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Array
@@ -110,3 +113,7 @@ def attention(
         y = weighted_means.narrowed(y, scores, repeated, is_plain_row)
     y = y.to(dtype)
     return join_heads(y) if is_packed else y, k, v, (product, capped, biased, weights)[node.qk_matmul_output_mode]
+
+
+_MASK = 3  # its position among the inputs
+DECLARATIONS = [Operator("Attention", attention, CARRIED.settling(INF, only_in=_MASK), attention_cases)]

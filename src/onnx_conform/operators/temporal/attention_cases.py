@@ -7,12 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform.bounds.rules import CARRIED, INF
 from onnx_conform.operators.combinations import label, pairwise
 from onnx_conform.operators.covering import covering
-from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.declare import Draft, Target
 from onnx_conform.operators.inputs import Input, Random, ints, signed, small, trimmed, uniform, values
-from onnx_conform.operators.temporal.attention import attention
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 
@@ -209,7 +207,7 @@ def _edges(t: Target) -> Iterator[Draft]:
     yield reshaped.then(*_inputs(t, lengths=(1, 1), past=6, batch=1)).then(*_inputs(t, lengths=(5, 5), past=1, batch=3))
 
 
-def cases(t: Target) -> Iterator[Draft]:
+def attention_cases(t: Target) -> Iterator[Draft]:
     # With a scale of 1 or 1/4 no float32 constant is rounded, so float64 is held to its own precision.
     yield _case(t, "plain", {"lengths": (3, 3)}, scale=0.25)
     yield _case(t, "default_scale", {"sizes": (3, 2), "packed": True}, core=True)
@@ -230,7 +228,3 @@ def cases(t: Target) -> Iterator[Draft]:
     if t.is_lead:
         yield from _masked(t)
         yield from _edges(t)
-
-
-_MASK = 3  # its position among the inputs
-DECLARATIONS = [Operator("Attention", attention, CARRIED.settling(INF, only_in=_MASK), cases)]

@@ -1,17 +1,25 @@
-"""What RNN, GRU and LSTM compute."""
+"""RNN, GRU and LSTM. In their cases sequences are short and R is small, as the bound grows with each step."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
+from typing import Any
 
 import numpy as np
 
 from onnx_conform.bounds import sums
 from onnx_conform.bounds.choices import are_close, either, maximum, minimum
 from onnx_conform.bounds.functions import GATED, Ulps, apply, sigmoid, tanh
+from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.bounds.val import Val, concatenate, stack, where
+from onnx_conform.operators.combinations import pairwise
+from onnx_conform.operators.covering import covering
+from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.elementwise.activations import elu, hard_sigmoid, leaky, softplus
 from onnx_conform.operators.elementwise.unary import literally_finite
+from onnx_conform.operators.inputs import Input, integers, signed, small, trimmed, uniform, values
 from onnx_conform.operators.node import Node
+from onnx_conform.values import dtypes
 
 Activation = Callable[[Val], Val]
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
@@ -171,3 +179,230 @@ def recurrence(
         finals.append(states)
     y = stack(histories, 1)
     return y.transpose(2, 0, 1, 3) if node.layout else y, *(in_layout(stack(states)) for states in zip(*finals))
+
+
+_PARAMETERS = {
+    "Relu": (),
+    "Tanh": (),
+    "Sigmoid": (),
+    "Affine": (0.75, 0.25),
+    "LeakyRelu": (0.25,),
+    "ThresholdedRelu": (0.3,),
+    "ScaledTanh": (1.5, 0.5),
+    "HardSigmoid": (0.625, 0.375),
+    "Elu": (0.5,),
+    "Softsign": (),
+    "Softplus": (),
+}
+
+
+def _inputs(
+    t: Target,
+    optional: str = "B h c",
+    sizes: tuple[int, int, int, int] = (3, 2, 2, 3),
+    lengths: Input | None = None,
+    constant: str = "W R B P",
+    positive: bool = False,
+    direction: str | None = None,
+    layout: int | None = None,
+) -> list[Input | None]:
+    """`sizes` are those of the sequence, batch, input and hidden state."""
+    steps, batch, width, hidden = sizes
+    directions, rows = 1 + (direction == "bidirectional"), GATES[t.op] * hidden
+    state = (batch, directions, hidden) if layout else (directions, batch, hidden)
+
+    def drawn(name: str, top: float, *shape: int) -> Input | None:
+        if name not in f"X W R {optional}".split():
+            return None
+        if t.dtype.bits == 16 and not positive:  # the first step's sums are exact
+            return small(*shape, limit=2).changed(lambda n: n * top / 2).constant(name in constant.split())
+        return (uniform(top * 0.75, top, *shape) if positive else signed(top / 8, top, *shape)).constant(
+            name in constant.split()
+        )
+
+    inputs = [
+        drawn("X", 2, *((batch, steps) if layout else (steps, batch)), width),
+        drawn("W", 1 if width < 4 else 0.25, directions, rows, width),
+        drawn("R", 0.5 if hidden < 4 else 0.125, directions, rows, hidden),
+        drawn("B", 0.5, directions, 2 * rows),
+        lengths,
+        drawn("h", 1, *state),
+    ]
+    if t.op == "LSTM":
+        inputs += [drawn("c", 0.5, *state), drawn("P", 1, directions, 3 * hidden)]
+    return trimmed(inputs)
+
+
+def _case(t: Target, name: str, shaping: dict[str, Any] | None = None, **options: Any) -> Draft:
+    shaping = {"sizes": (2, 2, 2, 2) if t.dtype.bits == 16 else (3, 2, 2, 3)} | (shaping or {})
+    inputs = _inputs(t, **shaping, direction=options.get("direction"), layout=options.get("layout"))
+    usual: dict[str, Any] = {"hidden_size": shaping["sizes"][3], "outputs": 3 if t.op == "LSTM" else 2}
+    return Draft(name, *inputs, **usual | options)
+
+
+def _lengths(*lengths: int) -> Input:
+    return values(lengths).of(dtypes.I32)
+
+
+@cache
+def _settings(op: str, has_layout: bool) -> list[Any]:
+    return list(
+        pairwise(
+            direction=("forward", "reverse", "bidirectional"),
+            batchwise=(False, True) if has_layout else (False,),
+            bias=(False, True),
+            lens=(False, True),
+            h=(False, True),
+            c=(False, True) if op == "LSTM" else (False,),
+            peepholes=(False, True) if op == "LSTM" else (False,),
+            linear=(False, True) if op == "GRU" else (False,),
+            clip=(False, True),
+            fed=(False, True),
+        )
+    )
+
+
+def _combined(t: Target) -> Iterator[Draft]:
+    # Many backends lack layout 1, so the pairs of the other options are also covered without it.
+    settings = [*_settings(t.op, False), *(s for s in _settings(t.op, t.has("layout")) if s.batchwise)]
+    for s in settings if t.is_lead else settings[:5]:
+        is_short = t.dtype.bits == 16
+        shaping = {
+            "optional": " ".join(name for name, has in zip("BhcP", (s.bias, s.h, s.c, s.peepholes)) if has),
+            "sizes": (2, 3, 2, 2) if is_short else (4, 3, 2, 3),
+            "lengths": (_lengths(2, 1, 2) if is_short else _lengths(3, 4, 2)).constant(not s.fed) if s.lens else None,
+            "constant": "" if s.fed else "W R B P",
+        }
+        options = {"layout": s.batchwise or None, "linear_before_reset": s.linear or None}
+        yield _case(t, s.name, shaping, direction=s.direction, clip=1.25 if s.clip else None, **options)
+
+
+def _activated(t: Target) -> Iterator[Draft]:
+    usual = DEFAULT_ACTIVATIONS[t.op]
+    for name, parameters in _PARAMETERS.items():
+        alpha, beta = ([[value] * len(usual) for value in parameters] + [None, None])[:2]
+        yield _case(t, name.lower(), activations=[name] * len(usual), activation_alpha=alpha, activation_beta=beta)
+    for name in ("LeakyRelu", "ThresholdedRelu", "HardSigmoid", "Elu", "Affine"):
+        yield _case(t, f"{name.lower()}_defaults", activations=[name, *usual[1:]], special=name == "Affine")
+    both: dict[str, Any] = {"direction": "bidirectional"}
+    mixed = ["Sigmoid", "Relu", "Tanh", "Tanh", "Sigmoid", "Relu"][: 2 * len(usual)]
+    yield _case(t, "activations_by_direction", activations=mixed, **both)
+    alphas, betas = ([first + at / 8 for at in range(len(mixed))] for first in (0.25, 0.125))
+    hard = ["HardSigmoid"] * len(mixed)
+    yield _case(t, "parameters_in_order", activations=hard, activation_alpha=alphas, activation_beta=betas, **both)
+    late = [*mixed[:-1], "LeakyRelu"]
+    yield _case(t, "alpha_of_the_last", activations=late, activation_alpha=[0.5], special=True, **both)
+
+
+def _is_batchwise(layout: int) -> bool:
+    return bool(layout)
+
+
+def _lacks_hidden_size(hidden_size: bool) -> bool:
+    return not hidden_size
+
+
+def _couples_gates(input_forget: int) -> bool:
+    return bool(input_forget)
+
+
+def _paired(t: Target) -> Iterator[Draft]:
+    for s in covering(t, _is_batchwise, _lacks_hidden_size, *[_couples_gates] * (t.op == "LSTM")):
+        has = vars(s)
+        optional = {"B": "B", "h": "initial_h", "c": "initial_c", "P": "P"}
+        shaping = {
+            "optional": " ".join(name for name, factor in optional.items() if has.get(factor)),
+            "sizes": (3, 3, 2, 2),
+            "lengths": _lengths(2, 3, 2) if s.sequence_lens else None,
+        }
+        # Each takes both parameters, so it is settled which value goes to which.
+        count = len(DEFAULT_ACTIVATIONS[t.op]) * (1 + (s.direction == "bidirectional"))
+        options: dict[str, Any] = {
+            "activations": ["HardSigmoid"] * count if s.activations else None,
+            "activation_alpha": [0.25 + at / 16 for at in range(count)] if s.activation_alpha else None,
+            "activation_beta": [0.375 - at / 32 for at in range(count)] if s.activation_beta else None,
+            "hidden_size": 2 if s.hidden_size else None,
+            "clip": 1.25 if s.clip else None,
+            "outputs": [has[name] for name in ("Y", "Y_h", "Y_c") if name in has],
+            "special": bool(has.get("input_forget")),
+        }
+        options |= {name: has.get(name) or None for name in ("layout", "linear_before_reset", "input_forget")}
+        yield _case(t, s.name, shaping, direction=s.direction, **options)
+
+
+def _coarse(t: Target) -> Iterator[Draft]:
+    """In 16 bits Sigmoid and Tanh may each be 3% off, which hides a like fault. These cases leave less room."""
+
+    def whole(high: int, *shape: int) -> Input:
+        return integers(1, high, *shape)
+
+    gates, rectified = GATES[t.op], ["Relu"] * len(DEFAULT_ACTIVATIONS[t.op])
+    options: dict[str, Any] = {"hidden_size": 2, "outputs": 3 if t.op == "LSTM" else 2, "core": True}
+    # Nothing cancels, and the first step is exact.
+    weights = whole(2, 1, 2 * gates, 2).changed(lambda array: array / 8).constant()
+    states = [whole(2, 1, 3, 2)] * (1 + (t.op == "LSTM"))
+    for name, steps in {"relu_one_step": 1, "relu_two_steps": 2}.items():
+        inputs = whole(2, steps, 3, 2), weights, weights, None, None, *states
+        yield Draft(name, *inputs, activations=rectified, **options)
+    # Each term is large and their sum is not, so a gate swings far without any one of them.
+    x, ones = integers(2, 3, 1, 5, 2), values(np.ones((1, 2 * gates, 2))).constant()
+    yield Draft("cancelling_terms", x, ones, ones.changed(np.negative), None, None, *[x] * len(states), **options)
+    if t.op != "RNN":
+        # The gates are nearly open, so a large state passes, and their error is small beside it.
+        tiny = weights.changed(lambda array: array / 4)
+        opening = whole(2, 1, 2 * gates, 2).constant()
+        large = [values([[[15.5, 7.75], [31, 15], [-15.25, 30.5]]])] * len(states)
+        yield Draft("large_state", whole(2, 1, 3, 2), opening, tiny, None, None, *large, **options)
+
+
+def _edges(t: Target) -> Iterator[Draft]:
+    yield _case(t, "only_y", outputs=1)
+    yield _case(t, "no_hidden_size", hidden_size=None)
+    yield _case(t, "constant_state", {"constant": "W R B h c"})
+    yield _case(t, "clip", clip=0.75)
+    yield _case(t, "one_step", {"sizes": (1, 1, 1, 1)})
+    yield _case(t, "tails", {"sizes": (2, 5, 17, 19), "optional": "B h c P"})
+    yield _case(t, "long", {"sizes": (9, 1, 2, 2)})
+    yield _case(t, "empty_batch", {"sizes": (2, 0, 2, 3)})
+    yield _case(t, "empty_sequence", {"sizes": (0, 2, 2, 3)}, special=True)
+    for direction in ("forward", "reverse", "bidirectional"):
+        for name, lengths in {"ragged": (3, 4, 2), "all_short": (3, 3, 3)}.items():
+            shaping = {"sizes": (4, 3, 2, 3), "lengths": _lengths(*lengths)}
+            yield _case(t, f"{name}_{direction}", shaping, direction=direction)
+    yield _case(t, "length_0", {"lengths": _lengths(3, 0)}, special=True)
+    padded = {"lengths": _lengths(1, 2), "positive": True}
+    yield _case(t, "zeros_in_padding", padded, strict=True, silent="the spec does not say what pads Y")
+    first = _case(t, "new_state_and_lengths", {"lengths": _lengths(3, 2), "constant": ""})
+    yield first.then(*_inputs(t, lengths=_lengths(2, 3), constant=""))
+    reshaped = _case(t, "reshaped")
+    yield reshaped.then(*_inputs(t, sizes=(1, 5, 2, 3))).then(*_inputs(t, sizes=(4, 1, 2, 3)))
+    if t.has("layout"):
+        yield _case(t, "batchwise", layout=1)
+        yield _case(t, "batchwise_square", {"sizes": (2, 2, 2, 2)}, layout=1, direction="bidirectional")
+    if t.op == "GRU":
+        yield _case(t, "linear_before_reset_2", linear_before_reset=2)
+    if t.op == "LSTM":
+        yield _case(t, "input_forget", input_forget=1, special=True)
+        yield _case(t, "cell_beyond_clip", {"positive": True}, clip=0.5, special=True)
+
+
+def cases(t: Target) -> Iterator[Draft]:
+    yield _case(t, "default", {"optional": "", "positive": t.dtype.bits > 16})
+    yield _case(t, "with_state", core=True)
+    if t.op == "GRU":
+        yield _case(t, "linear_before_reset", linear_before_reset=1)
+    if t.op == "LSTM":
+        yield _case(t, "peepholes", {"optional": "B h c P"})
+    yield from _combined(t)
+    yield from _paired(t)
+    if t.dtype.bits == 16:
+        yield from _coarse(t)
+    if t.is_lead:
+        yield from _edges(t)
+    if t.is_lead and t.has("layout"):
+        yield from _activated(t)
+    far = _inputs(t, "", (1, 5, 1, 2))[1:]
+    yield Draft("saturated", values([[[-400], [-60], [24], [60], [400]]]), *far, hidden_size=2)
+
+
+DECLARATIONS = [Operator(op, recurrence, CARRIED, cases) for op in GATES]

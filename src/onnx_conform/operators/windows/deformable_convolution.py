@@ -20,8 +20,15 @@ from onnx_conform.operators.images.interpolation import peak_of
 from onnx_conform.operators.inputs import Input, choice, integers, small, uniform, values
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.windows.convolutions import by_channel, weighted
-from onnx_conform.operators.windows.paired_geometry import geometry_of, kernel_of
-from onnx_conform.operators.windows.sliding_windows import Windows, flat_positions, planes_with, sliding, trial_node
+from onnx_conform.operators.windows.sliding_windows import (
+    Windows,
+    flat_positions,
+    geometry_of,
+    kernel_of,
+    planes_with,
+    sliding,
+    trial_node,
+)
 
 _SHAPES = {1: ((7,), (3,)), 2: ((4, 5), (2, 3)), 3: ((3, 4, 3), (2, 1, 2))}  # image and kernel
 

@@ -1,21 +1,36 @@
-"""What MaxPool, AveragePool, LpPool and their global forms compute."""
+"""MaxPool, AveragePool, LpPool and their global forms."""
 
 import math
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from onnx_conform.bounds import formats, functions, sums
 from onnx_conform.bounds.choices import extreme, rivals, unknown_where
+from onnx_conform.bounds.rules import CARRIED, EXACT, INF
 from onnx_conform.bounds.val import Val, among, combined, computed, filler
+from onnx_conform.operators import inputs
+from onnx_conform.operators.combinations import pairwise
+from onnx_conform.operators.covering import covering, shape_at
+from onnx_conform.operators.declare import ADDS, Draft, Operator, Target
+from onnx_conform.operators.inputs import Input, distinct, integers, signed, small, values
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.windows import draws
 from onnx_conform.operators.windows.sliding_windows import (
+    IMAGES,
+    KERNELS,
+    PADDINGS,
     SAME,
     Axis,
     Windows,
+    geometry,
+    geometry_of,
+    kernel_of,
     sliding,
+    telling_image,
+    trial_node,
 )
 from onnx_conform.values import dtypes
 from onnx_conform.values.tensors import Array
@@ -130,3 +145,160 @@ def global_pool(node: Node, x: Val) -> Val:
         return extreme(x, axes, keep=True)
     count = sums.count(x, axes)
     return _mean(node, x, lambda array: array.sum(tuple(axes), keepdims=True), count, count)
+
+
+def _data(t: Target, *shape: int) -> Input:
+    if "Max" in t.op:
+        return distinct(*shape)
+    return small(*shape, limit=3 if t.dtype.bits == 16 else 9)
+
+
+def _attributes(s: Any) -> dict[str, Any]:
+    return geometry(s.rank, s.padding, s.strided, s.dilated) | {
+        "kernel_shape": KERNELS[s.rank],
+        "ceil_mode": s.ceil or None,
+        "count_include_pad": s.count_pad or None,
+        "storage_order": 1 if s.indices == "column_major" else None,
+        "p": s.p,
+    }
+
+
+@cache
+def _settings(t: Target) -> list[Any]:
+    def is_settled(s: Any) -> bool:
+        node = trial_node(t.op, t.version, _attributes(s))
+        pooling_windows(node, IMAGES[s.rank])
+        return not node.gaps
+
+    def if_has(attribute: str, *choices: Any) -> tuple[Any, ...]:
+        return (None, *choices) if t.has(attribute) else (None,)
+
+    return list(
+        pairwise(
+            is_settled,
+            rank=(1, 2, 3),
+            padding=PADDINGS if t.is_lead else ("uneven", "SAME_LOWER"),
+            strided=(False, True),
+            dilated=if_has("dilations", True),
+            ceil=if_has("ceil_mode", True),
+            count_pad=if_has("count_include_pad", True),
+            indices=if_has("storage_order", "indices", "column_major"),
+            p=if_has("p", 1, 3),
+        )
+    )
+
+
+def _paired_case(t: Target, s: Any) -> Draft:
+    own = {name: getattr(s, name) for name in ("ceil_mode", "count_include_pad", "storage_order", "p") if t.has(name)}
+    attributes: dict[str, Any] = geometry_of(s) | own | {"kernel_shape": kernel_of(s)}
+    image = telling_image(t.op, t.version, attributes, s.rank - 2, pooling_windows)
+    pooling_windows(node := trial_node(t.op, t.version, attributes), image)
+    planes = (1, 1) if own.get("storage_order") else (1, 2) if s.rank == 5 else (2, 2)
+    outputs = 1 + (t.op == "MaxPool" and s.Indices)
+    return Draft(s.name, _data(t, *planes, *image), outputs=outputs, special=bool(node.gaps), **attributes)
+
+
+def pool_cases(t: Target) -> Iterator[Draft]:
+    data = partial(_data, t)
+    square: dict[str, Any] = {"kernel_shape": (3, 3), "pads": (1, 1, 1, 1)}
+    yield Draft("ordinary", data(2, 3, 5, 6), kernel_shape=(2, 3), strides=(2, 1), pads=(1, 0, 0, 2))
+    for s in _settings(t):
+        planes = (1, 1) if s.indices == "column_major" else (2, 2) if t.is_lead else (1, 2)
+        yield Draft(s.name, data(*planes, *IMAGES[s.rank]), outputs=2 if s.indices else 1, **_attributes(s))
+    yield Draft("channels_19", data(1, 19, 3, 4), **square)
+    yield Draft("empty_batch", data(0, 2, 4, 4), **square)
+    yield from _maximum_cases(t) if t.op == "MaxPool" else _sum_cases(t)
+    if not t.is_lead:
+        return
+    yield Draft("channels_8", data(2, 8, 6, 6), kernel_shape=(2, 2), strides=(2, 2))
+    yield Draft("channels_16", data(1, 16, 7, 9), strides=(2, 2), **square)
+    yield Draft("long_rows", data(1, 2, 3, 67), **square)
+    yield Draft("long_rows_strided", data(1, 2, 3, 67), strides=(1, 2), **square)
+    yield Draft("whole_image", data(2, 3, 4, 5), kernel_shape=(4, 5))
+    yield Draft("whole_image_padded", data(2, 3, 3, 3), **square)
+    yield Draft("kernel_beyond_image", data(1, 2, 2, 1), **square)
+    yield Draft("kernel_1_strided", data(1, 2, 5, 6), kernel_shape=(1, 1), strides=(2, 3))
+    for name, padding in (("reshaped", square), ("reshaped_same", {"kernel_shape": (3, 3), "auto_pad": "SAME_UPPER"})):
+        strides = (2, 2) if t.version > 11 else None
+        yield Draft(name, data(1, 2, 4, 5), strides=strides, **padding).then(data(2, 3, 7, 4)).then(data(1, 1, 3, 3))
+    yield from _corner_cases(t)
+    yield from (_paired_case(t, s) for s in covering(t))
+
+
+def _corner_cases(t: Target) -> Iterator[Draft]:
+    def corner(name: str, length: int, kernel: int, stride: int, **attributes: Any) -> Draft:
+        x = _data(t, 1, 2, length)
+        return Draft(name, x, kernel_shape=[kernel], strides=[stride], special=True, **attributes)
+
+    yield corner("same_with_negative_padding", 8, 2, 4, auto_pad="SAME_UPPER")
+    yield corner("same_with_remainder", 7, 3, 2, auto_pad="SAME_UPPER")
+    if t.has("ceil_mode"):
+        yield corner("ceil_valid", 5, 2, 2, auto_pad="VALID", ceil_mode=1)
+        yield corner("ceil_overhang", 6, 3, 2, ceil_mode=1, core=True)
+        yield corner("ceil_window_starts_in_padding", 3, 2, 2, pads=(1, 1), ceil_mode=1)
+        yield corner("ceil_window_starts_past_the_end", 6, 1, 3, ceil_mode=1)
+        if t.has("count_include_pad"):
+            yield corner("ceil_overhang_count_pad", 4, 3, 2, pads=(1, 1), ceil_mode=1, count_include_pad=1)
+
+
+def _maximum_cases(t: Target) -> Iterator[Draft]:
+    is_global = t.op == "GlobalMaxPool"
+    row: dict[str, Any] = {} if is_global else {"kernel_shape": [3], "pads": [1, 1]}
+
+    def rows(name: str, numbers: Any, **more: Any) -> Draft:
+        return Draft(name, values([numbers]), **(row | more))
+
+    yield rows("limits", inputs.close_rivals(t.dtype), core=True)
+    if t.dtype.kind != "uint":
+        padding: dict[str, Any] = {} if is_global else {"kernel_shape": (2, 2), "pads": (1, 1, 1, 1)}
+        yield Draft("all_negative", integers(-99, -1, 1, 3, 4, 5), **padding)
+    if t.dtype.is_float:
+        yield rows("infinities", [[1, np.inf, -np.inf], [-np.inf] * 3, [-np.inf, -np.inf, -2]])
+        yield rows("nan", np.where(np.eye(3, dtype=bool), np.nan, np.arange(3.0)), special=True)
+    if t.has("storage_order"):
+        lowest = formats.extremes(t.dtype)[0]
+        yield rows("index_of_lowest_value", [[lowest], [lowest]], outputs=2)
+        if t.is_lead:
+            yield rows("index_of_ties", [[1, 1, 1, 2, 2]], outputs=2, special=True)
+            x = distinct(2, 2, 3, 4)
+            yield Draft("column_major_channels", x, kernel_shape=(2, 2), storage_order=1, outputs=2, special=True)
+
+
+def _sum_cases(t: Target) -> Iterator[Draft]:
+    row: dict[str, Any] = {} if t.op.startswith("Global") else {"kernel_shape": [3]}
+    yield Draft("rounding", signed(0.25, 4, 2, 9, 5 if row else 3), core=True, **row)
+    if t.has("p"):
+        yield Draft("rounding_p_3", signed(0.25, 4, 2, 5, 3), p=3, **row)
+    if t.has("p") and t.dtype.bits == 16:  # in a longer sum the root hides a lost term
+        pair: dict[str, Any] = {"kernel_shape": [2]} if row else {}
+        yield Draft("two_terms_p_3", values([[[1, -1], [0.75, 0.75], [-1.5, 1.5]]]), p=3, **pair)
+    if t.is_lead:
+        yield Draft("special_values", values([[[1, np.inf, 2, 3, 4, 5], [np.nan, 1, 2, 3, 4, 5]]]), special=True, **row)
+
+
+def global_cases(t: Target) -> Iterator[Draft]:
+    data = partial(_data, t)
+    yield Draft("ordinary", data(2, 3, 2, 3))
+    shapes = {"rank_1": (2, 3, 5), "rank_3": (2, 2, 2, 3, 2), "channels_19": (1, 19, 3, 3), "empty_batch": (0, 2, 3, 3)}
+    shapes["tail"] = (1, 3, 1, 19 if t.has("p") and t.dtype.bits == 16 else 67)
+    if t.is_lead:
+        shapes |= {"channels_8": (2, 8, 7, 7), "channels_16": (1, 16, 4, 5), "one_element": (2, 3, 1, 1)}
+        shapes |= {"no_channels": (1, 0, 2, 2), "no_channels_rank_1": (1, 0, 2)}
+        yield Draft("reshaped", data(1, 2, 3, 4)).then(data(2, 5, 7, 3)).then(data(1, 1, 1, 2))
+    for name, shape in shapes.items():
+        yield Draft(name, data(*shape))
+    for s in covering(t) if t.has("p") else ():
+        yield Draft(s.name, data(*shape_at(s.rank)), p=s.p)
+    for p in (1, 3, 4) if t.has("p") else ():
+        yield Draft(f"p_{p}", data(2, 3, 2, 3), p=p)
+    yield from _maximum_cases(t) if t.op == "GlobalMaxPool" else _sum_cases(t)
+
+
+DECLARATIONS = [
+    Operator("MaxPool", max_pool, EXACT.settling(INF), pool_cases, changes=(22,), drawing=draws.pool),
+    Operator("AveragePool", average_pool, CARRIED, pool_cases, changes=(22,), linear=ADDS, drawing=draws.pool),
+    Operator("LpPool", lp_pool, CARRIED, pool_cases, drawing=draws.pool),
+    Operator("GlobalMaxPool", global_pool, EXACT.settling(INF), global_cases, drawing=draws.global_pool),
+    Operator("GlobalAveragePool", global_pool, CARRIED, global_cases, linear=ADDS, drawing=draws.global_pool),
+    Operator("GlobalLpPool", global_pool, CARRIED, global_cases, drawing=draws.global_pool),
+]

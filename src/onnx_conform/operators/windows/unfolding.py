@@ -15,14 +15,16 @@ from onnx_conform.operators.covering import covering
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, Random, anything, distinct, ints, signed, small, values, wide
 from onnx_conform.operators.node import Node
-from onnx_conform.operators.windows.paired_geometry import geometry_of, kernel_of, telling_image
 from onnx_conform.operators.windows.sliding_windows import (
     EXPLICIT_PADDINGS,
     IMAGES,
     KERNELS,
     declared_axes,
     geometry,
+    geometry_of,
+    kernel_of,
     sliding,
+    telling_image,
     trial_node,
 )
 from onnx_conform.values import dtypes

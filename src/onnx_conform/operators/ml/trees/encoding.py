@@ -8,7 +8,7 @@ import numpy as np
 
 from onnx_conform.bounds.val import Val
 from onnx_conform.operators.declare import Target
-from onnx_conform.operators.ml.fitted import class_labels
+from onnx_conform.operators.ml.operands import class_labels
 from onnx_conform.operators.ml.scores import TRANSFORMS
 from onnx_conform.operators.ml.trees.forest import MODES
 from onnx_conform.values import dtypes

@@ -6,7 +6,7 @@ from typing import Any
 
 from onnx_conform.operators.declare import Draft, Target
 from onnx_conform.operators.inputs import Input, Random, integers
-from onnx_conform.operators.ml.fitted import numbers
+from onnx_conform.operators.ml.operands import numbers
 from onnx_conform.operators.ml.trees.encoding import Ensemble, Leaf, Split, Tree
 
 BY_POSITIONS, CLASSIFIER = "TreeEnsemble", "TreeEnsembleClassifier"

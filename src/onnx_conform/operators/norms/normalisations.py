@@ -1,4 +1,4 @@
-"""What the normalisation operators compute."""
+"""The normalisation operators."""
 
 import numpy as np
 
@@ -6,8 +6,20 @@ from onnx_conform.bounds import formats, sums
 from onnx_conform.bounds.axes import Axes, normalised_axes
 from onnx_conform.bounds.choices import either_method
 from onnx_conform.bounds.functions import power, sqrt
+from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.bounds.val import Val, computed, where
+from onnx_conform.operators.declare import Linear, Operator
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.norms import draws, normalisations
+from onnx_conform.operators.norms.cases import (
+    batch_cases,
+    group_cases,
+    instance_cases,
+    layer_cases,
+    local_response_cases,
+    lp_cases,
+    mean_variance_cases,
+)
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 
@@ -148,3 +160,29 @@ def local_response_normalization(node: Node, x: Val) -> Val:
     # Both are attributes, so their quotient may be a float32 whatever the data's type.
     factor = computed(dtypes.F32, np.asarray(node.alpha / node.size), 0, exact_if_possible=True).to(x.dtype)
     return x / power(total * factor + node.bias, x.like(node.beta))
+
+
+_FOLDS = Linear(through=(0,), factors=(0, 1, 4), on_magnitudes=normalisations.batch_magnitudes)
+DECLARATIONS = [
+    Operator(
+        "BatchNormalization",
+        normalisations.batch_normalization,
+        CARRIED,
+        batch_cases,
+        linear=_FOLDS,
+        drawing=draws.batch,
+    ),
+    Operator(
+        "InstanceNormalization",
+        normalisations.instance_normalization,
+        CARRIED,
+        instance_cases,
+        drawing=draws.by_channel,
+    ),
+    Operator("LayerNormalization", normalisations.layer_normalization, CARRIED, layer_cases, drawing=draws.layer),
+    Operator("GroupNormalization", normalisations.group_normalization, CARRIED, group_cases, drawing=draws.by_channel),
+    Operator("RMSNormalization", normalisations.rms_normalization, CARRIED, layer_cases, drawing=draws.layer),
+    Operator("LpNormalization", normalisations.lp_normalization, CARRIED, lp_cases, drawing=draws.lp),
+    Operator("MeanVarianceNormalization", normalisations.mean_variance_normalization, CARRIED, mean_variance_cases),
+    Operator("LRN", normalisations.local_response_normalization, CARRIED, local_response_cases),
+]
