@@ -12,7 +12,7 @@ from onnx_conform.bounds.rules import CARRIED, EXACT, INF, ROUNDED, Rule
 from onnx_conform.bounds.val import Val, computed
 from onnx_conform.operators.covering import covering, shape_at
 from onnx_conform.operators.declare import Draft, Operator, Target
-from onnx_conform.operators.elementwise import draws
+from onnx_conform.operators.drawing import Draw, any_rank
 from onnx_conform.operators.elementwise.unary import Trusted, UnaryCases, function, literally_finite
 from onnx_conform.operators.inputs import float_landmarks, small, uniform, values, wide
 from onnx_conform.operators.node import Node
@@ -138,6 +138,11 @@ def prelu_cases(t: Target) -> Iterator[Draft]:
         yield Draft(s.name, values(np.resize([-1.5, 2, -0.75, -3, 0.5], shape)), data(*slope))
 
 
+@any_rank
+def prelu_drawing(d: Draw) -> Draft:
+    return Draft("", d.x, d.broadcasting(may_widen=False))
+
+
 def geglu(node: Node, gate: Val, linear: Val) -> Val:
     working = dtypes.F32 if gate.dtype.bits == 16 else gate.dtype
     return (gelu(gate.to(working), node.approximate) * linear.to(working)).to(gate.dtype)
@@ -172,7 +177,9 @@ DECLARATIONS = [
         Rule("2 ULP").settling(INF),
         UnaryCases(settings=[{"alpha": 2.5}, {"alpha": -0.25}, {"alpha": 0.0}]),
     ),
-    Operator("PRelu", lambda node, x, slope: leaky(x, slope), ROUNDED.settling(INF), prelu_cases, drawing=draws.prelu),
+    Operator(
+        "PRelu", lambda node, x, slope: leaky(x, slope), ROUNDED.settling(INF), prelu_cases, drawing=prelu_drawing
+    ),
     Operator(
         "ThresholdedRelu",
         thresholded_relu,

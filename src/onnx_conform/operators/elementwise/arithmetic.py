@@ -17,8 +17,8 @@ from onnx_conform.operators import inputs
 from onnx_conform.operators.combinations import label
 from onnx_conform.operators.covering import broadcast_shapes_at, covering
 from onnx_conform.operators.declare import ADDS, Draft, Linear, Operator, Target
-from onnx_conform.operators.elementwise import draws
-from onnx_conform.operators.elementwise.binary import BinaryCases, Data, each_in_turn, ordinary, pairs
+from onnx_conform.operators.drawing import Draw, any_rank
+from onnx_conform.operators.elementwise.binary import BinaryCases, Data, binary_drawing, each_in_turn, ordinary, pairs
 from onnx_conform.operators.inputs import integers, signed, small, uniform, values
 from onnx_conform.operators.node import Node
 from onnx_conform.values import dtypes
@@ -220,6 +220,16 @@ def power_cases(t: Target) -> Iterator[Draft]:
         yield Draft("negative_exponent", values([1, -1, 2, -3]), values([-1, -3, -1, -2]), special=True)
 
 
+@any_rank
+def power_drawing(d: Draw) -> Draft:
+    dtype = d.dtype if d.chance(0.7) else d.pick(dtypes.F32, dtypes.I64, dtypes.I32)
+    exponents = [0, 1, 2, 2, 3, *([-1, 0.5, -0.5, 1.5] if dtype.is_float and d.dtype.is_float else [])]
+    if d.chance(0.25):
+        return Draft("", d.positive(*d.broadcast_shape(True)), d.x)
+    exponent = inputs.choice(d.dice.sample(exponents, 3), *d.broadcast_shape(True))
+    return Draft("", d.x, exponent.of(dtype).constant(d.chance(0.7)))
+
+
 def variadic_cases(is_sum: bool) -> Callable[[Target], Iterator[Draft]]:
     def cases(t: Target) -> Iterator[Draft]:
         data = small if is_sum and t.dtype.bits == 16 else ordinary(t.dtype)
@@ -245,20 +255,27 @@ def variadic_cases(is_sum: bool) -> Callable[[Target], Iterator[Draft]]:
     return cases
 
 
+@any_rank
+def variadic_drawing(d: Draw) -> Draft:
+    operands = [d.x, *(d.broadcasting() for _ in range(d.pick(0, 1, 1, 1, 2, 3)))]
+    d.dice.shuffle(operands)
+    return Draft("", *operands)
+
+
 def _minuends(dtype: DType) -> Data:
     return partial(signed, 12, 99) if dtype.kind == "uint" else ordinary(dtype)
 
 
 _SUBTRACTS = Linear(on_magnitudes=lambda node, a, b: a + b)
 DECLARATIONS = [
-    Operator("Add", lambda node, a, b: a + b, IEEE, BinaryCases(operator.add), linear=ADDS, drawing=draws.two_operands),
+    Operator("Add", lambda node, a, b: a + b, IEEE, BinaryCases(operator.add), linear=ADDS, drawing=binary_drawing),
     Operator(
         "Sub",
         lambda node, a, b: a - b,
         IEEE,
         BinaryCases(operator.sub, left=_minuends),
         linear=_SUBTRACTS,
-        drawing=draws.two_operands,
+        drawing=binary_drawing,
     ),
     Operator(
         "Mul",
@@ -266,7 +283,7 @@ DECLARATIONS = [
         IEEE,
         BinaryCases(operator.mul),
         linear=Linear(factors=(0, 1)),
-        drawing=draws.two_operands,
+        drawing=binary_drawing,
     ),
     Operator(
         "Div",
@@ -274,7 +291,7 @@ DECLARATIONS = [
         replace(IEEE, text="3 ULP"),
         divide_cases,
         linear=Linear((0,), factors=(0, 1)),
-        drawing=draws.two_operands,
+        drawing=binary_drawing,
     ),
     Operator(
         "Mod",
@@ -283,10 +300,10 @@ DECLARATIONS = [
         modulo_cases,
         changes=(13,),
         also=(13,),
-        drawing=draws.two_operands,
+        drawing=binary_drawing,
     ),
-    Operator("Pow", raise_to, Rule("that of exp(y * log x)"), power_cases, changes=(12,), drawing=draws.power),
-    Operator("Sum", added, SUMMED, variadic_cases(True), changes=(8,), linear=ADDS, drawing=draws.any_operands),
+    Operator("Pow", raise_to, Rule("that of exp(y * log x)"), power_cases, changes=(12,), drawing=power_drawing),
+    Operator("Sum", added, SUMMED, variadic_cases(True), changes=(8,), linear=ADDS, drawing=variadic_drawing),
     Operator(
         "Mean",
         lambda node, *terms: added(node, *terms) / len(terms),
@@ -294,7 +311,7 @@ DECLARATIONS = [
         variadic_cases(True),
         changes=(8,),
         linear=ADDS,
-        drawing=draws.any_operands,
+        drawing=variadic_drawing,
     ),
     Operator(
         "Max",
@@ -302,7 +319,7 @@ DECLARATIONS = [
         EXACT.settling(INF),
         variadic_cases(False),
         changes=(8,),
-        drawing=draws.any_operands,
+        drawing=variadic_drawing,
     ),
     Operator(
         "Min",
@@ -310,6 +327,6 @@ DECLARATIONS = [
         EXACT.settling(INF),
         variadic_cases(False),
         changes=(8,),
-        drawing=draws.any_operands,
+        drawing=variadic_drawing,
     ),
 ]

@@ -10,6 +10,7 @@ import numpy as np
 from onnx_conform.bounds import formats
 from onnx_conform.operators import inputs, schemas
 from onnx_conform.operators.declare import Draft, Target
+from onnx_conform.operators.drawing import Draw, any_rank
 from onnx_conform.operators.inputs import Input, lazily, signed, small, values, wide
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Array, Shape
@@ -131,3 +132,9 @@ class BinaryCases:
             result = self.result(a, b)
             settled = settled & (low <= result) & (result <= high)
         return settled
+
+
+@any_rank
+def binary_drawing(d: Draw) -> Draft:
+    operands = [d.x, d.broadcasting()]
+    return Draft("", *operands[:: d.pick(1, 1, -1)], fmod=d.maybe("fmod", 0, 1, 1))

@@ -13,7 +13,7 @@ from onnx_conform.bounds.val import Val
 from onnx_conform.operators import inputs
 from onnx_conform.operators.covering import covering, shape_at
 from onnx_conform.operators.declare import Draft, Operator, Target
-from onnx_conform.operators.elementwise import draws
+from onnx_conform.operators.drawing import Draw, any_rank
 from onnx_conform.operators.elementwise.conversion import convert
 from onnx_conform.operators.factors import HIGHEST_RANK, kind_of
 from onnx_conform.operators.inputs import Input, anything, distinct, integers, lazily, values
@@ -237,6 +237,16 @@ def cast_cases(t: Target) -> Iterator[Draft]:
         yield case(s.name, _shaped(s.rank, to), to, special=to is STRING, **modes)
 
 
+@any_rank
+def cast_drawing(d: Draw) -> Draft:
+    usual = (dtypes.F32, dtypes.F32, dtypes.F32, dtypes.F16, dtypes.F64, dtypes.I32, dtypes.I64, dtypes.BOOL, dtypes.U8)
+    to = d.pick(*(usual if d.chance(0.7) else d.target.types("T2")))
+    saturate = d.maybe("saturate", 0, 1) if to.is_float and to.bits == 8 else None
+    if d.target.op == "CastLike":
+        return Draft("", d.x, d.operand(*d.pick((), (2,), d.shape), dtype=to), saturate=saturate)
+    return Draft("", d.x, to=to.code, saturate=saturate)
+
+
 def cast_like(node: Node, x: Val, like: Val) -> Val:
     node.disputed("the function body does not pass round_mode on", like.dtype is E8M0 and node.round_mode != "up")
     return convert(node, x, arithmetic.declared(like.dtype))
@@ -280,8 +290,8 @@ DECLARATIONS = [
         _RULE,
         cast_cases,
         also=(13,),
-        drawing=draws.cast,
+        drawing=cast_drawing,
     ),
-    Operator("CastLike", cast_like, _RULE, cast_cases, drawing=draws.cast),
+    Operator("CastLike", cast_like, _RULE, cast_cases, drawing=cast_drawing),
     Operator("BitCast", bit_cast, BITS, bit_cast_cases),
 ]

@@ -12,10 +12,11 @@ from onnx_conform.bounds import formats
 from onnx_conform.bounds.choices import are_close, either, maximum, minimum, truth, unknown_where
 from onnx_conform.bounds.rules import BITS, EXACT, INF, NAN
 from onnx_conform.bounds.val import Val, among
+from onnx_conform.operators import inputs
 from onnx_conform.operators.covering import broadcast_shapes_at, covering, shape_at
 from onnx_conform.operators.declare import Draft, Operator, Target
-from onnx_conform.operators.elementwise import draws
-from onnx_conform.operators.elementwise.binary import BinaryCases, Data, each_in_turn, ordinary, pairs
+from onnx_conform.operators.drawing import Draw, any_rank
+from onnx_conform.operators.elementwise.binary import BinaryCases, Data, binary_drawing, each_in_turn, ordinary, pairs
 from onnx_conform.operators.inputs import anything, choice, distinct, integers, landmarks, small, subnormals, values
 from onnx_conform.operators.node import Node
 from onnx_conform.values import dtypes
@@ -34,7 +35,7 @@ def comparison(name: str, compare: Callable[[Any, Any], Any]) -> Operator:
         return truth(compare(a.data, b.data), is_unsure)
 
     rule = EXACT.settling(NAN, INF, by_policy=True)
-    return Operator(name, oracle, rule, BinaryCases(left=_often_equal, right=_often_equal), drawing=draws.two_operands)
+    return Operator(name, oracle, rule, BinaryCases(left=_often_equal, right=_often_equal), drawing=binary_drawing)
 
 
 def bitwise(name: str, combine: Callable[[Any, Any], Any]) -> Operator:
@@ -44,7 +45,7 @@ def bitwise(name: str, combine: Callable[[Any, Any], Any]) -> Operator:
             return among(a.dtype, y.data, *(combine(p, q) for p in (a.low, a.high) for q in (b.low, b.high)))
         return unknown_where(a.spread + b.spread > 0, y)
 
-    return Operator(name, oracle, EXACT, BinaryCases(), drawing=draws.two_operands)
+    return Operator(name, oracle, EXACT, BinaryCases(), drawing=binary_drawing)
 
 
 def shift(node: Node, x: Val, amount: Val) -> Val:
@@ -117,6 +118,16 @@ def clip_cases(t: Target) -> Iterator[Draft]:
         yield Draft(s.name, values(np.resize([-3.5, 4.25, 1.5, 3.5, -2.25], shape_at(s.rank))), *bounds)
 
 
+@any_rank
+def clip_drawing(d: Draw) -> Draft:
+    low, high = d.pick((0, 6), (-1, 1), (0, 1), (1, 2), (-2, -1), (-0.5, 0.75), (2, 2))
+    d.require(d.dtype.is_float or (low % 1 == 0 and (low >= 0 or d.dtype.kind == "int")))
+    ends = [end if d.chance(0.8) else None for end in (low, high)]
+    if d.target.version < 11:
+        return Draft("", d.x, min=ends[0], max=ends[1])
+    return Draft("", d.x, *(None if end is None else inputs.values(end).constant(d.chance(0.8)) for end in ends))
+
+
 def where_cases(t: Target) -> Iterator[Draft]:
     def case(name: str, *shapes: tuple[int, ...], constant: bool = False) -> Draft:
         condition, x, y = shapes
@@ -136,6 +147,14 @@ def where_cases(t: Target) -> Iterator[Draft]:
         yield case(s.name, *broadcast_shapes_at(s.rank, s.condition_broadcast, s.x_broadcast, s.y_broadcast))
 
 
+@any_rank
+def where_drawing(d: Draw) -> Draft:
+    if d.given and d.dtype is dtypes.BOOL and d.chance(0.8):
+        dtype = d.pick(dtypes.F32, dtypes.F32, *d.target.types("T"))
+        return Draft("", d.x, d.broadcasting(dtype=dtype), d.broadcasting(dtype=dtype))
+    return Draft("", d.broadcasting(dtype=dtypes.BOOL), *[d.x, d.broadcasting()][:: d.pick(1, -1)])
+
+
 DECLARATIONS = [
     comparison("Equal", operator.eq),
     comparison("Less", operator.lt),
@@ -149,13 +168,13 @@ DECLARATIONS = [
     bitwise("BitwiseOr", operator.or_),
     bitwise("BitwiseXor", operator.xor),
     Operator("BitShift", shift, EXACT, shift_cases, changes=(28,)),
-    Operator("Clip", clip, EXACT.settling(INF), clip_cases, drawing=draws.clip),
+    Operator("Clip", clip, EXACT.settling(INF), clip_cases, drawing=clip_drawing),
     Operator(
         "Where",
         lambda node, condition, x, y: either(condition.data, condition.unknown, x, y),
         BITS,
         where_cases,
         typed_by="T",
-        drawing=draws.where,
+        drawing=where_drawing,
     ),
 ]

@@ -24,7 +24,7 @@ from onnx_conform.bounds.precise import Formula
 from onnx_conform.bounds.rules import EXACT, INF, NAN, SUBNORMAL, Rule
 from onnx_conform.bounds.val import Val, among, filler
 from onnx_conform.operators.declare import MOVES, Draft, Operator, Target
-from onnx_conform.operators.elementwise import draws
+from onnx_conform.operators.drawing import Draw, any_rank
 from onnx_conform.operators.elementwise.arithmetic import IEEE, note_zero_divisors
 from onnx_conform.operators.elementwise.unary import Trusted, UnaryCases, function, literally_finite
 from onnx_conform.operators.inputs import small
@@ -95,6 +95,11 @@ def erf_cases(t: Target) -> Iterable[Draft]:
     return UnaryCases((-3, 3), has_tails=True)(t)
 
 
+@any_rank
+def erf_drawing(d: Draw) -> Draft:
+    return Draft("", d.x)
+
+
 def is_infinite(node: Node, x: Val) -> Val:
     below, above = x.floats == -np.inf, x.floats == np.inf
     return truth(below & bool(node.detect_negative) | above & bool(node.detect_positive), np.isinf(x.spread))
@@ -142,7 +147,7 @@ DECLARATIONS = [
         Trusted(lambda x, _: abs(x) < 1, _NO_RESULT),
         typical=_INSIDE_UNIT,
     ),
-    Operator("Erf", erf, Rule(str(BOUNDED)), erf_cases, drawing=draws.one_operand),
+    Operator("Erf", erf, Rule(str(BOUNDED)), erf_cases, drawing=erf_drawing),
     Operator(
         "Reciprocal",
         reciprocal,

@@ -9,9 +9,10 @@ from onnx import helper
 from onnx_conform.bounds.rules import BITS
 from onnx_conform.bounds.val import Item, Val, concatenate, stack
 from onnx_conform.operators.combinations import label
+from onnx_conform.operators.covering import axis_at, shape_at
 from onnx_conform.operators.declare import Draft, Operator, Target
-from onnx_conform.operators.general import pairs
-from onnx_conform.operators.inputs import Input, anything, distinct, ints, optional, sequence, values
+from onnx_conform.operators.general.control_flow import graph, numbered, typed
+from onnx_conform.operators.inputs import Input, anything, distinct, ints, optional, sequence, small, values
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.paired import paired
 from onnx_conform.values import dtypes
@@ -51,6 +52,20 @@ def insert_cases(t: Target) -> Iterator[Draft]:
     yield Draft("other_lengths", ragged(), anything(1, 1)).then(sequence(distinct(1, 1)), anything(2, 3))
 
 
+def _items(rank: int) -> Input:
+    return sequence(
+        *(anything(*(size + (at == 0) * extra for at, size in enumerate(shape_at(rank)))) for extra in range(4))
+    )
+
+
+def _position(level: str) -> list[Input]:
+    return [] if level == "absent" else [ints(-3 if level == "negative" else 2)]
+
+
+def sequence_insert_pairs(s: Any) -> Draft:
+    return Draft(s.name, _items(s.rank), anything(*shape_at(s.rank)), *_position(s.position))
+
+
 def erase(node: Node, items: list[Item], position: Val | None = None) -> list[Item]:
     gone = (-1 if position is None else _place(position, len(items), len(items) - 1)) % len(items)
     return [item for at, item in enumerate(items) if at != gone]
@@ -62,9 +77,17 @@ def erase_cases(t: Target) -> Iterator[Draft]:
     yield Draft("the_only_one", sequence(distinct(2)))
 
 
+def sequence_erase_pairs(s: Any) -> Draft:
+    return Draft(s.name, _items(s.rank), *_position(s.position))
+
+
 def at_cases(t: Target) -> Iterator[Draft]:
     yield from (Draft(name, ragged(), at) for name, at in _positions(t, 1, 0, 2, 3, -1, -4))
     yield Draft("other_positions", ragged(), ints(0).fed()).then(ragged(), ints(-1))
+
+
+def sequence_at_pairs(s: Any) -> Draft:
+    return Draft(s.name, _items(s.rank), ints(-3 if s.position_negative else 2))
 
 
 def length_cases(t: Target) -> Iterator[Draft]:
@@ -73,10 +96,18 @@ def length_cases(t: Target) -> Iterator[Draft]:
     yield Draft("other_lengths", sequence(distinct(1, 2))).then(ragged())
 
 
+def sequence_length_pairs(s: Any) -> Draft:
+    return Draft(s.name, _items(s.rank))
+
+
 def construct_cases(t: Target) -> Iterator[Draft]:
     yield Draft("ragged", anything(2, 3), anything(1, 4), anything(0, 2))
     yield Draft("one_scalar", anything())
     yield Draft("twelve", *[anything(2)] * 11, anything(2).constant())
+
+
+def sequence_construct_pairs(s: Any) -> Draft:
+    return Draft(s.name, *[anything(*shape_at(s.rank))] * s.inputs)
 
 
 def empty_cases(t: Target) -> Iterator[Draft]:
@@ -115,6 +146,13 @@ def split_cases(t: Target) -> Iterator[Draft]:
     yield Draft("length_0", anything(3, 2), ints([2, 0, 1]), special=True)
 
 
+def split_to_sequence_pairs(s: Any) -> Draft:
+    shape, axis = list(shape_at(s.rank)), axis_at(s.axis, s.axis_negative, s.rank)
+    shape[axis or 0] = 3 if s.split == "absent" else 7
+    split = {"absent": [], "scalar": [ints(5)], "list": [ints([2, 1, 4])]}[s.split]
+    return Draft(s.name, anything(*shape), *split, axis=axis, keepdims=s.keepdims)
+
+
 def concat_cases(t: Target) -> Iterator[Draft]:
     yield Draft("ragged", sequence(distinct(2, 3), distinct(2, 1), distinct(2, 0), distinct(2, 4)), axis=1)
     alike = sequence(*[anything(2, 3)] * 4)
@@ -122,6 +160,11 @@ def concat_cases(t: Target) -> Iterator[Draft]:
         yield Draft(f"{'stack' if new_axis else 'join'}_{label(axis)}", alike, axis=axis, new_axis=new_axis)
     yield Draft("stack_scalars", sequence(*[anything()] * 3), axis=0, new_axis=1)
     yield Draft("one_item", sequence(anything(2, 3)), axis=0).then(alike)
+
+
+def concat_from_sequence_pairs(s: Any) -> Draft:
+    axis = axis_at(s.axis, s.axis_negative, s.rank + s.new_axis)
+    return Draft(s.name, sequence(*[anything(*shape_at(s.rank))] * 5), axis=axis, new_axis=s.new_axis)
 
 
 def sequence_map(node: Node, items: list[Item], *more: Item) -> tuple[list[Item], ...]:
@@ -142,10 +185,28 @@ def map_cases(t: Target) -> Iterator[Draft]:
     yield Draft("sequence_and_tensor", ragged(), distinct(2, 2), body=swap, outputs=2)
 
 
+def sequence_map_pairs(s: Any) -> Draft:
+    """The further inputs are a tensor, a sequence and a tensor. Each output takes them all in, with other weights."""
+    shape, names, results = shape_at(s.rank), numbered("x", s.inputs + 1), numbered("y", s.outputs)
+    nodes = ["t0 = Neg(x0)", *(f"t{at} = Sub(x{at}, t{at - 1})" for at in range(1, len(names)))]
+    nodes += [f"{y} = Sum({', '.join([f't{s.inputs}'] * (at + 1))})" for at, y in enumerate(results)]
+    operands = [
+        small(*shape, limit=9) if at % 2 else sequence(*[small(*shape, limit=9)] * 3) for at in range(len(names))
+    ]
+    body = graph(typed(names, s.rank), typed(results, s.rank), nodes)
+    return Draft(s.name, *operands, body=body, outputs=s.outputs)
+
+
 def optional_cases(t: Target) -> Iterator[Draft]:
     yield Draft("tensor", anything(2, 3))
     yield Draft("sequence", ragged())
     yield Draft("nothing", type=helper.make_tensor_type_proto(t.dtype.code, []))
+
+
+def optional_pairs(s: Any) -> Draft:
+    shape = () if s.rank == "absent" else shape_at(s.rank)
+    declared = helper.make_tensor_type_proto(dtypes.F32.code, shape) if s.type else None
+    return Draft(s.name, *([] if s.rank == "absent" else [anything(*shape)]), type=declared)
 
 
 def held_cases(t: Target) -> Iterator[Draft]:
@@ -161,40 +222,44 @@ def held_cases(t: Target) -> Iterator[Draft]:
         yield from [Draft("no_input")] if t.version >= 18 else []
 
 
+def held_pairs(s: Any) -> Draft:
+    return Draft(s.name, *([] if s.rank == "absent" else [optional(distinct(*shape_at(s.rank)))]))
+
+
 def _declare(name: str, oracle: Callable[..., Any], cases: Any, **options: Any) -> Operator:
     return Operator(name, oracle, BITS, cases, thorough=(dtypes.F32, dtypes.I64, dtypes.STRING), **options)
 
 
 _SINCE_18: dict[str, Any] = {"changes": (18,), "also": (18,)}
 DECLARATIONS = [
-    _declare("SequenceAt", lambda node, items, position: items[position.item()], paired(at_cases, pairs.sequence_at)),
-    _declare("SequenceConstruct", lambda node, *items: list(items), paired(construct_cases, pairs.sequence_construct)),
+    _declare("SequenceAt", lambda node, items, position: items[position.item()], paired(at_cases, sequence_at_pairs)),
+    _declare("SequenceConstruct", lambda node, *items: list(items), paired(construct_cases, sequence_construct_pairs)),
     _declare("SequenceEmpty", lambda node: [], empty_cases),
-    _declare("SequenceErase", erase, paired(erase_cases, pairs.sequence_erase)),
-    _declare("SequenceInsert", insert, paired(insert_cases, pairs.sequence_insert)),
+    _declare("SequenceErase", erase, paired(erase_cases, sequence_erase_pairs)),
+    _declare("SequenceInsert", insert, paired(insert_cases, sequence_insert_pairs)),
     _declare(
         "SequenceLength",
         lambda node, items: Val.of(dtypes.I64, len(items)),
-        paired(length_cases, pairs.sequence_length),
+        paired(length_cases, sequence_length_pairs),
     ),
-    _declare("SequenceMap", sequence_map, paired(map_cases, pairs.sequence_map)),
-    _declare("SplitToSequence", split_to_sequence, paired(split_cases, pairs.split_to_sequence)),
+    _declare("SequenceMap", sequence_map, paired(map_cases, sequence_map_pairs)),
+    _declare("SplitToSequence", split_to_sequence, paired(split_cases, split_to_sequence_pairs)),
     _declare(
         "ConcatFromSequence",
         lambda node, items: (stack if node.new_axis else concatenate)(items, node.axis),
-        paired(concat_cases, pairs.concat_from_sequence),
+        paired(concat_cases, concat_from_sequence_pairs),
     ),
     _declare(
         "Optional",
         lambda node, content=None: content,
-        paired(optional_cases, pairs.make_optional, version=15),
+        paired(optional_cases, optional_pairs, version=15),
         also=(15,),
     ),
-    _declare("OptionalGetElement", get_element, paired(held_cases, pairs.held, version=18), **_SINCE_18),
+    _declare("OptionalGetElement", get_element, paired(held_cases, held_pairs, version=18), **_SINCE_18),
     _declare(
         "OptionalHasElement",
         lambda node, content=None: Val.of(dtypes.BOOL, content is not None),
-        paired(held_cases, pairs.held, version=18),
+        paired(held_cases, held_pairs, version=18),
         **_SINCE_18,
     ),
 ]

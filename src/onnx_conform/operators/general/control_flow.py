@@ -1,5 +1,6 @@
 """If, Loop and Scan."""
 
+import math
 from collections.abc import Iterator
 from itertools import count
 from typing import Any
@@ -9,12 +10,13 @@ import numpy as np
 from onnx_conform.bounds.rules import BITS
 from onnx_conform.bounds.val import Item, Val, stack
 from onnx_conform.operators.combinations import pairwise
+from onnx_conform.operators.covering import shape_at
 from onnx_conform.operators.declare import Draft, Graph, Operator, Target
-from onnx_conform.operators.general import pairs
 from onnx_conform.operators.inputs import Input, anything, distinct, ints, small, values
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.paired import paired
 from onnx_conform.values import dtypes
+from onnx_conform.values.tensors import Shape
 
 _THOROUGH = (dtypes.F32, dtypes.I64)
 
@@ -50,6 +52,32 @@ def if_cases(t: Target) -> Iterator[Draft]:
         text = _if("cond", f"($t[3] z) {{ {inner} }}", "($t[3] r) { r = Neg(a) }")
         nested = Graph("nested", text, cond=flag(True), inner=flag(False), a=small(3), b=small(3))
         yield nested.then(flag(True), flag(True), small(3), small(3)).then(flag(False), flag(True), small(3), small(3))
+
+
+def typed(names: list[str], rank: int, sizes: str = "D") -> list[str]:
+    """Declarations in a subgraph, of sizes that it leaves open."""
+    shape = f"[{', '.join(f'{sizes}{axis}' for axis in range(rank))}]" if rank else ""
+    return [f"$t{shape} {name}" for name in names]
+
+
+def graph(inputs: list[str], outputs: list[str], nodes: list[str], name: str = "body") -> str:
+    return f"{name} ({', '.join(inputs)}) => ({', '.join(outputs)}) {{ {' '.join(nodes)} }}"
+
+
+def numbered(stem: str, count: int) -> list[str]:
+    return [f"{stem}{at}" for at in range(count)]
+
+
+def branch_pairs(s: Any) -> Draft:
+    def side(name: str, sources: str) -> str:
+        picked = numbered(name, s.outputs)
+        nodes = [f"{y} = Identity({x})" for y, x in zip(picked, sources)]
+        return f"{name}_branch = {graph([], typed(picked, s.rank), nodes, f'{name}_graph')}"
+
+    text = f"{', '.join(numbered('y', s.outputs))} = If(cond) <{side('then', 'abc')}, {side('else', 'cab')}>"
+    operands = dict.fromkeys("abc", anything(*shape_at(s.rank)))
+    yes, no = (values(flag).of(dtypes.BOOL) for flag in (True, False))
+    return Graph(s.name, text, cond=yes, **operands).then(no, *operands.values())
 
 
 def _stacked(node: Node, items: list[Any], declared: Any, axis: int = 0) -> Val:
@@ -105,6 +133,32 @@ def loop_cases(t: Target) -> Iterator[Draft]:
     growing = """body (int64 i, bool go, $t[N] so_far) => (bool still, $t[M] longer) {
         still = Identity(go) longer = Concat<axis = 0>(so_far, so_far) }"""
     yield Draft("growing_state", ints(3).fed(), flag(True), distinct(2), body=growing)
+
+
+def loop_pairs(s: Any) -> Draft:
+    """The count would stop it after four trips, and the condition after three."""
+    states, following = numbered("state", s.carried), numbered("next", s.carried)
+    nodes = ["two = Constant<value = int64 {2}>() still = Less(i, two)" if s.cond else "still = Identity(go)"]
+    nodes += ["step = Cast<to = $T>(i)"]
+    nodes += [f"{y} = Sum({x}, {x}, step)" for y, x in zip(following, [*states[1:], *states[:1]])]
+    outputs = ["bool still", *typed(following, s.rank)]
+    if s.scan_outputs and states:
+        nodes += ["seen = Identity(state0)"]
+        outputs += typed(["seen"], s.rank)
+    elif s.scan_outputs:
+        nodes += ["seen = Add(step, offsets)"]
+        nodes.insert(0, f"offsets = {_counting(shape_at(s.rank - 1))}")
+        outputs += typed(["seen"], s.rank - 1)
+    body = graph(["int64 i", "bool go", *typed(states, s.rank)], outputs, nodes)
+    controls = [ints(4).fed() if s.M else None, values(True).of(dtypes.BOOL) if s.cond else None]
+    initial = [small(*shape_at(s.rank), limit=9)] * s.carried
+    return Draft(s.name, *controls, *initial, body=body, outputs=s.carried + s.scan_outputs)
+
+
+def _counting(shape: Shape) -> str:
+    """A Constant node of 1, 2, 3 and so on."""
+    numbers = ", ".join(str(at + 1) for at in range(math.prod(shape)))
+    return f"Constant<value = $t{list(shape) if shape else ''} {{{numbers}}}>()"
 
 
 def scan(node: Node, *inputs: Any) -> tuple[Item, ...]:
@@ -167,8 +221,39 @@ def scan_cases(t: Target) -> Iterator[Draft]:
         yield Draft("two_directions", *operands, body=both, num_scan_inputs=2, scan_input_directions=[0, 1], outputs=2)
 
 
+def scan_pairs(s: Any) -> Draft:
+    """A scan output has one axis more than an item, so that even one of scalars has a later axis."""
+    count, axis = 1 if s.num_scan_inputs == "one" else 2, {"first": 0, "later": 1, "negative": -1}[s.scan_input_axes]
+    items = [shape_at(s.rank - 1)] * count
+    axes = [axis] * count
+    if s.rank == 1 and axis == 1:  # only the second input can have that axis
+        items, axes = [(), (3,)], [0, 1]
+    rank = len(items[-1])
+    scanned = [small(*np.insert(item, at % (len(item) + 1), 5).astype(int), limit=9) for item, at in zip(items, axes)]
+    inputs = [each for at, item in enumerate(items) for each in typed([f"item{at}"], len(item))]
+    nodes, outputs = ["mixed = Sub(item0, item1)" if count == 2 else "mixed = Neg(item0)"], []
+    if s.states:
+        nodes += ["next = Sum(state, state, mixed)"]
+        inputs, outputs = typed(["state"], rank) + inputs, typed(["next"], rank)
+    if s.scan_outputs:
+        nodes += [f"weights = {_counting((2, *[1] * rank))}", f"seen = Mul({'next' if s.states else 'mixed'}, weights)"]
+        outputs += typed(["seen"], rank + 1, "E")
+    return Draft(
+        s.name,
+        *[small(*items[-1], limit=9)] * s.states,
+        *scanned,
+        body=graph(inputs, outputs, nodes),
+        num_scan_inputs=count,
+        scan_input_axes=axes if any(axes) else None,
+        scan_input_directions=[1, 0][:count] if s.scan_input_directions else None,
+        scan_output_axes={"later": [1], "negative": [-1]}.get(s.scan_output_axes),
+        scan_output_directions=[1] if s.scan_output_directions else None,
+        outputs=s.states + s.scan_outputs,
+    )
+
+
 DECLARATIONS = [
-    Operator("If", branch, BITS, paired(if_cases, pairs.branch), typed_by="V", thorough=_THOROUGH),
-    Operator("Loop", loop, BITS, paired(loop_cases, pairs.loop), typed_by="V", thorough=_THOROUGH),
-    Operator("Scan", scan, BITS, paired(scan_cases, pairs.scan), typed_by="V", thorough=_THOROUGH),
+    Operator("If", branch, BITS, paired(if_cases, branch_pairs), typed_by="V", thorough=_THOROUGH),
+    Operator("Loop", loop, BITS, paired(loop_cases, loop_pairs), typed_by="V", thorough=_THOROUGH),
+    Operator("Scan", scan, BITS, paired(scan_cases, scan_pairs), typed_by="V", thorough=_THOROUGH),
 ]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -9,10 +10,10 @@ from onnx_conform.bounds.choices import truth, unknown_where
 from onnx_conform.bounds.rules import EXACT
 from onnx_conform.bounds.val import Val
 from onnx_conform.operators.combinations import pairwise
+from onnx_conform.operators.covering import shape_at
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.elementwise.binary import BinaryCases
-from onnx_conform.operators.general import pairs
-from onnx_conform.operators.inputs import distinct, values
+from onnx_conform.operators.inputs import choice, distinct, values
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.paired import paired
 from onnx_conform.values import dtypes
@@ -46,6 +47,18 @@ def normalise_cases(t: Target) -> Iterator[Draft]:
     for name, only in (("all_dropped", ["a", "a"]), ("all_dropped_from_a_row", [["a", "a"]])):
         yield Draft(name, values(only), stopwords=["a"], is_case_sensitive=1, locale="C")
     yield Draft("other_scripts", values(["Éa", "Straße"]), case_change_action="UPPER", locale="C.UTF-8", special=True)
+
+
+def normalise_pairs(s: Any) -> Draft:
+    words = ["The", "cat", "the", "Sat On", "Cat"]
+    return Draft(
+        s.name,
+        values(words if s.rank == 1 else [words]),
+        case_change_action=s.case_change_action,
+        is_case_sensitive=s.is_case_sensitive,
+        locale="C" if s.locale else None,
+        stopwords=["the", "Cat"] if s.stopwords else None,
+    )
 
 
 def _needs_the_default_locale(locale: bool) -> bool:
@@ -91,6 +104,11 @@ def split_cases(t: Target) -> Iterator[Draft]:
     yield Draft("reshaped", values(["a b"]), outputs=2).then(values(["a b c", "d"]))
 
 
+def split_strings_pairs(s: Any) -> Draft:
+    texts = choice(["a,b c,d e", "f g,h,i  j", "k l m,,n"], *shape_at(s.rank))
+    return Draft(s.name, texts, delimiter="," if s.delimiter else None, maxsplit=1 if s.maxsplit else None, outputs=2)
+
+
 def full_match(node: Node, x: Val) -> Val:
     """Python's syntax is RE2's for all but POSIX and Unicode classes, which `re` refuses or warns of."""
     pattern = re.compile(node.pattern, re.ASCII)
@@ -115,6 +133,14 @@ def match_cases(t: Target) -> Iterator[Draft]:
     yield Draft("empty", distinct(2, 0), pattern="a")
 
 
+def full_match_pairs(s: Any) -> Draft:
+    return Draft(
+        s.name,
+        values(np.resize(np.array(["ab", "abx", "abab", "b", "xab"], object), shape_at(s.rank))),
+        pattern="(ab)+",
+    )
+
+
 def concat(node: Node, a: Val, b: Val) -> Val:
     return unknown_where(a.unknown | b.unknown, Val.of(a.dtype, a.data + b.data))
 
@@ -125,7 +151,7 @@ def concat_cases(t: Target) -> Iterator[Draft]:
 
 DECLARATIONS = [
     Operator("StringConcat", concat, EXACT, concat_cases),
-    Operator("StringNormalizer", normalise, EXACT, paired(normalise_cases, pairs.normalise, _needs_the_default_locale)),
-    Operator("StringSplit", split, EXACT, paired(split_cases, pairs.split_strings)),
-    Operator("RegexFullMatch", full_match, EXACT, paired(match_cases, pairs.full_match)),
+    Operator("StringNormalizer", normalise, EXACT, paired(normalise_cases, normalise_pairs, _needs_the_default_locale)),
+    Operator("StringSplit", split, EXACT, paired(split_cases, split_strings_pairs)),
+    Operator("RegexFullMatch", full_match, EXACT, paired(match_cases, full_match_pairs)),
 ]

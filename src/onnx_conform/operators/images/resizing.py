@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -11,8 +12,10 @@ from onnx_conform.bounds import formats
 from onnx_conform.bounds.axes import normalised_axes
 from onnx_conform.bounds.choices import spreading, unknown_where
 from onnx_conform.bounds.val import Val, where
-from onnx_conform.operators.declare import Operator
-from onnx_conform.operators.images import draws, interpolation
+from onnx_conform.operators import inputs
+from onnx_conform.operators.declare import Draft, Operator
+from onnx_conform.operators.drawing import Draw, for_ranks
+from onnx_conform.operators.images import interpolation
 from onnx_conform.operators.images.interpolation import CROP, INTERPOLATED, is_short
 from onnx_conform.operators.images.resizing_cases import resize_cases, upsample_cases
 from onnx_conform.operators.node import Node
@@ -190,6 +193,33 @@ def resize(node: Node, x: Val, roi: Val | None = None, scales: Val | None = None
     return _resized(node, x, _axes(node, x, roi, scales, sizes))
 
 
+_COORDINATES = ("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric")
+
+
+@for_ranks(2, 5)
+def resize_drawing(d: Draw) -> Draft:
+    d.require(d.target.version >= 11 and all(d.shape))
+    resized = range(2 if d.rank > 2 else 0, d.rank) if d.chance(0.9) else [d.between(0, d.rank - 1)]
+    axes = [d.spelt(axis) for axis in resized] if d.target.has("axes") and d.chance(0.25) else None
+    listed = resized if axes else range(d.rank)
+    mode = d.maybe("mode", "nearest", "linear", "linear", "linear", "cubic")
+    attributes: dict[str, Any] = {
+        "coordinate_transformation_mode": d.maybe(
+            "mode", *_COORDINATES, *["half_pixel_symmetric"] * (d.target.version >= 19)
+        ),
+        "nearest_mode": d.maybe("mode", "floor", "ceil", "round_prefer_ceil") if mode in (None, "nearest") else None,
+        "antialias": d.maybe("antialias", 0, 1) if mode in ("linear", "cubic") and d.chance(0.4) else None,
+        "exclude_outside": d.maybe("exclude_outside", 0, 1) if mode == "cubic" else None,
+        "cubic_coeff_a": d.maybe("cubic_coeff_a", -0.5) if mode == "cubic" else None,
+    }
+    absent = inputs.values([]).of(dtypes.F32).constant() if d.target.version < 13 else None
+    if d.chance(0.5):
+        scales = [d.pick(2, 2, 1, 1.5, 0.5, 0.75, 3) if axis in resized else 1 for axis in listed]
+        return Draft("", d.x, absent, d.ints(scales).of(dtypes.F32), mode=mode, axes=axes, **attributes)
+    sizes = [d.between(1, d.shape[axis] + 3) if axis in resized else d.shape[axis] for axis in listed]
+    return Draft("", d.x, absent, absent, d.ints(sizes), mode=mode, axes=axes, **attributes)
+
+
 DECLARATIONS = [
     Operator(
         "Resize",
@@ -198,7 +228,7 @@ DECLARATIONS = [
         resize_cases,
         changes=(13, 19),
         thorough=(*dtypes.FLOATS, dtypes.U8, dtypes.I8, dtypes.I32),
-        drawing=draws.resize,
+        drawing=resize_drawing,
     ),
     Operator("Upsample", upsample, INTERPOLATED, upsample_cases, thorough=(dtypes.F32, dtypes.U8)),
 ]

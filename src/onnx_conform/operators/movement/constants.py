@@ -15,7 +15,6 @@ from onnx_conform.operators.combinations import label
 from onnx_conform.operators.covering import shape_at
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, Random, anything, distinct, ints, values
-from onnx_conform.operators.movement import pairs
 from onnx_conform.operators.movement.shared import INT64_MAX, INT64_MIN, LEAD, SIZES, WITH_WIDE, index
 from onnx_conform.operators.node import Node, within_limit
 from onnx_conform.operators.paired import paired
@@ -132,6 +131,11 @@ def eye_like_cases(t: Target) -> Iterator[Draft]:
     yield Draft("reshaped", distinct(2, 3), k=1).then(distinct(5, 19))
 
 
+def eye_like_pairs(s: Any) -> Draft:
+    to = {"float": dtypes.F64.code, "integer": dtypes.I64.code, "bool": dtypes.BOOL.code}.get(s.dtype)
+    return Draft(s.name, distinct(3, 4), k={"positive": 2, "negative": -1}.get(s.k), dtype=to)
+
+
 def _range_length(node: Node, working: DType, start: Any, limit: Any, delta: Any) -> int:
     count = max(math.ceil((Fraction(limit) - Fraction(start)) / Fraction(delta)), 0)
     span = Val.of(working, limit - start).data
@@ -194,6 +198,6 @@ def range_cases(t: Target) -> Iterator[Draft]:
 DECLARATIONS = [
     Operator("Constant", constant, BITS, constant_cases, thorough=(*WITH_WIDE, dtypes.STRING)),
     Operator("ConstantOfShape", constant_of_shape, BITS, constant_of_shape_cases, typed_by="T2", thorough=WITH_WIDE),
-    Operator("EyeLike", eye_like, BITS, paired(eye_like_cases, pairs.eye_like), thorough=LEAD),
+    Operator("EyeLike", eye_like, BITS, paired(eye_like_cases, eye_like_pairs), thorough=LEAD),
     Operator("Range", number_range, Rule("1 ULP for each addition of delta"), range_cases, also=(11,)),
 ]

@@ -1,5 +1,6 @@
 """Operators that pick elements by index."""
 
+import math
 from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
@@ -9,18 +10,22 @@ import numpy as np
 from onnx_conform.bounds.rules import BITS
 from onnx_conform.bounds.val import Val
 from onnx_conform.operators.combinations import label, pairwise
+from onnx_conform.operators.covering import axis_at, shape_at
 from onnx_conform.operators.declare import WIDTHS, Draft, Operator, Target
+from onnx_conform.operators.drawing import Draw, for_ranks
 from onnx_conform.operators.inputs import Input, anything, choice, integers, ints, values
-from onnx_conform.operators.movement import draws, pairs
 from onnx_conform.operators.movement.shared import (
     SIZES,
     WITH_BYTES,
     WITH_STRINGS,
     along,
     axis_of,
+    drawn_positions,
     index,
     indices_into,
+    placed,
     tuples_into,
+    with_size,
 )
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.paired import paired
@@ -46,6 +51,18 @@ def gather_elements_cases(t: Target) -> Iterator[Draft]:
             s.name, anything(*shape), indices_into(shape[s.axis], *picked, i32=s.i32).constant(s.constant), axis=s.axis
         )
     yield Draft("empty", anything(3, 2), indices_into(3, 0, 2))
+
+
+@for_ranks(1)
+def gather_elements_drawing(d: Draw) -> Draft:
+    axis = d.axis()
+    sizes = tuple(size if d.chance(0.8) else d.between(0, size) or size for size in d.shape)
+    return Draft("", d.x, d.indices(d.shape[axis], *with_size(sizes, axis, d.size())), axis=axis)
+
+
+def gather_elements_pairs(s: Any) -> Draft:
+    shape, axis = placed(s)
+    return Draft(s.name, anything(*shape), indices_into(shape[axis], *with_size(shape, axis, 5)), axis=axis)
 
 
 def resolved(node: Node, indices: Val, sizes: Any) -> Array:
@@ -93,6 +110,18 @@ def gather_cases(t: Target) -> Iterator[Draft]:
     yield Draft("reshaped", anything(3, 2), into(3, 2)).then(anything(9, 5), into(9, 7))
 
 
+@for_ranks(1, 5)
+def gather_drawing(d: Draw) -> Draft:
+    axis = d.axis()
+    indices = d.indices(d.shape[axis], *d.pick((), (1,), (d.size(),), (d.size(),), (2, 2)))
+    return Draft("", d.x, indices, axis=axis or d.maybe("axis", 0))
+
+
+def gather_pairs(s: Any) -> Draft:
+    shape, axis = placed(s)
+    return Draft(s.name, anything(*shape), indices_into(shape[axis], *(5, 2)[: s.indices_rank]), axis=axis)
+
+
 def gather_nd(node: Node, x: Val, indices: Val) -> Val:
     batch, depth = node.batch_dims or 0, indices.shape[-1]
     sizes, slice_rank = x.shape[batch : batch + depth], x.ndim - batch - depth
@@ -119,6 +148,22 @@ def gather_nd_cases(t: Target) -> Iterator[Draft]:
     yield Draft("reshaped", anything(3, 2), tuples_into((3,), 2)).then(anything(9, 5), tuples_into((9,), 7))
 
 
+@for_ranks(1)
+def gather_nd_drawing(d: Draw) -> Draft:
+    batch = d.maybe("batch_dims", *range(d.rank))
+    first = batch or 0
+    leading = (*d.shape[:first], *d.pick((), (d.size(),), (2, 2)))
+    return Draft(
+        "", d.x, drawn_positions(d, d.shape[first : d.between(first + 1, d.rank)], leading, True), batch_dims=batch
+    )
+
+
+def gather_nd_pairs(s: Any) -> Draft:
+    shape = shape_at(s.rank)
+    indices = tuples_into(shape[s.batch_dims : s.rank - s.slices], *shape[: s.batch_dims], 5)
+    return Draft(s.name, anything(*shape), indices, batch_dims=s.batch_dims or None)
+
+
 def compress(node: Node, x: Val, condition: Val) -> Val:
     node.negative_axes(node.axis)
     x, axis = (x.reshape(x.size), 0) if node.axis is None else (x, axis_of(node, x))
@@ -142,34 +187,40 @@ def compress_cases(t: Target) -> Iterator[Draft]:
     yield Draft("reshaped", anything(2, 3), flags(0, 1), axis=0).then(anything(4, 5), flags(1, 1, 0, 1))
 
 
+def compress_pairs(s: Any) -> Draft:
+    shape, axis = shape_at(s.rank), axis_at(s.axis, s.axis_negative, s.rank)
+    length = math.prod(shape) if axis is None else shape[axis]
+    return Draft(s.name, anything(*shape), values(np.arange(length) % 3 != 0).of(dtypes.BOOL), axis=axis)
+
+
 DECLARATIONS = [
     Operator(
         "GatherElements",
         gather_elements,
         BITS,
-        paired(gather_elements_cases, pairs.gather_elements),
+        paired(gather_elements_cases, gather_elements_pairs),
         thorough=WIDTHS,
-        drawing=draws.gather_elements,
+        drawing=gather_elements_drawing,
     ),
     Operator(
         "Gather",
         gather,
         BITS,
-        paired(gather_cases, pairs.gather),
+        paired(gather_cases, gather_pairs),
         changes=(11,),
         thorough=WITH_STRINGS,
-        drawing=draws.gather,
+        drawing=gather_drawing,
     ),
     Operator(
         "GatherND",
         gather_nd,
         BITS,
-        paired(gather_nd_cases, pairs.gather_nd, version=13),
+        paired(gather_nd_cases, gather_nd_pairs, version=13),
         thorough=WITH_BYTES,
         also=(13,),
-        drawing=draws.gather_nd,
+        drawing=gather_nd_drawing,
     ),
     Operator(
-        "Compress", compress, BITS, paired(compress_cases, pairs.compress, version=11), thorough=WITH_BYTES, also=(11,)
+        "Compress", compress, BITS, paired(compress_cases, compress_pairs, version=11), thorough=WITH_BYTES, also=(11,)
     ),
 ]

@@ -1,16 +1,18 @@
 """Operators that join, divide or repeat tensors."""
 
 from collections.abc import Iterator
-from itertools import accumulate
+from itertools import accumulate, pairwise
+from typing import Any
 
 import numpy as np
 
 from onnx_conform.bounds.rules import BITS
 from onnx_conform.bounds.val import Val, concatenate
 from onnx_conform.operators.combinations import label
+from onnx_conform.operators.covering import shape_at
 from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.drawing import Draw, any_rank, for_ranks
 from onnx_conform.operators.inputs import Input, anything, ints
-from onnx_conform.operators.movement import draws, pairs
 from onnx_conform.operators.movement.shared import (
     SIZES,
     WITH_BYTES,
@@ -19,6 +21,7 @@ from onnx_conform.operators.movement.shared import (
     axis_of,
     index,
     listed,
+    placed,
     with_size,
 )
 from onnx_conform.operators.node import Node
@@ -52,6 +55,20 @@ def concat_cases(t: Target) -> Iterator[Draft]:
     yield Draft("empty_other_axis", anything(0, 2), anything(0, 3), axis=1)
     case = Draft("reshaped", anything(2, 3), anything(2, 1), axis=1)
     yield case.then(anything(5, 2), anything(5, 17)).then(anything(1, 0), anything(1, 2))
+
+
+@for_ranks(1)
+def concat_drawing(d: Draw) -> Draft:
+    axis = d.axis()
+    sizes = [d.pick(d.shape[axis], d.shape[axis], 1, d.size(), d.size()) for _ in range(d.pick(0, 1, 1, 1, 1, 2, 3))]
+    parts = [d.x, *(d.operand(*with_size(d.shape, axis, size * d.chance(0.97))) for size in sizes)]
+    d.dice.shuffle(parts)
+    return Draft("", *parts, axis=axis)
+
+
+def concat_pairs(s: Any) -> Draft:
+    shape, axis = placed(s)
+    return Draft(s.name, *(anything(*with_size(shape, axis, size)) for size in (2, 1, 3)[: s.inputs]), axis=axis)
 
 
 def split(node: Node, x: Val, given: Val | None = None) -> tuple[Val, ...]:
@@ -97,6 +114,28 @@ def split_cases(t: Target) -> Iterator[Draft]:
         yield by_sizes("other_sizes", anything(2, 5), [1, 4], 1, fed=True).then(anything(2, 5), ints([3, 2]))
 
 
+@for_ranks(1)
+def split_drawing(d: Draw) -> Draft:
+    axis = d.axis()
+    size = d.shape[axis]
+    count = d.between(1 + (size > 1), max(1, min(size, 3)))
+    if d.chance(0.3):
+        return Draft("", d.x, axis=axis, outputs=count, num_outputs=count if d.target.has("num_outputs") else None)
+    cuts = sorted(d.dice.sample(range(size + 1) if d.chance(0.1) else range(1, size), count - 1))
+    sizes = [end - start for start, end in pairwise([0, *cuts, size])]
+    if d.target.version < 13:
+        return Draft("", d.x, axis=axis, outputs=count, split=sizes)
+    return Draft("", d.x, d.ints(sizes), axis=axis, outputs=count)
+
+
+def split_pairs(s: Any) -> Draft:
+    shape, axis = placed(s)
+    x = anything(*with_size(shape, axis, 7))
+    if s.num_outputs:
+        return Draft(s.name, x, axis=axis, num_outputs=s.outputs, outputs=s.outputs)
+    return Draft(s.name, x, ints([[7], [2, 5], [2, 1, 4]][s.outputs - 1]), axis=axis, outputs=s.outputs)
+
+
 def expand(node: Node, x: Val, shape: Val) -> Val:
     return x.moved(lambda array: np.broadcast_to(array, np.broadcast_shapes(x.shape, tuple(shape.integers()))))
 
@@ -114,6 +153,21 @@ def expand_cases(t: Target) -> Iterator[Draft]:
     yield Draft("reshaped", anything(2, 1), index([1, 3], True)).then(anything(1, 5), ints([4, 1]))
 
 
+@any_rank
+def expand_drawing(d: Draw) -> Draft:
+    sizes = [d.size() if size == 1 else d.pick(size, size, 1) for size in d.shape]
+    sizes = d.pick(sizes, sizes[1:], [d.pick(1, 2, 3), *sizes], [2, *sizes])
+    return Draft("", d.x, d.ints(sizes))
+
+
+def expand_pairs(s: Any) -> Draft:
+    full = shape_at(s.rank)
+    own = full[s.adds_axes :]
+    if s.shape_broadcast:  # each side lacks what the other has
+        return Draft(s.name, anything(*(1, *own[1:]) if len(own) > 1 else own), ints([*full[:-1], 1]))
+    return Draft(s.name, anything(*(*own[:-1], 1)[: len(own)]), ints(full))
+
+
 def tile(node: Node, x: Val, repeats: Val) -> Val:
     return x[np.ix_(*(np.arange(size * count) % size for size, count in zip(x.shape, repeats.integers(), strict=True)))]
 
@@ -126,17 +180,29 @@ def tile_cases(t: Target) -> Iterator[Draft]:
     yield Draft("reshaped", anything(2, 3), index([1, 2], True)).then(anything(3, 5), ints([4, 1]))
 
 
+@for_ranks(1)
+def tile_drawing(d: Draw) -> Draft:
+    repeats = [1] * d.rank
+    for axis in d.axes()[:2]:
+        repeats[axis] = d.pick(1, 2, 2, 3) * d.chance(0.98)
+    return Draft("", d.x, d.ints(repeats))
+
+
+def tile_pairs(s: Any) -> Draft:
+    return Draft(s.name, anything(*shape_at(s.rank)), ints((2, 1, 3, 1, 2)[: s.rank]))
+
+
 DECLARATIONS = [
     Operator(
         "Concat",
         concat,
         BITS,
-        paired(concat_cases, pairs.concat),
+        paired(concat_cases, concat_pairs),
         changes=(11,),
         thorough=WITH_STRINGS,
-        drawing=draws.concat,
+        drawing=concat_drawing,
     ),
-    Operator("Split", split, BITS, paired(split_cases, pairs.split), thorough=WITH_BYTES, drawing=draws.split),
-    Operator("Expand", expand, BITS, paired(expand_cases, pairs.expand), thorough=WITH_STRINGS, drawing=draws.expand),
-    Operator("Tile", tile, BITS, paired(tile_cases, pairs.tile), thorough=WITH_STRINGS, drawing=draws.tile),
+    Operator("Split", split, BITS, paired(split_cases, split_pairs), thorough=WITH_BYTES, drawing=split_drawing),
+    Operator("Expand", expand, BITS, paired(expand_cases, expand_pairs), thorough=WITH_STRINGS, drawing=expand_drawing),
+    Operator("Tile", tile, BITS, paired(tile_cases, tile_pairs), thorough=WITH_STRINGS, drawing=tile_drawing),
 ]

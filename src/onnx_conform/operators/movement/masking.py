@@ -8,9 +8,10 @@ import numpy as np
 from onnx_conform.bounds.rules import BITS
 from onnx_conform.bounds.val import Val, filler, where
 from onnx_conform.operators.combinations import label, pairwise
+from onnx_conform.operators.covering import axis_at, shape_at
 from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.drawing import Draw, for_ranks
 from onnx_conform.operators.inputs import anything, distinct, integers, ints, values
-from onnx_conform.operators.movement import draws, pairs
 from onnx_conform.operators.movement.shared import INT64_MAX, WITH_BYTES
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.paired import paired
@@ -53,6 +54,11 @@ def one_hot_cases(t: Target) -> Iterator[Draft]:
         yield from (Draft(f"depth_{of.name}", integers(0, 4, 7), depth.of(of), choices) for of in t.types("T2"))
 
 
+def one_hot_pairs(s: Any) -> Draft:
+    axis = axis_at(s.axis, s.axis_negative, s.rank + 1)
+    return Draft(s.name, integers(0, 4, *shape_at(s.rank)), ints(5), distinct(2).of(dtypes.F32), axis=axis)
+
+
 def triangle(node: Node, x: Val, k: Val | None = None) -> Val:
     rows, columns = np.indices(x.shape[-2:])
     diagonal = 0 if k is None else k.item()
@@ -69,6 +75,16 @@ def triangle_cases(t: Target) -> Iterator[Draft]:
         yield Draft(f"upper_{upper}_k_{label(k)}", anything(3, 3), ints(k).fed(), upper=upper)
     yield Draft("empty", anything(2, 0, 3))
     yield Draft("reshaped", anything(2, 3), ints(0).fed()).then(anything(5, 4), ints(-2))
+
+
+@for_ranks(2)
+def triangle_drawing(d: Draw) -> Draft:
+    return Draft("", d.x, d.ints(d.between(-2, 2)) if d.chance(0.6) else None, upper=d.maybe("upper", 0, 0, 1))
+
+
+def triangle_pairs(s: Any) -> Draft:
+    diagonal = [] if s.k == "absent" else [ints(-1 if s.k == "negative" else 1)]
+    return Draft(s.name, anything(*shape_at(s.rank)), *diagonal, upper=s.upper)
 
 
 def reverse_sequences(node: Node, x: Val, lengths: Val) -> Val:
@@ -92,24 +108,29 @@ def reverse_cases(t: Target) -> Iterator[Draft]:
     yield Draft("reshaped", anything(2, 2), ints([2, 1]).fed()).then(anything(7, 3), ints([7, 4, 2]))
 
 
+def reverse_sequence_pairs(s: Any) -> Draft:
+    shape = (*((3, 5) if s.time_axis else (5, 3)), 2, 3, 2)[: s.rank]
+    return Draft(s.name, anything(*shape), ints([4, 2, 5]).fed(), time_axis=s.time_axis, batch_axis=1 - s.time_axis)
+
+
 DECLARATIONS = [
     Operator(
         "OneHot",
         one_hot,
         BITS,
-        paired(one_hot_cases, pairs.one_hot, version=11),
+        paired(one_hot_cases, one_hot_pairs, version=11),
         changes=(11,),
         thorough=(dtypes.I64,),
         also=(11,),
     ),
     Operator(
-        "Trilu", triangle, BITS, paired(triangle_cases, pairs.triangle), thorough=WITH_BYTES, drawing=draws.triangle
+        "Trilu", triangle, BITS, paired(triangle_cases, triangle_pairs), thorough=WITH_BYTES, drawing=triangle_drawing
     ),
     Operator(
         "ReverseSequence",
         reverse_sequences,
         BITS,
-        paired(reverse_cases, pairs.reverse_sequence, version=10),
+        paired(reverse_cases, reverse_sequence_pairs, version=10),
         thorough=WITH_BYTES,
         also=(10,),
     ),

@@ -15,10 +15,19 @@ from onnx_conform.bounds.val import Val, concatenate, stack
 from onnx_conform.operators.combinations import pairwise
 from onnx_conform.operators.covering import covering, shape_at
 from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.drawing import Draw, for_ranks
 from onnx_conform.operators.inputs import Input, Random, anything, ints, signed, small, values, wide
-from onnx_conform.operators.movement import draws, pairs
 from onnx_conform.operators.movement.gathering import resolved
-from onnx_conform.operators.movement.shared import SIZES, WITH_WIDE, axis_of, indices_into, tuples_into, with_size
+from onnx_conform.operators.movement.shared import (
+    SIZES,
+    WITH_WIDE,
+    axis_of,
+    drawn_positions,
+    indices_into,
+    placed,
+    tuples_into,
+    with_size,
+)
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.paired import paired
 from onnx_conform.values import dtypes
@@ -137,7 +146,7 @@ def _settings(t: Target) -> list[Any]:
 
 
 def _elements_of(s: Any) -> Draft:
-    (shape, axis), reduction = pairs.placed(s), getattr(s, "reduction", "none")
+    (shape, axis), reduction = placed(s), getattr(s, "reduction", "none")
     if reduction == "none":
         picked = with_size(shape, axis, shape[axis] - 1)
         indices = _distinct_along(shape[axis], list(picked), axis % s.rank, False)
@@ -165,6 +174,26 @@ def elements_cases(t: Target) -> Iterator[Draft]:
     yield reshaped.then(anything(5, 7), _distinct_along(5, [4, 7], 0, False), anything(4, 7))
     yield from _reduction_cases(t, indices_into(4, 5, 3), (5, 3))
     yield from map(_elements_of, _settings(t))
+
+
+_MOST_REDUCED = 18  # updates of a scatter, which the oracle reduces one target at a time
+
+
+def _drawn_reduction(d: Draw) -> str | None:
+    return d.maybe("reduction", "none", "add", "add", "mul", *(("max", "min") if d.target.version >= 18 else ()))
+
+
+@for_ranks(1)
+def scatter_elements_drawing(d: Draw) -> Draft:
+    reduction, axis = _drawn_reduction(d), d.axis()
+    size = d.shape[axis]
+    sizes = with_size(d.shape, axis, d.between(1, size))
+    indices = d.indices(size, *sizes)
+    d.require(reduction in (None, "none") or math.prod(sizes) <= _MOST_REDUCED)
+    if reduction in (None, "none"):
+        order = Input(lambda random, dtype: random.rand(*d.shape).argsort(axis).take(range(sizes[axis]), axis))
+        indices = order.of(dtypes.I64).constant(indices.is_constant)
+    return Draft("", d.x, indices, d.operand(*sizes), axis=axis, reduction=reduction)
 
 
 def _distinct_tuples(sizes: tuple[int, ...], *shape: int, to: DType = dtypes.I64) -> Input:
@@ -205,6 +234,14 @@ def nd_cases(t: Target) -> Iterator[Draft]:
     yield from map(_tuples_of, _settings(t))
 
 
+@for_ranks(1)
+def scatter_nd_drawing(d: Draw) -> Draft:
+    reduction, depth, leading = _drawn_reduction(d), d.between(1, d.rank), d.pick((), (1,), (2,), (3,), (2, 2))
+    d.require(reduction in (None, "none") or math.prod(d.shape[depth:]) <= _MOST_REDUCED // 3)
+    positions = drawn_positions(d, d.shape[:depth], leading, reduction not in (None, "none"))
+    return Draft("", d.x, positions, d.operand(*leading, *d.shape[depth:]), reduction=reduction)
+
+
 def tensor_scatter(node: Node, cache: Val, update: Val, starts: Val | None = None) -> Val:
     axis, places = axis_of(node, cache), list(np.indices(update.shape, sparse=True))
     if starts is not None:
@@ -230,6 +267,15 @@ def tensor_scatter_cases(t: Target) -> Iterator[Draft]:
     )
 
 
+def tensor_scatter_pairs(s: Any) -> Draft:
+    shape = shape_at(s.rank)
+    axis = {"first": 1, "inner": 2, "last": s.rank - 1}[s.axis] - s.rank * s.axis_negative
+    starts = (4, 6, 3, 0) if s.mode == "circular" else (3, 1, 0, 2)
+    given = [ints(starts[: shape[0]]).fed()] if s.write_indices else []
+    cache, update = (anything(*with_size(shape, axis, size)) for size in (5, 2))
+    return Draft(s.name, cache, update, *given, axis=axis, mode=s.mode)
+
+
 DECLARATIONS = [
     Operator("Scatter", scatter_elements, BITS, elements_cases, thorough=(dtypes.F32,)),
     Operator(
@@ -240,16 +286,23 @@ DECLARATIONS = [
         changes=(18,),
         thorough=WITH_WIDE,
         also=(18,),
-        drawing=draws.scatter_elements,
+        drawing=scatter_elements_drawing,
     ),
     Operator(
-        "ScatterND", scatter_nd, BITS, nd_cases, changes=(18,), thorough=WITH_WIDE, also=(18,), drawing=draws.scatter_nd
+        "ScatterND",
+        scatter_nd,
+        BITS,
+        nd_cases,
+        changes=(18,),
+        thorough=WITH_WIDE,
+        also=(18,),
+        drawing=scatter_nd_drawing,
     ),
     Operator(
         "TensorScatter",
         tensor_scatter,
         BITS,
-        paired(tensor_scatter_cases, pairs.tensor_scatter),
+        paired(tensor_scatter_cases, tensor_scatter_pairs),
         thorough=(dtypes.F32, dtypes.U8),
     ),
 ]

@@ -10,14 +10,15 @@ from onnx_conform.bounds.rules import EXACT, INF, NAN
 from onnx_conform.bounds.val import Undecided, Val, among
 from onnx_conform.operators import inputs
 from onnx_conform.operators.combinations import pairwise
+from onnx_conform.operators.covering import axis_at, shape_at
 from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.drawing import Draw, for_ranks
 from onnx_conform.operators.inputs import Input, choice, distinct, ints, small, values
-from onnx_conform.operators.movement import draws, pairs
-from onnx_conform.operators.movement.shared import SIZES, WITH_WIDE, along, axis_of
+from onnx_conform.operators.movement.shared import SIZES, WITH_WIDE, along, axis_of, placed, with_size
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.paired import paired
 from onnx_conform.values import dtypes
-from onnx_conform.values.tensors import Array
+from onnx_conform.values.tensors import Array, Shape
 
 
 def top_k(node: Node, x: Val, k: Val | None = None) -> tuple[Val, Val]:
@@ -97,6 +98,21 @@ def top_k_cases(t: Target) -> Iterator[Draft]:
         yield case("nan", values([[1, np.nan, 2], [np.nan, 3, 1]]), 2, special=True)
 
 
+@for_ranks(1)
+def top_k_drawing(d: Draw) -> Draft:
+    axis = d.maybe("axis", d.axis())
+    k = d.between(1, d.shape[-1 if axis is None else axis])
+    if d.target.version < 10:
+        return Draft("", d.x, k=k, axis=axis, outputs=2)
+    return Draft("", d.x, d.ints([k]), axis=axis, largest=d.maybe("largest", 0, 0, 1), outputs=2)
+
+
+def top_k_pairs(s: Any) -> Draft:
+    shape, axis = placed(s)
+    x = distinct(*with_size(shape, axis, 7))
+    return Draft(s.name, x, ints([3]), axis=axis, largest=s.largest, sorted=s.sorted, outputs=2)
+
+
 def unique(node: Node, x: Val) -> tuple[Val, ...]:
     x, axis = (x.reshape(x.size), 0) if node.axis is None else (x, axis_of(node, x))
     if x.dtype.is_float:
@@ -140,6 +156,20 @@ def unique_cases(t: Target) -> Iterator[Draft]:
         yield Draft("limits", values([*numbers[::-1], *numbers[::3]]), outputs=4, core=t.dtype.bits == 64)
 
 
+def _repeated_slices(shape: Shape, axis: int) -> Array:
+    """They first occur in falling order, so that sorting them shows."""
+    others = np.delete(np.array(shape), axis)
+    falling = -np.arange(3 * others.prod()).reshape(3, *others)
+    return np.moveaxis(falling[[0, 0, 1, 2, 1, 0]], 0, axis)
+
+
+def unique_pairs(s: Any) -> Draft:
+    shape, axis = shape_at(s.rank), axis_at(s.axis, s.axis_negative, s.rank)
+
+    x = choice([5, 1, 0, -2], *shape) if axis is None else values(_repeated_slices(shape, axis))
+    return Draft(s.name, x, axis=axis, sorted=s.sorted, outputs=(True, s.indices, s.inverse_indices, s.counts))
+
+
 def non_zero(node: Node, x: Val) -> Val:
     node.silent_on_shape(
         "which strings are zero", x.dtype is dtypes.STRING and any(text not in ("", "a") for text in x.data.flat)
@@ -162,21 +192,26 @@ def non_zero_cases(t: Target) -> Iterator[Draft]:
         yield Draft("nan_and_infinities", values([np.nan, -0.0, -np.inf]))
 
 
+def non_zero_pairs(s: Any) -> Draft:
+    shape = shape_at(s.rank)
+    return Draft(s.name, values(np.resize([2, 0, -1, 0, 0, 3, 0], shape)))
+
+
 DECLARATIONS = [
     Operator(
         "TopK",
         top_k,
         EXACT.settling(INF),
-        paired(top_k_cases, pairs.top_k, version=11),
+        paired(top_k_cases, top_k_pairs, version=11),
         thorough=(*WITH_WIDE, dtypes.F16),
         also=(11,),
-        drawing=draws.top_k,
+        drawing=top_k_drawing,
     ),
     Operator(
         "Unique",
         unique,
         EXACT.settling(INF),
-        paired(unique_cases, pairs.unique, version=11),
+        paired(unique_cases, unique_pairs, version=11),
         thorough=(*WITH_WIDE, dtypes.STRING),
         also=(11,),
     ),
@@ -184,7 +219,7 @@ DECLARATIONS = [
         "NonZero",
         non_zero,
         EXACT.settling(NAN, INF),
-        paired(non_zero_cases, pairs.non_zero),
+        paired(non_zero_cases, non_zero_pairs),
         thorough=(*WITH_WIDE, dtypes.BOOL),
     ),
 ]

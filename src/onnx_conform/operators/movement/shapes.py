@@ -3,15 +3,17 @@
 import math
 from collections.abc import Iterator
 from itertools import permutations
+from typing import Any
 
 import numpy as np
 
 from onnx_conform.bounds.rules import BITS
 from onnx_conform.bounds.val import Val
 from onnx_conform.operators.combinations import label
+from onnx_conform.operators.covering import shape_at
 from onnx_conform.operators.declare import MOVES, WIDTHS, Draft, Operator, Target
+from onnx_conform.operators.drawing import MOST_RANK, Draw, any_rank, for_ranks
 from onnx_conform.operators.inputs import Input, anything, distinct, ints, optional, sequence
-from onnx_conform.operators.movement import draws, pairs
 from onnx_conform.operators.movement.shared import (
     INT64_MAX,
     INT64_MIN,
@@ -21,6 +23,8 @@ from onnx_conform.operators.movement.shared import (
     distinct_axes,
     index,
     listed,
+    listed_axes,
+    with_size,
 )
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.paired import paired
@@ -39,6 +43,17 @@ def transpose_cases(t: Target) -> Iterator[Draft]:
     yield Draft("reshaped", anything(2, 3)).then(anything(5, 17)).then(anything(1, 2))
 
 
+@any_rank
+def transpose_drawing(d: Draw) -> Draft:
+    return Draft("", d.x, perm=d.dice.sample(range(d.rank), d.rank) if d.rank and d.chance(0.9) else None)
+
+
+def transpose_pairs(s: Any) -> Draft:
+    order = list(range(s.rank))
+    perms = {"identity": order, "own_inverse": [*order[:-2], *order[-2:][::-1]], "cycle": [*order[1:], 0]}
+    return Draft(s.name, anything(*shape_at(s.rank)), perm=perms.get(s.perm))
+
+
 def identity_cases(t: Target) -> Iterator[Draft]:
     yield Draft("ordinary", anything(3, 23))
     for name, shape in (("scalar", ()), ("empty", (2, 0, 3)), ("rank_6", SIZES)):
@@ -53,6 +68,10 @@ def identity_cases(t: Target) -> Iterator[Draft]:
         yield Draft("optional", optional(anything(2, 3)), core=t.is_lead)
         yield Draft("optional_empty", optional(None))
         yield Draft("optional_sequence", optional(sequence(anything(3), anything(2))))
+
+
+def rank_pairs(s: Any) -> Draft:
+    return Draft(s.name, anything(*shape_at(s.rank)))
 
 
 def reshape(node: Node, x: Val, shape: Val) -> Val:
@@ -88,6 +107,35 @@ def reshape_cases(t: Target) -> Iterator[Draft]:
     yield Draft("reshaped_copied", anything(2, 3, 2), ints([0, -1])).then(anything(5, 1, 7), ints([0, -1]))
 
 
+@any_rank
+def reshape_drawing(d: Draw) -> Draft:
+    rest, sizes = math.prod(d.shape), []
+    for _ in range(d.pick(0, 1, 1, 2, 2, 3, 3, 4)):
+        sizes.append(d.pick(*(size for size in range(1, 19) if rest % size == 0)))
+        rest //= sizes[-1]
+    sizes += [rest] * (rest != 1 or d.chance(0.7))
+    d.dice.shuffle(sizes)
+    if not rest:
+        return Draft("", d.x, d.ints(sizes), allowzero=1)
+    allowzero = d.maybe("allowzero", 0, 1)
+    if not allowzero:
+        sizes = [0 if d.shape[at : at + 1] == (size,) and d.chance(0.4) else size for at, size in enumerate(sizes)]
+    if sizes and d.chance(0.4):
+        sizes[d.between(0, len(sizes) - 1)] = -1
+    return Draft("", d.x, d.ints(sizes), allowzero=allowzero)
+
+
+def reshape_pairs(s: Any) -> Draft:
+    shape = shape_at(s.rank)
+    rest = math.prod(shape[s.copied :])
+    return Draft(
+        s.name,
+        anything(*shape),
+        ints([*[0] * s.copied, 1, -1 if s.inferred else rest]),
+        allowzero=s.allowzero or None,
+    )
+
+
 def flatten(node: Node, x: Val) -> Val:
     node.negative_axes(node.axis)
     return x.reshape(math.prod(x.shape[: node.axis]), math.prod(x.shape[node.axis :]))
@@ -101,6 +149,16 @@ def flatten_cases(t: Target) -> Iterator[Draft]:
     for axis in (1, 2):
         yield Draft(f"empty_axis_{axis}", anything(2, 0, 3), axis=axis)
     yield Draft("reshaped", anything(2, 3, 2)).then(anything(5, 1, 7))
+
+
+@any_rank
+def flatten_drawing(d: Draw) -> Draft:
+    return Draft("", d.x, axis=d.maybe("axis", d.rank, d.axis() if d.rank else 0, d.axis() if d.rank else 0))
+
+
+def flatten_pairs(s: Any) -> Draft:
+    place = {"first": 0, "inner": s.rank // 2, "last": s.rank}[s.axis]
+    return Draft(s.name, anything(*shape_at(s.rank)), axis=place - s.rank * s.axis_negative)
 
 
 def squeeze(node: Node, x: Val, given: Val | None = None) -> Val:
@@ -139,6 +197,29 @@ def squeeze_cases(t: Target) -> Iterator[Draft]:
         yield Draft("reshaped", anything(1, 3, 1), index([0], True)).then(anything(5, 2, 1), ints([-1]))
 
 
+def _with_drawn_axes(d: Draw, axes: list[int] | None) -> Draft:
+    if d.target.version < 13:
+        return Draft("", d.x, axes=axes)
+    return Draft("", d.x, None if axes is None else d.ints(axes))
+
+
+@for_ranks(1)
+def squeeze_drawing(d: Draw) -> Draft:
+    if not d.given:
+        d.shape = with_size(d.shape, d.axis(), 1)
+    ones = [d.spelt(axis) for axis, size in enumerate(d.shape) if size == 1]
+    return _with_drawn_axes(d, d.dice.sample(ones, d.between(1, len(ones))) if ones and d.chance(0.85) else None)
+
+
+def squeeze_pairs(s: Any) -> Draft:
+    """One more axis has length 1 than is named, where the rank allows it."""
+    axes = listed_axes(s)
+    named = [axis % s.rank for axis in axes or ()]
+    ones = named + [at for at in range(s.rank) if at not in named][:1]
+    shape = [1 if at in ones else size for at, size in enumerate(shape_at(s.rank))]
+    return Draft(s.name, anything(*shape), *([] if axes is None else [ints(axes)]))
+
+
 def unsqueeze_cases(t: Target) -> Iterator[Draft]:
     yield with_axes(t, "ordinary", anything(3, 5), [1])
     rows = [((), [0]), ((2, 3, 4), [5, 0, 2]), ((2, 3), [-1, -2]), ((2, 3), [2, -4]), ((2, 3), [1, 2]), ((0, 2), [1])]
@@ -146,6 +227,17 @@ def unsqueeze_cases(t: Target) -> Iterator[Draft]:
     if t.version >= 13:
         yield with_axes(t, "no_axes", anything(2, 3), [])
         yield Draft("reshaped", anything(2, 3), index([0], True)).then(anything(5, 2), ints([-1]))
+
+
+@for_ranks(0, MOST_RANK - 2)
+def unsqueeze_drawing(d: Draw) -> Draft:
+    rank = d.rank + d.pick(1, 1, 2)
+    return _with_drawn_axes(d, [d.spelt(axis, rank) for axis in d.dice.sample(range(rank), rank - d.rank)])
+
+
+def unsqueeze_pairs(s: Any) -> Draft:
+    axes = listed_axes(s) or []
+    return Draft(s.name, anything(*shape_at(s.rank - len(axes))), ints(axes))
 
 
 def shape_cases(t: Target) -> Iterator[Draft]:
@@ -158,6 +250,18 @@ def shape_cases(t: Target) -> Iterator[Draft]:
         inside = [(1, None), (-1, None), (None, 2), (None, -1), (1, 3), (-3, -1), (None, 0), (2, 2), (3, 1)]
         for start, end in [*inside, (-6, 9), (9, None), (None, -6), (INT64_MIN, INT64_MAX)]:
             yield Draft(f"start_{label(start)}_end_{label(end)}", distinct(2, 3, 1, 5), start=start, end=end)
+
+
+@any_rank
+def shape_drawing(d: Draw) -> Draft:
+    places = range(-d.rank - 1, d.rank + 2)
+    return Draft("", d.x, start=d.maybe("start", *places, 0, 0), end=d.maybe("end", *places, d.rank, -1))
+
+
+def shape_pairs(s: Any) -> Draft:
+    start = {"positive": 1, "negative": -3}.get(s.start)
+    end = {"not_negative": max(s.rank - 1, 2), "negative": -1}.get(s.end)
+    return Draft(s.name, distinct(*(2, 3, 1, 4, 5)[: s.rank]), start=start, end=end)
 
 
 def depth_to_space(node: Node, x: Val) -> Val:
@@ -193,21 +297,31 @@ def block_cases(t: Target) -> Iterator[Draft]:
     yield Draft("reshaped", data(2, 1, 2, 2, 3), blocksize=2).then(data(2, 2, 3, 1, 5))
 
 
+@for_ranks(4, 4)
+def blocks_drawing(d: Draw) -> Draft:
+    size, (batch, channels, height, width) = d.pick(1, 2, 2, 2, 3), d.shape
+    if not d.given and d.target.op == "DepthToSpace":
+        d.shape = (batch, min(channels, 2) * size**2, height, width)
+    elif not d.given:
+        d.shape = (batch, channels, min(height, 2) * size, min(width, 3) * size)
+    return Draft("", d.x, blocksize=size, mode=d.maybe("mode", "DCR", "CRD"))
+
+
 DECLARATIONS = [
     Operator(
         "Transpose",
         lambda node, x: x.transpose(*node.perm or ()),
         BITS,
-        paired(transpose_cases, pairs.transpose),
+        paired(transpose_cases, transpose_pairs),
         thorough=WIDTHS,
         linear=MOVES,
-        drawing=draws.transpose,
+        drawing=transpose_drawing,
     ),
     Operator(
         "Identity",
         lambda node, x: x,
         BITS,
-        paired(identity_cases, pairs.of_rank),
+        paired(identity_cases, rank_pairs),
         thorough=(dtypes.F32, dtypes.I64, dtypes.STRING),
         linear=MOVES,
     ),
@@ -215,55 +329,59 @@ DECLARATIONS = [
         "Reshape",
         reshape,
         BITS,
-        paired(reshape_cases, pairs.reshape),
+        paired(reshape_cases, reshape_pairs),
         thorough=LEAD,
         linear=MOVES,
-        drawing=draws.reshape,
+        drawing=reshape_drawing,
     ),
     Operator(
         "Flatten",
         flatten,
         BITS,
-        paired(flatten_cases, pairs.flatten),
+        paired(flatten_cases, flatten_pairs),
         changes=(11,),
         thorough=LEAD,
         linear=MOVES,
-        drawing=draws.flatten,
+        drawing=flatten_drawing,
     ),
     Operator(
         "Squeeze",
         squeeze,
         BITS,
-        paired(squeeze_cases, pairs.squeeze),
+        paired(squeeze_cases, squeeze_pairs),
         thorough=LEAD,
         linear=MOVES,
-        drawing=draws.squeeze,
+        drawing=squeeze_drawing,
     ),
     Operator(
         "Unsqueeze",
         unsqueeze,
         BITS,
-        paired(unsqueeze_cases, pairs.unsqueeze),
+        paired(unsqueeze_cases, unsqueeze_pairs),
         thorough=LEAD,
         linear=MOVES,
-        drawing=draws.unsqueeze,
+        drawing=unsqueeze_drawing,
     ),
     Operator(
         "Shape",
         lambda node, x: Val.of(dtypes.I64, x.shape[node.start : node.end]),
         BITS,
-        paired(shape_cases, pairs.shape_of),
+        paired(shape_cases, shape_pairs),
         thorough=LEAD,
-        drawing=draws.shape,
+        drawing=shape_drawing,
     ),
     Operator(
         "Size",
         lambda node, x: Val.of(dtypes.I64, x.size),
         BITS,
-        paired(shape_cases, pairs.of_rank),
+        paired(shape_cases, rank_pairs),
         thorough=LEAD,
-        drawing=draws.shape,
+        drawing=shape_drawing,
     ),
-    Operator("DepthToSpace", depth_to_space, BITS, block_cases, thorough=WITH_BYTES, also=(13,), drawing=draws.blocks),
-    Operator("SpaceToDepth", space_to_depth, BITS, block_cases, thorough=WITH_BYTES, also=(13,), drawing=draws.blocks),
+    Operator(
+        "DepthToSpace", depth_to_space, BITS, block_cases, thorough=WITH_BYTES, also=(13,), drawing=blocks_drawing
+    ),
+    Operator(
+        "SpaceToDepth", space_to_depth, BITS, block_cases, thorough=WITH_BYTES, also=(13,), drawing=blocks_drawing
+    ),
 ]

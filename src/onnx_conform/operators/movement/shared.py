@@ -1,11 +1,15 @@
 """What the operators that only move elements share."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from onnx_conform.bounds.axes import normalised_axes
 from onnx_conform.bounds.val import Val
+from onnx_conform.operators import inputs
+from onnx_conform.operators.covering import axes_at, axis_at, shape_at
+from onnx_conform.operators.drawing import Draw
 from onnx_conform.operators.inputs import Input, integers, values
 from onnx_conform.operators.node import Node
 from onnx_conform.values import dtypes
@@ -58,3 +62,23 @@ def tuples_into(sizes: tuple[int, ...], *shape: int, i32: bool = False) -> Input
         lambda random, dtype: np.stack([random.randint(-size, size, shape, np.int64) for size in sizes], -1),
         dtypes.I32 if i32 else dtypes.I64,
     )
+
+
+def drawn_positions(d: Draw, sizes: Shape, leading: Shape, may_repeat: bool) -> Input:
+    """Index tuples into a tensor of `sizes`."""
+    count, total = math.prod(leading), math.prod(sizes)
+    d.require(total and (may_repeat or count <= total))
+    flat = d.dice.choices(range(total), k=count) if may_repeat else d.dice.sample(range(total), count)
+    tuples = np.stack(np.unravel_index(np.array(flat, int), sizes), -1) - np.array(sizes) * d.chance(0.3)
+    return inputs.values(tuples.reshape(*leading, len(sizes))).of(dtypes.I64).constant(d.chance(0.6))
+
+
+def placed(s: Any) -> tuple[Shape, int]:
+    """The shape, and the axis of a setting that always has one."""
+    axis = axis_at(s.axis, s.axis_negative, s.rank)
+    assert axis is not None
+    return shape_at(s.rank), axis
+
+
+def listed_axes(s: Any) -> list[int] | None:
+    return axes_at(s.axes, s.axes_negative, s.axes_unsorted, s.rank)

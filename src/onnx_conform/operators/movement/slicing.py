@@ -9,10 +9,20 @@ import numpy as np
 from onnx_conform.bounds.rules import BITS
 from onnx_conform.bounds.val import Val, filler, where
 from onnx_conform.operators.combinations import label, pairwise
+from onnx_conform.operators.covering import shape_at
 from onnx_conform.operators.declare import Draft, Operator, Target
-from onnx_conform.operators.inputs import Input, anything, ints
-from onnx_conform.operators.movement import draws, pairs
-from onnx_conform.operators.movement.shared import INT64_MAX, INT64_MIN, WITH_BYTES, along, distinct_axes, index, listed
+from onnx_conform.operators.drawing import Draw, for_ranks
+from onnx_conform.operators.inputs import Input, anything, ints, trimmed
+from onnx_conform.operators.movement.shared import (
+    INT64_MAX,
+    INT64_MIN,
+    WITH_BYTES,
+    along,
+    distinct_axes,
+    index,
+    listed,
+    listed_axes,
+)
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.paired import paired
 from onnx_conform.values import dtypes
@@ -91,6 +101,40 @@ def slice_cases(t: Target) -> Iterator[Draft]:
     yield case("empty_backward", anything(2, 0), [0], [INT64_MIN], [1], [-1])
     first = case("reshaped", anything(4, 5), [1], [3], [0], [1], fed=True)
     yield first.then(anything(3, 19), ints([-1]), ints([2]), ints([1]), ints([-2]))
+
+
+@for_ranks(1)
+def slice_drawing(d: Draw) -> Draft:
+    axes = d.axes() if d.chance(0.85) else None
+    rows = [_drawn_range(d, d.shape[axis]) for axis in (range(d.rank) if axes is None else axes)]
+    starts, ends, steps = map(list, zip(*rows))
+    if d.target.version < 10:
+        return Draft("", d.x, starts=starts, ends=ends, axes=axes)
+    lists = starts, ends, axes, steps if set(steps) != {1} or d.chance(0.3) else None
+    is_i32 = d.chance(0.15) and all(abs(end) < 2**31 for end in ends)
+    return Draft("", d.x, *(None if numbers is None else d.ints(numbers, is_i32) for numbers in lists))
+
+
+def _drawn_range(d: Draw, size: int) -> tuple[int, int, int]:
+    step = d.pick(1, 1, 1, 1, 2, 3, -1, -1, -2) if d.target.version >= 10 else 1
+    first = d.between(0, size // 2)
+    last = max(first, size - 1 - d.between(0, size // 2))
+    if step > 0:
+        end = last + 1 - size if last + 1 < size else d.pick(size + 3, INT64_MAX)
+        return d.pick(first, first, first - size), d.pick(last + 1, end), step
+    return d.pick(last, last - size), d.pick(first - 1 - size, first - 1 if first else INT64_MIN), step
+
+
+def slice_pairs(s: Any) -> Draft:
+    axes = listed_axes(s)
+    count = s.rank if axes is None else len(axes)
+    # Each axis has its own numbers, so that a list in another order shows.
+    starts, ends, steps = [1, 0, 1, 0, 1], [9, -1, 3, 2, 9], [2, 1, 1, 1, 2]
+    if s.steps == "backward":
+        starts, ends, steps = [-1, 1, 2, -1, 1], [INT64_MIN, -9, 0, 0, -9], [-2, -1, -1, -1, -1]
+    lists = [starts[:count], ends[:count], axes, None if s.steps == "absent" else steps[:count]]
+    shape = (3, 4, 3, 4, 5)[-s.rank :]
+    return Draft(s.name, anything(*shape), *trimmed(None if each is None else ints(each) for each in lists))
 
 
 def _border_sources(mode: str, size: int, before: int, after: int) -> Array:
@@ -177,6 +221,28 @@ def pad_cases(t: Target) -> Iterator[Draft]:
         yield first.then(anything(3, 19), ints([2, -1, 0, 3]), anything())
 
 
+@for_ranks(1)
+def pad_drawing(d: Draw) -> Draft:
+    mode = d.maybe("mode", "constant", "constant", "edge", "reflect", "wrap" if d.target.version >= 19 else "edge")
+    axes = d.axes() if d.target.has("axes") and d.chance(0.3) else None
+    padded = d.axes()[:2]
+    listed = [axis % d.rank for axis in axes] if axes else range(d.rank)
+    pads = [d.pick(0, 1, 1, 1, 2, -1) * (axis in padded or axis - d.rank in padded) for axis in (*listed, *listed)]
+    has_value = mode in (None, "constant") and d.chance(0.6)
+    if d.target.version < 11:
+        return Draft("", d.x, pads=pads, mode=mode, value=d.pick(0, 1.5) if has_value else None)
+    return Draft("", d.x, d.ints(pads), d.operand() if has_value else None, (axes and d.ints(axes)) or None, mode=mode)
+
+
+def pad_pairs(s: Any) -> Draft:
+    axes = listed_axes(s)
+    count = s.rank if axes is None else len(axes)
+    pads = [*(2, 0, 1, 0, 0)[:count], *(1, 2, 0, 0, 1)[:count]]
+    optional = [anything().constant() if s.constant_value else None, None if axes is None else ints(axes)]
+    given = optional[: 2 if axes else s.constant_value]
+    return Draft(s.name, anything(*(3, 4, 3, 4, 3)[: s.rank]), ints(pads), *given, mode=s.mode)
+
+
 def center_crop_pad(node: Node, x: Val, shape: Val) -> Val:
     for axis, size in zip(distinct_axes(node, node.axes, x.ndim), shape.integers(), strict=True):
         growth = size - x.shape[axis]
@@ -195,16 +261,22 @@ def center_cases(t: Target) -> Iterator[Draft]:
     yield Draft("reshaped", anything(2, 7), index([5, 4], True)).then(anything(6, 3), ints([3, 19]))
 
 
+def center_crop_pad_pairs(s: Any) -> Draft:
+    axes = listed_axes(s)
+    sizes = (6, 1, 3, 2, 4)[: s.rank if axes is None else len(axes)]
+    return Draft(s.name, anything(*shape_at(s.rank)), ints(sizes), axes=axes)
+
+
 DECLARATIONS = [
     Operator(
         "Slice",
         sliced,
         BITS,
-        paired(slice_cases, pairs.sliced),
+        paired(slice_cases, slice_pairs),
         changes=(11, 13),
         thorough=WITH_BYTES,
-        drawing=draws.sliced,
+        drawing=slice_drawing,
     ),
-    Operator("Pad", pad, BITS, paired(pad_cases, pairs.pad), changes=(19,), thorough=WITH_BYTES, drawing=draws.pad),
-    Operator("CenterCropPad", center_crop_pad, BITS, paired(center_cases, pairs.center_crop_pad), thorough=WITH_BYTES),
+    Operator("Pad", pad, BITS, paired(pad_cases, pad_pairs), changes=(19,), thorough=WITH_BYTES, drawing=pad_drawing),
+    Operator("CenterCropPad", center_crop_pad, BITS, paired(center_cases, center_crop_pad_pairs), thorough=WITH_BYTES),
 ]

@@ -8,9 +8,10 @@ from onnx_conform.bounds.choices import either_method
 from onnx_conform.bounds.functions import power, sqrt
 from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.bounds.val import Val, computed, where
-from onnx_conform.operators.declare import Linear, Operator
+from onnx_conform.operators.declare import Draft, Linear, Operator
+from onnx_conform.operators.drawing import Draw, for_ranks
 from onnx_conform.operators.node import Node
-from onnx_conform.operators.norms import draws, normalisations
+from onnx_conform.operators.norms import normalisations
 from onnx_conform.operators.norms.cases import (
     batch_cases,
     group_cases,
@@ -163,6 +164,41 @@ def local_response_normalization(node: Node, x: Val) -> Val:
 
 
 _FOLDS = Linear(through=(0,), factors=(0, 1, 4), on_magnitudes=normalisations.batch_magnitudes)
+
+
+def _epsilon(d: Draw) -> float | None:
+    return d.maybe("epsilon", 1e-3, 0.25, 1e-6)
+
+
+@for_ranks(2, 5)
+def batch_drawing(d: Draw) -> Draft:
+    scale, bias, mean = (d.weights(d.shape[1]) for _ in range(3))
+    return Draft("", d.x, scale, bias, mean, d.positive(d.shape[1]), epsilon=_epsilon(d))
+
+
+@for_ranks(3, 5)
+def by_channel_drawing(d: Draw) -> Draft:
+    channels = d.shape[1]
+    d.require(channels)
+    groups = d.pick(*(count for count in range(1, channels + 1) if channels % count == 0))
+    scale, bias = d.weights(channels), d.weights(channels)
+    return Draft("", d.x, scale, bias, epsilon=_epsilon(d), num_groups=groups if d.target.has("num_groups") else None)
+
+
+@for_ranks(1)
+def layer_drawing(d: Draw) -> Draft:
+    axis = d.maybe("axis", d.axis())
+    shape = d.shape[-1 if axis is None else axis :]
+    bias = d.weights(*shape) if d.target.has("B") and d.chance(0.6) else None
+    outputs = 3 if d.target.has("B") and d.chance(0.1) else 1
+    return Draft("", d.x, d.weights(*shape), bias, axis=axis, epsilon=_epsilon(d), outputs=outputs)
+
+
+@for_ranks(1)
+def lp_drawing(d: Draw) -> Draft:
+    return Draft("", d.x, axis=d.maybe("axis", d.axis()), p=d.maybe("p", 1, 2))
+
+
 DECLARATIONS = [
     Operator(
         "BatchNormalization",
@@ -170,19 +206,21 @@ DECLARATIONS = [
         CARRIED,
         batch_cases,
         linear=_FOLDS,
-        drawing=draws.batch,
+        drawing=batch_drawing,
     ),
     Operator(
         "InstanceNormalization",
         normalisations.instance_normalization,
         CARRIED,
         instance_cases,
-        drawing=draws.by_channel,
+        drawing=by_channel_drawing,
     ),
-    Operator("LayerNormalization", normalisations.layer_normalization, CARRIED, layer_cases, drawing=draws.layer),
-    Operator("GroupNormalization", normalisations.group_normalization, CARRIED, group_cases, drawing=draws.by_channel),
-    Operator("RMSNormalization", normalisations.rms_normalization, CARRIED, layer_cases, drawing=draws.layer),
-    Operator("LpNormalization", normalisations.lp_normalization, CARRIED, lp_cases, drawing=draws.lp),
+    Operator("LayerNormalization", normalisations.layer_normalization, CARRIED, layer_cases, drawing=layer_drawing),
+    Operator(
+        "GroupNormalization", normalisations.group_normalization, CARRIED, group_cases, drawing=by_channel_drawing
+    ),
+    Operator("RMSNormalization", normalisations.rms_normalization, CARRIED, layer_cases, drawing=layer_drawing),
+    Operator("LpNormalization", normalisations.lp_normalization, CARRIED, lp_cases, drawing=lp_drawing),
     Operator("MeanVarianceNormalization", normalisations.mean_variance_normalization, CARRIED, mean_variance_cases),
     Operator("LRN", normalisations.local_response_normalization, CARRIED, local_response_cases),
 ]

@@ -16,9 +16,10 @@ from onnx_conform.bounds.rules import SUMMED
 from onnx_conform.bounds.val import Val
 from onnx_conform.operators.covering import covering
 from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.drawing import Draw, for_ranks
 from onnx_conform.operators.inputs import signed, small, wide
 from onnx_conform.operators.node import Node
-from onnx_conform.operators.products import draws
+from onnx_conform.operators.products.matrix_products import drawn_factor
 from onnx_conform.values.tensors import Array
 
 ELLIPSIS = "..."
@@ -277,4 +278,19 @@ def cases(t: Target) -> Iterator[Draft]:
         yield Draft("reshaped", small(2, 3), small(3, 4), equation="ij,jk->ki").then(small(5, 7), small(7, 2))
 
 
-DECLARATIONS = [Operator("Einsum", einsum, SUMMED, cases, also=(12,), drawing=draws.einsum)]
+@for_ranks(1, 4)
+def einsum_drawing(d: Draw) -> Draft:
+    sizes = dict(zip("abcd", d.shape)) | {"m": d.size(), "n": d.size()}
+    terms = ["abcd"[: d.rank]]
+    terms += ["".join(d.dice.sample(list(sizes), d.between(1, 3))) for _ in range(d.pick(0, 1, 1, 1, 2))]
+    letters = sorted(set("".join(terms)))
+    result = "".join(d.dice.sample(letters, d.between(0, min(len(letters), 4))))
+    equation = ",".join(terms) + (f"->{result}" if d.chance(0.85) else "")
+    if "a" in result[:1] and all("a" not in term[1:] for term in terms) and d.chance(0.5):
+        equation = equation.replace("a", "...")
+    return Draft(
+        "", d.x, *(drawn_factor(d, *(sizes[letter] for letter in term)) for term in terms[1:]), equation=equation
+    )
+
+
+DECLARATIONS = [Operator("Einsum", einsum, SUMMED, cases, also=(12,), drawing=einsum_drawing)]

@@ -14,9 +14,9 @@ from onnx_conform.bounds.val import Val
 from onnx_conform.operators.combinations import pairwise
 from onnx_conform.operators.covering import covering
 from onnx_conform.operators.declare import Draft, Linear, Operator, Target
+from onnx_conform.operators.drawing import Draw, for_ranks
 from onnx_conform.operators.inputs import Input, integers, signed, small, values, wide
 from onnx_conform.operators.node import Node
-from onnx_conform.operators.products import draws
 from onnx_conform.values import dtypes
 
 SHAPES = {
@@ -54,6 +54,22 @@ def matmul_cases(t: Target) -> Iterator[Draft]:
         yield Draft("rounding", signed(0.25, 4, 9, 3), signed(0.25, 4, 3, 7), core=True)
     else:
         yield Draft("wide", wide(t.dtype.bits - 6, 5, 3), small(3, 5), core=True)
+
+
+def drawn_factor(d: Draw, *shape: int) -> Input:
+    return d.weights(*shape) if d.chance(0.6) else d.operand(*shape)
+
+
+@for_ranks(1, 5)
+def matmul_drawing(d: Draw) -> Draft:
+    batch = d.pick((), (), d.shape[:-2], tuple(d.pick(size, 1) for size in d.shape[:-2]), (2,) * (d.rank <= 2))
+    is_vector = d.chance(0.12)
+    if d.chance(0.75):
+        return Draft(
+            "", d.x, drawn_factor(d, d.shape[-1]) if is_vector else drawn_factor(d, *batch, d.shape[-1], d.size())
+        )
+    inner = d.shape[-2:][0]
+    return Draft("", drawn_factor(d, inner) if is_vector else drawn_factor(d, *batch, d.size(), inner), d.x)
 
 
 def gemm(node: Node, a: Val, b: Val, c: Val | None = None) -> Val:
@@ -140,6 +156,25 @@ def gemm_cases(t: Target) -> Iterator[Draft]:
     yield Draft("reshaped", small(2, 3), small(3, 4), small(4)).then(small(5, 17), small(17, 2), small(2))
 
 
+@for_ranks(2, 2)
+def gemm_drawing(d: Draw) -> Draft:
+    flips_a, flips_b, other = d.maybe("transA", 0, 1), d.maybe("transB", 0, 1, 1), d.size()
+    order_a, order_b = (-1 if flips else 1 for flips in (flips_a, flips_b))
+    if d.chance(0.75):
+        (rows, inner), columns = d.shape[::order_a], other
+        a, b = d.x, drawn_factor(d, *(inner, columns)[::order_b])
+    else:
+        rows, (inner, columns) = other, d.shape[::order_b]
+        a, b = drawn_factor(d, *(rows, inner)[::order_a]), d.x
+    c = d.operand(*d.pick((columns,), (columns,), (rows, columns), (rows, 1), (1, columns), (), (1,)))
+    factors: dict[str, Any] = {
+        name: d.maybe(name, 0.5, 2, -1, 1) if d.dtype.is_float else None for name in ("alpha", "beta")
+    }
+    return Draft(
+        "", a, b, c if d.target.version < 11 or d.chance(0.7) else None, transA=flips_a, transB=flips_b, **factors
+    )
+
+
 def grouped_matmul(node: Node, x: Val, weights: Val, indices: Val, bias: Val | None = None) -> Val:
     groups, count = indices.data.astype(np.int64), weights.shape[0]
     node.undefined("a group index out of range", ((groups < 0) | (groups >= count)) & (indices.spread == 0))
@@ -176,8 +211,8 @@ _GEMM = Linear(
 )
 DECLARATIONS = [
     Operator(
-        "MatMul", lambda node, a, b: sums.matmul(a, b), SUMMED, matmul_cases, linear=_MATMUL, drawing=draws.matmul
+        "MatMul", lambda node, a, b: sums.matmul(a, b), SUMMED, matmul_cases, linear=_MATMUL, drawing=matmul_drawing
     ),
-    Operator("Gemm", gemm, SUMMED, gemm_cases, also=(13,), linear=_GEMM, drawing=draws.gemm),
+    Operator("Gemm", gemm, SUMMED, gemm_cases, also=(13,), linear=_GEMM, drawing=gemm_drawing),
     Operator("GroupedMatMul", grouped_matmul, SUMMED, grouped_matmul_cases),
 ]

@@ -10,10 +10,11 @@ from onnx_conform.bounds.choices import unknown_where
 from onnx_conform.bounds.functions import divided, is_power_of_two
 from onnx_conform.bounds.rules import CARRIED, INF, NAN, Rule
 from onnx_conform.bounds.val import Val, computed, widened
-from onnx_conform.operators.declare import Operator
+from onnx_conform.operators import inputs
+from onnx_conform.operators.declare import Draft, Operator
+from onnx_conform.operators.drawing import Draw, any_rank
 from onnx_conform.operators.elementwise.conversion import to_short_float
 from onnx_conform.operators.node import Node
-from onnx_conform.operators.quantised import draws
 from onnx_conform.operators.quantised.linear_cases import dequantize_cases, dynamic_quantize_cases, quantize_cases
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
@@ -82,6 +83,20 @@ def quantize(node: Node, x: Val, scale: Val, zero: Val | None = None) -> Val:
     return quantized(node, widened(divided(x, scale), _steps_multiplied_out(zero.dtype, scale)), zero, literal)
 
 
+@any_rank
+def quantiser_drawing(d: Draw) -> Draft:
+    is_forward = d.target.op == "QuantizeLinear"
+    stored = d.pick(dtypes.U8, dtypes.I8, dtypes.U8, dtypes.I8, dtypes.I16, dtypes.U16) if is_forward else d.dtype
+    d.require(stored.is_integer and (d.dtype.is_float or not is_forward))
+    axis = d.axis() if d.rank and d.target.has("axis") and d.chance(0.25) else None
+    shape = () if axis is None else (d.shape[axis],)
+    scale = inputs.choice([0.03125, 0.0625, 0.25, 0.5, 0.023, 0.11], *shape).of(d.dtype if is_forward else dtypes.F32)
+    middle = 2 ** (stored.bits - 1) * (stored.kind == "uint")
+    zero = inputs.choice([middle, middle - 1, 0] if stored.bits < 32 else [0], *shape).of(stored)
+    is_constant = d.chance(0.9)
+    return Draft("", d.x, scale.constant(is_constant), zero.constant(is_constant) if d.chance(0.8) else None, axis=axis)
+
+
 def dequantize(node: Node, x: Val, scale: Val, zero: Val | None = None) -> Val:
     to = arithmetic.working(dtypes.by_code(node.output_dtype)) if node.output_dtype else scale.dtype
     shifted = x.to(to)
@@ -121,7 +136,7 @@ def dynamic_quantize(node: Node, x: Val) -> tuple[Val, Val, Val]:
 
 
 DECLARATIONS = [
-    Operator("QuantizeLinear", quantize, QUANTIZED, quantize_cases, also=(25,), drawing=draws.quantiser),
-    Operator("DequantizeLinear", dequantize, CARRIED, dequantize_cases, also=(25,), drawing=draws.quantiser),
+    Operator("QuantizeLinear", quantize, QUANTIZED, quantize_cases, also=(25,), drawing=quantiser_drawing),
+    Operator("DequantizeLinear", dequantize, CARRIED, dequantize_cases, also=(25,), drawing=quantiser_drawing),
     Operator("DynamicQuantizeLinear", dynamic_quantize, QUANTIZED, dynamic_quantize_cases),
 ]

@@ -16,9 +16,9 @@ from onnx_conform.operators import inputs
 from onnx_conform.operators.combinations import label, pairwise
 from onnx_conform.operators.covering import axis_at, covering, shape_at
 from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.drawing import Draw, for_ranks
 from onnx_conform.operators.inputs import Input, choice, distinct, ints, signed, small, uniform, values, wide
 from onnx_conform.operators.node import Node
-from onnx_conform.operators.reducing import draws
 from onnx_conform.operators.reducing.reductions import multiplied
 from onnx_conform.values import dtypes
 from onnx_conform.values.tensors import Array
@@ -95,6 +95,12 @@ def position_cases(t: Target) -> Iterator[Draft]:
         yield Draft("nan", values(np.where(np.eye(5, dtype=bool), np.nan, np.arange(5.0))), axis=1, special=True)
 
 
+@for_ranks(1)
+def position_drawing(d: Draw) -> Draft:
+    last = d.maybe("select_last_index", 0, 1)
+    return Draft("", d.x, axis=d.maybe("axis", d.axis()), keepdims=d.maybe("keepdims", 0, 1), select_last_index=last)
+
+
 def running(is_product: bool) -> Callable[[Node, Val, Val], Val]:
     def oracle(node: Node, x: Val, axis: Val) -> Val:
         (along,) = normalised_axes(axis.integers(), x.ndim)
@@ -155,6 +161,12 @@ def running_cases(is_product: bool) -> Callable[[Target], Iterator[Draft]]:
     return cases
 
 
+@for_ranks(1)
+def running_drawing(d: Draw) -> Draft:
+    axis = d.ints(d.axis(), d.chance(0.3))
+    return Draft("", d.x, axis, exclusive=d.maybe("exclusive", 0, 1, 1), reverse=d.maybe("reverse", 0, 1, 1))
+
+
 def log_cumulative_sum_exp(node: Node, x: Val) -> Val:
     (along,) = normalised_axes(node.axis, x.ndim)
     if not x.size:
@@ -181,9 +193,9 @@ def log_cumulative_cases(t: Target) -> Iterator[Draft]:
 
 
 DECLARATIONS = [
-    Operator("ArgMax", position_of(np.argmax), EXACT.settling(INF), position_cases, drawing=draws.position),
-    Operator("ArgMin", position_of(np.argmin), EXACT.settling(INF), position_cases, drawing=draws.position),
-    Operator("CumSum", running(False), SUMMED, running_cases(False), drawing=draws.running),
-    Operator("CumProd", running(True), MULTIPLIED, running_cases(True), drawing=draws.running),
+    Operator("ArgMax", position_of(np.argmax), EXACT.settling(INF), position_cases, drawing=position_drawing),
+    Operator("ArgMin", position_of(np.argmin), EXACT.settling(INF), position_cases, drawing=position_drawing),
+    Operator("CumSum", running(False), SUMMED, running_cases(False), drawing=running_drawing),
+    Operator("CumProd", running(True), MULTIPLIED, running_cases(True), drawing=running_drawing),
     Operator("LogCumSumExp", log_cumulative_sum_exp, CARRIED.settling(NAN, INF), log_cumulative_cases),
 ]

@@ -14,13 +14,13 @@ from onnx_conform.bounds.functions import log, sqrt
 from onnx_conform.bounds.rules import CARRIED, EXACT, INF, MULTIPLIED, SUMMED, Rule
 from onnx_conform.bounds.softmax import log_sum_exp
 from onnx_conform.bounds.val import Val, among
-from onnx_conform.operators import inputs
+from onnx_conform.operators import inputs, schemas
 from onnx_conform.operators.combinations import label
 from onnx_conform.operators.covering import axes_at, covering, shape_at
 from onnx_conform.operators.declare import ADDS, Draft, Linear, Operator, Target
+from onnx_conform.operators.drawing import Draw, any_rank
 from onnx_conform.operators.inputs import Input, Random, distinct, ints, signed, small, uniform, values, wide
 from onnx_conform.operators.node import Node
-from onnx_conform.operators.reducing import draws
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Array, Shape
@@ -314,10 +314,20 @@ def _extreme_values(dtype: DType) -> More:
         yield "subnormals", values(inputs.subnormals(dtype).reshape(-1, 2)), {"special": True}
 
 
+@any_rank
+def reduction_drawing(d: Draw) -> Draft:
+    axes, keepdims = d.axes() if d.rank and d.chance(0.88) else None, d.maybe("keepdims", 0, 0, 1)
+    if "axes" in schemas.history()[d.target.op][d.target.version].attributes:
+        return Draft("", d.x, axes=axes, keepdims=keepdims)
+    given = d.ints(axes or []) if axes or d.chance(0.3) else None
+    noop = d.maybe("noop_with_empty_axes", 0, 1) if not axes or d.chance(0.2) else None
+    return Draft("", d.x, given, keepdims=keepdims, noop_with_empty_axes=noop)
+
+
 def _declare(
     name: str, reduce: Reduce, rule: Rule, data: Terms, more: Callable[[DType], More], linear: Linear | None = None
 ) -> Operator:
-    return Operator(name, reducing(reduce), rule, ReduceCases(data, more), linear=linear, drawing=draws.reduction)
+    return Operator(name, reducing(reduce), rule, ReduceCases(data, more), linear=linear, drawing=reduction_drawing)
 
 
 DECLARATIONS = [

@@ -15,9 +15,9 @@ from onnx_conform.bounds.val import Val, among
 from onnx_conform.operators.combinations import label
 from onnx_conform.operators.covering import axis_at, covering, shape_at
 from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.drawing import Draw, for_ranks
 from onnx_conform.operators.inputs import close_rivals, small, uniform, values
 from onnx_conform.operators.node import Node
-from onnx_conform.operators.reducing import draws
 
 
 def along_axis(normalise: Callable[[Node, Val, int], Val]) -> Callable[[Node, Val], Val]:
@@ -84,15 +84,20 @@ def cases(t: Target) -> Iterator[Draft]:
     yield Draft("special_values", unsettled, axis=1, special=True)
 
 
+@for_ranks(1)
+def softmax_drawing(d: Draw) -> Draft:
+    return Draft("", d.x, axis=d.axis() if d.chance(0.8) else None)
+
+
 _MASKABLE = CARRIED.settling(INF, by_policy=True)  # exp(-inf) is 0, which is how attention hides a key
 DECLARATIONS = [
-    Operator("Softmax", along_axis(lambda node, *how: softmax(*how)), _MASKABLE, cases, drawing=draws.along_an_axis),
+    Operator("Softmax", along_axis(lambda node, *how: softmax(*how)), _MASKABLE, cases, drawing=softmax_drawing),
     Operator(
         "LogSoftmax",
         along_axis(lambda node, *how: log_softmax(*how)),
         _MASKABLE,
         cases,
-        drawing=draws.along_an_axis,
+        drawing=softmax_drawing,
     ),
-    Operator("Hardmax", along_axis(hardmax), EXACT.settling(INF), cases, drawing=draws.along_an_axis),
+    Operator("Hardmax", along_axis(hardmax), EXACT.settling(INF), cases, drawing=softmax_drawing),
 ]

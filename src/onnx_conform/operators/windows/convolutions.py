@@ -15,9 +15,9 @@ from onnx_conform.bounds.val import Val
 from onnx_conform.operators.combinations import pairwise
 from onnx_conform.operators.covering import covering
 from onnx_conform.operators.declare import Draft, Linear, Operator, Target
+from onnx_conform.operators.drawing import Draw, for_ranks
 from onnx_conform.operators.inputs import Input, signed, small, values
 from onnx_conform.operators.node import Node
-from onnx_conform.operators.windows import draws
 from onnx_conform.operators.windows.sliding_windows import (
     IMAGES,
     KERNELS,
@@ -26,6 +26,7 @@ from onnx_conform.operators.windows.sliding_windows import (
     Windows,
     declared_axes,
     dispute_early_same,
+    drawn_geometry,
     geometry,
     geometry_of,
     kernel_of,
@@ -287,10 +288,30 @@ def conv_cases(t: Target) -> Iterator[Draft]:
         yield Draft("same_output_padding", x, w, strides=[2], output_padding=[1], auto_pad="SAME_UPPER", special=True)
 
 
+@for_ranks(3, 5)
+def convolution_drawing(d: Draw) -> Draft:
+    is_transposed, channels = d.target.op == "ConvTranspose", d.shape[1]
+    kernel, attributes = drawn_geometry(d, must_fit=not is_transposed)
+    group = d.pick(1, 1, 1, channels, *(count for count in (2, 3) if channels % count == 0))
+    each = d.pick(1, 1, 2) if group > 1 else d.pick(1, 2, 3, 4, channels, 8 if channels > 4 else 2)
+    if is_transposed and attributes["strides"] and d.chance(0.4):
+        attributes["output_padding"] = [d.between(0, stride - 1) for stride in attributes["strides"]]
+    filters = (channels, each) if is_transposed else (each * group, channels // group)
+    bias = d.weights(each * group) if d.chance(0.6) else None
+    attributes |= {"group": group if group > 1 else None, "kernel_shape": d.maybe("kernel_shape", kernel)}
+    return Draft("", d.x, d.weights(*filters, *kernel), bias, **attributes)
+
+
 _CONVOLVES = Linear(factors=(0, 1), terms=lambda inputs, y: inputs[1].size // max(y.shape[1], 1))
 DECLARATIONS = [
-    Operator("Conv", conv, SUMMED, conv_cases, changes=(11,), linear=_CONVOLVES, drawing=draws.convolution),
+    Operator("Conv", conv, SUMMED, conv_cases, changes=(11,), linear=_CONVOLVES, drawing=convolution_drawing),
     Operator(
-        "ConvTranspose", conv_transpose, SUMMED, conv_cases, changes=(11,), linear=_CONVOLVES, drawing=draws.convolution
+        "ConvTranspose",
+        conv_transpose,
+        SUMMED,
+        conv_cases,
+        changes=(11,),
+        linear=_CONVOLVES,
+        drawing=convolution_drawing,
     ),
 ]

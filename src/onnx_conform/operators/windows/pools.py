@@ -15,9 +15,9 @@ from onnx_conform.operators import inputs
 from onnx_conform.operators.combinations import pairwise
 from onnx_conform.operators.covering import covering, shape_at
 from onnx_conform.operators.declare import ADDS, Draft, Operator, Target
+from onnx_conform.operators.drawing import Draw, for_ranks
 from onnx_conform.operators.inputs import Input, distinct, integers, signed, small, values
 from onnx_conform.operators.node import Node
-from onnx_conform.operators.windows import draws
 from onnx_conform.operators.windows.sliding_windows import (
     IMAGES,
     KERNELS,
@@ -25,6 +25,7 @@ from onnx_conform.operators.windows.sliding_windows import (
     SAME,
     Axis,
     Windows,
+    drawn_geometry,
     geometry,
     geometry_of,
     kernel_of,
@@ -225,6 +226,14 @@ def pool_cases(t: Target) -> Iterator[Draft]:
     yield from (_paired_case(t, s) for s in covering(t))
 
 
+@for_ranks(3, 5)
+def pool_drawing(d: Draw) -> Draft:
+    kernel, attributes = drawn_geometry(d)
+    attributes |= {name: d.maybe(name, 0, 1) for name in ("ceil_mode", "count_include_pad")}
+    has_indices = d.target.has("storage_order") and d.chance(0.15)
+    return Draft("", d.x, kernel_shape=kernel, p=d.maybe("p", 1, 2, 3), outputs=1 + has_indices, **attributes)
+
+
 def _corner_cases(t: Target) -> Iterator[Draft]:
     def corner(name: str, length: int, kernel: int, stride: int, **attributes: Any) -> Draft:
         x = _data(t, 1, 2, length)
@@ -294,11 +303,16 @@ def global_cases(t: Target) -> Iterator[Draft]:
     yield from _maximum_cases(t) if t.op == "GlobalMaxPool" else _sum_cases(t)
 
 
+@for_ranks(3, 5)
+def global_pool_drawing(d: Draw) -> Draft:
+    return Draft("", d.x, p=d.maybe("p", 1, 2, 3))
+
+
 DECLARATIONS = [
-    Operator("MaxPool", max_pool, EXACT.settling(INF), pool_cases, changes=(22,), drawing=draws.pool),
-    Operator("AveragePool", average_pool, CARRIED, pool_cases, changes=(22,), linear=ADDS, drawing=draws.pool),
-    Operator("LpPool", lp_pool, CARRIED, pool_cases, drawing=draws.pool),
-    Operator("GlobalMaxPool", global_pool, EXACT.settling(INF), global_cases, drawing=draws.global_pool),
-    Operator("GlobalAveragePool", global_pool, CARRIED, global_cases, linear=ADDS, drawing=draws.global_pool),
-    Operator("GlobalLpPool", global_pool, CARRIED, global_cases, drawing=draws.global_pool),
+    Operator("MaxPool", max_pool, EXACT.settling(INF), pool_cases, changes=(22,), drawing=pool_drawing),
+    Operator("AveragePool", average_pool, CARRIED, pool_cases, changes=(22,), linear=ADDS, drawing=pool_drawing),
+    Operator("LpPool", lp_pool, CARRIED, pool_cases, drawing=pool_drawing),
+    Operator("GlobalMaxPool", global_pool, EXACT.settling(INF), global_cases, drawing=global_pool_drawing),
+    Operator("GlobalAveragePool", global_pool, CARRIED, global_cases, linear=ADDS, drawing=global_pool_drawing),
+    Operator("GlobalLpPool", global_pool, CARRIED, global_cases, drawing=global_pool_drawing),
 ]

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from onnx_conform.operators.drawing import Draw
 from onnx_conform.operators.node import Node
 from onnx_conform.values.tensors import Array
 
@@ -204,3 +205,22 @@ def telling_image(
     for at, shortest in enumerate(_SHORTEST[rank]):
         image[at] = max(range(shortest, shortest + 4), key=lambda length: merit(at, length))
     return image
+
+
+def drawn_geometry(d: Draw, must_fit: bool = True) -> tuple[list[int], dict[str, Any]]:
+    """A kernel, and the attributes that go with it."""
+    image = d.shape[2:]
+    d.require(all(image) and d.shape[1])
+    kernel = [min(d.pick(1, 2, 2, 3, 3), size + 1 if must_fit else 3) for size in image]
+    dilations = [d.pick(1, 2) if 2 * k <= size + 1 or not must_fit else 1 for k, size in zip(kernel, image)]
+    pads = [d.between(0, min(k - 1, 2)) for k in kernel * 2]
+    auto_pad = d.pick("SAME_UPPER", "SAME_LOWER", "VALID", "NOTSET") if d.chance(0.2) else None
+    has_pads = auto_pad in (None, "NOTSET") and d.chance(0.6)
+    if must_fit and not has_pads and auto_pad not in ("SAME_UPPER", "SAME_LOWER"):
+        kernel = list(map(min, kernel, image))
+    return kernel, {
+        "auto_pad": auto_pad,
+        "pads": (pads[: len(image)] * 2 if d.chance(0.4) else pads) if has_pads else None,
+        "strides": [d.pick(1, 2, 2, 3) for _ in image] if d.chance(0.45) else None,
+        "dilations": d.maybe("dilations", dilations) if d.chance(0.4) else None,
+    }
