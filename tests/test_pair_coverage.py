@@ -8,11 +8,10 @@ from support import make_suite, node_case
 
 from onnx_conform.coverage.pairs import PairCoverage
 from onnx_conform.operators import OPERATORS, schemas
-from onnx_conform.operators.covering import cover
 from onnx_conform.operators.declare import Draft, Target
-from onnx_conform.operators.factor_space import described, newest_schema, space_from, space_of
 from onnx_conform.operators.factors import flags, forbid, ranks
 from onnx_conform.operators.inputs import values
+from onnx_conform.operators.pairwise import cover, described, newest_schema, space_from, space_of
 from onnx_conform.sources.extended_case import build_case
 from onnx_conform.suite.selection import Selection
 from onnx_conform.values import dtypes

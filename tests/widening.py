@@ -9,8 +9,8 @@ from onnx_conform.bounds import formats
 from onnx_conform.bounds.choices import unknown_where
 from onnx_conform.bounds.val import Val, among
 from onnx_conform.oracle import intervals, nodes
-from onnx_conform.oracle.causes import Kind
 from onnx_conform.oracle.evaluate import CannotEvaluate, Evaluation, Held, to_item, to_value
+from onnx_conform.oracle.step import Kind
 from onnx_conform.sources import extended_model
 from onnx_conform.sources.extended_case import case_id, draw
 from onnx_conform.support.errors import Unsupported

@@ -10,8 +10,8 @@ from pathlib import Path
 import onnx
 
 from onnx_conform.operators import OPERATORS, schemas
-from onnx_conform.operators.factor_space import Pair, newest_schema, space_of
-from onnx_conform.operators.sighting import Sighting
+from onnx_conform.operators.pairwise import Pair, newest_schema, space_of
+from onnx_conform.operators.sample import Sighting
 from onnx_conform.oracle import nodes
 from onnx_conform.suite import records
 from onnx_conform.suite.reader import Suite

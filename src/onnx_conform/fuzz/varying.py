@@ -8,7 +8,7 @@ from random import Random as Dice
 import numpy as np
 
 from onnx_conform.bounds.val import Item, Val
-from onnx_conform.fuzz.declaring import MOST_ELEMENTS
+from onnx_conform.fuzz.growing import MOST_ELEMENTS
 from onnx_conform.operators import OPERATORS, schemas
 from onnx_conform.operators.declare import Draft, Target
 from onnx_conform.operators.drawing import DoesNotFit, reading

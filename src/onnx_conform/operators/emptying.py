@@ -16,11 +16,10 @@ import numpy as np
 import onnx
 
 from onnx_conform.operators import schemas
-from onnx_conform.operators.combinations import label
 from onnx_conform.operators.declare import Draft, Graph, Operator, Target
-from onnx_conform.operators.dimensions import Dimension, InputAxis, dimensions
 from onnx_conform.operators.inputs import Input, Random
-from onnx_conform.operators.shared_axes import Sample
+from onnx_conform.operators.pairwise import label
+from onnx_conform.operators.shared_axes import Dimension, InputAxis, Sample, dimensions
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Tensor
 

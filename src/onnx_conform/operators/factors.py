@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
-from onnx_conform.operators.sighting import Sighting
+from onnx_conform.operators.sample import Sighting
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 
@@ -106,7 +106,7 @@ def sign_of(number: int | None) -> str:
     return "absent" if number is None else "negative" if number < 0 else "not_negative"
 
 
-def given(name: str) -> Factor:
+def presence(name: str) -> Factor:
     return whether(name, lambda seen: seen.has(name))
 
 
@@ -128,7 +128,7 @@ def count_of(name: str, count: Callable[[Sighting], int], *covers: str, low: int
     return Factor(name, tuple(range(low, 4)), lambda seen: min(count(seen), 3), covers)
 
 
-def axis(name: str = "axis", spare: int = 0, may_be_absent: bool = False, lowest: int = 0) -> list[Part]:
+def axis_place(name: str = "axis", spare: int = 0, may_be_absent: bool = False, lowest: int = 0) -> list[Part]:
     """Its place, and in `<name>_negative` whether it counts from the end. `axis_at` gives a value back.
 
     spare: how many more places there are than the rank, as for a new axis.
@@ -151,7 +151,7 @@ def axis(name: str = "axis", spare: int = 0, may_be_absent: bool = False, lowest
     ]
 
 
-def axes(name: str = "axes", without: Sequence[str] = ("absent",), of_result: bool = False) -> list[Part]:
+def axis_list(name: str = "axes", without: Sequence[str] = ("absent",), of_result: bool = False) -> list[Part]:
     """How many axes a list names, and `<name>_negative` and `<name>_unsorted`. `axes_at` gives a value back.
 
     without: the ways to name none, of "absent" and "empty".

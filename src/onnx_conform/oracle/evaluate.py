@@ -15,8 +15,7 @@ from onnx_conform.bounds.val import Item, Val, ValMap, widened
 from onnx_conform.operators.declare import Operator
 from onnx_conform.operators.node import Node
 from onnx_conform.oracle import batch_axis, integer_kernels, nodes, operand_shapes, regrouping, twin_draws
-from onnx_conform.oracle.causes import Cause, Kind, OpenShape, gravest
-from onnx_conform.oracle.step import Step
+from onnx_conform.oracle.step import Cause, Kind, OpenShape, Step, gravest
 from onnx_conform.support import limits
 from onnx_conform.support.caching import once
 from onnx_conform.support.errors import PastLimit, Unsupported

@@ -1,6 +1,7 @@
 """The oracle's one entry: what a model must give on some inputs, how closely, and on what grounds."""
 
-from collections.abc import Sequence
+from collections import ChainMap
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -12,8 +13,8 @@ from onnx_conform.bounds.arithmetic import in_force
 from onnx_conform.bounds.val import Item, Val
 from onnx_conform.operators import schemas
 from onnx_conform.oracle import intervals, nodes
-from onnx_conform.oracle.causes import Cause, Kind
 from onnx_conform.oracle.evaluate import Evaluation, FreeOrder, Held, evaluate, to_value
+from onnx_conform.oracle.step import Cause, Kind
 from onnx_conform.values.checks import AnyOrder, Arithmetic, Check, Doubt
 from onnx_conform.values.expected import ONE_READING, UNCHECKED, Expected, Interval
 from onnx_conform.values.tensors import Tensor, Value
@@ -210,3 +211,32 @@ def checks_nothing(output: Expected) -> bool:
     if not output.value.numbers()[checked].any():
         return bool(np.all((low <= -1) & (high >= 1)))
     return bool(np.all((low <= 0) & (high >= 0)))
+
+
+@dataclass(frozen=True)
+class Tentative:
+    evaluation: Evaluation
+    values: dict[str, Held]  # the node's new operands and its results
+
+
+class Stepwise:
+    """Call it inside `np.errstate(all="ignore")`."""
+
+    def __init__(self, opsets: Mapping[str, int]) -> None:
+        self._evaluation, self._opsets = Evaluation({}, is_reading=False), opsets
+        self.values: dict[str, Held] = {}
+
+    def attempt(self, node: onnx.NodeProto, operands: Mapping[str, Held]) -> Tentative:
+        """It leaves no trace until it is accepted. Raises `CannotEvaluate`."""
+        evaluation, values = replace(self._evaluation, rules_used=dict(self._evaluation.rules_used)), dict(operands)
+        evaluation.run_nodes([node], ChainMap(values, self.values), self._opsets)
+        return Tentative(evaluation, values)
+
+    def accept(self, step: Tentative) -> None:
+        self._evaluation = step.evaluation
+        self.values |= step.values
+
+    def answer(self, model: onnx.ModelProto, inputs: list[Value]) -> Answer:
+        """What `expect` would give for the model of the accepted nodes."""
+        outputs = [self.values[info.name] for info in model.graph.output]
+        return answer_from(replace(self._evaluation, outputs=outputs), model, inputs)

@@ -1,6 +1,8 @@
 """Run one node, so that whatever the spec or a backend's rounding leaves open is open in its results."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from enum import IntEnum
 from functools import reduce
 
 import numpy as np
@@ -10,9 +12,37 @@ from onnx_conform.bounds.choices import unknown_where
 from onnx_conform.bounds.val import Item, Undecided, Val, where
 from onnx_conform.operators.declare import Operator
 from onnx_conform.operators.node import Node, threshold_doubt, within_limit
-from onnx_conform.oracle.causes import Cause, Kind, OpenShape, gravest
-from onnx_conform.values.checks import Doubt
+from onnx_conform.values.checks import ADVISORY_GRAVEST_FIRST, Doubt
 from onnx_conform.values.tensors import Array
+
+
+class Kind(IntEnum):
+    SPEC = 0  # it gives no answer: a backend may give any, or raise
+    WIDTH = 1  # the bound grew until it said nothing
+    ROUNDING = 2  # a sound backend may be on either side of a threshold, or may flush
+
+
+@dataclass(frozen=True)
+class Cause:
+    kind: Kind
+    doubt: Doubt
+
+
+class OpenShape(Exception):
+    """Not even the shapes of a node's outputs are settled."""
+
+    def __init__(self, cause: Cause) -> None:
+        self.cause = cause
+
+
+def gravest(causes: Iterable[Cause | None]) -> Cause | None:
+    """Of equally grave ones, the first."""
+    return min(
+        filter(None, causes),
+        key=lambda cause: (cause.kind, ADVISORY_GRAVEST_FIRST.index(cause.doubt.basis)),
+        default=None,
+    )
+
 
 _OPENS_THE_SHAPE = ("disputed", "undefined")
 

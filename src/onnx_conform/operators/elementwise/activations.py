@@ -10,12 +10,12 @@ from onnx_conform.bounds.choices import are_close, either, maximum, unknown_wher
 from onnx_conform.bounds.functions import BOUNDED, GATED, Curve, Ulps, apply, logistic
 from onnx_conform.bounds.rules import CARRIED, EXACT, INF, ROUNDED, Rule
 from onnx_conform.bounds.val import Val, computed
-from onnx_conform.operators.covering import covering, shape_at
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.drawing import Draw, any_rank
 from onnx_conform.operators.elementwise.unary import Trusted, UnaryCases, function, literally_finite
 from onnx_conform.operators.inputs import float_landmarks, small, uniform, values, wide
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.pairwise import covering, shape_at
 from onnx_conform.values import dtypes
 
 _SMOOTH, _GATED = Rule(f"{BOUNDED}, times the attributes"), Rule(str(GATED))

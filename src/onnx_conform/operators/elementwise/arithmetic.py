@@ -14,13 +14,12 @@ from onnx_conform.bounds.functions import divided, power
 from onnx_conform.bounds.rules import EXACT, INF, NAN, ROUNDED, SUMMED, Rule
 from onnx_conform.bounds.val import Val, among, combined, computed, where, widened
 from onnx_conform.operators import inputs
-from onnx_conform.operators.combinations import label
-from onnx_conform.operators.covering import broadcast_shapes_at, covering
 from onnx_conform.operators.declare import ADDS, Draft, Linear, Operator, Target
 from onnx_conform.operators.drawing import Draw, any_rank
 from onnx_conform.operators.elementwise.binary import BinaryCases, Data, binary_drawing, each_in_turn, ordinary, pairs
 from onnx_conform.operators.inputs import integers, signed, small, uniform, values
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.pairwise import broadcast_shapes_at, covering, label
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Array

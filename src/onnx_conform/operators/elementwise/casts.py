@@ -11,13 +11,13 @@ from onnx_conform.bounds import arithmetic, formats
 from onnx_conform.bounds.rules import BITS, INF, NAN, Rule
 from onnx_conform.bounds.val import Val
 from onnx_conform.operators import inputs
-from onnx_conform.operators.covering import covering, shape_at
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.drawing import Draw, any_rank
 from onnx_conform.operators.elementwise.conversion import convert
 from onnx_conform.operators.factors import HIGHEST_RANK, kind_of
 from onnx_conform.operators.inputs import Input, anything, distinct, integers, lazily, values
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.pairwise import covering, shape_at
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import BOOL, E8M0, STRING, DType
 from onnx_conform.values.tensors import Array, Tensor

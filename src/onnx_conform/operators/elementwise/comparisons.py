@@ -13,12 +13,12 @@ from onnx_conform.bounds.choices import are_close, either, maximum, minimum, tru
 from onnx_conform.bounds.rules import BITS, EXACT, INF, NAN
 from onnx_conform.bounds.val import Val, among
 from onnx_conform.operators import inputs
-from onnx_conform.operators.covering import broadcast_shapes_at, covering, shape_at
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.drawing import Draw, any_rank
 from onnx_conform.operators.elementwise.binary import BinaryCases, Data, binary_drawing, each_in_turn, ordinary, pairs
 from onnx_conform.operators.inputs import anything, choice, distinct, integers, landmarks, small, subnormals, values
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.pairwise import broadcast_shapes_at, covering, shape_at
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 

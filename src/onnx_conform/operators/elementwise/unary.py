@@ -13,12 +13,11 @@ from onnx_conform.bounds.precise import Formula
 from onnx_conform.bounds.rules import NAN, Rule
 from onnx_conform.bounds.val import Val
 from onnx_conform.operators import inputs, schemas
-from onnx_conform.operators.combinations import label
-from onnx_conform.operators.covering import shape_at
 from onnx_conform.operators.declare import Draft, Drawing, Operator, Target
 from onnx_conform.operators.drawing import Draw, any_rank
 from onnx_conform.operators.inputs import Input, lazily, small, uniform, values
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.pairwise import label, shape_at
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Array
 

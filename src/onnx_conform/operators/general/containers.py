@@ -8,13 +8,11 @@ from onnx import helper
 
 from onnx_conform.bounds.rules import BITS
 from onnx_conform.bounds.val import Item, Val, concatenate, stack
-from onnx_conform.operators.combinations import label
-from onnx_conform.operators.covering import axis_at, shape_at
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.general.control_flow import graph, numbered, typed
 from onnx_conform.operators.inputs import Input, anything, distinct, ints, optional, sequence, small, values
 from onnx_conform.operators.node import Node
-from onnx_conform.operators.paired import paired
+from onnx_conform.operators.pairwise import axis_at, label, paired, shape_at
 from onnx_conform.values import dtypes
 
 

@@ -9,12 +9,10 @@ import numpy as np
 
 from onnx_conform.bounds.rules import BITS
 from onnx_conform.bounds.val import Item, Val, stack
-from onnx_conform.operators.combinations import pairwise
-from onnx_conform.operators.covering import shape_at
 from onnx_conform.operators.declare import Draft, Graph, Operator, Target
 from onnx_conform.operators.inputs import Input, anything, distinct, ints, small, values
 from onnx_conform.operators.node import Node
-from onnx_conform.operators.paired import paired
+from onnx_conform.operators.pairwise import paired, pairwise, shape_at
 from onnx_conform.values import dtypes
 from onnx_conform.values.tensors import Shape
 

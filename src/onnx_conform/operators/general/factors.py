@@ -6,7 +6,7 @@ from onnx_conform.operators.factors import (
     Described,
     Factor,
     Part,
-    axis,
+    axis_place,
     broadcasting,
     classes,
     count_of,
@@ -22,7 +22,7 @@ from onnx_conform.operators.factors import (
     unpaired,
     whether,
 )
-from onnx_conform.operators.sighting import Sighting
+from onnx_conform.operators.sample import Sighting
 
 _FLOATS = ("f32", "f64", "f16", "bf16")
 _BODY = "a subgraph is the node's data"
@@ -130,7 +130,7 @@ FACTORS: Described = {
     "SequenceMap": [unpaired(_BODY, "body")],
     "SplitToSequence": [
         ranks(1),
-        axis(),
+        axis_place(),
         classes(
             "split",
             ("absent", "scalar", "list"),

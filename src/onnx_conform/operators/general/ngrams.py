@@ -7,10 +7,10 @@ import numpy as np
 
 from onnx_conform.bounds.rules import ROUNDED
 from onnx_conform.bounds.val import Val
-from onnx_conform.operators.combinations import pairwise
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import choice
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.pairwise import pairwise
 from onnx_conform.values import dtypes
 
 

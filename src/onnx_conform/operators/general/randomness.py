@@ -14,10 +14,10 @@ import numpy as np
 from onnx_conform.bounds import arithmetic, formats
 from onnx_conform.bounds.rules import BITS, DISTRIBUTED
 from onnx_conform.bounds.val import Val
-from onnx_conform.operators.covering import covering, shape_at
 from onnx_conform.operators.declare import Draft, Family, Graph, Operator, Target
 from onnx_conform.operators.inputs import Input, anything, distinct, values
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.pairwise import covering, shape_at
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Array

@@ -9,13 +9,11 @@ import numpy as np
 from onnx_conform.bounds.choices import truth, unknown_where
 from onnx_conform.bounds.rules import EXACT
 from onnx_conform.bounds.val import Val
-from onnx_conform.operators.combinations import pairwise
-from onnx_conform.operators.covering import shape_at
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.elementwise.binary import BinaryCases
 from onnx_conform.operators.inputs import choice, distinct, values
 from onnx_conform.operators.node import Node
-from onnx_conform.operators.paired import paired
+from onnx_conform.operators.pairwise import paired, pairwise, shape_at
 from onnx_conform.values import dtypes
 
 

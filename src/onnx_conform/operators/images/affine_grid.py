@@ -7,10 +7,10 @@ import numpy as np
 from onnx_conform.bounds import formats, precise, sums
 from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.bounds.val import Val, stack
-from onnx_conform.operators.combinations import label, pairwise
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import ints, signed, small
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.pairwise import label, pairwise
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 

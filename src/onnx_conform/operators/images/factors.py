@@ -3,7 +3,7 @@
 from onnx_conform.operators.factors import (
     Described,
     Factor,
-    axes,
+    axis_list,
     classes,
     flag,
     flags,
@@ -13,7 +13,7 @@ from onnx_conform.operators.factors import (
     result_ranks,
     whether,
 )
-from onnx_conform.operators.sighting import Sighting
+from onnx_conform.operators.sample import Sighting
 
 _CROP = "tf_crop_and_resize"
 _TRANSFORMS = ("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric", _CROP)
@@ -53,7 +53,7 @@ FACTORS: Described = {
         Factor(
             "by", ("scales", "sizes"), lambda seen: "sizes" if seen.numbers("sizes") else "scales", ("scales", "sizes")
         ),
-        axes(),
+        axis_list(),
         one_of("nearest_mode", "round_prefer_floor", "round_prefer_ceil", "floor", "ceil").only_acts_if(
             lambda mode: mode == "nearest"
         ),

@@ -9,12 +9,11 @@ import numpy as np
 from onnx_conform.bounds import arithmetic, formats
 from onnx_conform.bounds.choices import spreading, unknown_where
 from onnx_conform.bounds.val import Val, where
-from onnx_conform.operators.combinations import pairwise
-from onnx_conform.operators.covering import covering
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.images import interpolation
 from onnx_conform.operators.inputs import Input, anything, choice, distinct, integers, signed, small, values
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.pairwise import covering, pairwise
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Array, Shape

@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform.operators.combinations import label, pairwise
-from onnx_conform.operators.covering import covering
 from onnx_conform.operators.declare import Draft, Target
 from onnx_conform.operators.images.interpolation import CROP
 from onnx_conform.operators.inputs import Input, anything, distinct, integers, ints, signed, small, values
+from onnx_conform.operators.pairwise import covering, label, pairwise
 from onnx_conform.values import dtypes
 
 # Lengths before and after, from the last axis. Each scale is a binary fraction, and so is each step of align_corners.

@@ -8,12 +8,11 @@ import numpy as np
 from onnx_conform.bounds import formats, sums
 from onnx_conform.bounds.choices import extreme, spreading
 from onnx_conform.bounds.val import Val, stack
-from onnx_conform.operators.combinations import pairwise
-from onnx_conform.operators.covering import covering
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.images import interpolation
 from onnx_conform.operators.inputs import distinct, integers, ints, signed, small, uniform, values
 from onnx_conform.operators.node import Node, within_limit
+from onnx_conform.operators.pairwise import covering, pairwise
 from onnx_conform.values.tensors import Array
 
 

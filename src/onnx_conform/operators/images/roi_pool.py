@@ -8,11 +8,10 @@ import numpy as np
 from onnx_conform.bounds.choices import extreme
 from onnx_conform.bounds.rules import EXACT
 from onnx_conform.bounds.val import Val, stack
-from onnx_conform.operators.combinations import label
-from onnx_conform.operators.covering import covering
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, distinct, integers, small, values
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.pairwise import covering, label
 from onnx_conform.values.tensors import Array
 
 

@@ -8,12 +8,11 @@ import numpy as np
 from onnx_conform.bounds import formats
 from onnx_conform.bounds.rules import EXACT
 from onnx_conform.bounds.val import Val
-from onnx_conform.operators.combinations import pairwise
-from onnx_conform.operators.covering import covering
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.images import interpolation
 from onnx_conform.operators.inputs import Input, Random, distinct, ints, uniform, values
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.pairwise import covering, pairwise
 from onnx_conform.values import dtypes
 from onnx_conform.values.tensors import Array
 

@@ -10,11 +10,11 @@ from onnx_conform.bounds import formats
 from onnx_conform.bounds.choices import either_integer, unknown_where
 from onnx_conform.bounds.rules import EXACT, INF, NAN
 from onnx_conform.bounds.val import Val, concatenate
-from onnx_conform.operators.covering import covering, shape_at
 from onnx_conform.operators.declare import Draft, Family, Graph, Operator, Target
 from onnx_conform.operators.inputs import Input, values, with_neighbours
 from onnx_conform.operators.ml.operands import listed, only_one_of
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.pairwise import covering, shape_at
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Array, Tensor

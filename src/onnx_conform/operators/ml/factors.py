@@ -8,15 +8,15 @@ from onnx_conform.operators.factors import (
     count_of,
     flags,
     forbid,
-    given,
     one_of,
+    presence,
     ranks,
     unpaired,
     whether,
 )
 from onnx_conform.operators.ml.scores import TRANSFORMS
 from onnx_conform.operators.ml.trees.encoding import AGGREGATES
-from onnx_conform.operators.sighting import Sighting
+from onnx_conform.operators.sample import Sighting
 
 _EXAMPLES = ranks(1, 2)
 _TRANSFORM = one_of("post_transform", *TRANSFORMS)
@@ -59,7 +59,7 @@ def _by_ids(prefix: str) -> list[Part]:
         _TRANSFORM,
         _in_either_form("base_values"),
         _in_either_form("nodes_hitrates"),
-        given("nodes_missing_value_tracks_true"),
+        presence("nodes_missing_value_tracks_true"),
         whether("as_tensors", lambda seen: seen.has("nodes_values_as_tensor"), "nodes_values_as_tensor"),
         _fitted(*_NODES, *votes, f"{prefix}_weights_as_tensor", "nodes_treeids", "nodes_nodeids", "nodes_values"),
     ]
@@ -98,7 +98,7 @@ FACTORS: Described = {
         _strings("classlabels_strings", "classlabels_ints"),
         _fitted("coefficients", "intercepts"),
     ],
-    "LinearRegressor": [_EXAMPLES, _TRANSFORM, _targets("targets"), given("intercepts"), _fitted("coefficients")],
+    "LinearRegressor": [_EXAMPLES, _TRANSFORM, _targets("targets"), presence("intercepts"), _fitted("coefficients")],
     "Normalizer": [_EXAMPLES, one_of("norm", "MAX", "L1", "L2")],
     "OneHotEncoder": [flags("zeros"), _strings("cats_strings", "cats_int64s")],
     "SVMClassifier": [
@@ -121,7 +121,7 @@ FACTORS: Described = {
         one_of("post_transform", *range(len(TRANSFORMS))),
         one_of("aggregate_function", 1, 0, 2, 3),
         _targets("n_targets"),
-        [given(name) for name in ("membership_values", "nodes_hitrates", "nodes_missing_value_tracks_true")],
+        [presence(name) for name in ("membership_values", "nodes_hitrates", "nodes_missing_value_tracks_true")],
         _fitted(*_NODES, "nodes_splits", "nodes_trueleafs", "nodes_falseleafs", "tree_roots"),
         _fitted("leaf_targetids", "leaf_weights"),
     ],

@@ -7,12 +7,12 @@ import numpy as np
 from onnx_conform.bounds.choices import unknown_where
 from onnx_conform.bounds.rules import BITS, ROUNDED
 from onnx_conform.bounds.val import Val, concatenate
-from onnx_conform.operators.covering import covering, shape_at
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.drawing import Draw, for_ranks
 from onnx_conform.operators.inputs import anything, distinct, integers, ints, values
 from onnx_conform.operators.ml.operands import as_float, rows_of
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.pairwise import covering, shape_at
 from onnx_conform.values import dtypes
 
 

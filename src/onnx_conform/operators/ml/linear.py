@@ -6,13 +6,13 @@ from typing import Any
 from onnx_conform.bounds import sums
 from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.bounds.val import Val, concatenate
-from onnx_conform.operators.combinations import pairwise
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.drawing import Draw, for_ranks
 from onnx_conform.operators.inputs import Input, Random, signed, uniform, values
 from onnx_conform.operators.ml.operands import as_float, class_labels, numbers, rows_of, weights_like
 from onnx_conform.operators.ml.scores import TRANSFORMS, classified, labels_of, transformed
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.pairwise import pairwise
 
 
 def _scores(node: Node, x: Val, count: int) -> Val:

@@ -10,13 +10,13 @@ from onnx_conform.bounds import formats, functions, sums
 from onnx_conform.bounds.choices import either, rivals, unknown_where
 from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.bounds.val import Val, concatenate
-from onnx_conform.operators.covering import covering
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.drawing import Draw, for_ranks
 from onnx_conform.operators.inputs import Input, Random, signed, values
 from onnx_conform.operators.ml.operands import as_float, class_labels, numbers, rows_of, weights_like
 from onnx_conform.operators.ml.scores import TRANSFORMS, classified, labels_of, transformed
 from onnx_conform.operators.node import Node, within_limit
+from onnx_conform.operators.pairwise import covering
 from onnx_conform.values.tensors import Array
 
 _CONVENTION = "as libsvm defines it, with rho added, as converters store it"

@@ -11,13 +11,11 @@ from onnx import SparseTensorProto, TensorProto, helper, numpy_helper
 from onnx_conform.bounds import formats
 from onnx_conform.bounds.rules import BITS, Rule
 from onnx_conform.bounds.val import Val, computed, filler, where
-from onnx_conform.operators.combinations import label
-from onnx_conform.operators.covering import shape_at
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, Random, anything, distinct, ints, values
 from onnx_conform.operators.movement.shared import INT64_MAX, INT64_MIN, LEAD, SIZES, WITH_WIDE, index
 from onnx_conform.operators.node import Node, within_limit
-from onnx_conform.operators.paired import paired
+from onnx_conform.operators.pairwise import label, paired, shape_at
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Array, Tensor

@@ -5,14 +5,14 @@ from onnx_conform.operators.factors import (
     Described,
     Factor,
     Part,
-    axes,
-    axis,
+    axis_list,
+    axis_place,
     classes,
     flags,
     forbid,
-    given,
     kind_of,
     one_of,
+    presence,
     ranks,
     result_ranks,
     sign_of,
@@ -20,9 +20,9 @@ from onnx_conform.operators.factors import (
     type_kind,
     whether,
 )
-from onnx_conform.operators.sighting import Sighting
+from onnx_conform.operators.sample import Sighting
 
-_ALONG_AN_AXIS: list[Part] = [ranks(1), axis()]
+_ALONG_AN_AXIS: list[Part] = [ranks(1), axis_place()]
 _REDUCTION = one_of("reduction", "none", "add", "mul", "max", "min", "mean")
 _BLOCKS: list[Part] = [ranks(4, 4), one_of("mode", "DCR", "CRD")]
 _CONSTANT_FORMS = (
@@ -56,8 +56,8 @@ def _flattened_at(seen: Sighting) -> str:
 
 
 FACTORS: Described = {
-    "CenterCropPad": [ranks(1), axes()],
-    "Compress": [ranks(1), axis(may_be_absent=True)],
+    "CenterCropPad": [ranks(1), axis_list()],
+    "Compress": [ranks(1), axis_place(may_be_absent=True)],
     "Concat": _ALONG_AN_AXIS,
     "Constant": [
         Factor("form", _CONSTANT_FORMS, lambda seen: next(iter(seen.attributes), None), _CONSTANT_FORMS),
@@ -105,11 +105,11 @@ FACTORS: Described = {
         whether("slices", lambda seen: seen.value("batch_dims") + seen.shape("indices")[-1] < len(seen.shape())),
         forbid("an index follows the batch dimensions", lambda rank, batch_dims, slices: rank <= batch_dims + slices),
     ],
-    "OneHot": [ranks(1), axis(spare=1)],
+    "OneHot": [ranks(1), axis_place(spare=1)],
     "Pad": [
         one_of("mode", "constant", "reflect", "edge", "wrap"),
-        given("constant_value").only_acts_if(lambda mode: mode == "constant"),
-        axes(),
+        presence("constant_value").only_acts_if(lambda mode: mode == "constant"),
+        axis_list(),
     ],
     "Range": [ranks(0, 0), type_among("stash_type", "f32", "f64")],
     "Reshape": [
@@ -133,11 +133,11 @@ FACTORS: Described = {
         forbid("a vector's slices are its elements", lambda rank, slices: rank == 1 and slices),
     ],
     "Shape": [_sign("start"), classes("end", SIGNS, sign_of)],
-    "Slice": [ranks(1), axes(), classes("steps", ("absent", "forward", "backward"), _steps)],
+    "Slice": [ranks(1), axis_list(), classes("steps", ("absent", "forward", "backward"), _steps)],
     "SpaceToDepth": _BLOCKS,
     "Split": [_ALONG_AN_AXIS, forbid("just one of the two is given", lambda split, num_outputs: split == num_outputs)],
-    "Squeeze": axes(),
-    "TensorScatter": [ranks(2), axis(lowest=1), one_of("mode", "linear", "circular")],
+    "Squeeze": axis_list(),
+    "TensorScatter": [ranks(2), axis_place(lowest=1), one_of("mode", "linear", "circular")],
     "TopK": [_ALONG_AN_AXIS, flags("largest", "sorted")],
     "Transpose": [
         classes("perm", ("absent", "identity", "own_inverse", "cycle"), _permutation),
@@ -148,6 +148,6 @@ FACTORS: Described = {
         flags("upper"),
         classes("k", SIGNS, lambda k: sign_of(k[0] if isinstance(k, list) else k)),
     ],
-    "Unique": [axis(may_be_absent=True), flags("sorted")],
-    "Unsqueeze": [result_ranks(1), axes(without=(), of_result=True)],
+    "Unique": [axis_place(may_be_absent=True), flags("sorted")],
+    "Unsqueeze": [result_ranks(1), axis_list(without=(), of_result=True)],
 }

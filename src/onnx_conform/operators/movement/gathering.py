@@ -9,8 +9,6 @@ import numpy as np
 
 from onnx_conform.bounds.rules import BITS
 from onnx_conform.bounds.val import Val
-from onnx_conform.operators.combinations import label, pairwise
-from onnx_conform.operators.covering import axis_at, shape_at
 from onnx_conform.operators.declare import WIDTHS, Draft, Operator, Target
 from onnx_conform.operators.drawing import Draw, for_ranks
 from onnx_conform.operators.inputs import Input, anything, choice, integers, ints, values
@@ -28,7 +26,7 @@ from onnx_conform.operators.movement.shared import (
     with_size,
 )
 from onnx_conform.operators.node import Node
-from onnx_conform.operators.paired import paired
+from onnx_conform.operators.pairwise import axis_at, label, paired, pairwise, shape_at
 from onnx_conform.values import dtypes
 from onnx_conform.values.tensors import Array
 

@@ -8,8 +8,6 @@ import numpy as np
 
 from onnx_conform.bounds.rules import BITS
 from onnx_conform.bounds.val import Val, concatenate
-from onnx_conform.operators.combinations import label
-from onnx_conform.operators.covering import shape_at
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.drawing import Draw, any_rank, for_ranks
 from onnx_conform.operators.inputs import Input, anything, ints
@@ -25,7 +23,7 @@ from onnx_conform.operators.movement.shared import (
     with_size,
 )
 from onnx_conform.operators.node import Node
-from onnx_conform.operators.paired import paired
+from onnx_conform.operators.pairwise import label, paired, shape_at
 
 _RANKS_AND_AXES = ((1, 0), (2, 0), (3, 1), (4, 3), (6, 2), (1, -1), (3, -3), (5, -2))
 

@@ -7,14 +7,12 @@ import numpy as np
 
 from onnx_conform.bounds.rules import BITS
 from onnx_conform.bounds.val import Val, filler, where
-from onnx_conform.operators.combinations import label, pairwise
-from onnx_conform.operators.covering import axis_at, shape_at
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.drawing import Draw, for_ranks
 from onnx_conform.operators.inputs import anything, distinct, integers, ints, values
 from onnx_conform.operators.movement.shared import INT64_MAX, WITH_BYTES
 from onnx_conform.operators.node import Node
-from onnx_conform.operators.paired import paired
+from onnx_conform.operators.pairwise import axis_at, label, paired, pairwise, shape_at
 from onnx_conform.values import dtypes
 from onnx_conform.values.tensors import Array
 

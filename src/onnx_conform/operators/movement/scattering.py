@@ -12,8 +12,6 @@ from onnx_conform.bounds import formats, sums
 from onnx_conform.bounds.choices import extreme
 from onnx_conform.bounds.rules import BITS
 from onnx_conform.bounds.val import Val, concatenate, stack
-from onnx_conform.operators.combinations import pairwise
-from onnx_conform.operators.covering import covering, shape_at
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.drawing import Draw, for_ranks
 from onnx_conform.operators.inputs import Input, Random, anything, ints, signed, small, values, wide
@@ -29,7 +27,7 @@ from onnx_conform.operators.movement.shared import (
     with_size,
 )
 from onnx_conform.operators.node import Node
-from onnx_conform.operators.paired import paired
+from onnx_conform.operators.pairwise import covering, paired, pairwise, shape_at
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Array, Shape

@@ -9,14 +9,12 @@ from onnx_conform.bounds.choices import unknown_where
 from onnx_conform.bounds.rules import EXACT, INF, NAN
 from onnx_conform.bounds.val import Undecided, Val, among
 from onnx_conform.operators import inputs
-from onnx_conform.operators.combinations import pairwise
-from onnx_conform.operators.covering import axis_at, shape_at
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.drawing import Draw, for_ranks
 from onnx_conform.operators.inputs import Input, choice, distinct, ints, small, values
 from onnx_conform.operators.movement.shared import SIZES, WITH_WIDE, along, axis_of, placed, with_size
 from onnx_conform.operators.node import Node
-from onnx_conform.operators.paired import paired
+from onnx_conform.operators.pairwise import axis_at, paired, pairwise, shape_at
 from onnx_conform.values import dtypes
 from onnx_conform.values.tensors import Array, Shape
 

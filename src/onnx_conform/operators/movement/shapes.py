@@ -9,8 +9,6 @@ import numpy as np
 
 from onnx_conform.bounds.rules import BITS
 from onnx_conform.bounds.val import Val
-from onnx_conform.operators.combinations import label
-from onnx_conform.operators.covering import shape_at
 from onnx_conform.operators.declare import MOVES, WIDTHS, Draft, Operator, Target
 from onnx_conform.operators.drawing import MOST_RANK, Draw, any_rank, for_ranks
 from onnx_conform.operators.inputs import Input, anything, distinct, ints, optional, sequence
@@ -27,7 +25,7 @@ from onnx_conform.operators.movement.shared import (
     with_size,
 )
 from onnx_conform.operators.node import Node
-from onnx_conform.operators.paired import paired
+from onnx_conform.operators.pairwise import label, paired, shape_at
 from onnx_conform.values import dtypes
 
 

@@ -8,10 +8,10 @@ import numpy as np
 from onnx_conform.bounds.axes import normalised_axes
 from onnx_conform.bounds.val import Val
 from onnx_conform.operators import inputs
-from onnx_conform.operators.covering import axes_at, axis_at, shape_at
 from onnx_conform.operators.drawing import Draw
 from onnx_conform.operators.inputs import Input, integers, values
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.pairwise import axes_at, axis_at, shape_at
 from onnx_conform.values import dtypes
 from onnx_conform.values.tensors import Shape
 

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform.operators.combinations import label, pairwise
-from onnx_conform.operators.covering import axes_at, axis_at, covering, shape_at
 from onnx_conform.operators.declare import Draft, Target
 from onnx_conform.operators.inputs import Input, Random, distinct, signed, small, uniform, values
+from onnx_conform.operators.pairwise import axes_at, axis_at, covering, label, pairwise, shape_at
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import BF16, F16, F32, F64
 

@@ -3,7 +3,7 @@
 from onnx_conform.operators.factors import (
     Described,
     Factor,
-    axes,
+    axis_list,
     classes,
     flags,
     one_of,
@@ -11,7 +11,7 @@ from onnx_conform.operators.factors import (
     together,
     type_among,
 )
-from onnx_conform.operators.sighting import Sighting
+from onnx_conform.operators.sample import Sighting
 
 _STASH = type_among("stash_type", "f32", "f64", "f16", "bf16")
 
@@ -37,6 +37,6 @@ FACTORS: Described = {
     # Its Mean and InvStdDev, whose type this is, can only be of these two.
     "LayerNormalization": [ranks(1), type_among("stash_type", "f32", "bf16")],
     "LpNormalization": [ranks(1), one_of("p", 2, 1)],
-    "MeanVarianceNormalization": axes(without=("empty",)),
+    "MeanVarianceNormalization": axis_list(without=("empty",)),
     "RMSNormalization": [ranks(1), _STASH],
 }

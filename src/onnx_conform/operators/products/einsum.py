@@ -14,11 +14,11 @@ import numpy as np
 from onnx_conform.bounds import sums
 from onnx_conform.bounds.rules import SUMMED
 from onnx_conform.bounds.val import Val
-from onnx_conform.operators.covering import covering
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.drawing import Draw, for_ranks
 from onnx_conform.operators.inputs import signed, small, wide
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.pairwise import covering
 from onnx_conform.operators.products.matrix_products import drawn_factor
 from onnx_conform.values.tensors import Array
 

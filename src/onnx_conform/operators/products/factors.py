@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from onnx_conform.operators.factors import Described, Factor, classes, flags, forbid, ranks, unpaired, whether
 from onnx_conform.operators.products.einsum import Equation
-from onnx_conform.operators.sighting import Sighting
+from onnx_conform.operators.sample import Sighting
 
 
 def _of_equation(name: str, test: Callable[[Equation], bool]) -> Factor:

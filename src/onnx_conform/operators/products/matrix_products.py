@@ -11,12 +11,11 @@ from onnx_conform.bounds import sums
 from onnx_conform.bounds.choices import either_method
 from onnx_conform.bounds.rules import SUMMED
 from onnx_conform.bounds.val import Val
-from onnx_conform.operators.combinations import pairwise
-from onnx_conform.operators.covering import covering
 from onnx_conform.operators.declare import Draft, Linear, Operator, Target
 from onnx_conform.operators.drawing import Draw, for_ranks
 from onnx_conform.operators.inputs import Input, integers, signed, small, values, wide
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.pairwise import covering, pairwise
 from onnx_conform.values import dtypes
 
 SHAPES = {

@@ -12,11 +12,10 @@ from onnx_conform.bounds.choices import unknown_where
 from onnx_conform.bounds.functions import is_power_of_two
 from onnx_conform.bounds.rules import EXACT, Rule
 from onnx_conform.bounds.val import Val, among, product_error
-from onnx_conform.operators.combinations import pairwise
-from onnx_conform.operators.covering import covering
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, choice, integers, trimmed, uniform, values
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.pairwise import covering, pairwise
 from onnx_conform.operators.windows.convolutions import GROUPINGS, LAYERS, WINOGRAD_TERMS, convolved, grouping_of
 from onnx_conform.operators.windows.sliding_windows import (
     IMAGES,

@@ -6,20 +6,20 @@ from onnx_conform.operators.factors import (
     Described,
     Factor,
     Part,
-    axis,
+    axis_place,
     classes,
     flag,
     forbid,
-    given,
     kind_of,
     one_of,
+    presence,
     ranks,
     together,
     type_among,
     unpaired,
     whether,
 )
-from onnx_conform.operators.sighting import Sighting
+from onnx_conform.operators.sample import Sighting
 from onnx_conform.operators.windows.factors import CONVOLUTION
 
 _FLOATS = ("f32", "f16", "bf16")
@@ -70,13 +70,13 @@ _LINEAR: list[Part] = [
 ]
 _PACKING: list[Part] = [
     ranks(1),
-    axis(),
+    axis_place(),
     classes(
         "bits",
         ("absent", "within_a_byte", "across_bytes"),
         lambda bits: "absent" if not bits else "across_bytes" if 8 % bits else "within_a_byte",
     ),
-    given("radix"),
+    presence("radix"),
     together("radix requires group_size", "radix", "group_size"),
     forbid("just one of bits and radix is given", lambda bits, radix: (bits != "absent") == radix),
 ]

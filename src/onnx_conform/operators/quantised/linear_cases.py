@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 
 from onnx_conform.bounds import formats
-from onnx_conform.operators.combinations import pairwise
-from onnx_conform.operators.covering import axis_at, covering, shape_at
 from onnx_conform.operators.declare import Draft, Target
 from onnx_conform.operators.factors import kind_of
 from onnx_conform.operators.inputs import Input, Random, choice, integers, signed, uniform, values, with_neighbours
+from onnx_conform.operators.pairwise import axis_at, covering, pairwise, shape_at
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import BF16, E8M0, F16, F32, I8, I16, I32, U8, DType
 from onnx_conform.values.tensors import Array

@@ -9,11 +9,10 @@ import numpy as np
 
 from onnx_conform.bounds.rules import EXACT
 from onnx_conform.bounds.val import Val
-from onnx_conform.operators.combinations import pairwise
-from onnx_conform.operators.covering import axis_at, covering, shape_at
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, integers, ints, values
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.pairwise import axis_at, covering, pairwise, shape_at
 from onnx_conform.values import dtypes
 from onnx_conform.values.tensors import Array
 

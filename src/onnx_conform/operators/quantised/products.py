@@ -10,11 +10,10 @@ from onnx_conform.bounds import formats, sums
 from onnx_conform.bounds.functions import divided, is_power_of_two
 from onnx_conform.bounds.rules import EXACT, Rule
 from onnx_conform.bounds.val import Val, computed
-from onnx_conform.operators.combinations import pairwise
-from onnx_conform.operators.covering import covering, shape_at
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, choice, integers, small, values
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.pairwise import covering, pairwise, shape_at
 from onnx_conform.operators.products.matrix_products import SHAPES
 from onnx_conform.operators.quantised.linear import QUANTIZED, quantized
 from onnx_conform.values import dtypes

@@ -13,12 +13,11 @@ from onnx_conform.bounds.rules import CARRIED, EXACT, INF, MULTIPLIED, NAN, SUMM
 from onnx_conform.bounds.softmax import log_sum_exp
 from onnx_conform.bounds.val import Val, among, stack
 from onnx_conform.operators import inputs
-from onnx_conform.operators.combinations import label, pairwise
-from onnx_conform.operators.covering import axis_at, covering, shape_at
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.drawing import Draw, for_ranks
 from onnx_conform.operators.inputs import Input, choice, distinct, ints, signed, small, uniform, values, wide
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.pairwise import axis_at, covering, label, pairwise, shape_at
 from onnx_conform.operators.reducing.reductions import multiplied
 from onnx_conform.values import dtypes
 from onnx_conform.values.tensors import Array

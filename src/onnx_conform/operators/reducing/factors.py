@@ -1,7 +1,7 @@
 """What can vary in a node that reduces or scans."""
 
-from onnx_conform.operators.factors import Described, Factor, Part, axes, axis, flags, one_of, ranks
-from onnx_conform.operators.sighting import Sighting
+from onnx_conform.operators.factors import Described, Factor, Part, axis_list, axis_place, flags, one_of, ranks
+from onnx_conform.operators.sample import Sighting
 
 _REDUCTIONS = ("L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare")
 
@@ -11,10 +11,10 @@ def _ignored(seen: Sighting) -> str:
     return "absent" if index is None else "a_class" if 0 <= index < seen.shape()[1] else "no_class"
 
 
-_ALONG_AN_AXIS: list[Part] = [ranks(1), axis()]
+_ALONG_AN_AXIS: list[Part] = [ranks(1), axis_place()]
 _POSITION: list[Part] = [_ALONG_AN_AXIS, flags("keepdims", "select_last_index")]
 _RUNNING: list[Part] = [_ALONG_AN_AXIS, flags("exclusive", "reverse")]
-_REDUCE: list[Part] = [axes(without=("absent", "empty")), flags("keepdims", "noop_with_empty_axes")]
+_REDUCE: list[Part] = [axis_list(without=("absent", "empty")), flags("keepdims", "noop_with_empty_axes")]
 _LOSS: list[Part] = [
     ranks(2),
     one_of("reduction", "mean", "sum", "none"),

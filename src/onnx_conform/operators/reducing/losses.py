@@ -9,11 +9,10 @@ from onnx_conform.bounds import sums
 from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.bounds.softmax import log_softmax
 from onnx_conform.bounds.val import Val, where
-from onnx_conform.operators.combinations import pairwise
-from onnx_conform.operators.covering import covering
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, Random, integers, ints, uniform, values
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.pairwise import covering, pairwise
 from onnx_conform.values import dtypes
 
 _CLASSES = 4

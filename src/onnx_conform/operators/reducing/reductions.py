@@ -15,12 +15,11 @@ from onnx_conform.bounds.rules import CARRIED, EXACT, INF, MULTIPLIED, SUMMED, R
 from onnx_conform.bounds.softmax import log_sum_exp
 from onnx_conform.bounds.val import Val, among
 from onnx_conform.operators import inputs, schemas
-from onnx_conform.operators.combinations import label
-from onnx_conform.operators.covering import axes_at, covering, shape_at
 from onnx_conform.operators.declare import ADDS, Draft, Linear, Operator, Target
 from onnx_conform.operators.drawing import Draw, any_rank
 from onnx_conform.operators.inputs import Input, Random, distinct, ints, signed, small, uniform, values, wide
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.pairwise import axes_at, covering, label, shape_at
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Array, Shape

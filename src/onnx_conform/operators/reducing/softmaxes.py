@@ -12,12 +12,11 @@ from onnx_conform.bounds.choices import rivals, unknown_where
 from onnx_conform.bounds.rules import CARRIED, EXACT, INF
 from onnx_conform.bounds.softmax import log_softmax, softmax
 from onnx_conform.bounds.val import Val, among
-from onnx_conform.operators.combinations import label
-from onnx_conform.operators.covering import axis_at, covering, shape_at
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.drawing import Draw, for_ranks
 from onnx_conform.operators.inputs import close_rivals, small, uniform, values
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.pairwise import axis_at, covering, label, shape_at
 
 
 def along_axis(normalise: Callable[[Node, Val, int], Val]) -> Callable[[Node, Val], Val]:

@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform.operators.combinations import label, pairwise
-from onnx_conform.operators.covering import covering
 from onnx_conform.operators.declare import Draft, Target
 from onnx_conform.operators.inputs import Input, Random, ints, signed, small, trimmed, uniform, values
+from onnx_conform.operators.pairwise import covering, label, pairwise
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 

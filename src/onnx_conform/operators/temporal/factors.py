@@ -4,18 +4,18 @@ from onnx_conform.operators.factors import (
     Described,
     Factor,
     Part,
-    axis,
+    axis_place,
     classes,
     flags,
     forbid,
-    given,
     one_of,
+    presence,
     ranks,
     type_among,
     type_kind,
     whether,
 )
-from onnx_conform.operators.sighting import Sighting
+from onnx_conform.operators.sample import Sighting
 from onnx_conform.values import dtypes
 
 
@@ -77,7 +77,7 @@ FACTORS: Described = {
     "BlackmanWindow": _WINDOW,
     "DFT": [
         ranks(2),
-        axis(spare=-1, may_be_absent=True),
+        axis_place(spare=-1, may_be_absent=True),
         flags("inverse", "onesided"),
         _COMPLEX,
         forbid(
@@ -109,7 +109,7 @@ FACTORS: Described = {
     "RotaryEmbedding": [
         ranks(3, 4),
         flags("interleaved"),
-        given("num_heads"),
+        presence("num_heads"),
         forbid("a 3-D input needs num_heads", lambda rank, num_heads: rank == 3 and not num_heads),
     ],
     "STFT": [

@@ -10,11 +10,10 @@ from onnx_conform.bounds import arithmetic, fast_math, formats, precise
 from onnx_conform.bounds.axes import normalised_axes
 from onnx_conform.bounds.rules import Rule
 from onnx_conform.bounds.val import Val, computed
-from onnx_conform.operators.combinations import label, pairwise
-from onnx_conform.operators.covering import axis_at, covering, shape_at
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, integers, ints, signed, small, values
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.pairwise import axis_at, covering, label, pairwise, shape_at
 from onnx_conform.values import dtypes
 from onnx_conform.values.tensors import Array
 

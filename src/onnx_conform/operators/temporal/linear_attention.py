@@ -11,10 +11,10 @@ from onnx_conform.bounds import sums, tf32
 from onnx_conform.bounds.functions import exp
 from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.bounds.val import Val, concatenate, stack
-from onnx_conform.operators.combinations import pairwise
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, choice, signed, small, trimmed, uniform, values
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.pairwise import pairwise
 from onnx_conform.operators.temporal.attention import join_heads, repeat_heads, scale_factor, split_heads
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType

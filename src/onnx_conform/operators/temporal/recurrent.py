@@ -12,13 +12,12 @@ from onnx_conform.bounds.choices import are_close, either, maximum, minimum
 from onnx_conform.bounds.functions import GATED, Ulps, apply, sigmoid, tanh
 from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.bounds.val import Val, concatenate, stack, where
-from onnx_conform.operators.combinations import pairwise
-from onnx_conform.operators.covering import covering
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.elementwise.activations import elu, hard_sigmoid, leaky, softplus
 from onnx_conform.operators.elementwise.unary import literally_finite
 from onnx_conform.operators.inputs import Input, integers, signed, small, trimmed, uniform, values
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.pairwise import covering, pairwise
 from onnx_conform.values import dtypes
 
 Activation = Callable[[Val], Val]

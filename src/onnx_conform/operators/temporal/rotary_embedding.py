@@ -8,10 +8,10 @@ import numpy as np
 
 from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.bounds.val import Val, concatenate, stack
-from onnx_conform.operators.combinations import pairwise
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, integers, ints, signed, small
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.pairwise import pairwise
 from onnx_conform.operators.temporal.attention import join_heads, split_heads
 from onnx_conform.values import dtypes
 

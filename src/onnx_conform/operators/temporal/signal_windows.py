@@ -8,11 +8,11 @@ import numpy as np
 from onnx_conform.bounds import arithmetic, fast_math, formats, precise
 from onnx_conform.bounds.rules import ROUNDED, Rule
 from onnx_conform.bounds.val import Val, computed
-from onnx_conform.operators.covering import covering
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.images import interpolation
 from onnx_conform.operators.inputs import values
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.pairwise import covering
 from onnx_conform.values import dtypes
 from onnx_conform.values.tensors import Array
 

@@ -6,11 +6,11 @@ import numpy as np
 
 from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.bounds.val import Val, concatenate
-from onnx_conform.operators.combinations import pairwise
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.elementwise.activations import swish
 from onnx_conform.operators.inputs import Input, signed, small
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.pairwise import pairwise
 from onnx_conform.operators.windows.convolutions import conv
 
 

@@ -12,12 +12,11 @@ from onnx_conform.bounds import long_sums, sums
 from onnx_conform.bounds.choices import spreading
 from onnx_conform.bounds.rules import SUMMED
 from onnx_conform.bounds.val import Val
-from onnx_conform.operators.combinations import pairwise
-from onnx_conform.operators.covering import covering
 from onnx_conform.operators.declare import Draft, Linear, Operator, Target
 from onnx_conform.operators.drawing import Draw, for_ranks
 from onnx_conform.operators.inputs import Input, signed, small, values
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.pairwise import covering, pairwise
 from onnx_conform.operators.windows.sliding_windows import (
     IMAGES,
     KERNELS,

@@ -13,12 +13,11 @@ from onnx_conform.bounds import formats, sums
 from onnx_conform.bounds.choices import unknown_where
 from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.bounds.val import Val
-from onnx_conform.operators.combinations import pairwise
-from onnx_conform.operators.covering import covering
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.images.interpolation import peak_of
 from onnx_conform.operators.inputs import Input, choice, integers, small, uniform, values
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.pairwise import covering, pairwise
 from onnx_conform.operators.windows.convolutions import by_channel, weighted
 from onnx_conform.operators.windows.sliding_windows import (
     Windows,

@@ -8,13 +8,13 @@ from onnx_conform.operators.factors import (
     flag,
     flags,
     forbid,
-    given,
     one_of,
+    presence,
     ranks,
     result_ranks,
     whether,
 )
-from onnx_conform.operators.sighting import Sighting
+from onnx_conform.operators.sample import Sighting
 
 
 def _spacing(steps: list[int] | None) -> str:
@@ -78,5 +78,5 @@ FACTORS: Described = {
     "GlobalMaxPool": [ranks(3)],
     "LpPool": [_POOL, _P],
     "MaxPool": [_POOL, flag("storage_order").only_acts_if(lambda Indices: Indices)],
-    "MaxUnpool": [ranks(3), _KERNEL, _PADS, _for_each_axis("strides"), given("output_shape")],
+    "MaxUnpool": [ranks(3), _KERNEL, _PADS, _for_each_axis("strides"), presence("output_shape")],
 }

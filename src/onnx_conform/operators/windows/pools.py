@@ -12,12 +12,11 @@ from onnx_conform.bounds.choices import extreme, rivals, unknown_where
 from onnx_conform.bounds.rules import CARRIED, EXACT, INF
 from onnx_conform.bounds.val import Val, among, combined, computed, filler
 from onnx_conform.operators import inputs
-from onnx_conform.operators.combinations import pairwise
-from onnx_conform.operators.covering import covering, shape_at
 from onnx_conform.operators.declare import ADDS, Draft, Operator, Target
 from onnx_conform.operators.drawing import Draw, for_ranks
 from onnx_conform.operators.inputs import Input, distinct, integers, signed, small, values
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.pairwise import covering, pairwise, shape_at
 from onnx_conform.operators.windows.sliding_windows import (
     IMAGES,
     KERNELS,

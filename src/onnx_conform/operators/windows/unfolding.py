@@ -10,11 +10,10 @@ import numpy as np
 from onnx_conform.bounds import sums
 from onnx_conform.bounds.rules import BITS, SUMMED
 from onnx_conform.bounds.val import Val, combined, filler
-from onnx_conform.operators.combinations import pairwise
-from onnx_conform.operators.covering import covering
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.inputs import Input, Random, anything, distinct, ints, signed, small, values, wide
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.pairwise import covering, pairwise
 from onnx_conform.operators.windows.sliding_windows import (
     EXPLICIT_PADDINGS,
     IMAGES,

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from onnx_conform.operators.combinations import label, pairwise
+from onnx_conform.operators.pairwise import label, pairwise
 from onnx_conform.patterns.operands import data, flags, ints, number, numbers, weights, whole
 from onnx_conform.patterns.pattern import Mutant, Pattern, Setting, edited
 from onnx_conform.patterns.quantising import WEIGHTED, Grid, quantised

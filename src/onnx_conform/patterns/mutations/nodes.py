@@ -8,7 +8,7 @@ import onnx
 from onnx import NodeProto, helper
 
 from onnx_conform.graph.nodes import rewired
-from onnx_conform.operators.combinations import label
+from onnx_conform.operators.pairwise import label
 from onnx_conform.patterns.pattern import Mutant
 from onnx_conform.patterns.sketch import Sketch
 

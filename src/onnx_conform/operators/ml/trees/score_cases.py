@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform.operators.covering import covering
 from onnx_conform.operators.declare import Draft, Target
 from onnx_conform.operators.factors import Condition
 from onnx_conform.operators.inputs import choice, integers
 from onnx_conform.operators.ml.scores import TRANSFORMS
 from onnx_conform.operators.ml.trees.encoding import AGGREGATES, Ensemble, Leaf, Split
 from onnx_conform.operators.ml.trees.growing import BY_POSITIONS, CLASSIFIER, Grower, case_of, weights_for
+from onnx_conform.operators.pairwise import covering
 from onnx_conform.values import dtypes
 
 

@@ -1,19 +1,78 @@
-"""An operator's factors, and the pairs of their levels that some valid node has."""
+"""Settings of an operator's factors among which every allowed pair occurs, for its cases to be built from."""
 
+import hashlib
 import importlib.util
 import pkgutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
-from itertools import combinations
+from itertools import combinations, cycle, product
+from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 import onnx
 
 from onnx_conform import operators
-from onnx_conform.operators import factors, schemas
-from onnx_conform.operators.factors import Condition, Described, Factor, Level, Part, Prohibition, Unpaired
-from onnx_conform.operators.sighting import Sighting
+from onnx_conform.operators import schemas
+from onnx_conform.operators.declare import Cases, Draft, Target
+from onnx_conform.operators.factors import (
+    HIGHEST_RANK,
+    Condition,
+    Described,
+    Factor,
+    Level,
+    Part,
+    Prohibition,
+    Unpaired,
+    axis_place,
+    classes,
+    count_of,
+    presence,
+    ranks,
+    result_ranks,
+    whether,
+)
+from onnx_conform.operators.sample import Sighting
+from onnx_conform.values.tensors import Shape
+
+Row = tuple[int, ...]  # which value each option has
+
+
+def label(value: Any) -> str:
+    """A value as part of an id, which must be a portable path."""
+    if isinstance(value, list | tuple):
+        return "_".join(map(label, value)) or "none"
+    return str(int(value) if isinstance(value, bool) else value).replace("-", "m").replace(".", "p").lower()
+
+
+def pairwise(valid: Callable[[Any], bool] | None = None, /, **options: Sequence[Any]) -> Iterator[Any]:
+    """Settings among which every valid pair of two options' values occurs. Each has a `name` that spells it out."""
+    keys = list(options)
+    settings = {
+        row: SimpleNamespace(**{key: options[key][at] for key, at in zip(keys, row)})
+        for row in product(*(range(len(choices)) for choices in options.values()))
+    }
+    for row in _covering(tuple(row for row, setting in settings.items() if valid is None or valid(setting))):
+        setting = settings[row]
+        setting.name = "_".join(filter(None, (_part(key, getattr(setting, key)) for key in keys))) or "plain"
+        yield setting
+
+
+@cache  # each type and version asks again
+def _covering(valid: tuple[Row, ...]) -> list[Row]:
+    rows, chosen = [(row, set(combinations(enumerate(row), min(2, len(row))))) for row in valid], []
+    while rows:
+        row, covered = max(rows, key=lambda each: len(each[1]))
+        rows = [(other, pairs - covered) for other, pairs in rows if not pairs <= covered]
+        chosen.append(row)
+    return chosen
+
+
+def _part(key: str, value: Any) -> str:
+    if value is None or value is False:
+        return ""
+    return key if value is True else label(value) if isinstance(value, str) else f"{key}_{label(value)}"
+
 
 Setting: TypeAlias = dict[str, Any]  # a level for each factor
 Pair: TypeAlias = tuple[tuple[str, Level], ...]  # or one level alone, where an operator has only one factor
@@ -143,15 +202,15 @@ def _flattened(parts: Sequence[Part]) -> Iterator[Factor | Prohibition | Unpaire
 def _derived(schema: onnx.defs.OpSchema) -> Iterator[tuple[str, Part]]:
     """What a schema shows without its prose, by the name under which a description replaces it."""
     if not schema.inputs:
-        yield "rank", factors.result_ranks()
+        yield "rank", result_ranks()
     elif any("tensor(" in text for text in schema.inputs[0].types):
-        yield "rank", factors.ranks()
+        yield "rank", ranks()
     defaults = schemas.defaults(schema)
     for name, attribute in sorted(schema.attributes.items()):
-        yield name, factors.axis() if name == "axis" else _of_attribute(name, attribute, defaults.get(name))
+        yield name, axis_place() if name == "axis" else _of_attribute(name, attribute, defaults.get(name))
     for at, parameter in enumerate(schema.inputs):
         if parameter.option == _OPTION.Optional:
-            yield parameter.name, factors.given(parameter.name)
+            yield parameter.name, presence(parameter.name)
         elif parameter.option == _OPTION.Variadic:
             yield parameter.name, _counted("inputs", at, parameter.min_arity)
     for at, parameter in enumerate(schema.outputs):
@@ -162,22 +221,120 @@ def _derived(schema: onnx.defs.OpSchema) -> Iterator[tuple[str, Part]]:
 
 
 def _produced(name: str, position: int) -> Factor:
-    return factors.whether(name, lambda seen: position in seen.outputs)
+    return whether(name, lambda seen: position in seen.outputs)
 
 
 def _counted(side: str, start: int, low: int) -> Factor:
-    return factors.count_of(side, lambda seen: sum(at >= start for at in getattr(seen, side)), low=low)
+    return count_of(side, lambda seen: sum(at >= start for at in getattr(seen, side)), low=low)
 
 
 def _of_attribute(name: str, attribute: Any, default: Any) -> Factor:
     """One with a default is changed or not, and another optional one is given or not."""
     if default is not None:
-        return factors.whether(name, lambda seen: seen.value(name) != default)
+        return whether(name, lambda seen: seen.value(name) != default)
     if not attribute.required:
-        return factors.given(name)
+        return presence(name)
     if attribute.type in (_KIND.INT, _KIND.FLOAT):
-        return factors.classes(name, ("one", "other"), lambda number: "one" if number == 1 else "other")
+        return classes(name, ("one", "other"), lambda number: "one" if number == 1 else "other")
     if attribute.type in (_KIND.INTS, _KIND.FLOATS, _KIND.STRINGS):
-        return factors.classes(name, ("one", "several"), lambda items: "one" if len(items) == 1 else "several")
+        return classes(name, ("one", "several"), lambda items: "one" if len(items) == 1 else "several")
     # No case can have these levels, so the attribute is missing until its family describes it.
     return Factor(name, ("undescribed", "undescribed_too"), lambda seen: None)
+
+
+_LONGEST_NAME = 90  # an id is a path
+
+
+def covering(t: Target, *apart: Callable[..., Any], version: int | None = None) -> list[Any]:
+    """Each has a field for each factor, and a `name`. There are some only for the lead type, at one version.
+
+    apart: tests of factors, like those of `forbid`, for settings that are advisory or that few backends run. Such a
+    setting is used only for pairs that no other has, so that it hides none. Each test must be one object on every call.
+    version: another than the newest. It must be one that gets every case, as those in `Operator.also` do.
+    """
+    return _settings(t.op, apart) if t.is_lead and t.version == (version or newest_schema(t.op).since_version) else []
+
+
+def shape_at(rank: int) -> Shape:
+    """Neighbouring axes differ, and none has length 1."""
+    return (2, 3, 2, 4, 3)[HIGHEST_RANK - rank :]
+
+
+def broadcast_shapes_at(rank: int, *are_broadcast: bool) -> list[Shape]:
+    """Inputs whose result has `shape_at(rank)`. Those that are broadcast lack, in turn, the last and the first axis."""
+    full = shape_at(rank)
+    partial = cycle([(*full[:-1], 1), full[1:]])
+    return [next(partial) if is_broadcast else full for is_broadcast in are_broadcast]
+
+
+def axis_at(place: str, is_negative: bool, places: int) -> int | None:
+    at = {"first": 0, "inner": places // 2, "last": places - 1}.get(place)
+    return None if at is None else at - places * is_negative
+
+
+def axes_at(amount: str, is_negative: bool, is_unsorted: bool, rank: int) -> list[int] | None:
+    """Where there are several, not all are negative."""
+    chosen = {"empty": [], "one": [rank // 2], "several": [max(rank - 3, 0), rank - 1]}.get(amount)
+    if chosen and is_negative:
+        chosen[-1] -= rank
+    return chosen and chosen[:: -1 if is_unsorted else 1]
+
+
+@cache
+def _settings(op: str, apart: tuple[Callable[..., Any], ...]) -> list[Any]:
+    space = space_of(op)
+    return [SimpleNamespace(name=_name(space, setting), **setting) for setting in cover(space, apart)]
+
+
+def cover(space: FactorSpace, apart: Sequence[Callable[..., Any]] = ()) -> list[Setting]:
+    settings, wanted, conditions = [], set(space.allowed), [Condition(test) for test in apart]
+    # First with none of them, then with each alone, and last with any.
+    for avoided in (conditions, *([other for other in conditions if other is not one] for one in conditions), []):
+        for pair in space.allowed:
+            if pair in wanted and (setting := _grown(space, pair, [*space.voiding(pair), *avoided], wanted)):
+                settings.append(setting)
+                wanted.difference_update(space.pairs_in(setting))
+    return settings
+
+
+def _grown(space: FactorSpace, pair: Pair, avoided: list[Condition], wanted: set[Pair]) -> Setting | None:
+    """Each further factor takes the level that adds the most wanted pairs, and then the one that most still lack."""
+    setting: Setting = dict(pair)
+    if not space.completed(setting, avoided):
+        return None
+    lacking = [level for each in wanted for level in each]
+
+    def gain(chosen: tuple[str, Any]) -> tuple[int, int]:
+        added = sum((chosen, other) in wanted or (other, chosen) in wanted for other in setting.items())
+        return added, lacking.count(chosen)
+
+    for name, factor in space.factors.items():
+        if name not in setting:
+            ranked = sorted(((name, level) for level in factor.levels), key=gain, reverse=True)
+            setting[name] = next(level for _, level in ranked if space.completed(setting | {name: level}, avoided))
+    return setting
+
+
+def _name(space: FactorSpace, setting: Setting) -> str:
+    """The levels that are not their factor's plainest."""
+    words = ["pairs"]
+    for name, factor in space.factors.items():
+        level = setting[name]
+        if len(factor.levels) > 1 and (name == "rank" or level != factor.levels[0]):
+            words.append(name.lower() if factor.levels == (0, 1) else f"{name.lower()}_{label(level)}")
+    name = "_".join(words)
+    if len(name) <= _LONGEST_NAME:
+        return name
+    return f"{name[: _LONGEST_NAME - 7].rpartition('_')[0]}_{hashlib.sha256(name.encode()).hexdigest()[:6]}"
+
+
+def paired(
+    cases: Cases, build: Callable[[Any], Draft], *apart: Callable[..., Any], version: int | None = None
+) -> Cases:
+    """`build` makes a draft from a setting."""
+
+    def with_pairs(t: Target) -> Iterator[Draft]:
+        yield from cases(t)
+        yield from map(build, covering(t, *apart, version=version))
+
+    return with_pairs
