@@ -15,7 +15,7 @@ from faults.dropped_terms import terms_of, without_term
 from faults.shifted_outputs import DIRECTIONS, all_alike, shifted
 
 from onnx_conform.cases.case import Case
-from onnx_conform.operators import DECLARATIONS, schemas
+from onnx_conform.operators import DECLARATIONS
 from onnx_conform.operators.declare import Operator
 from onnx_conform.sources.extended_case import build_case
 from onnx_conform.suite import records
@@ -73,8 +73,8 @@ def _differs(expected: list[Expected], actual: list[Value]) -> bool:
 
 
 def _output_names(name: str, version: int) -> list[str]:
-    is_operator = isinstance(DECLARATIONS[name], Operator)
-    return [output.name for output in schemas.schema(name, version).outputs] if is_operator else ["y"]
+    declared = DECLARATIONS[name]
+    return [output.name for output in declared.history[version].outputs] if isinstance(declared, Operator) else ["y"]
 
 
 def _shifts(names: list[str], case: Case) -> Iterator[tuple[Fault, list[Expected], list[Value]]]:

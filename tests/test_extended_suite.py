@@ -8,7 +8,7 @@ import onnx
 import pytest
 from support import ROOT, snapshot, write
 
-from onnx_conform.operators import DECLARATIONS, OPERATORS, schemas
+from onnx_conform.operators import DECLARATIONS, OPERATORS
 from onnx_conform.patterns.library import PATTERNS
 from onnx_conform.suite.reader import Suite
 from onnx_conform.values import models
@@ -29,12 +29,7 @@ def test_ids_are_portable_and_every_version_has_cases(extended):
     assert [i for i in ids if not re.fullmatch(r"extended/\w+/\d+/\w+/\w{1,120}", i, re.ASCII)] == []
     assert len({i.lower() for i in ids}) == len(ids)
     assert len({name.lower() for name in (*DECLARATIONS, *PATTERNS)}) == len(DECLARATIONS) + len(PATTERNS)
-    wanted = {
-        (op, str(version))
-        for _, op in OPERATORS
-        for version in schemas.known_versions(op)
-        if not schemas.schema(op, version).deprecated
-    }
+    wanted = {(op.full_name, str(version)) for op in OPERATORS.values() for version in op.versions}
     assert wanted - {tuple(i.split("/")[1:3]) for i in ids} == set()
 
 

@@ -9,9 +9,9 @@ import pytest
 from support import case_files, make_suite, text_case, write
 
 from onnx_conform.cases.feed import fed
-from onnx_conform.cases.shape_operands import shape_operands, shape_positions
+from onnx_conform.cases.shape_operands import SHAPE_PARAMETERS, shape_operands, shape_positions
 from onnx_conform.cases.stored import whole_case
-from onnx_conform.generate import shape_operands as table
+from onnx_conform.operators import OPERATORS
 from onnx_conform.values import models
 from onnx_conform.workers.presenting import as_fed
 
@@ -41,7 +41,7 @@ def test_every_integer_parameter_of_every_schema_is_accounted_for():
             elif all("int" in kind for kind in formal.types) and not DATA & {formal.name, schema.name}:
                 forgotten.add((schema.name, formal.name))
     assert forgotten == set()
-    assert chosen == table.SHAPE_PARAMETERS.union(*table.SHAPE_PARAMETERS_BY_OPERATOR.values())
+    assert chosen == SHAPE_PARAMETERS.union(*(operator.shape_inputs for operator in OPERATORS.values()))
     assert shape_positions("", "Attention", 23) == ()  # its K is the keys
 
 

@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 from support import ROOT, identity, make_suite, shared_folder, write_backend
 
-from onnx_conform.large import LARGE
-from onnx_conform.large.data import chosen, seams
+from onnx_conform.operators import DECLARATIONS
+from onnx_conform.operators.declare import planned_large
+from onnx_conform.operators.large import chosen, seams
 from onnx_conform.sources.extended_case import build_case, case_id
 from onnx_conform.suite.reader import Suite
 from onnx_conform.support.processes import cpu_count
@@ -18,7 +19,13 @@ from onnx_conform.values.compare import compare
 from onnx_conform.values.expected import Expected, Interval
 from onnx_conform.values.tensors import Tensor, converted
 
-PLANNED = [(case_id(*pair, "large"), pair) for each in LARGE.values() for pair in each.planned()]
+PLANNED = [
+    (case_id(*pair, "large"), pair)
+    for each in DECLARATIONS.values()
+    if each.large
+    for dtype in each.large.types
+    for pair in planned_large(each, dtype)
+]
 
 
 def test_ids_are_distinct_and_the_docs_count_them(official):

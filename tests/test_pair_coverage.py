@@ -7,14 +7,13 @@ import pytest
 from support import make_suite, node_case
 
 from onnx_conform.coverage.pairs import PairCoverage
-from onnx_conform.operators import OPERATORS, schemas
-from onnx_conform.operators.declare import Draft, Target
+from onnx_conform.operators import OPERATORS
+from onnx_conform.operators.declare import Draft
 from onnx_conform.operators.factors import flags, forbid, ranks
 from onnx_conform.operators.inputs import values
-from onnx_conform.operators.pairwise import cover, described, newest_schema, space_from, space_of
+from onnx_conform.operators.pairwise import cover, space_from, space_of
 from onnx_conform.sources.extended_case import build_case
 from onnx_conform.suite.selection import Selection
-from onnx_conform.values import dtypes
 
 
 def ones(*shape):
@@ -30,7 +29,9 @@ def unordered(pairs):
 
 
 def found(cases, op):
-    return unordered(PairCoverage.of(make_suite(cases, tempfile.mkdtemp(dir=".")), Selection(ops=(op,))).seen[op])
+    return unordered(
+        PairCoverage.of(make_suite(cases, tempfile.mkdtemp(dir=".")), Selection(ops=(op,))).seen[OPERATORS["", op]]
+    )
 
 
 def test_attributes_that_are_tested_apart_do_not_count_as_a_pair(conform):
@@ -59,7 +60,7 @@ def test_an_optional_input_counts_by_its_position():
 
 def test_a_case_may_leave_out_an_earlier_output():
     draft = Draft("counts", values([2, 1, 2]), outputs=(True, False, False, True))
-    case = build_case(Target("Unique", 11, dtypes.F32, True), draft)
+    case = build_case(OPERATORS["", "Unique"].target(11), draft)
     assert list(case.model.graph.node[0].output) == ["Y", "", "", "counts"]
     assert [y.value.numbers().tolist() for y in case.data_sets[0].outputs] == [[1, 2], [1, 2]]
     assert pair(indices=False, counts=True) in found([case], "Unique")
@@ -106,9 +107,11 @@ def test_results_are_refused(conform, tmp_path):
 
 
 def test_what_nobody_described_still_counts():
-    gemm = space_from(newest_schema("Gemm"), [])
+    gemm = space_from(OPERATORS["", "Gemm"].newest_schema, [])
     assert list(gemm.factors) == ["rank", "alpha", "beta", "transA", "transB", "C"]
-    assert pair(rank=0, equation="undescribed") in unordered(space_from(newest_schema("Einsum"), []).allowed)
+    assert pair(rank=0, equation="undescribed") in unordered(
+        space_from(OPERATORS["", "Einsum"].newest_schema, []).allowed
+    )
 
 
 def test_rules_that_only_together_forbid_a_pair_take_it_out():
@@ -116,13 +119,13 @@ def test_rules_that_only_together_forbid_a_pair_take_it_out():
         forbid("one", lambda rank, transA: rank == 1 and transA),
         forbid("two", lambda transA, transB: transB and not transA),
     ]
-    space = space_from(newest_schema("Gemm"), [ranks(1, 2), flags("transA", "transB"), rules])
+    space = space_from(OPERATORS["", "Gemm"].newest_schema, [ranks(1, 2), flags("transA", "transB"), rules])
     allowed = unordered(space.allowed)
     assert pair(rank=1, transB=1) not in allowed and pair(rank=2, transB=1) in allowed
 
 
 def test_a_covering_has_every_pair_and_keeps_rare_settings_apart():
-    space = space_of("GridSample")
+    space = space_of(OPERATORS["", "GridSample"])
     settings = cover(space, [lambda rank, mode: mode == "cubic" and rank != 4])
     usual = [s for s in settings if s["mode"] != "cubic" or s["rank"] == 4]
     hidden = set(space.allowed).difference(*map(space.pairs_in, usual))
@@ -135,20 +138,16 @@ def test_a_covering_has_every_pair_and_keeps_rare_settings_apart():
 
 @pytest.mark.skipif(onnx.defs.onnx_opset_version() < 29, reason="the factors are those of the newest versions")
 def test_descriptions_name_only_what_their_operators_have():
-    assert described().keys() <= {op for _, op in OPERATORS}
-    for _, op in OPERATORS:
+    for op in OPERATORS.values():
         space = space_of(op)
         conditions = [rule.forbids for rule in space.rules] + [f.acts for f in space.factors.values() if f.acts]
-        assert {name for condition in conditions for name in condition.names} <= space.factors.keys(), op
+        assert {name for condition in conditions for name in condition.names} <= space.factors.keys(), op.name
 
 
 @pytest.mark.exhaustive
 def test_the_extended_suite_has_98_in_100_pairs_and_breaks_no_rule(extended):
     # The lead types alone give a lower bound, in a third of the time.
-    leads = [
-        (op, schemas.tensor_types(op, newest_schema(op).since_version, about.typed_by)[0])
-        for (_, op), about in OPERATORS.items()
-    ]
+    leads = [(op.full_name, op.types(op.versions[-1])[0]) for op in OPERATORS.values()]
     globs = tuple(f"extended/{op}/*/{dtype.name}/*" for op, dtype in leads)
     coverage = PairCoverage.of(extended, Selection(globs, excluded=("*/empty_at_*",)))
     allowed = sum(len(space_of(op).allowed) for op in coverage.ops)

@@ -9,7 +9,7 @@ from support import ROOT
 
 from onnx_conform.bounds.val import Val
 from onnx_conform.operators import DECLARATIONS
-from onnx_conform.operators.declare import Draft, Target
+from onnx_conform.operators.declare import Draft, Operator
 from onnx_conform.operators.inputs import values
 from onnx_conform.sources.extended_case import build_case
 from onnx_conform.values import dtypes
@@ -31,7 +31,8 @@ def holes_in(pairs):
 @pytest.mark.exhaustive
 def test_every_pair_of_operator_and_type_has_teeth(extended, teeth):
     pairs = teeth.pairs_of(DECLARATIONS, extended)
-    assert {pair.name for pair in pairs} == set(DECLARATIONS) >= teeth.ADDS_UP
+    with_cases = {name for name, each in DECLARATIONS.items() if isinstance(each, Operator) or each.types}
+    assert {pair.name for pair in pairs} == with_cases >= teeth.ADDS_UP
     assert holes_in(pairs) == {}
 
 
@@ -50,7 +51,7 @@ def test_the_longest_formulas_have_teeth_in_the_coarsest_type(teeth):
     ],
 )
 def test_data_without_teeth_is_reported(teeth, terms, options, holes):
-    case = build_case(Target("ReduceSum", 13, dtypes.BF16, False), Draft("sum", values(terms), **options))
+    case = build_case(DECLARATIONS["ReduceSum"].target(13, dtypes.BF16), Draft("sum", values(terms), **options))
     pair = teeth.Pair("ReduceSum", dtypes.BF16, [(13, lambda: case)])
     pair.examine()
     assert [fault.kind for fault in pair.holes()] == holes

@@ -8,7 +8,8 @@ import numpy as np
 
 from onnx_conform.bounds import formats
 from onnx_conform.bounds.val import Item, Val
-from onnx_conform.operators import OPERATORS, schemas
+from onnx_conform.operators import DECLARATIONS
+from onnx_conform.operators.declare import Operator
 from onnx_conform.operators.node import Node
 from onnx_conform.oracle.evaluate import to_item, to_value
 from onnx_conform.values import dtypes
@@ -51,15 +52,22 @@ class Call:
 
     def right(self, *inputs: Any, op: str | None = None, version: int | None = None, **attributes: Any) -> Any:
         """The oracle's answer, with the given inputs in place of all the node's, and any other changes."""
-        op = op or self.op
-        domain, attributes = schemas.domain_of(op), self.attributes | attributes
-        node = Node(op, version or self.version, attributes, self.output_count, self._subgraph, domain)
-        results = OPERATORS[domain, op].oracle(node, *map(_item, inputs or self.inputs))
+        operator, attributes = operator_named(op or self.op), self.attributes | attributes
+        node = Node(
+            operator.name, version or self.version, attributes, self.output_count, self._subgraph, operator.domain
+        )
+        results = operator.oracle(node, *map(_item, inputs or self.inputs))
         outputs = tuple(map(_numpy, results[: self.output_count] if isinstance(results, tuple) else [results]))
         return outputs if len(outputs) > 1 else outputs[0]
 
     def _subgraph(self, graph: Any, inputs: list[Item]) -> list[Item]:
         return [_item(output) for output in self.run_graph(graph, [_numpy(item) for item in inputs])]
+
+
+def operator_named(full_name: str) -> Operator:
+    declared = DECLARATIONS[full_name]
+    assert isinstance(declared, Operator)
+    return declared
 
 
 def _item(value: Any) -> Item:

@@ -10,12 +10,12 @@ import ml_dtypes
 import numpy as np
 
 from faults import wgsl
-from faults.call import Call
+from faults.call import Call, operator_named
 from faults.declare import Kernel, Variant
 from faults.families.sound_convolutions import filtered, windows_of
 from faults.families.sound_steps import by_channel
 from onnx_conform.bounds import formats
-from onnx_conform.operators import OPERATORS, schemas
+from onnx_conform.operators import OPERATORS
 from onnx_conform.values import dtypes
 from onnx_conform.values.checks import Arithmetic
 from onnx_conform.values.tensors import Array, from_python, leaves
@@ -84,7 +84,7 @@ def _native(half: Any, c: Call, kernel: Kernel) -> Any:
         or any(x.dtype == half for x in tensors)
     ):
         return _stored(_through(half), c, kernel)
-    parameters = list(schemas.schema(c.op, max(schemas.live_versions(c.op))).inputs)
+    parameters = list(operator_named(c.op).newest_schema.inputs)
     inputs = [
         _each(x, np.float32, (lambda y: y.astype(half)) if "tensor(float16)" in parameter.types else _through(half))
         for x, parameter in zip(c.inputs, [*parameters, *parameters[-1:] * len(c.inputs)])

@@ -4,27 +4,22 @@ from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from typing import TYPE_CHECKING
 
 import onnx
 
 from onnx_conform.support import limits
 from onnx_conform.values import models
 
-# The names that the schemas give such a parameter, in whichever operator.
+if TYPE_CHECKING:
+    from onnx_conform.operators.declare import Operator
+
+# The names that the schemas give such a parameter, in whichever operator. A declaration's `shape_inputs` adds others.
 SHAPE_PARAMETERS = frozenset({
     "axes", "axis", "block_shape", "count", "depth", "dft_length", "ends", "frame_length", "frame_step", "image_shape",
     "k", "max_output_boxes_per_class", "num_mel_bins", "output_shape", "pads", "position", "repeats", "roi",
     "scales", "shape", "size", "sizes", "split", "starts", "steps", "tiles",
 })  # fmt: skip
-# Those whose name would not tell.
-SHAPE_PARAMETERS_BY_OPERATOR = {
-    "ConstantOfShape": {"input"},
-    "Loop": {"M"},
-    "TopK": {"K"},
-    "Range": {"start", "limit", "delta"},
-}
-# How many leading inputs have their values read, where the others give only a shape or a type.
-_READ_INPUTS = {"Shape": 0, "Size": 0, "EyeLike": 0, "RandomNormalLike": 0, "RandomUniformLike": 0, "CastLike": 1}
 _LOOP_CONTROLS = 2  # the trip count and the condition
 
 
@@ -50,12 +45,21 @@ def shape_operands(model: onnx.ModelProto) -> set[str]:
     return {info.name for info, flow in zip(model.graph.input, inputs) if flow in reached}
 
 
+def _declared(domain: str, op: str) -> "Operator | None":
+    from onnx_conform.operators import OPERATORS  # a run that makes every input a constant needs none
+
+    return OPERATORS.get((domain, op))
+
+
 @cache
 def shape_positions(domain: str, op: str, opset: int) -> tuple[int, ...]:
-    if not onnx.defs.has(op, opset, domain):
-        return ()
-    names = SHAPE_PARAMETERS | SHAPE_PARAMETERS_BY_OPERATOR.get(op, set())
-    return tuple(at for at, formal in enumerate(onnx.defs.get_schema(op, opset, domain).inputs) if formal.name in names)
+    operator = _declared(domain, op)
+    if operator:
+        schema, names = operator.schema_at(opset), SHAPE_PARAMETERS.union(operator.shape_inputs)
+    else:
+        schema = onnx.defs.get_schema(op, opset, domain) if onnx.defs.has(op, opset, domain) else None
+        names = SHAPE_PARAMETERS
+    return tuple(at for at, formal in enumerate(schema.inputs if schema else ()) if formal.name in names)
 
 
 def _opsets(owner: onnx.ModelProto | onnx.FunctionProto) -> dict[str, int]:
@@ -99,7 +103,10 @@ class _Tracer:
         self, node: onnx.NodeProto, inputs: list[_Flow], scope: _Scope, opsets: Mapping[str, int]
     ) -> list[_Flow]:
         bodies = [self.graph(body, scope, opsets) for body in models.subgraphs(node)]
-        read = {"If": 1, "Loop": _LOOP_CONTROLS}.get(node.op_type, 0) if bodies else _READ_INPUTS.get(node.op_type)
+        if bodies:
+            read: int | None = {"If": 1, "Loop": _LOOP_CONTROLS}.get(node.op_type, 0)
+        else:
+            read = operator.read_inputs if (operator := _declared(models.domain_of(node), node.op_type)) else None
         outputs = [_Flow(inputs[:read]) for _ in node.output]
         for taken, given in bodies:
             if node.op_type == "Loop":

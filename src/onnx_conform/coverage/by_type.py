@@ -21,7 +21,7 @@ _NOT_RUN = ""  # in place of a status, for the cases of a suite
 
 @dataclass
 class Coverage:
-    allowed: dict[str, list[str]]
+    allowed: dict[tuple[str, str], list[str]]  # by domain and operator
     seen: dict[Pair, Counter[str]]  # by status
 
     @classmethod
@@ -30,23 +30,27 @@ class Coverage:
         for case in _selected(path, selection):
             if case.op:
                 seen[case.op, case.dtype][case.status if isinstance(case, Result) else _NOT_RUN] += 1
+        newest = {("", op): history[max(history)] for op, history in schemas.history().items()}
+        newest |= {key: each.history[max(each.history)] for key, each in OPERATORS.items() if key[0] and each.history}
         allowed = {
-            op: [dtype.name for dtype in schemas.first_input_types(op) if _is_asked_about(selection, op, dtype.name)]
-            for op in [*sorted(schemas.history()), *sorted(op for domain, op in OPERATORS if domain)]
+            (domain, op): [
+                dtype.name for dtype in schemas.first_input_types(schema) if _is_asked_about(selection, op, dtype.name)
+            ]
+            for (domain, op), schema in sorted(newest.items())
             if selection.takes_ops([op])
         }
-        return cls({op: types for op, types in allowed.items() if types}, seen)
+        return cls({key: types for key, types in allowed.items() if types}, seen)
 
     def table(self) -> Iterator[str]:
         columns = [dtype.name for dtype in dtypes.ALL if any(dtype.name in types for types in self.allowed.values())]
-        first = max(map(len, self.allowed), default=0)
+        first = max((len(op) for _, op in self.allowed), default=0)
 
         def row(title: str, cells: list[str]) -> str:
             return (title.ljust(first) + "".join(c.rjust(max(len(t), 3) + 1) for t, c in zip(columns, cells))).rstrip()
 
         yield row("", columns)
-        for op in self.allowed:
-            yield row(op, [self._cell(op, dtype) for dtype in columns])
+        for (_, op), types in self.allowed.items():
+            yield row(op, [self._cell(op, dtype, types) for dtype in columns])
         yield ""
         if any(_NOT_RUN in counts for counts in self.seen.values()):
             yield "A number counts cases. '.' is an allowed type with none."
@@ -54,9 +58,9 @@ class Coverage:
             legend = ", ".join(f"{MARKS[status]} {status}" for status in GRAVEST_FIRST)
             yield f"The gravest outcome: {legend}. '.' is an allowed type with no case."
 
-    def _cell(self, op: str, dtype: str) -> str:
+    def _cell(self, op: str, dtype: str, allowed: list[str]) -> str:
         if not (counts := self.seen.get((op, dtype))):
-            return "." if dtype in self.allowed[op] else ""
+            return "." if dtype in allowed else ""
         return (
             str(counts[_NOT_RUN])
             if _NOT_RUN in counts
@@ -64,17 +68,19 @@ class Coverage:
         )
 
     def missing(self) -> Iterator[str]:
-        for op, types in self.allowed.items():
+        for (_, op), types in self.allowed.items():
             if lacking := [dtype for dtype in types if (op, dtype) not in self.seen]:
                 yield f"{op}: {' '.join(lacking)}"
 
     def totals(self) -> Iterator[str]:
-        every = [(op, dtype) for op, types in self.allowed.items() for dtype in types]
-        pairs = [(op, dtype) for op, dtype in every if not schemas.domain_of(op)]
+        by_domain: dict[str, list[Pair]] = defaultdict(list)
+        for (domain, op), types in self.allowed.items():
+            by_domain[domain] += [(op, dtype) for dtype in types]
+        pairs = by_domain.pop("", [])
         for title, among in (
             ("pairs of operator and type", pairs),
             ("with bf16", [p for p in pairs if p[1] == "bf16"]),
-            (f"in {schemas.ML}", [(op, dtype) for op, dtype in every if schemas.domain_of(op)]),
+            *((f"in {domain}", own) for domain, own in by_domain.items()),
         ):
             covered = sum(pair in self.seen for pair in among)
             if among:

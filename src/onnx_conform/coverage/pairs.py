@@ -10,8 +10,9 @@ from pathlib import Path
 import onnx
 
 from onnx_conform.operators import OPERATORS, schemas
-from onnx_conform.operators.pairwise import Pair, newest_schema, space_of
-from onnx_conform.operators.sample import Sighting
+from onnx_conform.operators.declare import Operator
+from onnx_conform.operators.pairwise import Pair, space_of
+from onnx_conform.operators.sample import Sample
 from onnx_conform.oracle import nodes
 from onnx_conform.suite import records
 from onnx_conform.suite.reader import Suite
@@ -27,9 +28,9 @@ from onnx_conform.values.tensors import Value
 class PairCoverage:
     """Of each operator's newest version. An older one counts if it has the same inputs, outputs and attributes."""
 
-    ops: list[str]
-    seen: dict[str, set[Pair]] = field(default_factory=lambda: defaultdict(set))
-    binding: dict[str, set[Pair]] = field(default_factory=lambda: defaultdict(set))
+    ops: list[Operator]
+    seen: dict[Operator, set[Pair]] = field(default_factory=lambda: defaultdict(set))
+    binding: dict[Operator, set[Pair]] = field(default_factory=lambda: defaultdict(set))
     contradictions: dict[str, str] = field(default_factory=dict)  # by case: the reason of a rule that it breaks
 
     @classmethod
@@ -38,11 +39,11 @@ class PairCoverage:
             raise ConformError(f"{path}: results do not hold their cases' attributes; give --pairs a suite")
         suite = Suite(path)
         entries = selection.of(suite.manifest.cases, path)
-        declared = [op for _, op in OPERATORS if schemas.live_versions(op)]
-        coverage = cls(sorted(op for op in declared if selection.takes_ops([op]) and space_of(op).allowed))
+        selected = [op for op in OPERATORS.values() if op.versions and selection.takes_ops([op.name])]
+        coverage = cls(sorted((op for op in selected if space_of(op).allowed), key=lambda op: op.full_name))
         if not coverage.ops:
             raise ConformError(f"{path}: no selected operator has attributes, optional inputs or ranks that can vary")
-        measured = set(coverage.ops)
+        measured = {op.name for op in coverage.ops}
         for entry in entries:
             if entry.op in measured and not (case := suite.case(entry)).record.skip:
                 first = case.record.data_sets[0]
@@ -56,12 +57,12 @@ class PairCoverage:
 
     def add(self, name: str, model: onnx.ModelProto, inputs: list[Value], outputs: list[Value], binds: bool) -> None:
         """A case that turns empty tensors into empty tensors has no pair: no attribute changes an element there."""
-        seen = _sighted(model, inputs, outputs)
-        if seen is None or seen.computes_nothing:
+        sample = _sample_of(model, inputs, outputs)
+        if sample is None or sample.computes_nothing:
             return
-        op = seen.schema.name
+        op = OPERATORS[sample.schema.domain, sample.schema.name]
         space = space_of(op)
-        setting = space.setting_of(seen)
+        setting = space.setting_of(sample)
         if rule := space.broken_rule(setting):
             self.contradictions |= {name: rule.reason} if binds else {}
             return
@@ -70,22 +71,22 @@ class PairCoverage:
         if binds:
             self.binding[op] |= pairs
 
-    def lacking(self, op: str) -> list[Pair]:
+    def lacking(self, op: Operator) -> list[Pair]:
         return [pair for pair in space_of(op).allowed if pair not in self.seen[op]]
 
     def table(self) -> Iterator[str]:
-        first = max(map(len, self.ops))
+        first = max(len(op.full_name) for op in self.ops)
         yield f"{'':{first}} factors   pairs missing"
         for op in self.ops:
             space = space_of(op)
             varying = {name for pair in space.allowed for name, _ in pair}
-            yield f"{op:{first}} {len(varying):7} {len(space.allowed):7} {len(self.lacking(op)) or '.':>7}"
+            yield f"{op.full_name:{first}} {len(varying):7} {len(space.allowed):7} {len(self.lacking(op)) or '.':>7}"
         yield ""
 
     def missing(self) -> Iterator[str]:
         for op in self.ops:
             for pair in self.lacking(op):
-                yield f"{op}: {' '.join(f'{name}={_spelt(level)}' for name, level in pair)}"
+                yield f"{op.full_name}: {' '.join(f'{name}={_spelt(level)}' for name, level in pair)}"
 
     def totals(self) -> Iterator[str]:
         for name, reason in self.contradictions.items():
@@ -102,24 +103,22 @@ def _spelt(level: str | int) -> str:
 
 
 @cache
-def _is_like_the_newest(op: str, version: int) -> bool:
-    newest = newest_schema(op).since_version
-    return version in schemas.known_versions(op) and schemas.signature(op, version) == schemas.signature(op, newest)
+def _is_like_the_newest(op: Operator, version: int) -> bool:
+    return version in op.history and schemas.signature(op.history[version]) == schemas.signature(op.newest_schema)
 
 
-def _sighted(model: onnx.ModelProto, inputs: list[Value], outputs: list[Value]) -> Sighting | None:
+def _sample_of(model: onnx.ModelProto, inputs: list[Value], outputs: list[Value]) -> Sample | None:
     graph, opsets = model.graph, nodes.opsets_of(model)
     (node,) = graph.node
-    domain, op = models.domain_of(node), node.op_type
-    if (domain, op) not in OPERATORS or not onnx.defs.has(op, opsets.get(domain, 1), domain):
+    op = OPERATORS.get((models.domain_of(node), node.op_type))
+    schema = op.schema_at(opsets.get(op.domain, 1)) if op else None
+    if not (op and schema and _is_like_the_newest(op, schema.since_version)):
         return None
-    if not _is_like_the_newest(op, onnx.defs.get_schema(op, opsets.get(domain, 1), domain).since_version):
-        return None
-    version, attributes = nodes.version_and_attributes(node, opsets)
+    _, attributes = nodes.version_and_attributes(node, opsets)
     named: dict[str, Value] = {x.name: nodes.constant(x).to_tensor() for x in graph.initializer}
     named.update(zip((info.name for info in models.fed_inputs(graph)), inputs))
     named.update(zip((info.name for info in graph.output), outputs))
     given, produced = (
         {at: named.get(name) for at, name in enumerate(names) if name} for names in (node.input, node.output)
     )
-    return Sighting(schemas.schema(op, version), attributes, given, produced)
+    return Sample(schema, attributes, given, produced)

@@ -14,8 +14,8 @@ from onnx_conform.bounds.val import Item, Val
 from onnx_conform.cases.answered import answered
 from onnx_conform.cases.case import Case
 from onnx_conform.fuzz.experience import Kernel
-from onnx_conform.fuzz.menu import Menu, opsets_with, version_at
-from onnx_conform.graph.declaring import declared_type, ir_version_for
+from onnx_conform.fuzz.menu import Menu, opset_beside, version_at
+from onnx_conform.graph.declaring import contradicts, declared_type, ir_version_for
 from onnx_conform.graph.nodes import reads
 from onnx_conform.operators.drawing import MOST_RANK, DoesNotFit
 from onnx_conform.oracle.evaluate import CannotEvaluate, Held, to_item, to_value
@@ -39,12 +39,10 @@ class NewOperand:
 
 
 @cache
-def _context(opset: int, has_ml: bool) -> tuple[list[onnx.OperatorSetIdProto], int]:
-    imports = [helper.make_opsetid(domain, own) for domain, own in opsets_with(opset).items() if has_ml or not domain]
+def _context(opset: int, domains: frozenset[str]) -> tuple[list[onnx.OperatorSetIdProto], int]:
+    """A model's imports and IR version. The default domain is always imported."""
+    imports = [helper.make_opsetid(domain, opset_beside(domain, opset)) for domain in sorted(domains | {""})]
     return imports, ir_version_for(opset)
-
-
-_schema = cache(onnx.defs.get_schema)
 
 
 class GrowingGraph:
@@ -63,12 +61,13 @@ class GrowingGraph:
         self._types: dict[str, onnx.TypeProto] = {}
         self._inputs: dict[str, Value] = {}
         self._constants: dict[str, onnx.TensorProto] = {}
-        self._oracle = Stepwise(opsets_with(opset))
+        self._oracle = Stepwise({domain: opset_beside(domain, opset) for domain in menu.domains})
 
     def add(self, node: onnx.NodeProto, operands: Mapping[str, NewOperand], may_be_huge: bool = False) -> None:
         """Raises `DoesNotFit`, and then changes nothing."""
-        version = version_at(node.op_type, self.opset)
-        if version is None or any(each.op_type not in self.menu.operators for each in models.walk([node])):
+        operator = self.menu.operator_of(node)
+        version = version_at(operator, self.opset) if operator else None
+        if not (operator and version and all(map(self.menu.operator_of, models.walk([node])))):
             raise DoesNotFit
         read = [name for name in reads(node) if name in self._types or name in operands]  # in its subgraphs too
         types = {name: self._types[name] for name in read if name in self._types}
@@ -79,12 +78,13 @@ class GrowingGraph:
             if new.is_constant and isinstance(new.value, Tensor)
         }
         try:
-            inferred = self._inferred(node, types, constants | _fed_sizes(operands))
+            inferred = self._inferred(operator.history[version], node, types, constants | _fed_sizes(operands))
             names = [name for name in (*read, *operands, *node.output) if name]
             new_types = {name: new.dtype for name, new in operands.items()}
             new_types |= {name: dtypes.by_code(models.element_code(declared)) for name, declared in inferred.items()}
             element_types = {name: new_types.get(name) or self.dtypes[name] for name in names}
-            kernel = Kernel(node.op_type, version, tuple(dict.fromkeys(each.name for each in element_types.values())))
+            type_names = tuple(dict.fromkeys(each.name for each in element_types.values()))
+            kernel = Kernel(operator.full_name, version, type_names)
             self._require_in_scope(kernel, types | inferred, element_types)
             held = {name: Held(to_item(new.value), is_constant=name in constants) for name, new in operands.items()}
             step = self._oracle.attempt(node, held)
@@ -113,10 +113,13 @@ class GrowingGraph:
                 self.lively.add(name)
 
     def _inferred(
-        self, node: onnx.NodeProto, types: dict[str, onnx.TypeProto], constants: dict[str, onnx.TensorProto]
+        self,
+        schema: onnx.defs.OpSchema,
+        node: onnx.NodeProto,
+        types: dict[str, onnx.TypeProto],
+        constants: dict[str, onnx.TensorProto],
     ) -> dict[str, onnx.TypeProto]:
-        imports, ir_version = _context(self.opset, has_ml=bool(node.domain))
-        schema = _schema(node.op_type, opsets_with(self.opset)[node.domain], node.domain)
+        imports, ir_version = _context(self.opset, frozenset([node.domain]))
         found = onnx.shape_inference.infer_node_outputs(
             schema, node, types, self._constants | constants, None, imports, ir_version
         )
@@ -144,7 +147,7 @@ class GrowingGraph:
         def declared(names: list[str]) -> list[onnx.ValueInfoProto]:
             return [onnx.ValueInfoProto(name=name, type=self._types[name]) for name in names]
 
-        imports, ir_version = _context(self.opset, has_ml=any(node.domain for node in self.nodes))
+        imports, ir_version = _context(self.opset, frozenset(node.domain for node in self.nodes))
         graph = onnx.GraphProto(
             name="case",
             node=self.nodes,
@@ -199,7 +202,7 @@ def type_of(value: Value, dtype: DType, is_optional: bool) -> onnx.TypeProto:
 def types_by_signature(
     schema: onnx.defs.OpSchema, node: onnx.NodeProto, types: dict[str, onnx.TypeProto]
 ) -> dict[str, onnx.TypeProto]:
-    """Half of ai.onnx.ml has no inference. Those outputs are float32, or of the input's type."""
+    """Half of ai.onnx.ml has no inference, nor may a given schema. Such outputs are float32, or of the input's type."""
     own = models.element_code(types[node.input[0]])
     codes = [own if each.type_str == schema.inputs[0].type_str else dtypes.F32.code for each in schema.outputs]
     return {name: helper.make_tensor_type_proto(code, None) for name, code in zip(node.output, codes)}
@@ -220,12 +223,8 @@ def agreed_type(item: Item, dtype: DType, inferred: onnx.TypeProto) -> onnx.Type
             return inferred
         return type_of(value, dtype, inferred.HasField("optional_type"))
     declared = _tensor_type(dtype, item.shape)
-    if declared != inferred:
-        dims = inferred.tensor_type.shape.dim
-        if inferred.tensor_type.HasField("shape") and len(dims) != item.ndim:
-            raise DoesNotFit
-        if any(dim.HasField("dim_value") and dim.dim_value != size for dim, size in zip(dims, item.shape)):
-            raise DoesNotFit
+    if declared != inferred and contradicts(inferred, item.shape):
+        raise DoesNotFit
     if item.dtype is not dtype or not is_small(dtype, item.shape):
         raise DoesNotFit
     return declared

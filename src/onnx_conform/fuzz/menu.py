@@ -19,7 +19,8 @@ _EXPORTERS_OPSETS = (11, 13, 17, 18, 20, 21)
 _GRAPH_TYPES = {"f32": 78, "f16": 8, "i32": 3, "i64": 3, "bf16": 2, "f64": 2, "u8": 2, "i8": 2, "bool": 1}
 _OF_ANOTHER_TYPE = 0.15  # each, on the scale above
 _SHARE_OF_A_VARIED_OPERATOR = 0.2
-_SHARE_OF_ML, _SHARE_OF_WANTED_ML = 0.1, 6  # the second where --op names one of its operators
+_SHARE_IN_ANOTHER_DOMAIN = 0.1
+_SHARE_IN_A_WANTED_DOMAIN = 6  # where --op names one of its operators
 
 
 def drawing_of(operator: Operator) -> Drawing | None:
@@ -33,13 +34,8 @@ def _weight(drawing: Drawing | None) -> float:
     return 2 if drawing.ranks.start >= 2 else 1
 
 
-@cache
-def opsets_with(opset: int) -> dict[str, int]:
-    return {"": opset, schemas.ML: schemas.ml_opset_beside(opset)}
-
-
 def operators_named(names: Iterable[str]) -> frozenset[str]:
-    known = {name.lower(): name for _, name in OPERATORS}
+    known = {operator.full_name.lower(): operator.full_name for operator in OPERATORS.values()}
     for name in names:
         if name.lower() not in known:
             raise ConformError(f"--op {name}: the oracle has no such operator{suggest(name, known.values())}")
@@ -47,24 +43,27 @@ def operators_named(names: Iterable[str]) -> frozenset[str]:
 
 
 @cache
-def version_at(op: str, opset: int) -> int | None:
-    """None where the oracle or onnx lacks it, or it is deprecated."""
-    domain = schemas.domain_of(op)
-    own = opsets_with(opset)[domain]
-    version = onnx.defs.get_schema(op, own, domain).since_version if onnx.defs.has(op, own, domain) else None
-    return version if own <= onnx.defs.onnx_opset_version() and version in schemas.live_versions(op) else None
+def opset_beside(domain: str, opset: int) -> int:
+    """The domain's opset in a model with this opset of the default domain. Outside the standard it is the newest."""
+    if domain not in schemas.LAST_OPSETS:
+        return max(max(operator.history) for operator in OPERATORS.values() if operator.domain == domain)
+    return schemas.ml_opset_beside(opset) if domain else opset
 
 
 @cache
-def types_of(op: str, version: int) -> tuple[DType, ...]:
-    return schemas.tensor_types(op, version, OPERATORS[schemas.domain_of(op), op].typed_by)
+def version_at(operator: Operator, opset: int) -> int | None:
+    """None where the oracle or onnx lacks it, or it is deprecated. The opset is the default domain's."""
+    schema = operator.schema_at(opset_beside(operator.domain, opset))
+    if schema is None or (not operator.domain and opset > onnx.defs.onnx_opset_version()):
+        return None
+    return schema.since_version if schema.since_version in operator.versions else None
 
 
 @dataclass(frozen=True, eq=False)
 class Menu:
     supports: Supports
     max_opset: int | None = None  # of the backend's release
-    wanted: frozenset[str] = frozenset()  # every case has one of these operators
+    wanted: frozenset[str] = frozenset()  # every case has one of these operators, which go by their full names
     _readers: dict[tuple[DType, int], tuple[list[str], list[float]]] = field(default_factory=dict, init=False)
 
     @cached_property
@@ -79,10 +78,19 @@ class Menu:
     @cached_property
     def operators(self) -> dict[str, Operator]:
         return {
-            name: operator
-            for (_, name), operator in sorted(OPERATORS.items())
-            if self.supports.has_operator(name) and any(self.types_for(name, opset) for opset in self.opsets)
+            operator.full_name: operator
+            for _, operator in sorted(OPERATORS.items())
+            if self.supports.has_operator(operator.name) and any(self.types_for(operator, at) for at in self.opsets)
         }
+
+    def operator_of(self, node: onnx.NodeProto) -> Operator | None:
+        """None if it is not among those that may be drawn."""
+        operator = OPERATORS.get((node.domain, node.op_type))
+        return operator if operator and operator.full_name in self.operators else None
+
+    @cached_property
+    def domains(self) -> list[str]:
+        return sorted({"", *(operator.domain for operator in self.operators.values())})
 
     def require_something(self) -> None:
         if outside := sorted(self.wanted - self.operators.keys()):
@@ -90,12 +98,12 @@ class Menu:
         if not self.operators:
             raise ConformError(f"[supports] leaves nothing to draw; the fuzzer starts at opset {schemas.FIRST_OPSET}")
 
-    def types_for(self, op: str, opset: int) -> list[DType]:
-        version = version_at(op, opset)
-        return [dtype for dtype in types_of(op, version) if dtype in self.types] if version else []
+    def types_for(self, operator: Operator, opset: int) -> list[DType]:
+        version = version_at(operator, opset)
+        return [dtype for dtype in operator.types(version) if dtype in self.types] if version else []
 
     def opset(self, dice: Dice, op: str | None = None) -> int:
-        opsets = [opset for opset in self.opsets if op is None or version_at(op, opset)]
+        opsets = [opset for opset in self.opsets if op is None or version_at(self.operators[op], opset)]
         usual = [opset for opset in opsets if opset in _EXPORTERS_OPSETS]
         return dice.choice(dice.choice([opsets, opsets[-5:], usual or opsets, usual[-4:] or opsets]))
 
@@ -106,10 +114,11 @@ class Menu:
         return (_SHARE_OF_A_VARIED_OPERATOR if op in self._varied else 1) * self._share_of_domain(op)
 
     def _share_of_domain(self, op: str) -> float:
-        """Few networks have a node of ai.onnx.ml, but one that has is mostly made of them."""
-        if not schemas.domain_of(op):
+        """Few networks have a node of another domain, but one that has such a node is mostly made of them."""
+        if not (domain := self.operators[op].domain):
             return 1
-        return _SHARE_OF_WANTED_ML if any(map(schemas.domain_of, self.wanted)) else _SHARE_OF_ML
+        is_wanted = any(self.operators[name].domain == domain for name in self.wanted)
+        return _SHARE_IN_A_WANTED_DOMAIN if is_wanted else _SHARE_IN_ANOTHER_DOMAIN
 
     @cached_property
     def _varied(self) -> set[str]:
@@ -121,6 +130,6 @@ class Menu:
         return dice.choices(names, cum_weights=cumulative, k=count) if names else []
 
     def _list_readers(self, dtype: DType, opset: int) -> tuple[list[str], list[float]]:
-        names = [name for name in self.operators if dtype in self.types_for(name, opset)]
+        names = [name for name, operator in self.operators.items() if dtype in self.types_for(operator, opset)]
         weights = (_weight(drawing_of(self.operators[name])) * self._share_of_domain(name) for name in names)
         return self._readers.setdefault((dtype, opset), (names, list(accumulate(weights))))

@@ -7,7 +7,7 @@ from random import Random as Dice
 from onnx_conform.bounds.val import Val
 from onnx_conform.fuzz.experience import Experience
 from onnx_conform.fuzz.growing import GrowingGraph, NewOperand
-from onnx_conform.fuzz.menu import Menu, drawing_of, types_of, version_at
+from onnx_conform.fuzz.menu import Menu, drawing_of, version_at
 from onnx_conform.fuzz.varying import varied
 from onnx_conform.graph.nodes import renamed
 from onnx_conform.operators.declare import Draft, Target
@@ -43,10 +43,13 @@ class NodeDrawer:
 
     def add(self, graph: GrowingGraph, op: str, dtype: DType, reads: str | None, shape: Shape | None = None) -> None:
         """It reads the value of that name, or else a new input. Raises `DoesNotFit`."""
-        version = version_at(op, graph.opset)
-        if not (version and dtype in types_of(op, version) and self.dares(self.experience.promise_of(op, dtype.name))):
+        operator = self.menu.operators[op]
+        version = version_at(operator, graph.opset)
+        if not (
+            version and dtype in operator.types(version) and self.dares(self.experience.promise_of(op, dtype.name))
+        ):
             raise DoesNotFit
-        target = Target(op, version, dtype, is_lead=dtype is types_of(op, version)[0])
+        target = operator.target(version, dtype)
         draft = self._draft(graph, target, reads, shape)
         given = list(draft.data_sets[0])
         while given and given[-1] is None:
@@ -75,7 +78,7 @@ class NodeDrawer:
         return NewOperand(value, own_type, given.is_constant, given.is_optional)
 
     def _draft(self, graph: GrowingGraph, target: Target, reads: str | None, shape: Shape | None) -> Draft:
-        drawing, x = drawing_of(self.menu.operators[target.op]), graph.items[reads] if reads else None
+        drawing, x = drawing_of(self.menu.operators[target.full_name]), graph.items[reads] if reads else None
         if drawing is None or (self.is_alone and self.dice.random() < 0.1):
             is_apart = reads is None or (isinstance(x, Val) and self.dice.random() < 0.15)
             return varied(target, self.dice, None if is_apart else (str(reads), x))

@@ -7,6 +7,7 @@ from functools import cached_property
 from random import Random as Dice
 
 import numpy as np
+import onnx
 
 from onnx_conform.cases.case import Case
 from onnx_conform.fuzz import embedding
@@ -16,6 +17,7 @@ from onnx_conform.fuzz.menu import Menu, version_at
 from onnx_conform.fuzz.nodes import NodeDrawer
 from onnx_conform.operators.drawing import DoesNotFit
 from onnx_conform.operators.inputs import Random
+from onnx_conform.oracle.nodes import operator_of
 from onnx_conform.patterns.sketch import INVALID, Sketch
 from onnx_conform.sources import pattern_cases
 from onnx_conform.values.dtypes import DType
@@ -57,6 +59,11 @@ def drawn(case_id: str, menu: Menu, experience: Experience) -> Drawn | None:
     return None
 
 
+def _kernel_of(node: onnx.NodeProto, sketch: Sketch) -> Kernel:
+    operator = operator_of(node)
+    return Kernel(operator.full_name, version_at(operator, sketch.opset) or 0, (sketch.dtype.name,))
+
+
 @dataclass
 class _Drawer:
     case_id: str
@@ -74,7 +81,7 @@ class _Drawer:
         alone = replace(self.nodes, is_alone=True)
         op = self.dice.choice(sorted(self.menu.wanted or self.menu.operators))
         graph = alone.empty_graph(self.menu.opset(self.dice, op))
-        if not (types := self.menu.types_for(op, graph.opset)):
+        if not (types := self.menu.types_for(self.menu.operators[op], graph.opset)):
             raise DoesNotFit
         dtype = types[0] if self.dice.random() < 0.3 else self.dice.choice(types)
         alone.add(graph, op, dtype, None)
@@ -83,10 +90,7 @@ class _Drawer:
     def whole_mutant(self) -> Drawn:
         """Subgraphs, local functions and symbolic sizes apply to a whole model, so it gets no neighbours."""
         sketch = self._mutant(self.dice.randint(2, 4))
-        kernels = [
-            Kernel(node.op_type, version_at(node.op_type, sketch.opset) or 0, (sketch.dtype.name,))
-            for node in sketch.nodes
-        ]
+        kernels = [_kernel_of(node, sketch) for node in sketch.nodes]
         if sketch.opset not in self.menu.opsets or not self.nodes.dares(min(map(self.experience.promise, kernels))):
             raise DoesNotFit
         try:
@@ -155,7 +159,7 @@ class _Drawer:
             rivals = [self.dice.choice(sorted(self.menu.wanted))]
         if not rivals:
             raise DoesNotFit
-        pairs = [(graph.made[name].op_type if name else "", op, dtype.name) for op in rivals]
+        pairs = [(operator_of(graph.made[name]).full_name if name else "", op, dtype.name) for op in rivals]
         pair = min(pairs, key=lambda pair: self.experience.effort[pair] / self.menu.share_of(pair[1]))
         self.effort[pair] += 1
         self.nodes.add(graph, pair[1], dtype, name)

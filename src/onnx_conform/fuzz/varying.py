@@ -9,7 +9,6 @@ import numpy as np
 
 from onnx_conform.bounds.val import Item, Val
 from onnx_conform.fuzz.growing import MOST_ELEMENTS
-from onnx_conform.operators import OPERATORS, schemas
 from onnx_conform.operators.declare import Draft, Target
 from onnx_conform.operators.drawing import DoesNotFit, reading
 from onnx_conform.operators.inputs import Input, Random
@@ -58,7 +57,8 @@ class _Template:
 
 @lru_cache(maxsize=1024)
 def _templates(target: Target) -> list[_Template]:
-    drafts = OPERATORS[schemas.domain_of(target.op), target.op].cases(target)
+    assert target.operator
+    drafts = target.operator.cases(target)
     return [_Template(draft, target.dtype) for draft in drafts if not (draft.special or draft.silent)]
 
 

@@ -10,6 +10,6 @@ _FOUND: list[Operator | Family] = [
     for module in pkgutil.walk_packages(__path__, f"{__name__}.")
     for declared in getattr(importlib.import_module(module.name), "DECLARATIONS", ())
 ]
-DECLARATIONS = {declared.name: declared for declared in _FOUND}
+DECLARATIONS = {declared.full_name: declared for declared in _FOUND}  # as ids spell them
 assert len(DECLARATIONS) == len(_FOUND), "a name is declared twice"
 OPERATORS = {(declared.domain, declared.name): declared for declared in _FOUND if isinstance(declared, Operator)}

@@ -19,9 +19,10 @@ from onnx_conform.operators import schemas
 from onnx_conform.operators.declare import Draft, Graph, Operator, Target
 from onnx_conform.operators.inputs import Input, Random
 from onnx_conform.operators.pairwise import label
-from onnx_conform.operators.shared_axes import Dimension, InputAxis, Sample, dimensions
+from onnx_conform.operators.sample import Sample
+from onnx_conform.operators.shared_axes import Dimension, InputAxis, dimensions
 from onnx_conform.values.dtypes import DType
-from onnx_conform.values.tensors import Tensor
+from onnx_conform.values.tensors import Tensor, Value
 
 PREFIX = "empty_at_"
 _ANY, _ALL = "any", "all"
@@ -73,13 +74,11 @@ class Wanted:
 
 
 def targets(operator: Operator) -> Iterator[Target]:
-    versions = schemas.live_versions(operator.name)
+    versions = operator.versions
     chosen = {*operator.also, *versions[-1:]} & {*versions}  # an older onnx lacks some
     if all(version > _LAST_COMMON_OPSET for version in chosen):
         chosen.update([version for version in versions if version <= _LAST_COMMON_OPSET][-1:])
-    for version in sorted(chosen):
-        for dtype in schemas.tensor_types(operator.name, version, operator.typed_by)[:1]:
-            yield Target(operator.name, version, dtype, is_lead=True)
+    yield from (operator.target(version) for version in sorted(chosen) if operator.types(version))
 
 
 def wanted(operator: Operator, target: Target) -> Iterator[Wanted]:
@@ -90,16 +89,16 @@ def wanted(operator: Operator, target: Target) -> Iterator[Wanted]:
     traits = [_traits(draft, sample) for draft, sample in samples.items()]
     distance = {draft: len(own ^ traits[0]) for draft, own in zip(samples, traits)}
     # An older version of the same signature, which more backends run, has each setting on each axis already.
-    signature = schemas.signature(target.op, target.version)
+    signature = schemas.signature(target.schema)
     older = (other.version for other in targets(operator) if other.version < target.version)
-    is_repeat = any(schemas.signature(target.op, version) == signature for version in older)
+    is_repeat = any(schemas.signature(operator.history[version]) == signature for version in older)
     cuts: dict[str, list[Emptying]] = defaultdict(list)
     # The first draft is the ordinary one. The further another is from it, the likelier a backend fails it anyway.
     for draft in sorted(samples, key=distance.__getitem__):
         settings = [*_attribute_settings(target, draft), *_operand_settings(target, draft, samples[draft], first)]
         if is_repeat:
             settings = [(setting, False) for setting, _ in settings if not setting.startswith("equation_")]
-        for name, cut in _cuts(draft, dimensions(samples[draft]), settings):
+        for name, cut in _cuts(draft, dimensions(operator.shared_axes, samples[draft]), settings):
             cuts[PREFIX + name].append(cut)
     taken: set[Emptying] = set()
     for name, options in cuts.items():
@@ -109,17 +108,16 @@ def wanted(operator: Operator, target: Target) -> Iterator[Wanted]:
 
 
 def _traits(draft: Draft, sample: Sample) -> set[object]:
-    return {*draft.attributes, *((at, x.dtype, len(x.shape)) for at, x in enumerate(sample.tensors) if x)}
+    return {*draft.attributes, *((at, x.dtype, len(x.shape)) for at in sample.inputs if (x := sample.tensor(at)))}
 
 
 def _sample(target: Target, draft: Draft) -> Sample | None:
     if isinstance(draft, Graph) or draft.strict:
         return None
-    schema, given = schemas.schema(target.op, target.version), draft.data_sets[0]
-    names = [schema.inputs[min(at, len(schema.inputs) - 1)].name for at in range(len(given))]
     with np.errstate(all="ignore"):
-        tensors = [_first_tensor(x, target.dtype) for x in given]
-    return Sample(target.op, schemas.defaults(schema) | draft.attributes, names, tensors)
+        tensors = [_first_tensor(x, target.dtype) for x in draft.data_sets[0]]
+    inputs: dict[int, Value] = {at: x for at, x in enumerate(tensors) if x}
+    return Sample(target.schema, schemas.defaults(target.schema) | draft.attributes, inputs)
 
 
 _SAMPLING = Random(0)  # making one takes longer than most draws
@@ -156,7 +154,7 @@ def _cuts(draft: Draft, found: list[Dimension], settings: list[Setting]) -> Iter
 
 
 def _attribute_settings(target: Target, draft: Draft) -> Iterator[Setting]:
-    schema: Any = schemas.schema(target.op, target.version)
+    schema: Any = target.schema
     defaults = schemas.defaults(schema)
     for name, value in draft.attributes.items():
         kind = schema.attributes[name].type.name
@@ -173,7 +171,7 @@ def _attribute_settings(target: Target, draft: Draft) -> Iterator[Setting]:
 
 
 def _operand_settings(target: Target, draft: Draft, sample: Sample, ordinary: Sample) -> Iterator[Setting]:
-    schema: Any = schemas.schema(target.op, target.version)
+    schema: Any = target.schema
     for at, parameter in enumerate(schema.inputs):
         name, x, usual = parameter.name.lower(), sample.tensor(at), ordinary.tensor(at)
         if parameter.option.name == "Optional" and (x or usual):

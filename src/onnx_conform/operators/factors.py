@@ -1,7 +1,6 @@
-"""The words in which a family's `factors.py` says what can vary in a node, and what the spec forbids.
+"""The words in which an operator's `factors` say what can vary in a node, and what the spec forbids.
 
-A family exports `FACTORS`: for an operator's name, a list of what the functions here return. Whatever it leaves out is
-derived from the schema, in `factor_space.py`.
+Whatever they leave out is derived from the schema, in `pairwise.py`.
 """
 
 import inspect
@@ -10,14 +9,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
-from onnx_conform.operators.sample import Sighting
+from onnx_conform.operators.sample import Sample
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 
 HIGHEST_RANK = 5  # that of a batch of volumes
 SIGNS = ("absent", "not_negative", "negative")
 Level: TypeAlias = str | int
-Read: TypeAlias = Callable[[Sighting], Any]
+Read: TypeAlias = Callable[[Sample], Any]
 
 
 @dataclass(frozen=True)
@@ -69,7 +68,6 @@ class Unpaired:
 
 
 Part: TypeAlias = "Factor | Prohibition | Unpaired | Sequence[Part]"
-Described: TypeAlias = "dict[str, Sequence[Part]]"
 
 
 def forbid(reason: str, test: Callable[..., Any], *names: str) -> Prohibition:
@@ -81,7 +79,7 @@ def unpaired(reason: str, *names: str) -> Unpaired:
 
 
 def whether(name: str, read: Read, *covers: str) -> Factor:
-    return Factor(name, (False, True), lambda seen: bool(read(seen)), covers)
+    return Factor(name, (False, True), lambda sample: bool(read(sample)), covers)
 
 
 def flag(name: str) -> Factor:
@@ -93,12 +91,12 @@ def flags(*names: str) -> list[Factor]:
 
 
 def one_of(name: str, *values: Level) -> Factor:
-    return Factor(name, values, lambda seen: seen.value(name))
+    return Factor(name, values, lambda sample: sample.value(name))
 
 
 def classes(name: str, levels: Iterable[Level], classify: Callable[[Any], Any]) -> Factor:
     """Of an attribute or an input. `classify` gets None for one that is left out."""
-    return Factor(name, tuple(levels), lambda seen: classify(seen.value(name)))
+    return Factor(name, tuple(levels), lambda sample: classify(sample.value(name)))
 
 
 def sign_of(number: int | None) -> str:
@@ -107,7 +105,7 @@ def sign_of(number: int | None) -> str:
 
 
 def presence(name: str) -> Factor:
-    return whether(name, lambda seen: seen.has(name))
+    return whether(name, lambda sample: sample.has(name))
 
 
 def together(reason: str, first: str, second: str) -> Prohibition:
@@ -115,17 +113,17 @@ def together(reason: str, first: str, second: str) -> Prohibition:
 
 
 def ranks(low: int = 0, high: int = HIGHEST_RANK, of: str | int = 0, name: str = "rank") -> Factor:
-    return Factor(name, tuple(range(low, high + 1)), lambda seen: seen.rank(of))
+    return Factor(name, tuple(range(low, high + 1)), lambda sample: sample.rank(of))
 
 
 def result_ranks(low: int = 0) -> Factor:
     """In place of the first input's rank, where the result's is the one that a kernel loops over."""
-    return Factor("rank", tuple(range(low, HIGHEST_RANK + 1)), lambda seen: seen.result_rank)
+    return Factor("rank", tuple(range(low, HIGHEST_RANK + 1)), lambda sample: sample.result_rank)
 
 
-def count_of(name: str, count: Callable[[Sighting], int], *covers: str, low: int = 1) -> Factor:
+def count_of(name: str, count: Callable[[Sample], int], *covers: str, low: int = 1) -> Factor:
     """The last level, 3, stands for any more too."""
-    return Factor(name, tuple(range(low, 4)), lambda seen: min(count(seen), 3), covers)
+    return Factor(name, tuple(range(low, 4)), lambda sample: min(count(sample), 3), covers)
 
 
 def axis_place(name: str = "axis", spare: int = 0, may_be_absent: bool = False, lowest: int = 0) -> list[Part]:
@@ -135,8 +133,8 @@ def axis_place(name: str = "axis", spare: int = 0, may_be_absent: bool = False, 
     lowest: the first place that is allowed.
     """
 
-    def place(seen: Sighting) -> str | None:
-        numbers, rank = seen.numbers(name), seen.rank()
+    def place(sample: Sample) -> str | None:
+        numbers, rank = sample.numbers(name), sample.rank()
         if not numbers or rank is None:
             return None if numbers else "absent"
         at = numbers[0] % max(rank + max(spare, 0), 1)
@@ -145,10 +143,13 @@ def axis_place(name: str = "axis", spare: int = 0, may_be_absent: bool = False, 
     needed, negative = {"absent": -HIGHEST_RANK, "first": 1, "last": 2, "inner": 3}, f"{name}_negative"
     return [
         Factor(name, ("absent", "first", "inner", "last")[not may_be_absent :], place),
-        whether(negative, lambda seen: any(number < 0 for number in seen.numbers(name))),
+        whether(negative, lambda sample: any(number < 0 for number in sample.numbers(name))),
         forbid("the rank has no such axis", lambda at, rank: rank + spare - lowest < needed[at], name, "rank"),
         forbid("an absent axis has no sign", lambda at, is_negative: at == "absent" and is_negative, name, negative),
     ]
+
+
+ALONG_AN_AXIS: list[Part] = [ranks(1), axis_place()]
 
 
 def axis_list(name: str = "axes", without: Sequence[str] = ("absent",), of_result: bool = False) -> list[Part]:
@@ -157,18 +158,20 @@ def axis_list(name: str = "axes", without: Sequence[str] = ("absent",), of_resul
     without: the ways to name none, of "absent" and "empty".
     """
 
-    def amount(seen: Sighting) -> str:
-        count = len(seen.numbers(name))
-        return ("empty" if seen.has(name) else "absent") if not count else "one" if count == 1 else "several"
+    def amount(sample: Sample) -> str:
+        count = len(sample.numbers(name))
+        return ("empty" if sample.has(name) else "absent") if not count else "one" if count == 1 else "several"
 
-    def is_unsorted(seen: Sighting) -> bool:
-        places = [number % ((seen.result_rank if of_result else seen.rank()) or 1) for number in seen.numbers(name)]
+    def is_unsorted(sample: Sample) -> bool:
+        places = [
+            number % ((sample.result_rank if of_result else sample.rank()) or 1) for number in sample.numbers(name)
+        ]
         return places != sorted(places)
 
     least, negative, unsorted = {"one": 1, "several": 2}, f"{name}_negative", f"{name}_unsorted"
     return [
         Factor(name, (*without, "one", "several"), amount),
-        whether(negative, lambda seen: any(number < 0 for number in seen.numbers(name))),
+        whether(negative, lambda sample: any(number < 0 for number in sample.numbers(name))),
         whether(unsorted, is_unsorted),
         forbid("the rank has fewer axes", lambda count, rank: rank < least.get(count, 0), name, "rank"),
         forbid("it takes an axis to have a sign", lambda count, sign: sign and count not in least, name, negative),
@@ -180,9 +183,9 @@ def broadcasting(*names: str) -> list[Part]:
     """Whether each input, in order, has another shape than the result. The last name stands for later ones too."""
 
     def is_stretched(at: int) -> Read:
-        def read(seen: Sighting) -> bool:
-            positions = [other for other in seen.inputs if min(other, len(names) - 1) == at]
-            return seen.result is not None and any(seen.shape(other) != seen.result.shape for other in positions)
+        def read(sample: Sample) -> bool:
+            positions = [other for other in sample.inputs if min(other, len(names) - 1) == at]
+            return sample.result is not None and any(sample.shape(other) != sample.result.shape for other in positions)
 
         return read
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import onnx
 
 from onnx_conform.bounds.val import Item, Val
 from onnx_conform.operators import schemas
@@ -39,6 +40,7 @@ class Node:
     outputs: int = 1
     run_graph: Callable[[Any, list[Item]], list[Item]] = lambda graph, inputs: []
     domain: str = ""
+    schemas: tuple[onnx.defs.OpSchema, ...] = ()  # of its operator, where onnx has none
     gaps: list[Gap] = field(default_factory=list)
     signed_zeros: Array | None = None  # set by an operator whose text fixes the sign of these zeros in its output
     refusal: str | None = None  # why a backend may raise, although any values that it returns bind
@@ -63,9 +65,14 @@ class Node:
         return given
 
     def _attribute(self, name: str, op: str | None) -> Any:
-        if name not in self.attributes and not schemas.may_have_attribute(name, op, self.domain):
+        if name not in self.attributes and not self._may_have(name, op):
             raise AttributeError(f"no version of {op or 'any operator'} has an attribute {name!r}")
         return self.attributes.get(name)
+
+    def _may_have(self, name: str, op: str | None) -> bool:
+        if self.schemas:  # those of the operators that share its code are not at hand
+            return op is None or any(name in schema.attributes for schema in self.schemas)
+        return schemas.may_have_attribute(name, op, self.domain)
 
     def silent(self, about: str, when: Any = True) -> None:
         self._note("silent", f"does not say {about}", when)

@@ -1,8 +1,12 @@
-"""Settings of an operator's factors among which every allowed pair occurs, for its cases to be built from."""
+"""Choose few settings among which every pair of two options' values occurs.
+
+`pairwise` takes its options from the caller, and searches their whole product, so it suits a few short lists.
+`covering` takes an operator's factors and rules, and builds each setting a factor at a time.
+
+The two searches choose different settings, and a setting gives its case's id. So neither can replace the other.
+"""
 
 import hashlib
-import importlib.util
-import pkgutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -12,13 +16,11 @@ from typing import Any, TypeAlias
 
 import onnx
 
-from onnx_conform import operators
 from onnx_conform.operators import schemas
-from onnx_conform.operators.declare import Cases, Draft, Target
+from onnx_conform.operators.declare import Cases, Draft, Operator, Target
 from onnx_conform.operators.factors import (
     HIGHEST_RANK,
     Condition,
-    Described,
     Factor,
     Level,
     Part,
@@ -32,7 +34,7 @@ from onnx_conform.operators.factors import (
     result_ranks,
     whether,
 )
-from onnx_conform.operators.sample import Sighting
+from onnx_conform.operators.sample import Sample
 from onnx_conform.values.tensors import Shape
 
 Row = tuple[int, ...]  # which value each option has
@@ -84,9 +86,9 @@ class FactorSpace:
     factors: dict[str, Factor]
     rules: Sequence[Prohibition]
 
-    def setting_of(self, seen: Sighting) -> Setting:
+    def setting_of(self, sample: Sample) -> Setting:
         """Without the factors that the node has at no level."""
-        read = ((factor, factor.read(seen)) for factor in self.factors.values())
+        read = ((factor, factor.read(sample)) for factor in self.factors.values())
         return {factor.name: level for factor, level in read if level in factor.levels}
 
     def broken_rule(self, setting: Setting) -> Prohibition | None:
@@ -165,14 +167,10 @@ def _negated(condition: Condition) -> Condition:
     return Condition(lambda *levels: not condition.test(*levels), condition.names)
 
 
-def newest_schema(op: str) -> onnx.defs.OpSchema:
-    return schemas.schema(op, schemas.live_versions(op)[-1])
-
-
 @cache
-def space_of(op: str) -> FactorSpace:
+def space_of(operator: Operator) -> FactorSpace:
     """At the operator's newest version."""
-    return space_from(newest_schema(op), described().get(op, ()))
+    return space_from(operator.newest_schema, operator.factors)
 
 
 def space_from(schema: onnx.defs.OpSchema, description: Sequence[Part]) -> FactorSpace:
@@ -184,14 +182,6 @@ def space_from(schema: onnx.defs.OpSchema, description: Sequence[Part]) -> Facto
     return FactorSpace(
         {factor.name: factor for factor in found}, [part for part in parts if isinstance(part, Prohibition)]
     )
-
-
-@cache
-def described() -> Described:
-    families = [found.name for found in pkgutil.iter_modules(operators.__path__) if found.ispkg]
-    names = [f"{operators.__name__}.{family}.factors" for family in families]
-    modules = [importlib.import_module(name) for name in names if importlib.util.find_spec(name)]
-    return {op: parts for module in modules for op, parts in module.FACTORS.items()}
 
 
 def _flattened(parts: Sequence[Part]) -> Iterator[Factor | Prohibition | Unpaired]:
@@ -221,17 +211,17 @@ def _derived(schema: onnx.defs.OpSchema) -> Iterator[tuple[str, Part]]:
 
 
 def _produced(name: str, position: int) -> Factor:
-    return whether(name, lambda seen: position in seen.outputs)
+    return whether(name, lambda sample: position in sample.outputs)
 
 
 def _counted(side: str, start: int, low: int) -> Factor:
-    return count_of(side, lambda seen: sum(at >= start for at in getattr(seen, side)), low=low)
+    return count_of(side, lambda sample: sum(at >= start for at in getattr(sample, side)), low=low)
 
 
 def _of_attribute(name: str, attribute: Any, default: Any) -> Factor:
     """One with a default is changed or not, and another optional one is given or not."""
     if default is not None:
-        return whether(name, lambda seen: seen.value(name) != default)
+        return whether(name, lambda sample: sample.value(name) != default)
     if not attribute.required:
         return presence(name)
     if attribute.type in (_KIND.INT, _KIND.FLOAT):
@@ -239,7 +229,7 @@ def _of_attribute(name: str, attribute: Any, default: Any) -> Factor:
     if attribute.type in (_KIND.INTS, _KIND.FLOATS, _KIND.STRINGS):
         return classes(name, ("one", "several"), lambda items: "one" if len(items) == 1 else "several")
     # No case can have these levels, so the attribute is missing until its family describes it.
-    return Factor(name, ("undescribed", "undescribed_too"), lambda seen: None)
+    return Factor(name, ("undescribed", "undescribed_too"), lambda sample: None)
 
 
 _LONGEST_NAME = 90  # an id is a path
@@ -252,7 +242,8 @@ def covering(t: Target, *apart: Callable[..., Any], version: int | None = None) 
     setting is used only for pairs that no other has, so that it hides none. Each test must be one object on every call.
     version: another than the newest. It must be one that gets every case, as those in `Operator.also` do.
     """
-    return _settings(t.op, apart) if t.is_lead and t.version == (version or newest_schema(t.op).since_version) else []
+    assert t.operator
+    return _settings(t.operator, apart) if t.is_lead and (t.version == version if version else t.is_newest) else []
 
 
 def shape_at(rank: int) -> Shape:
@@ -281,8 +272,8 @@ def axes_at(amount: str, is_negative: bool, is_unsorted: bool, rank: int) -> lis
 
 
 @cache
-def _settings(op: str, apart: tuple[Callable[..., Any], ...]) -> list[Any]:
-    space = space_of(op)
+def _settings(operator: Operator, apart: tuple[Callable[..., Any], ...]) -> list[Any]:
+    space = space_of(operator)
     return [SimpleNamespace(name=_name(space, setting), **setting) for setting in cover(space, apart)]
 
 

@@ -1,6 +1,6 @@
-"""One node of a case, as its factors read it."""
+"""One node with the values of its inputs, as an operator's factors and shared axes read it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,17 +11,21 @@ from onnx_conform.values.tensors import Shape, Tensor, Value, leaves
 
 
 @dataclass(frozen=True)
-class Sighting:
+class Sample:
     schema: onnx.defs.OpSchema
     attributes: dict[str, Any]  # with the schema's defaults
     inputs: dict[int, Value]  # by position; those left out have no entry
-    outputs: dict[int, Value]
+    outputs: dict[int, Value] = field(default_factory=dict)
 
     def position(self, name: str | int) -> int:
         return name if isinstance(name, int) else [parameter.name for parameter in self.schema.inputs].index(name)
 
+    def input_name(self, position: int) -> str:
+        """The last name stands for all the inputs of a variadic list."""
+        return self.schema.inputs[min(position, len(self.schema.inputs) - 1)].name
+
     def has(self, name: str) -> bool:
-        """Of an attribute or an input."""
+        """Whether an attribute or an input is given."""
         return name in self.attributes if name in self.schema.attributes else self.position(name) in self.inputs
 
     def value(self, name: str) -> Any:
@@ -31,8 +35,20 @@ class Sighting:
         tensor = self.tensor(name)
         return None if tensor is None else tensor.numbers().tolist()
 
+    def get(self, name: str) -> Any:
+        """As `value`, for a name that the schema may lack."""
+        is_input = any(parameter.name == name for parameter in self.schema.inputs)
+        return self.value(name) if is_input else self.attributes.get(name)
+
+    @property
+    def axes(self) -> list[int]:
+        """Those of the first input along which the node works, counted from the front."""
+        given = self.get("axes") if self.get("axis") is None else self.get("axis")
+        listed = given if isinstance(given, list | tuple) else [] if given is None else [given]
+        return [axis + len(self.shape()) * (axis < 0) for axis in listed]
+
     def numbers(self, name: str) -> list[Any]:
-        """The same as a flat list, which is empty if it is left out."""
+        """An attribute or an input as a flat list, which is empty if it is left out."""
         value = self.value(name)
         return [] if value is None else list(np.ravel(value).tolist())
 
@@ -75,4 +91,4 @@ def _tensors(value: Value) -> list[Tensor]:
 
 
 def _first_tensor(value: Value) -> Tensor | None:
-    return next(iter(_tensors(value)), None)
+    return value if isinstance(value, Tensor) else next(iter(_tensors(value)), None)

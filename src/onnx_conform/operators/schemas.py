@@ -1,4 +1,4 @@
-"""The versions and types of an operator, from the installed onnx's schemas."""
+"""Read operators' schemas, and find those of the installed onnx."""
 
 import re
 from collections import defaultdict
@@ -12,7 +12,8 @@ from onnx_conform.values.dtypes import DType
 
 # The oracles were written from these opsets. A later version may mean something else.
 FIRST_OPSET, LAST_OPSET = 7, 29
-ML, LAST_ML_OPSET = models.ML_DOMAIN, 5
+ML = models.ML_DOMAIN
+LAST_OPSETS = {"": LAST_OPSET, ML: 5}  # by domain of the standard
 
 
 @cache
@@ -28,17 +29,16 @@ def history(domain: str = "") -> dict[str, dict[int, onnx.defs.OpSchema]]:
 
 
 @cache
-def standard() -> dict[str, dict[int, onnx.defs.OpSchema]]:
-    """The history of both domains of the standard, which share no name."""
-    return history() | history(ML)
-
-
-def schema(op: str, version: int) -> onnx.defs.OpSchema:
-    return standard()[op][version]
+def in_force(domain: str, op: str, opset: int) -> onnx.defs.OpSchema | None:
+    return onnx.defs.get_schema(op, opset, domain) if onnx.defs.has(op, opset, domain) else None
 
 
 def domain_of(op: str) -> str:
     return ML if op in history(ML) else ""
+
+
+def tensor_types(op: str, version: int) -> tuple[DType, ...]:
+    return types_of(history(domain_of(op))[op][version])
 
 
 def ml_opset_beside(opset: int) -> int:
@@ -46,25 +46,14 @@ def ml_opset_beside(opset: int) -> int:
     return min(row[3] for row in onnx.helper.VERSION_TABLE if row[2] >= min(opset, onnx.defs.onnx_opset_version()))
 
 
-@cache
-def known_versions(op: str) -> tuple[int, ...]:
-    last = LAST_ML_OPSET if domain_of(op) else LAST_OPSET
-    return tuple(version for version in standard().get(op, {}) if version <= last)
-
-
 def is_onnx_older() -> bool:
     """Than the release that we declare the operators for."""
     return onnx.defs.onnx_opset_version() < LAST_OPSET
 
 
-def live_versions(op: str) -> list[int]:
-    return [version for version in known_versions(op) if not schema(op, version).deprecated]
-
-
 @cache
-def tensor_types(op: str, version: int, parameter: str | None = None) -> tuple[DType, ...]:
+def types_of(about: onnx.defs.OpSchema, parameter: str | None = None) -> tuple[DType, ...]:
     """The types of a type parameter; by default, those of the first input, or of the output if there is none."""
-    about = schema(op, version)
     parameter = parameter or (about.inputs or about.outputs)[0].type_str
     constraints = {constraint.type_param_str: constraint.allowed_type_strs for constraint in about.type_constraints}
     allowed = constraints.get(parameter, [parameter])
@@ -74,12 +63,11 @@ def tensor_types(op: str, version: int, parameter: str | None = None) -> tuple[D
     return tuple(dtype for dtype in dtypes.ALL if dtype.onnx_name in names)
 
 
-def first_input_types(op: str) -> tuple[DType, ...]:
-    """Of the newest version, if it is not deprecated and its first input can be a tensor."""
-    version, about = max(standard()[op].items(), key=lambda item: item[0])
+def first_input_types(about: onnx.defs.OpSchema) -> tuple[DType, ...]:
+    """There are none if the schema is deprecated, or its first input cannot be a tensor."""
     if about.deprecated or not about.inputs or not any(text.startswith("tensor") for text in about.inputs[0].types):
         return ()
-    return tensor_types(op, version)
+    return types_of(about)
 
 
 def defaults(about: onnx.defs.OpSchema) -> dict[str, Any]:
@@ -94,8 +82,7 @@ def _decoded(value: Any) -> Any:
     return value.decode() if isinstance(value, bytes) else value
 
 
-def signature(op: str, version: int) -> object:
-    about = schema(op, version)
+def signature(about: onnx.defs.OpSchema) -> object:
     parameters = [(parameter.name, parameter.option) for parameter in (*about.inputs, *about.outputs)]
     return parameters, {name: str(attribute.default_value) for name, attribute in about.attributes.items()}
 
@@ -107,8 +94,3 @@ def may_have_attribute(name: str, op: str | None, domain: str = "") -> bool:
         return True
     operators = history(domain).values() if op is None else [history(domain).get(op, {})]
     return any(name in schema.attributes for versions in operators for schema in versions.values())
-
-
-def may_hold_subgraphs(op: str) -> bool:
-    kinds = {about.type for schema in history().get(op, {}).values() for about in schema.attributes.values()}
-    return onnx.defs.OpSchema.AttrType.GRAPH in kinds

@@ -12,9 +12,11 @@ from onnx_conform.bounds import arithmetic, rules
 from onnx_conform.bounds.choices import unknown_where
 from onnx_conform.bounds.storing import as_held, as_returned, may_be_flushed
 from onnx_conform.bounds.val import Item, Val, ValMap, widened
-from onnx_conform.operators.declare import Operator
+from onnx_conform.graph.declaring import contradicts
+from onnx_conform.operators.declare import Operator, Trait
 from onnx_conform.operators.node import Node
-from onnx_conform.oracle import batch_axis, integer_kernels, nodes, operand_shapes, regrouping, twin_draws
+from onnx_conform.operators.shape_rules import require_fit
+from onnx_conform.oracle import integer_kernels, nodes, regrouping, twin_draws
 from onnx_conform.oracle.step import Cause, Kind, OpenShape, Step, gravest
 from onnx_conform.support import limits
 from onnx_conform.support.caching import once
@@ -80,7 +82,7 @@ class Evaluation:
     allows_integer_kernels: bool = False
     may_meet_integer_kernels: bool = False
     outputs: list[Held] = field(default_factory=list)
-    rules_used: dict[str, rules.Rule] = field(default_factory=dict)
+    rules_used: dict[tuple[str, str], rules.Rule] = field(default_factory=dict)  # by domain and operator
     rests_on_policy: bool = False
     has_stand_ins: bool = False
     may_flush: bool = False  # under the declared arithmetic, some value on the way
@@ -132,29 +134,31 @@ class Evaluation:
     def _run_node(self, proto: onnx.NodeProto, inputs: list[Held], scope: Scope, opsets: nodes.Opsets) -> list[Held]:
         self._count_step()
         operator, causes = nodes.operator_of(proto), [held.cause for held in inputs if held.cause]
-        self.rules_used[proto.op_type] = operator.rule
-        _require_shapes(inputs, self.is_reading or batch_axis.is_immaterial(proto, [held.item for held in inputs]))
+        self.rules_used[operator.domain, operator.name] = operator.rule
+        _require_shapes(inputs, self.is_reading or _ignores_batch_axis(operator, inputs))
         version, attributes = nodes.version_and_attributes(proto, opsets)
-        node = Node(proto.op_type, version, attributes, len(proto.output), domain=operator.domain)
+        node = Node(
+            proto.op_type, version, attributes, len(proto.output), domain=operator.domain, schemas=operator.schemas
+        )
         if any(models.subgraphs(proto)):  # it refers to the scope, and such a cycle would keep every tensor alive
             node.run_graph = partial(self._run_subgraph, causes, scope, opsets)
-        operand_shapes.require_fit(node, [held.item for held in inputs])
-        if (coin := twin_draws.compared(node, [held.draw for held in inputs])) is not None:
+        require_fit(node, [held.item for held in inputs], operator.input_shapes, operator.shape_rule)
+        if (coin := twin_draws.compared(operator, node, [held.draw for held in inputs])) is not None:
             return [Held(coin, Cause(Kind.SPEC, node.random_doubt))]
         node.reads_dequantised = bool(inputs and inputs[0].grid)
-        if steps := integer_kernels.allowed_in(proto.op_type, [held.kernel_steps for held in inputs]):
+        if steps := integer_kernels.allowed_in(operator, [held.kernel_steps for held in inputs]):
             self.may_meet_integer_kernels = True
             node.kernel_steps = steps * self.allows_integer_kernels
         made = self._run_step(Step(operator, node, self.is_reading, causes, nodes.name_of(proto)), inputs)
-        made[0].draw = twin_draws.draw_of(node, made[0].item)
-        return self._on_integer_grids(operator, inputs, _with_open_layout(node, inputs, made))
+        made[0].draw = twin_draws.draw_of(operator, node, made[0].item)
+        return self._on_integer_grids(operator, inputs, _with_open_layout(operator, node, inputs, made))
 
     def _run_subgraph(
         self, causes: list[Cause], scope: Scope, opsets: nodes.Opsets, graph: onnx.GraphProto, items: list[Item]
     ) -> list[Item]:
         """`causes` are those of the node that holds it. They become the gravest of those and of its outputs'."""
         self._count_step()
-        operand_shapes.require_as_declared(graph, items)
+        _require_as_declared(graph, items)
         outputs = self.run_graph(graph, [Held(item, gravest(causes)) for item in items], scope, opsets)
         _require_shapes(outputs, self.is_reading)
         causes[:] = filter(None, [gravest([*causes, *(held.cause for held in outputs)])])
@@ -165,7 +169,7 @@ class Evaluation:
         operator, node = step.operator, step.node
         behind = regrouping.continued(operator, [held.chain for held in inputs], [held.is_constant for held in inputs])
         items = [_stored(held.item) if at in behind else held.stored for at, held in enumerate(inputs)]
-        if operator.name in regrouping.CLAMPS and inputs[0].chain:
+        if Trait.CLAMPS in operator.traits and inputs[0].chain:
             items[0] = _stored(inputs[0].chain.before_a_clamp)
         results = step.run(items)
         if not arithmetic.is_plain():
@@ -188,25 +192,36 @@ class Evaluation:
         return made
 
     def _on_integer_grids(self, operator: Operator, inputs: list[Held], made: list[Held]) -> list[Held]:
-        if operator.name == "DequantizeLinear":
+        if Trait.DEQUANTISES in operator.traits:
             made[0].grid = integer_kernels.grid_of(inputs[1].item)
-        elif operator.name == "Neg":  # it joins the scale
+        elif Trait.JOINS_THE_SCALE in operator.traits:
             made[0].grid = inputs[0].grid
-        elif operator.name in integer_kernels.KEEP_THE_GRID and inputs[0].grid:
+        elif Trait.KEEPS_THE_GRID in operator.traits and inputs[0].grid:
             self.may_meet_integer_kernels = True
             if self.allows_integer_kernels and isinstance(y := made[0].final, Val):
                 made[0] = replace(made[0], item=widened(y, inputs[0].grid), chain=None)
         return made
 
 
-def _with_open_layout(node: Node, inputs: list[Held], made: list[Held]) -> list[Held]:
+def _with_open_layout(operator: Operator, node: Node, inputs: list[Held], made: list[Held]) -> list[Held]:
     """Mark the outputs whose batch axis may be left out, or whose order is free."""
-    if node.may_lack_batch or (inputs and inputs[0].may_lack_batch and node.op != "Reshape"):
-        made = [replace(held, may_lack_batch=batch_axis.is_one(held.item)) for held in made]
+    if node.may_lack_batch or (inputs and inputs[0].may_lack_batch and Trait.RESHAPES not in operator.traits):
+        made = [replace(held, may_lack_batch=_is_batch_of_one(held.item)) for held in made]
     if node.free_axis is not None:
         free_order = FreeOrder(node.free_axis)
         made = [replace(held, free_order=free_order, is_key=held is made[-1]) for held in made]
     return made
+
+
+def _is_batch_of_one(item: Item) -> bool:
+    return isinstance(item, Val) and item.ndim > 1 and item.shape[0] == 1
+
+
+def _ignores_batch_axis(operator: Operator, inputs: list[Held]) -> bool:
+    """Some operators of ai.onnx.ml may give one example as [1, C] or as [C]. This node gives the same on either."""
+    if Trait.RESHAPES in operator.traits:  # unless it copies a size
+        return isinstance(sizes := inputs[-1].item, Val) and sizes.ndim == 1 and bool(np.all(sizes.data != 0))
+    return Trait.IGNORES_BATCH_AXIS in operator.traits
 
 
 def _require_shapes(values: list[Held], is_batch_free: bool) -> None:
@@ -214,6 +229,13 @@ def _require_shapes(values: list[Held], is_batch_free: bool) -> None:
         raise OpenShape(cause)
     if not is_batch_free and any(held.may_lack_batch for held in values):
         raise OpenShape(Cause(Kind.SPEC, Doubt("disputed", "it reads a tensor for which the spec permits two shapes")))
+
+
+def _require_as_declared(graph: onnx.GraphProto, inputs: list[Item]) -> None:
+    """Of a subgraph, onnx compares its inputs' ranks with what the node hands it, but not their sizes."""
+    for info, x in zip(graph.input, inputs):
+        if isinstance(x, Val) and x.ndim == len(info.type.tensor_type.shape.dim) and contradicts(info.type, x.shape):
+            raise ValueError(f"the subgraph's input {info.name!r} does not have the shape {list(x.shape)}")
 
 
 def _stored(item: Item) -> Item:

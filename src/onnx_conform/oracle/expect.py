@@ -11,7 +11,6 @@ import onnx
 from onnx_conform.bounds import formats, long_sums, rules
 from onnx_conform.bounds.arithmetic import in_force
 from onnx_conform.bounds.val import Item, Val
-from onnx_conform.operators import schemas
 from onnx_conform.oracle import intervals, nodes
 from onnx_conform.oracle.evaluate import Evaluation, FreeOrder, Held, evaluate, to_value
 from onnx_conform.oracle.step import Cause, Kind
@@ -109,12 +108,11 @@ class _Question:
 
     def _cited(self) -> str:
         opsets, used = nodes.opsets_of(self.model), self.binding.rules_used
-        ml = [op for op in used if schemas.domain_of(op)]
-        of_default = f"{', '.join(op for op in used if op not in ml)} at opset {opsets.get('', 1)}"
-        if not ml:
-            return of_default
-        of_ml = f"{', '.join(ml)} at {schemas.ML} opset {opsets.get(schemas.ML)}"
-        return of_ml if len(ml) == len(used) else f"{of_default}; {of_ml}"
+        parts = []
+        for domain in sorted({domain for domain, _ in used} or {""}):
+            names = ", ".join(name for own, name in used if own == domain)
+            parts.append(f"{names} at {f'{domain} ' if domain else ''}opset {opsets.get(domain, 1)}")
+        return "; ".join(parts)
 
     @cached_property
     def with_integer_kernels(self) -> Evaluation:

@@ -10,19 +10,17 @@ import numpy as np
 
 from onnx_conform.bounds import rules
 from onnx_conform.bounds.val import Item, Val
-from onnx_conform.operators.declare import Operator
+from onnx_conform.operators.declare import Operator, Trait
 
-# Run on the integers as they come, these round their result to their input's grid.
-KEEP_THE_GRID = ("AveragePool", "Clip", "GlobalAveragePool", "ReduceMean", "Resize")
 _AFTER_ARITHMETIC = 1.0
 _AFTER_MOVING = 0.49  # either neighbour on another grid, and no other value on the same one
 
 
 def steps_after(operator: Operator, inputs: list[float | None]) -> float | None:
-    if operator.name == "DequantizeLinear":
+    if Trait.DEQUANTISES in operator.traits:
         return 0.0
     known = [steps for steps in inputs if steps is not None]
-    if not known or operator.name == "QuantizeLinear":
+    if not known or Trait.QUANTISES in operator.traits:
         return None
     only_moves = operator.rule.text in (rules.BITS.text, rules.EXACT.text)
     return max(*known, _AFTER_MOVING if only_moves else _AFTER_ARITHMETIC)
@@ -33,5 +31,5 @@ def grid_of(scale: Item) -> float:
     return float(np.nan_to_num(np.abs(scale.floats), posinf=0).max(initial=0))
 
 
-def allowed_in(op: str, inputs: list[float | None]) -> float:
-    return (inputs[0] or 0.0) if op == "QuantizeLinear" else 0.0
+def allowed_in(operator: Operator, inputs: list[float | None]) -> float:
+    return (inputs[0] or 0.0) if Trait.QUANTISES in operator.traits else 0.0

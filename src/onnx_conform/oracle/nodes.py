@@ -8,9 +8,8 @@ import onnx
 from onnx import numpy_helper
 
 from onnx_conform.bounds.val import Val
-from onnx_conform.operators import OPERATORS
+from onnx_conform.operators import OPERATORS, schemas
 from onnx_conform.operators.declare import Operator
-from onnx_conform.operators.schemas import known_versions
 from onnx_conform.support.errors import Unsupported
 from onnx_conform.values import models
 from onnx_conform.values.models import called_function, domain_of, functions_of
@@ -29,6 +28,12 @@ def name_of(node: onnx.NodeProto) -> str:
 
 def operator_of(node: onnx.NodeProto) -> Operator:
     return OPERATORS[domain_of(node), node.op_type]
+
+
+def schema_at(domain: str, op: str, opset: int) -> onnx.defs.OpSchema | None:
+    """The declaration's, or onnx's for an operator that is not declared."""
+    operator = OPERATORS.get((domain, op))
+    return operator.schema_at(opset) if operator else schemas.in_force(domain, op, opset)
 
 
 def require_known(model: onnx.ModelProto) -> None:
@@ -50,10 +55,12 @@ def require_known(model: onnx.ModelProto) -> None:
 @cache
 def require_operator(domain: str, op: str, opset: int) -> None:
     name = f"{domain}.{op}" if domain else op
-    if (domain, op) not in OPERATORS or not onnx.defs.has(op, opset, domain):
+    operator = OPERATORS.get((domain, op))
+    if operator is None or (schema := operator.schema_at(opset)) is None:
         raise Unsupported(f"the oracle does not know the operator: '{name}'")
-    version = opset if opset > onnx.defs.onnx_opset_version() else _schema_facts(domain, op, opset)[0]
-    if version not in known_versions(op):
+    is_past_onnx = operator.is_standard and opset > onnx.defs.onnx_opset_version()
+    version = opset if is_past_onnx else schema.since_version
+    if version not in operator.history:
         raise Unsupported(f"the oracle does not know this version of the operator: '{name}({version})'")
 
 
@@ -98,6 +105,8 @@ def _attribute(attribute: onnx.AttributeProto) -> Any:
 
 @cache
 def _schema_facts(domain: str, op: str, opset: int) -> tuple[int, dict[str, Any], frozenset[str]]:
-    schema = onnx.defs.get_schema(op, opset, domain)
+    schema = schema_at(domain, op, opset)
+    if schema is None:
+        raise ValueError(f"there is no {op} at opset {opset}")
     defaults = {name: about.default_value for name, about in schema.attributes.items()}
     return schema.since_version, {name: _attribute(x) for name, x in defaults.items() if x.name}, frozenset(defaults)

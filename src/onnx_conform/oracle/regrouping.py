@@ -11,16 +11,15 @@ import numpy as np
 
 from onnx_conform.bounds import arithmetic, formats, long_sums, sums, tf32
 from onnx_conform.bounds.val import Item, Val, widened
-from onnx_conform.operators.declare import Linear, Operator
+from onnx_conform.operators.declare import Linear, Operator, Trait
 from onnx_conform.operators.node import Node
 from onnx_conform.support.caching import once
 from onnx_conform.values import dtypes
 from onnx_conform.values.tensors import Array
 
-CLAMPS = ("Clip", "Relu")
 _ROUNDINGS_OF_A_MOVED_FACTOR = 2  # of the factor itself, and of its product with a term
 # Whole weights fit TF32, but no longer once a factor is folded into them.
-_PRODUCTS, _CUTS_OF_FOLDED_WEIGHTS = ("Conv", "ConvTranspose", "Gemm", "MatMul"), 2
+_CUTS_OF_FOLDED_WEIGHTS = 2
 
 
 @dataclass
@@ -50,7 +49,7 @@ class Chain:
 
     @once
     def has_product(self) -> bool:
-        return self.operator.name in _PRODUCTS or any(chain.has_product for chain in self.behind.values())
+        return self._linear.is_matrix_product or any(chain.has_product for chain in self.behind.values())
 
     @once
     def magnitude(self) -> Array:
@@ -127,7 +126,7 @@ def chain_of(operator: Operator, node: Node, inputs: list[Item], behind: dict[in
 
 def is_idle(operator: Operator, x: Item, y: Item) -> bool:
     """Whether an optimiser drops the node, so that the chain before it goes on."""
-    if operator.name not in ("Cast", "CastLike", "Dropout") or not (isinstance(x, Val) and isinstance(y, Val)):
+    if Trait.MAY_DO_NOTHING not in operator.traits or not (isinstance(x, Val) and isinstance(y, Val)):
         return False
     return (
         x.dtype is y.dtype

@@ -29,14 +29,16 @@ class Extended:
         return pattern_cases(PATTERNS[part], selection) if part in PATTERNS else self._declared(part, selection)
 
     def _declared(self, part: str, selection: Selection) -> Iterator[Case | LeftOut]:
-        from onnx_conform.operators import DECLARATIONS, OPERATORS, schemas
+        from onnx_conform.operators import DECLARATIONS
+        from onnx_conform.operators.declare import Operator
         from onnx_conform.sources.empty_cases import empty_cases
 
-        operator = OPERATORS.get((schemas.domain_of(part), part))  # None for a group of graphs
-        if not operator or schemas.may_hold_subgraphs(part) or selection.takes_ops([part]):
-            yield from declared_cases(self.name, DECLARATIONS[part].planned(), selection)
-            if operator:
-                yield from empty_cases(operator, selection)
+        declared = DECLARATIONS[part]
+        if not isinstance(declared, Operator):
+            yield from declared_cases(self.name, declared.planned(), selection)
+        elif declared.may_hold_subgraphs or selection.takes_ops([declared.name]):
+            yield from declared_cases(self.name, declared.planned(), selection)
+            yield from empty_cases(declared, selection)
 
 
 def declared_cases(

@@ -31,7 +31,7 @@ class Flawed(ValueError):
 
 
 def case_id(target: Target, draft: Draft, source: str = "extended") -> str:
-    return f"{source}/{target.op}/{target.version}/{target.dtype.name}/{draft.name}"
+    return f"{source}/{target.full_name}/{target.version}/{target.dtype.name}/{draft.name}"
 
 
 def operators_of(target: Target, draft: Draft) -> set[str]:
@@ -72,7 +72,7 @@ def _draw_case(
     if isinstance(draft, Graph) and draft.definition:
         answers[0].outputs = [_as_defined(answers[0].outputs[0], draft, drawn[0])]
     is_made_silent = draft.silent and grounds_of(answers).basis in ("specified", "policy", "silent")
-    case = Case(name, model, [], "silent" if is_made_silent else "specified", draft.silent, family=target.op)
+    case = Case(name, model, [], "silent" if is_made_silent else "specified", draft.silent, family=target.full_name)
     return answered(case, fed, answers), answers
 
 

@@ -19,7 +19,7 @@ def input_names(target: Target, draft: Draft) -> list[str]:
     """The schema's names; an empty one for an input that is left out."""
     if isinstance(draft, Graph):
         return draft.input_names
-    names = _formal_names(schemas.schema(target.op, target.version).inputs, len(draft.data_sets[0]))
+    names = _formal_names(target.schema.inputs, len(draft.data_sets[0]))
     return [name if given else "" for name, given in zip(names, draft.data_sets[0])]
 
 
@@ -34,17 +34,17 @@ def nodes(target: Target, draft: Draft) -> list[onnx.NodeProto]:
     if isinstance(draft, Graph):
         return [onnx.parser.parse_node(line) for line in _typed(draft.text, target.dtype).splitlines()]
     inputs = input_names(target, draft)
-    outputs = _formal_names(schemas.schema(target.op, target.version).outputs, draft.outputs)
+    outputs = _formal_names(target.schema.outputs, draft.outputs)
     outputs = [name if at in draft.kept_outputs else "" for at, name in enumerate(outputs)]
     node = helper.make_node(target.op, inputs, [f"{name}_out" if name and name in inputs else name for name in outputs])
-    if domain := schemas.domain_of(target.op):
+    if domain := target.schema.domain:
         node.domain = domain
     node.attribute.extend(attribute_of(target, name, value) for name, value in sorted(draft.attributes.items()))
     return [node]
 
 
 def attribute_of(target: Target, name: str, value: Any) -> onnx.AttributeProto:
-    kind: Any = schemas.schema(target.op, target.version).attributes[name].type
+    kind: Any = target.schema.attributes[name].type
     kind = kind.value
     if kind == onnx.AttributeProto.GRAPH:
         value = onnx.parser.parse_graph(_typed(value, target.dtype))

@@ -1,4 +1,4 @@
-"""Our own cases at production sizes, as declared in `large/`."""
+"""Our own cases at production sizes, as the declarations' `large` gives them."""
 
 from collections.abc import Iterator
 
@@ -13,14 +13,19 @@ class Large:
 
     def parts(self, selection: Selection) -> list[str]:
         """One for each operator and type."""
-        from onnx_conform.large import LARGE
+        from onnx_conform.operators import DECLARATIONS
 
-        wanted = (each for each in LARGE.values() if selection.may_take_under(f"{self.name}/{each.name}/"))
-        return [f"{each.name} {dtype.name}" for each in wanted for dtype in each.types]
+        return [
+            f"{name} {dtype.name}"
+            for name, declared in DECLARATIONS.items()
+            if declared.large and selection.may_take_under(f"{self.name}/{name}/")
+            for dtype in declared.large.types
+        ]
 
     def load(self, part: str, selection: Selection) -> Iterator[Case | LeftOut]:
-        from onnx_conform.large import LARGE
+        from onnx_conform.operators import DECLARATIONS
+        from onnx_conform.operators.declare import planned_large
+        from onnx_conform.values import dtypes
 
         name, dtype = part.split()
-        planned = (pair for pair in LARGE[name].planned() if pair[0].dtype.name == dtype)
-        return declared_cases(self.name, planned, selection)
+        return declared_cases(self.name, planned_large(DECLARATIONS[name], dtypes.by_name(dtype)), selection)

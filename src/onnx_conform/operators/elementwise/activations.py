@@ -10,9 +10,11 @@ from onnx_conform.bounds.choices import are_close, either, maximum, unknown_wher
 from onnx_conform.bounds.functions import BOUNDED, GATED, Curve, Ulps, apply, logistic
 from onnx_conform.bounds.rules import CARRIED, EXACT, INF, ROUNDED, Rule
 from onnx_conform.bounds.val import Val, computed
-from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.declare import Draft, LargeCases, Operator, Target, Trait
 from onnx_conform.operators.drawing import Draw, any_rank
-from onnx_conform.operators.elementwise.unary import Trusted, UnaryCases, function, literally_finite
+from onnx_conform.operators.elementwise.binary import LargeBinaryCases
+from onnx_conform.operators.elementwise.unary import LARGE_SIGNED, Trusted, UnaryCases, function, literally_finite
+from onnx_conform.operators.factors import Part, forbid, one_of, whether
 from onnx_conform.operators.inputs import float_landmarks, small, uniform, values, wide
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.pairwise import covering, shape_at
@@ -82,6 +84,9 @@ def gelu(x: Val, approximate: str) -> Val:
     return _with_float32_constants(apply(formula, x, GATED.or_fast(fast_math.tanh_gelu), curve=_TANH_GELU), x)
 
 
+_GELU_FACTORS = [one_of("approximate", "none", "tanh")]
+
+
 def swish(x: Val, alpha: float) -> Val:
     curve = Curve(turns=(_SWISH_MINIMUM / alpha,) if alpha else ())
     return apply(lambda m, x: x * logistic(m, alpha * x), x, GATED, curve=curve)
@@ -143,6 +148,12 @@ def prelu_drawing(d: Draw) -> Draft:
     return Draft("", d.x, d.broadcasting(may_widen=False))
 
 
+_PRELU_FACTORS: list[Part] = [
+    whether("slope_broadcast", lambda sample: sample.shape(1) != sample.shape(0)),
+    forbid("a scalar has a scalar slope", lambda rank, slope_broadcast: rank == 0 and slope_broadcast),
+]
+
+
 def geglu(node: Node, gate: Val, linear: Val) -> Val:
     working = dtypes.F32 if gate.dtype.bits == 16 else gate.dtype
     return (gelu(gate.to(working), node.approximate) * linear.to(working)).to(gate.dtype)
@@ -166,19 +177,34 @@ def _with(*settings: dict[str, Any]) -> UnaryCases:
 
 
 DECLARATIONS = [
-    function("Sigmoid", logistic, BOUNDED),
-    function("Softplus", softplus, GATED.or_fast(fast_math.softplus), trusted=_EXP_FITS),
+    function("Sigmoid", logistic, BOUNDED, large=LARGE_SIGNED),
+    function("Softplus", softplus, GATED.or_fast(fast_math.softplus), trusted=_EXP_FITS, large=LARGE_SIGNED),
     function("Softsign", lambda m, x: x / (1 + abs(x)), Ulps(4, 4, fast=fast_math.softsign), trusted=_RECIPROCAL_KEPT),
     function("Mish", lambda m, x: x * m.tanh(softplus(m, x)), GATED.or_fast(fast_math.mish), _MISH),
-    Operator("Relu", lambda node, x: maximum(x, 0), EXACT.settling(INF), UnaryCases()),
+    Operator(
+        "Relu",
+        lambda node, x: maximum(x, 0),
+        EXACT.settling(INF),
+        UnaryCases(),
+        traits=Trait.CLAMPS,
+        large=LARGE_SIGNED,
+    ),
     Operator(
         "LeakyRelu",
         lambda node, x: leaky(x, node.alpha),
         Rule("2 ULP").settling(INF),
         UnaryCases(settings=[{"alpha": 2.5}, {"alpha": -0.25}, {"alpha": 0.0}]),
+        large=LARGE_SIGNED,
     ),
     Operator(
-        "PRelu", lambda node, x, slope: leaky(x, slope), ROUNDED.settling(INF), prelu_cases, drawing=prelu_drawing
+        "PRelu",
+        lambda node, x, slope: leaky(x, slope),
+        ROUNDED.settling(INF),
+        prelu_cases,
+        drawing=prelu_drawing,
+        factors=_PRELU_FACTORS,
+        shared_axes="*, *, *",
+        large=LargeCases(LargeBinaryCases()),
     ),
     Operator(
         "ThresholdedRelu",
@@ -196,9 +222,22 @@ DECLARATIONS = [
         _SMOOTH,
         UnaryCases(settings=[{"alpha": 0.5, "beta": 0.25}, {"alpha": -0.125, "beta": 0.75}]),
     ),
-    Operator("HardSwish", hard_swish, _GATED, UnaryCases()),
-    Operator("Gelu", lambda node, x: gelu(x, node.approximate), _GATED, _with({"approximate": "tanh"})),
+    Operator("HardSwish", hard_swish, _GATED, UnaryCases(), large=LARGE_SIGNED),
+    Operator(
+        "Gelu",
+        lambda node, x: gelu(x, node.approximate),
+        _GATED,
+        _with({"approximate": "tanh"}),
+        factors=_GELU_FACTORS,
+        large=LARGE_SIGNED,
+    ),
     Operator("Swish", lambda node, x: swish(x, node.alpha), _GATED, _with({"alpha": 1.75}, {"alpha": -0.5})),
-    Operator("SwiGLU", lambda node, gate, linear: swish(gate, node.alpha) * linear, CARRIED, gated_cases(alpha=1.75)),
-    Operator("GeGLU", geglu, CARRIED, gated_cases(approximate="tanh")),
+    Operator(
+        "SwiGLU",
+        lambda node, gate, linear: swish(gate, node.alpha) * linear,
+        CARRIED,
+        gated_cases(alpha=1.75),
+        shared_axes="*, *, *",
+    ),
+    Operator("GeGLU", geglu, CARRIED, gated_cases(approximate="tanh"), factors=_GELU_FACTORS, shared_axes="*, *, *"),
 ]

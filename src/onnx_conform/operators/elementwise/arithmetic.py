@@ -14,10 +14,22 @@ from onnx_conform.bounds.functions import divided, power
 from onnx_conform.bounds.rules import EXACT, INF, NAN, ROUNDED, SUMMED, Rule
 from onnx_conform.bounds.val import Val, among, combined, computed, where, widened
 from onnx_conform.operators import inputs
-from onnx_conform.operators.declare import ADDS, Draft, Linear, Operator, Target
+from onnx_conform.operators.declare import ADDS, Draft, LargeCases, Linear, Operator, Target
 from onnx_conform.operators.drawing import Draw, any_rank
-from onnx_conform.operators.elementwise.binary import BinaryCases, Data, binary_drawing, each_in_turn, ordinary, pairs
+from onnx_conform.operators.elementwise.binary import (
+    BINARY_FACTORS,
+    BinaryCases,
+    Data,
+    LargeBinaryCases,
+    binary_operator,
+    each_in_turn,
+    large_operand,
+    ordinary,
+    pairs,
+)
+from onnx_conform.operators.factors import Part, broadcasting, flags, forbid
 from onnx_conform.operators.inputs import integers, signed, small, uniform, values
+from onnx_conform.operators.large import FLOATS_AND_BYTES
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.pairwise import broadcast_shapes_at, covering, label
 from onnx_conform.values import dtypes
@@ -145,6 +157,14 @@ def divide_cases(t: Target) -> Iterator[Draft]:
         yield Draft("positive", integers(0, 100, 67), integers(1, 9, 67))
 
 
+def large_minuend(dtype: DType) -> Data:
+    """An integer is no smaller than any `large_operand`."""
+    return large_operand(dtype) if dtype.is_float else partial(integers, 11, 21)
+
+
+_LARGE_MINUENDS = LargeBinaryCases(large_minuend, counts=(None, 2))
+
+
 def _dividends(dtype: DType) -> Data:
     return ordinary(dtype) if dtype.is_float else partial(signed, 12, 120)
 
@@ -229,6 +249,9 @@ def power_drawing(d: Draw) -> Draft:
     return Draft("", d.x, exponent.of(dtype).constant(d.chance(0.7)))
 
 
+_LARGE_POWERS = LargeBinaryCases(lambda dtype: partial(uniform, 0.5, 2), lambda dtype: partial(integers, 1, 3))
+
+
 def variadic_cases(is_sum: bool) -> Callable[[Target], Iterator[Draft]]:
     def cases(t: Target) -> Iterator[Draft]:
         data = small if is_sum and t.dtype.bits == 16 else ordinary(t.dtype)
@@ -261,71 +284,104 @@ def variadic_drawing(d: Draw) -> Draft:
     return Draft("", *operands)
 
 
+_VARIADIC_FACTORS: list[Part] = [
+    broadcasting("first_broadcast", "second_broadcast", "later_broadcast"),
+    forbid("a lone input is the result", lambda inputs, first_broadcast: inputs == 1 and first_broadcast),
+    forbid("there is no second input", lambda inputs, second_broadcast: inputs < 2 and second_broadcast),
+    forbid("there is no third input", lambda inputs, later_broadcast: inputs < 3 and later_broadcast),
+    forbid(
+        "one of two inputs has a vector's length",
+        lambda rank, inputs, first_broadcast, second_broadcast: (
+            (rank, inputs) == (1, 2) and first_broadcast and second_broadcast
+        ),
+    ),
+]
+
+
+def _variadic_shapes(node: Node, count: int) -> tuple[str, ...]:
+    """The inputs broadcast only from version 8."""
+    return ("*X",) * count if node.version < 8 else ()
+
+
 def _minuends(dtype: DType) -> Data:
     return partial(signed, 12, 99) if dtype.kind == "uint" else ordinary(dtype)
 
 
 _SUBTRACTS = Linear(on_magnitudes=lambda node, a, b: a + b)
+
+
+_LARGE_THOROUGH = LargeCases(LargeBinaryCases(counts=(None, None)), FLOATS_AND_BYTES)
+_variadic = partial(
+    Operator, changes=(8,), drawing=variadic_drawing, factors=_VARIADIC_FACTORS, input_shapes=_variadic_shapes
+)
+
 DECLARATIONS = [
-    Operator("Add", lambda node, a, b: a + b, IEEE, BinaryCases(operator.add), linear=ADDS, drawing=binary_drawing),
-    Operator(
+    binary_operator(
+        "Add",
+        lambda node, a, b: a + b,
+        IEEE,
+        BinaryCases(operator.add),
+        linear=ADDS,
+        large=_LARGE_THOROUGH,
+    ),
+    binary_operator(
         "Sub",
         lambda node, a, b: a - b,
         IEEE,
         BinaryCases(operator.sub, left=_minuends),
         linear=_SUBTRACTS,
-        drawing=binary_drawing,
+        large=LargeCases(_LARGE_MINUENDS, FLOATS_AND_BYTES),
     ),
-    Operator(
+    binary_operator(
         "Mul",
         lambda node, a, b: a * b,
         IEEE,
         BinaryCases(operator.mul),
         linear=Linear(factors=(0, 1)),
-        drawing=binary_drawing,
+        large=_LARGE_THOROUGH,
     ),
-    Operator(
+    binary_operator(
         "Div",
         divide,
         replace(IEEE, text="3 ULP"),
         divide_cases,
         linear=Linear((0,), factors=(0, 1)),
-        drawing=binary_drawing,
+        large=LargeCases(_LARGE_MINUENDS),
     ),
-    Operator(
+    binary_operator(
         "Mod",
         modulo,
         Rule("exact, or 1 ULP for fmod = 0").settling(NAN, INF),
         modulo_cases,
         changes=(13,),
         also=(13,),
-        drawing=binary_drawing,
+        factors=[BINARY_FACTORS, flags("fmod")],
     ),
-    Operator("Pow", raise_to, Rule("that of exp(y * log x)"), power_cases, changes=(12,), drawing=power_drawing),
-    Operator("Sum", added, SUMMED, variadic_cases(True), changes=(8,), linear=ADDS, drawing=variadic_drawing),
-    Operator(
-        "Mean",
-        lambda node, *terms: added(node, *terms) / len(terms),
-        SUMMED,
-        variadic_cases(True),
-        changes=(8,),
-        linear=ADDS,
-        drawing=variadic_drawing,
+    binary_operator(
+        "Pow",
+        raise_to,
+        Rule("that of exp(y * log x)"),
+        power_cases,
+        changes=(12,),
+        drawing=power_drawing,
+        large=LargeCases(_LARGE_POWERS),
     ),
-    Operator(
+    _variadic(
+        "Sum", added, SUMMED, variadic_cases(True), linear=ADDS, large=LargeCases(LargeBinaryCases(has_third=True))
+    ),
+    _variadic("Mean", lambda node, *terms: added(node, *terms) / len(terms), SUMMED, variadic_cases(True), linear=ADDS),
+    _variadic(
         "Max",
         lambda node, *xs: reduce(maximum, xs),
         EXACT.settling(INF),
         variadic_cases(False),
-        changes=(8,),
-        drawing=variadic_drawing,
+        large=LargeCases(LargeBinaryCases(), FLOATS_AND_BYTES),
     ),
-    Operator(
+    _variadic(
         "Min",
         lambda node, *xs: reduce(minimum, xs),
         EXACT.settling(INF),
         variadic_cases(False),
-        changes=(8,),
-        drawing=variadic_drawing,
+        large=LargeCases(LargeBinaryCases(), FLOATS_AND_BYTES),
     ),
 ]

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from onnx_conform.bounds import formats
-from onnx_conform.operators import inputs, schemas
-from onnx_conform.operators.declare import Draft, Target
+from onnx_conform.operators import inputs
+from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.drawing import Draw, any_rank
-from onnx_conform.operators.inputs import Input, lazily, signed, small, values, wide
+from onnx_conform.operators.factors import broadcasting
+from onnx_conform.operators.inputs import Input, integers, lazily, signed, small, values, wide
+from onnx_conform.operators.large import PAST_16_BITS
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Array, Shape
 
@@ -102,7 +104,7 @@ class BinaryCases:
             yield self.case("constant_left", left().constant(), right(2, 19))
             reshaped = self.case("reshaped", left(2, 3), right(2, 3)).then(left(5, 1), right(1, 17))
             yield reshaped.then(left(1, 4), right(3, 4)).then(left(2, 3), right(2, 3))
-        if t.is_lead and t.version == schemas.live_versions(t.op)[-1]:
+        if t.is_lead and t.is_newest:
             yield from (self.case(name, left(*a), right(*b)) for name, (a, b) in _FOR_THE_NEWEST_VERSION.items())
 
     def values(self, t: Target) -> Iterator[Draft]:
@@ -138,3 +140,40 @@ class BinaryCases:
 def binary_drawing(d: Draw) -> Draft:
     operands = [d.x, d.broadcasting()]
     return Draft("", *operands[:: d.pick(1, 1, -1)], fmod=d.maybe("fmod", 0, 1, 1))
+
+
+BINARY_FACTORS = broadcasting("a_broadcast", "b_broadcast")
+
+
+# Of large cases. Every operator gets the first few.
+LARGE_BROADCASTS = {
+    "bias": ((1, 17, 2053), (2053,)),
+    "channels": ((2, 67, 13, 19), (67, 1, 1)),
+    "same": ((PAST_16_BITS,), (PAST_16_BITS,)),
+    "scalar": ((131, 257), ()),
+    "rows": ((131, 257), (131, 1)),
+    "outer": ((257, 1), (1, 131)),
+    "mask": ((2, 3, 65, 67), (2, 1, 1, 67)),
+    "short_rows": ((PAST_16_BITS // 4, 3), (3,)),
+    "left": ((257,), (131, 257)),
+}
+
+
+def large_operand(dtype: DType) -> Data:
+    return partial(signed, 0.5, 4) if dtype.is_float else partial(integers, 1, 11)
+
+
+@dataclass(frozen=True)
+class LargeBinaryCases:
+    left: Callable[[DType], Data] = large_operand
+    right: Callable[[DType], Data] = large_operand
+    counts: tuple[int | None, int | None] = (3, 2)  # of broadcasts, for the lead type and the others. None is all
+    has_third: bool = False
+
+    def __call__(self, t: Target) -> Iterator[Draft]:
+        left, right = self.left(t.dtype), self.right(t.dtype)
+        for name, (a, b) in list(LARGE_BROADCASTS.items())[: self.counts[not t.is_lead]]:
+            yield Draft(name, left(*a), right(*b).constant(name in ("bias", "scalar")), *[left(*a)] * self.has_third)
+
+
+binary_operator = partial(Operator, drawing=binary_drawing, factors=BINARY_FACTORS, shared_axes="*, *, *")

@@ -11,15 +11,16 @@ from onnx_conform.bounds import arithmetic, formats
 from onnx_conform.bounds.rules import BITS, INF, NAN, Rule
 from onnx_conform.bounds.val import Val
 from onnx_conform.operators import inputs
-from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.declare import Draft, LargeCases, Operator, Target, Trait
 from onnx_conform.operators.drawing import Draw, any_rank
 from onnx_conform.operators.elementwise.conversion import convert
-from onnx_conform.operators.factors import HIGHEST_RANK, kind_of
+from onnx_conform.operators.factors import HIGHEST_RANK, Factor, Part, flag, kind_of, one_of, type_kind
 from onnx_conform.operators.inputs import Input, anything, distinct, integers, lazily, values
+from onnx_conform.operators.large import FLOATS_AND_BYTES, PAST_16_BITS
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.pairwise import covering, shape_at
 from onnx_conform.values import dtypes
-from onnx_conform.values.dtypes import BOOL, E8M0, STRING, DType
+from onnx_conform.values.dtypes import BOOL, E8M0, F32, STRING, DType
 from onnx_conform.values.tensors import Array, Tensor
 
 Variant: TypeAlias = tuple[str, Input, dict[str, Any]]  # the end of a case's name, its data and its options
@@ -247,6 +248,19 @@ def cast_drawing(d: Draw) -> Draft:
     return Draft("", d.x, to=to.code, saturate=saturate)
 
 
+_CAST_KINDS = ("float", "integer", "bool", "string", "float8", "e8m0", "packed_float", "packed_integer")
+_CAST_FACTORS: list[Part] = [
+    Factor("to", _CAST_KINDS, lambda sample: kind_of(sample.result_type)),
+    flag("saturate").only_acts_if(lambda to: to in ("float8", "e8m0")),
+    one_of("round_mode", "up", "down", "nearest").only_acts_if(lambda to: to == "e8m0"),
+]
+
+
+def large_cast(t: Target) -> Iterator[Draft]:
+    for to in (each for each in FLOATS_AND_BYTES if each is not t.dtype and F32 in (each, t.dtype)):
+        yield Draft(f"to_{to.name}", integers(1, 127, PAST_16_BITS + 2), to=to.code)
+
+
 def cast_like(node: Node, x: Val, like: Val) -> Val:
     node.disputed("the function body does not pass round_mode on", like.dtype is E8M0 and node.round_mode != "up")
     return convert(node, x, arithmetic.declared(like.dtype))
@@ -291,7 +305,26 @@ DECLARATIONS = [
         cast_cases,
         also=(13,),
         drawing=cast_drawing,
+        factors=_CAST_FACTORS,
+        traits=Trait.MAY_DO_NOTHING | Trait.IGNORES_BATCH_AXIS,
+        large=LargeCases(large_cast, FLOATS_AND_BYTES),
     ),
-    Operator("CastLike", cast_like, _RULE, cast_cases, drawing=cast_drawing),
-    Operator("BitCast", bit_cast, BITS, bit_cast_cases),
+    Operator(
+        "CastLike",
+        cast_like,
+        _RULE,
+        cast_cases,
+        drawing=cast_drawing,
+        factors=_CAST_FACTORS,
+        shared_axes="*input, *target",
+        read_inputs=1,
+        traits=Trait.MAY_DO_NOTHING,
+    ),
+    Operator(
+        "BitCast",
+        bit_cast,
+        BITS,
+        bit_cast_cases,
+        factors=[type_kind("to", *(kind for kind in _CAST_KINDS if kind != "string"), "complex")],
+    ),
 ]

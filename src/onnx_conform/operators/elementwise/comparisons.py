@@ -13,21 +13,45 @@ from onnx_conform.bounds.choices import are_close, either, maximum, minimum, tru
 from onnx_conform.bounds.rules import BITS, EXACT, INF, NAN
 from onnx_conform.bounds.val import Val, among
 from onnx_conform.operators import inputs
-from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.declare import Draft, LargeCases, Operator, Target, Trait
 from onnx_conform.operators.drawing import Draw, any_rank
-from onnx_conform.operators.elementwise.binary import BinaryCases, Data, binary_drawing, each_in_turn, ordinary, pairs
-from onnx_conform.operators.inputs import anything, choice, distinct, integers, landmarks, small, subnormals, values
+from onnx_conform.operators.elementwise.binary import (
+    BINARY_FACTORS,
+    LARGE_BROADCASTS,
+    BinaryCases,
+    Data,
+    LargeBinaryCases,
+    binary_operator,
+    each_in_turn,
+    large_operand,
+    ordinary,
+    pairs,
+)
+from onnx_conform.operators.elementwise.unary import large_unary
+from onnx_conform.operators.factors import broadcasting, one_of
+from onnx_conform.operators.inputs import (
+    anything,
+    choice,
+    distinct,
+    integers,
+    landmarks,
+    signed,
+    small,
+    subnormals,
+    values,
+)
+from onnx_conform.operators.large import FLOATS_AND_BYTES
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.pairwise import broadcast_shapes_at, covering, shape_at
 from onnx_conform.values import dtypes
-from onnx_conform.values.dtypes import DType
+from onnx_conform.values.dtypes import BOOL, DType
 
 
 def _often_equal(dtype: DType) -> Data:
     return partial(choice, ["a", "A", "a ", ""]) if dtype is dtypes.STRING else partial(small, limit=2)
 
 
-def comparison(name: str, compare: Callable[[Any, Any], Any]) -> Operator:
+def comparison(name: str, compare: Callable[[Any, Any], Any], **fields: Any) -> Operator:
     def oracle(node: Node, a: Val, b: Val) -> Val:
         is_unsure = are_close(a, b)
         if name != "Equal" and is_unsure.any():  # intervals that only touch may still be in order
@@ -35,7 +59,10 @@ def comparison(name: str, compare: Callable[[Any, Any], Any]) -> Operator:
         return truth(compare(a.data, b.data), is_unsure)
 
     rule = EXACT.settling(NAN, INF, by_policy=True)
-    return Operator(name, oracle, rule, BinaryCases(left=_often_equal, right=_often_equal), drawing=binary_drawing)
+    return binary_operator(name, oracle, rule, BinaryCases(left=_often_equal, right=_often_equal), **fields)
+
+
+_LARGE_OFTEN_EQUAL = LargeBinaryCases(lambda dtype: partial(integers, 1, 11), lambda dtype: partial(integers, 1, 11))
 
 
 def bitwise(name: str, combine: Callable[[Any, Any], Any]) -> Operator:
@@ -45,7 +72,7 @@ def bitwise(name: str, combine: Callable[[Any, Any], Any]) -> Operator:
             return among(a.dtype, y.data, *(combine(p, q) for p in (a.low, a.high) for q in (b.low, b.high)))
         return unknown_where(a.spread + b.spread > 0, y)
 
-    return Operator(name, oracle, EXACT, BinaryCases(), drawing=binary_drawing)
+    return binary_operator(name, oracle, EXACT, BinaryCases())
 
 
 def shift(node: Node, x: Val, amount: Val) -> Val:
@@ -155,11 +182,23 @@ def where_drawing(d: Draw) -> Draft:
     return Draft("", d.broadcasting(dtype=dtypes.BOOL), *[d.x, d.broadcasting()][:: d.pick(1, -1)])
 
 
+def large_where(t: Target) -> Iterator[Draft]:
+    for name in ("mask", "same", "rows"):
+        shape, mask = LARGE_BROADCASTS[name]
+        other = large_operand(t.dtype)(*(() if name == "mask" else shape))
+        yield Draft(name, integers(0, 1, *mask).of(BOOL), large_operand(t.dtype)(*shape), other)
+
+
 DECLARATIONS = [
-    comparison("Equal", operator.eq),
-    comparison("Less", operator.lt),
+    comparison("Equal", operator.eq, large=LargeCases(_LARGE_OFTEN_EQUAL, FLOATS_AND_BYTES)),
+    comparison("Less", operator.lt, traits=Trait.ORDERS_STRICTLY),
     comparison("LessOrEqual", operator.le),
-    comparison("Greater", operator.gt),
+    comparison(
+        "Greater",
+        operator.gt,
+        traits=Trait.ORDERS_STRICTLY,
+        large=LargeCases(LargeBinaryCases(), FLOATS_AND_BYTES),
+    ),
     comparison("GreaterOrEqual", operator.ge),
     bitwise("And", operator.and_),
     bitwise("Or", operator.or_),
@@ -167,8 +206,24 @@ DECLARATIONS = [
     bitwise("BitwiseAnd", operator.and_),
     bitwise("BitwiseOr", operator.or_),
     bitwise("BitwiseXor", operator.xor),
-    Operator("BitShift", shift, EXACT, shift_cases, changes=(28,)),
-    Operator("Clip", clip, EXACT.settling(INF), clip_cases, drawing=clip_drawing),
+    Operator(
+        "BitShift",
+        shift,
+        EXACT,
+        shift_cases,
+        changes=(28,),
+        factors=[BINARY_FACTORS, one_of("direction", "LEFT", "RIGHT")],
+        shared_axes="*, *, *",
+    ),
+    Operator(
+        "Clip",
+        clip,
+        EXACT.settling(INF),
+        clip_cases,
+        drawing=clip_drawing,
+        traits=Trait.CLAMPS | Trait.KEEPS_THE_GRID,
+        large=large_unary(partial(signed, 0.125, 3), values(-1).constant(), values(2).constant()),
+    ),
     Operator(
         "Where",
         lambda node, condition, x, y: either(condition.data, condition.unknown, x, y),
@@ -176,5 +231,8 @@ DECLARATIONS = [
         where_cases,
         typed_by="T",
         drawing=where_drawing,
+        factors=broadcasting("condition_broadcast", "x_broadcast", "y_broadcast"),
+        shared_axes="*, *, *",
+        large=LargeCases(large_where, FLOATS_AND_BYTES),
     ),
 ]

@@ -12,10 +12,11 @@ from onnx_conform.bounds.functions import MONOTONIC, Curve, Ulps, apply
 from onnx_conform.bounds.precise import Formula
 from onnx_conform.bounds.rules import NAN, Rule
 from onnx_conform.bounds.val import Val
-from onnx_conform.operators import inputs, schemas
-from onnx_conform.operators.declare import Draft, Drawing, Operator, Target
+from onnx_conform.operators import inputs
+from onnx_conform.operators.declare import Draft, Drawing, LargeCases, Operator, Target
 from onnx_conform.operators.drawing import Draw, any_rank
-from onnx_conform.operators.inputs import Input, lazily, small, uniform, values
+from onnx_conform.operators.inputs import Input, lazily, signed, small, uniform, values
+from onnx_conform.operators.large import PAST_16_BITS
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.pairwise import label, shape_at
 from onnx_conform.values.dtypes import DType
@@ -49,7 +50,7 @@ class UnaryCases:
             yield from self._float_cases(t.dtype)
         elif t.dtype.is_integer:
             yield from self._integer_cases(t.dtype)
-        for rank in range(6) if t.is_lead and t.version == schemas.live_versions(t.op)[-1] else ():
+        for rank in range(6) if t.is_lead and t.is_newest else ():
             yield from self._of_rank(rank, data)
 
     def _of_rank(self, rank: int, data: Callable[..., Input]) -> Iterator[Draft]:
@@ -134,6 +135,7 @@ def function(
     trusted: Trusted | None = None,
     settles_nan: bool = False,
     typical: tuple[float, float] = UnaryCases.typical,
+    **fields: Any,
 ) -> Operator:
     """A mathematical function without attributes."""
 
@@ -146,9 +148,21 @@ def function(
         return trusted.holds(x, dtype) if trusted else (curve.domain[0] <= x) & (x <= curve.domain[1])
 
     rule = replace(Rule(str(ulps)).settling(NAN), passes_nan=True) if settles_nan else Rule(str(ulps))
-    return Operator(name, oracle, rule, UnaryCases(typical, domain, has_tails=bool(ulps.floor)))
+    return Operator(name, oracle, rule, UnaryCases(typical, domain, has_tails=bool(ulps.floor)), **fields)
 
 
 def literally_finite(x: Array, dtype: DType) -> Any:
     """Where exp(x) is well inside the type's range."""
     return x < np.log(formats.largest(dtype)) - 1
+
+
+def large_unary(data: Callable[..., Input], *others: Input) -> LargeCases:
+    def cases(t: Target) -> Iterator[Draft]:
+        yield Draft("past_65535", data(PAST_16_BITS + 2), *others)
+        if t.is_lead:
+            yield Draft("activations", data(1, 67, 33, 35), *others)
+
+    return LargeCases(cases)
+
+
+LARGE_SIGNED = large_unary(partial(signed, 0.125, 3))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -23,11 +24,19 @@ from onnx_conform.bounds.functions import (
 from onnx_conform.bounds.precise import Formula
 from onnx_conform.bounds.rules import EXACT, INF, NAN, SUBNORMAL, Rule
 from onnx_conform.bounds.val import Val, among, filler
-from onnx_conform.operators.declare import MOVES, Draft, Operator, Target
+from onnx_conform.operators.declare import MOVES, Draft, Operator, Target, Trait
 from onnx_conform.operators.drawing import Draw, any_rank
 from onnx_conform.operators.elementwise.arithmetic import IEEE, note_zero_divisors
-from onnx_conform.operators.elementwise.unary import Trusted, UnaryCases, function, literally_finite
-from onnx_conform.operators.inputs import small
+from onnx_conform.operators.elementwise.unary import (
+    LARGE_SIGNED,
+    Trusted,
+    UnaryCases,
+    function,
+    large_unary,
+    literally_finite,
+)
+from onnx_conform.operators.factors import flags
+from onnx_conform.operators.inputs import small, uniform
 from onnx_conform.operators.node import Node
 from onnx_conform.values import dtypes
 from onnx_conform.values.tensors import Array
@@ -109,10 +118,21 @@ def bitwise_not(node: Node, x: Val) -> Val:
     return unknown_where(x.spread > 0, Val(x.dtype, formats.wrap(x.dtype, ~x.data)))
 
 
+_LARGE_POSITIVE = large_unary(partial(uniform, 0.5, 4))
+
+
 DECLARATIONS = [
-    function("Exp", lambda m, x: m.exp(x), EXP),
+    function("Exp", lambda m, x: m.exp(x), EXP, large=LARGE_SIGNED),
     near_zero("Expm1", lambda m, x: m.expm1(x), Ulps(8, 2, nudge=2, fast=fast_math.expm1), UnaryCases()),
-    function("Log", lambda m, x: m.log(x), LOG, FROM_ZERO, Trusted(lambda x, _: x > 0, _NO_RESULT), typical=(0.01, 30)),
+    function(
+        "Log",
+        lambda m, x: m.log(x),
+        LOG,
+        FROM_ZERO,
+        Trusted(lambda x, _: x > 0, _NO_RESULT),
+        typical=(0.01, 30),
+        large=_LARGE_POSITIVE,
+    ),
     near_zero(
         "Log1p",
         lambda m, x: m.log1p(x),
@@ -120,8 +140,10 @@ DECLARATIONS = [
         UnaryCases((-0.9, 9), lambda x, _: x > -1),
         Curve(domain=(-1, np.inf)),
     ),
-    function("Sqrt", lambda m, x: m.sqrt(x), ROOT, FROM_ZERO, settles_nan=True, typical=(0.01, 30)),
-    function("Sin", lambda m, x: m.sin(x), _WAVE, _SINE, _REDUCIBLE, typical=_ONE_TURN),
+    function(
+        "Sqrt", lambda m, x: m.sqrt(x), ROOT, FROM_ZERO, settles_nan=True, typical=(0.01, 30), large=_LARGE_POSITIVE
+    ),
+    function("Sin", lambda m, x: m.sin(x), _WAVE, _SINE, _REDUCIBLE, typical=_ONE_TURN, large=LARGE_SIGNED),
     function("Cos", lambda m, x: m.cos(x), _WAVE, _COSINE, _REDUCIBLE, typical=_ONE_TURN),
     function(
         "Tan",
@@ -136,7 +158,7 @@ DECLARATIONS = [
     function("Atan", lambda m, x: m.atan(x), BOUNDED.or_fast(fast_math.arctangent)),
     function("Sinh", lambda m, x: m.sinh(x), _HYPERBOLIC, trusted=_BELOW_OVERFLOW),
     function("Cosh", lambda m, x: m.cosh(x), _HYPERBOLIC, Curve(turns=(0,)), _BELOW_OVERFLOW),
-    function("Tanh", lambda m, x: m.tanh(x), TANH),
+    function("Tanh", lambda m, x: m.tanh(x), TANH, large=LARGE_SIGNED),
     function("Asinh", lambda m, x: m.asinh(x), BOUNDED.or_fast(fast_math.asinh)),
     function("Acosh", lambda m, x: m.acosh(x), PERIODIC.or_fast(fast_math.acosh), _FROM_ONE, typical=(1.1, 30)),
     function(
@@ -147,25 +169,35 @@ DECLARATIONS = [
         Trusted(lambda x, _: abs(x) < 1, _NO_RESULT),
         typical=_INSIDE_UNIT,
     ),
-    Operator("Erf", erf, Rule(str(BOUNDED)), erf_cases, drawing=erf_drawing),
+    Operator("Erf", erf, Rule(str(BOUNDED)), erf_cases, drawing=erf_drawing, large=LARGE_SIGNED),
     Operator(
         "Reciprocal",
         reciprocal,
         replace(IEEE, text="3 ULP"),
         UnaryCases(domain=lambda x, _: x != 0),
+        large=LARGE_SIGNED,
     ),
-    Operator("Abs", lambda node, x: abs(x), EXACT.settling(INF), UnaryCases()),
-    Operator("Neg", lambda node, x: -x, EXACT.settling(INF), UnaryCases(), linear=MOVES),
+    Operator("Abs", lambda node, x: abs(x), EXACT.settling(INF), UnaryCases(), large=LARGE_SIGNED),
+    Operator(
+        "Neg",
+        lambda node, x: -x,
+        EXACT.settling(INF),
+        UnaryCases(),
+        linear=MOVES,
+        traits=Trait.JOINS_THE_SCALE,
+        large=LARGE_SIGNED,
+    ),
     Operator("Sign", stepwise(np.sign), EXACT.settling(INF), UnaryCases()),
     Operator("Floor", stepwise(np.floor, 13), _ROUNDING, UnaryCases()),
     Operator("Ceil", stepwise(np.ceil, 13), _ROUNDING, UnaryCases()),
-    Operator("Round", stepwise(np.rint, 11), _ROUNDING, UnaryCases()),
+    Operator("Round", stepwise(np.rint, 11), _ROUNDING, UnaryCases(), large=LARGE_SIGNED),
     Operator("IsNaN", lambda node, x: truth(np.isnan(x.floats), x.unknown), _CLASSIFYING, UnaryCases()),
     Operator(
         "IsInf",
         is_infinite,
         _CLASSIFYING,
         UnaryCases(settings=[{"detect_negative": 0}, {"detect_positive": 0}], telling=(-np.inf, np.inf, 1)),
+        factors=flags("detect_negative", "detect_positive"),
     ),
     Operator("Not", lambda node, x: truth(~x.data, x.unknown), EXACT, UnaryCases()),
     Operator("BitwiseNot", bitwise_not, EXACT, UnaryCases()),

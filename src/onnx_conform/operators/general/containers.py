@@ -9,10 +9,27 @@ from onnx import helper
 from onnx_conform.bounds.rules import BITS
 from onnx_conform.bounds.val import Item, Val, concatenate, stack
 from onnx_conform.operators.declare import Draft, Operator, Target
-from onnx_conform.operators.general.control_flow import graph, numbered, typed
+from onnx_conform.operators.factors import (
+    HIGHEST_RANK,
+    SIGNS,
+    Factor,
+    Part,
+    axis_place,
+    classes,
+    flag,
+    flags,
+    forbid,
+    ranks,
+    sign_of,
+    type_kind,
+    unpaired,
+    whether,
+)
+from onnx_conform.operators.general.control_flow import BODY_IS_DATA, graph, numbered, typed
 from onnx_conform.operators.inputs import Input, anything, distinct, ints, optional, sequence, small, values
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.pairwise import axis_at, label, paired, shape_at
+from onnx_conform.operators.sample import Sample
 from onnx_conform.values import dtypes
 
 
@@ -62,6 +79,9 @@ def _position(level: str) -> list[Input]:
 
 def sequence_insert_pairs(s: Any) -> Draft:
     return Draft(s.name, _items(s.rank), anything(*shape_at(s.rank)), *_position(s.position))
+
+
+_POSITION_FACTOR = classes("position", SIGNS, sign_of)
 
 
 def erase(node: Node, items: list[Item], position: Val | None = None) -> list[Item]:
@@ -114,6 +134,12 @@ def empty_cases(t: Target) -> Iterator[Draft]:
         yield Draft("default")
 
 
+_SEQUENCE_EMPTY_FACTORS: list[Part] = [
+    unpaired("an empty sequence has no rank", "rank"),
+    type_kind("dtype", "absent", "float", "integer", "bool", "string", "complex"),
+]
+
+
 def split_to_sequence(node: Node, x: Val, split: Val | None = None) -> list[Val]:
     axis, size = node.axis % x.ndim, x.shape[node.axis]
     if split is None or split.ndim == 0:
@@ -151,6 +177,18 @@ def split_to_sequence_pairs(s: Any) -> Draft:
     return Draft(s.name, anything(*shape), *split, axis=axis, keepdims=s.keepdims)
 
 
+_SPLIT_TO_SEQUENCE_FACTORS: list[Part] = [
+    ranks(1),
+    axis_place(),
+    classes(
+        "split",
+        ("absent", "scalar", "list"),
+        lambda split: "absent" if split is None else "list" if isinstance(split, list) else "scalar",
+    ),
+    flag("keepdims").only_acts_if(lambda split: split == "absent"),
+]
+
+
 def concat_cases(t: Target) -> Iterator[Draft]:
     yield Draft("ragged", sequence(distinct(2, 3), distinct(2, 1), distinct(2, 0), distinct(2, 4)), axis=1)
     alike = sequence(*[anything(2, 3)] * 4)
@@ -163,6 +201,24 @@ def concat_cases(t: Target) -> Iterator[Draft]:
 def concat_from_sequence_pairs(s: Any) -> Draft:
     axis = axis_at(s.axis, s.axis_negative, s.rank + s.new_axis)
     return Draft(s.name, sequence(*[anything(*shape_at(s.rank))] * 5), axis=axis, new_axis=s.new_axis)
+
+
+def _joined_axis(sample: Sample) -> str | None:
+    if not (places := sample.result_rank):
+        return None
+    at = sample.value("axis") % places
+    return "first" if at == 0 else "last" if at == places - 1 else "inner"
+
+
+_CONCAT_FROM_SEQUENCE_FACTORS: list[Part] = [
+    flags("new_axis"),
+    Factor("axis", ("first", "inner", "last"), _joined_axis),
+    whether("axis_negative", lambda sample: sample.value("axis") < 0),
+    forbid(
+        "the result has no such axis",
+        lambda rank, new_axis, axis: rank + new_axis < {"first": 1, "last": 2, "inner": 3}[axis],
+    ),
+]
 
 
 def sequence_map(node: Node, items: list[Item], *more: Item) -> tuple[list[Item], ...]:
@@ -207,6 +263,19 @@ def optional_pairs(s: Any) -> Draft:
     return Draft(s.name, *([] if s.rank == "absent" else [anything(*shape)]), type=declared)
 
 
+_RANK_OR_ABSENT = Factor(
+    "rank",
+    ("absent", *range(HIGHEST_RANK + 1)),
+    lambda sample: sample.rank() if sample.inputs else "absent",
+    ("input",),
+)
+
+_OPTIONAL_FACTORS: list[Part] = [
+    _RANK_OR_ABSENT,
+    forbid("one of the two gives the type", lambda rank, type: rank == "absent" and not type),
+]
+
+
 def held_cases(t: Target) -> Iterator[Draft]:
     if t.version >= 18:
         yield Draft("plain_tensor", anything(2, 3))
@@ -230,28 +299,52 @@ def _declare(name: str, oracle: Callable[..., Any], cases: Any, **options: Any) 
 
 _SINCE_18: dict[str, Any] = {"changes": (18,), "also": (18,)}
 DECLARATIONS = [
-    _declare("SequenceAt", lambda node, items, position: items[position.item()], paired(at_cases, sequence_at_pairs)),
+    _declare(
+        "SequenceAt",
+        lambda node, items, position: items[position.item()],
+        paired(at_cases, sequence_at_pairs),
+        factors=[whether("position_negative", lambda sample: sample.numbers("position")[0] < 0)],
+    ),
     _declare("SequenceConstruct", lambda node, *items: list(items), paired(construct_cases, sequence_construct_pairs)),
-    _declare("SequenceEmpty", lambda node: [], empty_cases),
-    _declare("SequenceErase", erase, paired(erase_cases, sequence_erase_pairs)),
-    _declare("SequenceInsert", insert, paired(insert_cases, sequence_insert_pairs)),
+    _declare("SequenceEmpty", lambda node: [], empty_cases, factors=_SEQUENCE_EMPTY_FACTORS),
+    _declare("SequenceErase", erase, paired(erase_cases, sequence_erase_pairs), factors=[_POSITION_FACTOR]),
+    _declare(
+        "SequenceInsert",
+        insert,
+        paired(insert_cases, sequence_insert_pairs),
+        factors=[ranks(of="tensor"), _POSITION_FACTOR],
+        shared_axes="*sequence, *tensor",
+    ),
     _declare(
         "SequenceLength",
         lambda node, items: Val.of(dtypes.I64, len(items)),
         paired(length_cases, sequence_length_pairs),
     ),
-    _declare("SequenceMap", sequence_map, paired(map_cases, sequence_map_pairs)),
-    _declare("SplitToSequence", split_to_sequence, paired(split_cases, split_to_sequence_pairs)),
+    _declare(
+        "SequenceMap",
+        sequence_map,
+        paired(map_cases, sequence_map_pairs),
+        factors=[unpaired(BODY_IS_DATA, "body")],
+        shared_axes="*input, *input, *input, *input",
+    ),
+    _declare(
+        "SplitToSequence",
+        split_to_sequence,
+        paired(split_cases, split_to_sequence_pairs),
+        factors=_SPLIT_TO_SEQUENCE_FACTORS,
+    ),
     _declare(
         "ConcatFromSequence",
         lambda node, items: (stack if node.new_axis else concatenate)(items, node.axis),
         paired(concat_cases, concat_from_sequence_pairs),
+        factors=_CONCAT_FROM_SEQUENCE_FACTORS,
     ),
     _declare(
         "Optional",
         lambda node, content=None: content,
         paired(optional_cases, optional_pairs, version=15),
         also=(15,),
+        factors=_OPTIONAL_FACTORS,
     ),
     _declare("OptionalGetElement", get_element, paired(held_cases, held_pairs, version=18), **_SINCE_18),
     _declare(
@@ -259,5 +352,6 @@ DECLARATIONS = [
         lambda node, content=None: Val.of(dtypes.BOOL, content is not None),
         paired(held_cases, held_pairs, version=18),
         **_SINCE_18,
+        factors=[_RANK_OR_ABSENT],
     ),
 ]

@@ -10,9 +10,21 @@ import numpy as np
 from onnx_conform.bounds.rules import BITS
 from onnx_conform.bounds.val import Item, Val, stack
 from onnx_conform.operators.declare import Draft, Graph, Operator, Target
+from onnx_conform.operators.factors import (
+    HIGHEST_RANK,
+    Factor,
+    Part,
+    classes,
+    count_of,
+    forbid,
+    result_ranks,
+    unpaired,
+    whether,
+)
 from onnx_conform.operators.inputs import Input, anything, distinct, ints, small, values
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.pairwise import paired, pairwise, shape_at
+from onnx_conform.operators.sample import Sample
 from onnx_conform.values import dtypes
 from onnx_conform.values.tensors import Shape
 
@@ -76,6 +88,9 @@ def branch_pairs(s: Any) -> Draft:
     operands = dict.fromkeys("abc", anything(*shape_at(s.rank)))
     yes, no = (values(flag).of(dtypes.BOOL) for flag in (True, False))
     return Graph(s.name, text, cond=yes, **operands).then(no, *operands.values())
+
+
+BODY_IS_DATA = "a subgraph is the node's data"
 
 
 def _stacked(node: Node, items: list[Any], declared: Any, axis: int = 0) -> Val:
@@ -151,6 +166,21 @@ def loop_pairs(s: Any) -> Draft:
     controls = [ints(4).fed() if s.M else None, values(True).of(dtypes.BOOL) if s.cond else None]
     initial = [small(*shape_at(s.rank), limit=9)] * s.carried
     return Draft(s.name, *controls, *initial, body=body, outputs=s.carried + s.scan_outputs)
+
+
+def _carried(sample: Sample) -> int:
+    return sum(at >= 2 for at in sample.inputs)
+
+
+_LOOP_FACTORS: list[Part] = [
+    result_ranks(),
+    unpaired(BODY_IS_DATA, "body"),
+    count_of("carried", _carried, "v_initial", low=0),
+    whether("scan_outputs", lambda sample: len(sample.outputs) > _carried(sample), "v_final_and_scan_outputs"),
+    forbid("a node has an output", lambda carried, scan_outputs: not carried and not scan_outputs),
+    forbid("a scan output has an axis for the iterations", lambda carried, rank: not carried and rank == 0),
+    forbid("with neither, the loop never ends", lambda M, cond: not M and not cond),
+]
 
 
 def _counting(shape: Shape) -> str:
@@ -250,8 +280,79 @@ def scan_pairs(s: Any) -> Draft:
     )
 
 
+def _any_nonzero(name: str) -> Factor:
+    return whether(name, lambda sample: any(sample.numbers(name)))
+
+
+def _scan_axes(name: str) -> Factor:
+    def place(axes: list[int] | None) -> str:
+        return "first" if not any(axes or ()) else "negative" if min(axes or ()) < 0 else "later"
+
+    return classes(name, ("first", "later", "negative"), place)
+
+
+def _states(sample: Sample) -> int:
+    return len(sample.inputs) - int(sample.value("num_scan_inputs"))
+
+
+_SCAN_FACTORS: list[Part] = [
+    Factor("rank", tuple(range(1, HIGHEST_RANK + 1)), lambda sample: sample.rank(_states(sample))),
+    unpaired(BODY_IS_DATA, "body"),
+    whether("states", _states, "initial_state_and_scan_inputs"),
+    whether("scan_outputs", lambda sample: len(sample.outputs) > _states(sample), "final_state_and_scan_outputs"),
+    _scan_axes("scan_input_axes"),
+    _scan_axes("scan_output_axes"),
+    _any_nonzero("scan_input_directions"),
+    _any_nonzero("scan_output_directions"),
+    forbid("a node has an output", lambda states, scan_outputs: not states and not scan_outputs),
+    forbid(
+        "these lists have an item for each scan output",
+        lambda scan_outputs, scan_output_axes, scan_output_directions: (
+            not scan_outputs and (scan_output_axes != "first" or scan_output_directions)
+        ),
+    ),
+    forbid(
+        "a vector has no later axis",
+        lambda rank, num_scan_inputs, scan_input_axes: (rank, num_scan_inputs, scan_input_axes) == (1, "one", "later"),
+    ),
+]
+
+
+def _scan_shapes(node: Node, count: int) -> tuple[str, ...]:
+    """Version 8 has a batch axis."""
+    return ("B *_",) * count if node.version < 9 else ()
+
+
 DECLARATIONS = [
-    Operator("If", branch, BITS, paired(if_cases, branch_pairs), typed_by="V", thorough=_THOROUGH),
-    Operator("Loop", loop, BITS, paired(loop_cases, loop_pairs), typed_by="V", thorough=_THOROUGH),
-    Operator("Scan", scan, BITS, paired(scan_cases, scan_pairs), typed_by="V", thorough=_THOROUGH),
+    Operator(
+        "If",
+        branch,
+        BITS,
+        paired(if_cases, branch_pairs),
+        typed_by="V",
+        thorough=_THOROUGH,
+        factors=[result_ranks(), unpaired(BODY_IS_DATA, "then_branch", "else_branch")],
+    ),
+    Operator(
+        "Loop",
+        loop,
+        BITS,
+        paired(loop_cases, loop_pairs),
+        typed_by="V",
+        thorough=_THOROUGH,
+        factors=_LOOP_FACTORS,
+        shared_axes=", , *state, *state, *state",
+        shape_inputs=("M",),
+    ),
+    Operator(
+        "Scan",
+        scan,
+        BITS,
+        paired(scan_cases, scan_pairs),
+        typed_by="V",
+        thorough=_THOROUGH,
+        factors=_SCAN_FACTORS,
+        input_shapes=_scan_shapes,
+        shared_axes="*input, *input, *input",
+    ),
 ]

@@ -8,6 +8,7 @@ import numpy as np
 from onnx_conform.bounds.rules import ROUNDED
 from onnx_conform.bounds.val import Val
 from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.factors import Part, forbid, one_of, ranks, unpaired, whether
 from onnx_conform.operators.inputs import choice
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.pairwise import pairwise
@@ -74,4 +75,17 @@ def ngram_cases(t: Target) -> Iterator[Draft]:
     yield Draft("empty_batch", choice(words, 0, 5), mode="TF", min_gram_length=1, max_gram_length=2, **grams)
 
 
-DECLARATIONS = [Operator("TfIdfVectorizer", count_ngrams, ROUNDED, ngram_cases)]
+_TF_IDF_VECTORIZER_FACTORS: list[Part] = [
+    ranks(1, 2),
+    one_of("mode", "TF", "IDF", "TFIDF"),
+    whether("max_skip_count", lambda sample: sample.value("max_skip_count")),
+    whether("pool_strings", lambda sample: sample.has("pool_strings"), "pool_int64s"),
+    unpaired("they lay out the pool, which is the node's data", "ngram_counts", "ngram_indexes"),
+    forbid(
+        "the shortest n-gram is no longer than the longest",
+        lambda min_gram_length, max_gram_length: (min_gram_length, max_gram_length) == ("other", "one"),
+    ),
+]
+
+
+DECLARATIONS = [Operator("TfIdfVectorizer", count_ngrams, ROUNDED, ngram_cases, factors=_TF_IDF_VECTORIZER_FACTORS)]

@@ -14,7 +14,8 @@ import numpy as np
 from onnx_conform.bounds import arithmetic, formats
 from onnx_conform.bounds.rules import BITS, DISTRIBUTED
 from onnx_conform.bounds.val import Val
-from onnx_conform.operators.declare import Draft, Family, Graph, Operator, Target
+from onnx_conform.operators.declare import Draft, Family, Graph, Operator, Target, Trait
+from onnx_conform.operators.factors import Part, classes, ranks, type_among, type_kind, unpaired
 from onnx_conform.operators.inputs import Input, anything, distinct, values
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.pairwise import covering, shape_at
@@ -48,6 +49,14 @@ def _shape_and_type(node: Node, like: Val | None) -> tuple[DType, tuple[int, ...
 def uniform(node: Node, like: Val | None = None) -> Val:
     dtype, shape = _shape_and_type(node, like)
     return sample(dtype, shape, lambda share: node.low + share * (node.high - node.low), dtype)
+
+
+_FLOATS = ("f32", "f64", "f16", "bf16")
+
+_SHAPE_IS_THE_RANK = unpaired("its length is the result's rank", "shape")
+
+_RANDOM_LIKE_FACTORS: list[Part] = [type_among("dtype", "absent", *_FLOATS)]
+_RANDOM_FACTORS: list[Part] = [_SHAPE_IS_THE_RANK, type_among("dtype", *_FLOATS)]
 
 
 def normal(node: Node, like: Val | None = None) -> Val:
@@ -198,6 +207,11 @@ def dropout_cases(t: Target) -> Iterator[Draft]:
         )
 
 
+_DROPOUT_FACTORS: list[Part] = [
+    classes("training_mode", ("absent", "off", "on"), lambda on: "absent" if on is None else "on" if on else "off")
+]
+
+
 def _drops_one_element(rank: int, training_mode: str) -> bool:
     return rank == 0 and training_mode == "on"
 
@@ -218,12 +232,63 @@ def twin_draws(dtype: DType) -> Iterator[Graph]:
 
 
 DECLARATIONS = [
-    Operator("RandomUniform", uniform, DISTRIBUTED, _UNIFORM, also=(1,)),
-    Operator("RandomUniformLike", uniform, DISTRIBUTED, _UNIFORM, thorough=dtypes.FLOATS, also=(1,)),
-    Operator("RandomNormal", normal, DISTRIBUTED, _NORMAL, also=(1,)),
-    Operator("RandomNormalLike", normal, DISTRIBUTED, _NORMAL, thorough=dtypes.FLOATS, also=(1,)),
-    Operator("Bernoulli", bernoulli, DISTRIBUTED, bernoulli_cases, also=(15,)),
-    Operator("Multinomial", multinomial, DISTRIBUTED, multinomial_cases, also=(7,)),
-    Operator("Dropout", dropout, BITS, dropout_cases),
+    Operator(
+        "RandomUniform",
+        uniform,
+        DISTRIBUTED,
+        _UNIFORM,
+        also=(1,),
+        factors=_RANDOM_FACTORS,
+        traits=Trait.DRAWS_CONTINUOUSLY,
+    ),
+    Operator(
+        "RandomUniformLike",
+        uniform,
+        DISTRIBUTED,
+        _UNIFORM,
+        thorough=dtypes.FLOATS,
+        also=(1,),
+        factors=_RANDOM_LIKE_FACTORS,
+        read_inputs=0,
+        traits=Trait.DRAWS_CONTINUOUSLY,
+    ),
+    Operator(
+        "RandomNormal",
+        normal,
+        DISTRIBUTED,
+        _NORMAL,
+        also=(1,),
+        factors=_RANDOM_FACTORS,
+        traits=Trait.DRAWS_CONTINUOUSLY,
+    ),
+    Operator(
+        "RandomNormalLike",
+        normal,
+        DISTRIBUTED,
+        _NORMAL,
+        thorough=dtypes.FLOATS,
+        also=(1,),
+        factors=_RANDOM_LIKE_FACTORS,
+        read_inputs=0,
+        traits=Trait.DRAWS_CONTINUOUSLY,
+    ),
+    Operator(
+        "Bernoulli",
+        bernoulli,
+        DISTRIBUTED,
+        bernoulli_cases,
+        also=(15,),
+        factors=[type_kind("dtype", "absent", "float", "integer", "bool")],
+    ),
+    Operator(
+        "Multinomial",
+        multinomial,
+        DISTRIBUTED,
+        multinomial_cases,
+        also=(7,),
+        factors=[ranks(2, 2), type_among("dtype", "i32", "i64")],
+        shared_axes="batch _",
+    ),
+    Operator("Dropout", dropout, BITS, dropout_cases, factors=_DROPOUT_FACTORS, traits=Trait.MAY_DO_NOTHING),
     Family("twin_draws", 18, (dtypes.F32,), twin_draws),
 ]

@@ -11,6 +11,7 @@ from onnx_conform.bounds.rules import EXACT
 from onnx_conform.bounds.val import Val
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.elementwise.binary import BinaryCases
+from onnx_conform.operators.factors import Part, broadcasting, flags, one_of, ranks, unpaired
 from onnx_conform.operators.inputs import choice, distinct, values
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.pairwise import paired, pairwise, shape_at
@@ -57,6 +58,13 @@ def normalise_pairs(s: Any) -> Draft:
         locale="C" if s.locale else None,
         stopwords=["the", "Cat"] if s.stopwords else None,
     )
+
+
+_STRING_NORMALIZER_FACTORS: list[Part] = [
+    ranks(1, 2),
+    one_of("case_change_action", "NONE", "LOWER", "UPPER"),
+    flags("is_case_sensitive"),
+]
 
 
 def _needs_the_default_locale(locale: bool) -> bool:
@@ -148,8 +156,27 @@ def concat_cases(t: Target) -> Iterator[Draft]:
 
 
 DECLARATIONS = [
-    Operator("StringConcat", concat, EXACT, concat_cases),
-    Operator("StringNormalizer", normalise, EXACT, paired(normalise_cases, normalise_pairs, _needs_the_default_locale)),
+    Operator(
+        "StringConcat",
+        concat,
+        EXACT,
+        concat_cases,
+        factors=broadcasting("a_broadcast", "b_broadcast"),
+        shared_axes="*, *, *",
+    ),
+    Operator(
+        "StringNormalizer",
+        normalise,
+        EXACT,
+        paired(normalise_cases, normalise_pairs, _needs_the_default_locale),
+        factors=_STRING_NORMALIZER_FACTORS,
+    ),
     Operator("StringSplit", split, EXACT, paired(split_cases, split_strings_pairs)),
-    Operator("RegexFullMatch", full_match, EXACT, paired(match_cases, full_match_pairs)),
+    Operator(
+        "RegexFullMatch",
+        full_match,
+        EXACT,
+        paired(match_cases, full_match_pairs),
+        factors=[unpaired("the pattern is the node's data, and none is not a pattern", "pattern")],
+    ),
 ]

@@ -8,6 +8,7 @@ from onnx_conform.bounds import formats, precise, sums
 from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.bounds.val import Val, stack
 from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.factors import flags, result_ranks
 from onnx_conform.operators.inputs import ints, signed, small
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.pairwise import label, pairwise
@@ -54,4 +55,13 @@ def affine_cases(t: Target) -> Iterator[Draft]:
     yield Draft("reshaped", small(2, 2, 3), ints([2, 1, 2, 3]).fed()).then(small(3, 2, 3), ints([3, 2, 5, 2]))
 
 
-DECLARATIONS = [Operator("AffineGrid", affine_grid, CARRIED, affine_cases)]
+DECLARATIONS = [
+    Operator(
+        "AffineGrid",
+        affine_grid,
+        CARRIED,
+        affine_cases,
+        factors=[result_ranks(4), flags("align_corners")],
+        shared_axes="batch _ _, [batch channels? *space?]",
+    )
+]

@@ -11,6 +11,7 @@ import numpy as np
 from onnx_conform.bounds.rules import EXACT
 from onnx_conform.bounds.val import Val
 from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.factors import one_of, ranks
 from onnx_conform.operators.inputs import Input, Random
 from onnx_conform.operators.node import Node
 from onnx_conform.support.errors import Unsupported
@@ -232,4 +233,12 @@ def cases(t: Target) -> Iterator[Draft]:
     yield Draft("reshaped", _file(_COLOUR["ppm"])).then(_file(partial(_png_file, colour=2, width=3)))
 
 
-DECLARATIONS = [Operator("ImageDecoder", image_decoder, EXACT, cases)]
+DECLARATIONS = [
+    Operator(
+        "ImageDecoder",
+        image_decoder,
+        EXACT,
+        cases,
+        factors=[ranks(1, 1), one_of("pixel_format", "RGB", "BGR", "Grayscale")],
+    )
+]

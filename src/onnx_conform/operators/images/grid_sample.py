@@ -9,11 +9,14 @@ import numpy as np
 from onnx_conform.bounds import arithmetic, formats
 from onnx_conform.bounds.choices import spreading, unknown_where
 from onnx_conform.bounds.val import Val, where
-from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.declare import Draft, LargeCases, Operator, Target
+from onnx_conform.operators.factors import Part, flags, one_of, ranks
 from onnx_conform.operators.images import interpolation
 from onnx_conform.operators.inputs import Input, anything, choice, distinct, integers, signed, small, values
+from onnx_conform.operators.large import scaled
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.pairwise import covering, pairwise
+from onnx_conform.operators.shared_axes import IMAGE_AXES
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Array, Shape
@@ -174,6 +177,29 @@ def sample_cases(t: Target) -> Iterator[Draft]:
             yield case(f"{mode}_rank_{rank}", x, grid, mode)
 
 
+_GRID_SAMPLE_FACTORS: list[Part] = [
+    ranks(3),
+    one_of("mode", "linear", "nearest", "cubic"),
+    one_of("padding_mode", "zeros", "border", "reflection"),
+    flags("align_corners"),
+]
+
+
+def large_grid_sample(t: Target) -> Iterator[Draft]:
+    for name, (channels, side) in {"many_channels": (131, 17), "many_points": (2, 131)}.items():
+        grid = scaled(integers(-34, 34, 1, side, side + 2, 2), 1 / 32)
+        yield Draft(name, small(1, channels, 16, 16), grid)
+
+
 DECLARATIONS = [
-    Operator("GridSample", grid_sample, interpolation.INTERPOLATED, sample_cases, thorough=(*dtypes.FLOATS, dtypes.U8)),
+    Operator(
+        "GridSample",
+        grid_sample,
+        interpolation.INTERPOLATED,
+        sample_cases,
+        thorough=(*dtypes.FLOATS, dtypes.U8),
+        factors=_GRID_SAMPLE_FACTORS,
+        shared_axes=f"{IMAGE_AXES}, batch *grid _",
+        large=LargeCases(large_grid_sample),
+    ),
 ]

@@ -13,12 +13,16 @@ from onnx_conform.bounds.axes import normalised_axes
 from onnx_conform.bounds.choices import spreading, unknown_where
 from onnx_conform.bounds.val import Val, where
 from onnx_conform.operators import inputs
-from onnx_conform.operators.declare import Draft, Operator
+from onnx_conform.operators.declare import Draft, LargeCases, Operator, Trait
 from onnx_conform.operators.drawing import Draw, for_ranks
+from onnx_conform.operators.factors import Factor, Part, axis_list, flag, forbid, one_of, ranks, whether
 from onnx_conform.operators.images import interpolation
 from onnx_conform.operators.images.interpolation import CROP, INTERPOLATED, is_short
-from onnx_conform.operators.images.resizing_cases import resize_cases, upsample_cases
+from onnx_conform.operators.images.resizing_cases import large_resize, resize_cases, upsample_cases
+from onnx_conform.operators.large import FLOATS_AND_BYTES
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.sample import Sample
+from onnx_conform.operators.shape_rules import Required, Shapes
 from onnx_conform.values import dtypes
 from onnx_conform.values.tensors import Array, Shape
 
@@ -187,6 +191,15 @@ def upsample(node: Node, x: Val, scales: Val | None = None) -> Val:
     return _resized(node, x, _axes(node, x, None, scales, None))
 
 
+def _resize_axes(sample: Sample) -> str:
+    rank = len(sample.shape(0))
+    sizes = sample.get("sizes")
+    axes, wanted = sample.axes or range(rank), sizes or sample.get("scales")
+    is_resized = {axis: number != (sample.shape(0)[axis] if sizes else 1) for axis, number in zip(axes, wanted)}
+    words = [f"resized_{axis}?" if is_resized.get(axis) else f"kept_{axis}" for axis in range(rank)]
+    return f"{' '.join(words)}, , , [{' '.join(words[axis] for axis in axes)}]"
+
+
 def resize(node: Node, x: Val, roi: Val | None = None, scales: Val | None = None, sizes: Val | None = None) -> Val:
     if node.version < 11:
         return upsample(node, x, roi)
@@ -220,6 +233,62 @@ def resize_drawing(d: Draw) -> Draft:
     return Draft("", d.x, absent, absent, d.ints(sizes), mode=mode, axes=axes, **attributes)
 
 
+_CROP = "tf_crop_and_resize"
+_TRANSFORMS = ("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric", _CROP)
+
+
+def _direction(sample: Sample) -> str | None:
+    lengths = list(zip(sample.shape(), sample.result.shape if sample.result else ()))
+    grows, shrinks = any(old < new for old, new in lengths), any(old > new for old, new in lengths)
+    return "mixed" if grows and shrinks else "up" if grows else "down" if shrinks else None
+
+
+_RESIZE_FACTORS: list[Part] = [
+    ranks(1),
+    one_of("mode", "nearest", "linear", "cubic"),
+    Factor(
+        "transform",
+        _TRANSFORMS,
+        lambda sample: sample.value("coordinate_transformation_mode"),
+        ("coordinate_transformation_mode",),
+    ),
+    Factor("direction", ("up", "down", "mixed"), _direction),
+    Factor(
+        "by", ("scales", "sizes"), lambda sample: "sizes" if sample.numbers("sizes") else "scales", ("scales", "sizes")
+    ),
+    axis_list(),
+    one_of("nearest_mode", "round_prefer_floor", "round_prefer_ceil", "floor", "ceil").only_acts_if(
+        lambda mode: mode == "nearest"
+    ),
+    one_of("keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller"),
+    flag("antialias").only_acts_if(lambda mode, direction: mode != "nearest" and direction != "up"),
+    flag("exclude_outside").only_acts_if(lambda mode: mode != "nearest"),
+    whether("cubic_coeff_a", lambda sample: sample.value("cubic_coeff_a") != -0.75).only_acts_if(
+        lambda mode: mode == "cubic"
+    ),
+    whether("roi", lambda sample: sample.numbers("roi")).only_acts_if(lambda transform: transform == _CROP),
+    whether("extrapolation_value", lambda sample: sample.value("extrapolation_value")).only_acts_if(
+        lambda transform: transform == _CROP
+    ),
+    forbid("cropping needs its region", lambda transform, roi: transform == _CROP and not roi),
+    forbid(
+        "it takes two axes to grow and shrink",
+        lambda direction, rank, axes: direction == "mixed" and (rank == 1 or axes == "one"),
+    ),
+    forbid(
+        "a kept aspect ratio needs sizes, and has one scale for all axes",
+        lambda direction, by, keep_aspect_ratio_policy: (
+            keep_aspect_ratio_policy != "stretch" and (by == "scales" or direction == "mixed")
+        ),
+    ),
+]
+
+
+def _resize_rule(node: Node, shapes: Shapes) -> Required:
+    if node.coordinate_transformation_mode == "tf_crop_and_resize":
+        yield 1, (2 * len(node.axes or shapes[0]),)
+
+
 DECLARATIONS = [
     Operator(
         "Resize",
@@ -229,6 +298,19 @@ DECLARATIONS = [
         changes=(13, 19),
         thorough=(*dtypes.FLOATS, dtypes.U8, dtypes.I8, dtypes.I32),
         drawing=resize_drawing,
+        factors=_RESIZE_FACTORS,
+        shape_rule=_resize_rule,
+        shared_axes=_resize_axes,
+        traits=Trait.KEEPS_THE_GRID,
+        large=LargeCases(large_resize, FLOATS_AND_BYTES),
     ),
-    Operator("Upsample", upsample, INTERPOLATED, upsample_cases, thorough=(dtypes.F32, dtypes.U8)),
+    Operator(
+        "Upsample",
+        upsample,
+        INTERPOLATED,
+        upsample_cases,
+        thorough=(dtypes.F32, dtypes.U8),
+        factors=[ranks(1), one_of("mode", "nearest", "linear")],
+        shared_axes=_resize_axes,
+    ),
 ]

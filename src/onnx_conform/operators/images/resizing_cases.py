@@ -9,8 +9,10 @@ import numpy as np
 from onnx_conform.operators.declare import Draft, Target
 from onnx_conform.operators.images.interpolation import CROP
 from onnx_conform.operators.inputs import Input, anything, distinct, integers, ints, signed, small, values
+from onnx_conform.operators.large import PAST_16_BITS, any_numbers, shapes_label
 from onnx_conform.operators.pairwise import covering, label, pairwise
 from onnx_conform.values import dtypes
+from onnx_conform.values.dtypes import F32
 
 # Lengths before and after, from the last axis. Each scale is a binary fraction, and so is each step of align_corners.
 LENGTHS = {"up": [(6, 9), (2, 5), (4, 5)], "down": [(4, 3), (8, 5), (6, 3)], "mixed": [(3, 9), (8, 3), (2, 3)]}
@@ -311,3 +313,28 @@ def upsample_cases(t: Target) -> Iterator[Draft]:
         yield case("halved", distinct(1, 1, 4, 6), [1, 1, 0.5, 0.5], special=True)
     later = [] if t.version == 7 else [_floats([1, 1, 3, 1])]
     yield case("reshaped", distinct(1, 2, 3, 4), [1, 1, 2, 2], fed=True).then(distinct(2, 1, 2, 5), *later)
+
+
+def large_resize(t: Target) -> Iterator[Draft]:
+    doubled = [(1, 67, 13, 15), (1, 3, 65, 131), (1, 2, 9, 1025), (1, 1025, 3, 5), (1, 1, 1, PAST_16_BITS // 2 + 1)]
+    for mode in ("nearest", "linear") if t.dtype.is_float else ("nearest",):
+        for shape in doubled:
+            x = any_numbers(t, *shape) if mode == "nearest" else small(*shape)
+            scales = values([1, 1, 2 if shape[2] > 1 else 1, 2]).of(F32).constant()
+            yield Draft(f"{mode}_doubled_{shapes_label(shape)}", x, None, scales, mode=mode)
+        yield Draft(f"{mode}_halved", small(1, 19, 66, 130), None, None, ints([1, 19, 33, 65]), mode=mode)
+    if t.dtype.is_float:
+        photo, to = small(1, 3, 131, 257), ints([1, 3, 112, 112])
+        yield Draft("linear_photo", photo, None, None, to, mode="linear")
+        yield Draft(
+            "linear_corners",
+            small(1, 21, 17, 17),
+            None,
+            None,
+            ints([1, 21, 65, 65]),
+            mode="linear",
+            coordinate_transformation_mode="align_corners",
+        )
+    if t.is_lead:
+        yield Draft("cubic_photo", photo, None, None, to, mode="cubic")
+        yield Draft("antialiased_photo", photo, None, None, ints([1, 3, 48, 48]), mode="linear", antialias=1)

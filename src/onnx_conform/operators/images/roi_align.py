@@ -9,6 +9,7 @@ from onnx_conform.bounds import formats, sums
 from onnx_conform.bounds.choices import extreme, spreading
 from onnx_conform.bounds.val import Val, stack
 from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.factors import Part, classes, one_of, ranks
 from onnx_conform.operators.images import interpolation
 from onnx_conform.operators.inputs import distinct, integers, ints, signed, small, uniform, values
 from onnx_conform.operators.node import Node, within_limit
@@ -124,4 +125,22 @@ def align_cases(t: Target) -> Iterator[Draft]:
     yield Draft("reshaped", x, values(boxes), batches, **grid).then(small(3, 1, 8, 6), values(boxes[1:]), ints([2]))
 
 
-DECLARATIONS = [Operator("RoiAlign", roi_align, interpolation.INTERPOLATED, align_cases, also=(16,))]
+_ROI_ALIGN_FACTORS: list[Part] = [
+    ranks(4, 4),
+    one_of("mode", "avg", "max"),
+    one_of("coordinate_transformation_mode", "half_pixel", "output_half_pixel"),
+    classes("sampling_ratio", (0, 1, 2), lambda ratio: min(ratio, 2)),
+]
+
+
+DECLARATIONS = [
+    Operator(
+        "RoiAlign",
+        roi_align,
+        interpolation.INTERPOLATED,
+        align_cases,
+        also=(16,),
+        factors=_ROI_ALIGN_FACTORS,
+        shared_axes="_ channels? *space!, regions _, regions",
+    )
+]

@@ -9,6 +9,7 @@ from onnx_conform.bounds.choices import extreme
 from onnx_conform.bounds.rules import EXACT
 from onnx_conform.bounds.val import Val, stack
 from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.factors import classes, ranks
 from onnx_conform.operators.inputs import Input, distinct, integers, small, values
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.pairwise import covering, label
@@ -77,4 +78,18 @@ def pool_cases(t: Target) -> Iterator[Draft]:
         yield Draft(name, distinct(1, 2, 9, 12), values([[0, *box]]), pooled_shape=[2, 3], special=True)
 
 
-DECLARATIONS = [Operator("MaxRoiPool", max_roi_pool, EXACT, pool_cases, also=(1,))]
+def _bins(shape: list[int]) -> str:
+    return "one" if set(shape) == {1} else "square" if len(set(shape)) == 1 else "oblong"
+
+
+DECLARATIONS = [
+    Operator(
+        "MaxRoiPool",
+        max_roi_pool,
+        EXACT,
+        pool_cases,
+        also=(1,),
+        factors=[ranks(4, 4), classes("pooled_shape", ("one", "square", "oblong"), _bins)],
+        shared_axes="_ channels? *space!, regions _",
+    )
+]

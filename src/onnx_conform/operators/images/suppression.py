@@ -9,6 +9,7 @@ from onnx_conform.bounds import formats
 from onnx_conform.bounds.rules import EXACT
 from onnx_conform.bounds.val import Val
 from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.factors import flags, ranks
 from onnx_conform.operators.images import interpolation
 from onnx_conform.operators.inputs import Input, Random, distinct, ints, uniform, values
 from onnx_conform.operators.node import Node
@@ -116,4 +117,14 @@ def suppression_cases(t: Target) -> Iterator[Draft]:
     )
 
 
-DECLARATIONS = [Operator("NonMaxSuppression", non_max_suppression, EXACT, suppression_cases)]
+DECLARATIONS = [
+    Operator(
+        "NonMaxSuppression",
+        non_max_suppression,
+        EXACT,
+        suppression_cases,
+        factors=[ranks(3, 3), flags("center_point_box")],
+        input_shapes=("B N 4", "B _ N"),
+        shared_axes="batch boxes _, batch classes boxes",
+    )
+]

@@ -10,9 +10,10 @@ from onnx_conform.bounds import formats
 from onnx_conform.bounds.choices import either_integer, unknown_where
 from onnx_conform.bounds.rules import EXACT, INF, NAN
 from onnx_conform.bounds.val import Val, concatenate
-from onnx_conform.operators.declare import Draft, Family, Graph, Operator, Target
+from onnx_conform.operators.declare import Draft, Family, Graph, Target
+from onnx_conform.operators.factors import Factor, Part, flags, forbid, whether
 from onnx_conform.operators.inputs import Input, values, with_neighbours
-from onnx_conform.operators.ml.operands import listed, only_one_of
+from onnx_conform.operators.ml.operands import EXAMPLE_RANKS, fitted, listed, ml_operator, only_one_of, strings_factor
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.pairwise import covering, shape_at
 from onnx_conform.values import dtypes
@@ -202,6 +203,19 @@ def label_encoder_cases(t: Target) -> Iterator[Draft]:
             yield case("negative_nan", values(signed_nan), [1.0, np.nan])
 
 
+def _form_of(prefix: str, ending: str = "s") -> Factor:
+    names = [f"{prefix}_{kind}{ending}" for kind in ("int64", "float", "string")]
+    return whether(f"{prefix}_tensor", lambda sample: sample.has(f"{prefix}_tensor"), *names)
+
+
+_LABEL_ENCODER_FACTORS: list[Part] = [
+    _form_of("keys"),
+    _form_of("values"),
+    _form_of("default", ending=""),
+    forbid("a default matches the values", lambda default_tensor, values_tensor: default_tensor > values_tensor),
+]
+
+
 def one_hot_encoder_cases(t: Target) -> Iterator[Draft]:
     if t.dtype.is_float:
         categories: dict[str, Any] = {"cats_int64s": [7, 2**24, -3, 1, 0]}
@@ -249,8 +263,22 @@ def two_label_encoders(dtype: DType) -> Iterator[Graph]:
 
 
 DECLARATIONS = [
-    Operator("CategoryMapper", category_mapper, EXACT, category_mapper_cases),
-    Operator("LabelEncoder", label_encoder, EXACT.settling(NAN, INF), label_encoder_cases),
-    Operator("OneHotEncoder", one_hot_encoder, EXACT, one_hot_encoder_cases),
+    ml_operator(
+        "CategoryMapper",
+        category_mapper,
+        EXACT,
+        category_mapper_cases,
+        factors=[EXAMPLE_RANKS, fitted("cats_int64s", "cats_strings", "default_int64", "default_string")],
+    ),
+    ml_operator(
+        "LabelEncoder", label_encoder, EXACT.settling(NAN, INF), label_encoder_cases, factors=_LABEL_ENCODER_FACTORS
+    ),
+    ml_operator(
+        "OneHotEncoder",
+        one_hot_encoder,
+        EXACT,
+        one_hot_encoder_cases,
+        factors=[flags("zeros"), strings_factor("cats_strings", "cats_int64s")],
+    ),
     Family("two_label_encoders", 20, (dtypes.STRING, dtypes.I64), two_label_encoders),
 ]

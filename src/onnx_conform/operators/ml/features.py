@@ -7,10 +7,11 @@ import numpy as np
 from onnx_conform.bounds.choices import unknown_where
 from onnx_conform.bounds.rules import BITS, ROUNDED
 from onnx_conform.bounds.val import Val, concatenate
-from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.declare import Draft, Target
 from onnx_conform.operators.drawing import Draw, for_ranks
+from onnx_conform.operators.factors import count_of, ranks
 from onnx_conform.operators.inputs import anything, distinct, integers, ints, values
-from onnx_conform.operators.ml.operands import as_float, rows_of
+from onnx_conform.operators.ml.operands import EXAMPLE_RANKS, as_float, ml_operator, rows_of
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.pairwise import covering, shape_at
 from onnx_conform.values import dtypes
@@ -77,14 +78,22 @@ def feature_vectorizer_drawing(d: Draw) -> Draft:
 
 
 DECLARATIONS = [
-    Operator(
+    ml_operator(
         "ArrayFeatureExtractor",
         array_feature_extractor,
         BITS,
         array_feature_extractor_cases,
         drawing=array_feature_extractor_drawing,
+        factors=[ranks(1), ranks(1, 2, of="Y", name="index_rank")],
+        shared_axes="*batch _, *indices?",
     ),
-    Operator(
-        "FeatureVectorizer", feature_vectorizer, ROUNDED, feature_vectorizer_cases, drawing=feature_vectorizer_drawing
+    ml_operator(
+        "FeatureVectorizer",
+        feature_vectorizer,
+        ROUNDED,
+        feature_vectorizer_cases,
+        drawing=feature_vectorizer_drawing,
+        factors=[EXAMPLE_RANKS, count_of("inputs", lambda sample: len(sample.inputs), "X", "inputdimensions")],
+        shared_axes=", ".join(["_ | batch _"] * 3),
     ),
 ]

@@ -6,11 +6,29 @@ from typing import Any
 from onnx_conform.bounds import sums
 from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.bounds.val import Val, concatenate
-from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.declare import Draft, Target
 from onnx_conform.operators.drawing import Draw, for_ranks
+from onnx_conform.operators.factors import Part, flags, presence
 from onnx_conform.operators.inputs import Input, Random, signed, uniform, values
-from onnx_conform.operators.ml.operands import as_float, class_labels, numbers, rows_of, weights_like
-from onnx_conform.operators.ml.scores import TRANSFORMS, classified, labels_of, transformed
+from onnx_conform.operators.ml.operands import (
+    EXAMPLE_RANKS,
+    as_float,
+    class_labels,
+    fitted,
+    ml_operator,
+    numbers,
+    rows_of,
+    strings_factor,
+    weights_like,
+)
+from onnx_conform.operators.ml.scores import (
+    TRANSFORM_FACTOR,
+    TRANSFORMS,
+    classified,
+    labels_of,
+    targets_factor,
+    transformed,
+)
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.pairwise import pairwise
 
@@ -130,9 +148,38 @@ def linear_classifier_drawing(d: Draw) -> Draft:
     return Draft("", d.x, outputs=2, multi_class=d.maybe("multi_class", 0, 1), **fitted, **labels)
 
 
+_LINEAR_CLASSIFIER_FACTORS: list[Part] = [
+    EXAMPLE_RANKS,
+    TRANSFORM_FACTOR,
+    flags("multi_class"),
+    strings_factor("classlabels_strings", "classlabels_ints"),
+    fitted("coefficients", "intercepts"),
+]
+
+
 DECLARATIONS = [
-    Operator(
-        "LinearClassifier", linear_classifier, CARRIED, linear_classifier_cases, drawing=linear_classifier_drawing
+    ml_operator(
+        "LinearClassifier",
+        linear_classifier,
+        CARRIED,
+        linear_classifier_cases,
+        drawing=linear_classifier_drawing,
+        factors=_LINEAR_CLASSIFIER_FACTORS,
+        shared_axes="*batch _",
     ),
-    Operator("LinearRegressor", linear_regressor, CARRIED, linear_regressor_cases, drawing=linear_regressor_drawing),
+    ml_operator(
+        "LinearRegressor",
+        linear_regressor,
+        CARRIED,
+        linear_regressor_cases,
+        drawing=linear_regressor_drawing,
+        factors=[
+            EXAMPLE_RANKS,
+            TRANSFORM_FACTOR,
+            targets_factor("targets"),
+            presence("intercepts"),
+            fitted("coefficients"),
+        ],
+        shared_axes="*batch _",
+    ),
 ]

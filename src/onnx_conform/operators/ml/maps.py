@@ -10,11 +10,12 @@ from onnx_conform.bounds import formats
 from onnx_conform.bounds.choices import either_integer, unknown_where
 from onnx_conform.bounds.rules import BITS, ROUNDED
 from onnx_conform.bounds.val import Item, Val, ValMap, computed, concatenate, filler
-from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.declare import Draft, Target
 from onnx_conform.operators.drawing import Draw, for_ranks
+from onnx_conform.operators.factors import Part, one_of, ranks, whether
 from onnx_conform.operators.inputs import Input, anything, distinct, mapping, values
 from onnx_conform.operators.ml.encoders import ABSENT, note_repeats, places_in
-from onnx_conform.operators.ml.operands import listed, only_one_of, rows_of
+from onnx_conform.operators.ml.operands import EXAMPLE_RANKS, listed, ml_operator, only_one_of, rows_of, strings_factor
 from onnx_conform.operators.ml.scores import labels_of
 from onnx_conform.operators.node import Node, within_limit
 from onnx_conform.values import dtypes
@@ -94,6 +95,14 @@ def cast_map_cases(t: Target) -> Iterator[Draft]:
         yield Draft("fractions_to_int64", mapping([1, 0, 2], values([7.25, -3.25, 2.0**40])), cast_to="TO_INT64")
 
 
+_CAST_MAP_FACTORS: list[Part] = [
+    ranks(1, 1),
+    one_of("cast_to", "TO_FLOAT", "TO_STRING", "TO_INT64"),
+    one_of("map_form", "DENSE", "SPARSE"),
+    whether("max_map", lambda sample: sample.value("max_map") != 1),
+]
+
+
 def dict_vectorizer(node: Node, x: ValMap) -> Val:
     vocabulary = listed(only_one_of(node, "int64_vocabulary", "string_vocabulary")[1])
     keys = Val.from_tensor(x.keys)
@@ -149,7 +158,21 @@ def zip_map_drawing(d: Draw) -> Draft:
 
 
 DECLARATIONS = [
-    Operator("CastMap", cast_map, ROUNDED, cast_map_cases),
-    Operator("DictVectorizer", dict_vectorizer, BITS, dict_vectorizer_cases),
-    Operator("ZipMap", zip_map, BITS, zip_map_cases, drawing=zip_map_drawing),
+    ml_operator("CastMap", cast_map, ROUNDED, cast_map_cases, factors=_CAST_MAP_FACTORS),
+    ml_operator(
+        "DictVectorizer",
+        dict_vectorizer,
+        BITS,
+        dict_vectorizer_cases,
+        factors=[ranks(1, 1), strings_factor("string_vocabulary", "int64_vocabulary")],
+    ),
+    ml_operator(
+        "ZipMap",
+        zip_map,
+        BITS,
+        zip_map_cases,
+        drawing=zip_map_drawing,
+        factors=[EXAMPLE_RANKS, strings_factor("classlabels_strings", "classlabels_int64s")],
+        shared_axes="*batch _",
+    ),
 ]

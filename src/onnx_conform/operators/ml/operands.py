@@ -1,14 +1,18 @@
 """What the operators of ai.onnx.ml do alike with their input and attributes, and made-up parameters for them."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from onnx_conform.bounds import formats
 from onnx_conform.bounds.val import Val, computed
+from onnx_conform.operators.declare import Operator, Trait
+from onnx_conform.operators.factors import Factor, Part, ranks, unpaired, whether
 from onnx_conform.operators.inputs import Random
 from onnx_conform.operators.node import Node
 from onnx_conform.values import dtypes
+from onnx_conform.values.models import ML_DOMAIN
 from onnx_conform.values.tensors import Array
 
 
@@ -74,3 +78,18 @@ def class_labels(count: int, kind: str, ints: str = "classlabels_ints") -> dict[
 def numbers(random: Random, count: int, low: float, high: float, is_signed: bool = False) -> list[float]:
     signs = random.choice([-1, 1], count) if is_signed else 1
     return [float(number) for number in (random.uniform(low, high, count) * signs).round(4)]
+
+
+EXAMPLE_RANKS = ranks(1, 2)
+
+
+def fitted(*names: str) -> Part:
+    return unpaired("they hold the fitted model", *names)
+
+
+def strings_factor(name: str, *others: str) -> Factor:
+    """In place of integers."""
+    return whether(name, lambda sample: sample.has(name), *others)
+
+
+ml_operator = partial(Operator, domain=ML_DOMAIN, traits=Trait.IGNORES_BATCH_AXIS)

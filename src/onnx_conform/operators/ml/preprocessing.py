@@ -9,11 +9,13 @@ from onnx_conform.bounds import formats, functions, sums
 from onnx_conform.bounds.choices import either, extreme, unknown_where
 from onnx_conform.bounds.rules import CARRIED, EXACT, INF, NAN
 from onnx_conform.bounds.val import Val, where, widened
-from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.declare import Draft, Target
 from onnx_conform.operators.drawing import Draw, any_rank, for_ranks
+from onnx_conform.operators.factors import Factor, Part, forbid, one_of, whether
 from onnx_conform.operators.inputs import choice, distinct, landmarks, signed, uniform, values, with_neighbours
-from onnx_conform.operators.ml.operands import as_float, compared, rows_of, weights_like
+from onnx_conform.operators.ml.operands import EXAMPLE_RANKS, as_float, compared, ml_operator, rows_of, weights_like
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.sample import Sample
 from onnx_conform.values import dtypes
 
 _SHAPES = {"vector": (5,), "rank_3": (2, 3, 5), "rank_4": (2, 1, 3, 5), "rank_5": (2, 1, 2, 1, 5)}
@@ -107,6 +109,22 @@ def imputer_drawing(d: Draw) -> Draft:
     return Draft("", x, **_imputing(d.dtype, missing, imputed))
 
 
+def _for_each_feature(*names: str) -> Factor:
+    return whether("for_each_feature", lambda sample: any(len(sample.numbers(name)) > 1 for name in names), *names)
+
+
+def _replaced(sample: Sample) -> str:
+    number = sample.value("replaced_value_float") or sample.value("replaced_value_int64")
+    return "zero" if number == 0 else "number" if number == number else "nan"
+
+
+_IMPUTER_FACTORS: list[Part] = [
+    EXAMPLE_RANKS,
+    _for_each_feature("imputed_value_floats", "imputed_value_int64s"),
+    Factor("replaced", ("zero", "number", "nan"), _replaced, ("replaced_value_float", "replaced_value_int64")),
+]
+
+
 def normalizer(node: Node, x: Val) -> Val:
     rows = as_float(rows_of(x))
     if node.norm not in ("MAX", "L1", "L2"):
@@ -183,9 +201,33 @@ def scaler_drawing(d: Draw) -> Draft:
     return Draft("", d.x, offset=offset, scale=scale)
 
 
+_SCALER_FACTORS: list[Part] = [
+    _for_each_feature("offset", "scale"),
+    forbid("only [N, F] and [F] have features", lambda for_each_feature, rank: for_each_feature and rank not in (1, 2)),
+]
+
+
 DECLARATIONS = [
-    Operator("Binarizer", binarizer, EXACT.settling(NAN, INF), binarizer_cases, drawing=binarizer_drawing),
-    Operator("Imputer", imputer, EXACT.settling(NAN, INF), imputer_cases, drawing=imputer_drawing),
-    Operator("Normalizer", normalizer, CARRIED, normalizer_cases, drawing=normalizer_drawing),
-    Operator("Scaler", scaler, CARRIED, scaler_cases, drawing=scaler_drawing),
+    ml_operator("Binarizer", binarizer, EXACT.settling(NAN, INF), binarizer_cases, drawing=binarizer_drawing),
+    ml_operator(
+        "Imputer",
+        imputer,
+        EXACT.settling(NAN, INF),
+        imputer_cases,
+        drawing=imputer_drawing,
+        factors=_IMPUTER_FACTORS,
+        shared_axes="*batch _",
+    ),
+    ml_operator(
+        "Normalizer",
+        normalizer,
+        CARRIED,
+        normalizer_cases,
+        drawing=normalizer_drawing,
+        factors=[EXAMPLE_RANKS, one_of("norm", "MAX", "L1", "L2")],
+        shared_axes="features? | batch features?",
+    ),
+    ml_operator(
+        "Scaler", scaler, CARRIED, scaler_cases, drawing=scaler_drawing, factors=_SCALER_FACTORS, shared_axes="*batch _"
+    ),
 ]

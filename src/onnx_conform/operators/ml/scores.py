@@ -8,6 +8,7 @@ from onnx_conform.bounds import functions
 from onnx_conform.bounds.choices import rivals, unknown_where
 from onnx_conform.bounds.softmax import softmax
 from onnx_conform.bounds.val import Val, computed
+from onnx_conform.operators.factors import Factor, classes, one_of
 from onnx_conform.operators.ml.operands import listed, only_one_of
 from onnx_conform.operators.node import Node
 from onnx_conform.values.tensors import Array
@@ -74,3 +75,10 @@ def classified(node: Node, labels: Val, raw: Val) -> tuple[Val, Val]:
         node.silent_at("whether a score of zero can win under SOFTMAX_ZERO", top_is_zero, output=0)
         return labels[top_class(node, raw)], scores
     return labels[top_class(node, raw, scores)], scores
+
+
+TRANSFORM_FACTOR = one_of("post_transform", *TRANSFORMS)
+
+
+def targets_factor(name: str) -> Factor:
+    return classes(name, ("one", "several"), lambda count: "one" if count == 1 else count and "several")

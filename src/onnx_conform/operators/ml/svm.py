@@ -10,11 +10,22 @@ from onnx_conform.bounds import formats, functions, sums
 from onnx_conform.bounds.choices import either, rivals, unknown_where
 from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.bounds.val import Val, concatenate
-from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.declare import Draft, Target
 from onnx_conform.operators.drawing import Draw, for_ranks
+from onnx_conform.operators.factors import Part, flags, one_of, whether
 from onnx_conform.operators.inputs import Input, Random, signed, values
-from onnx_conform.operators.ml.operands import as_float, class_labels, numbers, rows_of, weights_like
-from onnx_conform.operators.ml.scores import TRANSFORMS, classified, labels_of, transformed
+from onnx_conform.operators.ml.operands import (
+    EXAMPLE_RANKS,
+    as_float,
+    class_labels,
+    fitted,
+    ml_operator,
+    numbers,
+    rows_of,
+    strings_factor,
+    weights_like,
+)
+from onnx_conform.operators.ml.scores import TRANSFORM_FACTOR, TRANSFORMS, classified, labels_of, transformed
 from onnx_conform.operators.node import Node, within_limit
 from onnx_conform.operators.pairwise import covering
 from onnx_conform.values.tensors import Array
@@ -228,6 +239,10 @@ def regressor_drawing(d: Draw) -> Draft:
     return Draft("", d.x, one_class=d.maybe("one_class", 0, 0, 1), **fitted)
 
 
+_KERNEL_FACTOR = one_of("kernel_type", "LINEAR", "POLY", "RBF", "SIGMOID")
+_LIBSVM = ("coefficients", "kernel_params", "rho", "support_vectors")
+
+
 def _centres(classes: int, features: int) -> Array:
     """Where each class's vectors and examples gather, so that every class wins some, as in a fitted model."""
     return 2 * np.eye(classes, features)
@@ -316,7 +331,33 @@ def classifier_drawing(d: Draw) -> Draft:
     return Draft("", d.x, outputs=2, post_transform=transform, **fitted, **labels)
 
 
+_SVM_CLASSIFIER_FACTORS: list[Part] = [
+    EXAMPLE_RANKS,
+    _KERNEL_FACTOR,
+    TRANSFORM_FACTOR,
+    strings_factor("classlabels_strings", "classlabels_ints"),
+    whether("prob_a", lambda sample: sample.has("prob_a"), "prob_b"),
+    fitted(*_LIBSVM, "vectors_per_class"),
+]
+
+
 DECLARATIONS = [
-    Operator("SVMClassifier", svm_classifier, CARRIED, classifier_cases, drawing=classifier_drawing),
-    Operator("SVMRegressor", svm_regressor, CARRIED, regressor_cases, drawing=regressor_drawing),
+    ml_operator(
+        "SVMClassifier",
+        svm_classifier,
+        CARRIED,
+        classifier_cases,
+        drawing=classifier_drawing,
+        factors=_SVM_CLASSIFIER_FACTORS,
+        shared_axes="*batch _",
+    ),
+    ml_operator(
+        "SVMRegressor",
+        svm_regressor,
+        CARRIED,
+        regressor_cases,
+        drawing=regressor_drawing,
+        factors=[EXAMPLE_RANKS, _KERNEL_FACTOR, TRANSFORM_FACTOR, flags("one_class"), fitted(*_LIBSVM, "n_supports")],
+        shared_axes="*batch _",
+    ),
 ]

@@ -12,8 +12,9 @@ from onnx_conform.bounds import formats
 from onnx_conform.bounds.rules import BITS, Rule
 from onnx_conform.bounds.val import Val, computed, filler, where
 from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.factors import Factor, Part, forbid, kind_of, ranks, result_ranks, type_among, type_kind
 from onnx_conform.operators.inputs import Input, Random, anything, distinct, ints, values
-from onnx_conform.operators.movement.shared import INT64_MAX, INT64_MIN, LEAD, SIZES, WITH_WIDE, index
+from onnx_conform.operators.movement.shared import INT64_MAX, INT64_MIN, LEAD, SIZES, WITH_WIDE, index, sign_factor
 from onnx_conform.operators.node import Node, within_limit
 from onnx_conform.operators.pairwise import label, paired, shape_at
 from onnx_conform.values import dtypes, models
@@ -86,6 +87,20 @@ def constant_cases(t: Target) -> Iterator[Draft]:
                 yield Draft(f"value_{kind}{form}", **{f"value_{kind}{form[:1]}": value})
 
 
+_CONSTANT_FORMS = (
+    *("value", "sparse_value"),
+    *("value_float", "value_floats", "value_int", "value_ints", "value_string", "value_strings"),
+)
+
+
+_CONSTANT_FACTORS: list[Part] = [
+    Factor("form", _CONSTANT_FORMS, lambda sample: next(iter(sample.attributes), None), _CONSTANT_FORMS),
+    forbid("a number or string is a scalar", lambda form, rank: form in _CONSTANT_FORMS[2::2] and rank != 0),
+    forbid("a list is a vector", lambda form, rank: form in _CONSTANT_FORMS[3::2] and rank != 1),
+    forbid("a sparse tensor has a dimension", lambda form, rank: form == "sparse_value" and rank == 0),
+]
+
+
 def constant_of_shape(node: Node, shape: Val) -> Val:
     value: Val = node.value or Val.of(dtypes.F32, 0)
     return value.reshape().moved(lambda array: np.broadcast_to(array, shape.integers()))
@@ -111,6 +126,16 @@ def constant_of_shape_cases(t: Target) -> Iterator[Draft]:
         for rank in range(6):
             yield Draft(f"rank_{rank}", ints(shape_at(rank)), value=value, core=True)
             yield from [Draft(f"default_rank_{rank}", ints(shape_at(rank)))] if t.is_lead else []
+
+
+_CONSTANT_OF_SHAPE_FACTORS: list[Part] = [
+    result_ranks(),
+    Factor(
+        "value",
+        ("absent", "float", "integer", "bool"),
+        lambda sample: kind_of(sample.result_type) if sample.has("value") else "absent",
+    ),
+]
 
 
 def eye_like(node: Node, x: Val) -> Val:
@@ -194,8 +219,36 @@ def range_cases(t: Target) -> Iterator[Draft]:
 
 
 DECLARATIONS = [
-    Operator("Constant", constant, BITS, constant_cases, thorough=(*WITH_WIDE, dtypes.STRING)),
-    Operator("ConstantOfShape", constant_of_shape, BITS, constant_of_shape_cases, typed_by="T2", thorough=WITH_WIDE),
-    Operator("EyeLike", eye_like, BITS, paired(eye_like_cases, eye_like_pairs), thorough=LEAD),
-    Operator("Range", number_range, Rule("1 ULP for each addition of delta"), range_cases, also=(11,)),
+    Operator(
+        "Constant", constant, BITS, constant_cases, thorough=(*WITH_WIDE, dtypes.STRING), factors=_CONSTANT_FACTORS
+    ),
+    Operator(
+        "ConstantOfShape",
+        constant_of_shape,
+        BITS,
+        constant_of_shape_cases,
+        typed_by="T2",
+        thorough=WITH_WIDE,
+        factors=_CONSTANT_OF_SHAPE_FACTORS,
+        shared_axes="[*]",
+        shape_inputs=("input",),
+    ),
+    Operator(
+        "EyeLike",
+        eye_like,
+        BITS,
+        paired(eye_like_cases, eye_like_pairs),
+        thorough=LEAD,
+        factors=[ranks(2, 2), sign_factor("k"), type_kind("dtype", "absent", "float", "integer", "bool")],
+        read_inputs=0,
+    ),
+    Operator(
+        "Range",
+        number_range,
+        Rule("1 ULP for each addition of delta"),
+        range_cases,
+        also=(11,),
+        factors=[ranks(0, 0), type_among("stash_type", "f32", "f64")],
+        shape_inputs=("start", "limit", "delta"),
+    ),
 ]

@@ -9,9 +9,11 @@ import numpy as np
 
 from onnx_conform.bounds.rules import BITS
 from onnx_conform.bounds.val import Val
-from onnx_conform.operators.declare import WIDTHS, Draft, Operator, Target
+from onnx_conform.operators.declare import WIDTHS, Draft, LargeCases, Operator, Target
 from onnx_conform.operators.drawing import Draw, for_ranks
+from onnx_conform.operators.factors import ALONG_AN_AXIS, Part, axis_place, forbid, one_of, ranks, whether
 from onnx_conform.operators.inputs import Input, anything, choice, integers, ints, values
+from onnx_conform.operators.large import FLOATS_AND_BYTES, PAST_16_BITS
 from onnx_conform.operators.movement.shared import (
     SIZES,
     WITH_BYTES,
@@ -21,13 +23,17 @@ from onnx_conform.operators.movement.shared import (
     drawn_positions,
     index,
     indices_into,
+    large_indices,
     placed,
     tuples_into,
     with_size,
 )
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.pairwise import axis_at, label, paired, pairwise, shape_at
+from onnx_conform.operators.sample import Sample
+from onnx_conform.operators.shape_rules import Required, Shapes
 from onnx_conform.values import dtypes
+from onnx_conform.values.dtypes import BOOL, I32
 from onnx_conform.values.tensors import Array
 
 
@@ -61,6 +67,12 @@ def gather_elements_drawing(d: Draw) -> Draft:
 def gather_elements_pairs(s: Any) -> Draft:
     shape, axis = placed(s)
     return Draft(s.name, anything(*shape), indices_into(shape[axis], *with_size(shape, axis, 5)), axis=axis)
+
+
+def large_gather_elements(t: Target) -> Iterator[Draft]:
+    yield Draft("rows", anything(37, 1025), large_indices(1025, 37, 521), axis=1)
+    yield Draft("columns", anything(257, 131), large_indices(257, 129, 131), axis=0)
+    yield Draft("past_65535", anything(2, PAST_16_BITS), large_indices(PAST_16_BITS, 2, 4097), axis=1)
 
 
 def resolved(node: Node, indices: Val, sizes: Any) -> Array:
@@ -120,6 +132,15 @@ def gather_pairs(s: Any) -> Draft:
     return Draft(s.name, anything(*shape), indices_into(shape[axis], *(5, 2)[: s.indices_rank]), axis=axis)
 
 
+def large_gather(t: Target) -> Iterator[Draft]:
+    yield Draft("embedding", anything(1031, 384).constant(), large_indices(1031, 2, 67))
+    yield Draft("ragged_rows", anything(67, 1025), large_indices(67, 131).of(I32))
+    yield Draft("past_65535", anything(PAST_16_BITS, 3), large_indices(PAST_16_BITS, 4097))
+    yield Draft("many_indices", anything(257), large_indices(257, PAST_16_BITS).changed(lambda at: at - 257 * (at % 2)))
+    yield Draft("columns", anything(67, 2053), large_indices(2053, 521), axis=1)
+    yield Draft("channels", anything(2, 257, 9, 11), large_indices(257, 131).constant(), axis=1)
+
+
 def gather_nd(node: Node, x: Val, indices: Val) -> Val:
     batch, depth = node.batch_dims or 0, indices.shape[-1]
     sizes, slice_rank = x.shape[batch : batch + depth], x.ndim - batch - depth
@@ -162,6 +183,29 @@ def gather_nd_pairs(s: Any) -> Draft:
     return Draft(s.name, anything(*shape), indices, batch_dims=s.batch_dims or None)
 
 
+_GATHER_ND_FACTORS: list[Part] = [
+    ranks(1),
+    one_of("batch_dims", 0, 1, 2),
+    whether("slices", lambda sample: sample.value("batch_dims") + sample.shape("indices")[-1] < len(sample.shape())),
+    forbid("an index follows the batch dimensions", lambda rank, batch_dims, slices: rank <= batch_dims + slices),
+]
+
+
+def _gather_nd_rule(node: Node, shapes: Shapes) -> Required:
+    batch = node.batch_dims or 0
+    yield 1, (*shapes[0][:batch], *shapes[1][batch:])
+
+
+def _gather_nd_axes(sample: Sample) -> str:
+    batch = " ".join(f"batch_{axis}" for axis in range(sample.attributes.get("batch_dims", 0)))
+    return f"{batch} *data, {batch} *indices _"
+
+
+def large_gather_nd(t: Target) -> Iterator[Draft]:
+    yield Draft("points", anything(257, 257), large_indices(257, 4097, 2))
+    yield Draft("batched_rows", anything(5, 131, 67), large_indices(131, 5, 257, 1), batch_dims=1)
+
+
 def compress(node: Node, x: Val, condition: Val) -> Val:
     node.negative_axes(node.axis)
     x, axis = (x.reshape(x.size), 0) if node.axis is None else (x, axis_of(node, x))
@@ -191,6 +235,11 @@ def compress_pairs(s: Any) -> Draft:
     return Draft(s.name, anything(*shape), values(np.arange(length) % 3 != 0).of(dtypes.BOOL), axis=axis)
 
 
+def large_compress(t: Target) -> Iterator[Draft]:
+    yield Draft("elements", anything(PAST_16_BITS), integers(0, 1, PAST_16_BITS).of(BOOL))
+    yield Draft("rows", anything(1025, 67), integers(0, 1, 1025).of(BOOL), axis=0)
+
+
 DECLARATIONS = [
     Operator(
         "GatherElements",
@@ -199,6 +248,9 @@ DECLARATIONS = [
         paired(gather_elements_cases, gather_elements_pairs),
         thorough=WIDTHS,
         drawing=gather_elements_drawing,
+        factors=ALONG_AN_AXIS,
+        shared_axes="*, *, *",
+        large=LargeCases(large_gather_elements, FLOATS_AND_BYTES),
     ),
     Operator(
         "Gather",
@@ -208,6 +260,9 @@ DECLARATIONS = [
         changes=(11,),
         thorough=WITH_STRINGS,
         drawing=gather_drawing,
+        factors=[ALONG_AN_AXIS, ranks(0, 2, "indices", "indices_rank")],
+        shared_axes="*data, *indices",
+        large=LargeCases(large_gather, FLOATS_AND_BYTES),
     ),
     Operator(
         "GatherND",
@@ -217,8 +272,20 @@ DECLARATIONS = [
         thorough=WITH_BYTES,
         also=(13,),
         drawing=gather_nd_drawing,
+        factors=_GATHER_ND_FACTORS,
+        shape_rule=_gather_nd_rule,
+        shared_axes=_gather_nd_axes,
+        large=LargeCases(large_gather_nd, FLOATS_AND_BYTES),
     ),
     Operator(
-        "Compress", compress, BITS, paired(compress_cases, compress_pairs, version=11), thorough=WITH_BYTES, also=(11,)
+        "Compress",
+        compress,
+        BITS,
+        paired(compress_cases, compress_pairs, version=11),
+        thorough=WITH_BYTES,
+        also=(11,),
+        factors=[ranks(1), axis_place(may_be_absent=True)],
+        shared_axes="*, *",
+        large=LargeCases(large_compress, FLOATS_AND_BYTES),
     ),
 ]

@@ -8,9 +8,11 @@ import numpy as np
 
 from onnx_conform.bounds.rules import BITS
 from onnx_conform.bounds.val import Val, concatenate
-from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.declare import Draft, LargeCases, Operator, Target
 from onnx_conform.operators.drawing import Draw, any_rank, for_ranks
+from onnx_conform.operators.factors import ALONG_AN_AXIS, Part, forbid, result_ranks, whether
 from onnx_conform.operators.inputs import Input, anything, ints
+from onnx_conform.operators.large import FLOATS_AND_BYTES, PAST_16_BITS
 from onnx_conform.operators.movement.shared import (
     SIZES,
     WITH_BYTES,
@@ -24,6 +26,7 @@ from onnx_conform.operators.movement.shared import (
 )
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.pairwise import label, paired, shape_at
+from onnx_conform.operators.shared_axes import counted_axes
 
 _RANKS_AND_AXES = ((1, 0), (2, 0), (3, 1), (4, 3), (6, 2), (1, -1), (3, -3), (5, -2))
 
@@ -67,6 +70,14 @@ def concat_drawing(d: Draw) -> Draft:
 def concat_pairs(s: Any) -> Draft:
     shape, axis = placed(s)
     return Draft(s.name, *(anything(*with_size(shape, axis, size)) for size in (2, 1, 3)[: s.inputs]), axis=axis)
+
+
+def large_concat(t: Target) -> Iterator[Draft]:
+    yield Draft("cache", anything(1, 2, 1025, 64), anything(1, 2, 1, 64), axis=2)
+    yield Draft("channels", *(anything(2, channels, 13, 15) for channels in (64, 35, 131)), axis=1)
+    yield Draft("columns", anything(4097, 7), anything(4097, 1), anything(4097, 9), axis=1)
+    yield Draft("past_65535", anything(PAST_16_BITS), anything(4097), axis=0)
+    yield Draft("many_inputs", *(anything(17, 1 + at % 5) for at in range(131)), axis=1)
 
 
 def split(node: Node, x: Val, given: Val | None = None) -> tuple[Val, ...]:
@@ -134,6 +145,19 @@ def split_pairs(s: Any) -> Draft:
     return Draft(s.name, x, ints([[7], [2, 5], [2, 1, 4]][s.outputs - 1]), axis=axis, outputs=s.outputs)
 
 
+_SPLIT_FACTORS: list[Part] = [
+    ALONG_AN_AXIS,
+    forbid("just one of the two is given", lambda split, num_outputs: split == num_outputs),
+]
+
+
+def large_split(t: Target) -> Iterator[Draft]:
+    yield Draft("qkv", anything(1, 67, 1152), outputs=3, axis=2, num_outputs=3)
+    yield Draft("channels", anything(2, 230, 13, 15), ints([64, 35, 131]), outputs=3, axis=1)
+    yield Draft("past_65535", anything(PAST_16_BITS + 4097), ints([PAST_16_BITS, 4097]), outputs=2)
+    yield Draft("many_outputs", anything(17, 131 * 3), outputs=131, axis=1, num_outputs=131)
+
+
 def expand(node: Node, x: Val, shape: Val) -> Val:
     return x.moved(lambda array: np.broadcast_to(array, np.broadcast_shapes(x.shape, tuple(shape.integers()))))
 
@@ -164,6 +188,33 @@ def expand_pairs(s: Any) -> Draft:
     if s.shape_broadcast:  # each side lacks what the other has
         return Draft(s.name, anything(*(1, *own[1:]) if len(own) > 1 else own), ints([*full[:-1], 1]))
     return Draft(s.name, anything(*(*own[:-1], 1)[: len(own)]), ints(full))
+
+
+_EXPAND_FACTORS: list[Part] = [
+    result_ranks(),
+    whether("adds_axes", lambda sample: sample.rank() != sample.result_rank),
+    whether("shape_broadcast", lambda sample: sample.result and tuple(sample.numbers("shape")) != sample.result.shape),
+    forbid(
+        "a scalar result has no axis",
+        lambda rank, adds_axes, shape_broadcast: rank == 0 and (adds_axes or shape_broadcast),
+    ),
+    forbid(
+        "a scalar becomes a vector of just the length asked for",
+        lambda rank, adds_axes, shape_broadcast: rank == 1 and adds_axes and shape_broadcast,
+    ),
+]
+
+
+def large_repeat(t: Target) -> Iterator[Draft]:
+    shapes = {
+        "rows": ((1, 1025), (67, 1)),
+        "columns": ((1025, 1), (1, 67)),
+        "key_heads": ((2, 1, 131, 64), (1, 4, 1, 1)),
+        "past_65535": ((1,), (PAST_16_BITS,)),
+    }
+    yield from (Draft(name, anything(*shape), ints(times)) for name, (shape, times) in shapes.items())
+    if t.op == "Tile":
+        yield Draft("blocks", anything(33, 35), ints([7, 9]))
 
 
 def tile(node: Node, x: Val, repeats: Val) -> Val:
@@ -199,8 +250,39 @@ DECLARATIONS = [
         changes=(11,),
         thorough=WITH_STRINGS,
         drawing=concat_drawing,
+        factors=ALONG_AN_AXIS,
+        large=LargeCases(large_concat, FLOATS_AND_BYTES),
     ),
-    Operator("Split", split, BITS, paired(split_cases, split_pairs), thorough=WITH_BYTES, drawing=split_drawing),
-    Operator("Expand", expand, BITS, paired(expand_cases, expand_pairs), thorough=WITH_STRINGS, drawing=expand_drawing),
-    Operator("Tile", tile, BITS, paired(tile_cases, tile_pairs), thorough=WITH_STRINGS, drawing=tile_drawing),
+    Operator(
+        "Split",
+        split,
+        BITS,
+        paired(split_cases, split_pairs),
+        thorough=WITH_BYTES,
+        drawing=split_drawing,
+        factors=_SPLIT_FACTORS,
+        shared_axes=counted_axes,
+        large=LargeCases(large_split, FLOATS_AND_BYTES),
+    ),
+    Operator(
+        "Expand",
+        expand,
+        BITS,
+        paired(expand_cases, expand_pairs),
+        thorough=WITH_STRINGS,
+        drawing=expand_drawing,
+        factors=_EXPAND_FACTORS,
+        shared_axes="*, [*]",
+        large=LargeCases(large_repeat, FLOATS_AND_BYTES),
+    ),
+    Operator(
+        "Tile",
+        tile,
+        BITS,
+        paired(tile_cases, tile_pairs),
+        thorough=WITH_STRINGS,
+        drawing=tile_drawing,
+        shared_axes="*input, [*repeats]",
+        large=LargeCases(large_repeat, FLOATS_AND_BYTES),
+    ),
 ]

@@ -7,12 +7,16 @@ import numpy as np
 
 from onnx_conform.bounds.rules import BITS
 from onnx_conform.bounds.val import Val, filler, where
-from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.declare import Draft, LargeCases, Operator, Target
 from onnx_conform.operators.drawing import Draw, for_ranks
+from onnx_conform.operators.factors import SIGNS, Factor, Part, axis_place, classes, flags, ranks, sign_of
 from onnx_conform.operators.inputs import anything, distinct, integers, ints, values
-from onnx_conform.operators.movement.shared import INT64_MAX, WITH_BYTES
+from onnx_conform.operators.large import FLOATS_AND_BYTES, PAST_16_BITS
+from onnx_conform.operators.movement.shared import INT64_MAX, WITH_BYTES, large_indices
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.pairwise import axis_at, label, paired, pairwise, shape_at
+from onnx_conform.operators.sample import Sample
+from onnx_conform.operators.shape_rules import Required, Shapes
 from onnx_conform.values import dtypes
 from onnx_conform.values.tensors import Array
 
@@ -57,6 +61,11 @@ def one_hot_pairs(s: Any) -> Draft:
     return Draft(s.name, integers(0, 4, *shape_at(s.rank)), ints(5), distinct(2).of(dtypes.F32), axis=axis)
 
 
+def large_one_hot(t: Target) -> Iterator[Draft]:
+    for name, (count, depth) in {"classes": (67, 1025), "past_65535": (3, PAST_16_BITS), "many": (4097, 17)}.items():
+        yield Draft(name, large_indices(depth, count), ints(depth), values([1, 5]))
+
+
 def triangle(node: Node, x: Val, k: Val | None = None) -> Val:
     rows, columns = np.indices(x.shape[-2:])
     diagonal = 0 if k is None else k.item()
@@ -85,6 +94,18 @@ def triangle_pairs(s: Any) -> Draft:
     return Draft(s.name, anything(*shape_at(s.rank)), *diagonal, upper=s.upper)
 
 
+_TRILU_FACTORS: list[Part] = [
+    ranks(2),
+    flags("upper"),
+    classes("k", SIGNS, lambda k: sign_of(k[0] if isinstance(k, list) else k)),
+]
+
+
+def large_triangle(t: Target) -> Iterator[Draft]:
+    yield Draft("causal_mask", anything(257, 257), upper=0)
+    yield Draft("shifted", anything(3, 37, 1025), ints(521))
+
+
 def reverse_sequences(node: Node, x: Val, lengths: Val) -> Val:
     if {node.time_axis, node.batch_axis} != {0, 1}:
         raise ValueError("time_axis and batch_axis must be 0 and 1, in either order")
@@ -111,6 +132,21 @@ def reverse_sequence_pairs(s: Any) -> Draft:
     return Draft(s.name, anything(*shape), ints([4, 2, 5]).fed(), time_axis=s.time_axis, batch_axis=1 - s.time_axis)
 
 
+_REVERSE_SEQUENCE_FACTORS: list[Part] = [
+    ranks(2),
+    # The other axis is then the batch's.
+    Factor("time_axis", (0, 1), lambda sample: sample.value("time_axis"), ("batch_axis",)),
+]
+
+
+def _reverse_sequence_rule(node: Node, shapes: Shapes) -> Required:
+    yield 1, (shapes[0][node.batch_axis],)
+
+
+def _reverse_sequence_axes(sample: Sample) -> str:
+    return "steps batch *, batch" if sample.attributes["batch_axis"] else "batch steps *, batch"
+
+
 DECLARATIONS = [
     Operator(
         "OneHot",
@@ -120,9 +156,18 @@ DECLARATIONS = [
         changes=(11,),
         thorough=(dtypes.I64,),
         also=(11,),
+        factors=[ranks(1), axis_place(spare=1)],
+        large=LargeCases(large_one_hot),
     ),
     Operator(
-        "Trilu", triangle, BITS, paired(triangle_cases, triangle_pairs), thorough=WITH_BYTES, drawing=triangle_drawing
+        "Trilu",
+        triangle,
+        BITS,
+        paired(triangle_cases, triangle_pairs),
+        thorough=WITH_BYTES,
+        drawing=triangle_drawing,
+        factors=_TRILU_FACTORS,
+        large=LargeCases(large_triangle, FLOATS_AND_BYTES),
     ),
     Operator(
         "ReverseSequence",
@@ -131,5 +176,8 @@ DECLARATIONS = [
         paired(reverse_cases, reverse_sequence_pairs, version=10),
         thorough=WITH_BYTES,
         also=(10,),
+        factors=_REVERSE_SEQUENCE_FACTORS,
+        shape_rule=_reverse_sequence_rule,
+        shared_axes=_reverse_sequence_axes,
     ),
 ]

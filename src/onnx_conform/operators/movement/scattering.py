@@ -9,12 +9,15 @@ from typing import Any
 import numpy as np
 
 from onnx_conform.bounds import formats, sums
+from onnx_conform.bounds.axes import normalised_axes
 from onnx_conform.bounds.choices import extreme
 from onnx_conform.bounds.rules import BITS
 from onnx_conform.bounds.val import Val, concatenate, stack
-from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.declare import Draft, LargeCases, Operator, Target
 from onnx_conform.operators.drawing import Draw, for_ranks
-from onnx_conform.operators.inputs import Input, Random, anything, ints, signed, small, values, wide
+from onnx_conform.operators.factors import ALONG_AN_AXIS, Part, axis_place, forbid, one_of, ranks, whether
+from onnx_conform.operators.inputs import Input, Random, anything, integers, ints, signed, small, values, wide
+from onnx_conform.operators.large import FLOATS_AND_BYTES, PAST_16_BITS, most_terms, seams
 from onnx_conform.operators.movement.gathering import resolved
 from onnx_conform.operators.movement.shared import (
     SIZES,
@@ -22,14 +25,17 @@ from onnx_conform.operators.movement.shared import (
     axis_of,
     drawn_positions,
     indices_into,
+    large_indices,
     placed,
     tuples_into,
     with_size,
 )
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.pairwise import covering, paired, pairwise, shape_at
+from onnx_conform.operators.sample import Sample
+from onnx_conform.operators.shape_rules import Required, Shapes
 from onnx_conform.values import dtypes
-from onnx_conform.values.dtypes import DType
+from onnx_conform.values.dtypes import I32, I64, DType
 from onnx_conform.values.tensors import Array, Shape
 
 
@@ -194,6 +200,49 @@ def scatter_elements_drawing(d: Draw) -> Draft:
     return Draft("", d.x, indices, d.operand(*sizes), axis=axis, reduction=reduction)
 
 
+_REDUCTION_FACTOR = one_of("reduction", "none", "add", "mul", "max", "min", "mean")
+
+
+def _distinct_indices(length: int, count: int, rows: int = 1) -> Input:
+    """Within each row."""
+
+    def draw(random: Random, dtype: DType) -> Array:
+        drawn = (dict.fromkeys([*seams(length), *random.permutation(length)[:count]]) for _ in range(rows))
+        return np.array([list(row)[:count] for row in drawn])
+
+    return Input(draw, I64)
+
+
+def _to_collide(t: Target, shape: tuple[int, ...], reduction: str) -> Input:
+    """Of one sign, so that no lost update makes up for another."""
+    if reduction == "add":
+        return integers(1, 3 if t.dtype.bits > 16 else 1, *shape)
+    # Each beats those before it, so the threads' writes never stop.
+    rising = np.arange(shape[0]).reshape(-1, *[1] * (len(shape) - 1))
+    return integers(0, 3, *shape).changed(lambda noise: (rising * 4 + noise) * (1 if reduction == "max" else -1))
+
+
+def _collisions(t: Target) -> Iterator[tuple[str, int, int, int, str]]:
+    """A name, the numbers of updates and of rows, a row's width, and the reduction."""
+    if t.dtype.bits == 16:
+        rows = 4 * 4099 // most_terms(t.dtype)
+        yield "colliding_add", 4099, rows, 8, "add"
+    elif t.dtype.bits > 16:
+        yield "colliding_add", 40_000, 2, 1, "add"
+        yield "colliding_add_wide_rows", 20_000, 2, 16, "add"
+        yield "colliding_add_graph", 20_011, 131, 8, "add"
+        yield from ((f"colliding_{reduction}", 40_000, 2, 4, reduction) for reduction in ("max", "min"))
+
+
+def large_scatter_elements(t: Target) -> Iterator[Draft]:
+    for name, (rows, length, count) in {"rows": (37, 1025, 521), "past_65535": (2, PAST_16_BITS, 4097)}.items():
+        indices = _distinct_indices(length, count, rows)
+        yield Draft(name, anything(rows, length), indices, anything(rows, count), axis=1)
+    for name, count, rows, width, reduction in _collisions(t):
+        updates = _to_collide(t, (count, width), reduction)
+        yield Draft(name, small(rows, width), large_indices(rows, count, width).of(I32), updates, reduction=reduction)
+
+
 def _distinct_tuples(sizes: tuple[int, ...], *shape: int, to: DType = dtypes.I64) -> Input:
     def draw(random: Random, dtype: DType) -> Any:
         flat = random.permutation(math.prod(sizes))[: math.prod(shape)]
@@ -240,6 +289,32 @@ def scatter_nd_drawing(d: Draw) -> Draft:
     return Draft("", d.x, positions, d.operand(*leading, *d.shape[depth:]), reduction=reduction)
 
 
+_SCATTER_ND_FACTORS: list[Part] = [
+    ranks(1),
+    _REDUCTION_FACTOR,
+    whether("slices", lambda sample: sample.shape("indices")[-1] < len(sample.shape())),
+    forbid("a vector's slices are its elements", lambda rank, slices: rank == 1 and slices),
+]
+
+
+def _scatter_nd_rule(node: Node, shapes: Shapes) -> Required:
+    yield 2, (*shapes[1][:-1], *shapes[0][shapes[1][-1] :])
+
+
+def _scatter_nd_axes(sample: Sample) -> str:
+    listing = " ".join(f"list_{axis}" for axis in range(len(sample.shape(1)) - 1))
+    return f"{'_ ' * sample.shape(1)[-1]} *slice, {listing} _, {listing} *slice"
+
+
+def large_scatter_nd(t: Target) -> Iterator[Draft]:
+    for name, (rows, width, count) in {"cache": (1025, 129, 67), "past_65535": (PAST_16_BITS, 1, 4097)}.items():
+        indices = _distinct_indices(rows, count).changed(np.transpose)
+        yield Draft(name, anything(rows, width), indices, anything(count, width))
+    for name, count, rows, width, reduction in _collisions(t):
+        updates = _to_collide(t, (count, width), reduction)
+        yield Draft(name, small(rows, width), large_indices(rows, count, 1), updates, reduction=reduction)
+
+
 def tensor_scatter(node: Node, cache: Val, update: Val, starts: Val | None = None) -> Val:
     axis, places = axis_of(node, cache), list(np.indices(update.shape, sparse=True))
     if starts is not None:
@@ -274,8 +349,22 @@ def tensor_scatter_pairs(s: Any) -> Draft:
     return Draft(s.name, cache, update, *given, axis=axis, mode=s.mode)
 
 
+def _tensor_scatter_rule(node: Node, shapes: Shapes) -> Required:
+    (axis,), cache = normalised_axes(node.axis, len(shapes[0])), shapes[0]
+    yield from ((1, (*cache[:axis], min(shapes[1][axis], cache[axis]), *cache[axis + 1 :])), (2, cache[:1]))
+
+
 DECLARATIONS = [
-    Operator("Scatter", scatter_elements, BITS, elements_cases, thorough=(dtypes.F32,)),
+    Operator(
+        "Scatter",
+        scatter_elements,
+        BITS,
+        elements_cases,
+        thorough=(dtypes.F32,),
+        factors=ALONG_AN_AXIS,
+        input_shapes=("", "*I", "*I"),
+        shared_axes="*, *, *",
+    ),
     Operator(
         "ScatterElements",
         scatter_elements,
@@ -285,6 +374,10 @@ DECLARATIONS = [
         thorough=WITH_WIDE,
         also=(18,),
         drawing=scatter_elements_drawing,
+        factors=[ALONG_AN_AXIS, _REDUCTION_FACTOR],
+        input_shapes=("", "*I", "*I"),
+        shared_axes="*, *, *",
+        large=LargeCases(large_scatter_elements, (*FLOATS_AND_BYTES, I32)),
     ),
     Operator(
         "ScatterND",
@@ -295,6 +388,10 @@ DECLARATIONS = [
         thorough=WITH_WIDE,
         also=(18,),
         drawing=scatter_nd_drawing,
+        factors=_SCATTER_ND_FACTORS,
+        shape_rule=_scatter_nd_rule,
+        shared_axes=_scatter_nd_axes,
+        large=LargeCases(large_scatter_nd, (*FLOATS_AND_BYTES, I32)),
     ),
     Operator(
         "TensorScatter",
@@ -302,5 +399,8 @@ DECLARATIONS = [
         BITS,
         paired(tensor_scatter_cases, tensor_scatter_pairs),
         thorough=(dtypes.F32, dtypes.U8),
+        factors=[ranks(2), axis_place(lowest=1), one_of("mode", "linear", "circular")],
+        shape_rule=_tensor_scatter_rule,
+        shared_axes="batch *, batch *, batch",
     ),
 ]

@@ -1,6 +1,7 @@
 """TopK, Unique and NonZero, whose outputs depend on comparing elements."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,16 @@ from onnx_conform.bounds.choices import unknown_where
 from onnx_conform.bounds.rules import EXACT, INF, NAN
 from onnx_conform.bounds.val import Undecided, Val, among
 from onnx_conform.operators import inputs
-from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.declare import Draft, LargeCases, Operator, Target
 from onnx_conform.operators.drawing import Draw, for_ranks
-from onnx_conform.operators.inputs import Input, choice, distinct, ints, small, values
+from onnx_conform.operators.factors import ALONG_AN_AXIS, axis_place, flags
+from onnx_conform.operators.inputs import Input, choice, distinct, integers, ints, small, values
+from onnx_conform.operators.large import FLOATS_AND_BYTES, PAST_16_BITS, spiky
 from onnx_conform.operators.movement.shared import SIZES, WITH_WIDE, along, axis_of, placed, with_size
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.pairwise import axis_at, paired, pairwise, shape_at
 from onnx_conform.values import dtypes
+from onnx_conform.values.dtypes import F32
 from onnx_conform.values.tensors import Array, Shape
 
 
@@ -111,6 +115,31 @@ def top_k_pairs(s: Any) -> Draft:
     return Draft(s.name, x, ints([3]), axis=axis, largest=s.largest, sorted=s.sorted, outputs=2)
 
 
+def _without_ties(x: Array, axis: int) -> Array:
+    return x * 2**17 + np.indices(x.shape)[axis] * 7919 % 2**17
+
+
+def large_top_k(t: Target) -> Iterator[Draft]:
+    choices = {
+        "sampling": ((4, 50_257), -1, 50),
+        "greedy": ((24, 4097), -1, 1),
+        "beams": ((24, 1025), -1, 5),
+        "past_65535": ((3, PAST_16_BITS), -1, 9),
+        "detections": ((2, 8400), -1, 300),
+        "sorting": ((3, 4097), -1, 4097),
+        "experts": ((4097, 17), -1, 2),
+        "columns": ((1025, 67), 0, 7),
+    }
+    for name, (shape, axis, k) in choices.items():
+        x = spiky(integers(64, 127, *shape), integers(0, 63, *shape), [axis], k)  # of equals, the lower index wins
+        if t.dtype is F32:
+            yield Draft(f"{name}_ties", x, ints([k]), outputs=2, axis=axis)
+            x = x.changed(partial(_without_ties, axis=axis))
+        yield Draft(name, x, ints([k]), outputs=2, axis=axis)
+        if t.is_lead:
+            yield Draft(f"{name}_smallest", x.changed(np.negative), ints([k]), outputs=2, axis=axis, largest=0)
+
+
 def unique(node: Node, x: Val) -> tuple[Val, ...]:
     x, axis = (x.reshape(x.size), 0) if node.axis is None else (x, axis_of(node, x))
     if x.dtype.is_float:
@@ -168,6 +197,13 @@ def unique_pairs(s: Any) -> Draft:
     return Draft(s.name, x, axis=axis, sorted=s.sorted, outputs=(True, s.indices, s.inverse_indices, s.counts))
 
 
+def large_unique(t: Target) -> Iterator[Draft]:
+    for is_sorted in (0, 1):
+        yield Draft(f"few_values_sorted_{is_sorted}", integers(1, 120, 20_011), outputs=4, sorted=is_sorted)
+    if t.is_lead:
+        yield Draft("many_values", integers(1, 2**20, PAST_16_BITS), outputs=4)
+
+
 def non_zero(node: Node, x: Val) -> Val:
     node.silent_on_shape(
         "which strings are zero", x.dtype is dtypes.STRING and any(text not in ("", "a") for text in x.data.flat)
@@ -195,6 +231,11 @@ def non_zero_pairs(s: Any) -> Draft:
     return Draft(s.name, values(np.resize([2, 0, -1, 0, 0, 3, 0], shape)))
 
 
+def large_non_zero(t: Target) -> Iterator[Draft]:
+    yield Draft("few", spiky(small(3, PAST_16_BITS), 0, [1], 200))
+    yield Draft("half", integers(0, 1, 17, 33, 67))
+
+
 DECLARATIONS = [
     Operator(
         "TopK",
@@ -204,6 +245,10 @@ DECLARATIONS = [
         thorough=(*WITH_WIDE, dtypes.F16),
         also=(11,),
         drawing=top_k_drawing,
+        factors=[ALONG_AN_AXIS, flags("largest", "sorted")],
+        shared_axes="*, [k?]",
+        shape_inputs=("K",),
+        large=LargeCases(large_top_k, FLOATS_AND_BYTES),
     ),
     Operator(
         "Unique",
@@ -212,6 +257,8 @@ DECLARATIONS = [
         paired(unique_cases, unique_pairs, version=11),
         thorough=(*WITH_WIDE, dtypes.STRING),
         also=(11,),
+        factors=[axis_place(may_be_absent=True), flags("sorted")],
+        large=LargeCases(large_unique, FLOATS_AND_BYTES),
     ),
     Operator(
         "NonZero",
@@ -219,5 +266,6 @@ DECLARATIONS = [
         EXACT.settling(NAN, INF),
         paired(non_zero_cases, non_zero_pairs),
         thorough=(*WITH_WIDE, dtypes.BOOL),
+        large=LargeCases(large_non_zero, FLOATS_AND_BYTES),
     ),
 ]

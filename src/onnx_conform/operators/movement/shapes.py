@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from itertools import permutations
 from typing import Any
 
@@ -9,9 +10,24 @@ import numpy as np
 
 from onnx_conform.bounds.rules import BITS
 from onnx_conform.bounds.val import Val
-from onnx_conform.operators.declare import MOVES, WIDTHS, Draft, Operator, Target
+from onnx_conform.operators.declare import MOVES, WIDTHS, Draft, LargeCases, Operator, Target, Trait
 from onnx_conform.operators.drawing import MOST_RANK, Draw, any_rank, for_ranks
+from onnx_conform.operators.factors import (
+    SIGNS,
+    Factor,
+    Part,
+    axis_list,
+    classes,
+    flags,
+    forbid,
+    one_of,
+    ranks,
+    result_ranks,
+    sign_of,
+    whether,
+)
 from onnx_conform.operators.inputs import Input, anything, distinct, ints, optional, sequence
+from onnx_conform.operators.large import FLOATS_AND_BYTES, PAST_16_BITS, shapes_label
 from onnx_conform.operators.movement.shared import (
     INT64_MAX,
     INT64_MIN,
@@ -22,10 +38,13 @@ from onnx_conform.operators.movement.shared import (
     index,
     listed,
     listed_axes,
+    sign_factor,
     with_size,
 )
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.pairwise import label, paired, shape_at
+from onnx_conform.operators.sample import Sample
+from onnx_conform.operators.shape_rules import Required, Shapes
 from onnx_conform.values import dtypes
 
 
@@ -50,6 +69,33 @@ def transpose_pairs(s: Any) -> Draft:
     order = list(range(s.rank))
     perms = {"identity": order, "own_inverse": [*order[:-2], *order[-2:][::-1]], "cycle": [*order[1:], 0]}
     return Draft(s.name, anything(*shape_at(s.rank)), perm=perms.get(s.perm))
+
+
+def _permutation(perm: list[int] | None) -> str:
+    if perm is None or perm == sorted(perm):
+        return "absent" if perm is None else "identity"
+    return "own_inverse" if [perm[at] for at in perm] == sorted(perm) else "cycle"
+
+
+_TRANSPOSE_FACTORS: list[Part] = [
+    classes("perm", ("absent", "identity", "own_inverse", "cycle"), _permutation),
+    forbid("it takes more axes", lambda rank, perm: rank < {"own_inverse": 2, "cycle": 3}.get(perm, 0)),
+]
+
+
+def large_transpose(t: Target) -> Iterator[Draft]:
+    matrices = [(256, 256), (255, 257), (63, 1025), (4097, 17), (3, PAST_16_BITS), (PAST_16_BITS, 2)]
+    yield from (Draft(shapes_label(shape), anything(*shape)) for shape in matrices)
+    permutations = {
+        "split_heads": ((2, 67, 12, 64), (0, 2, 1, 3)),
+        "keys": ((1, 131, 6, 65), (0, 2, 3, 1)),
+        "channels_last": ((2, 67, 23, 29), (0, 2, 3, 1)),
+        "channels_first": ((1, 131, 129, 3), (0, 3, 1, 2)),
+        "batched": ((17, 65, 67), (0, 2, 1)),
+        "reversed": ((33, 35, 37), (2, 1, 0)),
+        "windows": ((1, 4, 7, 5, 7, 67), (0, 1, 3, 2, 4, 5)),
+    }
+    yield from (Draft(name, anything(*shape), perm=perm) for name, (shape, perm) in permutations.items())
 
 
 def identity_cases(t: Target) -> Iterator[Draft]:
@@ -134,6 +180,15 @@ def reshape_pairs(s: Any) -> Draft:
     )
 
 
+_RESHAPE_FACTORS: list[Part] = [
+    flags("allowzero"),
+    whether("inferred", lambda sample: -1 in sample.numbers("shape")),
+    whether("copied", lambda sample: 0 in sample.numbers("shape") and not sample.value("allowzero")),
+    forbid("allowzero takes a 0 as it is", lambda allowzero, copied: allowzero and copied),
+    forbid("a scalar has no dimension to copy", lambda rank, copied: rank == 0 and copied),
+]
+
+
 def flatten(node: Node, x: Val) -> Val:
     node.negative_axes(node.axis)
     return x.reshape(math.prod(x.shape[: node.axis]), math.prod(x.shape[node.axis :]))
@@ -157,6 +212,24 @@ def flatten_drawing(d: Draw) -> Draft:
 def flatten_pairs(s: Any) -> Draft:
     place = {"first": 0, "inner": s.rank // 2, "last": s.rank}[s.axis]
     return Draft(s.name, anything(*shape_at(s.rank)), axis=place - s.rank * s.axis_negative)
+
+
+def _flattened_at(sample: Sample) -> str:
+    """Its axis is a place between dimensions."""
+    at, rank = sample.value("axis"), len(sample.shape())
+    at += rank * (at < 0)
+    return "first" if at == 0 else "last" if at == rank else "inner"
+
+
+_FLATTEN_FACTORS: list[Part] = [
+    Factor("axis", ("first", "inner", "last"), _flattened_at),
+    whether("axis_negative", lambda sample: sample.value("axis") < 0),
+    forbid("the rank has no such place", lambda rank, axis: rank < {"first": 0, "last": 1, "inner": 2}[axis]),
+    forbid(
+        "-1 is the place before the last dimension",
+        lambda rank, axis, axis_negative: axis_negative and (axis == "last" or rank == 0),
+    ),
+]
 
 
 def squeeze(node: Node, x: Val, given: Val | None = None) -> Val:
@@ -305,15 +378,47 @@ def blocks_drawing(d: Draw) -> Draft:
     return Draft("", d.x, blocksize=size, mode=d.maybe("mode", "DCR", "CRD"))
 
 
+_BLOCKS_FACTORS: list[Part] = [ranks(4, 4), one_of("mode", "DCR", "CRD")]
+
+
+def _blocks_rule(node: Node, shapes: Shapes) -> Required:
+    size = node.blocksize
+    multiples = (1, 1, size, size) if node.op == "SpaceToDepth" else (1, size * size, 1, 1)
+    yield 0, tuple(length - length % multiple for length, multiple in zip(shapes[0], multiples))
+
+
+def large_depth_to_space(t: Target) -> Iterator[Draft]:
+    for mode in ("DCR", "CRD"):
+        yield Draft(f"{mode}_pixels", anything(1, 12, 65, 67), blocksize=2, mode=mode)
+        yield Draft(f"{mode}_channels", anything(2, 9 * 67, 5, 7), blocksize=3, mode=mode)
+
+
+def large_space_to_depth(t: Target) -> Iterator[Draft]:
+    yield Draft("pixels", anything(1, 3, 130, 134), blocksize=2)
+    yield Draft("channels", anything(2, 67, 15, 21), blocksize=3)
+
+
+_of_blocks = partial(
+    Operator,
+    thorough=WITH_BYTES,
+    also=(13,),
+    drawing=blocks_drawing,
+    factors=_BLOCKS_FACTORS,
+    shape_rule=_blocks_rule,
+    shared_axes="batch channels height width",
+)
+
 DECLARATIONS = [
     Operator(
         "Transpose",
-        lambda node, x: x.transpose(*node.perm or ()),
+        lambda node, x: x.transpose(*(node.perm or ())),
         BITS,
         paired(transpose_cases, transpose_pairs),
         thorough=WIDTHS,
         linear=MOVES,
         drawing=transpose_drawing,
+        factors=_TRANSPOSE_FACTORS,
+        large=LargeCases(large_transpose, FLOATS_AND_BYTES),
     ),
     Operator(
         "Identity",
@@ -322,6 +427,7 @@ DECLARATIONS = [
         paired(identity_cases, rank_pairs),
         thorough=(dtypes.F32, dtypes.I64, dtypes.STRING),
         linear=MOVES,
+        traits=Trait.IGNORES_BATCH_AXIS,
     ),
     Operator(
         "Reshape",
@@ -331,6 +437,8 @@ DECLARATIONS = [
         thorough=LEAD,
         linear=MOVES,
         drawing=reshape_drawing,
+        factors=_RESHAPE_FACTORS,
+        traits=Trait.RESHAPES,
     ),
     Operator(
         "Flatten",
@@ -341,6 +449,7 @@ DECLARATIONS = [
         thorough=LEAD,
         linear=MOVES,
         drawing=flatten_drawing,
+        factors=_FLATTEN_FACTORS,
     ),
     Operator(
         "Squeeze",
@@ -350,6 +459,7 @@ DECLARATIONS = [
         thorough=LEAD,
         linear=MOVES,
         drawing=squeeze_drawing,
+        factors=axis_list(),
     ),
     Operator(
         "Unsqueeze",
@@ -359,6 +469,7 @@ DECLARATIONS = [
         thorough=LEAD,
         linear=MOVES,
         drawing=unsqueeze_drawing,
+        factors=[result_ranks(1), axis_list(without=(), of_result=True)],
     ),
     Operator(
         "Shape",
@@ -367,6 +478,8 @@ DECLARATIONS = [
         paired(shape_cases, shape_pairs),
         thorough=LEAD,
         drawing=shape_drawing,
+        factors=[sign_factor("start"), classes("end", SIGNS, sign_of)],
+        read_inputs=0,
     ),
     Operator(
         "Size",
@@ -375,11 +488,12 @@ DECLARATIONS = [
         paired(shape_cases, rank_pairs),
         thorough=LEAD,
         drawing=shape_drawing,
+        read_inputs=0,
     ),
-    Operator(
-        "DepthToSpace", depth_to_space, BITS, block_cases, thorough=WITH_BYTES, also=(13,), drawing=blocks_drawing
+    _of_blocks(
+        "DepthToSpace", depth_to_space, BITS, block_cases, large=LargeCases(large_depth_to_space, FLOATS_AND_BYTES)
     ),
-    Operator(
-        "SpaceToDepth", space_to_depth, BITS, block_cases, thorough=WITH_BYTES, also=(13,), drawing=blocks_drawing
+    _of_blocks(
+        "SpaceToDepth", space_to_depth, BITS, block_cases, large=LargeCases(large_space_to_depth, FLOATS_AND_BYTES)
     ),
 ]

@@ -9,11 +9,14 @@ from onnx_conform.bounds.axes import normalised_axes
 from onnx_conform.bounds.val import Val
 from onnx_conform.operators import inputs
 from onnx_conform.operators.drawing import Draw
+from onnx_conform.operators.factors import Factor
 from onnx_conform.operators.inputs import Input, integers, values
+from onnx_conform.operators.large import seams
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.pairwise import axes_at, axis_at, shape_at
 from onnx_conform.values import dtypes
-from onnx_conform.values.tensors import Shape
+from onnx_conform.values.dtypes import I64
+from onnx_conform.values.tensors import Array, Shape
 
 INT64_MAX, INT64_MIN = 2**63 - 1, -(2**63)
 # Where no element is touched one type stands for all. Otherwise a second width shows a stride in the wrong unit.
@@ -82,3 +85,21 @@ def placed(s: Any) -> tuple[Shape, int]:
 
 def listed_axes(s: Any) -> list[int] | None:
     return axes_at(s.axes, s.axes_negative, s.axes_unsorted, s.rank)
+
+
+def sign_factor(name: str) -> Factor:
+    def sign(number: int | None) -> str:
+        return "zero" if not number else "negative" if number < 0 else "positive"
+
+    return Factor(name, ("zero", "positive", "negative"), lambda sample: sign(sum(sample.numbers(name))))
+
+
+def large_indices(length: int, *shape: int) -> Input:
+    """They begin with the positions where a tile or a short index type may end."""
+
+    def with_seams(numbers: Array) -> Array:
+        edges = seams(length)[: numbers.size]
+        numbers.flat[: len(edges)] = edges
+        return numbers
+
+    return integers(0, length - 1, *shape).changed(with_seams).of(I64)

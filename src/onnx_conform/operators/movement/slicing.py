@@ -8,9 +8,11 @@ import numpy as np
 
 from onnx_conform.bounds.rules import BITS
 from onnx_conform.bounds.val import Val, filler, where
-from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.declare import Draft, LargeCases, Operator, Target
 from onnx_conform.operators.drawing import Draw, for_ranks
+from onnx_conform.operators.factors import Part, axis_list, classes, one_of, presence, ranks
 from onnx_conform.operators.inputs import Input, anything, ints, trimmed
+from onnx_conform.operators.large import FLOATS_AND_BYTES, PAST_16_BITS
 from onnx_conform.operators.movement.shared import (
     INT64_MAX,
     INT64_MIN,
@@ -135,6 +137,21 @@ def slice_pairs(s: Any) -> Draft:
     return Draft(s.name, anything(*shape), *trimmed(None if each is None else ints(each) for each in lists))
 
 
+def _steps(steps: list[int] | None) -> str:
+    return "absent" if steps is None else "backward" if min(steps, default=1) < 0 else "forward"
+
+
+def large_slice(t: Target) -> Iterator[Draft]:
+    cuts = {
+        "crop": ((1, 19, 67, 65), [1, 2], [66, 63], [2, 3], [1, 1]),
+        "every_second": ((1, 3, 131, 257), [1, 0], [131, 257], [2, 3], [2, 2]),
+        "half_of_a_head": ((4, 257, 128), [64], [128], [2], [1]),
+        "reversed": ((17, 4097), [-1], [-5000], [1], [-1]),
+        "past_65535": ((2, PAST_16_BITS + 4097), [1025], [PAST_16_BITS + 4000], [1], [1]),
+    }
+    yield from (Draft(name, anything(*shape), *map(ints, bounds)) for name, (shape, *bounds) in cuts.items())
+
+
 def _border_sources(mode: str, size: int, before: int, after: int) -> Array:
     """For each place in the result, the place that it copies."""
     places = np.arange(-before, size + after)
@@ -241,6 +258,20 @@ def pad_pairs(s: Any) -> Draft:
     return Draft(s.name, anything(*(3, 4, 3, 4, 3)[: s.rank]), ints(pads), *given, mode=s.mode)
 
 
+_PAD_FACTORS: list[Part] = [
+    one_of("mode", "constant", "reflect", "edge", "wrap"),
+    presence("constant_value").only_acts_if(lambda mode: mode == "constant"),
+    axis_list(),
+]
+
+
+def large_pad(t: Target) -> Iterator[Draft]:
+    for mode in ("constant", "reflect", "edge"):
+        yield Draft(f"{mode}_image", anything(1, 3, 131, 129), ints([0, 0, 3, 2, 0, 0, 1, 4]), mode=mode)
+    yield Draft("channels", anything(1, 131, 17, 19), ints([0, 0, 0, 0, 0, 13, 0, 0]))
+    yield Draft("past_65535", anything(1, PAST_16_BITS), ints([0, 257, 0, 1025]), mode="reflect")
+
+
 def center_crop_pad(node: Node, x: Val, shape: Val) -> Val:
     for axis, size in zip(distinct_axes(node, node.axes, x.ndim), shape.integers(), strict=True):
         growth = size - x.shape[axis]
@@ -274,7 +305,28 @@ DECLARATIONS = [
         changes=(11, 13),
         thorough=WITH_BYTES,
         drawing=slice_drawing,
+        factors=[ranks(1), axis_list(), classes("steps", ("absent", "forward", "backward"), _steps)],
+        input_shapes=("", "K", "K", "K", "K"),
+        large=LargeCases(large_slice, FLOATS_AND_BYTES),
     ),
-    Operator("Pad", pad, BITS, paired(pad_cases, pad_pairs), changes=(19,), thorough=WITH_BYTES, drawing=pad_drawing),
-    Operator("CenterCropPad", center_crop_pad, BITS, paired(center_cases, center_crop_pad_pairs), thorough=WITH_BYTES),
+    Operator(
+        "Pad",
+        pad,
+        BITS,
+        paired(pad_cases, pad_pairs),
+        changes=(19,),
+        thorough=WITH_BYTES,
+        drawing=pad_drawing,
+        factors=_PAD_FACTORS,
+        large=LargeCases(large_pad, FLOATS_AND_BYTES),
+    ),
+    Operator(
+        "CenterCropPad",
+        center_crop_pad,
+        BITS,
+        paired(center_cases, center_crop_pad_pairs),
+        thorough=WITH_BYTES,
+        factors=[ranks(1), axis_list()],
+        shared_axes="*input, [*shape]",
+    ),
 ]

@@ -8,19 +8,27 @@ from onnx_conform.bounds.choices import either_method
 from onnx_conform.bounds.functions import power, sqrt
 from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.bounds.val import Val, computed, where
-from onnx_conform.operators.declare import Draft, Linear, Operator
+from onnx_conform.operators.declare import Draft, LargeCases, Linear, Operator
 from onnx_conform.operators.drawing import Draw, for_ranks
+from onnx_conform.operators.factors import Factor, Part, axis_list, classes, flags, one_of, ranks, together, type_among
 from onnx_conform.operators.node import Node
-from onnx_conform.operators.norms import normalisations
 from onnx_conform.operators.norms.cases import (
     batch_cases,
     group_cases,
     instance_cases,
+    large_batch,
+    large_group,
+    large_instance,
+    large_local_response,
+    large_lp,
+    large_over_the_last_axes,
     layer_cases,
     local_response_cases,
     lp_cases,
     mean_variance_cases,
 )
+from onnx_conform.operators.sample import Sample
+from onnx_conform.operators.shared_axes import IMAGE_AXES
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 
@@ -163,7 +171,7 @@ def local_response_normalization(node: Node, x: Val) -> Val:
     return x / power(total * factor + node.bias, x.like(node.beta))
 
 
-_FOLDS = Linear(through=(0,), factors=(0, 1, 4), on_magnitudes=normalisations.batch_magnitudes)
+_FOLDS = Linear(through=(0,), factors=(0, 1, 4), on_magnitudes=batch_magnitudes)
 
 
 def _epsilon(d: Draw) -> float | None:
@@ -176,6 +184,16 @@ def batch_drawing(d: Draw) -> Draft:
     return Draft("", d.x, scale, bias, mean, d.positive(d.shape[1]), epsilon=_epsilon(d))
 
 
+_BATCH_NORMALIZATION_FACTORS: list[Part] = [
+    ranks(1),
+    flags("training_mode"),
+    together("training has three outputs, and inference one", "training_mode", "running_mean"),
+    together("training has three outputs, and inference one", "training_mode", "running_var"),
+]
+
+_BY_CHANNEL_AXES = "batch channels? *space?" + ", channels?" * 4
+
+
 @for_ranks(3, 5)
 def by_channel_drawing(d: Draw) -> Draft:
     channels = d.shape[1]
@@ -183,6 +201,22 @@ def by_channel_drawing(d: Draw) -> Draft:
     groups = d.pick(*(count for count in range(1, channels + 1) if channels % count == 0))
     scale, bias = d.weights(channels), d.weights(channels)
     return Draft("", d.x, scale, bias, epsilon=_epsilon(d), num_groups=groups if d.target.has("num_groups") else None)
+
+
+_STASH_FACTOR = type_among("stash_type", "f32", "f64", "f16", "bf16")
+
+
+def _groups(sample: Sample) -> str:
+    groups = sample.value("num_groups")
+    return "one" if groups == 1 else "each_channel" if (groups,) == sample.shape()[1:2] else "several"
+
+
+_BY_CHANNEL_SHAPES = ("_ C *D", "C", "C")
+
+
+def _group_shapes(node: Node, count: int) -> tuple[str, ...]:
+    """Before version 21, the scale and the bias are by group."""
+    return _BY_CHANNEL_SHAPES if node.version >= 21 else ()
 
 
 @for_ranks(1)
@@ -199,28 +233,90 @@ def lp_drawing(d: Draw) -> Draft:
     return Draft("", d.x, axis=d.maybe("axis", d.axis()), p=d.maybe("p", 1, 2))
 
 
+_LRN_FACTORS: list[Part] = [
+    ranks(3),
+    classes("size", ("one", "odd", "even"), lambda size: "one" if size == 1 else "odd" if size % 2 else "even"),
+]
+
+
 DECLARATIONS = [
     Operator(
         "BatchNormalization",
-        normalisations.batch_normalization,
+        batch_normalization,
         CARRIED,
         batch_cases,
         linear=_FOLDS,
         drawing=batch_drawing,
+        factors=_BATCH_NORMALIZATION_FACTORS,
+        input_shapes=("_ C *D", *["C | C *D"] * 4),
+        shared_axes=_BY_CHANNEL_AXES,
+        large=LargeCases(large_batch),
     ),
     Operator(
         "InstanceNormalization",
-        normalisations.instance_normalization,
+        instance_normalization,
         CARRIED,
         instance_cases,
         drawing=by_channel_drawing,
+        factors=[ranks(3)],
+        input_shapes=_BY_CHANNEL_SHAPES,
+        shared_axes=_BY_CHANNEL_AXES,
+        large=LargeCases(large_instance),
     ),
-    Operator("LayerNormalization", normalisations.layer_normalization, CARRIED, layer_cases, drawing=layer_drawing),
     Operator(
-        "GroupNormalization", normalisations.group_normalization, CARRIED, group_cases, drawing=by_channel_drawing
+        "LayerNormalization",
+        layer_normalization,
+        CARRIED,
+        layer_cases,
+        drawing=layer_drawing,
+        factors=[ranks(1), type_among("stash_type", "f32", "bf16")],  # its Mean and InvStdDev can have no other type
+        shared_axes="*, *, *",
+        large=LargeCases(large_over_the_last_axes),
     ),
-    Operator("RMSNormalization", normalisations.rms_normalization, CARRIED, layer_cases, drawing=layer_drawing),
-    Operator("LpNormalization", normalisations.lp_normalization, CARRIED, lp_cases, drawing=lp_drawing),
-    Operator("MeanVarianceNormalization", normalisations.mean_variance_normalization, CARRIED, mean_variance_cases),
-    Operator("LRN", normalisations.local_response_normalization, CARRIED, local_response_cases),
+    Operator(
+        "GroupNormalization",
+        group_normalization,
+        CARRIED,
+        group_cases,
+        drawing=by_channel_drawing,
+        factors=[ranks(3), _STASH_FACTOR, Factor("num_groups", ("one", "several", "each_channel"), _groups)],
+        input_shapes=_group_shapes,
+        shared_axes=_BY_CHANNEL_AXES,
+        large=LargeCases(large_group, first_opset=21),
+    ),
+    Operator(
+        "RMSNormalization",
+        rms_normalization,
+        CARRIED,
+        layer_cases,
+        drawing=layer_drawing,
+        factors=[ranks(1), _STASH_FACTOR],
+        shared_axes="*, *, *",
+        large=LargeCases(large_over_the_last_axes),
+    ),
+    Operator(
+        "LpNormalization",
+        lp_normalization,
+        CARRIED,
+        lp_cases,
+        drawing=lp_drawing,
+        factors=[ranks(1), one_of("p", 2, 1)],
+        large=LargeCases(large_lp),
+    ),
+    Operator(
+        "MeanVarianceNormalization",
+        mean_variance_normalization,
+        CARRIED,
+        mean_variance_cases,
+        factors=axis_list(without=("empty",)),
+    ),
+    Operator(
+        "LRN",
+        local_response_normalization,
+        CARRIED,
+        local_response_cases,
+        factors=_LRN_FACTORS,
+        shared_axes=IMAGE_AXES,
+        large=LargeCases(large_local_response),
+    ),
 ]

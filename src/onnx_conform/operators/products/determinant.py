@@ -10,6 +10,7 @@ from onnx_conform.bounds import formats, precise
 from onnx_conform.bounds.rules import Rule
 from onnx_conform.bounds.val import Val, computed
 from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.factors import ranks
 from onnx_conform.operators.inputs import Input, Random, small, values
 from onnx_conform.operators.node import Node
 from onnx_conform.values import dtypes
@@ -81,4 +82,4 @@ def cases(t: Target) -> Iterator[Draft]:
     yield Draft("reshaped", _well_conditioned(2, 3)).then(_well_conditioned(3, 2))
 
 
-DECLARATIONS = [Operator("Det", determinant, _RULE, cases)]
+DECLARATIONS = [Operator("Det", determinant, _RULE, cases, factors=[ranks(2)], shared_axes="* side? side?")]

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import product
@@ -14,12 +14,15 @@ import numpy as np
 from onnx_conform.bounds import sums
 from onnx_conform.bounds.rules import SUMMED
 from onnx_conform.bounds.val import Val
-from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.declare import Draft, LargeCases, Operator, Target
 from onnx_conform.operators.drawing import Draw, for_ranks
+from onnx_conform.operators.factors import Factor, Part, forbid, unpaired, whether
 from onnx_conform.operators.inputs import signed, small, wide
+from onnx_conform.operators.large import dense, summable
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.pairwise import covering
 from onnx_conform.operators.products.matrix_products import drawn_factor
+from onnx_conform.operators.sample import Sample
 from onnx_conform.values.tensors import Array
 
 ELLIPSIS = "..."
@@ -293,4 +296,81 @@ def einsum_drawing(d: Draw) -> Draft:
     )
 
 
-DECLARATIONS = [Operator("Einsum", einsum, SUMMED, cases, also=(12,), drawing=einsum_drawing)]
+def _of_equation(name: str, test: Callable[[Equation], bool]) -> Factor:
+    return whether(name, lambda sample: test(Equation(sample.value("equation"))))
+
+
+def _ellipses_differ(sample: Sample) -> bool:
+    return len(Equation(sample.value("equation")).hidden_shapes([sample.shape(at) for at in sample.inputs])) > 1
+
+
+_EINSUM_FACTORS: list[Part] = [
+    unpaired("the equation's classes stand for the ranks", "rank"),
+    Factor(
+        "ellipsis",
+        ("absent", "first", "inner", "last"),
+        lambda sample: Equation(sample.value("equation")).ellipsis,
+        ("equation",),
+    ),
+    _of_equation("summed", lambda equation: equation.sums_within_an_operand),
+    _of_equation("contracted", lambda equation: equation.contracts),
+    _of_equation("batched", lambda equation: equation.has_batch_letter),
+    _of_equation("transposed", lambda equation: equation.transposes),
+    _of_equation("diagonal", lambda equation: equation.has_diagonal),
+    whether("broadcast", _ellipses_differ),
+    _of_equation("implicit", lambda equation: equation.is_implicit),
+    _of_equation("upper_case", lambda equation: equation.text != equation.text.lower()),
+    _of_equation("spaces", lambda equation: " " in equation.text),
+    forbid(
+        "it takes two operands to share a dimension",
+        lambda inputs, contracted, batched, broadcast: inputs == 1 and (contracted or batched or broadcast),
+    ),
+    forbid("only an ellipsis broadcasts", lambda broadcast, ellipsis: broadcast and ellipsis == "absent"),
+    forbid("an implicit output has no repeated letter", lambda implicit, batched: implicit and batched),
+    forbid(
+        "an implicit output sums just the repeated letters",
+        lambda implicit, summed, diagonal, contracted: (
+            implicit and (not diagonal if summed else diagonal and not contracted)
+        ),
+    ),
+]
+
+
+def _einsum_axes(sample: Sample) -> str:
+    """A letter is named by what happens to it, and by its turn among those to which the same happens."""
+    left, arrow, right = sample.attributes["equation"].replace(" ", "").partition("->")
+    names: dict[str, str] = {"*": "*ellipsis"}
+    roles: list[str] = []
+    for letter in dict.fromkeys(filter(str.isalpha, left)):
+        is_kept = letter in right if arrow else left.count(letter) == 1
+        is_repeated = any(term.count(letter) > 1 for term in left.split(","))
+        roles.append("diagonal" if is_repeated else "kept" if is_kept else "summed")
+        names[letter] = f"{roles[-1]}_{roles.count(roles[-1])}"
+    return ",".join(" ".join(names[symbol] for symbol in term) for term in left.replace("...", "*").split(","))
+
+
+def large_einsum(t: Target) -> Iterator[Draft]:
+    equations = {
+        "scores": ("bhqd,bhkd->bhqk", (1, 4, 129, 65), (1, 4, 131, 65), [3]),
+        "values": ("bhqk,bkhd->bqhd", (1, 4, 33, 1025), (1, 1025, 4, 64), [1]),
+        "projection": ("bsd,dhk->bshk", (2, 67, 257), (257, 6, 33), [0]),
+        "two_axes": ("bshk,hkd->bsd", (1, 67, 12, 65), (12, 65, 129), [0, 1]),
+        "row_products": ("ij,ij->i", (37, 4097), (37, 4097), [1]),
+    }
+    for name, (equation, left, right, axes) in equations.items():
+        yield Draft(name, dense(t.dtype, *left), summable(t.dtype, right, axes), equation=equation)
+
+
+DECLARATIONS = [
+    Operator(
+        "Einsum",
+        einsum,
+        SUMMED,
+        cases,
+        also=(12,),
+        drawing=einsum_drawing,
+        factors=_EINSUM_FACTORS,
+        shared_axes=_einsum_axes,
+        large=LargeCases(large_einsum),
+    )
+]

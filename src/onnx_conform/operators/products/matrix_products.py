@@ -1,8 +1,10 @@
 """MatMul and its kin."""
 
+import math
+import re
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -11,11 +13,15 @@ from onnx_conform.bounds import sums
 from onnx_conform.bounds.choices import either_method
 from onnx_conform.bounds.rules import SUMMED
 from onnx_conform.bounds.val import Val
-from onnx_conform.operators.declare import Draft, Linear, Operator, Target
+from onnx_conform.operators.declare import Draft, Family, Graph, LargeCases, Linear, Operator, Target
 from onnx_conform.operators.drawing import Draw, for_ranks
+from onnx_conform.operators.factors import Factor, Part, classes, flags, forbid, ranks, whether
 from onnx_conform.operators.inputs import Input, integers, signed, small, values, wide
+from onnx_conform.operators.large import FEW, dense, each_axis_in_turn, held, shapes_label, summable, ways_to_hold
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.pairwise import covering, pairwise
+from onnx_conform.operators.sample import Sample
+from onnx_conform.operators.shape_rules import Required, Shapes
 from onnx_conform.values import dtypes
 
 SHAPES = {
@@ -69,6 +75,87 @@ def matmul_drawing(d: Draw) -> Draft:
         )
     inner = d.shape[-2:][0]
     return Draft("", drawn_factor(d, inner) if is_vector else drawn_factor(d, *batch, d.size(), inner), d.x)
+
+
+def _stretches_batch(sample: Sample) -> bool:
+    return any(a != b for a, b in zip(sample.shape(0)[-3::-1], sample.shape(1)[-3::-1]))
+
+
+_MATMUL_FACTORS: list[Part] = [
+    ranks(1),
+    ranks(1, of="B", name="b_rank"),
+    whether("batch_broadcast", _stretches_batch),
+    forbid(
+        "it takes two batches to differ",
+        lambda rank, b_rank, batch_broadcast: batch_broadcast and min(rank, b_rank) < 3,
+    ),
+]
+
+
+def product_axes(form: str, sample: Sample) -> str:
+    """Stacks of matrices have kernels of their own."""
+    is_stacked = any(len(sample.shape(at)) > 2 for at in sample.inputs)
+    return re.sub("rows|inner|columns", r"stacked_\g<0>", form) if is_stacked else form
+
+
+LEFT_AXES, RIGHT_AXES = "inner | * rows inner", "inner | * inner columns"
+
+
+# Rows, terms and columns.
+LARGE_LAYERS = {
+    "projection": (128, 384, 384),
+    "feed_forward_up": (64, 256, 1024),
+    "feed_forward_down": (64, 1024, 256),
+    "decoding_step": (1, 768, 768),
+    "decoding_step_deep": (1, 4096, 128),
+    "decoding_step_ragged": (1, 4099, 131),
+    "vocabulary": (1, 32, 30_522),
+    "few_tokens": (4, 1025, 513),
+    "one_column": (1025, 513, 1),
+}
+AWKWARD_PRODUCTS = [
+    (63, 63, 63),
+    (65, 65, 65),
+    (127, 129, 131),
+    (255, 255, 255),
+    (257, 257, 257),
+    (131, 1031, 521),
+    (521, 67, 263),
+]
+_LARGE_BATCHES = {
+    "attention_scores": ((2, 3, 129, 64), (2, 3, 64, 129)),
+    "attention_values": ((3, 17, 2053), (3, 2053, 64)),
+    "many_small": ((257, 8, 17), (257, 17, 9)),
+    "batch_past_65535": ((65_539, 1, 2), (65_539, 2, 2)),
+    "shared_weights": ((3, 67, 257), (257, 129)),
+    "broadcast_heads": ((2, 1, 65, 129), (5, 129, 33)),
+    "vectors": ((65_539,), (65_539,)),
+}
+
+
+def _large_shapes() -> Iterator[tuple[str, tuple[int, ...]]]:
+    yield from LARGE_LAYERS.items()
+    yield from ((shapes_label(shape), shape) for shape in (*AWKWARD_PRODUCTS, *each_axis_in_turn((20, 24, 40))))
+
+
+def _elements(left: tuple[int, ...], right: tuple[int, ...]) -> int:
+    return math.prod(left) + math.prod(right) + math.prod(left[:-1]) * right[-1]
+
+
+def large_matmul(t: Target) -> Iterator[Draft]:
+    shapes = {name: ((m, k), (k, n)) for name, (m, k, n) in _large_shapes()} | _LARGE_BATCHES
+    for number, (name, (left, right)) in enumerate(shapes.items()):
+        a, b = dense(t.dtype, *left), summable(t.dtype, right, [-min(2, len(right))])
+        for is_constant in ways_to_hold(
+            number, has_both=t.is_lead and (name in LARGE_LAYERS or _elements(left, right) < 2**16)
+        ):
+            how, weights = held(b, is_constant)
+            yield Draft(f"{name}_{how}", a, weights)
+    if t.is_lead:  # whole numbers would not show a kernel that drops digits
+        for name, (m, k, n) in (("square", (257, 257, 257)), ("deep", (33, 4099, 65)), ("one_row", (1, 2053, 257))):
+            for how, weights in (held(signed(0.25, 2, k, n), each) for each in (True, False)):
+                yield Draft(f"rounding_{name}_{how}", signed(0.25, 2, m, k), weights)
+        yield Draft("rounding_one_sign", signed(0.25, 2, 33, 1031).changed(abs), signed(0.25, 2, 1031, 65).changed(abs))
 
 
 def gemm(node: Node, a: Val, b: Val, c: Val | None = None) -> Val:
@@ -174,6 +261,54 @@ def gemm_drawing(d: Draw) -> Draft:
     )
 
 
+def _bias(sample: Sample) -> str:
+    shape = sample.shape("C")
+    if not sample.has("C") or set(shape) <= {1}:
+        return "one_element" if sample.has("C") else "absent"
+    return "row" if set(shape[:-1]) <= {1} else "column" if shape[-1] == 1 else "full"
+
+
+_GEMM_FACTORS: list[Part] = [
+    ranks(1),
+    flags("transA", "transB"),
+    Factor("C", ("absent", "one_element", "row", "column", "full"), _bias),
+    classes("beta", ("one", "zero", "other"), lambda beta: {1: "one", 0: "zero"}.get(beta, "other")),
+    forbid("a vector's product has one axis", lambda rank, C: rank == 1 and C in ("column", "full")),
+]
+
+
+def _gemm_rule(node: Node, shapes: Shapes) -> Required:
+    """C must broadcast to the product, and never the other way, even where beta is 0."""
+    a = (*shapes[0][:-2], *shapes[0][-2:][::-1]) if node.transA else shapes[0]
+    product = (*a[:-1], shapes[1][0 if node.transB else -1])
+    sizes = [1 if size == 1 else wanted for size, wanted in zip(shapes.get(2, ())[::-1], product[::-1])]
+    yield 2, tuple(sizes[::-1])
+
+
+def _gemm_axes(sample: Sample) -> str:
+    a = "inner | * inner rows" if sample.attributes["transA"] else LEFT_AXES
+    b = "columns inner" if sample.attributes["transB"] else "inner columns"
+    c = ["_" if size == 1 else word for size, word in zip(sample.shape(2)[::-1], ("columns", "rows"))]
+    return f"{a}, {b}, * {' '.join(c[::-1])}"
+
+
+def large_gemm(t: Target) -> Iterator[Draft]:
+    shapes = {
+        "classifier": (1, 1024, 1000),
+        **{shapes_label(x): x for x in (*AWKWARD_PRODUCTS, *each_axis_in_turn((20, 24, 40), FEW))},
+    }
+    for number, (name, (m, k, n)) in enumerate(shapes.items()):
+        for turned_b in (0, 1) if t.is_lead and _elements((m, k), (k, n)) < 2**17 else (1 - number % 2,):
+            turned_a, bias = number % 3 == 2, [(n,), (m, n), (m, 1)][(number + turned_b) % 4 % 3]
+            b = summable(t.dtype, (n, k) if turned_b else (k, n), [turned_b])
+            how, b = held(b, (number // 2 + turned_b) % 3 > 0)
+            a, c = dense(t.dtype, *((k, m) if turned_a else (m, k))), dense(t.dtype, *bias).constant(b.is_constant)
+            turned = f"{'t' if turned_a else 'n'}{'t' if turned_b else 'n'}"
+            yield Draft(f"{name}_{turned}_{how}", a, b, c, transA=int(turned_a), transB=turned_b)
+    a, b = dense(t.dtype, 67, 521), summable(t.dtype, (521, 131), [0], 60)
+    yield Draft("alpha_and_beta", a, b, dense(t.dtype, 131), alpha=0.5, beta=2)
+
+
 def grouped_matmul(node: Node, x: Val, weights: Val, indices: Val, bias: Val | None = None) -> Val:
     groups, count = indices.data.astype(np.int64), weights.shape[0]
     node.undefined("a group index out of range", ((groups < 0) | (groups >= count)) & (indices.spread == 0))
@@ -204,14 +339,65 @@ def grouped_matmul_cases(t: Target) -> Iterator[Draft]:
     yield Draft("reshaped", *operands(2, 3, 4, 1)).then(*operands(5, 2, 3, 2, 3))
 
 
-_MATMUL = Linear(factors=(0, 1), terms=lambda inputs, y: inputs[0].shape[-1])
+def _grouped_product_axes(sample: Sample) -> str:
+    weights = "columns inner" if sample.attributes["transB"] else "inner columns"
+    return f"tokens inner, groups? {weights}, tokens choices, groups? columns"
+
+
+_MATMUL = Linear(factors=(0, 1), terms=lambda inputs, y: inputs[0].shape[-1], is_matrix_product=True)
 _GEMM = Linear(
-    factors=(0, 1), on_magnitudes=gemm_magnitudes, terms=lambda inputs, y: inputs[1].size // max(y.shape[-1], 1)
+    factors=(0, 1),
+    on_magnitudes=gemm_magnitudes,
+    terms=lambda inputs, y: inputs[1].size // max(y.shape[-1], 1),
+    is_matrix_product=True,
 )
+
+
+def large_linear_layer(t: Target) -> Iterator[Draft]:
+    """A bias, a factor and an activation are applied as each tile is stored."""
+    for m, k, n in ((64, 384, 384), (1, 1025, 131), (67, 521, 131)):
+        x, w = dense(t.dtype, 1, m, k), summable(t.dtype, (k, n), [0], 60).constant()
+        bias, text = dense(t.dtype, n).constant(), "p = MatMul(x, w)\ns = Add(p, b)\n"
+        yield Graph(f"relu_{m}x{k}x{n}", f"{text}y = Relu(s)", x=x, w=w, b=bias)
+        yield Graph(f"residual_{m}x{k}x{n}", f"{text}y = Add(s, r)", x=x, w=w, b=bias, r=dense(t.dtype, 1, m, n))
+        keys, half = summable(t.dtype, (n, k), [1], 60), values(0.5).constant()
+        yield Graph(
+            f"scaled_scores_{m}x{k}x{n}", "t = Transpose(k)\np = MatMul(x, t)\ny = Mul(p, h)", x=x, k=keys, h=half
+        )
+
+
 DECLARATIONS = [
     Operator(
-        "MatMul", lambda node, a, b: sums.matmul(a, b), SUMMED, matmul_cases, linear=_MATMUL, drawing=matmul_drawing
+        "MatMul",
+        lambda node, a, b: sums.matmul(a, b),
+        SUMMED,
+        matmul_cases,
+        linear=_MATMUL,
+        drawing=matmul_drawing,
+        factors=_MATMUL_FACTORS,
+        shared_axes=partial(product_axes, f"{LEFT_AXES}, {RIGHT_AXES}"),
+        large=LargeCases(large_matmul),
     ),
-    Operator("Gemm", gemm, SUMMED, gemm_cases, also=(13,), linear=_GEMM, drawing=gemm_drawing),
-    Operator("GroupedMatMul", grouped_matmul, SUMMED, grouped_matmul_cases),
+    Operator(
+        "Gemm",
+        gemm,
+        SUMMED,
+        gemm_cases,
+        also=(13,),
+        linear=_GEMM,
+        drawing=gemm_drawing,
+        factors=_GEMM_FACTORS,
+        shape_rule=_gemm_rule,
+        shared_axes=_gemm_axes,
+        large=LargeCases(large_gemm),
+    ),
+    Operator(
+        "GroupedMatMul",
+        grouped_matmul,
+        SUMMED,
+        grouped_matmul_cases,
+        factors=[ranks(2, 2), flags("transB")],
+        shared_axes=_grouped_product_axes,
+    ),
+    Family("linear_layer", large=LargeCases(large_linear_layer)),
 ]

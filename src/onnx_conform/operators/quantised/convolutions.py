@@ -12,12 +12,33 @@ from onnx_conform.bounds.choices import unknown_where
 from onnx_conform.bounds.functions import is_power_of_two
 from onnx_conform.bounds.rules import EXACT, Rule
 from onnx_conform.bounds.val import Val, among, product_error
-from onnx_conform.operators.declare import Draft, Operator, Target
-from onnx_conform.operators.inputs import Input, choice, integers, trimmed, uniform, values
+from onnx_conform.operators.declare import Draft, LargeCases, Operator, Target
+from onnx_conform.operators.inputs import Input, choice, integers, small, trimmed, uniform, values
+from onnx_conform.operators.large import BYTES, any_byte, held
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.pairwise import covering, pairwise
-from onnx_conform.operators.windows.convolutions import GROUPINGS, LAYERS, WINOGRAD_TERMS, convolved, grouping_of
+from onnx_conform.operators.quantised.products import (
+    LARGE_ZERO_POINTS,
+    around_zero,
+    large_grid,
+    several_factor,
+    short_weights,
+    unit_terms,
+    weight_type,
+    zero_point_factor,
+)
+from onnx_conform.operators.shared_axes import IMAGE_AXES
+from onnx_conform.operators.windows.convolutions import (
+    GROUPINGS,
+    LAYERS,
+    WINOGRAD_TERMS,
+    convolution_rule,
+    convolved,
+    grouping_of,
+    large_layers,
+)
 from onnx_conform.operators.windows.sliding_windows import (
+    CONVOLUTION_FACTORS,
     IMAGES,
     KERNELS,
     PADDINGS,
@@ -28,7 +49,7 @@ from onnx_conform.operators.windows.sliding_windows import (
     telling_image,
 )
 from onnx_conform.values import dtypes
-from onnx_conform.values.dtypes import DType
+from onnx_conform.values.dtypes import F32, I8, I32, DType
 from onnx_conform.values.tensors import Array
 
 REQUANTISED = Rule("the nearest integer; either neighbour where float32 arithmetic could reach a tie")
@@ -211,6 +232,33 @@ def integer_cases(t: Target) -> Iterator[Draft]:
     yield Draft("ties_to_even", *_scaled(ramp, one, 2), strict=True, silent="QLinearConv does not say how ties round")
 
 
+_LARGE_LAYERS = dict(list(large_layers().items())[::3])
+
+
+def large_conv_integer(t: Target) -> Iterator[Draft]:
+    for number, (name, layer) in enumerate(_LARGE_LAYERS.items()):
+        other = weight_type(t, number)
+        how, w = held(short_weights(other, *layer.w), number % 4 > 0)
+        zeros = any_byte(t.dtype), short_weights(other).constant()
+        yield Draft(f"{name}_{other.name}_{how}", any_byte(t.dtype, *layer.x), w, *zeros, **layer.attributes)
+
+
+def large_qlinear_conv(t: Target) -> Iterator[Draft]:
+    for number, (name, layer) in enumerate(_LARGE_LAYERS.items()):
+        other, x = weight_type(t, number), around_zero(t.dtype, small(*layer.x, limit=1))
+        w, (scale, zero) = unit_terms(other, layer.w, range(1, len(layer.w))), large_grid(other, 0.25)
+        if other is I8 and number % 2:  # symmetric weights have kernels of their own
+            name, w = f"{name}_symmetric", w.changed(lambda numbers: numbers - LARGE_ZERO_POINTS[I8])
+            zero = values(0).of(I8).constant()
+        if other is I8 and number % 4 == 1:
+            name = f"{name}_per_filter"
+            scale = choice([0.25, 0.5], layer.filters).of(F32).constant()
+            zero = values([0] * layer.filters).of(I8).constant()
+        (how, w), bias = held(w, number % 5 > 0), integers(-9, 9, layer.filters).of(I32).constant()
+        inputs = x, *large_grid(t.dtype, 0.5), w, scale, zero, *large_grid(t.dtype, 0.125), bias
+        yield Draft(f"{name}_{other.name}_{how}", *inputs, **layer.attributes)
+
+
 def _scaled(x: Input, w: Input, y_scale: float, *bias: Input) -> list[Input]:
     one, zero = values(1).of(dtypes.F32), values(0)
     assert w.dtype is not None
@@ -219,6 +267,25 @@ def _scaled(x: Input, w: Input, y_scale: float, *bias: Input) -> list[Input]:
 
 
 DECLARATIONS = [
-    Operator("ConvInteger", conv_integer, EXACT, integer_cases),
-    Operator("QLinearConv", qlinear_conv, REQUANTISED, integer_cases),
+    Operator(
+        "ConvInteger",
+        conv_integer,
+        EXACT,
+        integer_cases,
+        factors=[CONVOLUTION_FACTORS, zero_point_factor("w_zero_point")],
+        shape_rule=convolution_rule,
+        shared_axes=f"{IMAGE_AXES}, filters? channels? *_, , filters?",
+        large=LargeCases(large_conv_integer, BYTES),
+    ),
+    Operator(
+        "QLinearConv",
+        qlinear_conv,
+        REQUANTISED,
+        integer_cases,
+        factors=[CONVOLUTION_FACTORS, several_factor("w_scale")],
+        input_shapes=("", "", "", "M *K", "", "", "", "", "M"),
+        shape_rule=convolution_rule,
+        shared_axes=f"{IMAGE_AXES}, , , filters? channels? *_, filters?, filters?, , , filters?",
+        large=LargeCases(large_qlinear_conv, BYTES),
+    ),
 ]

@@ -1,5 +1,6 @@
 """QuantizeLinear, DequantizeLinear and DynamicQuantizeLinear."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -11,11 +12,22 @@ from onnx_conform.bounds.functions import divided, is_power_of_two
 from onnx_conform.bounds.rules import CARRIED, INF, NAN, Rule
 from onnx_conform.bounds.val import Val, computed, widened
 from onnx_conform.operators import inputs
-from onnx_conform.operators.declare import Draft, Operator
+from onnx_conform.operators.declare import Draft, LargeCases, Operator, Trait
 from onnx_conform.operators.drawing import Draw, any_rank
 from onnx_conform.operators.elementwise.conversion import to_short_float
+from onnx_conform.operators.factors import Factor, Part, flag, forbid, kind_of, type_among, whether
+from onnx_conform.operators.large import BYTES
 from onnx_conform.operators.node import Node
-from onnx_conform.operators.quantised.linear_cases import dequantize_cases, dynamic_quantize_cases, quantize_cases
+from onnx_conform.operators.quantised.linear_cases import (
+    dequantize_cases,
+    dynamic_quantize_cases,
+    large_dequantize,
+    large_dynamic_quantize,
+    large_quantize,
+    quantize_cases,
+)
+from onnx_conform.operators.sample import Sample
+from onnx_conform.operators.shape_rules import Required, Shapes
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Array
@@ -97,6 +109,65 @@ def quantiser_drawing(d: Draw) -> Draft:
     return Draft("", d.x, scale.constant(is_constant), zero.constant(is_constant) if d.chance(0.8) else None, axis=axis)
 
 
+def _granularity(sample: Sample) -> str:
+    return "blocks" if sample.value("block_size") else "axis" if math.prod(sample.shape(1)) > 1 else "tensor"
+
+
+def _place(sample: Sample) -> str:
+    if _granularity(sample) == "tensor":
+        return "unused"
+    rank = len(sample.shape())
+    at = sample.value("axis") % max(rank, 1)
+    return "first" if at == 0 else "last" if at == rank - 1 else "inner"
+
+
+_LINEAR_FACTORS: list[Part] = [
+    Factor("scale_by", ("tensor", "axis", "blocks"), _granularity, ("block_size",)),
+    # The default axis of 1 stands beside a scale for the whole tensor, whatever the rank.
+    Factor("axis", ("unused", "first", "inner", "last"), _place),
+    whether("axis_negative", lambda sample: sample.value("axis") < 0).only_acts_if(
+        lambda scale_by: scale_by != "tensor"
+    ),
+    forbid(
+        "a scale for the whole tensor has no axis", lambda scale_by, axis: (scale_by == "tensor") != (axis == "unused")
+    ),
+    forbid(
+        "the rank has no such axis", lambda rank, axis: rank < {"unused": 0, "first": 1, "last": 2, "inner": 3}[axis]
+    ),
+]
+
+_QUANTIZE_LINEAR_FACTORS: list[Part] = [
+    _LINEAR_FACTORS,
+    Factor("to", ("integer", "packed_integer", "float8", "packed_float"), lambda sample: kind_of(sample.result_type)),
+    flag("saturate").only_acts_if(lambda to: to == "float8"),
+    forbid(
+        "with neither, the result is uint8",
+        lambda to, output_dtype, y_zero_point: to != "integer" and not output_dtype and not y_zero_point,
+    ),
+]
+
+
+def _quantiser_rule(node: Node, shapes: Shapes) -> Required:
+    x, scale = shapes[0], shapes[1]
+    if node.get("block_size"):
+        (axis,) = normalised_axes(node.axis, len(x))
+        yield 1, (*x[:axis], -(-x[axis] // node.block_size), *x[axis + 1 :])
+    if max(math.prod(scale), math.prod(shapes.get(2, ()))) > 1:
+        yield 2, scale
+
+
+def _quantiser_axes(sample: Sample) -> str:
+    """A scale has one element, one for each place on the axis, or one for each block."""
+    rank = len(sample.shape(0))
+    if sample.shape(1) in ((), (1,)):
+        return "*"
+    is_blocked = bool(sample.attributes.get("block_size"))
+    stem = "blocks" if is_blocked else "scales"
+    words = [stem if axis in sample.axes else f"axis_{axis}_beside_{stem}" for axis in range(rank)]
+    scale = " ".join(words) if is_blocked else stem
+    return f"{' '.join(words)}, {scale}, {scale}"
+
+
 def dequantize(node: Node, x: Val, scale: Val, zero: Val | None = None) -> Val:
     to = arithmetic.working(dtypes.by_code(node.output_dtype)) if node.output_dtype else scale.dtype
     shifted = x.to(to)
@@ -136,7 +207,37 @@ def dynamic_quantize(node: Node, x: Val) -> tuple[Val, Val, Val]:
 
 
 DECLARATIONS = [
-    Operator("QuantizeLinear", quantize, QUANTIZED, quantize_cases, also=(25,), drawing=quantiser_drawing),
-    Operator("DequantizeLinear", dequantize, CARRIED, dequantize_cases, also=(25,), drawing=quantiser_drawing),
-    Operator("DynamicQuantizeLinear", dynamic_quantize, QUANTIZED, dynamic_quantize_cases),
+    Operator(
+        "QuantizeLinear",
+        quantize,
+        QUANTIZED,
+        quantize_cases,
+        also=(25,),
+        drawing=quantiser_drawing,
+        factors=_QUANTIZE_LINEAR_FACTORS,
+        shape_rule=_quantiser_rule,
+        shared_axes=_quantiser_axes,
+        traits=Trait.QUANTISES,
+        large=LargeCases(large_quantize, first_opset=21),
+    ),
+    Operator(
+        "DequantizeLinear",
+        dequantize,
+        CARRIED,
+        dequantize_cases,
+        also=(25,),
+        drawing=quantiser_drawing,
+        factors=[_LINEAR_FACTORS, type_among("output_dtype", "absent", "f32", "f16", "bf16")],
+        shape_rule=_quantiser_rule,
+        shared_axes=_quantiser_axes,
+        traits=Trait.DEQUANTISES,
+        large=LargeCases(large_dequantize, BYTES, first_opset=21),
+    ),
+    Operator(
+        "DynamicQuantizeLinear",
+        dynamic_quantize,
+        QUANTIZED,
+        dynamic_quantize_cases,
+        large=LargeCases(large_dynamic_quantize),
+    ),
 ]

@@ -12,6 +12,7 @@ from onnx_conform.bounds import formats
 from onnx_conform.operators.declare import Draft, Target
 from onnx_conform.operators.factors import kind_of
 from onnx_conform.operators.inputs import Input, Random, choice, integers, signed, uniform, values, with_neighbours
+from onnx_conform.operators.large import BYTES, PAST_16_BITS, any_byte, scaled
 from onnx_conform.operators.pairwise import axis_at, covering, pairwise, shape_at
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import BF16, E8M0, F16, F32, I8, I16, I32, U8, DType
@@ -324,3 +325,41 @@ def dynamic_quantize_cases(t: Target) -> Iterator[Draft]:
         yield Draft(name, x, outputs=3)
     yield Draft("empty", uniform(0, 1, 0, 3), outputs=3, special=True)
     yield Draft("reshaped", uniform(-9, 9, 2, 3), outputs=3).then(uniform(-1, 2, 5, 7))
+
+
+def _granularities(t: Target) -> Iterator[tuple[str, tuple[int, ...], tuple[int, ...], dict[str, Any]]]:
+    """A name, the shapes of the data and of its scales, and attributes."""
+    yield "per_tensor", (3, 131, 257), (), {}
+    yield "per_tensor_past_65535", (2, PAST_16_BITS), (), {}
+    yield "per_channel", (2, 131, 17, 19), (131,), {"axis": 1}
+    yield "per_row", (1025, 67), (1025,), {"axis": 0}
+    yield "per_column", (17, 4097), (4097,), {"axis": 1}
+    if t.has("block_size"):
+        yield "blocks_of_rows", (544, 131), (17, 131), {"axis": 0, "block_size": 32}
+        yield "blocks_of_columns", (37, 2053), (37, 17), {"axis": 1, "block_size": 128}
+
+
+def large_quantize(t: Target) -> Iterator[Draft]:
+    """No ties, on which a backend that has them wrong would fail at any size."""
+    for name, shape, scales, attributes in _granularities(t):
+        for to in BYTES:
+            x, scale = scaled(integers(-50, 50, *shape), 0.5), choice([0.125, 0.25, 0.5], *scales)
+            yield Draft(f"{name}_to_{to.name}", x, scale.constant(), any_byte(to, *scales).constant(), **attributes)
+
+
+def large_dequantize(t: Target) -> Iterator[Draft]:
+    for name, shape, scales, attributes in _granularities(t):
+        scale, zero = uniform(0.01, 1, *scales).of(F32).constant(), any_byte(t.dtype, *scales).constant()
+        yield Draft(name, any_byte(t.dtype, *shape), scale, zero, **attributes)
+
+
+def large_dynamic_quantize(t: Target) -> Iterator[Draft]:
+    """The range is set by two elements, which a thread's share may miss."""
+    for length in (4097, PAST_16_BITS):
+        for name, low, high in (("ends", 0, -1), ("middle", length // 2, length // 2 - 1), ("late", -1, -3)):
+
+            def with_extremes(x: Array, low: int = low, high: int = high) -> Array:
+                x[low], x[high] = -100, 155
+                return x
+
+            yield Draft(f"{length}_{name}", integers(-50, 50, length).changed(with_extremes), outputs=3)

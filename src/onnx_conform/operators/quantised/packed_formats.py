@@ -10,6 +10,7 @@ import numpy as np
 from onnx_conform.bounds.rules import EXACT, NAN
 from onnx_conform.bounds.val import Val
 from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.factors import Part, one_of, ranks, type_among, unpaired
 from onnx_conform.operators.inputs import Input, Random, signed, values
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.quantised.gguf_blocks import FORMATS, BlockFormat
@@ -102,4 +103,24 @@ def cases(t: Target) -> Iterator[Draft]:
     yield from _other_formats(t)
 
 
-DECLARATIONS = [Operator("DequantizePacked", dequantize_packed, EXACT.settling(NAN), cases)]
+_FORMATS = [
+    f"gguf:{name}"
+    for names in (
+        "q4_0 q4_1 q5_0 q5_1 q8_0 q8_1 q2_k q3_k q4_k q5_k q6_k q8_k iq2_xxs iq2_xs iq3_xxs iq1_s iq4_nl iq3_s iq2_s",
+        "iq4_xs iq1_m tq1_0 tq2_0 mxfp4 nvfp4 q1_0 q2_0",
+    )
+    for name in names.split()
+]
+
+
+_DEQUANTIZE_PACKED_FACTORS: list[Part] = [
+    ranks(1, 1),
+    one_of("format", *_FORMATS),
+    type_among("output_dtype", "f32", "f16", "bf16", "f64"),
+    unpaired("it only reshapes the result", "shape"),
+]
+
+
+DECLARATIONS = [
+    Operator("DequantizePacked", dequantize_packed, EXACT.settling(NAN), cases, factors=_DEQUANTIZE_PACKED_FACTORS)
+]

@@ -10,9 +10,11 @@ import numpy as np
 from onnx_conform.bounds.rules import EXACT
 from onnx_conform.bounds.val import Val
 from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.factors import Part, axis_place, classes, forbid, presence, ranks, together, type_among
 from onnx_conform.operators.inputs import Input, integers, ints, values
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.pairwise import axis_at, covering, pairwise, shape_at
+from onnx_conform.operators.shared_axes import counted_axes
 from onnx_conform.values import dtypes
 from onnx_conform.values.tensors import Array
 
@@ -113,4 +115,21 @@ def cases(t: Target) -> Iterator[Draft]:
         yield Draft("padding_digits_set", values([[242], [200]]), ints(2), radix=3, group_size=5)
 
 
-DECLARATIONS = [Operator("Pack", pack, EXACT, cases), Operator("Unpack", unpack, EXACT, cases)]
+_PACKING_FACTORS: list[Part] = [
+    ranks(1),
+    axis_place(),
+    classes(
+        "bits",
+        ("absent", "within_a_byte", "across_bytes"),
+        lambda bits: "absent" if not bits else "across_bytes" if 8 % bits else "within_a_byte",
+    ),
+    presence("radix"),
+    together("radix requires group_size", "radix", "group_size"),
+    forbid("just one of bits and radix is given", lambda bits, radix: (bits != "absent") == radix),
+]
+
+
+DECLARATIONS = [
+    Operator("Pack", pack, EXACT, cases, factors=[_PACKING_FACTORS, type_among("output_type", "u8", "u32")]),
+    Operator("Unpack", unpack, EXACT, cases, factors=_PACKING_FACTORS, shared_axes=counted_axes),
+]

@@ -1,7 +1,9 @@
 """MatMulInteger and QLinearMatMul."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -10,12 +12,23 @@ from onnx_conform.bounds import formats, sums
 from onnx_conform.bounds.functions import divided, is_power_of_two
 from onnx_conform.bounds.rules import EXACT, Rule
 from onnx_conform.bounds.val import Val, computed
-from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.declare import Draft, Family, Graph, LargeCases, Operator, Target
+from onnx_conform.operators.factors import Factor, Part, forbid, ranks, whether
 from onnx_conform.operators.inputs import Input, choice, integers, small, values
+from onnx_conform.operators.large import BYTES, FEW, any_byte, each_axis_in_turn, held, shapes_label, spiky
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.pairwise import covering, pairwise, shape_at
-from onnx_conform.operators.products.matrix_products import SHAPES
+from onnx_conform.operators.products.matrix_products import (
+    AWKWARD_PRODUCTS,
+    LARGE_LAYERS,
+    LEFT_AXES,
+    RIGHT_AXES,
+    SHAPES,
+    product_axes,
+)
 from onnx_conform.operators.quantised.linear import QUANTIZED, quantized
+from onnx_conform.operators.sample import Sample
+from onnx_conform.operators.shape_rules import Required, Shapes
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import F32, I8, U8, DType
 from onnx_conform.values.tensors import Shape
@@ -119,6 +132,61 @@ def matmul_integer_cases(t: Target) -> Iterator[Draft]:
     yield Draft("reshaped", *operands((2, 3), (3, 4), I8)).then(*operands((5, 17), (17, 2), I8))
 
 
+def zero_point_factor(name: str) -> Factor:
+    def read(sample: Sample) -> str:
+        return "absent" if not sample.has(name) else "several" if math.prod(sample.shape(name)) > 1 else "one"
+
+    return Factor(name, ("absent", "one", "several"), read)
+
+
+_MATMUL_INTEGER_FACTORS: list[Part] = [
+    ranks(1),
+    ranks(1, 3, "B", "b_rank"),
+    zero_point_factor("a_zero_point"),
+    zero_point_factor("b_zero_point"),
+    forbid("a vector is one row", lambda rank, a_zero_point: rank == 1 and a_zero_point == "several"),
+    forbid("a vector is one column", lambda b_rank, b_zero_point: b_rank == 1 and b_zero_point == "several"),
+]
+
+
+def _integer_product_rule(node: Node, shapes: Shapes) -> Required:
+    """A scale or zero point of several dimensions has its matrix's shape, with 1 for the inner size."""
+    is_linear = node.op == "QLinearMatMul"
+    a, b = shapes[0], shapes[3 if is_linear else 1]
+    for positions, wanted in (
+        ((1, 2) if is_linear else (2,), (*a[:-1], 1)),
+        ((4, 5) if is_linear else (3,), (*b[:-2], 1, *b[-1:])),
+    ):
+        yield from ((at, wanted) for at in positions if len(shapes.get(at, ())) > 1)
+
+
+_BY_ROW_AXES, _BY_COLUMN_AXES = "rows | * rows _", "columns | * _ columns"
+_LARGE_LAYER_NAMES = ("projection", "decoding_step", "decoding_step_ragged", "few_tokens")
+_LARGE_PRODUCTS: dict[str, tuple[int, ...]] = {name: LARGE_LAYERS[name] for name in _LARGE_LAYER_NAMES}
+_LARGE_PRODUCTS |= {
+    shapes_label(shape): shape for shape in (*AWKWARD_PRODUCTS[1:6], *each_axis_in_turn((20, 24, 40), FEW))
+}
+
+
+def short_weights(dtype: DType, *shape: int) -> Input:
+    """Of 7 bits. A backend whose pairs of products saturate at 16 bits has the extended cases for that."""
+    return integers(*((0, 63) if dtype is U8 else (-63, 63)), *shape).of(dtype)
+
+
+def weight_type(t: Target, number: int) -> DType:
+    """The weights' type: signed, as is usual, but not always."""
+    return U8 if t.dtype is U8 and number % 3 == 2 else I8
+
+
+def large_matmul_integer(t: Target) -> Iterator[Draft]:
+    for number, (name, (m, k, n)) in enumerate(_LARGE_PRODUCTS.items()):
+        other = weight_type(t, number)
+        for is_constant in (True, False):
+            how, b = held(short_weights(other, k, n), is_constant)
+            zeros = any_byte(t.dtype), short_weights(other, *[n] * ((number + is_constant) % 2)).constant(is_constant)
+            yield Draft(f"{name}_{other.name}_{how}", any_byte(t.dtype, m, k), b, *zeros)
+
+
 def quantized_matmul_cases(t: Target) -> Iterator[Draft]:
     def operand(dtype: DType, shape: tuple[int, ...], scale: float, per: tuple[int, ...] = ()) -> list[Input]:
         scales = values(scale * np.resize([1, 2, 0.5], per)).of(F32)
@@ -168,7 +236,94 @@ def quantized_matmul_cases(t: Target) -> Iterator[Draft]:
     yield Draft("reshaped", *operands((2, 3), (3, 4))).then(*operands((5, 17), (17, 2), 2 * _NO_TIES))
 
 
+def several_factor(name: str) -> Factor:
+    return whether(f"several_{name}s", lambda sample: math.prod(sample.shape(name)) > 1)
+
+
+_QLINEAR_MATMUL_FACTORS: list[Part] = [
+    ranks(1),
+    ranks(1, 3, "b", "b_rank"),
+    several_factor("a_scale"),
+    several_factor("b_scale"),
+    forbid("a vector is one row", lambda rank, several_a_scales: rank == 1 and several_a_scales),
+    forbid("a vector is one column", lambda b_rank, several_b_scales: b_rank == 1 and several_b_scales),
+]
+
+
+_MOST_TERMS = 1024  # of ±1, so that hardly any sum leaves a byte's range
+LARGE_ZERO_POINTS = {U8: 120, I8: -3}
+
+
+def around_zero(dtype: DType, steps: Input) -> Input:
+    """`steps` from the zero point."""
+    return Input(lambda random, _: steps.draw(random, F32) + LARGE_ZERO_POINTS[dtype], dtype)
+
+
+def large_grid(dtype: DType, scale: float) -> tuple[Input, Input]:
+    return values(scale).of(F32).constant(), values(LARGE_ZERO_POINTS[dtype]).of(dtype).constant()
+
+
+def unit_terms(dtype: DType, shape: tuple[int, ...], axes: range) -> Input:
+    """Each term is one step of the result."""
+    return around_zero(dtype, spiky(small(*shape, limit=1), 0, axes, _MOST_TERMS))
+
+
+def large_qlinear_matmul(t: Target) -> Iterator[Draft]:
+    for number, (name, (m, k, n)) in enumerate(_LARGE_PRODUCTS.items()):
+        other, a = weight_type(t, number), around_zero(t.dtype, small(m, k, limit=1))
+        how, b = held(unit_terms(other, (k, n), range(1)), number % 4 > 0)
+        yield Draft(
+            f"{name}_{other.name}_{how}",
+            a,
+            *large_grid(t.dtype, 0.5),
+            b,
+            *large_grid(other, 0.25),
+            *large_grid(t.dtype, 0.125),
+        )
+
+
+def large_quantised_layer(t: Target) -> Iterator[Draft]:
+    """Pairs of QuantizeLinear and DequantizeLinear, which backends fuse into an integer kernel."""
+
+    def graph(name: str, node: str, x: tuple[int, ...], w: tuple[int, ...], axes: range) -> Graph:
+        steps = "a = DequantizeLinear(x, xs, xz)", "b = DequantizeLinear(w, ws, wz)", f"p = {node}(a, b)"
+        # A fused kernel may be one step off, so each term is three.
+        weights = spiky(small(*w, limit=1), 0, axes, _MOST_TERMS // 8).changed(lambda numbers: 3 * numbers)
+        given = {"x": around_zero(t.dtype, small(*x, limit=1)), "w": weights.of(I8).constant()}
+        given |= dict(zip(("xs", "xz", "ys", "yz"), (*large_grid(t.dtype, 0.5), *large_grid(t.dtype, 0.125))))
+        given |= {"ws": values(0.25).of(F32).constant(), "wz": values(0).of(I8).constant()}
+        return Graph(name, "\n".join([*steps, "y = QuantizeLinear(p, ys, yz)"]), **given)
+
+    for m, k, n in ((128, 384, 384), (1, 1025, 521), (131, 521, 257)):
+        yield graph(f"matmul_{m}x{k}x{n}", "MatMul", (m, k), (k, n), range(1))
+    for channels, filters, side in ((64, 64, 28), (131, 67, 17)):
+        x, w = (1, channels, side, side + 2), (filters, channels, 3, 3)
+        yield graph(f"conv_{shapes_label(x, w)}", "Conv<pads = [1, 1, 1, 1]>", x, w, range(1, 4))
+
+
 DECLARATIONS = [
-    Operator("MatMulInteger", matmul_integer, EXACT, matmul_integer_cases),
-    Operator("QLinearMatMul", quantized_matmul, Rule(QUANTIZED.text), quantized_matmul_cases),
+    Operator(
+        "MatMulInteger",
+        matmul_integer,
+        EXACT,
+        matmul_integer_cases,
+        factors=_MATMUL_INTEGER_FACTORS,
+        shape_rule=_integer_product_rule,
+        shared_axes=partial(product_axes, f"{LEFT_AXES}, {RIGHT_AXES}, {_BY_ROW_AXES}, {_BY_COLUMN_AXES}"),
+        large=LargeCases(large_matmul_integer, BYTES),
+    ),
+    Operator(
+        "QLinearMatMul",
+        quantized_matmul,
+        Rule(QUANTIZED.text),
+        quantized_matmul_cases,
+        factors=_QLINEAR_MATMUL_FACTORS,
+        shape_rule=_integer_product_rule,
+        shared_axes=partial(
+            product_axes,
+            f"{LEFT_AXES}, {_BY_ROW_AXES}, {_BY_ROW_AXES}, {RIGHT_AXES}, {_BY_COLUMN_AXES}, {_BY_COLUMN_AXES}",
+        ),
+        large=LargeCases(large_qlinear_matmul, BYTES),
+    ),
+    Family("quantised_layer", large=LargeCases(large_quantised_layer, BYTES)),
 ]

@@ -13,9 +13,11 @@ from onnx_conform.bounds.rules import CARRIED, EXACT, INF, MULTIPLIED, NAN, SUMM
 from onnx_conform.bounds.softmax import log_sum_exp
 from onnx_conform.bounds.val import Val, among, stack
 from onnx_conform.operators import inputs
-from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.declare import Draft, LargeCases, Operator, Target
 from onnx_conform.operators.drawing import Draw, for_ranks
+from onnx_conform.operators.factors import ALONG_AN_AXIS, Part, flags
 from onnx_conform.operators.inputs import Input, choice, distinct, ints, signed, small, uniform, values, wide
+from onnx_conform.operators.large import FLOATS_AND_BYTES, PAST_16_BITS, along_one_axis, peaks, summable
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.pairwise import axis_at, covering, label, pairwise, shape_at
 from onnx_conform.operators.reducing.reductions import multiplied
@@ -100,6 +102,18 @@ def position_drawing(d: Draw) -> Draft:
     return Draft("", d.x, axis=d.maybe("axis", d.axis()), keepdims=d.maybe("keepdims", 0, 1), select_last_index=last)
 
 
+_POSITION_FACTORS: list[Part] = [ALONG_AN_AXIS, flags("keepdims", "select_last_index")]
+
+
+def large_arg_extreme(t: Target) -> Iterator[Draft]:
+    for name, shape, axis in along_one_axis():
+        x = partial(peaks, t.dtype, shape, (axis,), is_largest=t.op == "ArgMax")
+        yield Draft(name, x(), axis=axis, keepdims=0)
+        if t.is_lead or shape[axis] in (1025, PAST_16_BITS):
+            yield Draft(f"{name}_first_of_ties", x(4), axis=axis)
+            yield Draft(f"{name}_last_of_ties", x(4), axis=axis, select_last_index=1)
+
+
 def running(is_product: bool) -> Callable[[Node, Val, Val], Val]:
     def oracle(node: Node, x: Val, axis: Val) -> Val:
         (along,) = normalised_axes(axis.integers(), x.ndim)
@@ -166,6 +180,15 @@ def running_drawing(d: Draw) -> Draft:
     return Draft("", d.x, axis, exclusive=d.maybe("exclusive", 0, 1, 1), reverse=d.maybe("reverse", 0, 1, 1))
 
 
+_RUNNING_FACTORS: list[Part] = [ALONG_AN_AXIS, flags("exclusive", "reverse")]
+
+
+def large_cumulative_sum(t: Target) -> Iterator[Draft]:
+    for number, (name, shape, axis) in enumerate(along_one_axis()):
+        x = summable(t.dtype, shape, (axis,))
+        yield Draft(name, x, ints(axis), exclusive=number % 3 // 2, reverse=number % 4 // 3)
+
+
 def log_cumulative_sum_exp(node: Node, x: Val) -> Val:
     (along,) = normalised_axes(node.axis, x.ndim)
     if not x.size:
@@ -191,10 +214,26 @@ def log_cumulative_cases(t: Target) -> Iterator[Draft]:
     yield Draft("special_values", values(specials), axis=1)
 
 
+_position = partial(
+    Operator, drawing=position_drawing, factors=_POSITION_FACTORS, large=LargeCases(large_arg_extreme, FLOATS_AND_BYTES)
+)
+
 DECLARATIONS = [
-    Operator("ArgMax", position_of(np.argmax), EXACT.settling(INF), position_cases, drawing=position_drawing),
-    Operator("ArgMin", position_of(np.argmin), EXACT.settling(INF), position_cases, drawing=position_drawing),
-    Operator("CumSum", running(False), SUMMED, running_cases(False), drawing=running_drawing),
-    Operator("CumProd", running(True), MULTIPLIED, running_cases(True), drawing=running_drawing),
-    Operator("LogCumSumExp", log_cumulative_sum_exp, CARRIED.settling(NAN, INF), log_cumulative_cases),
+    _position("ArgMax", position_of(np.argmax), EXACT.settling(INF), position_cases),
+    _position("ArgMin", position_of(np.argmin), EXACT.settling(INF), position_cases),
+    Operator(
+        "CumSum",
+        running(False),
+        SUMMED,
+        running_cases(False),
+        drawing=running_drawing,
+        factors=_RUNNING_FACTORS,
+        large=LargeCases(large_cumulative_sum),
+    ),
+    Operator(
+        "CumProd", running(True), MULTIPLIED, running_cases(True), drawing=running_drawing, factors=_RUNNING_FACTORS
+    ),
+    Operator(
+        "LogCumSumExp", log_cumulative_sum_exp, CARRIED.settling(NAN, INF), log_cumulative_cases, factors=ALONG_AN_AXIS
+    ),
 ]

@@ -1,6 +1,7 @@
 """NegativeLogLikelihoodLoss and SoftmaxCrossEntropyLoss."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,15 @@ from onnx_conform.bounds import sums
 from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.bounds.softmax import log_softmax
 from onnx_conform.bounds.val import Val, where
-from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.declare import Draft, LargeCases, Operator, Target
+from onnx_conform.operators.factors import Factor, Part, one_of, ranks
 from onnx_conform.operators.inputs import Input, Random, integers, ints, uniform, values
+from onnx_conform.operators.large import PAST_16_BITS, logits
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.pairwise import covering, pairwise
+from onnx_conform.operators.sample import Sample
 from onnx_conform.values import dtypes
+from onnx_conform.values.dtypes import I64
 
 _CLASSES = 4
 
@@ -92,7 +97,31 @@ def cases(t: Target) -> Iterator[Draft]:
     yield Draft("large_logits", values(large), ints([0, 1, 3]).fed(), reduction="none", core=True)
 
 
+def _ignored(sample: Sample) -> str:
+    index = sample.value("ignore_index")
+    return "absent" if index is None else "a_class" if 0 <= index < sample.shape()[1] else "no_class"
+
+
+_LOSS_FACTORS: list[Part] = [
+    ranks(2),
+    one_of("reduction", "mean", "sum", "none"),
+    Factor("ignore_index", ("absent", "a_class", "no_class"), _ignored),
+]
+
+_LOSS_SHAPES = ("N C *D", "N *D", "C")
+
+_LOSS_AXES = "batch classes? *space, batch *space, classes?"
+
+
+def large_cross_entropy(t: Target) -> Iterator[Draft]:
+    for rows, classes in ((24, 4097), (3, PAST_16_BITS), (1025, 37)):
+        labels = integers(0, classes - 1, rows).of(I64)
+        yield Draft(f"{rows}x{classes}", logits(t.dtype, (rows, classes), (1,)), labels, reduction="none")
+
+
+_loss = partial(Operator, factors=_LOSS_FACTORS, input_shapes=_LOSS_SHAPES, shared_axes=_LOSS_AXES)
+
 DECLARATIONS = [
-    Operator("NegativeLogLikelihoodLoss", likelihood_loss, CARRIED, cases),
-    Operator("SoftmaxCrossEntropyLoss", cross_entropy_loss, CARRIED, cases),
+    _loss("NegativeLogLikelihoodLoss", likelihood_loss, CARRIED, cases),
+    _loss("SoftmaxCrossEntropyLoss", cross_entropy_loss, CARRIED, cases, large=LargeCases(large_cross_entropy)),
 ]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,25 @@ from onnx_conform.bounds.functions import log, sqrt
 from onnx_conform.bounds.rules import CARRIED, EXACT, INF, MULTIPLIED, SUMMED, Rule
 from onnx_conform.bounds.softmax import log_sum_exp
 from onnx_conform.bounds.val import Val, among
-from onnx_conform.operators import inputs, schemas
-from onnx_conform.operators.declare import ADDS, Draft, Linear, Operator, Target
+from onnx_conform.operators import inputs
+from onnx_conform.operators.declare import ADDS, Draft, LargeCases, Operator, Target, Trait
 from onnx_conform.operators.drawing import Draw, any_rank
-from onnx_conform.operators.inputs import Input, Random, distinct, ints, signed, small, uniform, values, wide
+from onnx_conform.operators.factors import Part, axis_list, flags
+from onnx_conform.operators.inputs import Input, Random, choice, distinct, ints, signed, small, uniform, values, wide
+from onnx_conform.operators.large import (
+    AWKWARD,
+    FEW,
+    FLOATS_AND_BYTES,
+    along_one_axis,
+    averaged,
+    by_type,
+    can_count,
+    logits,
+    peaks,
+    positive,
+    spiky,
+    summable,
+)
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.pairwise import axes_at, covering, label, shape_at
 from onnx_conform.values import dtypes
@@ -68,8 +84,28 @@ def mean(node: Node, x: Val, axes: tuple[int, ...], keep: bool) -> Val:
     return total / max(count, 1)
 
 
+LargeTerms = Callable[[DType, Shape, Shape], Input]
+
+
+def _large_layouts(sizes: Shape) -> Iterator[tuple[str, Shape, Shape]]:
+    yield from ((name, shape, (axis,)) for name, shape, axis in along_one_axis(sizes))
+    yield "images", (2, 37, 33, 35), (2, 3)
+    yield "all_but_channels", (5, 19, 23, 29), (0, 2, 3)
+    yield "everything", (131, 1031), (0, 1)
+
+
+def large_reduction(terms: LargeTerms, sizes: Shape, t: Target) -> Iterator[Draft]:
+    for number, (name, shape, axes) in enumerate(_large_layouts(sizes)):
+        if terms is not averaged or can_count(t.dtype, shape, axes):
+            yield Draft(name, terms(t.dtype, shape, axes), ints(axes), keepdims=number % 2)
+
+
 def product(node: Node, x: Val, axes: tuple[int, ...], keep: bool) -> Val:
     return multiplied(node, lambda array: np.prod(array, axes, keepdims=keep), x, sums.count(x, axes))
+
+
+def _large_factors(dtype: DType, shape: Shape, axes: Shape) -> Input:
+    return spiky(choice([2.0, -2.0, 0.5], *shape).changed(lambda x: x.astype(float)), 1, axes, 12)
 
 
 def multiplied(node: Node, multiply_up: Callable[[Array], Any], x: Val, terms: Any) -> Val:
@@ -94,12 +130,20 @@ def norm(node: Node, x: Val, axes: tuple[int, ...], keep: bool) -> Val:
     return either_method(root, narrow)
 
 
+def _before_a_root(dtype: DType, shape: Shape, axes: Shape) -> Input:
+    return summable(dtype, shape, axes, by_type(dtype, 32, 32, 6))
+
+
 def log_sum(node: Node, x: Val, axes: tuple[int, ...], keep: bool) -> Val:
     if x.dtype.is_integer:
         _note_overflow(node, sums.total(x, axes, keep))
     total = sums.total(_as_floats(x), axes, keep)
     node.silent_at("what the logarithm of such a sum is", (total.floats <= 0) & (sums.count(x, axes) > 0))
     return _in_type(node, x.dtype, log(total))
+
+
+def _before_a_logarithm(dtype: DType, shape: Shape, axes: Shape) -> Input:
+    return positive(summable(dtype, shape, axes, by_type(dtype, 32, 16, 3)))
 
 
 def reduce_log_sum_exp(node: Node, x: Val, axes: tuple[int, ...], keep: bool) -> Val:
@@ -316,7 +360,7 @@ def _extreme_values(dtype: DType) -> More:
 @any_rank
 def reduction_drawing(d: Draw) -> Draft:
     axes, keepdims = d.axes() if d.rank and d.chance(0.88) else None, d.maybe("keepdims", 0, 0, 1)
-    if "axes" in schemas.history()[d.target.op][d.target.version].attributes:
+    if "axes" in d.target.schema.attributes:
         return Draft("", d.x, axes=axes, keepdims=keepdims)
     given = d.ints(axes or []) if axes or d.chance(0.3) else None
     noop = d.maybe("noop_with_empty_axes", 0, 1) if not axes or d.chance(0.2) else None
@@ -324,32 +368,100 @@ def reduction_drawing(d: Draw) -> Draft:
 
 
 def _declare(
-    name: str, reduce: Reduce, rule: Rule, data: Terms, more: Callable[[DType], More], linear: Linear | None = None
+    name: str, reduce: Reduce, rule: Rule, data: Terms, more: Callable[[DType], More], **fields: Any
 ) -> Operator:
-    return Operator(name, reducing(reduce), rule, ReduceCases(data, more), linear=linear, drawing=reduction_drawing)
+    factors: list[Part] = [axis_list(without=("absent", "empty")), flags("keepdims", "noop_with_empty_axes")]
+    cases = ReduceCases(data, more)
+    return Operator(name, reducing(reduce), rule, cases, drawing=reduction_drawing, factors=factors, **fields)
+
+
+def _of_one_sign(dtype: DType, shape: Shape, axes: Shape) -> Input:
+    """So few that a lost one moves the sum by several steps."""
+    return summable(dtype, shape, axes, by_type(dtype, 2**20, 256, 32))
 
 
 DECLARATIONS = [
-    _declare("ReduceSum", lambda node, *how: sums.total(*how, is_result=True), SUMMED, _terms, _sum_values(), ADDS),
-    _declare("ReduceMean", mean, SUMMED, _mean_terms, _mean_values, ADDS),
-    _declare("ReduceL1", lambda node, x, *how: sums.total(abs(x), *how, is_result=True), SUMMED, _terms, _sum_values()),
+    _declare(
+        "ReduceSum",
+        lambda node, *how: sums.total(*how, is_result=True),
+        SUMMED,
+        _terms,
+        _sum_values(),
+        linear=ADDS,
+        large=LargeCases(partial(large_reduction, summable, AWKWARD)),
+    ),
+    _declare(
+        "ReduceMean",
+        mean,
+        SUMMED,
+        _mean_terms,
+        _mean_values,
+        linear=ADDS,
+        traits=Trait.KEEPS_THE_GRID,
+        large=LargeCases(partial(large_reduction, averaged, AWKWARD)),
+    ),
+    _declare(
+        "ReduceL1",
+        lambda node, x, *how: sums.total(abs(x), *how, is_result=True),
+        SUMMED,
+        _terms,
+        _sum_values(),
+        large=LargeCases(partial(large_reduction, _of_one_sign, FEW)),
+    ),
     _declare(
         "ReduceSumSquare",
         lambda node, x, *how: sums.total(x * x, *how, is_result=True),
         SUMMED,
         _squared_terms,
         _sum_values(2),
+        large=LargeCases(partial(large_reduction, _of_one_sign, FEW)),
     ),
-    _declare("ReduceL2", norm, CARRIED, _squared_terms, _norm_values),
-    _declare("ReduceLogSum", log_sum, CARRIED, _positive_terms, _log_sum_values),
-    _declare("ReduceLogSumExp", reduce_log_sum_exp, CARRIED, _exponents, _log_sum_exp_values),
-    _declare("ReduceProd", product, MULTIPLIED, _factors, _product_values),
-    _declare("ReduceMax", lambda node, *how: extreme(*how), EXACT.settling(INF), _rivals, _extreme_values),
+    _declare(
+        "ReduceL2",
+        norm,
+        CARRIED,
+        _squared_terms,
+        _norm_values,
+        large=LargeCases(partial(large_reduction, _before_a_root, FEW)),
+    ),
+    _declare(
+        "ReduceLogSum",
+        log_sum,
+        CARRIED,
+        _positive_terms,
+        _log_sum_values,
+        large=LargeCases(partial(large_reduction, _before_a_logarithm, FEW)),
+    ),
+    _declare(
+        "ReduceLogSumExp",
+        reduce_log_sum_exp,
+        CARRIED,
+        _exponents,
+        _log_sum_exp_values,
+        large=LargeCases(partial(large_reduction, logits, FEW)),
+    ),
+    _declare(
+        "ReduceProd",
+        product,
+        MULTIPLIED,
+        _factors,
+        _product_values,
+        large=LargeCases(partial(large_reduction, _large_factors, FEW)),
+    ),
+    _declare(
+        "ReduceMax",
+        lambda node, *how: extreme(*how),
+        EXACT.settling(INF),
+        _rivals,
+        _extreme_values,
+        large=LargeCases(partial(large_reduction, peaks, FEW), FLOATS_AND_BYTES),
+    ),
     _declare(
         "ReduceMin",
         lambda node, x, axes, keep: extreme(x, axes, keep, largest=False),
         EXACT.settling(INF),
         _rivals,
         _extreme_values,
+        large=LargeCases(partial(large_reduction, partial(peaks, is_largest=False), FEW), FLOATS_AND_BYTES),
     ),
 ]

@@ -12,9 +12,11 @@ from onnx_conform.bounds.choices import rivals, unknown_where
 from onnx_conform.bounds.rules import CARRIED, EXACT, INF
 from onnx_conform.bounds.softmax import log_softmax, softmax
 from onnx_conform.bounds.val import Val, among
-from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.declare import Draft, LargeCases, Operator, Target
 from onnx_conform.operators.drawing import Draw, for_ranks
-from onnx_conform.operators.inputs import close_rivals, small, uniform, values
+from onnx_conform.operators.factors import ALONG_AN_AXIS
+from onnx_conform.operators.inputs import close_rivals, integers, small, uniform, values
+from onnx_conform.operators.large import AWKWARD, FEW, along_one_axis, logits, scaled, spiky
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.pairwise import axis_at, covering, label, shape_at
 
@@ -88,15 +90,29 @@ def softmax_drawing(d: Draw) -> Draft:
     return Draft("", d.x, axis=d.axis() if d.chance(0.8) else None)
 
 
+def large_softmax(t: Target) -> Iterator[Draft]:
+    for name, shape, axis in along_one_axis(AWKWARD[2:] if t.op == "Softmax" else FEW):
+        yield Draft(name, logits(t.dtype, shape, (axis,)), axis=axis)
+    if t.op == "Softmax":
+        yield Draft("attention", logits(t.dtype, (1, 6, 128, 128), (3,)))
+        yield Draft("vocabulary", logits(t.dtype, (2, 50_257), (1,)))
+        # A running maximum meets whole tiles of these first.
+        yield Draft("masked", spiky(scaled(integers(0, 1, 24, 2053), 0.25), -math.inf, (1,), 4))
+
+
 _MASKABLE = CARRIED.settling(INF, by_policy=True)  # exp(-inf) is 0, which is how attention hides a key
+_along_an_axis = partial(Operator, drawing=softmax_drawing, factors=ALONG_AN_AXIS)
+
 DECLARATIONS = [
-    Operator("Softmax", along_axis(lambda node, *how: softmax(*how)), _MASKABLE, cases, drawing=softmax_drawing),
-    Operator(
+    _along_an_axis(
+        "Softmax", along_axis(lambda node, *how: softmax(*how)), _MASKABLE, cases, large=LargeCases(large_softmax)
+    ),
+    _along_an_axis(
         "LogSoftmax",
         along_axis(lambda node, *how: log_softmax(*how)),
         _MASKABLE,
         cases,
-        drawing=softmax_drawing,
+        large=LargeCases(large_softmax),
     ),
-    Operator("Hardmax", along_axis(hardmax), EXACT.settling(INF), cases, drawing=softmax_drawing),
+    _along_an_axis("Hardmax", along_axis(hardmax), EXACT.settling(INF), cases),
 ]

@@ -10,9 +10,11 @@ from onnx_conform.bounds.functions import tanh
 from onnx_conform.bounds.rules import CARRIED, INF
 from onnx_conform.bounds.softmax import softmax
 from onnx_conform.bounds.val import Val, computed, concatenate, where
-from onnx_conform.operators.declare import Operator
+from onnx_conform.operators.declare import LargeCases, Operator
+from onnx_conform.operators.factors import Factor, Part, classes, flags, forbid, one_of, ranks, type_among, whether
 from onnx_conform.operators.node import Node
-from onnx_conform.operators.temporal.attention_cases import attention_cases
+from onnx_conform.operators.sample import Sample
+from onnx_conform.operators.temporal.attention_cases import attention_cases, large_attention
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Array
@@ -115,5 +117,67 @@ def attention(
     return join_heads(y) if is_packed else y, k, v, (product, capped, biased, weights)[node.qk_matmul_output_mode]
 
 
+def _heads(sample: Sample) -> str:
+    is_packed = sample.rank() == 3
+    queries, keys = (
+        (sample.value("q_num_heads"), sample.value("kv_num_heads"))
+        if is_packed
+        else (sample.shape(0)[1], sample.shape(1)[1])
+    )
+    return "equal" if queries == keys else "one_shared" if keys == 1 else "grouped"
+
+
+def _mask(sample: Sample) -> str:
+    mask = sample.tensor("attn_mask")
+    return "absent" if mask is None else "bool" if mask.dtype is dtypes.BOOL else "added"
+
+
+def _window(name: str) -> Factor:
+    return classes(
+        name, ("unbounded", "zero", "positive"), lambda size: ("unbounded", "zero", "positive")[min(size, 1) + 1]
+    )
+
+
+HEADS_FACTOR = Factor("heads", ("equal", "grouped", "one_shared"), _heads, ("q_num_heads", "kv_num_heads"))
+
+
+_ATTENTION_FACTORS: list[Part] = [
+    ranks(3, 4),
+    HEADS_FACTOR,
+    Factor("attn_mask", ("absent", "bool", "added"), _mask),
+    flags("is_causal"),
+    _window("left_window_size"),
+    _window("right_window_size"),
+    one_of("qk_matmul_output_mode", 0, 1, 2, 3).only_acts_if(lambda qk_matmul_output: qk_matmul_output),
+    type_among("softmax_precision", "absent", "f32", "f64", "f16", "bf16"),
+    whether("past", lambda sample: sample.has("past_key"), "past_key", "past_value"),
+    whether("present", lambda sample: 1 in sample.outputs, "present_key", "present_value"),
+    forbid(
+        "nonpad_kv_seqlen should not be used with a past or a present",
+        lambda nonpad_kv_seqlen, past, present: nonpad_kv_seqlen and (past or present),
+    ),
+    forbid("the past and the present should be used together", lambda past, present: past and not present),
+]
+
+_KEYS_AXES = "batch _ keys! {0} | batch keys! {0}"
+
+_ATTENTION_SHARED_AXES = (
+    f"batch _ queries head! | batch queries head!, {_KEYS_AXES.format('head!')}, {_KEYS_AXES.format('values?')},"
+    "keys! | queries keys! | _ queries keys! | batch _ queries keys!,"
+    "batch _ past head!, batch _ past values?, batch"
+)
+
+
 _MASK = 3  # its position among the inputs
-DECLARATIONS = [Operator("Attention", attention, CARRIED.settling(INF, only_in=_MASK), attention_cases)]
+DECLARATIONS = [
+    Operator(
+        "Attention",
+        attention,
+        CARRIED.settling(INF, only_in=_MASK),
+        attention_cases,
+        factors=_ATTENTION_FACTORS,
+        input_shapes=("B _ _ E | B _ _", "B H L E | B L _", "B H L _ | B L _", "", "B H P _", "B H P _", "B"),
+        shared_axes=_ATTENTION_SHARED_AXES,
+        large=LargeCases(large_attention),
+    )
+]

@@ -2,16 +2,19 @@
 
 import math
 from collections.abc import Iterator
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 
 from onnx_conform.operators.declare import Draft, Target
-from onnx_conform.operators.inputs import Input, Random, ints, signed, small, trimmed, uniform, values
+from onnx_conform.operators.inputs import Input, Random, integers, ints, lazily, signed, small, trimmed, uniform, values
+from onnx_conform.operators.large import PAST_16_BITS, dealt
 from onnx_conform.operators.pairwise import covering, label, pairwise
 from onnx_conform.values import dtypes
-from onnx_conform.values.dtypes import DType
+from onnx_conform.values.dtypes import BOOL, DType
+from onnx_conform.values.tensors import Array
 
 
 def _mask(kind: str, *shape: int) -> Input:
@@ -227,3 +230,84 @@ def attention_cases(t: Target) -> Iterator[Draft]:
     if t.is_lead:
         yield from _masked(t)
         yield from _edges(t)
+
+
+@dataclass(frozen=True)
+class Context:
+    queries: int
+    keys: int  # with those of the past
+    heads: int = 2
+    key_heads: int = 2
+    size: int = 64
+    is_causal: bool = False
+    has_past: bool = False
+    is_packed: bool = False
+    is_padded: bool = False  # a mask hides the last keys
+
+    @property
+    def visible(self) -> int:
+        return self.keys * 3 // 4 if self.is_padded else self.keys
+
+    @cached_property
+    def k(self) -> Array:
+        return 1 - 2 * Random(self.keys).randint(0, 2, (1, self.key_heads, self.keys, self.size), np.int64)
+
+    @property
+    def q(self) -> Array:
+        pairs = dealt(Random(self.queries), self.heads * self.queries, self.visible, 2).reshape(self.heads, -1, 2)
+        if self.is_causal:
+            newest = np.arange(self.queries) + (self.keys - self.queries) * self.has_past
+            pairs[..., 1] = newest
+            pairs[..., 0] %= newest + 1
+        key_head = np.arange(self.heads) // (self.heads // self.key_heads)
+        return self.k[:, key_head[:, None, None], pairs].sum(3)
+
+
+_CONTEXTS = {
+    "encoder": Context(128, 128, 6, 6),
+    "encoder_packed": Context(197, 197, 3, 3, is_packed=True),
+    "encoder_padded": Context(131, 131, 3, 3, is_padded=True),
+    "prefill": Context(257, 257, 4, 2, is_causal=True),
+    "prefill_long": Context(521, 521, 1, 1, is_causal=True),
+    "prefill_continued": Context(37, 1025, is_causal=True, has_past=True),
+    "decoding_step": Context(1, 2053, 32, 2, has_past=True),
+    "decoding_step_past_65535": Context(1, PAST_16_BITS, 4, 1, 32),
+    "wide_heads": Context(65, 257, size=128),
+    "odd_heads": Context(63, 255, 3, 1, 80),
+    "many_heads": Context(17, 37, 67, 67, 32),
+    "many_queries": Context(1025, 77, 1, 1, 40),
+    **{f"cross_{keys}": Context(19, keys, 2, 1) for keys in (63, 65, 521, 1023, 4097)},
+}
+
+
+def _large_draft(t: Target, name: str, context: Context) -> Draft:
+    def laid_out(x: Array) -> Array:
+        return x.swapaxes(1, 2).reshape(1, x.shape[2], -1) if context.is_packed else x
+
+    def of_values(length: int) -> Input:
+        return integers(1, 9, 1, context.key_heads, length, context.size)  # of one sign, so that two cannot cancel
+
+    past = (context.keys - context.queries) * context.has_past
+    inputs: list[Input | None] = [
+        lazily(lambda: laid_out(context.q)),
+        lazily(lambda: laid_out(context.k[:, :, past:])),
+        of_values(context.keys - past).changed(laid_out),
+    ]
+    if context.is_padded:
+        inputs.append(values(np.tile(np.arange(context.keys) < context.visible, (context.queries, 1))).of(BOOL))
+    if past:
+        inputs += [None, lazily(lambda: context.k[:, :, :past]), of_values(past)]
+    heads: dict[str, Any] = (
+        {"q_num_heads": context.heads, "kv_num_heads": context.key_heads} if context.is_packed else {}
+    )
+    # In 16 bits the other keys must weigh nothing, or the bound of their sum would hide the two.
+    scale = 1 if t.dtype.bits == 16 else 0.5 if context.size < 64 else None
+    return Draft(name, *inputs, outputs=3 if past else 1, is_causal=int(context.is_causal), scale=scale, **heads)
+
+
+def large_attention(t: Target) -> Iterator[Draft]:
+    return (
+        _large_draft(t, name, context)
+        for name, context in _CONTEXTS.items()
+        if t.is_lead or context.keys < PAST_16_BITS
+    )

@@ -11,9 +11,12 @@ from onnx_conform.bounds.axes import normalised_axes
 from onnx_conform.bounds.rules import Rule
 from onnx_conform.bounds.val import Val, computed
 from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.factors import Part, axis_place, flags, forbid, ranks, whether
 from onnx_conform.operators.inputs import Input, integers, ints, signed, small, values
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.pairwise import axis_at, covering, label, pairwise, shape_at
+from onnx_conform.operators.sample import Sample
+from onnx_conform.operators.shape_rules import Required, Shapes
 from onnx_conform.values import dtypes
 from onnx_conform.values.tensors import Array
 
@@ -190,6 +193,30 @@ def dft_cases(t: Target) -> Iterator[Draft]:
     )
 
 
+_COMPLEX_FACTOR = whether("complex", lambda sample: sample.shape()[-1:] == (2,))
+
+_DFT_FACTORS: list[Part] = [
+    ranks(2),
+    axis_place(spare=-1, may_be_absent=True),
+    flags("inverse", "onesided"),
+    _COMPLEX_FACTOR,
+    forbid(
+        "a one-sided transform takes a real signal, and its inverse a complex one",
+        lambda onesided, inverse, complex: onesided and inverse != complex,
+    ),
+]
+
+
+def _signal_rule(node: Node, shapes: Shapes) -> Required:
+    yield 0, (*shapes[0][:-1], 2 if shapes[0][-1] == 2 else 1)
+
+
+def _fourier_axes(sample: Sample) -> str:
+    rank = len(sample.shape(0))
+    (along,) = sample.axes or [rank - 2]
+    return " ".join("signal!" if axis == along else f"batch_{axis}" for axis in range(rank - 1)) + " _"
+
+
 @cache
 def _stft_settings() -> list[Any]:
     settings = pairwise(
@@ -223,4 +250,19 @@ def stft_cases(t: Target) -> Iterator[Draft]:
     yield Draft("reshaped", small(1, 9, 1), ints(2).fed(), small(4)).then(small(2, 14, 1), ints(3), small(5))
 
 
-DECLARATIONS = [Operator("DFT", dft, TRANSFORMED, dft_cases), Operator("STFT", stft, TRANSFORMED, stft_cases)]
+_STFT_FACTORS: list[Part] = [
+    ranks(3, 3),
+    flags("onesided"),
+    _COMPLEX_FACTOR,
+    forbid("a complex signal has no one-sided transform", lambda onesided, complex: onesided and complex),
+]
+
+
+DECLARATIONS = [
+    Operator(
+        "DFT", dft, TRANSFORMED, dft_cases, factors=_DFT_FACTORS, shape_rule=_signal_rule, shared_axes=_fourier_axes
+    ),
+    Operator(
+        "STFT", stft, TRANSFORMED, stft_cases, factors=_STFT_FACTORS, shape_rule=_signal_rule, shared_axes="batch _ _"
+    ),
+]

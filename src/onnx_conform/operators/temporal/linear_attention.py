@@ -12,10 +12,11 @@ from onnx_conform.bounds.functions import exp
 from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.bounds.val import Val, concatenate, stack
 from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.factors import Part, forbid, one_of, ranks
 from onnx_conform.operators.inputs import Input, choice, signed, small, trimmed, uniform, values
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.pairwise import pairwise
-from onnx_conform.operators.temporal.attention import join_heads, repeat_heads, scale_factor, split_heads
+from onnx_conform.operators.temporal.attention import HEADS_FACTOR, join_heads, repeat_heads, scale_factor, split_heads
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 
@@ -143,4 +144,27 @@ def cases(t: Target) -> Iterator[Draft]:
         yield _case(t, "reshaped", {"past": t.dtype}).then(*_inputs(t, steps=5, batch=1, past=t.dtype))
 
 
-DECLARATIONS = [Operator("LinearAttention", linear_attention, CARRIED, cases, also=(27,))]
+_LINEAR_ATTENTION_FACTORS: list[Part] = [
+    ranks(3, 3),
+    HEADS_FACTOR,
+    one_of("update_rule", "gated_delta", "linear", "gated", "delta"),
+    forbid("just the gated rules take a decay", lambda update_rule, decay: decay != ("gated" in update_rule)),
+    forbid("just the delta rules take a beta", lambda update_rule, beta: beta != ("delta" in update_rule)),
+    forbid(
+        "v_num_heads requires as many query heads as key heads",
+        lambda v_num_heads, heads: v_num_heads and heads != "equal",
+    ),
+]
+
+
+DECLARATIONS = [
+    Operator(
+        "LinearAttention",
+        linear_attention,
+        CARRIED,
+        cases,
+        also=(27,),
+        factors=_LINEAR_ATTENTION_FACTORS,
+        shared_axes="batch steps _, batch steps _, batch steps _, batch _ _ _, batch steps _, batch steps _",
+    )
+]

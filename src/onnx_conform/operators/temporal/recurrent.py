@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -12,13 +12,18 @@ from onnx_conform.bounds.choices import are_close, either, maximum, minimum
 from onnx_conform.bounds.functions import GATED, Ulps, apply, sigmoid, tanh
 from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.bounds.val import Val, concatenate, stack, where
-from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.declare import Draft, LargeCases, Operator, Target
 from onnx_conform.operators.elementwise.activations import elu, hard_sigmoid, leaky, softplus
 from onnx_conform.operators.elementwise.unary import literally_finite
+from onnx_conform.operators.factors import Part, flags, forbid, one_of, ranks, whether
 from onnx_conform.operators.inputs import Input, integers, signed, small, trimmed, uniform, values
+from onnx_conform.operators.large import held, scaled, spiky
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.pairwise import covering, pairwise
+from onnx_conform.operators.sample import Sample
+from onnx_conform.operators.shape_rules import Required, Shapes
 from onnx_conform.values import dtypes
+from onnx_conform.values.dtypes import BF16
 
 Activation = Callable[[Val], Val]
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
@@ -404,4 +409,108 @@ def cases(t: Target) -> Iterator[Draft]:
     yield Draft("saturated", values([[[-400], [-60], [24], [60], [400]]]), *far, hidden_size=2)
 
 
-DECLARATIONS = [Operator(op, recurrence, CARRIED, cases) for op in GATES]
+_RECURRENT_FACTORS: list[Part] = [
+    ranks(3, 3),
+    one_of("direction", "forward", "reverse", "bidirectional"),
+    flags("layout"),
+    whether("activations", lambda sample: set(sample.numbers("activations")) - {"Sigmoid", "Tanh"}),
+    forbid(
+        "the usual activations take no parameter",
+        lambda activations, activation_alpha, activation_beta: (
+            not activations and (activation_alpha or activation_beta)
+        ),
+    ),
+]
+_SOME_OUTPUT = forbid("a node has an output", lambda Y, Y_h: not (Y or Y_h))
+
+_LSTM_FACTORS: list[Part] = [
+    _RECURRENT_FACTORS,
+    flags("input_forget"),
+    forbid("a node has an output", lambda Y, Y_h, Y_c: not (Y or Y_h or Y_c)),
+]
+
+_RECURRENT_BY_LAYOUT_SHAPES = (
+    ("_ B _", "D G _", "D G H", "D _", "B", "D B H", "D B H"),
+    ("B _ _", "D G _", "D G H", "D _", "B", "B D H", "B D H"),
+)
+
+
+def _recurrent_shapes(node: Node, count: int) -> tuple[str, ...]:
+    return _RECURRENT_BY_LAYOUT_SHAPES[node.layout or 0]
+
+
+def _recurrence_rule(node: Node, shapes: Shapes) -> Required:
+    directions, hidden = 1 + (node.direction == "bidirectional"), node.hidden_size or shapes[2][-1]
+    rows = hidden * GATES[node.op]
+    yield from enumerate(((directions, rows, shapes[0][-1]), (directions, rows, hidden), (directions, 2 * rows)), 1)
+
+
+def _recurrent_axes(sample: Sample) -> str:
+    x, state = ("batch steps!", "batch _ _") if sample.attributes.get("layout") else ("steps! batch", "_ batch _")
+    return f"{x} features?, _ _ features?, , , batch, {state}, {state}"
+
+
+# Biases that let the new state through. Half-open gates would shrink it to the size of bfloat16's bounds.
+_OPENING = {"RNN": [0], "GRU": [-2, 2, 0], "LSTM": [2, 2, -2, 0]}
+# Steps, batch, inputs, hidden units and directions.
+_LARGE_SIZES = {
+    "speech": (2, 4, 80, 256, 2),
+    "one_step": (1, 1, 512, 256, 1),
+    "hidden_67": (2, 3, 19, 67, 1),
+    "hidden_131": (2, 5, 65, 131, 2),
+    "hidden_257": (2, 2, 17, 257, 1),
+    "inputs_1025": (2, 3, 1025, 33, 1),
+    "batch_37": (2, 37, 33, 35, 1),
+    "batch_257": (2, 257, 9, 17, 2),
+    "steps_67": (67, 2, 17, 19, 2),
+    "steps_257": (257, 1, 9, 8, 1),
+}
+
+
+def _large_weights(t: Target, shape: tuple[int, ...], total: float) -> Input:
+    """Each row's magnitudes add up to `total` at most."""
+    count = 2 if t.dtype.bits == 16 else 16
+    return scaled(spiky(small(*shape, limit=1), 0, [2], count), total / count)
+
+
+def large_recurrent(t: Target) -> Iterator[Draft]:
+    for number, (name, (steps, batch, width, hidden, directions)) in enumerate(_LARGE_SIZES.items()):
+        if steps > 2**t.dtype.precision:  # the bounds grow too wide
+            continue
+        rows, is_constant = GATES[t.op] * hidden, number % 3 != 1
+        how, w = held(_large_weights(t, (directions, rows, width), 1 if t.dtype.bits == 16 else 4), is_constant)
+        # Over many steps an error must shrink, or no bound would hold.
+        r = _large_weights(t, (directions, rows, hidden), 0.25 if steps > 2 else 1 if t.dtype.bits == 16 else 4)
+        bias, state = scaled(small(directions, 2 * rows), 1 / 16), small(directions, batch, hidden, limit=1)
+        if t.dtype is BF16:
+            bias = bias.changed(partial(np.add, np.repeat([*_OPENING[t.op], *[0] * GATES[t.op]], hidden)))
+        inputs = (
+            small(steps, batch, width, limit=1),
+            w,
+            r.constant(is_constant),
+            bias.constant(is_constant),
+            None,
+            state,
+        )
+        direction = "bidirectional" if directions == 2 else None
+        reset = number % 2 if t.op == "GRU" else None
+        yield Draft(
+            f"{name}_{how}", *inputs, outputs=2, hidden_size=hidden, direction=direction, linear_before_reset=reset
+        )
+
+
+_recurrent = partial(
+    Operator,
+    input_shapes=_recurrent_shapes,
+    shape_rule=_recurrence_rule,
+    shared_axes=_recurrent_axes,
+    large=LargeCases(large_recurrent),
+)
+
+DECLARATIONS = [
+    _recurrent("RNN", recurrence, CARRIED, cases, factors=[_RECURRENT_FACTORS, _SOME_OUTPUT]),
+    _recurrent(
+        "GRU", recurrence, CARRIED, cases, factors=[_RECURRENT_FACTORS, flags("linear_before_reset"), _SOME_OUTPUT]
+    ),
+    _recurrent("LSTM", recurrence, CARRIED, cases, factors=_LSTM_FACTORS),
+]

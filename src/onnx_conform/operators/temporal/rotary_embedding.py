@@ -8,12 +8,15 @@ import numpy as np
 
 from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.bounds.val import Val, concatenate, stack
-from onnx_conform.operators.declare import Draft, Operator, Target
-from onnx_conform.operators.inputs import Input, integers, ints, signed, small
+from onnx_conform.operators.declare import Draft, LargeCases, Operator, Target
+from onnx_conform.operators.factors import Part, flags, forbid, presence, ranks
+from onnx_conform.operators.inputs import Input, integers, ints, signed, small, uniform
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.pairwise import pairwise
+from onnx_conform.operators.shape_rules import Required, Shapes
 from onnx_conform.operators.temporal.attention import join_heads, split_heads
 from onnx_conform.values import dtypes
+from onnx_conform.values.dtypes import I64
 
 _POSITIONS = 7
 
@@ -78,4 +81,37 @@ def cases(t: Target) -> Iterator[Draft]:
         yield Draft("reshaped", *_inputs((2, 2, 3, 4))).then(*_inputs((1, 2, 5, 4))).then(*_inputs((3, 2, 1, 4)))
 
 
-DECLARATIONS = [Operator("RotaryEmbedding", rotary_embedding, CARRIED, cases)]
+_ROTARY_EMBEDDING_FACTORS: list[Part] = [
+    ranks(3, 4),
+    flags("interleaved"),
+    presence("num_heads"),
+    forbid("a 3-D input needs num_heads", lambda rank, num_heads: rank == 3 and not num_heads),
+]
+
+
+def _rotary_embedding_rule(node: Node, shapes: Shapes) -> Required:
+    head = shapes[0][-1] // (node.num_heads if len(shapes[0]) == 3 else 1)
+    yield 1, (*shapes[1][:-1], (node.rotary_embedding_dim or head) // 2)
+
+
+def large_rotary_embedding(t: Target) -> Iterator[Draft]:
+    for name, (heads, length, size) in {"prefill": (2, 257, 64), "long": (1, 4097, 8), "step": (67, 1, 128)}.items():
+        angles, positions = uniform(-1, 1, 521, size // 2).constant(), integers(0, 520, 1, length).of(I64)
+        for interleaved in (0, 1):
+            x = small(1, heads, length, size)
+            yield Draft(name + "_interleaved" * interleaved, x, angles, angles, positions, interleaved=interleaved)
+
+
+DECLARATIONS = [
+    Operator(
+        "RotaryEmbedding",
+        rotary_embedding,
+        CARRIED,
+        cases,
+        factors=_ROTARY_EMBEDDING_FACTORS,
+        input_shapes=("B _ S _ | B S _", "P E | B S E", "P E | B S E", "B S"),
+        shape_rule=_rotary_embedding_rule,
+        shared_axes="batch heads? steps _ | batch steps _" + ", batch steps _" * 2 + ", batch steps",
+        large=LargeCases(large_rotary_embedding),
+    )
+]

@@ -1,6 +1,7 @@
 """HannWindow, HammingWindow, BlackmanWindow and MelWeightMatrix."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from onnx_conform.bounds import arithmetic, fast_math, formats, precise
 from onnx_conform.bounds.rules import ROUNDED, Rule
 from onnx_conform.bounds.val import Val, computed
 from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.factors import Part, flags, ranks, type_kind
 from onnx_conform.operators.images import interpolation
 from onnx_conform.operators.inputs import values
 from onnx_conform.operators.node import Node
@@ -68,6 +70,10 @@ def window_cases(t: Target) -> Iterator[Draft]:
         yield Draft("beta_symmetric", values(9), beta=-0.25, periodic=0)
 
 
+_RESULT_TYPE_FACTOR = type_kind("output_datatype", "float", "integer")
+_WINDOW_FACTORS: list[Part] = [ranks(0, 0), flags("periodic"), _RESULT_TYPE_FACTOR]
+
+
 def mel_weight_matrix(node: Node, bands: Val, dft_length: Val, sample_rate: Val, lower: Val, upper: Val) -> Val:
     """The text does not place the triangles, so these are the example's: their corners are rounded down to bins."""
     count, length, rate = bands.item(), dft_length.item(), sample_rate.item()
@@ -103,7 +109,18 @@ def mel_cases(t: Target) -> Iterator[Draft]:
         )
 
 
+_window = partial(Operator, also=(17,), factors=_WINDOW_FACTORS, shared_axes="[size!]")
+
 DECLARATIONS = [
-    *(Operator(name, window, WINDOWED, window_cases, also=(17,)) for name in _COEFFICIENTS),
-    Operator("MelWeightMatrix", mel_weight_matrix, ROUNDED, mel_cases),
+    _window("HannWindow", window, WINDOWED, window_cases),
+    _window("HammingWindow", window, WINDOWED, window_cases),
+    _window("BlackmanWindow", window, WINDOWED, window_cases),
+    Operator(
+        "MelWeightMatrix",
+        mel_weight_matrix,
+        ROUNDED,
+        mel_cases,
+        factors=[ranks(0, 0), _RESULT_TYPE_FACTOR],
+        shared_axes="[bins!]",
+    ),
 ]

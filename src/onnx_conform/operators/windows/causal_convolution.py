@@ -8,6 +8,7 @@ from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.bounds.val import Val, concatenate
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.elementwise.activations import swish
+from onnx_conform.operators.factors import one_of, ranks
 from onnx_conform.operators.inputs import Input, signed, small
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.pairwise import pairwise
@@ -56,4 +57,13 @@ def causal_cases(t: Target) -> Iterator[Draft]:
         yield Draft(f"rounding_{activation}", *reals, outputs=2, activation=activation, core=True)
 
 
-DECLARATIONS = [Operator("CausalConvWithState", causal_conv, CARRIED, causal_cases)]
+DECLARATIONS = [
+    Operator(
+        "CausalConvWithState",
+        causal_conv,
+        CARRIED,
+        causal_cases,
+        factors=[ranks(3, 3), one_of("activation", "none", "silu", "swish")],
+        shared_axes="batch channels? length?, channels? _ _, channels?, batch channels? _",
+    )
+]

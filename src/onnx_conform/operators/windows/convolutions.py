@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
 
@@ -12,12 +12,26 @@ from onnx_conform.bounds import long_sums, sums
 from onnx_conform.bounds.choices import spreading
 from onnx_conform.bounds.rules import SUMMED
 from onnx_conform.bounds.val import Val
-from onnx_conform.operators.declare import Draft, Linear, Operator, Target
+from onnx_conform.operators.declare import Draft, Family, Graph, LargeCases, Linear, Operator, Target
 from onnx_conform.operators.drawing import Draw, for_ranks
+from onnx_conform.operators.factors import Part, forbid, whether
 from onnx_conform.operators.inputs import Input, signed, small, values
+from onnx_conform.operators.large import (
+    PAST_16_BITS,
+    dense,
+    held,
+    most_terms,
+    shapes_label,
+    summable,
+    up_to,
+    ways_to_hold,
+)
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.pairwise import covering, pairwise
+from onnx_conform.operators.shape_rules import Required, Shapes
+from onnx_conform.operators.shared_axes import IMAGE_AXES
 from onnx_conform.operators.windows.sliding_windows import (
+    CONVOLUTION_FACTORS,
     IMAGES,
     KERNELS,
     PADDINGS,
@@ -34,6 +48,7 @@ from onnx_conform.operators.windows.sliding_windows import (
     telling_image,
     trial_node,
 )
+from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Array
 
 WINOGRAD_TERMS = 64  # see `_transform_terms`
@@ -301,16 +316,202 @@ def convolution_drawing(d: Draw) -> Draft:
     return Draft("", d.x, d.weights(*filters, *kernel), bias, **attributes)
 
 
-_CONVOLVES = Linear(factors=(0, 1), terms=lambda inputs, y: inputs[1].size // max(y.shape[1], 1))
+_CONV_TRANSPOSE_FACTORS: list[Part] = [
+    CONVOLUTION_FACTORS,
+    whether("output_padding", lambda sample: any(sample.numbers("output_padding"))),
+    forbid(
+        "output_padding is less than the stride or the dilation",
+        lambda output_padding, strides, dilations: output_padding and strides == dilations == "default",
+    ),
+]
+
+
+def convolution_rule(node: Node, shapes: Shapes) -> Required:
+    at = 3 if node.op == "QLinearConv" else 1
+    w = shapes[at]
+    yield at, (*w[:2], *(node.kernel_shape or w[2:]))
+    if node.op == "ConvTranspose":
+        yield from ((0, (shapes[0][0], w[0], *shapes[0][2:])), (2, (w[1] * node.group,)))
+    else:
+        yield 0, (shapes[0][0], w[1] * node.group, *shapes[0][2:])
+    yield at, (w[0] - w[0] % node.group, *w[1:])
+    if node.op == "DeformConv":
+        taps = node.offset_group * math.prod(w[2:])
+        yield from ((at, (shapes[0][0], count, *shapes[2][2:])) for at, count in ((2, taps * len(w[2:])), (4, taps)))
+
+
+_WINOGRADS_GRAIN = 4  # its transformed filters are multiples of a quarter
+
+
+@dataclass(frozen=True)
+class LargeLayer:
+    """With a square kernel, padded to keep the image's size."""
+
+    channels: int
+    filters: int
+    image: tuple[int, ...]
+    kernel: int = 3
+    stride: int = 1
+    group: int = 1
+    dilation: int = 1
+    batch: int = 1
+
+    @property
+    def x(self) -> tuple[int, ...]:
+        return self.batch, self.channels, *self.image
+
+    @property
+    def w(self) -> tuple[int, ...]:
+        return self.filters, self.channels // self.group, *[self.kernel] * len(self.image)
+
+    @property
+    def elements(self) -> int:
+        return math.prod(self.x) + math.prod(self.w) + self.batch * self.filters * math.prod(self.image)
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        rank, pad = len(self.image), 0 if self.stride == self.kernel else (self.kernel - 1) // 2 * self.dilation
+        steps = {"strides": [self.stride] * rank, "dilations": [self.dilation] * rank}
+        return {"pads": [pad] * 2 * rank, "kernel_shape": self.w[2:], "group": self.group, **steps}
+
+
+_NETWORKS = {
+    "resnet_stem": LargeLayer(3, 64, (112, 112), 7, 2),
+    "resnet_stage_1": LargeLayer(64, 64, (56, 56)),
+    "resnet_stage_2": LargeLayer(128, 128, (28, 28)),
+    "resnet_stage_3": LargeLayer(256, 256, (14, 14)),
+    "resnet_stage_4": LargeLayer(512, 128, (7, 7)),
+    "resnet_strided": LargeLayer(64, 128, (56, 56), 3, 2),
+    "resnet_reduce": LargeLayer(1024, 256, (14, 14), 1),
+    "resnet_expand": LargeLayer(128, 512, (14, 14), 1),
+    "resnet_shortcut": LargeLayer(256, 128, (28, 28), 1, 2),
+    "resnext_groups": LargeLayer(128, 128, (14, 14), group=32),
+    "depthwise": LargeLayer(32, 32, (56, 56), group=32),
+    "depthwise_strided": LargeLayer(144, 144, (28, 28), 3, 2, 144),
+    "depthwise_5x5": LargeLayer(672, 672, (7, 7), 5, group=672),
+    "depthwise_7x7": LargeLayer(96, 96, (14, 14), 7, group=96),
+    "patches": LargeLayer(3, 96, (112, 112), 16, 16),
+    "atrous": LargeLayer(64, 48, (33, 33), dilation=6),
+    "squeeze": LargeLayer(2048, 128, (1, 1), 1),
+    "speech": LargeLayer(80, 96, (1500,)),
+    "vocoder": LargeLayer(32, 32, (2053,), 7, dilation=3),
+    "video": LargeLayer(16, 24, (9, 17, 19)),
+}
+
+
+def _awkward() -> Iterator[LargeLayer]:
+    for channels in up_to(1025):
+        yield LargeLayer(channels, 24, (7, 9))
+        yield LargeLayer(24, channels, (7, 9))
+        yield LargeLayer(channels, channels, (7, 9), group=channels)
+    for size in (33, 65, 131, 257):
+        yield from (LargeLayer(16, 16, image) for image in ((size, 10), (10, size)))
+    yield from (LargeLayer(*channels, (5, 7), 1) for size in (255, 1025, 4097) for channels in ((size, 40), (40, size)))
+    yield from (
+        LargeLayer(size, size + 2, (side, side + 2)) for size, side in ((31, 33), (33, 63), (65, 31), (131, 17))
+    )
+    yield from (LargeLayer(size, size + 2, (side, side + 2), 1) for size, side in ((33, 65), (129, 33), (257, 17)))
+    yield from (
+        LargeLayer(67, 35, (31, 33), 3, 2),
+        LargeLayer(35, 37, (19, 21), 5),
+        LargeLayer(102, 114, (13, 15), group=3),
+    )
+    yield from (
+        LargeLayer(67, 67, (33, 35), 3, 2, 67),
+        LargeLayer(40, 80, (19, 21), group=40),
+        LargeLayer(3, 2, (257, 131)),
+    )
+    yield from (
+        LargeLayer(17, 19, (5, 7), batch=67),
+        LargeLayer(2, 1, (PAST_16_BITS,)),
+        LargeLayer(1, 1, (2, PAST_16_BITS)),
+    )
+    yield LargeLayer(1, 1, (2,), batch=PAST_16_BITS)
+
+
+def large_layers() -> dict[str, LargeLayer]:
+    return _NETWORKS | {shapes_label(each.x, each.w) + "_strided" * (each.stride > 1): each for each in _awkward()}
+
+
+def _filters(dtype: DType, layer: LargeLayer) -> Input:
+    count = most_terms(dtype) // (_WINOGRADS_GRAIN if layer.kernel > 1 else 1)
+    return summable(dtype, layer.w, range(1, len(layer.w)), count)
+
+
+def large_conv(t: Target) -> Iterator[Draft]:
+    for number, (name, layer) in enumerate(large_layers().items()):
+        for is_constant in ways_to_hold(number + 1, has_both=t.is_lead and layer.elements < 2**16):
+            how, w = held(_filters(t.dtype, layer), is_constant)
+            bias = [dense(t.dtype, layer.filters).constant(is_constant)] * (number % 4 > 0)
+            yield Draft(f"{name}_{how}", dense(t.dtype, *layer.x), w, *bias, **layer.attributes)
+    for name in ("resnet_stage_3", "resnet_reduce", "depthwise_strided") * t.is_lead:
+        x, w = (signed(0.25, 2, *shape) for shape in (_NETWORKS[name].x, _NETWORKS[name].w))
+        yield Draft(f"rounding_{name}", x, w.constant(), **_NETWORKS[name].attributes)
+
+
+def large_conv_transpose(t: Target) -> Iterator[Draft]:
+    upsamplings = {
+        "unet": LargeLayer(128, 64, (14, 14), 2, 2),
+        "generator": LargeLayer(256, 32, (8, 8), 4, 2),
+        "vocoder": LargeLayer(64, 32, (263,), 16, 8),
+        "ragged": LargeLayer(131, 35, (9, 11), 3, 2),
+        "many_channels": LargeLayer(1025, 17, (3, 5), 3, 1),
+        "many_filters": LargeLayer(17, 257, (5, 7), 3, 2),
+        "large_image": LargeLayer(5, 3, (67, 131), 3, 2),
+        "depthwise": LargeLayer(67, 67, (13, 15), 4, 2, 67),
+        "past_65535": LargeLayer(2, 1, (PAST_16_BITS,), 3, 2),
+    }
+    for number, (name, layer) in enumerate(upsamplings.items()):
+        shape = (layer.channels, layer.filters // layer.group, *layer.w[2:])
+        summed = [0] * (layer.group == 1) + [*range(2, len(shape))]
+        for is_constant in ways_to_hold(number, has_both=t.is_lead):
+            how, w = held(summable(t.dtype, shape, summed), is_constant)
+            bias = dense(t.dtype, layer.filters).constant(w.is_constant)
+            yield Draft(f"{name}_{how}", dense(t.dtype, *layer.x), w, bias, **layer.attributes)
+
+
+_CONVOLVES = Linear(
+    factors=(0, 1), terms=lambda inputs, y: inputs[1].size // max(y.shape[1], 1), is_matrix_product=True
+)
+
+
+def large_conv_block(t: Target) -> Iterator[Draft]:
+    """A blocked layout is kept from one node to the next, with its padding."""
+    conv = "c = Conv<pads = [1, 1, 1, 1]>(x, w, b)\n"
+    for channels, side in ((64, 28), (67, 19), (136, 9)):
+        layer, size = LargeLayer(channels, channels, (side, side + 2)), f"{channels}x{side}x{side + 2}"
+        w = summable(t.dtype, layer.w, (1, 2, 3), 24 if t.dtype.bits == 16 else 300)
+        given = {"x": dense(t.dtype, *layer.x), "w": w.constant(), "b": dense(t.dtype, channels).constant()}
+        yield Graph(f"residual_{size}", f"{conv}s = Add(c, x)\ny = Relu(s)", **given)
+        yield Graph(f"pooled_{size}", f"{conv}y = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(c)", **given)
+        yield Graph(f"joined_{size}", f"{conv}r = Relu(c)\ny = Concat<axis = 1>(r, x)", **given)
+        second = summable(t.dtype, (channels + 8, channels, 1, 1), (1,), 2 if t.dtype.bits == 16 else channels)
+        yield Graph(f"then_pointwise_{size}", f"{conv}r = Relu(c)\ny = Conv(r, v)", **given, v=second.constant())
+
+
+_convolution = partial(
+    Operator, changes=(11,), linear=_CONVOLVES, drawing=convolution_drawing, shape_rule=convolution_rule
+)
+
 DECLARATIONS = [
-    Operator("Conv", conv, SUMMED, conv_cases, changes=(11,), linear=_CONVOLVES, drawing=convolution_drawing),
-    Operator(
+    _convolution(
+        "Conv",
+        conv,
+        SUMMED,
+        conv_cases,
+        factors=CONVOLUTION_FACTORS,
+        input_shapes=("", "M *K", "M"),
+        shared_axes=f"{IMAGE_AXES}, filters? channels? *_, filters?",
+        large=LargeCases(large_conv),
+    ),
+    _convolution(
         "ConvTranspose",
         conv_transpose,
         SUMMED,
         conv_cases,
-        changes=(11,),
-        linear=_CONVOLVES,
-        drawing=convolution_drawing,
+        factors=_CONV_TRANSPOSE_FACTORS,
+        shared_axes=f"{IMAGE_AXES}, channels? filters? *_, filters?",
+        large=LargeCases(large_conv_transpose),
     ),
+    Family("conv_block", large=LargeCases(large_conv_block)),
 ]

@@ -14,12 +14,16 @@ from onnx_conform.bounds.choices import unknown_where
 from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.bounds.val import Val
 from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.factors import ranks
 from onnx_conform.operators.images.interpolation import peak_of
 from onnx_conform.operators.inputs import Input, choice, integers, small, uniform, values
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.pairwise import covering, pairwise
-from onnx_conform.operators.windows.convolutions import by_channel, weighted
+from onnx_conform.operators.windows.convolutions import by_channel, convolution_rule, weighted
 from onnx_conform.operators.windows.sliding_windows import (
+    GROUP_FACTOR,
+    PADS_FACTOR,
+    STEP_FACTORS,
     Windows,
     flat_positions,
     geometry_of,
@@ -153,4 +157,15 @@ def deform_cases(t: Target) -> Iterator[Draft]:
         yield Draft("just_outside", x, w, values(np.full((1, 4, 2, 2), -0.5)), special=True)
 
 
-DECLARATIONS = [Operator("DeformConv", deform_conv, CARRIED, deform_cases)]
+DECLARATIONS = [
+    Operator(
+        "DeformConv",
+        deform_conv,
+        CARRIED,
+        deform_cases,
+        factors=[ranks(3), PADS_FACTOR, STEP_FACTORS, GROUP_FACTOR],
+        input_shapes=("", "M *K", "", "M"),
+        shape_rule=convolution_rule,
+        shared_axes="batch channels? *_, filters? channels? *_, batch *_, filters?, batch *_",
+    )
+]

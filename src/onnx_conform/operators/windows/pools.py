@@ -12,16 +12,33 @@ from onnx_conform.bounds.choices import extreme, rivals, unknown_where
 from onnx_conform.bounds.rules import CARRIED, EXACT, INF
 from onnx_conform.bounds.val import Val, among, combined, computed, filler
 from onnx_conform.operators import inputs
-from onnx_conform.operators.declare import ADDS, Draft, Operator, Target
+from onnx_conform.operators.declare import ADDS, Draft, LargeCases, Operator, Target, Trait
 from onnx_conform.operators.drawing import Draw, for_ranks
+from onnx_conform.operators.factors import Part, classes, flag, flags, ranks
 from onnx_conform.operators.inputs import Input, distinct, integers, signed, small, values
+from onnx_conform.operators.large import (
+    FLOATS_AND_BYTES,
+    PAST_16_BITS,
+    any_numbers,
+    averaged,
+    by_type,
+    can_count,
+    dense,
+    peaks,
+    shapes_label,
+    summable,
+)
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.pairwise import covering, pairwise, shape_at
+from onnx_conform.operators.shape_rules import Required, Shapes
+from onnx_conform.operators.shared_axes import IMAGE_AXES
 from onnx_conform.operators.windows.sliding_windows import (
     IMAGES,
+    KERNEL_FACTORS,
     KERNELS,
     PADDINGS,
     SAME,
+    SLIDING_FACTORS,
     Axis,
     Windows,
     drawn_geometry,
@@ -233,6 +250,39 @@ def pool_drawing(d: Draw) -> Draft:
     return Draft("", d.x, kernel_shape=kernel, p=d.maybe("p", 1, 2, 3), outputs=1 + has_indices, **attributes)
 
 
+_POOL_FACTORS: list[Part] = [SLIDING_FACTORS, KERNEL_FACTORS, flags("ceil_mode")]
+_P_FACTOR = classes("p", (2, 1, 3), lambda p: min(p, 3))
+
+
+# The input's shape, and the kernel, stride and padding of each spatial axis.
+_LARGE_POOLS = {
+    "resnet_stem": ((1, 64, 56, 56), 3, 2, 1),
+    "halving": ((1, 128, 28, 28), 2, 2, 0),
+    "inception": ((1, 67, 17, 19), 3, 1, 1),
+    "many_channels": ((2, 1025, 5, 7), 3, 2, 1),
+    "large_image": ((1, 3, 131, 257), 3, 2, 1),
+    "wide_window": ((1, 19, 33, 35), 13, 4, 0),
+    "past_65535": ((1, 2, PAST_16_BITS), 3, 2, 1),
+    "volume": ((1, 17, 9, 19, 21), 2, 2, 0),
+}
+
+
+def large_pool(t: Target) -> Iterator[Draft]:
+    for name, (shape, kernel, stride, pad) in _LARGE_POOLS.items():
+        rank = len(shape) - 2
+        window: dict[str, Any] = {"kernel_shape": [kernel] * rank, "strides": [stride] * rank, "pads": [pad] * 2 * rank}
+        if t.op == "MaxPool":
+            yield Draft(name, any_numbers(t, *shape), **window)
+            if t.is_lead and stride > 1:
+                yield Draft(f"{name}_indices", integers(-(2**23), 2**23, *shape), outputs=2, special=True, **window)
+        elif kernel <= 3:
+            yield Draft(name, dense(t.dtype, *shape), **window)
+        else:
+            yield Draft(
+                name, summable(t.dtype, shape, range(2, len(shape)), by_type(t.dtype, 2**20, 200, 24)), **window
+            )
+
+
 def _corner_cases(t: Target) -> Iterator[Draft]:
     def corner(name: str, length: int, kernel: int, stride: int, **attributes: Any) -> Draft:
         x = _data(t, 1, 2, length)
@@ -307,11 +357,62 @@ def global_pool_drawing(d: Draw) -> Draft:
     return Draft("", d.x, p=d.maybe("p", 1, 2, 3))
 
 
+def _global_rule(node: Node, shapes: Shapes) -> Required:
+    yield 0, (*shapes[0], 1, 1, 1)[: max(len(shapes[0]), 3)]
+
+
+_LARGE_IMAGES = [(1, 2048, 7, 7), (2, 67, 33, 35), (1, 32, 56, 56), (1, 24, 67, 131), (1, 3, 257, 257), (1, 1025, 3, 3)]
+
+
+def large_global_pool(t: Target) -> Iterator[Draft]:
+    for shape in _LARGE_IMAGES:
+        if t.op == "GlobalLpPool":
+            yield Draft(shapes_label(shape), summable(t.dtype, shape, (2, 3), by_type(t.dtype, 32, 16, 4)))
+        elif t.op == "GlobalMaxPool" or can_count(t.dtype, shape, (2, 3)):
+            yield Draft(shapes_label(shape), (peaks if t.op == "GlobalMaxPool" else averaged)(t.dtype, shape, (2, 3)))
+
+
+_pool = partial(Operator, drawing=pool_drawing, shared_axes=IMAGE_AXES)
+
+_global_pool = partial(
+    Operator,
+    drawing=global_pool_drawing,
+    shape_rule=_global_rule,
+    shared_axes=IMAGE_AXES,
+    large=LargeCases(large_global_pool),
+)
+
 DECLARATIONS = [
-    Operator("MaxPool", max_pool, EXACT.settling(INF), pool_cases, changes=(22,), drawing=pool_drawing),
-    Operator("AveragePool", average_pool, CARRIED, pool_cases, changes=(22,), linear=ADDS, drawing=pool_drawing),
-    Operator("LpPool", lp_pool, CARRIED, pool_cases, drawing=pool_drawing),
-    Operator("GlobalMaxPool", global_pool, EXACT.settling(INF), global_cases, drawing=global_pool_drawing),
-    Operator("GlobalAveragePool", global_pool, CARRIED, global_cases, linear=ADDS, drawing=global_pool_drawing),
-    Operator("GlobalLpPool", global_pool, CARRIED, global_cases, drawing=global_pool_drawing),
+    _pool(
+        "MaxPool",
+        max_pool,
+        EXACT.settling(INF),
+        pool_cases,
+        changes=(22,),
+        factors=[_POOL_FACTORS, flag("storage_order").only_acts_if(lambda Indices: Indices)],
+        large=LargeCases(large_pool, FLOATS_AND_BYTES),
+    ),
+    _pool(
+        "AveragePool",
+        average_pool,
+        CARRIED,
+        pool_cases,
+        changes=(22,),
+        linear=ADDS,
+        factors=[_POOL_FACTORS, flags("count_include_pad")],
+        traits=Trait.KEEPS_THE_GRID,
+        large=LargeCases(large_pool),
+    ),
+    _pool("LpPool", lp_pool, CARRIED, pool_cases, factors=[_POOL_FACTORS, _P_FACTOR], large=LargeCases(large_pool)),
+    _global_pool("GlobalMaxPool", global_pool, EXACT.settling(INF), global_cases, factors=[ranks(3)]),
+    _global_pool(
+        "GlobalAveragePool",
+        global_pool,
+        CARRIED,
+        global_cases,
+        linear=ADDS,
+        factors=[ranks(3)],
+        traits=Trait.KEEPS_THE_GRID,
+    ),
+    _global_pool("GlobalLpPool", global_pool, CARRIED, global_cases, factors=[ranks(3), _P_FACTOR]),
 ]

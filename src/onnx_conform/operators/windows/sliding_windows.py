@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from onnx_conform.operators.drawing import Draw
+from onnx_conform.operators.factors import Factor, Part, classes, forbid, one_of, ranks
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.sample import Sample
 from onnx_conform.values.tensors import Array
 
 SAME = ("SAME_UPPER", "SAME_LOWER")
@@ -224,3 +226,44 @@ def drawn_geometry(d: Draw, must_fit: bool = True) -> tuple[list[int], dict[str,
         "strides": [d.pick(1, 2, 2, 3) for _ in image] if d.chance(0.45) else None,
         "dilations": d.maybe("dilations", dilations) if d.chance(0.4) else None,
     }
+
+
+def _spacing(steps: list[int] | None) -> str:
+    return "default" if set(steps or ()) <= {1} else "uniform" if len(set(steps or ())) == 1 else "mixed"
+
+
+def _padding(pads: list[int] | None) -> str:
+    if not pads or not any(pads):
+        return "none"
+    return "even" if pads[: len(pads) // 2] == pads[len(pads) // 2 :] else "uneven"
+
+
+def spacing_factors(name: str) -> list[Part]:
+    return [
+        classes(name, ("default", "uniform", "mixed"), _spacing),
+        forbid("it takes two spatial axes to differ", lambda rank, steps: rank == 3 and steps == "mixed", "rank", name),
+    ]
+
+
+def _grouping(sample: Sample) -> str:
+    group = sample.value("group")
+    return "one" if group == 1 else "depthwise" if (group,) == sample.shape()[1:2] else "several"
+
+
+PADS_FACTOR = classes("pads", ("none", "even", "uneven"), _padding)
+STEP_FACTORS = [spacing_factors("strides"), spacing_factors("dilations")]
+SLIDING_FACTORS: list[Part] = [
+    ranks(3),
+    one_of("auto_pad", "NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"),
+    PADS_FACTOR,
+    STEP_FACTORS,
+    forbid(
+        "pads cannot be used together with auto_pad", lambda auto_pad, pads: auto_pad != "NOTSET" and pads != "none"
+    ),
+]
+GROUP_FACTOR = Factor("group", ("one", "several", "depthwise"), _grouping)
+CONVOLUTION_FACTORS: list[Part] = [SLIDING_FACTORS, GROUP_FACTOR]
+KERNEL_FACTORS: list[Part] = [
+    classes("kernel_shape", ("uniform", "mixed"), lambda sizes: "uniform" if len(set(sizes)) == 1 else "mixed"),
+    forbid("it takes two spatial axes to differ", lambda rank, kernel_shape: rank == 3 and kernel_shape == "mixed"),
+]

@@ -10,19 +10,26 @@ import numpy as np
 from onnx_conform.bounds import sums
 from onnx_conform.bounds.rules import BITS, SUMMED
 from onnx_conform.bounds.val import Val, combined, filler
-from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.declare import Draft, LargeCases, Operator, Target
+from onnx_conform.operators.factors import presence, ranks, result_ranks
 from onnx_conform.operators.inputs import Input, Random, anything, distinct, ints, signed, small, values, wide
+from onnx_conform.operators.large import dense
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.pairwise import covering, pairwise
+from onnx_conform.operators.shared_axes import IMAGE_AXES
 from onnx_conform.operators.windows.sliding_windows import (
     EXPLICIT_PADDINGS,
     IMAGES,
+    KERNEL_FACTORS,
     KERNELS,
+    PADS_FACTOR,
+    STEP_FACTORS,
     declared_axes,
     geometry,
     geometry_of,
     kernel_of,
     sliding,
+    spacing_factors,
     telling_image,
     trial_node,
 )
@@ -180,7 +187,31 @@ def fold_cases(t: Target) -> Iterator[Draft]:
     yield Draft("reshaped", *first).then(*second).then(*first)
 
 
+def large_col2im(t: Target) -> Iterator[Draft]:
+    from_windows = {"overlapping": (5, (67, 131), 3), "many_channels": (131, (9, 11), 3), "wide": (2, (4, 4099), 2)}
+    for name, (channels, image, kernel) in from_windows.items():
+        columns = dense(t.dtype, 1, channels * kernel**2, math.prod(size - kernel + 1 for size in image))
+        yield Draft(name, columns, ints(image), ints([kernel] * 2))
+
+
 DECLARATIONS = [
-    Operator("MaxUnpool", max_unpool, BITS, unpool_cases),
-    Operator("Col2Im", col2im, SUMMED, fold_cases, thorough=(dtypes.F32, dtypes.F16, dtypes.I32)),
+    Operator(
+        "MaxUnpool",
+        max_unpool,
+        BITS,
+        unpool_cases,
+        factors=[ranks(3), KERNEL_FACTORS, PADS_FACTOR, spacing_factors("strides"), presence("output_shape")],
+        input_shapes=("*X", "*X"),
+        shared_axes=f"{IMAGE_AXES}, {IMAGE_AXES}, [batch channels? *_]",
+    ),
+    Operator(
+        "Col2Im",
+        col2im,
+        SUMMED,
+        fold_cases,
+        thorough=(dtypes.F32, dtypes.F16, dtypes.I32),
+        factors=[result_ranks(4), PADS_FACTOR, STEP_FACTORS],
+        shared_axes="batch channels? _",
+        large=LargeCases(large_col2im),
+    ),
 ]

@@ -10,11 +10,19 @@ from onnx_conform.bounds import sums
 from onnx_conform.bounds.choices import rivals, unknown_where
 from onnx_conform.bounds.rules import CARRIED, INF, NAN
 from onnx_conform.bounds.val import Val, concatenate
-from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.declare import Draft, Target
 from onnx_conform.operators.drawing import Draw, for_ranks
+from onnx_conform.operators.factors import Factor, Part, one_of, presence, ranks, whether
 from onnx_conform.operators.inputs import choice
-from onnx_conform.operators.ml.operands import as_float
-from onnx_conform.operators.ml.scores import TRANSFORMS, classified, labels_of, transformed
+from onnx_conform.operators.ml.operands import as_float, fitted, ml_operator, strings_factor
+from onnx_conform.operators.ml.scores import (
+    TRANSFORM_FACTOR,
+    TRANSFORMS,
+    classified,
+    labels_of,
+    targets_factor,
+    transformed,
+)
 from onnx_conform.operators.ml.trees.encoding import AGGREGATES, Order
 from onnx_conform.operators.ml.trees.forest import Forest, floats_of, forest_by_ids, forest_by_positions
 from onnx_conform.operators.ml.trees.growing import BY_POSITIONS, CLASSIFIER, Grower, case_of, modes_of, weights_for
@@ -206,8 +214,63 @@ def ensemble_drawing(d: Draw) -> Draft:
     return case_of(t, "", ensemble, x)
 
 
+_NODES = ("nodes_featureids", "nodes_modes", "nodes_truenodeids", "nodes_falsenodeids")
+
+
+def _in_either_form(name: str) -> Factor:
+    return whether(name, lambda sample: sample.has(name) or sample.has(f"{name}_as_tensor"), f"{name}_as_tensor")
+
+
+def _by_ids(prefix: str) -> list[Part]:
+    votes = (f"{prefix}_{name}" for name in ("treeids", "nodeids", "ids", "weights"))
+    return [
+        ranks(2, 2),
+        TRANSFORM_FACTOR,
+        _in_either_form("base_values"),
+        _in_either_form("nodes_hitrates"),
+        presence("nodes_missing_value_tracks_true"),
+        whether("as_tensors", lambda sample: sample.has("nodes_values_as_tensor"), "nodes_values_as_tensor"),
+        fitted(*_NODES, *votes, f"{prefix}_weights_as_tensor", "nodes_treeids", "nodes_nodeids", "nodes_values"),
+    ]
+
+
+_TREE_ENSEMBLE_FACTORS: list[Part] = [
+    ranks(2, 2),
+    one_of("post_transform", *range(len(TRANSFORMS))),
+    one_of("aggregate_function", 1, 0, 2, 3),
+    targets_factor("n_targets"),
+    [presence(name) for name in ("membership_values", "nodes_hitrates", "nodes_missing_value_tracks_true")],
+    fitted(*_NODES, "nodes_splits", "nodes_trueleafs", "nodes_falseleafs", "tree_roots"),
+    fitted("leaf_targetids", "leaf_weights"),
+]
+
+
 DECLARATIONS = [
-    Operator("TreeEnsemble", tree_ensemble, _RULE, ensemble_cases, drawing=ensemble_drawing),
-    Operator("TreeEnsembleClassifier", tree_ensemble_classifier, _RULE, ensemble_cases, drawing=ensemble_drawing),
-    Operator("TreeEnsembleRegressor", tree_ensemble_regressor, _RULE, ensemble_cases, drawing=ensemble_drawing),
+    ml_operator(
+        "TreeEnsemble",
+        tree_ensemble,
+        _RULE,
+        ensemble_cases,
+        drawing=ensemble_drawing,
+        factors=_TREE_ENSEMBLE_FACTORS,
+        shared_axes="*batch _",
+    ),
+    ml_operator(
+        "TreeEnsembleClassifier",
+        tree_ensemble_classifier,
+        _RULE,
+        ensemble_cases,
+        drawing=ensemble_drawing,
+        factors=[_by_ids("class"), strings_factor("classlabels_strings", "classlabels_int64s")],
+        shared_axes="*batch _",
+    ),
+    ml_operator(
+        "TreeEnsembleRegressor",
+        tree_ensemble_regressor,
+        _RULE,
+        ensemble_cases,
+        drawing=ensemble_drawing,
+        factors=[_by_ids("target"), one_of("aggregate_function", *AGGREGATES), targets_factor("n_targets")],
+        shared_axes="*batch _",
+    ),
 ]

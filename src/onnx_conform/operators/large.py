@@ -1,20 +1,24 @@
-"""Inputs on which one lost or doubled term shows, however long the sum and however short the type.
+"""Sizes and inputs for large cases, where kernels begin to tile, pack and use threads. See docs/large.md.
 
+On these inputs one lost or doubled term shows, however long the sum and however short the type.
 A 16-bit accumulator is sound, so only so many terms of a sum can be other than zero. Those are dealt out to the rows:
 first the positions where a tile or a thread's share may end, and then all others in turn.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from onnx_conform.bounds import formats
-from onnx_conform.operators.inputs import Input, Random, small
-from onnx_conform.values.dtypes import DType
-from onnx_conform.values.tensors import Array
+from onnx_conform.operators.declare import Target
+from onnx_conform.operators.inputs import Input, Random, integers, small, uniform
+from onnx_conform.values.dtypes import BF16, F16, F32, I8, U8, DType
+from onnx_conform.values.tensors import Array, Shape
 
+BYTES = (U8, I8)
+FLOATS_AND_BYTES = (F32, F16, BF16, *BYTES)
 _LEFT_FOR_A_BIAS = 8
 
 
@@ -95,3 +99,62 @@ def held(x: Input, is_constant: bool) -> tuple[str, Input]:
 def ways_to_hold(number: int, has_both: bool) -> tuple[bool, ...]:
     """Whether the weights are constant. To save room, shapes may take turns."""
     return (True, False) if has_both else (number % 3 > 0,)
+
+
+# One below and one above every second power of two, and a prime just past each of the others.
+AWKWARD = (17, 37, 63, 65, 131, 255, 257, 521, 1023, 1025, 2053, 4095, 4097)
+FEW = (65, 255, 521, 1025, 4097)
+PAST_16_BITS = 65_539  # a prime
+
+
+def shapes_label(*shapes: Sequence[int]) -> str:
+    return "_".join("x".join(map(str, shape)) or "scalar" for shape in shapes)
+
+
+def each_axis_in_turn(usual: Sequence[int], sizes: Sequence[int] = AWKWARD) -> Iterator[tuple[int, ...]]:
+    """One axis takes each size, and then one past 65,535, beside which the others are short."""
+    short = [min(size, 3) for size in usual]
+    for axis in range(len(usual)):
+        yield from ((*usual[:axis], size, *usual[axis + 1 :]) for size in sizes)
+        yield (*short[:axis], PAST_16_BITS, *short[axis + 1 :])
+
+
+def up_to(limit: int, sizes: Sequence[int] = AWKWARD) -> list[int]:
+    return [size for size in sizes if size <= limit]
+
+
+def along_one_axis(sizes: Shape = FEW) -> Iterator[tuple[str, Shape, int]]:
+    """A name, a shape and the axis."""
+    layouts: list[tuple[Shape, int]] = [((16, size), -1) for size in sizes]
+    layouts += [((67, 67), 0), ((1025, 67), 0)]
+    layouts += [((2, PAST_16_BITS), -1), ((PAST_16_BITS, 2), 0), ((3, 521, 19), 1)]
+    layouts += [((64, 768), -1), ((4097, 9), -1), ((17, 2053), 0)]
+    return ((f"{shapes_label(shape)}_axis_{axis % len(shape)}", shape, axis) for shape, axis in layouts)
+
+
+def averaged(dtype: DType, shape: Shape, axes: Shape) -> Input:
+    """Fewer than a sum may have, since a backend may round each term's share, and rounds the quotient."""
+    length = math.prod(shape[axis] for axis in axes)
+    return summable(dtype, shape, axes, by_type(dtype, max(32, 2**21 // length), min(512, 2**21 // length), 32))
+
+
+def logits(dtype: DType, shape: Shape, axes: Shape) -> Input:
+    """A few that share the total. In 16 bits the others must add nothing, or their sum's bound would hide those."""
+    count = by_type(dtype, 32, 12, 4)
+    if dtype.bits > 16:
+        return spiky(uniform(1, 2, *shape), uniform(-9, -5, *shape), axes, count)
+    return spiky(scaled(integers(0, 1, *shape), 0.25), integers(-40, -30, *shape), axes, count)
+
+
+def peaks(dtype: DType, shape: Shape, axes: Shape, count: int = 1, is_largest: bool = True) -> Input:
+    """The winners lie where a tile may end."""
+    x = spiky(integers(70, 70 if count > 1 else 120, *shape), integers(1, 60, *shape), axes, count)
+    return x.changed(lambda numbers: (numbers if is_largest else 121 - numbers) - 100 * (dtype.kind != "uint"))
+
+
+def any_numbers(t: Target, *shape: int) -> Input:
+    return integers(*((0, 255) if t.dtype.kind == "uint" else (-128, 127)), *shape)
+
+
+def any_byte(dtype: DType, *shape: int) -> Input:
+    return integers(*((0, 255) if dtype is U8 else (-128, 127)), *shape).of(dtype)
