@@ -13,7 +13,8 @@ from onnx_conform.patterns.library import PATTERNS
 from onnx_conform.patterns.mutations import ADDED_OPERATORS, MUTATIONS
 from onnx_conform.patterns.operands import data, ints, number, numbers, weights
 from onnx_conform.patterns.pattern import pattern
-from onnx_conform.sources.pattern_cases import DoesNotBind, filled, pattern_cases
+from onnx_conform.sources.extended_case import Flawed
+from onnx_conform.sources.pattern_cases import filled, pattern_cases
 from onnx_conform.suite.reader import Suite
 from onnx_conform.suite.selection import Selection
 from onnx_conform.suite.values import data_sets
@@ -103,7 +104,7 @@ def test_a_new_pattern_gets_valid_cases_that_bind():
 
 def test_a_near_miss_that_the_spec_does_not_settle_is_refused():
     root = pattern("root", "r = Sqrt(x); y = Neg(r)", x=numbers("2", 1, 4).fed())
-    with pytest.raises(DoesNotBind) as raised:
+    with pytest.raises(Flawed) as raised:
         list(pattern_cases(root.near("negative", x=numbers("2", -1, -4).fed()), Selection()))
     assert raised.value.__notes__ == ["while generating extended/root/18/f32/negative"]
 

@@ -8,11 +8,11 @@ import numpy as np
 from onnx_conform.bounds import formats
 from onnx_conform.bounds.choices import unknown_where
 from onnx_conform.bounds.val import Val, among
+from onnx_conform.operators import building
 from onnx_conform.oracle import intervals, nodes
 from onnx_conform.oracle.evaluate import CannotEvaluate, Evaluation, Held, to_item, to_value
 from onnx_conform.oracle.step import Kind
-from onnx_conform.sources import extended_model
-from onnx_conform.sources.extended_case import case_id, draw
+from onnx_conform.sources.extended_case import case_id
 from onnx_conform.support.errors import Unsupported
 from onnx_conform.values import dtypes
 from onnx_conform.values.compare import compare
@@ -84,9 +84,9 @@ class Probe:
         self.name = case_id(target, draft)
         self.random = np.random.RandomState(zlib.crc32(f"{self.name} {seed}".encode()))
         self.given = draft.data_sets[0]
-        values = [draw(given, self.random, target.dtype) for given in self.given]
-        self.model = extended_model.unfinished_model(target, draft, [values])
-        self.names = extended_model.input_names(target, draft)
+        values = [building.draw(given, self.random, target.dtype) for given in self.given]
+        self.model = building.model_of(target, draft, [values])
+        self.names = building.input_names(target, draft)
         self.items = [to_item(value) for value in values]
         self.checked = 0  # how many results had something to stay inside
 

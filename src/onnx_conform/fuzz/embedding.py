@@ -10,12 +10,13 @@ from onnx_conform.bounds.val import Val
 from onnx_conform.fuzz.growing import GrowingGraph, NewOperand
 from onnx_conform.fuzz.menu import Menu
 from onnx_conform.graph.nodes import reads, renamed
+from onnx_conform.operators.building import with_case_type
 from onnx_conform.operators.inputs import Random
 from onnx_conform.patterns.library import PATTERNS
 from onnx_conform.patterns.mutations import MUTATIONS
 from onnx_conform.patterns.operands import Operand
 from onnx_conform.patterns.pattern import Pattern
-from onnx_conform.patterns.sketch import INVALID, Sketch, with_case_type
+from onnx_conform.patterns.sketch import INVALID, Sketch
 from onnx_conform.values import models
 
 _MOST_MUTANTS = 24  # that one mutation is asked for
@@ -79,7 +80,8 @@ def embed(sketch: Sketch, graph: GrowingGraph, random: Random, neighbours: Itera
 
 
 def _drawn(operand: Operand, sketch: Sketch, random: Random) -> NewOperand:
-    x = operand.tensor(random, sketch.dtype, sketch.sizes)
+    x = operand.as_input(sketch.sizes).tensor(random, sketch.dtype)
+    assert x is not None
     return NewOperand(x, x.dtype, operand.is_constant)
 
 

@@ -10,11 +10,10 @@ from onnx_conform.fuzz.growing import GrowingGraph, NewOperand
 from onnx_conform.fuzz.menu import Menu, drawing_of, version_at
 from onnx_conform.fuzz.varying import varied
 from onnx_conform.graph.nodes import renamed
+from onnx_conform.operators import building
 from onnx_conform.operators.declare import Draft, Target
 from onnx_conform.operators.drawing import DoesNotFit, Draw
 from onnx_conform.operators.inputs import Input, Random
-from onnx_conform.sources import extended_model
-from onnx_conform.sources.extended_case import draw
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Shape, Tensor
@@ -56,10 +55,10 @@ class NodeDrawer:
             given.pop()
         draft.data_sets, number = [tuple(given)], len(graph.nodes)
         try:
-            node, *others = extended_model.nodes(target, draft)
+            node, *others = building.nodes(target, draft)
         except KeyError:  # an attribute that this version lacks
             raise DoesNotFit from None
-        formals = extended_model.input_names(target, draft)
+        formals = building.input_names(target, draft)
         if others or len(formals) != len(given):
             raise DoesNotFit
         names = {name: f"v{number}_{at}".removesuffix("_0") for at, name in enumerate(node.output) if name}
@@ -73,7 +72,7 @@ class NodeDrawer:
         graph.add(renamed(node, names), operands)
 
     def _new_operand(self, given: Input, dtype: DType) -> NewOperand:
-        value = draw(given, self.random, dtype)
+        value = building.draw(given, self.random, dtype)
         own_type = value.dtype if isinstance(value, Tensor) else given.dtype or dtype
         return NewOperand(value, own_type, given.is_constant, given.is_optional)
 

@@ -20,6 +20,7 @@ from onnx_conform.operators.inputs import Random
 from onnx_conform.oracle.nodes import operator_of
 from onnx_conform.patterns.sketch import INVALID, Sketch
 from onnx_conform.sources import pattern_cases
+from onnx_conform.sources.extended_case import Flawed
 from onnx_conform.values.dtypes import DType
 from onnx_conform.workers.fitting import is_in_scope
 
@@ -95,7 +96,7 @@ class _Drawer:
             raise DoesNotFit
         try:
             case = pattern_cases.build_case(self.case_id, sketch, 1)
-        except (*INVALID, pattern_cases.DoesNotBind):
+        except (*INVALID, Flawed):
             raise DoesNotFit from None
         if self.menu.supports.given and not is_in_scope(self.menu.supports, case.model.SerializeToString()):
             raise DoesNotFit

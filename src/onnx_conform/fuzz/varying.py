@@ -9,10 +9,10 @@ import numpy as np
 
 from onnx_conform.bounds.val import Item, Val
 from onnx_conform.fuzz.growing import MOST_ELEMENTS
+from onnx_conform.operators.building import draw
 from onnx_conform.operators.declare import Draft, Target
 from onnx_conform.operators.drawing import DoesNotFit, reading
 from onnx_conform.operators.inputs import Input, Random
-from onnx_conform.sources.extended_case import draw
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Shape, Tensor, Value, leaves

@@ -73,14 +73,25 @@ class Draft:
 
 
 class Graph(Draft):
-    """Several nodes in onnx's text syntax, one a line. The last gives the output, and `$T` is the type's code.
+    """A case of several nodes, parsed already or as text for `building.parse`. The inputs go by name.
 
     definition: gives the expected value from the inputs, in place of the graph.
     """
 
-    def __init__(self, name: str, text: str, definition: Callable[..., Val] | None = None, /, **inputs: Input) -> None:
+    output_names: Sequence[str] = ()  # if not those of the last node
+    keeps_opset = False  # otherwise the model has the lowest at which its nodes are the same
+    finishes: Sequence[Callable[[onnx.ModelProto], None]] = ()  # change the model in place, once it is built
+
+    def __init__(
+        self,
+        name: str,
+        nodes: str | Sequence[onnx.NodeProto],
+        definition: Callable[..., Val] | None = None,
+        /,
+        **inputs: Input,
+    ) -> None:
         super().__init__(name, *inputs.values())
-        self.text, self.definition, self.input_names = text, definition, list(inputs)
+        self.nodes, self.definition, self.input_names = nodes, definition, list(inputs)
 
 
 @dataclass(frozen=True)

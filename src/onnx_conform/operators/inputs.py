@@ -28,6 +28,7 @@ class Input:
     is_optional: bool = False
     keys: Tensor | None = None  # of a map, whose values are drawn
     draw_specials: Callable[[Random, DType], Any] | None = None  # -0, NaN, infinities and subnormals
+    dims: tuple[int | str, ...] | None = None  # as the model declares them, where the values would not tell
     name: str = ""  # of a value that a drawn graph has already, and that stands in this place
 
     def of(self, dtype: DType) -> "Input":

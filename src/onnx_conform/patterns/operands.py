@@ -7,12 +7,10 @@ from functools import partial
 
 import numpy as np
 
-from onnx_conform.bounds.val import Val
 from onnx_conform.operators import inputs
-from onnx_conform.operators.inputs import Input, Random
+from onnx_conform.operators.inputs import Input
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
-from onnx_conform.values.tensors import Tensor
 
 Sizes = Mapping[str, int]  # by letter
 DEFAULT_SIZE = 3  # of every letter, so that a wrong axis still fits
@@ -21,11 +19,11 @@ END = 2**63 - 1  # of a Slice
 
 @dataclass(frozen=True)
 class Operand:
-    """Drawn by a recipe that takes its shape, or else made of `numbers`, repeated to fill it."""
+    """An `Input` whose shape can still change. It comes from a recipe that takes the shape, or else from `numbers`."""
 
     dims: tuple[str, ...]
     recipe: Callable[..., Input] | None = None
-    numbers: tuple[float | str, ...] = ()
+    numbers: tuple[float | str, ...] = ()  # repeated to fill the shape
     dtype: DType | None = None  # None: the case's type
     is_constant: bool = True
 
@@ -52,14 +50,18 @@ class Operand:
     def shape(self, sizes: Sizes) -> tuple[int, ...]:
         return tuple(size_of(dim, sizes) for dim in self.dims)
 
-    def tensor(self, random: Random, default: DType, sizes: Sizes) -> Tensor:
-        dtype, shape = self.dtype or default, self.shape(sizes)
+    def as_input(self, sizes: Sizes, symbolic: frozenset[str] = frozenset()) -> Input:
+        """At these sizes. The model states none that has a symbolic letter."""
+        shape = self.shape(sizes)
         if self.recipe:
-            drawn = self.recipe(*shape).tensor(random, dtype)
-            assert drawn is not None
-            return drawn
-        numbers = [size_of(number, sizes) if isinstance(number, str) else number for number in self.numbers]
-        return Val.of(dtype, np.resize(np.array(numbers, object), shape)).to_tensor()
+            given = self.recipe(*shape)
+        else:
+            numbers = [size_of(number, sizes) if isinstance(number, str) else number for number in self.numbers]
+            given = inputs.values(np.resize(np.array(numbers, object), shape))
+        dims = tuple(
+            dim.replace("*", "_by_") if symbolic & set(dim.split("*")) else size for dim, size in zip(self.dims, shape)
+        )
+        return Input(given.draw, given.dtype or self.dtype, self.is_constant, dims=dims)
 
 
 def size_of(spelt: str, sizes: Sizes) -> int:

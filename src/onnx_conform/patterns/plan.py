@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import combinations
 
+from onnx_conform.operators.building import hash_of
 from onnx_conform.patterns.mutations import MUTATIONS, Mutation
 from onnx_conform.patterns.pattern import Mutant, Pattern
-from onnx_conform.patterns.sketch import Sketch, hash_of
+from onnx_conform.patterns.sketch import Sketch
 
 # A pair of mutations meets one pattern in this many. The suite's size on disk sets it.
 _PAIRED_ONE_IN = 32

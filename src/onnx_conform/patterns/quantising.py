@@ -9,9 +9,10 @@ from onnx import NodeProto
 
 from onnx_conform.bounds import formats
 from onnx_conform.graph.nodes import rewired
+from onnx_conform.operators.building import parse
 from onnx_conform.patterns.operands import Operand, number, numbers, whole
 from onnx_conform.patterns.pattern import Mutant
-from onnx_conform.patterns.sketch import Sketch, parse
+from onnx_conform.patterns.sketch import Sketch
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.dtypes import DType
 

@@ -1,24 +1,24 @@
-"""A graph before its values are drawn, in a form that is easy to change."""
+"""A graph in a form that mutations can change. It becomes a `Graph`, from which the case is built like any other."""
 
-import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cached_property
 
-import numpy as np
 import onnx
-from onnx import NodeProto, helper
+from onnx import NodeProto
 
 from onnx_conform.graph.nodes import reads
+from onnx_conform.operators.building import draw_model
+from onnx_conform.operators.declare import Graph, Target
 from onnx_conform.operators.inputs import Random
 from onnx_conform.operators.schemas import is_onnx_older
 from onnx_conform.oracle.evaluate import CannotEvaluate
 from onnx_conform.oracle.expect import true_values
-from onnx_conform.patterns.operands import Operand, Sizes, size_of
+from onnx_conform.patterns.operands import Operand, Sizes
 from onnx_conform.support.errors import Unsupported
-from onnx_conform.values import dtypes, models
+from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
-from onnx_conform.values.tensors import Tensor, Value
+from onnx_conform.values.tensors import Tensor
 
 # What a mutation that does not fit its pattern leads to.
 INVALID = (
@@ -28,30 +28,8 @@ INVALID = (
     onnx.checker.ValidationError,
     onnx.shape_inference.InferenceError,
 )
-_CASES_TYPE = -1  # stands for `$T` in a Cast
-_FIRST_IR_WITH_CONSTANTS = 4
 
 Operands = Mapping[str, Operand]  # by name
-
-
-def hash_of(*words: object) -> int:
-    """32 bits that are the same on every machine."""
-    return int.from_bytes(hashlib.sha256(" ".join(map(str, words)).encode()).digest()[:4], "little")
-
-
-@cache
-def parse(text: str) -> tuple[NodeProto, ...]:
-    """Nodes in onnx's text syntax, with `;` as another line end. They are shared, so change only copies."""
-    lines = text.replace(";", "\n").replace("$T", str(_CASES_TYPE))
-    return tuple(onnx.parser.parse_graph(f"nodes () => () {{{lines}}}").node)
-
-
-def with_case_type(nodes: Iterable[NodeProto], dtype: DType) -> None:
-    """Put the type in place of `$T`."""
-    for node in models.walk(nodes):
-        for attribute in node.attribute:
-            if attribute.name == "to" and attribute.i == _CASES_TYPE:
-                attribute.i = dtype.code
 
 
 @dataclass(frozen=True)
@@ -117,7 +95,9 @@ class Sketch:
         """Every tensor on one draw, to show types, shapes and ranges. Empty if the graph cannot be evaluated."""
         names = [*self.operands, *(name for node in self.nodes for name in node.output if name)]
         try:
-            model, (inputs,) = replace(self, outputs=tuple(names), reruns=(), finishes=()).draw(Random(0))
+            model, (inputs,) = draw_model(
+                *replace(self, outputs=tuple(names), reruns=(), finishes=())._drafted(), Random(0)
+            )
             values = true_values(model, inputs)
         except INVALID:
             return {}
@@ -130,32 +110,16 @@ class Sketch:
                 if name in self.sample and name not in self.outputs:
                     yield name, self.sample[name]
 
-    def draw(self, random: Random) -> tuple[onnx.ModelProto, list[list[Value]]]:
-        """The model, whose outputs have no types yet, and the inputs of each data set."""
-        with np.errstate(all="ignore"):
-            constants = [
-                models.tensor_proto(name, x.tensor(random, self.dtype, self.sizes))
-                for name, x in self.constants.items()
-            ]
-            data_sets: list[list[Value]] = [
-                [x.tensor(random, self.dtype, {**self.sizes, **sizes}) for x in self.fed.values()]
-                for sizes in ({}, *self.reruns)
-            ]
-        inputs = [self._declared(name, x) for name, x in self.fed.items()]
-        outputs = [onnx.ValueInfoProto(name=name) for name in self.outputs]
-        graph = helper.make_graph(self.nodes, "case", inputs, outputs, constants)
-        with_case_type(graph.node, self.dtype)
-        model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", self.opset)])
-        model.ir_version = max(model.ir_version, _FIRST_IR_WITH_CONSTANTS)
-        if is_onnx_older() and any("Conv" in node.op_type for node in self.nodes):
-            true_values(model, data_sets[0])  # it refuses operands of other ranks, on which that inference crashes
-        for finish in self.finishes:
-            finish(model)
-        return model, data_sets
+    def drafted(self) -> tuple[Target, Graph]:
+        # An older onnx's inference crashes on a convolution of operands of other ranks, which the oracle refuses.
+        if is_onnx_older() and any("Conv" in node.op_type for node in self.nodes) and not self.sample:
+            raise CannotEvaluate("its operands do not fit its nodes")
+        return self._drafted()
 
-    def _declared(self, name: str, x: Operand) -> onnx.ValueInfoProto:
-        shape = [
-            dim.replace("*", "_by_") if self.symbolic & set(dim.split("*")) else size_of(dim, self.sizes)
-            for dim in x.dims
-        ]
-        return helper.make_tensor_value_info(name, (x.dtype or self.dtype).code, shape)
+    def _drafted(self) -> tuple[Target, Graph]:
+        operands = self.constants | self.fed  # in the order in which they are drawn
+        graph = Graph("", self.nodes, **{name: x.as_input(self.sizes, self.symbolic) for name, x in operands.items()})
+        for sizes in self.reruns:
+            graph.then(*(None if x.is_constant else x.as_input({**self.sizes, **sizes}) for x in operands.values()))
+        graph.output_names, graph.finishes, graph.keeps_opset = self.outputs, self.finishes, True
+        return Target("", self.opset, self.dtype, is_lead=True), graph

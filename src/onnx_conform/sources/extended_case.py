@@ -1,6 +1,6 @@
-"""Draw a declared case's inputs, and ask the oracle what they must give."""
+"""Make a case of a draft: draw its inputs, ask the oracle what they must give, and declare its outputs."""
 
-import hashlib
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -11,17 +11,18 @@ from onnx_conform.bounds.val import Val
 from onnx_conform.cases.answered import answered, checks_little
 from onnx_conform.cases.case import Case
 from onnx_conform.cases.refusal import grounds_for_refusal
+from onnx_conform.graph.declaring import contradicts, declared_type
+from onnx_conform.operators import building
 from onnx_conform.operators.declare import Draft, Graph, Target
-from onnx_conform.operators.inputs import Input, Random
+from onnx_conform.operators.inputs import Random
 from onnx_conform.oracle.expect import Answer, expect
 from onnx_conform.oracle.grounds import grounds_of
-from onnx_conform.sources import extended_model
 from onnx_conform.values import models
 from onnx_conform.values.checks import ADVISORY, Doubt
 from onnx_conform.values.compare import compare
-from onnx_conform.values.dtypes import DType
 from onnx_conform.values.expected import Expected
-from onnx_conform.values.tensors import Map, Tensor, Value, leaves
+from onnx_conform.values.needs import kinds_in
+from onnx_conform.values.tensors import Tensor, Value, leaves
 
 _DRAWS = 40
 
@@ -35,22 +36,25 @@ def case_id(target: Target, draft: Draft, source: str = "extended") -> str:
 
 
 def operators_of(target: Target, draft: Draft) -> set[str]:
-    return {node.op_type for node in models.walk(extended_model.nodes(target, draft))}
+    return {node.op_type for node in models.walk(building.nodes(target, draft))}
 
 
 def build_case(target: Target, draft: Draft, source: str = "extended", draws: int = _DRAWS) -> Case:
-    """Random inputs can land on a tie, or cancel to nothing; then the next seed is tried."""
-    name, is_large = case_id(target, draft, source), source == "large"
+    case = build_named(case_id(target, draft, source), target, draft, draws, is_large=source == "large")
+    return replace(case, family=target.full_name)
+
+
+def build_named(name: str, target: Target, draft: Draft, draws: int, is_large: bool = False) -> Case:
+    """The name is the seed. Random inputs can land on a tie, or cancel to nothing; then they are drawn again."""
     try:
         for attempt in range(draws):
-            seed = int.from_bytes(hashlib.sha256(f"{name} {attempt}".encode()).digest()[:4], "little")
             with np.errstate(all="ignore"):
-                case, answers = _draw_case(name, target, draft, Random(seed), has_long_sums=is_large)
+                case, answers = _draw_case(name, target, draft, Random(building.hash_of(name, attempt)), is_large)
             flaw = _flaw(case, answers, draft)
             if flaw is None and is_large and _is_all_zero(case):
                 flaw = "all its results are zero"
             if flaw is None:
-                extended_model.declare_outputs(case, target.dtype)
+                _declare_outputs(case, target, draft)
                 onnx.checker.check_model(case.model, full_check=True)
                 return replace(case, may_refuse=case.may_refuse or grounds_for_refusal(case.model))
         raise Flawed(flaw)
@@ -62,35 +66,73 @@ def build_case(target: Target, draft: Draft, source: str = "extended", draws: in
 def _draw_case(
     name: str, target: Target, draft: Draft, random: Random, has_long_sums: bool
 ) -> tuple[Case, list[Answer]]:
-    first = draft.data_sets[0]
-    drawn = [[draw(given, random, target.dtype) for given in inputs] for inputs in draft.data_sets]
-    model = extended_model.unfinished_model(target, draft, drawn)
+    model, fed = building.draw_model(target, draft, random)
+    if not target.operator:
+        model = _with_inferred_outputs(model)
     if has_long_sums:
         onnx.helper.set_model_props(model, dict([long_sums.METADATA]))
-    fed = [[value for value, given in zip(row, first) if given and not given.is_constant] for row in drawn]
     answers = [expect(model, inputs, draft.strict) for inputs in fed]
     if isinstance(draft, Graph) and draft.definition:
-        answers[0].outputs = [_as_defined(answers[0].outputs[0], draft, drawn[0])]
+        answers[0].outputs = [_as_defined(answers[0].outputs[0], draft.definition, model.graph, fed[0])]
     is_made_silent = draft.silent and grounds_of(answers).basis in ("specified", "policy", "silent")
-    case = Case(name, model, [], "silent" if is_made_silent else "specified", draft.silent, family=target.full_name)
+    case = Case(name, model, [], "silent" if is_made_silent else "specified", draft.silent)
     return answered(case, fed, answers), answers
 
 
-def draw(given: Input | None, random: Random, dtype: DType) -> Value:
-    if given is not None and given.items is not None:
-        return [draw(item, random, given.dtype or dtype) for item in given.items]
-    if given is not None and given.keys is not None:
-        values = given.tensor(random, dtype)
-        assert values is not None
-        return Map(given.keys, values)
-    return None if given is None else given.tensor(random, dtype)
+def _with_inferred_outputs(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Importers need the types of a subgraph's outputs. Inference also refuses most invalid mutants, and quickly."""
+    inferred = onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
+    for graph in models.every_graph(inferred.graph):
+        graph.ClearField("value_info")
+        for info in graph.output:
+            for dim in info.type.tensor_type.shape.dim:
+                dim.ClearField("dim_param")
+    return inferred
 
 
-def _as_defined(of_graph: Expected, draft: Graph, inputs: list[Value]) -> Expected:
+def _declare_outputs(case: Case, target: Target, draft: Draft) -> None:
+    """A disputed shape is left open, as shape inference may take the other side.
+
+    Where the inputs' sizes are not stated, an output's are only those that inference finds.
+    """
+    graph = case.model.graph
+    is_symbolic = any(isinstance(dim, str) for x in draft.data_sets[0] if x for dim in x.dims or ())
+    inferred = onnx.shape_inference.infer_shapes(case.model).graph if _may_give_containers(target) else graph
+    for position, info in enumerate(graph.output):
+        outputs = [data_set.outputs[position] for data_set in case.data_sets]
+        declared = declared_type(info.name, [output.value for output in outputs], target.dtype)
+        dims, known = declared.tensor_type.shape.dim, inferred.output[position].type
+        is_open = "disputed" in (case.basis, *(y.check.basis for y in outputs)) or outputs[0].check.or_shape is not None
+        if not is_open and contradicts(
+            info.type, [dim.dim_value if dim.HasField("dim_value") else None for dim in dims]
+        ):
+            raise Flawed(f"onnx infers another shape for {info.name}")
+        sized = {axis for axis, dim in enumerate(known.tensor_type.shape.dim) if dim.HasField("dim_value")}
+        for axis, dim in enumerate(dims):
+            if is_open or (is_symbolic and axis not in sized):
+                dim.Clear()
+        if kinds_in(known) == ["sequence_type", "map_type"]:
+            declared = known
+        info.type.CopyFrom(
+            onnx.helper.make_optional_type_proto(declared) if known.HasField("optional_type") else declared
+        )
+
+
+def _may_give_containers(target: Target) -> bool:
+    """A value does not show that it is optional, nor an empty sequence that it is one of maps."""
+    outputs = target.schema.outputs if target.operator else ()
+    return any(spelt.startswith(("optional", "seq(map")) for output in outputs for spelt in output.types)
+
+
+def _as_defined(
+    of_graph: Expected, definition: Callable[..., Val], graph: onnx.GraphProto, fed: list[Value]
+) -> Expected:
     """The definition's value, which must be inside the graph's bound."""
-    assert draft.definition is not None
-    named = {name: Val.from_tensor(x) for name, x in zip(draft.input_names, inputs) if isinstance(x, Tensor)}
-    defined = draft.definition(**named).to_tensor()
+    inputs: dict[str, Value] = {x.name: models.tensor_of(x) for x in graph.initializer}
+    inputs |= {info.name: x for info, x in zip(graph.input, fed)}
+    defined = definition(
+        **{name: Val.from_tensor(x) for name, x in inputs.items() if isinstance(x, Tensor)}
+    ).to_tensor()
     if compare(["y"], [of_graph], [defined]).mismatch:
         raise ValueError("the graph does not compute the definition")
     return replace(of_graph, value=defined)

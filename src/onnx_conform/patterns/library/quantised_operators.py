@@ -5,11 +5,12 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
+from onnx_conform.operators.building import hash_of
 from onnx_conform.operators.pairwise import label, pairwise
 from onnx_conform.patterns.operands import data, flags, ints, number, numbers, weights, whole
 from onnx_conform.patterns.pattern import Mutant, Pattern, Setting, edited
 from onnx_conform.patterns.quantising import WEIGHTED, Grid, quantised
-from onnx_conform.patterns.sketch import Sketch, hash_of
+from onnx_conform.patterns.sketch import Sketch
 from onnx_conform.values.dtypes import F32
 
 _OPTIONS: dict[str, tuple[str, ...]] = {

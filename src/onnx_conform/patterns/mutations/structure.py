@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from onnx_conform.graph.nodes import renamed
+from onnx_conform.operators.building import parse
 from onnx_conform.patterns.operands import Operand, number, truth
 from onnx_conform.patterns.pattern import Mutant
-from onnx_conform.patterns.sketch import Sketch, parse
+from onnx_conform.patterns.sketch import Sketch
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 
