@@ -117,7 +117,9 @@ def declared(monkeypatch):
 
 def test_its_cases_pass_a_right_kernel_and_fail_a_wrong_one(declared, conform, run):
     sources = ["--source", "extended", "--source", "large"]
-    assert conform("generate", *sources, "-k", "*/com.example.Sum/*", "--out", "suite", "-j", 1).code == 0
+    assert (
+        conform("generate", *sources, "-k", "{extended,large}/com.example.Sum/*", "--out", "suite", "-j", 1).code == 0
+    )
     assert {entry.id for entry in Suite(Path("suite")).manifest.cases} >= {
         "extended/com.example.Sum/1/f32/ordinary",
         "extended/com.example.Sum/1/f64/rounding",
