@@ -55,7 +55,7 @@ def declared(dtype: DType) -> DType:
 
 @cache
 def _stand_in(dtype: DType, halves: tuple[DType, ...]) -> DType:
-    """Where either of two types may be used, it has the fewer digits and the smaller range."""
+    """Where either of two types may be used, the stand-in has the fewer digits and the smaller range."""
     formats = [half.format for half in halves if half.format]
     shortest = min(formats, key=lambda each: each.exponent_bits)
     fraction_bits = min(each.fraction_bits for each in formats)

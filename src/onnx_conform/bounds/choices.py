@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from onnx_conform.bounds import formats
-from onnx_conform.bounds.axes import Axes, normalised_axes
-from onnx_conform.bounds.val import BOUNDLESS, Val, among, computed, filler, where
+from onnx_conform.bounds.val import BOUNDLESS, Axes, Val, among, computed, filler, normalised_axes, where
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Array
@@ -30,7 +29,7 @@ def unknown_where(mask: Any, x: Val) -> Val:
 
 
 def spreading(x: Val, axes: Any) -> Val:
-    """For a method that mixes all elements along these axes, as an FFT does: one NaN would reach them all."""
+    """Prepare an input for a method that mixes all elements along these axes, where one NaN would reach them all."""
     return x if x.is_exact else unknown_where(np.isinf(x.spread).any(tuple(axes), keepdims=True), x)
 
 
@@ -64,7 +63,7 @@ def either_method(y: Val, other: Val) -> Val:
 
 
 def are_close(a: Val, b: Val) -> Array:
-    """Where a backend could have the two in either order."""
+    """The elements at which a backend could have the two in either order."""
     if a.is_exact and b.is_exact:
         return np.zeros((), bool)
     is_inexact = a.spread + b.spread > 0

@@ -17,7 +17,7 @@ _ROOT_ULPS = 7  # 1 / inverseSqrt(x): 2.5, and 2 more that count double at the t
 
 
 def _ulp(dtype: DType) -> float:
-    """As a relative error, at its worst."""
+    """One ULP as a relative error, at its worst."""
     return 2 * formats.unit_roundoff(dtype)
 
 
@@ -86,7 +86,7 @@ def acosh(dtype: DType, x: Array, size: Array) -> Array:
 
 
 def log(dtype: DType, x: Array, size: Array) -> Array:
-    """And whatever is a logarithm of a few rounded steps: atanh and log1p."""
+    """The error of log, and of whatever is a logarithm of a few rounded steps: atanh and log1p."""
     return np.full(x.shape, _of_log(dtype) + 3 * _ulp(dtype))
 
 

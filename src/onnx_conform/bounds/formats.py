@@ -51,7 +51,7 @@ def unit_roundoff(dtype: DType) -> float:
 
 
 def accumulator_roundoff(dtype: DType) -> float:
-    """Of a kernel that works in float32, or in the type itself if that is finer."""
+    """The unit roundoff of a kernel that works in float32, or in the type itself if that is finer."""
     return min(unit_roundoff(dtype), unit_roundoff(dtypes.F32))
 
 

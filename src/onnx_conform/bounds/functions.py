@@ -117,7 +117,7 @@ def log(x: Val) -> Val:
 
 
 def sqrt(x: Val) -> Val:
-    """Of a sum of squares or the like, which rounding cannot take below zero."""
+    """The root of a sum of squares or the like, which rounding cannot take below zero."""
     return apply(lambda m, x: m.sqrt(m.maximum(x, 0)), x, ROOT)
 
 

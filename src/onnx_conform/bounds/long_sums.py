@@ -89,5 +89,5 @@ def error_in_roundings(count: Any, size: Any, result: Any, terms: Terms) -> Any:
 
 
 def regrouping_in_roundings(count: int, size: Any, result: Any) -> Any:
-    """As above, for a chain of nodes whose terms are not at hand."""
+    """The probable error, in roundings, of a chain of nodes whose terms are not at hand."""
     return np.minimum(count * size, _DEVIATIONS * np.sqrt(count) * size + count * result)

@@ -3,10 +3,9 @@
 import numpy as np
 
 from onnx_conform.bounds import sums
-from onnx_conform.bounds.axes import Axes, normalised_axes
 from onnx_conform.bounds.choices import extreme
 from onnx_conform.bounds.functions import exp, log
-from onnx_conform.bounds.val import Val, computed
+from onnx_conform.bounds.val import Axes, Val, computed, normalised_axes
 
 
 def _shifted(x: Val, axes: Axes) -> tuple[Val, Val]:

@@ -28,7 +28,7 @@ def _held(item: Val) -> Val:
 
 
 def _narrowed(x: Val, working: DType) -> Val:
-    """It may be kept as it is, or become either neighbour; past the range, the largest value or infinity."""
+    """A value may stay, or become either neighbour; past the range, the largest value or infinity."""
     low, high = _outwards(working, x.low, x.high)
     nearest = formats.round_to(working, x.floats)
     if x.is_sample:

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from onnx_conform.bounds import arithmetic, formats, long_sums, tf32
-from onnx_conform.bounds.axes import Axes, normalised_axes
-from onnx_conform.bounds.val import BOUNDLESS, Val, among, computed, product_error
+from onnx_conform.bounds.val import BOUNDLESS, Axes, Val, among, computed, normalised_axes, product_error
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Array
@@ -186,7 +185,7 @@ def _accumulated(
     long: long_sums.Terms | None,
     transforms: int = 0,
 ) -> Val:
-    """With the worst-case bound; or, given `long`, with the probable one where that is narrower."""
+    """The sum has the worst-case bound; or, given `long`, with the probable one where that is narrower."""
     data, rounding = np.asarray(data), _rounding(dtype, size, grain)
     error = _worst_error(rounding, size, terms + transforms)
     if long:

@@ -19,6 +19,6 @@ def error(size: Array, cuts: int) -> Array:
 
 
 def as_factor(x: Val) -> Val:
-    """Of a product that a backend may leave to a matrix kernel, although the formula has no sum."""
+    """`x` as a factor of a product that a backend may leave to a matrix kernel, although the formula has no sum."""
     is_cut = arithmetic.multiplies_in_tf32(x.dtype) and not fits(x)
     return widened(x, error(x.finite_size, 1)) if is_cut else x

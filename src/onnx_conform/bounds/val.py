@@ -73,7 +73,7 @@ class Val:
 
     @property
     def is_verbatim(self) -> bool:
-        """It has no bound at all, not even one of zero width, as an input or a moved input has none."""
+        """Whether it has no bound at all, not even one of zero width, like an input or a moved input."""
         return self.error is None and self.ends is None
 
     @once
@@ -92,13 +92,13 @@ class Val:
 
     @once
     def is_in_range(self) -> bool:
-        """Of a float: it is finite, and cannot have overflowed. Most are, and need none of the care that others do."""
+        """Whether a float is finite and cannot have overflowed. Most are, and then need less care."""
         reach = self._magnitude if self.error is None else self._magnitude + self.error
         return self.ends is None and bool(reach.max(initial=0) <= formats.largest(self.dtype))
 
     @once
     def _radius(self) -> Array:
-        """Of a float, which may have been flushed to zero."""
+        """The error of a float, which may have been flushed to zero."""
         if self.error is None:
             return np.zeros(self.shape)
         magnitude = self._magnitude
@@ -173,7 +173,7 @@ class Val:
 
     @property
     def signed_zeros(self) -> Array:
-        """Where it is a zero whose sign is settled."""
+        """The elements that are zeros with a settled sign."""
         return np.asarray((self.floats == 0) & ~self.zero_sign_is_open)
 
     def certain(self) -> "Val":
@@ -186,7 +186,7 @@ class Val:
         return self if self.is_exact else Val.from_tensor(self.to_tensor())
 
     def rounded(self) -> "Val":
-        """As a backend stores it between two nodes. The bound still covers one that keeps more digits, or range."""
+        """The value as it is stored between two nodes. The bound still covers keeping more digits, or range."""
         if not self.dtype.is_float or self.is_verbatim:
             return self
         nearest, ends = formats.round_to(self.dtype, self.floats), self.ends
@@ -279,7 +279,7 @@ class Val:
 
     @property
     def may_be_zero(self) -> Array:
-        """Where it may be zero, and may be something else."""
+        """The elements that may be zero, and may be something else."""
         return np.asarray((self.low <= 0) & (self.high >= 0) & (self.spread > 0))
 
     def __truediv__(self, other: "Val | float") -> "Val":
@@ -437,3 +437,14 @@ def concatenate(values: Sequence[Val], axis: int = 0) -> Val:
 
 def stack(values: Sequence[Val], axis: int = 0) -> Val:
     return combined(lambda *arrays: np.stack(arrays, axis), *values)
+
+
+Axes = int | Sequence[int] | None
+
+
+def normalised_axes(axes: Axes, rank: int) -> tuple[int, ...]:
+    """The axes, counted from the front."""
+    listed = range(rank) if axes is None else [axes] if isinstance(axes, int) else axes
+    if any(not -rank <= axis < rank for axis in listed):
+        raise ValueError(f"axes {list(listed)} are outside a tensor of rank {rank}")
+    return tuple(axis % rank for axis in listed)

@@ -48,7 +48,7 @@ def _of_the_others(terms: Array) -> Array:
 
 
 def _rounding(weights: Array, scores: Val, values: Val) -> Array:
-    """Of both sums and the division, whichever comes first, at a whole step each."""
+    """The rounding error of both sums and the division, whichever comes first, at a whole step each."""
     keys, sizes = weights.shape[-1], np.abs(values.floats) + values.spread
     size = weights @ sizes
     # Among terms of one sign, adding a small one errs by no more than that term.

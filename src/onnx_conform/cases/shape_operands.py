@@ -75,7 +75,7 @@ class _Tracer:
     def graph(
         self, graph: onnx.GraphProto, outer: _Scope, opsets: Mapping[str, int]
     ) -> tuple[list[_Flow], list[_Flow]]:
-        """Its inputs and outputs."""
+        """Trace a graph, and give the flows of its inputs and outputs."""
         scope = outer.new_child({value.name: _Flow() for value in (*graph.initializer, *graph.input)})
         self._nodes(graph.node, scope, opsets)
         return _found((info.name for info in graph.input), scope), _found((info.name for info in graph.output), scope)

@@ -26,7 +26,7 @@ from onnx_conform.values.tensors import Value
 
 @dataclass
 class PairCoverage:
-    """Of each operator's newest version. An older one counts if it has the same inputs, outputs and attributes."""
+    """The pairs of each operator's newest version, and of older ones with the same inputs, outputs and attributes."""
 
     ops: list[Operator]
     seen: dict[Operator, set[Pair]] = field(default_factory=lambda: defaultdict(set))

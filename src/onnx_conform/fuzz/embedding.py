@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
 from itertools import islice
-from random import Random as Dice
+from random import Random as Rng
 
 from onnx_conform.bounds.val import Val
 from onnx_conform.fuzz.growing import GrowingGraph, NewOperand
@@ -34,22 +34,22 @@ def patterns_on(menu: Menu) -> list[Pattern]:
 
 @cache
 def _forms(name: str) -> tuple[list[Sketch], list[Sketch]]:
-    """Its near misses, and the forms that it generates."""
+    """A pattern's near misses, and the forms that it generates."""
     pattern = PATTERNS[name]
     return [sketch for _, sketch in pattern.near_misses()], [sketch for _, sketch in pattern.generated()]
 
 
-def mutant(pattern: Pattern, dice: Dice, mutations: int) -> Sketch:
+def mutant(pattern: Pattern, rng: Rng, mutations: int) -> Sketch:
     plain, (near_misses, generated) = [pattern.plain], _forms(pattern.name)
-    sketch = dice.choice(dice.choice([plain, near_misses or plain, generated or plain]))
-    for mutation in sorted(dice.sample(MUTATIONS, mutations), key=MUTATIONS.index):
+    sketch = rng.choice(rng.choice([plain, near_misses or plain, generated or plain]))
+    for mutation in sorted(rng.sample(MUTATIONS, mutations), key=MUTATIONS.index):
         try:
-            sketch = dice.choice([each for _, each in islice(mutation.mutants(sketch), _MOST_MUTANTS)] or [sketch])
+            sketch = rng.choice([each for _, each in islice(mutation.mutants(sketch), _MOST_MUTANTS)] or [sketch])
         except INVALID:
             break
     free = _free_letters(sketch)
-    if free and dice.random() < 0.4:
-        sketch = replace(sketch, sizes={**sketch.sizes, dice.choice(free): dice.choice((1, 2, 4, 5, 8))})
+    if free and rng.random() < 0.4:
+        sketch = replace(sketch, sizes={**sketch.sizes, rng.choice(free): rng.choice((1, 2, 4, 5, 8))})
     return sketch
 
 
@@ -58,7 +58,7 @@ def _free_letters(sketch: Sketch) -> list[str]:
 
 
 def embed(sketch: Sketch, graph: GrowingGraph, random: Random, neighbours: Iterable[tuple[str, Val]]) -> None:
-    """Its first input is the first neighbour that fits. Raises `DoesNotFit`, and may then have added some nodes."""
+    """Add the sketch's nodes, reading the first neighbour that fits. Raises `DoesNotFit`, maybe after adding some."""
     prefix = f"p{len(graph.nodes)}_"
     names = {
         name: prefix + name for name in (*sketch.operands, *(y for node in sketch.nodes for y in node.output if y))

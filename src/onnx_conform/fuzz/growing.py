@@ -56,7 +56,7 @@ class GrowingGraph:
         self.items: dict[str, Item] = {}
         self.dtypes: dict[str, DType] = {}
         self.tensors: list[tuple[str, Val]] = []  # those that any node may read
-        self.lively: set[str] = set()  # those whose elements differ, so that a wrong index shows
+        self.nonuniform: set[str] = set()  # those whose elements differ, so that a wrong index shows
         self.readers: Counter[str] = Counter()
         self._types: dict[str, onnx.TypeProto] = {}
         self._inputs: dict[str, Value] = {}
@@ -110,7 +110,7 @@ class GrowingGraph:
         if isinstance(item, Val) and self._types[name].HasField("tensor_type"):
             self.tensors.append((name, item))
             if is_result and item.data.size > 1 and (item.data != item.data.flat[0]).any():
-                self.lively.add(name)
+                self.nonuniform.add(name)
 
     def _inferred(
         self,
@@ -214,7 +214,7 @@ def is_small(dtype: DType, sizes: list[int] | Shape) -> bool:
 
 
 def agreed_type(item: Item, dtype: DType, inferred: onnx.TypeProto) -> onnx.TypeProto:
-    """With the oracle's shape, where onnx infers no other."""
+    """The type with the oracle's shape. Raises `DoesNotFit` if onnx infers another, or the value is too large."""
     if not (isinstance(item, Val) and inferred.HasField("tensor_type")):
         value = to_value(item)
         if not all(is_small(dtype, x.shape) for x in leaves(value)):

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from itertools import accumulate
-from random import Random as Dice
+from random import Random as Rng
 
 import onnx
 
@@ -28,7 +28,7 @@ def drawing_of(operator: Operator) -> Drawing | None:
 
 
 def _weight(drawing: Drawing | None) -> float:
-    """In a graph. Declared cases seldom fit a neighbour, and a drawing for few ranks needs more tries to."""
+    """An operator's weight in a graph. Declared cases seldom fit a neighbour, and few ranks need more tries to."""
     if drawing is None:
         return _SHARE_OF_A_VARIED_OPERATOR
     return 2 if drawing.ranks.start >= 2 else 1
@@ -52,7 +52,7 @@ def opset_beside(domain: str, opset: int) -> int:
 
 @cache
 def version_at(operator: Operator, opset: int) -> int | None:
-    """None where the oracle or onnx lacks it, or it is deprecated. The opset is the default domain's."""
+    """The version at an opset of the default domain. None if the oracle or onnx lacks it, or it is deprecated."""
     schema = operator.schema_at(opset_beside(operator.domain, opset))
     if schema is None or (not operator.domain and opset > onnx.defs.onnx_opset_version()):
         return None
@@ -84,7 +84,7 @@ class Menu:
         }
 
     def operator_of(self, node: onnx.NodeProto) -> Operator | None:
-        """None if it is not among those that may be drawn."""
+        """The node's operator, if that is among those that may be drawn."""
         operator = OPERATORS.get((node.domain, node.op_type))
         return operator if operator and operator.full_name in self.operators else None
 
@@ -102,13 +102,13 @@ class Menu:
         version = version_at(operator, opset)
         return [dtype for dtype in operator.types(version) if dtype in self.types] if version else []
 
-    def opset(self, dice: Dice, op: str | None = None) -> int:
+    def opset(self, rng: Rng, op: str | None = None) -> int:
         opsets = [opset for opset in self.opsets if op is None or version_at(self.operators[op], opset)]
         usual = [opset for opset in opsets if opset in _EXPORTERS_OPSETS]
-        return dice.choice(dice.choice([opsets, opsets[-5:], usual or opsets, usual[-4:] or opsets]))
+        return rng.choice(rng.choice([opsets, opsets[-5:], usual or opsets, usual[-4:] or opsets]))
 
-    def graph_type(self, dice: Dice) -> DType:
-        return dice.choices(self.types, [_GRAPH_TYPES.get(dtype.name, _OF_ANOTHER_TYPE) for dtype in self.types])[0]
+    def graph_type(self, rng: Rng) -> DType:
+        return rng.choices(self.types, [_GRAPH_TYPES.get(dtype.name, _OF_ANOTHER_TYPE) for dtype in self.types])[0]
 
     def share_of(self, op: str) -> float:
         return (_SHARE_OF_A_VARIED_OPERATOR if op in self._varied else 1) * self._share_of_domain(op)
@@ -124,10 +124,10 @@ class Menu:
     def _varied(self) -> set[str]:
         return {name for name, operator in self.operators.items() if drawing_of(operator) is None}
 
-    def readers_of(self, dice: Dice, dtype: DType, opset: int, count: int) -> list[str]:
+    def readers_of(self, rng: Rng, dtype: DType, opset: int, count: int) -> list[str]:
         """Operators that take this type."""
         names, cumulative = self._readers.get((dtype, opset)) or self._list_readers(dtype, opset)
-        return dice.choices(names, cum_weights=cumulative, k=count) if names else []
+        return rng.choices(names, cum_weights=cumulative, k=count) if names else []
 
     def _list_readers(self, dtype: DType, opset: int) -> tuple[list[str], list[float]]:
         names = [name for name, operator in self.operators.items() if dtype in self.types_for(operator, opset)]

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from random import Random as Dice
+from random import Random as Rng
 
 from onnx_conform.bounds.val import Val
 from onnx_conform.fuzz.experience import Experience
@@ -19,7 +19,7 @@ from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Shape, Tensor
 
 # The powers to which a kernel's promise is raised, and the least chance that a single node keeps.
-_WARINESS_IN_GRAPHS, _WARINESS_ALONE, _CURIOSITY = 8, 2, 0.01
+_POWER_IN_GRAPHS, _POWER_ALONE, _LEAST_CHANCE = 8, 2, 0.01
 _RANKS = (0, 1, 1, 2, 2, 2, 2, 3, 3, 3, 4, 4, 4, 4, 4, 5, 6)
 _SIZES, _LONG_SIZES = (1, 2, 2, 3, 3, 3, 4, 4, 5, 6), (7, 8, 9, 16, 17, 33)
 _FIRST_ELEMENTS = 150
@@ -29,23 +29,23 @@ _FIRST_ELEMENTS = 150
 class NodeDrawer:
     menu: Menu
     experience: Experience
-    dice: Dice
+    rng: Rng
     random: Random
     is_alone: bool = False  # the node is the whole case, so it can spoil nothing else
 
-    def dares(self, promise: float) -> bool:
-        chance = max(promise**_WARINESS_ALONE, _CURIOSITY) if self.is_alone else promise**_WARINESS_IN_GRAPHS
-        return self.dice.random() < chance
+    def risks(self, promise: float) -> bool:
+        chance = max(promise**_POWER_ALONE, _LEAST_CHANCE) if self.is_alone else promise**_POWER_IN_GRAPHS
+        return self.rng.random() < chance
 
     def empty_graph(self, opset: int) -> GrowingGraph:
-        return GrowingGraph(self.menu, opset, lambda kernel: self.dares(self.experience.promise(kernel)))
+        return GrowingGraph(self.menu, opset, lambda kernel: self.risks(self.experience.promise(kernel)))
 
     def add(self, graph: GrowingGraph, op: str, dtype: DType, reads: str | None, shape: Shape | None = None) -> None:
-        """It reads the value of that name, or else a new input. Raises `DoesNotFit`."""
+        """Add a node that reads the value of that name, or else a new input. Raises `DoesNotFit`."""
         operator = self.menu.operators[op]
         version = version_at(operator, graph.opset)
         if not (
-            version and dtype in operator.types(version) and self.dares(self.experience.promise_of(op, dtype.name))
+            version and dtype in operator.types(version) and self.risks(self.experience.promise_of(op, dtype.name))
         ):
             raise DoesNotFit
         target = operator.target(version, dtype)
@@ -78,9 +78,9 @@ class NodeDrawer:
 
     def _draft(self, graph: GrowingGraph, target: Target, reads: str | None, shape: Shape | None) -> Draft:
         drawing, x = drawing_of(self.menu.operators[target.full_name]), graph.items[reads] if reads else None
-        if drawing is None or (self.is_alone and self.dice.random() < 0.1):
-            is_apart = reads is None or (isinstance(x, Val) and self.dice.random() < 0.15)
-            return varied(target, self.dice, None if is_apart else (str(reads), x))
+        if drawing is None or (self.is_alone and self.rng.random() < 0.1):
+            is_apart = reads is None or (isinstance(x, Val) and self.rng.random() < 0.15)
+            return varied(target, self.rng, None if is_apart else (str(reads), x))
         given = (reads, x) if reads and isinstance(x, Val) else None
         if given:
             shape = given[1].shape
@@ -89,22 +89,22 @@ class NodeDrawer:
         if (reads and not given) or len(shape) not in drawing.ranks:
             raise DoesNotFit
         fed_share = 0.25 if self.is_alone else 0.015
-        may_share = self.dice.random() < 0.4
+        may_share = self.rng.random() < 0.4
         neighbours = [(name, x) for name, x in graph.tensors if may_share or not (graph.readers[name] or name == reads)]
-        return drawing.draft(Draw(target, self.dice, shape, given, neighbours, fed_share))
+        return drawing.draft(Draw(target, self.rng, shape, given, neighbours, fed_share))
 
     def _shape(self, ranks: range, dtype: DType) -> Shape:
-        dice = self.dice
-        rank = dice.choice([rank for rank in _RANKS if rank in ranks and (rank or self.is_alone)] or [ranks[0]])
+        rng = self.rng
+        rank = rng.choice([rank for rank in _RANKS if rank in ranks and (rank or self.is_alone)] or [ranks[0]])
         # Where sizes are equal, a wrong axis gives a wrong value and not an error.
-        sizes = [dice.choice(_SIZES)] * rank if dice.random() < 0.2 else dice.choices(_SIZES, k=rank)
+        sizes = [rng.choice(_SIZES)] * rank if rng.random() < 0.2 else rng.choices(_SIZES, k=rank)
         most = _FIRST_ELEMENTS // (5 if dtype is dtypes.F64 else 1)
-        if rank and dice.random() < 0.15:
-            sizes[dice.choice((-1, -1, min(1, rank - 1), 0))] = dice.choice(_LONG_SIZES)
+        if rank and rng.random() < 0.15:
+            sizes[rng.choice((-1, -1, min(1, rank - 1), 0))] = rng.choice(_LONG_SIZES)
         while math.prod(sizes) > most:
-            at = dice.randrange(rank)
-            if sizes[at] > 1 and (sizes[at] <= _SIZES[-1] or dice.random() < 0.05):  # a long axis mostly stays long
+            at = rng.randrange(rank)
+            if sizes[at] > 1 and (sizes[at] <= _SIZES[-1] or rng.random() < 0.05):  # a long axis mostly stays long
                 sizes[at] -= 1
-        if rank and dice.random() < (0.07 if self.is_alone else 0.01):
-            sizes[dice.randrange(rank)] = 0
+        if rank and rng.random() < (0.07 if self.is_alone else 0.01):
+            sizes[rng.randrange(rank)] = 0
         return tuple(sizes)

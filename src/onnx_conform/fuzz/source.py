@@ -4,7 +4,7 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from random import Random as Dice
+from random import Random as Rng
 
 import numpy as np
 import onnx
@@ -28,7 +28,7 @@ _SINGLE_NODES, _WHOLE_MUTANTS = 0.25, 0.03  # of the draws. The rest are grown
 _GRAPH_SIZES = (3, 6, 10, 14, 18, 22, 26, 30, 30)
 _STARTS_WITH_A_PATTERN, _PATTERN_STEPS = 0.15, 0.012
 _INNER_OUTPUTS = 0.03
-_RIVALS = 4  # operators, of which the one that has followed a producer least gets the place
+_CANDIDATES = 4  # operators, of which the one that has followed a producer least gets the place
 _EFFORT_OF_A_PAIR = 4  # that was made. One that did not fit counts 1, so that it is not tried for ever
 _ATTEMPTS, _ATTEMPTS_FOR_A_NODE = 12, 3
 
@@ -42,9 +42,9 @@ class Drawn:
 
 def drawn(case_id: str, menu: Menu, experience: Experience) -> Drawn | None:
     """The id is the seed. None if nothing came of it."""
-    dice = Dice(case_id)
-    drawer = _Drawer(case_id, menu, experience, dice, Random(dice.getrandbits(32)))
-    kind = dice.random()
+    rng = Rng(case_id)
+    drawer = _Drawer(case_id, menu, experience, rng, Random(rng.getrandbits(32)))
+    kind = rng.random()
     if kind < _SINGLE_NODES:
         way = drawer.single_node
     elif kind < _SINGLE_NODES + _WHOLE_MUTANTS:
@@ -70,29 +70,29 @@ class _Drawer:
     case_id: str
     menu: Menu
     experience: Experience
-    dice: Dice
+    rng: Rng
     random: Random
     effort: Counter[Pair] = field(default_factory=Counter)
 
     @cached_property
     def nodes(self) -> NodeDrawer:
-        return NodeDrawer(self.menu, self.experience, self.dice, self.random)
+        return NodeDrawer(self.menu, self.experience, self.rng, self.random)
 
     def single_node(self) -> Drawn:
         alone = replace(self.nodes, is_alone=True)
-        op = self.dice.choice(sorted(self.menu.wanted or self.menu.operators))
-        graph = alone.empty_graph(self.menu.opset(self.dice, op))
+        op = self.rng.choice(sorted(self.menu.wanted or self.menu.operators))
+        graph = alone.empty_graph(self.menu.opset(self.rng, op))
         if not (types := self.menu.types_for(self.menu.operators[op], graph.opset)):
             raise DoesNotFit
-        dtype = types[0] if self.dice.random() < 0.3 else self.dice.choice(types)
+        dtype = types[0] if self.rng.random() < 0.3 else self.rng.choice(types)
         alone.add(graph, op, dtype, None)
         return Drawn(graph.case(self.case_id, list(graph.made)), graph.kernels)
 
     def whole_mutant(self) -> Drawn:
         """Subgraphs, local functions and symbolic sizes apply to a whole model, so it gets no neighbours."""
-        sketch = self._mutant(self.dice.randint(2, 4))
+        sketch = self._mutant(self.rng.randint(2, 4))
         kernels = [_kernel_of(node, sketch) for node in sketch.nodes]
-        if sketch.opset not in self.menu.opsets or not self.nodes.dares(min(map(self.experience.promise, kernels))):
+        if sketch.opset not in self.menu.opsets or not self.nodes.risks(min(map(self.experience.promise, kernels))):
             raise DoesNotFit
         try:
             case = pattern_cases.build_case(self.case_id, sketch, 1)
@@ -105,19 +105,19 @@ class _Drawer:
     def _mutant(self, mutations: int) -> Sketch:
         if not (patterns := embedding.patterns_on(self.menu)):
             raise DoesNotFit
-        return embedding.mutant(self.dice.choice(patterns), self.dice, mutations)
+        return embedding.mutant(self.rng.choice(patterns), self.rng, mutations)
 
     def grown(self) -> Drawn:
-        dice, menu = self.dice, self.menu
-        size, dtype = dice.choice(_GRAPH_SIZES[:3] if menu.wanted else _GRAPH_SIZES), menu.graph_type(dice)
-        if dice.random() < _STARTS_WITH_A_PATTERN:
-            sketch = self._mutant(dice.randint(0, 2))
+        rng, menu = self.rng, self.menu
+        size, dtype = rng.choice(_GRAPH_SIZES[:3] if menu.wanted else _GRAPH_SIZES), menu.graph_type(rng)
+        if rng.random() < _STARTS_WITH_A_PATTERN:
+            sketch = self._mutant(rng.randint(0, 2))
             graph = self.nodes.empty_graph(sketch.opset if sketch.opset in menu.opsets else menu.opsets[-1])
             dtype = sketch.dtype
             self._lead_up_to(sketch, graph)
             self._embed(sketch, graph)
         else:
-            graph = self.nodes.empty_graph(menu.opset(dice, dice.choice(sorted(menu.wanted)) if menu.wanted else None))
+            graph = self.nodes.empty_graph(menu.opset(rng, rng.choice(sorted(menu.wanted)) if menu.wanted else None))
         for _ in range(_ATTEMPTS_FOR_A_NODE * size):
             if len(graph.nodes) < size:
                 with suppress(DoesNotFit):
@@ -128,20 +128,20 @@ class _Drawer:
 
     def _outputs(self, graph: GrowingGraph) -> list[str]:
         """A result such as a shape hides what went wrong before it, so the value two steps earlier is shown too."""
-        hiding = [node for name, node in graph.made.items() if name not in graph.lively]
+        hiding = [node for name, node in graph.made.items() if name not in graph.nonuniform]
         before = (graph.made[name] for node in hiding for name in node.input[:1] if name in graph.made)
-        shown = {name for node in before for name in node.input[:1] if name in graph.lively}
+        shown = {name for node in before for name in node.input[:1] if name in graph.nonuniform}
         return [
             name
             for name in graph.made
-            if not graph.readers[name] or self.dice.random() < (0.6 if name in shown else _INNER_OUTPUTS)
+            if not graph.readers[name] or self.rng.random() < (0.6 if name in shown else _INNER_OUTPUTS)
         ]
 
     def _lead_up_to(self, sketch: Sketch, graph: GrowingGraph) -> None:
         """A node on a tensor like the pattern's first input, in the hope that its result fits too."""
         for first in list(sketch.fed.values())[:1]:
             dtype, shape = first.dtype or sketch.dtype, first.shape(sketch.sizes)
-            for op in self.menu.readers_of(self.dice, dtype, graph.opset, 1):
+            for op in self.menu.readers_of(self.rng, dtype, graph.opset, 1):
                 with suppress(DoesNotFit):
                     self.nodes.add(graph, op, dtype, None, shape)
 
@@ -151,16 +151,16 @@ class _Drawer:
             embedding.embed(sketch, graph, self.random, made)
 
     def _extend(self, graph: GrowingGraph, main_type: DType) -> None:
-        if self.dice.random() < _PATTERN_STEPS and len(graph.nodes) < _GRAPH_SIZES[-1] // 2:
-            return self._embed(self._mutant(self.dice.randint(0, 1)), graph)
+        if self.rng.random() < _PATTERN_STEPS and len(graph.nodes) < _GRAPH_SIZES[-1] // 2:
+            return self._embed(self._mutant(self.rng.randint(0, 1)), graph)
         name = self._value_to_read(graph, main_type)
         dtype = graph.dtypes[name] if name else main_type
-        rivals = self.menu.readers_of(self.dice, dtype, graph.opset, _RIVALS if name else 1)
-        if self.menu.wanted and self.dice.random() < 0.4:
-            rivals = [self.dice.choice(sorted(self.menu.wanted))]
-        if not rivals:
+        candidates = self.menu.readers_of(self.rng, dtype, graph.opset, _CANDIDATES if name else 1)
+        if self.menu.wanted and self.rng.random() < 0.4:
+            candidates = [self.rng.choice(sorted(self.menu.wanted))]
+        if not candidates:
             raise DoesNotFit
-        pairs = [(operator_of(graph.made[name]).full_name if name else "", op, dtype.name) for op in rivals]
+        pairs = [(operator_of(graph.made[name]).full_name if name else "", op, dtype.name) for op in candidates]
         pair = min(pairs, key=lambda pair: self.experience.effort[pair] / self.menu.share_of(pair[1]))
         self.effort[pair] += 1
         self.nodes.add(graph, pair[1], dtype, name)
@@ -169,8 +169,8 @@ class _Drawer:
 
     def _value_to_read(self, graph: GrowingGraph, main_type: DType) -> str | None:
         """Mostly one that nothing reads yet, since a fusion needs that; and one that still shows a wrong element."""
-        roll = self.dice.random()
+        roll = self.rng.random()
         names = [name for name in graph.made if not graph.readers[name]] if roll < 0.92 else list(graph.made)
-        if self.dice.random() < 0.88:
-            names = [name for name in names if graph.dtypes[name] is main_type and name in graph.lively]
-        return self.dice.choice(names) if names and roll > 0.04 else None
+        if self.rng.random() < 0.88:
+            names = [name for name in names if graph.dtypes[name] is main_type and name in graph.nonuniform]
+        return self.rng.choice(names) if names and roll > 0.04 else None

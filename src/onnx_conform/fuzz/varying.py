@@ -3,7 +3,7 @@
 import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from random import Random as Dice
+from random import Random as Rng
 
 import numpy as np
 
@@ -29,7 +29,7 @@ class _Template:
 
     @cached_property
     def forms(self) -> list[tuple[DType, Shape] | None] | None:
-        """Of each operand that is a plain tensor. None if the case is too large."""
+        """The type and shape of each operand that is a plain tensor. None if the case is too large."""
         _SAMPLING.seed(0)
         given = self.draft.data_sets[0]
         values: list[Value] = [draw(each, _SAMPLING, self.dtype) for each in given]
@@ -62,53 +62,53 @@ def _templates(target: Target) -> list[_Template]:
     return [_Template(draft, target.dtype) for draft in drafts if not (draft.special or draft.silent)]
 
 
-def varied(target: Target, dice: Dice, neighbour: tuple[str, Item] | None) -> Draft:
+def varied(target: Target, rng: Rng, neighbour: tuple[str, Item] | None) -> Draft:
     """With other sizes, an attribute of another case, and other operands constant.
 
     An empty tensor hides from the oracle that sizes do not fit, so a case that has one is left as it is.
     """
     templates = _templates(target)
-    for template in dice.sample(templates, min(_TRIED, len(templates))):
+    for template in rng.sample(templates, min(_TRIED, len(templates))):
         places = template.places_for(neighbour[1], target.dtype) if neighbour else [0]
         if template.forms is None or not places:
             continue
-        draft, place = copy.copy(template.draft), dice.choice([places[0], *places])
+        draft, place = copy.copy(template.draft), rng.choice([places[0], *places])
         if template.is_empty:
             return draft
         old = form[1] if template.forms and (form := template.forms[place]) else ()
-        new = neighbour[1].shape if neighbour and isinstance(neighbour[1], Val) else _with_another_size(old, dice)
-        operands = _operands(template, dice, old, new)
+        new = neighbour[1].shape if neighbour and isinstance(neighbour[1], Val) else _with_another_size(old, rng)
+        operands = _operands(template, rng, old, new)
         if neighbour:
             operands[place] = reading(neighbour[0])
         draft.data_sets = [tuple(operands)]
-        if all(new) and dice.random() < 0.35:
-            draft.attributes = _crossed(draft.attributes, dice.choice(templates).draft.attributes, dice)
+        if all(new) and rng.random() < 0.35:
+            draft.attributes = _crossed(draft.attributes, rng.choice(templates).draft.attributes, rng)
         return draft
     raise DoesNotFit
 
 
-def _with_another_size(shape: Shape, dice: Dice) -> Shape:
-    if not shape or dice.random() < 0.4:
+def _with_another_size(shape: Shape, rng: Rng) -> Shape:
+    if not shape or rng.random() < 0.4:
         return shape
-    changed = dice.choice(shape)
+    changed = rng.choice(shape)
     may_be_empty = changed == shape[0] and shape.count(changed) == 1
-    size = 0 if may_be_empty and dice.random() < 0.15 else dice.choice(_SIZES)
+    size = 0 if may_be_empty and rng.random() < 0.15 else rng.choice(_SIZES)
     return tuple(size if each == changed else each for each in shape)
 
 
-def _crossed(own: dict[str, object], other: dict[str, object], dice: Dice) -> dict[str, object]:
+def _crossed(own: dict[str, object], other: dict[str, object], rng: Rng) -> dict[str, object]:
     names = sorted(name for name in own.keys() | other.keys() if repr(own.get(name)) != repr(other.get(name)))
-    crossed = own | {name: other.get(name) for name in dice.sample(names, min(len(names), 1))}
+    crossed = own | {name: other.get(name) for name in rng.sample(names, min(len(names), 1))}
     return {name: value for name, value in crossed.items() if value is not None}
 
 
-def _operands(template: _Template, dice: Dice, old: Shape, new: Shape) -> list[Input | None]:
+def _operands(template: _Template, rng: Rng, old: Shape, new: Shape) -> list[Input | None]:
     operands: list[Input | None] = []
     for given, form in zip(template.draft.data_sets[0], template.forms or ()):
         is_list_of_sizes = form and form[0] is dtypes.I64 and len(form[1]) < 2 and given and given.dtype
         if given and form and not is_list_of_sizes:
             given = _resized(given, new if form[1] == old else _carried_over(form[1], old, new))
-            given = given.constant(not given.is_constant) if dice.random() < 0.2 else given
+            given = given.constant(not given.is_constant) if rng.random() < 0.2 else given
         operands.append(given)
     return operands
 

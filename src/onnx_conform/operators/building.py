@@ -66,7 +66,7 @@ def _formal_names(parameters: Any, count: int) -> list[str]:
 
 
 def nodes(target: Target, draft: Draft) -> list[onnx.NodeProto]:
-    """Those of a graph are shared, so change only copies."""
+    """A `Graph`'s nodes are shared, so change only copies."""
     if isinstance(draft, Graph):
         return list(parse(draft.nodes, target.dtype) if isinstance(draft.nodes, str) else draft.nodes)
     inputs = input_names(target, draft)

@@ -244,7 +244,7 @@ class Operator:
 
     @cached_property
     def full_name(self) -> str:
-        """As ids and `--op` spell it. The standard's two domains share no name, so theirs go without."""
+        """The name in ids. It has the domain, unless that is one of the standard's two, which share no name."""
         return self.name if self.is_standard else f"{self.domain}.{self.name}"
 
     @cached_property
@@ -259,7 +259,7 @@ class Operator:
 
     @cached_property
     def versions(self) -> list[int]:
-        """Those that are not deprecated."""
+        """The versions that are not deprecated."""
         return [version for version, schema in self.history.items() if not schema.deprecated]
 
     @property
@@ -267,7 +267,7 @@ class Operator:
         return self.history[self.versions[-1]]
 
     def schema_at(self, opset: int) -> onnx.defs.OpSchema | None:
-        """The one in force at an opset of its domain, even if the oracle does not know that version."""
+        """The schema in force at an opset of its domain, even if the oracle does not know that version."""
         if self.schemas:
             return next((schema for version, schema in reversed(self.history.items()) if version <= opset), None)
         return schemas.in_force(self.domain, self.name, opset)
@@ -278,11 +278,11 @@ class Operator:
         return onnx.defs.OpSchema.AttrType.GRAPH in kinds
 
     def types(self, version: int) -> tuple[DType, ...]:
-        """Those that its cases can have. The first is the lead type."""
+        """The types that its cases can have. The first is the lead type."""
         return schemas.types_of(self.history[version], self.typed_by)
 
     def target(self, version: int, dtype: DType | None = None) -> Target:
-        """By default, for the lead type."""
+        """Without a type, the target has the lead type."""
         lead = self.types(version)[0]
         return Target(self.name, version, dtype or lead, dtype in (None, lead), self)
 
@@ -315,7 +315,7 @@ class Operator:
         return schemas.signature(self.history[version]) != schemas.signature(self.history[following])
 
     def large_target(self, dtype: DType) -> Target | None:
-        """At the version of the first opset, or else at the first later one that has the type."""
+        """The target has the version of the first opset, or else the first later one that has the type."""
         assert self.large
         usual = max((version for version in self.history if version <= self.large.first_opset), default=0)
         fitting = [version for version in self.versions if version >= usual and dtype in self.types(version)]

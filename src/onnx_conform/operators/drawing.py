@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from random import Random as Dice
+from random import Random as Rng
 from typing import Any, TypeVar
 
 from onnx_conform.bounds.val import Val
@@ -44,7 +44,7 @@ class Draw:
     """The node should read `x`, which has the target's type."""
 
     target: Target
-    dice: Dice
+    rng: Rng
     shape: Shape
     given: tuple[str, Val] | None = None  # x, where an earlier node made it
     neighbours: Sequence[tuple[str, Val]] = ()  # all that earlier nodes made or read
@@ -70,14 +70,14 @@ class Draw:
             raise DoesNotFit
 
     def chance(self, probability: float) -> bool:
-        return self.dice.random() < probability
+        return self.rng.random() < probability
 
     def pick(self, *options: T) -> T:
-        return self.dice.choice(options)
+        return self.rng.choice(options)
 
     def between(self, low: int, high: int) -> int:
         self.require(low <= high)
-        return self.dice.randint(low, high)
+        return self.rng.randint(low, high)
 
     def maybe(self, attribute: str, *options: T) -> T | None:
         """One of the options, or None for the default or in a version that lacks the attribute."""
@@ -87,14 +87,14 @@ class Draw:
         return self.pick(1, 2, 2, 3, 3, 4, 5, *self.shape[-2:]) or 2
 
     def spelt(self, axis: int, rank: int | None = None) -> int:
-        """From the front, or from the back."""
+        """The axis, counted from the front or from the back."""
         return axis - (self.rank if rank is None else rank) * (self.target.version >= 11 and self.chance(0.4))
 
     def axis(self) -> int:
         return self.spelt(self.between(0, self.rank - 1))
 
     def axes(self) -> list[int]:
-        chosen = self.dice.sample(range(self.rank), self.between(1, min(self.rank, self.pick(1, 2, MOST_RANK))))
+        chosen = self.rng.sample(range(self.rank), self.between(1, min(self.rank, self.pick(1, 2, MOST_RANK))))
         return [self.spelt(axis) for axis in (sorted(chosen) if self.chance(0.6) else chosen)]
 
     def ints(self, numbers: Any, may_be_i32: bool = False) -> Input:
@@ -134,7 +134,7 @@ class Draw:
         return self._neighbour(fits, dtype) or self._new(self.broadcast_shape(may_widen), dtype)
 
     def broadcast_shape(self, may_widen: bool) -> Shape:
-        if (kind := self.dice.random()) < 0.3:
+        if (kind := self.rng.random()) < 0.3:
             return self.shape
         if kind < 0.55:  # one element
             is_vector = kind >= 0.5 and (self.rank or may_widen)

@@ -37,7 +37,7 @@ Setting = tuple[str, bool]
 
 
 @dataclass(frozen=True)
-class Emptying:
+class Cut:
     """A draft, and a dimension of it to empty."""
 
     source: Draft
@@ -65,12 +65,12 @@ class Emptying:
 
 
 @dataclass(frozen=True)
-class Wanted:
+class EmptyCase:
     """A case, to be made from the first of the cuts that gives a valid node. There may be none."""
 
     target: Target
     name: str
-    cuts: list[Emptying]
+    cuts: list[Cut]
 
 
 def targets(operator: Operator) -> Iterator[Target]:
@@ -81,7 +81,7 @@ def targets(operator: Operator) -> Iterator[Target]:
     yield from (operator.target(version) for version in sorted(chosen) if operator.types(version))
 
 
-def wanted(operator: Operator, target: Target) -> Iterator[Wanted]:
+def planned(operator: Operator, target: Target) -> Iterator[EmptyCase]:
     samples = {draft: sample for draft in operator.cases(target) if (sample := _sample(target, draft))}
     if not samples:
         return
@@ -92,7 +92,7 @@ def wanted(operator: Operator, target: Target) -> Iterator[Wanted]:
     signature = schemas.signature(target.schema)
     older = (other.version for other in targets(operator) if other.version < target.version)
     is_repeat = any(schemas.signature(operator.history[version]) == signature for version in older)
-    cuts: dict[str, list[Emptying]] = defaultdict(list)
+    cuts: dict[str, list[Cut]] = defaultdict(list)
     # The first draft is the ordinary one. The further another is from it, the likelier a backend fails it anyway.
     for draft in sorted(samples, key=distance.__getitem__):
         settings = [*_attribute_settings(target, draft), *_operand_settings(target, draft, samples[draft], first)]
@@ -100,11 +100,11 @@ def wanted(operator: Operator, target: Target) -> Iterator[Wanted]:
             settings = [(setting, False) for setting, _ in settings if not setting.startswith("equation_")]
         for name, cut in _cuts(draft, dimensions(operator.shared_axes, samples[draft]), settings):
             cuts[PREFIX + name].append(cut)
-    taken: set[Emptying] = set()
+    taken: set[Cut] = set()
     for name, options in cuts.items():
         options.sort(key=lambda cut: (cut.dimension.may_be_refused, cut.is_doubtful, cut in taken))
         taken.add(options[0])  # a second case of it would add nothing
-        yield Wanted(target, name, options)
+        yield EmptyCase(target, name, options)
 
 
 def _traits(draft: Draft, sample: Sample) -> set[object]:
@@ -132,15 +132,15 @@ def _first_tensor(given: Input | None, dtype: DType) -> Tensor | None:
     return _first_tensor(given.items[0], given.dtype or dtype) if given.items else None
 
 
-def _cuts(draft: Draft, found: list[Dimension], settings: list[Setting]) -> Iterator[tuple[str, Emptying]]:
+def _cuts(draft: Draft, found: list[Dimension], settings: list[Setting]) -> Iterator[tuple[str, Cut]]:
     """Each case that the draft could be cut to."""
     if any(axis.size == 0 for dimension in found for axis in dimension.axes):
         return
     firm = [dimension for dimension in found if not dimension.may_be_refused]
     if len(firm) > 1:
-        yield _ALL, Emptying(draft, Dimension(_ALL, tuple(axis for each in firm for axis in each.axes), _ALL))
+        yield _ALL, Cut(draft, Dimension(_ALL, tuple(axis for each in firm for axis in each.axes), _ALL))
     for dimension in found:
-        cut = Emptying(draft, dimension)
+        cut = Cut(draft, dimension)
         yield dimension.name, cut
         if dimension.kind.endswith("_axis"):
             yield dimension.kind, cut
@@ -193,7 +193,7 @@ def _type_name(code: int) -> str:
 
 
 def _spelt(equation: str) -> str:
-    """With its letters renamed a, b, c in their order, as an id does not tell capitals apart."""
+    """The equation with its letters renamed a, b, c in their order, as an id does not tell capitals apart."""
     letters = sorted(set(filter(str.isalpha, equation)))
     return "".join(
         _EQUATION_WORDS.get(token) or chr(ord("a") + letters.index(token))

@@ -95,7 +95,7 @@ def one_of(name: str, *values: Level) -> Factor:
 
 
 def classes(name: str, levels: Iterable[Level], classify: Callable[[Any], Any]) -> Factor:
-    """Of an attribute or an input. `classify` gets None for one that is left out."""
+    """The classes of an attribute's or an input's values. `classify` gets None for one that is left out."""
     return Factor(name, tuple(levels), lambda sample: classify(sample.value(name)))
 
 
@@ -117,7 +117,7 @@ def ranks(low: int = 0, high: int = HIGHEST_RANK, of: str | int = 0, name: str =
 
 
 def result_ranks(low: int = 0) -> Factor:
-    """In place of the first input's rank, where the result's is the one that a kernel loops over."""
+    """The result's rank. It replaces the first input's where a kernel loops over the result."""
     return Factor("rank", tuple(range(low, HIGHEST_RANK + 1)), lambda sample: sample.result_rank)
 
 
@@ -127,7 +127,7 @@ def count_of(name: str, count: Callable[[Sample], int], *covers: str, low: int =
 
 
 def axis_place(name: str = "axis", spare: int = 0, may_be_absent: bool = False, lowest: int = 0) -> list[Part]:
-    """Its place, and in `<name>_negative` whether it counts from the end. `axis_at` gives a value back.
+    """An axis's place, and in `<name>_negative` whether it counts from the end. `axis_at` gives a value back.
 
     spare: how many more places there are than the rank, as for a new axis.
     lowest: the first place that is allowed.
@@ -208,10 +208,10 @@ def kind_of(dtype: DType | None) -> str | None:
 
 
 def type_kind(name: str, *kinds: str) -> Factor:
-    """Of an attribute that names a type. The kinds are those of `kind_of`, and "absent"."""
+    """The kind of type that an attribute names. The kinds are those of `kind_of`, and "absent"."""
     return classes(name, kinds, lambda code: kind_of(dtypes.by_code(code)) if code else "absent")
 
 
 def type_among(name: str, *types: str) -> Factor:
-    """The same for one of only a few types, which are the levels."""
+    """The type that an attribute names, where only a few are allowed."""
     return classes(name, types, lambda code: dtypes.by_code(code).name if code else "absent")

@@ -126,7 +126,7 @@ def anything(*shape: int) -> Input:
 
 
 def uniform(low: float, high: float, *shape: int) -> Input:
-    """With all the type's digits in use, and clear of the subnormal range."""
+    """Numbers with all the type's digits in use, and clear of the subnormal range."""
 
     def draw(random: Random, dtype: DType) -> Any:
         numbers = random.uniform(max(low, 0) if dtype.kind == "uint" else low, high, shape)
@@ -164,7 +164,7 @@ def optional(content: Input | None) -> Input:
 
 
 def trimmed(given: Iterable[Input | None]) -> list[Input | None]:
-    """Without the inputs that are left out at the end, which a node need not name."""
+    """The inputs without those that are left out at the end, which a node need not name."""
     kept = list(given)
     while kept and kept[-1] is None:
         kept.pop()

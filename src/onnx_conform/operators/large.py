@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from onnx_conform.bounds import formats
-from onnx_conform.operators.declare import Target
 from onnx_conform.operators.inputs import Input, Random, integers, small, uniform
 from onnx_conform.values.dtypes import BF16, F16, F32, I8, U8, DType
 from onnx_conform.values.tensors import Array, Shape
@@ -65,7 +64,7 @@ def dense(dtype: DType, *shape: int) -> Input:
 
 
 def most_terms(dtype: DType) -> int:
-    """Of `dense` ones, or their products, whose sum is exact in any order."""
+    """How many `dense` terms, or products of them, have a sum that is exact in any order."""
     return 2**dtype.precision - _LEFT_FOR_A_BIAS
 
 
@@ -92,7 +91,7 @@ def positive(x: Input) -> Input:
 
 
 def held(x: Input, is_constant: bool) -> tuple[str, Input]:
-    """Of weights, which a backend packs ahead of time only if they are constant."""
+    """Weights, with a word for the id. A backend packs them ahead of time only if they are constant."""
     return "constant" if is_constant else "fed", x.constant(is_constant)
 
 
@@ -133,7 +132,7 @@ def along_one_axis(sizes: Shape = FEW) -> Iterator[tuple[str, Shape, int]]:
 
 
 def averaged(dtype: DType, shape: Shape, axes: Shape) -> Input:
-    """Fewer than a sum may have, since a backend may round each term's share, and rounds the quotient."""
+    """A mean has fewer terms than a sum, since a backend may round each term's share, and rounds the quotient."""
     length = math.prod(shape[axis] for axis in axes)
     return summable(dtype, shape, axes, by_type(dtype, max(32, 2**21 // length), min(512, 2**21 // length), 32))
 
@@ -150,10 +149,6 @@ def peaks(dtype: DType, shape: Shape, axes: Shape, count: int = 1, is_largest: b
     """The winners lie where a tile may end."""
     x = spiky(integers(70, 70 if count > 1 else 120, *shape), integers(1, 60, *shape), axes, count)
     return x.changed(lambda numbers: (numbers if is_largest else 121 - numbers) - 100 * (dtype.kind != "uint"))
-
-
-def any_numbers(t: Target, *shape: int) -> Input:
-    return integers(*((0, 255) if t.dtype.kind == "uint" else (-128, 127)), *shape)
 
 
 def any_byte(dtype: DType, *shape: int) -> Input:

@@ -54,7 +54,7 @@ class Node:
         return self._attribute(name, self.op)
 
     def get(self, name: str) -> Any:
-        """For code that several operators share: an attribute that only some of them have."""
+        """Read an attribute that only some of the operators that share this code have."""
         return self._attribute(name, None)
 
     def one_each(self, name: str, count: int, default: Any = 0) -> list[Any]:
@@ -126,7 +126,7 @@ class Node:
             self.gaps.append(Gap(threshold_doubt(self.op), np.asarray(elements, bool), output, is_rounding=True))
 
     def exact(self, x: Val) -> Val:
-        """For an operator that turns a small error anywhere in its input into a large one anywhere in its output."""
+        """Take the input as exact, for an operator that turns any small error in it into a large one anywhere."""
         self.near_threshold(not x.is_exact)
         return x.nominal()
 

@@ -87,7 +87,7 @@ class FactorSpace:
     rules: Sequence[Prohibition]
 
     def setting_of(self, sample: Sample) -> Setting:
-        """Without the factors that the node has at no level."""
+        """The node's setting, without the factors that the node has at no level."""
         read = ((factor, factor.read(sample)) for factor in self.factors.values())
         return {factor.name: level for factor, level in read if level in factor.levels}
 
@@ -108,7 +108,7 @@ class FactorSpace:
 
     @cached_property
     def allowed(self) -> list[Pair]:
-        """So a pair that no single rule forbids is left out if the rules together leave it no node."""
+        """The pairs that some valid node has. The rules together may exclude one that no single rule forbids."""
         found: set[Pair] = set()
         for pair in self._all_pairs:
             if pair not in found and (setting := self.completed(dict(pair), self.voiding(pair))):
@@ -124,7 +124,7 @@ class FactorSpace:
         return conditions
 
     def completed(self, setting: Setting, avoided: Sequence[Condition]) -> Setting | None:
-        """With levels for the other factors at which none of the conditions holds, if there are any."""
+        """The setting with levels for the other factors at which none of the conditions holds, if there are any."""
         choices = {name: list(factor.levels) for name, factor in self.factors.items() if name not in setting}
         undecided = []
         for condition in avoided:
@@ -169,7 +169,7 @@ def _negated(condition: Condition) -> Condition:
 
 @cache
 def space_of(operator: Operator) -> FactorSpace:
-    """At the operator's newest version."""
+    """The factors of the operator's newest version."""
     return space_from(operator.newest_schema, operator.factors)
 
 
@@ -264,7 +264,7 @@ def axis_at(place: str, is_negative: bool, places: int) -> int | None:
 
 
 def axes_at(amount: str, is_negative: bool, is_unsorted: bool, rank: int) -> list[int] | None:
-    """Where there are several, not all are negative."""
+    """The axes of a setting. Where there are several, not all are negative."""
     chosen = {"empty": [], "one": [rank // 2], "several": [max(rank - 3, 0), rank - 1]}.get(amount)
     if chosen and is_negative:
         chosen[-1] -= rank

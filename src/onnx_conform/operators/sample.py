@@ -36,13 +36,13 @@ class Sample:
         return None if tensor is None else tensor.numbers().tolist()
 
     def get(self, name: str) -> Any:
-        """As `value`, for a name that the schema may lack."""
+        """The value of an attribute or an input that the schema may lack."""
         is_input = any(parameter.name == name for parameter in self.schema.inputs)
         return self.value(name) if is_input else self.attributes.get(name)
 
     @property
     def axes(self) -> list[int]:
-        """Those of the first input along which the node works, counted from the front."""
+        """The axes of the first input along which the node works, counted from the front."""
         given = self.get("axes") if self.get("axis") is None else self.get("axis")
         listed = given if isinstance(given, list | tuple) else [] if given is None else [given]
         return [axis + len(self.shape()) * (axis < 0) for axis in listed]

@@ -64,14 +64,14 @@ def types_of(about: onnx.defs.OpSchema, parameter: str | None = None) -> tuple[D
 
 
 def first_input_types(about: onnx.defs.OpSchema) -> tuple[DType, ...]:
-    """There are none if the schema is deprecated, or its first input cannot be a tensor."""
+    """The first input's types. There are none if the schema is deprecated, or that input cannot be a tensor."""
     if about.deprecated or not about.inputs or not any(text.startswith("tensor") for text in about.inputs[0].types):
         return ()
     return types_of(about)
 
 
 def defaults(about: onnx.defs.OpSchema) -> dict[str, Any]:
-    """Of the attributes that have one, with strings as text."""
+    """The defaults of the attributes that have one, with strings as text."""
     given = {name: attribute.default_value for name, attribute in about.attributes.items()}
     return {name: _decoded(onnx.helper.get_attribute_value(x)) for name, x in given.items() if x.name}
 
@@ -89,7 +89,7 @@ def signature(about: onnx.defs.OpSchema) -> object:
 
 @cache
 def may_have_attribute(name: str, op: str | None, domain: str = "") -> bool:
-    """In any version of the operator, or of any operator. An older onnx cannot tell what later versions add."""
+    """Whether any version of the operator, or of any, has it. An older onnx cannot tell what later versions add."""
     if onnx.defs.onnx_opset_version() < LAST_OPSET and not name.startswith("_"):
         return True
     operators = history(domain).values() if op is None else [history(domain).get(op, {})]

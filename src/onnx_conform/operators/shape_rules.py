@@ -35,7 +35,7 @@ def require_fit(node: Node, inputs: list[Item], input_shapes: InputShapes, rule:
 
 
 def _named_sizes(form: str, shape: Shape) -> list[tuple[str, Any]]:
-    """By the first choice that has the shape's rank. A wrong rank is left to the checker."""
+    """Name the sizes by the first choice that has the shape's rank. A wrong rank is left to the checker."""
     for names in map(str.split, form.split("|")):
         takes_the_rest, fixed = "*" in "".join(names), len(names) - 1
         if len(shape) >= fixed if takes_the_rest else len(shape) == len(names):

@@ -21,6 +21,7 @@ from dataclasses import dataclass
 from onnx_conform.operators.sample import Sample
 
 SharedAxes = str | Callable[[Sample], str]
+BROADCAST_AXES = "*, *, *"
 IMAGE_AXES = "batch channels? *space!"
 
 
@@ -49,7 +50,7 @@ class Dimension:
 
 
 def dimensions(form: SharedAxes | None, sample: Sample) -> list[Dimension]:
-    """Those of the node that can be emptied."""
+    """The dimensions of the node that can be emptied."""
     named: dict[str, list[InputAxis]] = defaultdict(list)
     starred: dict[tuple[str, int, int], list[tuple[InputAxis, str]]] = defaultdict(list)
     for at, part in _parts(form, sample):
@@ -117,7 +118,7 @@ def _words(part: str, at: int, sample: Sample) -> Iterator[tuple[str, list[Input
 
 
 def counted_axes(sample: Sample) -> str:
-    """For an operator whose second input gives the length along the axis, or those of its parts."""
+    """The shared axes where the second input gives the length along the axis, or those of its parts."""
     (axis,), rank = sample.axes, len(sample.shape(0))
     words = ["before_axis"] * axis + ["on_axis"] + ["after_axis"] * (rank - axis - 1)
     words = [word if at == axis else f"{word}_{at}" for at, word in enumerate(words)]

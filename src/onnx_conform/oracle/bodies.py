@@ -53,7 +53,7 @@ def expanded(model: onnx.ModelProto, opset: int) -> onnx.ModelProto:
 
 
 def require_well_typed(expansion: onnx.ModelProto) -> onnx.ModelProto:
-    """With the types that inference finds. Raises `BrokenBody`."""
+    """The model with the types that inference finds. Raises `BrokenBody`."""
     return _inferred(expansion, is_strict=True)
 
 

@@ -59,12 +59,12 @@ class Held:
 
     @property
     def final(self) -> Item:
-        """As anything sees it but the next step of its chain."""
+        """The value as anything sees it but the next step of its chain."""
         return self.chain.regrouped if self.chain else self.item
 
     @once
     def returned(self) -> Item:
-        """As a graph's output."""
+        """The value as a graph's output."""
         return as_returned(self.final)
 
     @once
@@ -165,7 +165,7 @@ class Evaluation:
         return [_nominal(held.item) if self.is_reading and _is_discrete(held.item) else held.stored for held in outputs]
 
     def _run_step(self, step: Step, inputs: list[Held]) -> list[Held]:
-        """Its outputs, each with the chain of sums that it goes on or starts."""
+        """The node's outputs, each with the chain of sums that it goes on or starts."""
         operator, node = step.operator, step.node
         behind = regrouping.continued(operator, [held.chain for held in inputs], [held.is_constant for held in inputs])
         items = [_stored(held.item) if at in behind else held.stored for at, held in enumerate(inputs)]
@@ -232,7 +232,7 @@ def _require_shapes(values: list[Held], is_batch_free: bool) -> None:
 
 
 def _require_as_declared(graph: onnx.GraphProto, inputs: list[Item]) -> None:
-    """Of a subgraph, onnx compares its inputs' ranks with what the node hands it, but not their sizes."""
+    """onnx compares the ranks of a subgraph's inputs with what the node hands it, but not their sizes."""
     for info, x in zip(graph.input, inputs):
         if isinstance(x, Val) and x.ndim == len(info.type.tensor_type.shape.dim) and contradicts(info.type, x.shape):
             raise ValueError(f"the subgraph's input {info.name!r} does not have the shape {list(x.shape)}")

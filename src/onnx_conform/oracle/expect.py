@@ -46,7 +46,7 @@ def expect(
     Raises `Unsupported` for an operator that the oracle lacks, and `CannotEvaluate` for inputs that do not fit.
     """
     with np.errstate(all="ignore"), in_force(arithmetic), long_sums.in_force(_asks_for_probable_sums(model)):
-        return _Question(model, inputs).answer(strict)
+        return _Query(model, inputs).answer(strict)
 
 
 def _asks_for_probable_sums(model: onnx.ModelProto) -> bool:
@@ -54,19 +54,19 @@ def _asks_for_probable_sums(model: onnx.ModelProto) -> bool:
 
 
 def answer_from(evaluation: Evaluation, model: onnx.ModelProto, inputs: list[Value]) -> Answer:
-    """As `expect`, for a model that has been walked already."""
-    question = _Question(model, inputs)
-    question.binding = evaluation
-    return question.answer(strict=False)
+    """What `expect` gives, for a model that has been walked already."""
+    query = _Query(model, inputs)
+    query.binding = evaluation
+    return query.answer(strict=False)
 
 
 def true_values(model: onnx.ModelProto, inputs: list[Value]) -> list[Value]:
-    """Without bounds. Where the spec leaves something open, this is one reading of it."""
+    """The outputs without bounds. Where the spec leaves something open, this is one reading of it."""
     return [to_value(held.item) for held in evaluate(model, inputs, is_reading=True).outputs]
 
 
 @dataclass
-class _Question:
+class _Query:
     model: onnx.ModelProto
     inputs: list[Value]
 
@@ -212,25 +212,28 @@ def checks_nothing(output: Expected) -> bool:
 
 
 @dataclass(frozen=True)
-class Tentative:
+class Attempt:
     evaluation: Evaluation
     values: dict[str, Held]  # the node's new operands and its results
 
 
 class Stepwise:
-    """Call it inside `np.errstate(all="ignore")`."""
+    """Evaluates a graph while it is being built, so that each node is worked out once.
+
+    Call it inside `np.errstate(all="ignore")`.
+    """
 
     def __init__(self, opsets: Mapping[str, int]) -> None:
         self._evaluation, self._opsets = Evaluation({}, is_reading=False), opsets
         self.values: dict[str, Held] = {}
 
-    def attempt(self, node: onnx.NodeProto, operands: Mapping[str, Held]) -> Tentative:
-        """It leaves no trace until it is accepted. Raises `CannotEvaluate`."""
+    def attempt(self, node: onnx.NodeProto, operands: Mapping[str, Held]) -> Attempt:
+        """Evaluate a node, which leaves no trace until it is accepted. Raises `CannotEvaluate`."""
         evaluation, values = replace(self._evaluation, rules_used=dict(self._evaluation.rules_used)), dict(operands)
         evaluation.run_nodes([node], ChainMap(values, self.values), self._opsets)
-        return Tentative(evaluation, values)
+        return Attempt(evaluation, values)
 
-    def accept(self, step: Tentative) -> None:
+    def accept(self, step: Attempt) -> None:
         self._evaluation = step.evaluation
         self.values |= step.values
 

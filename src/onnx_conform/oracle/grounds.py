@@ -17,7 +17,7 @@ class Grounds:
 
 
 def grounds_of(answers: list[Answer]) -> Grounds:
-    """Of a case with one answer for each data set."""
+    """The grounds of a case with one answer for each data set."""
     outputs = [output for answer in answers for output in answer.outputs]
     doubts = [doubt for answer in answers for doubt in answer.doubts.values()]
     doubt = min(doubts, key=lambda doubt: ADVISORY_GRAVEST_FIRST.index(doubt.basis), default=None)

@@ -18,7 +18,7 @@ _STRICT_ULPS = 64
 
 
 def expected_of(item: Item, rule: rules.Rule) -> Expected | None:
-    """None if the suite's format cannot say what is permitted: only numbers and booleans have intervals."""
+    """What a case stores, or None if the format cannot say it: only numbers and booleans have intervals."""
     value, exact = to_value(item), Check(rule="bits" if rule is rules.BITS else "value")
     if isinstance(item, list | ValMap):
         check = _sequence_check(item if isinstance(item, list) else [item], exact)
@@ -51,7 +51,7 @@ def with_check(expected: Expected, **changes: Any) -> Expected:
 
 
 def carefully(x: Val, where: Array | bool = True) -> Val:
-    """With a bound that takes in only the true value and its close neighbours."""
+    """The value with a bound that takes in only the true value and its close neighbours."""
     if not x.dtype.is_float:
         return Val(x.dtype, x.data, ends=(np.where(where, x.data, x.low), np.where(where, x.data, x.high)))
     if x.error is None:

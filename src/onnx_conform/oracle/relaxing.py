@@ -101,7 +101,7 @@ def _guessed(own: Expected, arithmetic: Sequence[Arithmetic], cause: str) -> Rel
 
 
 def _output(own: Expected, at: int, plain: Answer, wide: Answer, arithmetic: Sequence[Arithmetic]) -> Relaxed | None:
-    """None if the oracle has nothing to say of these values."""
+    """One output, relaxed. None if the oracle has nothing to say of these values."""
     name = _named(arithmetic)
     before, after = plain.outputs[at], wide.outputs[at]
     # Its bound may be as wide without the arithmetic, but an official case's tolerance is not.
@@ -162,7 +162,7 @@ def _as_interval(output: Expected) -> Interval:
 
 
 def _joined(own: Expected, wide: Interval, text: str) -> Expected:
-    """From the least to the greatest that either accepts. Where `wide` is open, to miss the case's rule `differs`."""
+    """Accept all that either accepts, and all between. Where `wide` is open, to miss the case's rule `differs`."""
     narrow = _as_interval(own)
     is_open = wide.flags & UNCHECKED != 0
 

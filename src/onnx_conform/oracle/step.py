@@ -36,7 +36,7 @@ class OpenShape(Exception):
 
 
 def gravest(causes: Iterable[Cause | None]) -> Cause | None:
-    """Of equally grave ones, the first."""
+    """The first of the gravest causes."""
     return min(
         filter(None, causes),
         key=lambda cause: (cause.kind, ADVISORY_GRAVEST_FIRST.index(cause.doubt.basis)),
@@ -175,7 +175,7 @@ class Step:
         return y, gravest(causes) or self._own_cause(y)
 
     def _open_where_it_overflows(self, y: Val, causes: list[Cause]) -> Val:
-        """Of integers. It adds to `causes`."""
+        """Leave open the integers that may overflow, and add the reason to `causes`."""
         if np.any(overflows := _outside_range(y, y.data, y.data)):
             causes.append(self._silence("what an integer overflow gives"))
         if not (overflows.any() or y.ends):
@@ -184,7 +184,7 @@ class Step:
         return unknown_where(is_open, replace(y, data=formats.wrap(y.dtype, y.data)))
 
     def _open_where_special(self, y: Val, causes: list[Cause]) -> Val:
-        """Of floats that are NaN or infinite, or may be. It adds to `causes`."""
+        """Leave open the NaNs and infinities that are not settled, and add the reason to `causes`."""
         is_settled = y.is_in_range or rules.NAN in self.operator.rule.specified
         if not is_settled and np.any(is_nan := np.isnan(y.floats) & ~y.unknown):
             causes.append(self._silence("when the result is NaN"))

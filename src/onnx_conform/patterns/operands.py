@@ -51,7 +51,7 @@ class Operand:
         return tuple(size_of(dim, sizes) for dim in self.dims)
 
     def as_input(self, sizes: Sizes, symbolic: frozenset[str] = frozenset()) -> Input:
-        """At these sizes. The model states none that has a symbolic letter."""
+        """The input at these sizes. The model states no size that has a symbolic letter."""
         shape = self.shape(sizes)
         if self.recipe:
             given = self.recipe(*shape)

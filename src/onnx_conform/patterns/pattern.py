@@ -15,7 +15,7 @@ Setting = Operand | DType | int | str
 
 
 def edited(sketch: Sketch, text: str, **settings: Setting) -> Sketch:
-    """With these nodes, operands, sizes, `opset`, `dtype` and `symbolic` letters. Values named y* are outputs."""
+    """Give a sketch these nodes, operands, sizes, `opset`, `dtype` and `symbolic` letters. Values y* are outputs."""
     nodes = parse(text)
     sizes = {key: value for key, value in settings.items() if isinstance(value, int)}
     dtype = next((value for value in settings.values() if isinstance(value, DType)), sketch.dtype)
@@ -50,7 +50,7 @@ class Pattern:
         return replace(self, edits=(*self.edits, (name, text, settings)))
 
     def operators(self) -> set[str]:
-        """Of its plain form and its near misses."""
+        """The operators of its plain form and its near misses."""
         nodes = [*self.plain.nodes, *(node for _, text, _ in self.edits for node in parse(text))]
         return {node.op_type for node in models.walk(nodes)}
 

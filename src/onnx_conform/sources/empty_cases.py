@@ -6,7 +6,7 @@ from itertools import islice
 from onnx_conform.cases.case import Case
 from onnx_conform.operators import emptying
 from onnx_conform.operators.declare import Draft, Operator
-from onnx_conform.operators.emptying import Emptying, Wanted
+from onnx_conform.operators.emptying import Cut, EmptyCase, planned
 from onnx_conform.oracle import bodies
 from onnx_conform.oracle.evaluate import CannotEvaluate, evaluate, to_value
 from onnx_conform.sources.extended_case import Flawed, build_case, case_id
@@ -20,22 +20,22 @@ _MOST_ADVISORY_TRIES = 6
 
 
 def empty_cases(operator: Operator, selection: Selection) -> Iterator[Case]:
-    invalid: set[Emptying] = set()
+    invalid: set[Cut] = set()
     for target in emptying.targets(operator):
         if selection.may_take_under(case_id(target, Draft(""))):
-            for wanted in emptying.wanted(operator, target):
-                if selection.takes_id(id_of(wanted)) and (case := best_case(wanted, invalid)):
+            for empty in planned(operator, target):
+                if selection.takes_id(id_of(empty)) and (case := best_case(empty, invalid)):
                     yield case
 
 
-def id_of(wanted: Wanted) -> str:
-    return case_id(wanted.target, Draft(wanted.name))
+def id_of(empty: EmptyCase) -> str:
+    return case_id(empty.target, Draft(empty.name))
 
 
-def best_case(wanted: Wanted, invalid: set[Emptying]) -> Case | None:
+def best_case(empty: EmptyCase, invalid: set[Cut]) -> Case | None:
     """The first that binds, or else the first. `invalid` gains the cuts that other cases then need not try."""
     first = None
-    for cut, case in islice(_valid_cases(wanted, invalid), _MOST_ADVISORY_TRIES):
+    for cut, case in islice(_valid_cases(empty, invalid), _MOST_ADVISORY_TRIES):
         first = first or case
         if cut.dimension.may_be_refused:  # such cuts come last
             break
@@ -68,17 +68,17 @@ def _shapes(values: Iterable[Value]) -> list[Shape]:
     return [x.shape for x in leaves(list(values))]
 
 
-def _valid_cases(wanted: Wanted, invalid: set[Emptying]) -> Iterator[tuple[Emptying, Case]]:
-    for cut in wanted.cuts:
+def _valid_cases(empty: EmptyCase, invalid: set[Cut]) -> Iterator[tuple[Cut, Case]]:
+    for cut in empty.cuts:
         if cut in invalid:
             continue
         try:
-            case = build_case(wanted.target, cut.draft(wanted.name), draws=1)
+            case = build_case(empty.target, cut.draft(empty.name), draws=1)
         except _INVALID:
             invalid.add(cut)
             continue
         if cut.dimension.may_be_refused and not case.may_refuse:
-            case.may_refuse = f"{wanted.target.op}-{wanted.target.version} does not say whether this axis may be empty"
+            case.may_refuse = f"{empty.target.op}-{empty.target.version} does not say whether this axis may be empty"
         if cut.dimension.leaves_result_open:
             case.basis = "disputed"  # a formula for the shape may not be meant for it either
         yield cut, case

@@ -146,5 +146,5 @@ def _flaw(case: Case, answers: list[Answer], draft: Draft) -> str | None:
     doubt = Doubt(case.basis, case.note or "") if case.basis in ADVISORY else case.doubt
     if doubt and (doubt.basis == "undefined" or not (draft.special or draft.silent)):
         return f"it is {doubt.basis}: {doubt.reason}"
-    is_toothless = any(answer.too_wide for answer in answers) if draft.special else checks_little(answers)
-    return "its bounds accept all zeros, or check little" if is_toothless and not doubt else None
+    is_too_wide = any(answer.too_wide for answer in answers) if draft.special else checks_little(answers)
+    return "its bounds accept all zeros, or check little" if is_too_wide and not doubt else None

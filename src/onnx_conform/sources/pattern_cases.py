@@ -26,7 +26,7 @@ def case_id(pattern: Pattern, name: str, sketch: Sketch) -> str:
 
 
 def pattern_cases(pattern: Pattern, selection: Selection) -> Iterator[Case]:
-    """At least the selected ones."""
+    """The pattern's cases, or at least the selected ones."""
     if not selection.takes_ops(pattern.operators() | ADDED_OPERATORS):
         return
     for slot in slots(pattern):

@@ -22,7 +22,7 @@ class TypedNode:
     scope: Types
 
     def type_of(self, name: str) -> onnx.TypeProto | None:
-        """None where onnx cannot infer it."""
+        """The value's type, or None where onnx cannot infer it."""
         return self.scope.get(name)
 
 
@@ -32,7 +32,7 @@ class TypedModel:
 
     @cached_property
     def graph(self) -> onnx.GraphProto:
-        """With the bodies of local functions in place of their calls, and with all that inference finds."""
+        """The graph with local functions inlined, and with all that inference finds."""
         model = self.original
         try:
             model = inlined(model)
@@ -56,7 +56,7 @@ class TypedModel:
 
 
 def inlined(model: onnx.ModelProto) -> onnx.ModelProto:
-    """With the bodies of local functions in place of their calls."""
+    """The model with the bodies of local functions in place of their calls."""
     return inliner.inline_local_functions(_with_defaults_spelt_out(model)) if model.functions else model
 
 

@@ -53,7 +53,7 @@ def _tensor(node: TypedNode, name: str) -> onnx.TypeProto.Tensor:
 
 
 def _rank(node: TypedNode) -> int:
-    """Of the first input; 0 where it is not known."""
+    """The rank of the first input; 0 where it is not known."""
     return len(_tensor(node, node.proto.input[0]).shape.dim)
 
 
@@ -87,7 +87,7 @@ _FIRST_IR_OF_KIND = {"sequence_type": 6, "map_type": 6, "sparse_tensor_type": 8,
 
 
 def lowest_opset(model: TypedModel) -> int | None:
-    """Of the default domain."""
+    """The lowest opset of the default domain at which the model means the same."""
     opset = models.default_opset(model.original)
     if opset is None or opset > onnx.defs.onnx_opset_version():
         return opset
@@ -137,7 +137,7 @@ def _fits(op: str, opset: int, inputs: tuple[str, ...], outputs: tuple[str, ...]
 
 
 def _spelt(declared: onnx.TypeProto | None) -> str:
-    """As schemas spell it."""
+    """The type as schemas spell it."""
     match declared and declared.WhichOneof("value"):
         case "tensor_type" if declared:
             return f"tensor({onnx.TensorProto.DataType.Name(declared.tensor_type.elem_type).lower()})"
@@ -149,7 +149,7 @@ def _spelt(declared: onnx.TypeProto | None) -> str:
 
 
 def lowest_ir_version(model: TypedModel) -> int:
-    """That has every type and field which gives the model its meaning."""
+    """The lowest IR version that has every type and field which gives the model its meaning."""
     original = model.original
     needed = [3]
     for declared in model.types:
@@ -164,6 +164,6 @@ def lowest_ir_version(model: TypedModel) -> int:
 
 
 def ir_version_of(opset: int) -> int | None:
-    """That of the onnx release which brought this opset, if the installed one knows of it."""
+    """The IR version of the onnx release which brought this opset, if the installed one knows of it."""
     versions = [row[1] for row in onnx.helper.VERSION_TABLE if row[2] >= opset]
     return max(min(versions), models.FIRST_IR_WITH_PURE_CONSTANTS) if versions else None

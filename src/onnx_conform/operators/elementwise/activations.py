@@ -18,6 +18,7 @@ from onnx_conform.operators.factors import Part, forbid, one_of, whether
 from onnx_conform.operators.inputs import float_landmarks, small, uniform, values, wide
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.pairwise import covering, shape_at
+from onnx_conform.operators.shared_axes import BROADCAST_AXES
 from onnx_conform.values import dtypes
 
 _SMOOTH, _GATED = Rule(f"{BOUNDED}, times the attributes"), Rule(str(GATED))
@@ -203,14 +204,11 @@ DECLARATIONS = [
         prelu_cases,
         drawing=prelu_drawing,
         factors=_PRELU_FACTORS,
-        shared_axes="*, *, *",
+        shared_axes=BROADCAST_AXES,
         large=LargeCases(LargeBinaryCases()),
     ),
     Operator(
-        "ThresholdedRelu",
-        thresholded_relu,
-        EXACT.settling(INF),
-        UnaryCases(settings=[{"alpha": 2.5}, {"alpha": -1.5}]),
+        "ThresholdedRelu", thresholded_relu, EXACT.settling(INF), UnaryCases(settings=[{"alpha": 2.5}, {"alpha": -1.5}])
     ),
     Operator("Shrink", shrink, ROUNDED.settling(INF), shrink_cases),
     Operator("Elu", lambda node, x: elu(x, node.alpha), _SMOOTH, _with({"alpha": 2.5}, {"alpha": -0.5})),
@@ -237,7 +235,9 @@ DECLARATIONS = [
         lambda node, gate, linear: swish(gate, node.alpha) * linear,
         CARRIED,
         gated_cases(alpha=1.75),
-        shared_axes="*, *, *",
+        shared_axes=BROADCAST_AXES,
     ),
-    Operator("GeGLU", geglu, CARRIED, gated_cases(approximate="tanh"), factors=_GELU_FACTORS, shared_axes="*, *, *"),
+    Operator(
+        "GeGLU", geglu, CARRIED, gated_cases(approximate="tanh"), factors=_GELU_FACTORS, shared_axes=BROADCAST_AXES
+    ),
 ]

@@ -47,7 +47,7 @@ def note_zero_divisors(node: Node, a: Val, b: Val) -> None:
 
 
 def _integer_divisor(node: Node, b: Val) -> Val:
-    """With 1 in place of whatever may be zero."""
+    """The divisor, with 1 in place of whatever may be zero."""
     node.undefined("division by zero", (b.data == 0) & (b.spread == 0))
     node.silent_at("what a divisor that may be zero gives", b.may_be_zero)
     return where((b.data != 0) & ~b.may_be_zero, b, 1)
@@ -106,7 +106,7 @@ def modulo(node: Node, a: Val, b: Val) -> Val:
 
 
 def _with_moving_operands(node: Node, remainder: Val, a: Val, b: Val) -> Val:
-    """It follows its operands for as long as the quotient's whole part stays the same."""
+    """A remainder follows its operands for as long as the quotient's whole part stays the same."""
     quotient, is_inexact = a / b, a.spread + b.spread > 0
     node.silent_at("what a divisor that may be zero gives", is_inexact & (b.low <= 0) & (b.high >= 0))
     whole = np.trunc if node.fmod else np.floor
@@ -245,7 +245,7 @@ def power_drawing(d: Draw) -> Draft:
     exponents = [0, 1, 2, 2, 3, *([-1, 0.5, -0.5, 1.5] if dtype.is_float and d.dtype.is_float else [])]
     if d.chance(0.25):
         return Draft("", d.positive(*d.broadcast_shape(True)), d.x)
-    exponent = inputs.choice(d.dice.sample(exponents, 3), *d.broadcast_shape(True))
+    exponent = inputs.choice(d.rng.sample(exponents, 3), *d.broadcast_shape(True))
     return Draft("", d.x, exponent.of(dtype).constant(d.chance(0.7)))
 
 
@@ -280,7 +280,7 @@ def variadic_cases(is_sum: bool) -> Callable[[Target], Iterator[Draft]]:
 @any_rank
 def variadic_drawing(d: Draw) -> Draft:
     operands = [d.x, *(d.broadcasting() for _ in range(d.pick(0, 1, 1, 1, 2, 3)))]
-    d.dice.shuffle(operands)
+    d.rng.shuffle(operands)
     return Draft("", *operands)
 
 
@@ -317,12 +317,7 @@ _variadic = partial(
 
 DECLARATIONS = [
     binary_operator(
-        "Add",
-        lambda node, a, b: a + b,
-        IEEE,
-        BinaryCases(operator.add),
-        linear=ADDS,
-        large=_LARGE_THOROUGH,
+        "Add", lambda node, a, b: a + b, IEEE, BinaryCases(operator.add), linear=ADDS, large=_LARGE_THOROUGH
     ),
     binary_operator(
         "Sub",

@@ -14,6 +14,7 @@ from onnx_conform.operators.drawing import Draw, any_rank
 from onnx_conform.operators.factors import broadcasting
 from onnx_conform.operators.inputs import Input, integers, lazily, signed, small, values, wide
 from onnx_conform.operators.large import PAST_16_BITS
+from onnx_conform.operators.shared_axes import BROADCAST_AXES
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Array, Shape
 
@@ -176,4 +177,4 @@ class LargeBinaryCases:
             yield Draft(name, left(*a), right(*b).constant(name in ("bias", "scalar")), *[left(*a)] * self.has_third)
 
 
-binary_operator = partial(Operator, drawing=binary_drawing, factors=BINARY_FACTORS, shared_axes="*, *, *")
+binary_operator = partial(Operator, drawing=binary_drawing, factors=BINARY_FACTORS, shared_axes=BROADCAST_AXES)

@@ -88,7 +88,7 @@ _OF_EACH_KIND = {
 
 @cache
 def _turning_points(to: DType) -> list[Any]:
-    """Where conversion to this type changes its answer."""
+    """The numbers at which conversion to this type changes its answer."""
     if to.is_integer:
         return [*inputs.integer_landmarks(to), *(np.arange(-18, 19) / 4).tolist(), 100.5, 2.0**23 - 0.5]
     if not to.is_float:

@@ -43,6 +43,7 @@ from onnx_conform.operators.inputs import (
 from onnx_conform.operators.large import FLOATS_AND_BYTES
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.pairwise import broadcast_shapes_at, covering, shape_at
+from onnx_conform.operators.shared_axes import BROADCAST_AXES
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import BOOL, DType
 
@@ -194,10 +195,7 @@ DECLARATIONS = [
     comparison("Less", operator.lt, traits=Trait.ORDERS_STRICTLY),
     comparison("LessOrEqual", operator.le),
     comparison(
-        "Greater",
-        operator.gt,
-        traits=Trait.ORDERS_STRICTLY,
-        large=LargeCases(LargeBinaryCases(), FLOATS_AND_BYTES),
+        "Greater", operator.gt, traits=Trait.ORDERS_STRICTLY, large=LargeCases(LargeBinaryCases(), FLOATS_AND_BYTES)
     ),
     comparison("GreaterOrEqual", operator.ge),
     bitwise("And", operator.and_),
@@ -213,7 +211,7 @@ DECLARATIONS = [
         shift_cases,
         changes=(28,),
         factors=[BINARY_FACTORS, one_of("direction", "LEFT", "RIGHT")],
-        shared_axes="*, *, *",
+        shared_axes=BROADCAST_AXES,
     ),
     Operator(
         "Clip",
@@ -232,7 +230,7 @@ DECLARATIONS = [
         typed_by="T",
         drawing=where_drawing,
         factors=broadcasting("condition_broadcast", "x_broadcast", "y_broadcast"),
-        shared_axes="*, *, *",
+        shared_axes=BROADCAST_AXES,
         large=LargeCases(large_where, FLOATS_AND_BYTES),
     ),
 ]

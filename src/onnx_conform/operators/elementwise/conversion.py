@@ -100,7 +100,7 @@ def _to_integer(node: Node, x: Val, to: DType) -> Val:
 
 
 def _as_floats(integers: Array, to: DType) -> Array:
-    """In float64, rounded to odd if `to` is shorter, so that rounding again gives what rounding once would."""
+    """Convert to float64. If `to` is shorter it rounds to odd, so that rounding again gives what once would."""
 
     def to_odd(number: int) -> float:
         excess = max(abs(number).bit_length() - 53, 0) if to is not dtypes.F64 else 0

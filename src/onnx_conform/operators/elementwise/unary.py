@@ -54,7 +54,7 @@ class UnaryCases:
             yield from self._of_rank(rank, data)
 
     def _of_rank(self, rank: int, data: Callable[..., Input]) -> Iterator[Draft]:
-        """Those that the other cases lack. Of several attributes, each is also set alone at some rank."""
+        """Cases at the ranks that the others lack. Of several attributes, each is also set alone at some rank."""
         shape, full = shape_at(rank), {name: value for each in self.settings[::-1] for name, value in each.items()}
         if rank > 2:
             yield Draft(f"rank_{rank}", data(*shape))
@@ -152,7 +152,7 @@ def function(
 
 
 def literally_finite(x: Array, dtype: DType) -> Any:
-    """Where exp(x) is well inside the type's range."""
+    """Whether exp(x) is well inside the type's range."""
     return x < np.log(formats.largest(dtype)) - 1
 
 

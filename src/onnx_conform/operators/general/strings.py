@@ -15,6 +15,7 @@ from onnx_conform.operators.factors import Part, broadcasting, flags, one_of, ra
 from onnx_conform.operators.inputs import choice, distinct, values
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.pairwise import paired, pairwise, shape_at
+from onnx_conform.operators.shared_axes import BROADCAST_AXES
 from onnx_conform.values import dtypes
 
 
@@ -68,7 +69,7 @@ _STRING_NORMALIZER_FACTORS: list[Part] = [
 
 
 def _needs_the_default_locale(locale: bool) -> bool:
-    """Not every machine has it."""
+    """Not every machine has the default locale."""
     return not locale
 
 
@@ -162,7 +163,7 @@ DECLARATIONS = [
         EXACT,
         concat_cases,
         factors=broadcasting("a_broadcast", "b_broadcast"),
-        shared_axes="*, *, *",
+        shared_axes=BROADCAST_AXES,
     ),
     Operator(
         "StringNormalizer",

@@ -13,7 +13,7 @@ _OPSET = 21
 
 
 def data(*shape: int) -> Input:
-    """Not small integers: a fused form rounds its folded constants, which only the bound of inexact sums covers."""
+    """Inexact data. A fused form rounds its folded constants, which only the bound of inexact sums covers."""
     return signed(0.5, 2, *shape)
 
 

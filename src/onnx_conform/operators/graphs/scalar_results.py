@@ -47,7 +47,7 @@ def plain(text: str, definition: Callable[[Val], Val]) -> Callable[[DType], Iter
 
 
 def variance(x: Val, correction: int) -> Val:
-    """From the squared differences of all pairs, which is not how the graph does it."""
+    """The variance from the squared differences of all pairs, which is not how the graph does it."""
     differences = x.reshape(-1, 1) - x.reshape(1, -1)
     return total(differences * differences) / (2 * x.size * (x.size - correction))
 
@@ -200,7 +200,7 @@ def _ctc_recursion(frames: int) -> str:
 
 
 def _ctc_moves(states: list[int]) -> list[list[bool]]:
-    """From each state to each: a path stays, goes on, or skips the blank between two different labels."""
+    """The moves between states. A path stays, goes on, or skips the blank between two different labels."""
     places = range(len(states))
     return [
         [to - at in (0, 1) or (to - at == 2 and states[to] not in (0, states[at])) for to in places] for at in places

@@ -201,5 +201,5 @@ DECLARATIONS = [
         factors=_GRID_SAMPLE_FACTORS,
         shared_axes=f"{IMAGE_AXES}, batch *grid _",
         large=LargeCases(large_grid_sample),
-    ),
+    )
 ]

@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from onnx_conform.bounds import formats
-from onnx_conform.bounds.axes import normalised_axes
 from onnx_conform.bounds.choices import spreading, unknown_where
-from onnx_conform.bounds.val import Val, where
+from onnx_conform.bounds.val import Val, normalised_axes, where
 from onnx_conform.operators import inputs
 from onnx_conform.operators.declare import Draft, LargeCases, Operator, Trait
 from onnx_conform.operators.drawing import Draw, for_ranks
@@ -56,7 +55,7 @@ class ResizedAxis:
         return np.array([float(first + at * step) for at in range(self.resized)])
 
     def is_exact(self, transform: str) -> Array:
-        """Where every step of the formula is exact in float32."""
+        """The places at which every step of the formula is exact in float32."""
         first, step = self.line(transform)
         factors = [step, self.start, self.end] if transform in (CROP, "align_corners") else [self.scale]
         if transform == "half_pixel_symmetric":
@@ -182,7 +181,7 @@ def _resized(node: Node, x: Val, axes: dict[int, ResizedAxis]) -> Val:
 
 
 def upsample(node: Node, x: Val, scales: Val | None = None) -> Val:
-    """Also Resize-10. Neither says where it samples, but every convention repeats elements for a whole scale."""
+    """Upsample and Resize-10 do not say where they sample, but every convention repeats for a whole scale."""
     scales = Val.of(dtypes.F32, node.scales) if scales is None else scales
     is_repetition = np.all(scales.floats % 1 == 0) if node.mode == "nearest" else np.all(scales.floats == 1)
     node.silent("at which coordinates it samples", not is_repetition)

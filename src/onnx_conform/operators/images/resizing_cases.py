@@ -9,7 +9,7 @@ import numpy as np
 from onnx_conform.operators.declare import Draft, Target
 from onnx_conform.operators.images.interpolation import CROP
 from onnx_conform.operators.inputs import Input, anything, distinct, integers, ints, signed, small, values
-from onnx_conform.operators.large import PAST_16_BITS, any_numbers, shapes_label
+from onnx_conform.operators.large import PAST_16_BITS, any_byte, shapes_label
 from onnx_conform.operators.pairwise import covering, label, pairwise
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import F32
@@ -319,7 +319,7 @@ def large_resize(t: Target) -> Iterator[Draft]:
     doubled = [(1, 67, 13, 15), (1, 3, 65, 131), (1, 2, 9, 1025), (1, 1025, 3, 5), (1, 1, 1, PAST_16_BITS // 2 + 1)]
     for mode in ("nearest", "linear") if t.dtype.is_float else ("nearest",):
         for shape in doubled:
-            x = any_numbers(t, *shape) if mode == "nearest" else small(*shape)
+            x = any_byte(t.dtype, *shape) if mode == "nearest" else small(*shape)
             scales = values([1, 1, 2 if shape[2] > 1 else 1, 2]).of(F32).constant()
             yield Draft(f"{mode}_doubled_{shapes_label(shape)}", x, None, scales, mode=mode)
         yield Draft(f"{mode}_halved", small(1, 19, 66, 130), None, None, ints([1, 19, 33, 65]), mode=mode)

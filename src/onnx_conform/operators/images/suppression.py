@@ -36,7 +36,7 @@ def _overlaps(node: Node, boxes: Array) -> tuple[Array, Array]:
 
 
 def non_max_suppression(node: Node, boxes: Val, scores: Val, *limits: Val | None) -> Val:
-    """Its doubts are disputes, as each leaves the output's shape open too."""
+    """The doubts here are disputes, as each leaves the output's shape open too."""
     given = [None if limit is None else limit.item() for limit in (*limits, None, None, None)]
     most, threshold, least_score = given[0] or 0, given[1] or 0, -np.inf if given[2] is None else given[2]
     selected = []

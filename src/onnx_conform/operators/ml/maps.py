@@ -151,7 +151,7 @@ def zip_map_cases(t: Target) -> Iterator[Draft]:
 
 @for_ranks(1, 2)
 def zip_map_drawing(d: Draw) -> Draft:
-    keys = d.dice.sample(range(-3, d.shape[-1] + 9), d.shape[-1])
+    keys = d.rng.sample(range(-3, d.shape[-1] + 9), d.shape[-1])
     if d.chance(0.5):
         return Draft("", d.x, classlabels_int64s=keys)
     return Draft("", d.x, classlabels_strings=list(map(str, keys)))

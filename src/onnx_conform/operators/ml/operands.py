@@ -88,7 +88,7 @@ def fitted(*names: str) -> Part:
 
 
 def strings_factor(name: str, *others: str) -> Factor:
-    """In place of integers."""
+    """Whether strings are given in place of integers."""
     return whether(name, lambda sample: sample.has(name), *others)
 
 

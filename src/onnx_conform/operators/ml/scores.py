@@ -61,7 +61,7 @@ def labels_of(node: Node, ints: str = "classlabels_ints") -> Val:
 
 
 def top_class(node: Node, *rankings: Val) -> Array:
-    """By the first ranking. A backend may go by any, such as the scores before or after their transform."""
+    """The first ranking decides. A backend may go by any, such as the scores before or after their transform."""
     contenders = np.logical_or.reduce([rivals(each, 1) for each in rankings])
     node.silent_at("which class wins where scores tie, or all but tie", contenders.sum(1) > 1, output=0)
     return np.asarray(np.argmax(rankings[0].floats, 1))

@@ -37,7 +37,7 @@ _LEAST_PROBABILITY = 1e-7
 
 
 def _kernel(node: Node, rows: Val, count: int) -> Val:
-    """Of each example with each support vector."""
+    """The kernel function of each example with each support vector."""
     if len(node.support_vectors or ()) != count * rows.shape[1]:
         raise ValueError(f"its support vectors are not {count} of {rows.shape[1]} features")
     within_limit(count * rows.shape[0])
@@ -110,7 +110,7 @@ def _pairs(classes: int) -> tuple[Array, Array]:
 
 
 def _decisions(node: Node, rows: Val, classes: int) -> Val:
-    """For each pair of classes; positive for the first. A vector has a coefficient against each class but its own."""
+    """A score for each pair of classes, positive for the first. A vector has a coefficient against each other class."""
     if classes < 2 or len(node.vectors_per_class) != classes or len(node.rho or ()) != classes * (classes - 1) // 2:
         raise ValueError(f"its vectors_per_class or rho do not fit {classes} classes")
     count = within_limit(sum(node.vectors_per_class) * len(node.rho)) // len(node.rho)
@@ -157,7 +157,7 @@ def _probabilities(node: Node, decisions: Val, classes: int) -> Val:
 
 
 def _iterated(q: Array) -> Array:
-    """Where libsvm stops. Each step makes one element of Q p equal to p Q p, and scales the sum back to 1."""
+    """The point where libsvm stops. Each step makes one element of Q p equal to p Q p, and scales the sum back to 1."""
     classes = q.shape[1]
     p = np.full(q.shape[:2], 1 / classes)
 

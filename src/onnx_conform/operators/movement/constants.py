@@ -25,7 +25,7 @@ _PLAIN_VALUES = {"float": dtypes.F32, "int": dtypes.I64, "string": dtypes.STRING
 
 
 def drawn(given: Input, dtype: DType) -> Tensor:
-    """For an attribute, which is fixed before its case has a seed."""
+    """Draw the tensor of an attribute, which is fixed before its case has a seed."""
     tensor = given.tensor(Random(dtype.code), dtype)
     assert tensor is not None
     return tensor

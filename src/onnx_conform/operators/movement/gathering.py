@@ -32,6 +32,7 @@ from onnx_conform.operators.node import Node
 from onnx_conform.operators.pairwise import axis_at, label, paired, pairwise, shape_at
 from onnx_conform.operators.sample import Sample
 from onnx_conform.operators.shape_rules import Required, Shapes
+from onnx_conform.operators.shared_axes import BROADCAST_AXES
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import BOOL, I32
 from onnx_conform.values.tensors import Array
@@ -249,7 +250,7 @@ DECLARATIONS = [
         thorough=WIDTHS,
         drawing=gather_elements_drawing,
         factors=ALONG_AN_AXIS,
-        shared_axes="*, *, *",
+        shared_axes=BROADCAST_AXES,
         large=LargeCases(large_gather_elements, FLOATS_AND_BYTES),
     ),
     Operator(

@@ -63,7 +63,7 @@ def concat_drawing(d: Draw) -> Draft:
     axis = d.axis()
     sizes = [d.pick(d.shape[axis], d.shape[axis], 1, d.size(), d.size()) for _ in range(d.pick(0, 1, 1, 1, 1, 2, 3))]
     parts = [d.x, *(d.operand(*with_size(d.shape, axis, size * d.chance(0.97))) for size in sizes)]
-    d.dice.shuffle(parts)
+    d.rng.shuffle(parts)
     return Draft("", *parts, axis=axis)
 
 
@@ -130,7 +130,7 @@ def split_drawing(d: Draw) -> Draft:
     count = d.between(1 + (size > 1), max(1, min(size, 3)))
     if d.chance(0.3):
         return Draft("", d.x, axis=axis, outputs=count, num_outputs=count if d.target.has("num_outputs") else None)
-    cuts = sorted(d.dice.sample(range(size + 1) if d.chance(0.1) else range(1, size), count - 1))
+    cuts = sorted(d.rng.sample(range(size + 1) if d.chance(0.1) else range(1, size), count - 1))
     sizes = [end - start for start, end in pairwise([0, *cuts, size])]
     if d.target.version < 13:
         return Draft("", d.x, axis=axis, outputs=count, split=sizes)

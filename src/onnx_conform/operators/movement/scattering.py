@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 
 from onnx_conform.bounds import formats, sums
-from onnx_conform.bounds.axes import normalised_axes
 from onnx_conform.bounds.choices import extreme
 from onnx_conform.bounds.rules import BITS
-from onnx_conform.bounds.val import Val, concatenate, stack
+from onnx_conform.bounds.val import Val, concatenate, normalised_axes, stack
 from onnx_conform.operators.declare import Draft, LargeCases, Operator, Target
 from onnx_conform.operators.drawing import Draw, for_ranks
 from onnx_conform.operators.factors import ALONG_AN_AXIS, Part, axis_place, forbid, one_of, ranks, whether
@@ -34,6 +33,7 @@ from onnx_conform.operators.node import Node
 from onnx_conform.operators.pairwise import covering, paired, pairwise, shape_at
 from onnx_conform.operators.sample import Sample
 from onnx_conform.operators.shape_rules import Required, Shapes
+from onnx_conform.operators.shared_axes import BROADCAST_AXES
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import I32, I64, DType
 from onnx_conform.values.tensors import Array, Shape
@@ -142,7 +142,7 @@ def _is_new(reduction: str) -> bool:
 
 
 def _settings(t: Target) -> list[Any]:
-    """At the last version that backends commonly run, but for the reduction that it lacks."""
+    """The settings at the last version that backends commonly run, but for the reduction that it lacks."""
     if t.op == "Scatter":
         return covering(t)
     every = covering(replace(t, version=29), _is_new) if t.version in (18, 29) else []
@@ -214,7 +214,7 @@ def _distinct_indices(length: int, count: int, rows: int = 1) -> Input:
 
 
 def _to_collide(t: Target, shape: tuple[int, ...], reduction: str) -> Input:
-    """Of one sign, so that no lost update makes up for another."""
+    """Updates of one sign, so that no lost one makes up for another."""
     if reduction == "add":
         return integers(1, 3 if t.dtype.bits > 16 else 1, *shape)
     # Each beats those before it, so the threads' writes never stop.
@@ -363,7 +363,7 @@ DECLARATIONS = [
         thorough=(dtypes.F32,),
         factors=ALONG_AN_AXIS,
         input_shapes=("", "*I", "*I"),
-        shared_axes="*, *, *",
+        shared_axes=BROADCAST_AXES,
     ),
     Operator(
         "ScatterElements",
@@ -376,7 +376,7 @@ DECLARATIONS = [
         drawing=scatter_elements_drawing,
         factors=[ALONG_AN_AXIS, _REDUCTION_FACTOR],
         input_shapes=("", "*I", "*I"),
-        shared_axes="*, *, *",
+        shared_axes=BROADCAST_AXES,
         large=LargeCases(large_scatter_elements, (*FLOATS_AND_BYTES, I32)),
     ),
     Operator(

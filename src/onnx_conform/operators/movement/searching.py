@@ -184,7 +184,7 @@ def unique_cases(t: Target) -> Iterator[Draft]:
 
 
 def _repeated_slices(shape: Shape, axis: int) -> Array:
-    """They first occur in falling order, so that sorting them shows."""
+    """The slices first occur in falling order, so that sorting them shows."""
     others = np.delete(np.array(shape), axis)
     falling = -np.arange(3 * others.prod()).reshape(3, *others)
     return np.moveaxis(falling[[0, 0, 1, 2, 1, 0]], 0, axis)

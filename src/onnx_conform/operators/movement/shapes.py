@@ -62,7 +62,7 @@ def transpose_cases(t: Target) -> Iterator[Draft]:
 
 @any_rank
 def transpose_drawing(d: Draw) -> Draft:
-    return Draft("", d.x, perm=d.dice.sample(range(d.rank), d.rank) if d.rank and d.chance(0.9) else None)
+    return Draft("", d.x, perm=d.rng.sample(range(d.rank), d.rank) if d.rank and d.chance(0.9) else None)
 
 
 def transpose_pairs(s: Any) -> Draft:
@@ -158,7 +158,7 @@ def reshape_drawing(d: Draw) -> Draft:
         sizes.append(d.pick(*(size for size in range(1, 19) if rest % size == 0)))
         rest //= sizes[-1]
     sizes += [rest] * (rest != 1 or d.chance(0.7))
-    d.dice.shuffle(sizes)
+    d.rng.shuffle(sizes)
     if not rest:
         return Draft("", d.x, d.ints(sizes), allowzero=1)
     allowzero = d.maybe("allowzero", 0, 1)
@@ -215,7 +215,7 @@ def flatten_pairs(s: Any) -> Draft:
 
 
 def _flattened_at(sample: Sample) -> str:
-    """Its axis is a place between dimensions."""
+    """Flatten's axis is a place between dimensions."""
     at, rank = sample.value("axis"), len(sample.shape())
     at += rank * (at < 0)
     return "first" if at == 0 else "last" if at == rank else "inner"
@@ -279,7 +279,7 @@ def squeeze_drawing(d: Draw) -> Draft:
     if not d.given:
         d.shape = with_size(d.shape, d.axis(), 1)
     ones = [d.spelt(axis) for axis, size in enumerate(d.shape) if size == 1]
-    return _with_drawn_axes(d, d.dice.sample(ones, d.between(1, len(ones))) if ones and d.chance(0.85) else None)
+    return _with_drawn_axes(d, d.rng.sample(ones, d.between(1, len(ones))) if ones and d.chance(0.85) else None)
 
 
 def squeeze_pairs(s: Any) -> Draft:
@@ -303,7 +303,7 @@ def unsqueeze_cases(t: Target) -> Iterator[Draft]:
 @for_ranks(0, MOST_RANK - 2)
 def unsqueeze_drawing(d: Draw) -> Draft:
     rank = d.rank + d.pick(1, 1, 2)
-    return _with_drawn_axes(d, [d.spelt(axis, rank) for axis in d.dice.sample(range(rank), rank - d.rank)])
+    return _with_drawn_axes(d, [d.spelt(axis, rank) for axis in d.rng.sample(range(rank), rank - d.rank)])
 
 
 def unsqueeze_pairs(s: Any) -> Draft:

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform.bounds.axes import normalised_axes
-from onnx_conform.bounds.val import Val
+from onnx_conform.bounds.val import Val, normalised_axes
 from onnx_conform.operators import inputs
 from onnx_conform.operators.drawing import Draw
 from onnx_conform.operators.factors import Factor
@@ -71,7 +70,7 @@ def drawn_positions(d: Draw, sizes: Shape, leading: Shape, may_repeat: bool) -> 
     """Index tuples into a tensor of `sizes`."""
     count, total = math.prod(leading), math.prod(sizes)
     d.require(total and (may_repeat or count <= total))
-    flat = d.dice.choices(range(total), k=count) if may_repeat else d.dice.sample(range(total), count)
+    flat = d.rng.choices(range(total), k=count) if may_repeat else d.rng.sample(range(total), count)
     tuples = np.stack(np.unravel_index(np.array(flat, int), sizes), -1) - np.array(sizes) * d.chance(0.3)
     return inputs.values(tuples.reshape(*leading, len(sizes))).of(dtypes.I64).constant(d.chance(0.6))
 
@@ -95,7 +94,7 @@ def sign_factor(name: str) -> Factor:
 
 
 def large_indices(length: int, *shape: int) -> Input:
-    """They begin with the positions where a tile or a short index type may end."""
+    """Indices that begin with the positions where a tile or a short index type may end."""
 
     def with_seams(numbers: Array) -> Array:
         edges = seams(length)[: numbers.size]

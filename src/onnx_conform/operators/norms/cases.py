@@ -35,7 +35,7 @@ def _data(*shape: int, times: float = 1, plus: float = 0) -> Input:
 
 
 def _factors(*shape: int) -> Input:
-    """Of either sign, and all different while there are few."""
+    """Numbers of either sign, all different while there are few."""
 
     def draw(random: Random, dtype: Any) -> Any:
         return np.resize(random.permutation([1, -1.25, 1.5, -1.75, 2, -2.5, 3]), math.prod(shape)).reshape(shape)
@@ -80,7 +80,7 @@ def _has_rare_stash(stash_type: str) -> bool:
 
 
 def _common_options(s: Any) -> dict[str, Any]:
-    """Of one of the settings that cover pairs."""
+    """The options of one of the settings that cover pairs."""
     stash = getattr(s, "stash_type", "f32")
     return {"epsilon": 2 if s.epsilon else None, "stash_type": None if stash == "f32" else dtypes.by_name(stash).code}
 
@@ -156,7 +156,7 @@ def instance_cases(t: Target) -> Iterator[Draft]:
 
 
 def layer_cases(t: Target) -> Iterator[Draft]:
-    """Of LayerNormalization and RMSNormalization."""
+    """The cases of LayerNormalization and RMSNormalization."""
     has_bias = t.has("B")
 
     def operands(x: Input, *shape: int) -> list[Input]:

@@ -3,11 +3,10 @@
 import numpy as np
 
 from onnx_conform.bounds import formats, sums
-from onnx_conform.bounds.axes import Axes, normalised_axes
 from onnx_conform.bounds.choices import either_method
 from onnx_conform.bounds.functions import power, sqrt
 from onnx_conform.bounds.rules import CARRIED
-from onnx_conform.bounds.val import Val, computed, where
+from onnx_conform.bounds.val import Axes, Val, computed, normalised_axes, where
 from onnx_conform.operators.declare import Draft, LargeCases, Linear, Operator
 from onnx_conform.operators.drawing import Draw, for_ranks
 from onnx_conform.operators.factors import Factor, Part, axis_list, classes, flags, one_of, ranks, together, type_among
@@ -28,7 +27,7 @@ from onnx_conform.operators.norms.cases import (
     mean_variance_cases,
 )
 from onnx_conform.operators.sample import Sample
-from onnx_conform.operators.shared_axes import IMAGE_AXES
+from onnx_conform.operators.shared_axes import BROADCAST_AXES, IMAGE_AXES
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 
@@ -270,7 +269,7 @@ DECLARATIONS = [
         layer_cases,
         drawing=layer_drawing,
         factors=[ranks(1), type_among("stash_type", "f32", "bf16")],  # its Mean and InvStdDev can have no other type
-        shared_axes="*, *, *",
+        shared_axes=BROADCAST_AXES,
         large=LargeCases(large_over_the_last_axes),
     ),
     Operator(
@@ -291,7 +290,7 @@ DECLARATIONS = [
         layer_cases,
         drawing=layer_drawing,
         factors=[ranks(1), _STASH_FACTOR],
-        shared_axes="*, *, *",
+        shared_axes=BROADCAST_AXES,
         large=LargeCases(large_over_the_last_axes),
     ),
     Operator(

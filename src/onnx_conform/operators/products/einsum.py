@@ -42,7 +42,7 @@ class Equation:
 
     @property
     def letters(self) -> list[str]:
-        """Of all the operands, in order."""
+        """The letters of all the operands, in order."""
         return [symbol for term in self.terms for symbol in term if symbol.isalpha()]
 
     @property
@@ -74,7 +74,7 @@ class Equation:
 
     @property
     def ellipsis(self) -> str:
-        """Its place in the first operand that has one."""
+        """The place of the ellipsis in the first operand that has one."""
         term = next((term for term in self.terms if ELLIPSIS in term), None)
         if term is None:
             return "absent"
@@ -104,7 +104,7 @@ def _symbols(term: str, hidden: int) -> list[str]:
 
 
 def _aligned(x: Val, symbols: list[str], order: list[str]) -> Val:
-    """With one axis for each symbol in `order`. A repeated symbol takes the diagonal."""
+    """The operand with one axis for each symbol in `order`. A repeated symbol takes the diagonal."""
     if not symbols:
         return x.reshape(*[1] * len(order))
     return x[
@@ -285,9 +285,9 @@ def cases(t: Target) -> Iterator[Draft]:
 def einsum_drawing(d: Draw) -> Draft:
     sizes = dict(zip("abcd", d.shape)) | {"m": d.size(), "n": d.size()}
     terms = ["abcd"[: d.rank]]
-    terms += ["".join(d.dice.sample(list(sizes), d.between(1, 3))) for _ in range(d.pick(0, 1, 1, 1, 2))]
+    terms += ["".join(d.rng.sample(list(sizes), d.between(1, 3))) for _ in range(d.pick(0, 1, 1, 1, 2))]
     letters = sorted(set("".join(terms)))
-    result = "".join(d.dice.sample(letters, d.between(0, min(len(letters), 4))))
+    result = "".join(d.rng.sample(letters, d.between(0, min(len(letters), 4))))
     equation = ",".join(terms) + (f"->{result}" if d.chance(0.85) else "")
     if "a" in result[:1] and all("a" not in term[1:] for term in terms) and d.chance(0.5):
         equation = equation.replace("a", "...")

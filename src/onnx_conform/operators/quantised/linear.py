@@ -6,11 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from onnx_conform.bounds import arithmetic, formats
-from onnx_conform.bounds.axes import normalised_axes
 from onnx_conform.bounds.choices import unknown_where
 from onnx_conform.bounds.functions import divided, is_power_of_two
 from onnx_conform.bounds.rules import CARRIED, INF, NAN, Rule
-from onnx_conform.bounds.val import Val, computed, widened
+from onnx_conform.bounds.val import Val, computed, normalised_axes, widened
 from onnx_conform.operators import inputs
 from onnx_conform.operators.declare import Draft, LargeCases, Operator, Trait
 from onnx_conform.operators.drawing import Draw, any_rank

@@ -84,7 +84,7 @@ def _extreme(dtype: DType, *shape: int) -> Input:
 
 
 def _paired_shapes(rank: int, b_rank: int) -> tuple[Shape, Shape, Shape, Shape]:
-    """Of A and B, and of a parameter for each of A's rows and for each of B's columns. Matrices are square."""
+    """The shapes of A and B, and of a parameter by A's rows and one by B's columns. Matrices are square."""
     a, b = ((*shape_at(max(each - 2, 0)), *(4, 4)[:each]) for each in (rank, b_rank))
     return a, b, (*a[:-1], 1) if rank > 2 else (4,), (*b[:-2], 1, 4) if b_rank > 2 else (4,)
 
@@ -169,7 +169,7 @@ _LARGE_PRODUCTS |= {
 
 
 def short_weights(dtype: DType, *shape: int) -> Input:
-    """Of 7 bits. A backend whose pairs of products saturate at 16 bits has the extended cases for that."""
+    """Weights of 7 bits. The extended cases catch a backend whose pairs of products saturate at 16 bits."""
     return integers(*((0, 63) if dtype is U8 else (-63, 63)), *shape).of(dtype)
 
 

@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from onnx_conform.bounds import sums
-from onnx_conform.bounds.axes import normalised_axes
 from onnx_conform.bounds.choices import rivals, unknown_where
 from onnx_conform.bounds.rules import CARRIED, EXACT, INF, MULTIPLIED, NAN, SUMMED
 from onnx_conform.bounds.softmax import log_sum_exp
-from onnx_conform.bounds.val import Val, among, stack
+from onnx_conform.bounds.val import Val, among, normalised_axes, stack
 from onnx_conform.operators import inputs
 from onnx_conform.operators.declare import Draft, LargeCases, Operator, Target
 from onnx_conform.operators.drawing import Draw, for_ranks
@@ -55,7 +54,7 @@ def position_of(find: Callable[..., Any]) -> Callable[[Node, Val], Val]:
 
 
 def _doubled(x: Array, axis: int | None) -> Array:
-    """So that every extreme is a tie."""
+    """Repeat the elements, so that every extreme is a tie."""
     return np.concatenate([x, x], axis)
 
 

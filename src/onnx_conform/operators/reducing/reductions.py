@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 
 from onnx_conform.bounds import formats, sums
-from onnx_conform.bounds.axes import normalised_axes
 from onnx_conform.bounds.choices import either_integer, either_method, extreme
 from onnx_conform.bounds.functions import log, sqrt
 from onnx_conform.bounds.rules import CARRIED, EXACT, INF, MULTIPLIED, SUMMED, Rule
 from onnx_conform.bounds.softmax import log_sum_exp
-from onnx_conform.bounds.val import Val, among
+from onnx_conform.bounds.val import Val, among, normalised_axes
 from onnx_conform.operators import inputs
 from onnx_conform.operators.declare import ADDS, Draft, LargeCases, Operator, Target, Trait
 from onnx_conform.operators.drawing import Draw, any_rank
@@ -376,7 +375,7 @@ def _declare(
 
 
 def _of_one_sign(dtype: DType, shape: Shape, axes: Shape) -> Input:
-    """So few that a lost one moves the sum by several steps."""
+    """So few terms that a lost one moves the sum by several steps."""
     return summable(dtype, shape, axes, by_type(dtype, 2**20, 256, 32))
 
 

@@ -7,11 +7,10 @@ from functools import partial
 import numpy as np
 
 from onnx_conform.bounds import formats
-from onnx_conform.bounds.axes import normalised_axes
 from onnx_conform.bounds.choices import rivals, unknown_where
 from onnx_conform.bounds.rules import CARRIED, EXACT, INF
 from onnx_conform.bounds.softmax import log_softmax, softmax
-from onnx_conform.bounds.val import Val, among
+from onnx_conform.bounds.val import Val, among, normalised_axes
 from onnx_conform.operators.declare import Draft, LargeCases, Operator, Target
 from onnx_conform.operators.drawing import Draw, for_ranks
 from onnx_conform.operators.factors import ALONG_AN_AXIS

@@ -23,7 +23,7 @@ _FLOAT_BY_CODE = {dtype.code: dtype for dtype in dtypes.FLOATS}
 
 
 def split_heads(x: Val, heads: int) -> Val:
-    """From (batch, sequence, heads * size) to (batch, heads, sequence, size)."""
+    """Reshape (batch, sequence, heads * size) to (batch, heads, sequence, size)."""
     return x.reshape(*x.shape[:2], heads, x.shape[2] // heads).transpose(0, 2, 1, 3)
 
 

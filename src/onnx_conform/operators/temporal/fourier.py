@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from onnx_conform.bounds import arithmetic, fast_math, formats, precise
-from onnx_conform.bounds.axes import normalised_axes
 from onnx_conform.bounds.rules import Rule
-from onnx_conform.bounds.val import Val, computed
+from onnx_conform.bounds.val import Val, computed, normalised_axes
 from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.factors import Part, axis_place, flags, forbid, ranks, whether
 from onnx_conform.operators.inputs import Input, integers, ints, signed, small, values

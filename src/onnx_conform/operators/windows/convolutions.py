@@ -55,7 +55,7 @@ WINOGRAD_TERMS = 64  # see `_transform_terms`
 
 
 def weighted(columns: Array, w: Array, group: int) -> Array:
-    """From [batch, channel, tap, *shape] to [batch, feature, *shape]."""
+    """Weigh and add the taps, from [batch, channel, tap, *shape] to [batch, feature, *shape]."""
     batch, shape, terms = len(columns), columns.shape[3:], math.prod(w.shape[1:])
     product = w.reshape(group, len(w) // group, terms) @ columns.reshape(batch, group, terms, math.prod(shape))
     return np.asarray(product.reshape(batch, len(w), *shape))
@@ -345,7 +345,7 @@ _WINOGRADS_GRAIN = 4  # its transformed filters are multiples of a quarter
 
 @dataclass(frozen=True)
 class LargeLayer:
-    """With a square kernel, padded to keep the image's size."""
+    """A convolution with a square kernel, padded to keep the image's size."""
 
     channels: int
     filters: int

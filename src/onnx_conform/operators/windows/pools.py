@@ -19,7 +19,7 @@ from onnx_conform.operators.inputs import Input, distinct, integers, signed, sma
 from onnx_conform.operators.large import (
     FLOATS_AND_BYTES,
     PAST_16_BITS,
-    any_numbers,
+    any_byte,
     averaged,
     by_type,
     can_count,
@@ -272,7 +272,7 @@ def large_pool(t: Target) -> Iterator[Draft]:
         rank = len(shape) - 2
         window: dict[str, Any] = {"kernel_shape": [kernel] * rank, "strides": [stride] * rank, "pads": [pad] * 2 * rank}
         if t.op == "MaxPool":
-            yield Draft(name, any_numbers(t, *shape), **window)
+            yield Draft(name, any_byte(t.dtype, *shape), **window)
             if t.is_lead and stride > 1:
                 yield Draft(f"{name}_indices", integers(-(2**23), 2**23, *shape), outputs=2, special=True, **window)
         elif kernel <= 3:

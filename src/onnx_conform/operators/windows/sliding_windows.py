@@ -36,7 +36,7 @@ def geometry(rank: int, padding: str | None, strided: bool, dilated: bool = Fals
 
 
 def trial_node(op: str, version: int, attributes: dict[str, Any]) -> Node:
-    """For working out a case's shapes, and whether the spec settles them."""
+    """A node for working out a case's shapes, and whether the spec settles them."""
     return Node(op, version, attributes)
 
 
@@ -65,7 +65,7 @@ class Axis:
 
     @property
     def unpooled_length(self) -> int:
-        """Of the shortest image that has `length` windows."""
+        """The size of the shortest image that has `length` windows."""
         return (self.length - 1) * self.stride + self.kernel - self.before - self.after
 
     def padded(self, before: int, after: int) -> "Axis":
@@ -110,7 +110,7 @@ class Windows:
         return flat_positions(self.coordinates, self.image)
 
     def gather(self, array: Array, padding: Any = 0) -> Array:
-        """From [batch, channel, *image] to [batch, channel, tap, *shape]."""
+        """Read each window, from [batch, channel, *image] to [batch, channel, tap, *shape]."""
         return planes_with(array, padding)[:, :, self.sources]
 
     def scatter(self, columns: Array) -> Array:
@@ -181,7 +181,7 @@ def kernel_of(s: Any) -> tuple[int, ...]:
 
 
 def geometry_of(s: Any) -> dict[str, Any]:
-    """Those that the operator has and the setting does not leave at their defaults."""
+    """The attributes that the operator has and the setting does not leave at their defaults."""
     rank, levels = s.rank - 2, vars(s)
     attributes: dict[str, Any] = {} if s.pads == "none" else {"pads": _PADS[s.pads][rank]}
     for name, mixed in _MIXED_STEPS.items():

@@ -39,7 +39,7 @@ def _is_plain(node: NodeProto) -> bool:
 
 
 def _wrap(model: ModelProto) -> None:
-    """Its constants are arguments, as an exporter passes a module's weights."""
+    """The function's constants are arguments, as an exporter passes a module's weights."""
     graph = model.graph
     inputs, outputs = [x.name for x in (*graph.input, *graph.initializer)], [y.name for y in graph.output]
     model.functions.append(helper.make_function(_DOMAIN, "Block", inputs, outputs, graph.node, model.opset_import))
@@ -49,7 +49,7 @@ def _wrap(model: ModelProto) -> None:
 
 
 def _call_again(model: ModelProto) -> None:
-    """On the opposite of the first input, so that the calls' inner values differ."""
+    """Call it on the opposite of the first input, so that the calls' inner values differ."""
     graph, (call,) = model.graph, model.graph.node
     op = opposite(dtypes.by_code(graph.input[0].type.tensor_type.elem_type)) or "Identity"
     again = rewired(call, ["opposite", *call.input[1:]], [f"second_{y}" for y in call.output])

@@ -40,7 +40,7 @@ def replace_nodes(graph: GraphProto, nodes: list[NodeProto]) -> None:
 
 
 def _typed_outputs(model: ModelProto) -> list[onnx.ValueInfoProto]:
-    """With their element types alone, as a subgraph's need no more."""
+    """The outputs with their element types alone, as a subgraph's need no more."""
     inferred = onnx.shape_inference.infer_shapes(model, strict_mode=True).graph.output
     return [helper.make_tensor_value_info(y.name, y.type.tensor_type.elem_type, None) for y in inferred]
 

@@ -41,7 +41,7 @@ def attributes_of(node: NodeProto) -> dict[str, Any]:
 
 
 def with_attributes(node: NodeProto, **values: Any) -> NodeProto:
-    """None takes one away."""
+    """A copy of the node with these attributes. None takes one away."""
     kept = [attribute for attribute in node.attribute if attribute.name not in values]
     node = copy.copy(node)
     node.ClearField("attribute")

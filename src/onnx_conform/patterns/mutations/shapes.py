@@ -30,7 +30,7 @@ def another_rank(sketch: Sketch) -> Iterator[Mutant]:
 
 
 def _free_letters(sketch: Sketch) -> list[str]:
-    """Those whose size no constant depends on, such as a batch's."""
+    """The letters whose size no constant depends on, such as a batch's."""
     return [letter for letter in sketch.letters if all(letter not in x.letters for x in sketch.constants.values())]
 
 
@@ -68,7 +68,7 @@ def unequal_dimensions(sketch: Sketch) -> Iterator[Mutant]:
 
 
 def symbolic(sketch: Sketch) -> Iterator[Mutant]:
-    """As exporters leave them, the sizes that no constant fixes; or else all. If one can vary, a second run has 1."""
+    """Leave unstated the sizes that no constant fixes, or else all. If one can vary, a second run has 1 for it."""
     unstated = replace(sketch, symbolic=frozenset(_free_letters(sketch) or sketch.letters))
     for letter in _free_letters(sketch):
         larger = {**sketch.sizes, letter: size_of(letter, sketch.sizes) + 2}

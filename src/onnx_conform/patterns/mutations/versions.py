@@ -28,7 +28,7 @@ def another_type(sketch: Sketch) -> Iterator[Mutant]:
 
 
 def another_opset(sketch: Sketch) -> Iterator[Mutant]:
-    """Only one in which some node has another schema than in the opset before it."""
+    """An opset counts only if some node has another schema than in the opset before it."""
     ops = sorted({node.op_type for node in models.walk(sketch.nodes)})
     for opsets in ([n for n in _OLDER_OPSETS if n < sketch.opset], [n for n in _NEWER_OPSETS if n > sketch.opset]):
         for before, opset in zip([sketch.opset, *opsets], opsets):
@@ -40,7 +40,7 @@ def another_opset(sketch: Sketch) -> Iterator[Mutant]:
 
 
 def _respelt(sketch: Sketch, node: NodeProto, opset: int) -> NodeProto:
-    """With attributes for the inputs that were attributes then. The checker refuses what cannot be spelt."""
+    """The node with attributes for the inputs that were such then. The checker refuses what cannot be spelt."""
     then, kept = onnx.defs.get_schema(node.op_type, opset), list(node.input)
     for at, (formal, name) in enumerate(zip(sketch.schema(node).inputs, node.input)):
         attribute = then.attributes.get(_ATTRIBUTE_NAMES.get(formal.name, formal.name))

@@ -88,7 +88,7 @@ def _missing(nodes: Sequence[Tree]) -> list[int] | None:
 
 
 def _hitrates(count: int) -> list[float]:
-    """They favour each branch in turn, and must change no result."""
+    """The hit rates favour each branch in turn, and must change no result."""
     return [(0.1, 0.9, 0.5)[at % 3] for at in range(count)]
 
 

@@ -186,7 +186,7 @@ def ensemble_drawing(d: Draw) -> Draft:
     x = d.x if d.given else choice([-2, -1, 0, 1, 2, *[np.nan] * has_nan], *d.shape)
     thresholds = [-1, 0, 1, 2, 0.5, -1.5]
     if d.given and d.given[1].is_exact and d.given[1].size:
-        thresholds += d.dice.choices(d.given[1].floats.ravel().tolist(), k=6)
+        thresholds += d.rng.choices(d.given[1].floats.ravel().tolist(), k=6)
     transform = d.maybe("post_transform", *TRANSFORMS)
     aggregate = d.maybe("aggregate_function", *AGGREGATES)
     grower = Grower(

@@ -43,7 +43,7 @@ class Forest:
             raise ValueError("it has no tree")
 
     def leaves_reached(self, x: Val) -> tuple[Array, Array]:
-        """By each example in each tree; and the examples on which a backend may branch otherwise."""
+        """The leaf of each example in each tree; and the examples on which a backend may branch otherwise."""
         if x.ndim != 2 or np.any((self.features < 0) | (self.features >= x.shape[1])):
             raise ValueError(f"its features do not fit the shape {list(x.shape)}")
         within_limit(x.shape[0] * self.roots.size)
@@ -79,7 +79,7 @@ class Forest:
 
 
 def _note_hitrates(node: Node, nodes: int) -> None:
-    """They change no result, so a backend may also ignore ones that do not fit."""
+    """Hit rates change no result, so a backend may also ignore ones that do not fit."""
     rates = node.get("nodes_hitrates") or node.get("nodes_hitrates_as_tensor")
     if rates and (rates.size if isinstance(rates, Val) else len(rates)) != nodes:
         node.may_be_refused("its nodes_hitrates are not one for each node")
@@ -102,7 +102,7 @@ def _missing_is_true(node: Node) -> Array:
 
 
 def forest_by_ids(node: Node, prefix: str) -> Forest:
-    """Of TreeEnsembleClassifier or TreeEnsembleRegressor, whose votes have attributes that start with `prefix`."""
+    """Read a TreeEnsembleClassifier or TreeEnsembleRegressor. The attributes of its votes start with `prefix`."""
     ids = list(zip(node.nodes_treeids or (), node.nodes_nodeids or (), strict=True))
     names = node.nodes_modes or []
     if unknown := set(names) - {*MODES[:_MEMBER], "LEAF"}:
@@ -162,7 +162,7 @@ def _roots(node: Node, places: dict[tuple[int, int], int], children: set[int]) -
 
 
 def forest_by_positions(node: Node) -> Forest:
-    """Of TreeEnsemble."""
+    """Read a TreeEnsemble node."""
     modes, leaves = node.nodes_modes.data.astype(np.int64), len(node.leaf_targetids)
     if np.any(modes > _MEMBER):
         raise ValueError(f"there is no mode {modes.max()}")

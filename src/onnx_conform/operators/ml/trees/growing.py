@@ -79,5 +79,5 @@ def modes_of(t: Target) -> tuple[str, ...]:
 
 
 def weights_for(transform: str | None, aggregate: str | None = None) -> tuple[float, float]:
-    """For two rounds. A softmax needs scores that differ, and PROBIT needs probabilities."""
+    """The range of weights for two rounds. A softmax needs scores that differ, and PROBIT needs probabilities."""
     return ((0.02, 0.4) if aggregate in (None, "SUM") else (0.05, 0.85)) if transform == "PROBIT" else (-1, 1.5)

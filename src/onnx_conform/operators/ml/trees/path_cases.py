@@ -10,18 +10,12 @@ from onnx_conform.bounds import formats
 from onnx_conform.operators.declare import Draft, Target
 from onnx_conform.operators.inputs import choice, integers, values, with_neighbours
 from onnx_conform.operators.ml.trees.encoding import Ensemble, Leaf, Order, Split, Tree
-from onnx_conform.operators.ml.trees.growing import (
-    BY_POSITIONS,
-    CLASSIFIER,
-    Grower,
-    case_of,
-    modes_of,
-)
+from onnx_conform.operators.ml.trees.growing import BY_POSITIONS, CLASSIFIER, Grower, case_of, modes_of
 from onnx_conform.values import dtypes
 
 
 def _leaf(t: Target, number: int) -> Leaf:
-    """Its weight and its class both say which it is."""
+    """A leaf whose weight and class both say which it is."""
     return Leaf([(number % 3 if t.op == CLASSIFIER else 0, 1.5**number)])
 
 

@@ -34,7 +34,7 @@ def _softmax_of_one(post_transform: str | int, n_targets: str) -> bool:
 
 
 def _average_of_some_trees(aggregate_function: int, n_targets: str) -> bool:
-    """In TreeEnsemble, where a leaf votes for one target."""
+    """In TreeEnsemble a leaf votes for one target, so an average may be of only some trees."""
     return aggregate_function == 0 and n_targets != "one"
 
 
@@ -113,7 +113,7 @@ def classification(t: Target) -> Iterator[Draft]:
 
 
 def one_score(t: Target) -> Iterator[Draft]:
-    """As converters store a model of two classes."""
+    """Cases with one score, as converters store a model of two classes."""
 
     def case(name: str, weights: tuple[float, float], rounds: int = 2, is_open: bool = False, **settings: Any) -> Draft:
         grower = Grower(t, len(name), 2, votes="first", weights=weights)
