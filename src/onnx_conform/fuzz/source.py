@@ -42,6 +42,8 @@ class Drawn:
 
 def drawn(case_id: str, menu: Menu, experience: Experience) -> Drawn | None:
     """The id is the seed. None if nothing came of it."""
+    if not menu.wanted <= menu.operators.keys():
+        return None
     rng = Rng(case_id)
     drawer = _Drawer(case_id, menu, experience, rng, Random(rng.getrandbits(32)))
     kind = rng.random()

@@ -37,7 +37,7 @@ Setting = tuple[str, bool]
 
 
 @dataclass(frozen=True)
-class Cut:
+class EmptyCut:
     """A draft, and a dimension of it to empty."""
 
     source: Draft
@@ -70,7 +70,7 @@ class EmptyCase:
 
     target: Target
     name: str
-    cuts: list[Cut]
+    cuts: list[EmptyCut]
 
 
 def targets(operator: Operator) -> Iterator[Target]:
@@ -92,7 +92,7 @@ def planned(operator: Operator, target: Target) -> Iterator[EmptyCase]:
     signature = schemas.signature(target.schema)
     older = (other.version for other in targets(operator) if other.version < target.version)
     is_repeat = any(schemas.signature(operator.history[version]) == signature for version in older)
-    cuts: dict[str, list[Cut]] = defaultdict(list)
+    cuts: dict[str, list[EmptyCut]] = defaultdict(list)
     # The first draft is the ordinary one. The further another is from it, the likelier a backend fails it anyway.
     for draft in sorted(samples, key=distance.__getitem__):
         settings = [*_attribute_settings(target, draft), *_operand_settings(target, draft, samples[draft], first)]
@@ -100,7 +100,7 @@ def planned(operator: Operator, target: Target) -> Iterator[EmptyCase]:
             settings = [(setting, False) for setting, _ in settings if not setting.startswith("equation_")]
         for name, cut in _cuts(draft, dimensions(operator.shared_axes, samples[draft]), settings):
             cuts[PREFIX + name].append(cut)
-    taken: set[Cut] = set()
+    taken: set[EmptyCut] = set()
     for name, options in cuts.items():
         options.sort(key=lambda cut: (cut.dimension.may_be_refused, cut.is_doubtful, cut in taken))
         taken.add(options[0])  # a second case of it would add nothing
@@ -132,15 +132,15 @@ def _first_tensor(given: Input | None, dtype: DType) -> Tensor | None:
     return _first_tensor(given.items[0], given.dtype or dtype) if given.items else None
 
 
-def _cuts(draft: Draft, found: list[Dimension], settings: list[Setting]) -> Iterator[tuple[str, Cut]]:
+def _cuts(draft: Draft, found: list[Dimension], settings: list[Setting]) -> Iterator[tuple[str, EmptyCut]]:
     """Each case that the draft could be cut to."""
     if any(axis.size == 0 for dimension in found for axis in dimension.axes):
         return
     firm = [dimension for dimension in found if not dimension.may_be_refused]
     if len(firm) > 1:
-        yield _ALL, Cut(draft, Dimension(_ALL, tuple(axis for each in firm for axis in each.axes), _ALL))
+        yield _ALL, EmptyCut(draft, Dimension(_ALL, tuple(axis for each in firm for axis in each.axes), _ALL))
     for dimension in found:
-        cut = Cut(draft, dimension)
+        cut = EmptyCut(draft, dimension)
         yield dimension.name, cut
         if dimension.kind.endswith("_axis"):
             yield dimension.kind, cut

@@ -212,7 +212,7 @@ def checks_nothing(output: Expected) -> bool:
 
 
 @dataclass(frozen=True)
-class Attempt:
+class PendingNode:
     evaluation: Evaluation
     values: dict[str, Held]  # the node's new operands and its results
 
@@ -227,13 +227,13 @@ class Stepwise:
         self._evaluation, self._opsets = Evaluation({}, is_reading=False), opsets
         self.values: dict[str, Held] = {}
 
-    def attempt(self, node: onnx.NodeProto, operands: Mapping[str, Held]) -> Attempt:
+    def attempt(self, node: onnx.NodeProto, operands: Mapping[str, Held]) -> PendingNode:
         """Evaluate a node, which leaves no trace until it is accepted. Raises `CannotEvaluate`."""
         evaluation, values = replace(self._evaluation, rules_used=dict(self._evaluation.rules_used)), dict(operands)
         evaluation.run_nodes([node], ChainMap(values, self.values), self._opsets)
-        return Attempt(evaluation, values)
+        return PendingNode(evaluation, values)
 
-    def accept(self, step: Attempt) -> None:
+    def accept(self, step: PendingNode) -> None:
         self._evaluation = step.evaluation
         self.values |= step.values
 

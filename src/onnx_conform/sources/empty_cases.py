@@ -6,7 +6,7 @@ from itertools import islice
 from onnx_conform.cases.case import Case
 from onnx_conform.operators import emptying
 from onnx_conform.operators.declare import Draft, Operator
-from onnx_conform.operators.emptying import Cut, EmptyCase, planned
+from onnx_conform.operators.emptying import EmptyCase, EmptyCut, planned
 from onnx_conform.oracle import bodies
 from onnx_conform.oracle.evaluate import CannotEvaluate, evaluate, to_value
 from onnx_conform.sources.extended_case import Flawed, build_case, case_id
@@ -20,7 +20,7 @@ _MOST_ADVISORY_TRIES = 6
 
 
 def empty_cases(operator: Operator, selection: Selection) -> Iterator[Case]:
-    invalid: set[Cut] = set()
+    invalid: set[EmptyCut] = set()
     for target in emptying.targets(operator):
         if selection.may_take_under(case_id(target, Draft(""))):
             for empty in planned(operator, target):
@@ -32,7 +32,7 @@ def id_of(empty: EmptyCase) -> str:
     return case_id(empty.target, Draft(empty.name))
 
 
-def best_case(empty: EmptyCase, invalid: set[Cut]) -> Case | None:
+def best_case(empty: EmptyCase, invalid: set[EmptyCut]) -> Case | None:
     """The first that binds, or else the first. `invalid` gains the cuts that other cases then need not try."""
     first = None
     for cut, case in islice(_valid_cases(empty, invalid), _MOST_ADVISORY_TRIES):
@@ -68,7 +68,7 @@ def _shapes(values: Iterable[Value]) -> list[Shape]:
     return [x.shape for x in leaves(list(values))]
 
 
-def _valid_cases(empty: EmptyCase, invalid: set[Cut]) -> Iterator[tuple[Cut, Case]]:
+def _valid_cases(empty: EmptyCase, invalid: set[EmptyCut]) -> Iterator[tuple[EmptyCut, Case]]:
     for cut in empty.cuts:
         if cut in invalid:
             continue
