@@ -13,7 +13,7 @@ import pytest
 from onnx import helper, inliner
 from support import write
 
-from onnx_conform.diagnose import anonymous
+from onnx_conform.reduce import anonymising
 
 MARK, NUMBER, INTEGER = "MARKER", 1.7654321, 987654321
 NUMBERS = itertools.count()
@@ -128,7 +128,7 @@ def test_a_local_function_loses_every_name_and_stays_valid():
         {MARK}v = LeakyRelu<alpha: float = @{MARK}slope>({MARK}u)
     }}"""
     call = f"g (float[2] x) => (float[2] y) {{ y = {MARK}.domain.{MARK}F<{MARK}slope = 0.25>(x) }}"
-    model = anonymous.renamed(anonymous.stripped(marked(onnx.parser.parse_model(HEADER + call + function))))
+    model = anonymising.renamed(anonymising.stripped(marked(onnx.parser.parse_model(HEADER + call + function))))
     onnx.checker.check_model(model, full_check=True)
     assert MARK.encode() not in model.SerializeToString()
     assert helper.get_node_attr_value(inliner.inline_local_functions(model).graph.node[0], "alpha") == 0.25

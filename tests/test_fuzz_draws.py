@@ -10,10 +10,10 @@ from onnx_conform.cases.case import Case
 from onnx_conform.cases.render import render
 from onnx_conform.fuzz.experience import Experience
 from onnx_conform.fuzz.menu import Menu
-from onnx_conform.fuzz.plainer import in_plainer_types
 from onnx_conform.fuzz.source import drawn
 from onnx_conform.oracle.expect import expect
-from onnx_conform.repro.candidates import recomputed, why_not_settled
+from onnx_conform.reduce.candidates import recomputed, why_not_settled
+from onnx_conform.reduce.simplifying import in_plainer_types
 from onnx_conform.values import dtypes
 from onnx_conform.values.checks import ADVISORY
 from onnx_conform.values.tensors import from_python

@@ -11,8 +11,8 @@ from onnx_conform.bounds import formats
 from onnx_conform.cases.answered import answered, checks_little
 from onnx_conform.cases.case import CannotWrite, Case
 from onnx_conform.cases.refusal import grounds_for_refusal
-from onnx_conform.cases.retype import fixed_at_float32, retyped, rounded
 from onnx_conform.cases.stored import whole_case
+from onnx_conform.graph.retyping import fixed_at_float32, retyped, rounded
 from onnx_conform.oracle.expect import expect
 from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.support.errors import Unsupported

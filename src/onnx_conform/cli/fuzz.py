@@ -27,7 +27,7 @@ from onnx_conform.workers.protocol import Ready
 
 if TYPE_CHECKING:
     from onnx_conform.fuzz.campaign import Campaign
-    from onnx_conform.fuzz.ledger import Ledger
+    from onnx_conform.fuzz.collector import Ledger
 
 _DEFAULT_SECONDS = 60.0
 
@@ -98,7 +98,7 @@ def _start_line(campaign: "Campaign", backend: Ready) -> Start:
 
 
 def _hunt(campaign: "Campaign", recording: Recording) -> int:
-    from onnx_conform.fuzz.ledger import Ledger
+    from onnx_conform.fuzz.collector import Ledger
     from onnx_conform.fuzz.messages import Bag, Sorted
     from onnx_conform.fuzz.summary import Ticker, summary
 

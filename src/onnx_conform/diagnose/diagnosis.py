@@ -10,7 +10,6 @@ from typing import IO
 from msgspec.structs import replace
 
 from onnx_conform.cases.render import manifest_entry
-from onnx_conform.diagnose.anonymous import without_values
 from onnx_conform.diagnose.asking import Asker
 from onnx_conform.diagnose.distance import far_from
 from onnx_conform.diagnose.drift import Drift
@@ -24,8 +23,9 @@ from onnx_conform.diagnose.subject import SOURCE, Subject, working_nodes
 from onnx_conform.diagnose.survey import Survey
 from onnx_conform.diagnose.sweep import CannotRun, Sweep
 from onnx_conform.diagnose.whole import Measured, Whole
+from onnx_conform.reduce.anonymising import without_values
+from onnx_conform.reduce.trials import Trials
 from onnx_conform.repro.findings import SCRIPT, Finding, Findings, script_of
-from onnx_conform.repro.trials import Trials
 from onnx_conform.results.records import Result
 from onnx_conform.run.session import Session
 from onnx_conform.support.errors import ConformError

@@ -6,9 +6,9 @@ from onnx_conform.cases.case import Case
 from onnx_conform.diagnose.regions import Piece
 from onnx_conform.diagnose.survey import Survey
 from onnx_conform.diagnose.windows import Subgraphs
+from onnx_conform.graph import editing
 from onnx_conform.oracle.evaluate import CannotEvaluate
 from onnx_conform.oracle.expect import true_values
-from onnx_conform.repro import graph_edits
 from onnx_conform.results.records import Result
 from onnx_conform.values import models
 from onnx_conform.values.compare import compare
@@ -36,7 +36,7 @@ def _would_show(wrong: dict[str, Tensor], wider: Case) -> bool:
     """A neighbour may hide wrong values, or widen the bounds until they fit."""
     model, (data_set,) = copy.deepcopy(wider.model), wider.data_sets
     graph = model.graph
-    graph_edits.set_items(graph.node, [node for node in graph.node if wrong.keys().isdisjoint(node.output)])
+    editing.set_items(graph.node, [node for node in graph.node if wrong.keys().isdisjoint(node.output)])
     graph.initializer.extend(models.tensor_proto(name, y) for name, y in wrong.items())
     try:
         outputs = true_values(model, data_set.inputs)

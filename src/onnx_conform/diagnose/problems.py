@@ -10,7 +10,7 @@ from onnx_conform.cases.refusal import grounds_for_refusal
 from onnx_conform.diagnose.neighbours import is_made_by_the_cut
 from onnx_conform.diagnose.regions import QUANTISERS, Piece
 from onnx_conform.diagnose.survey import Standing, Survey
-from onnx_conform.repro.trials import Trial, Trials
+from onnx_conform.reduce.trials import Trial, Trials
 from onnx_conform.results.records import GRAVEST_FIRST, Result
 from onnx_conform.support.text import one_line
 from onnx_conform.values import models

@@ -9,22 +9,22 @@ from typing import NamedTuple
 from onnx_conform.cases.answered import answered
 from onnx_conform.cases.case import Case
 from onnx_conform.cases.render import render
-from onnx_conform.diagnose import anonymous, stand_ins
 from onnx_conform.diagnose.problems import symptom_of
 from onnx_conform.diagnose.regions import QUANTISERS
 from onnx_conform.oracle.expect import expect
-from onnx_conform.repro.shrink import shrink
-from onnx_conform.repro.trials import Trial, Trials
+from onnx_conform.reduce import anonymising, drawn_values
+from onnx_conform.reduce.shrinking import shrink
+from onnx_conform.reduce.trials import Trial, Trials
 from onnx_conform.values import models
 
 _SECONDS = 10.0  # for each way of shrinking
-_DRAWS = ((0, stand_ins.PERIOD), (1, stand_ins.PERIOD), (2, None), (3, None))  # seeds and periods
+_DRAWS = ((0, drawn_values.PERIOD), (1, drawn_values.PERIOD), (2, None), (3, None))  # seeds and periods
 
 
 class Holding(NamedTuple):
     """What a case holds of the user's, because it does not fail without."""
 
-    values: stand_ins.Kept = "none"
+    values: drawn_values.Kept = "none"
     names: bool = False
 
 
@@ -45,7 +45,7 @@ def made_small(original: Trial, case_id: str, trials: Trials) -> Small:
     last = None if small.holds.values == "none" else _with_drawn_values(small, trials.hasty)
     for candidate in filter(None, (last, small, drawn, plain)):
         if _is_alike(again := _afresh(candidate.trial, case_id, trials), original):
-            kept = max(candidate.holds.values, stand_ins.undrawable_in(again.case), key=stand_ins.KEPT.index)
+            kept = max(candidate.holds.values, drawn_values.undrawable_in(again.case), key=drawn_values.KEPT.index)
             return Small(again, candidate.holds._replace(values=kept))
     return Small(_afresh(original, case_id, trials), Holding("all", names=True))
 
@@ -53,8 +53,8 @@ def made_small(original: Trial, case_id: str, trials: Trials) -> Small:
 def _without_names(trial: Trial, trials: Trials) -> Small:
     """A fault may need them, as a kernel does the name of a local function."""
     case = replace(trial.case, note=None, doubt=None, basis="specified")  # a note may name a node
-    bare = anonymous.stripped(case.model)
-    for model, has_names in ((anonymous.renamed(bare), False), (bare, True)):
+    bare = anonymising.stripped(case.model)
+    for model, has_names in ((anonymising.renamed(bare), False), (bare, True)):
         inputs = case.data_sets[0].inputs
         if found := _first([answered(replace(case, model=model), [inputs], [expect(model, inputs)])], trial, trials):
             return Small(found, Holding("all", has_names))
@@ -78,8 +78,8 @@ def _afresh(trial: Trial, case_id: str, trials: Trials) -> Trial:
 def _with_drawn_values(small: Small, trials: Trials) -> Small | None:
     """With less of the user's than it has. A fusion may need a scalar as it is, such as Gelu's root of 2."""
     tried = []
-    for kept in stand_ins.KEPT[: stand_ins.KEPT.index(small.holds.values)]:
-        cases = (stand_ins.with_drawn_values(small.trial.case, seed, period, kept) for seed, period in _DRAWS)
+    for kept in drawn_values.KEPT[: drawn_values.KEPT.index(small.holds.values)]:
+        cases = (drawn_values.with_drawn_values(small.trial.case, seed, period, kept) for seed, period in _DRAWS)
         first = next(cases)
         if (content := first and render(first).files) and content in tried:  # it has nothing of that sort
             continue
@@ -92,10 +92,10 @@ def _with_drawn_values(small: Small, trials: Trials) -> Small | None:
 def _narrowed(trial: Trial, trials: Trials) -> Trial:
     """In a few bold steps, since the oracle takes seconds over a real layer."""
     deadline, settled = time.monotonic() + 3 * _SECONDS, set[int]()
-    while time.monotonic() < deadline and (sizes := [x for x in stand_ins.sizes_in(trial.case) if x not in settled]):
+    while time.monotonic() < deadline and (sizes := [x for x in drawn_values.sizes_in(trial.case) if x not in settled]):
         size = sizes[0]
         steps = sorted({to for to in (1, 2, size // 16, size // 4, size // 2) if 0 < to < size})
-        found = _first((stand_ins.narrowed(trial.case, size, to) for to in steps), trial, trials)
+        found = _first((drawn_values.narrowed(trial.case, size, to) for to in steps), trial, trials)
         settled.add(size)
         trial = found or trial
     return trial

@@ -17,7 +17,7 @@ from onnx_conform.diagnose.progress import Stages
 from onnx_conform.diagnose.regions import Piece
 from onnx_conform.diagnose.windows import Subgraphs
 from onnx_conform.results.records import LENIENCY_IN_WORDS, Result
-from onnx_conform.workers.inquiry import attributed
+from onnx_conform.workers.attribution import attributed
 from onnx_conform.workers.outputs_file import take_outputs
 from onnx_conform.workers.protocol import Task
 

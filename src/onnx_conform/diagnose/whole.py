@@ -14,7 +14,7 @@ from onnx_conform.diagnose.cutting import type_of
 from onnx_conform.diagnose.distance import Distance, distance
 from onnx_conform.diagnose.regions import Region
 from onnx_conform.diagnose.subject import Subject
-from onnx_conform.repro import graph_edits
+from onnx_conform.graph import editing
 from onnx_conform.results.records import Result
 from onnx_conform.support.text import one_line
 from onnx_conform.values import dtypes, models
@@ -59,12 +59,12 @@ class Whole:
         model, region = copy.deepcopy(self.subject.flat), self.region
         graph = model.graph
         drawn = [name for at in region.random for name in region.nodes[at].output if name in region.values]
-        graph_edits.set_items(graph.node, [node for node in graph.node if set(node.output).isdisjoint(drawn)])
+        editing.set_items(graph.node, [node for node in graph.node if set(node.output).isdisjoint(drawn)])
         graph.input.extend(helper.make_value_info(name, type_of(name, region.values[name])) for name in drawn)
-        graph_edits.set_outputs(graph, names)
+        editing.set_outputs(graph, names)
         for info in (info for info in graph.output if not models.element_code(info.type)):
             info.type.CopyFrom(self._loose_type(info.name))
-        graph_edits.prune(model)
+        editing.prune(model)
         return self._measure(model, unoptimised)
 
     def _loose_type(self, name: str) -> onnx.TypeProto:

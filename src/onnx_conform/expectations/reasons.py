@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
-from onnx_conform.results.messages import without_particulars
 from onnx_conform.results.records import Result
+from onnx_conform.results.signature import without_particulars
 from onnx_conform.support.text import one_line
 
 _POOLED = {("unsupported",): "refusals", ("error",): "errors"}  # a wrong result or a crash always keeps its reason

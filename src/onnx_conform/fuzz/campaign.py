@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from multiprocessing.connection import wait
 
-from onnx_conform.fuzz import hunter
+from onnx_conform.fuzz import fuzzer
 from onnx_conform.fuzz.experience import Experience, Lesson
 from onnx_conform.fuzz.messages import Assignment, Bag, Brief, Sorted
 from onnx_conform.fuzz.triage import Known, Verdict
@@ -51,7 +51,7 @@ class _Post:
     def __init__(self, brief: Brief, experience: Experience, known: Known) -> None:
         context = multiprocessing.get_context("fork")
         self.connection, theirs = context.Pipe()
-        self.process = context.Process(target=hunter.main, args=(theirs, brief, experience))
+        self.process = context.Process(target=fuzzer.main, args=(theirs, brief, experience))
         self.process.start()
         theirs.close()
         self.is_ready = False

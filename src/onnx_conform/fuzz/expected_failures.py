@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from onnx_conform.cases.case import Case
 from onnx_conform.cases.render import leading_type
 from onnx_conform.expectations.config import Config
-from onnx_conform.fuzz.culprits import Culprit
+from onnx_conform.fuzz.causes import Culprit
 from onnx_conform.operators import DECLARATIONS, OPERATORS, schemas
 from onnx_conform.operators.declare import Operator
 from onnx_conform.patterns.library import PATTERNS

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from onnx_conform.cases.case import Case
 from onnx_conform.cases.refusal import grounds_for_refusal
-from onnx_conform.fuzz import plainer
 from onnx_conform.fuzz.symptoms import symptom_of
-from onnx_conform.repro.graph_cuts import smaller_graphs
-from onnx_conform.repro.pieces import Pieces
-from onnx_conform.repro.smaller_forests import smaller_forests
-from onnx_conform.repro.trials import Trial, Trials
+from onnx_conform.reduce import simplifying
+from onnx_conform.reduce.forests import smaller_forests
+from onnx_conform.reduce.nodes import smaller_graphs
+from onnx_conform.reduce.pieces import Pieces
+from onnx_conform.reduce.trials import Trial, Trials
 
 _MOST_ATTEMPTS = 300  # for each way
 _COSTLY_CUTS, _COSTLY_PLAINER_STEPS = 10, 2  # of a crash or a hang, where each step costs a new worker
@@ -54,15 +54,15 @@ def plainest(trial: Trial, trials: Trials) -> Trial:
         return symptom_of(found.result) == symptom_of(trial.result)
 
     def with_a_stand_in(case: Case) -> Iterator[Case]:
-        for forms in plainer.with_stand_ins(case):
+        for forms in simplifying.with_stand_ins(case):
             # The second search goes on where the first stopped, so two different stand-ins must fail.
             if (found := _first(forms, trial, trials, is_alike)) and _first(forms, trial, trials, is_alike):
                 yield found.case
 
     if len(trial.case.data_sets) != 1:
         return trial
-    ways: list[Way] = [with_a_stand_in, plainer.with_plainer_neighbours, smaller_forests]
-    ways += [plainer.in_plainer_types, plainer.with_less_said]
+    ways: list[Way] = [with_a_stand_in, simplifying.with_plainer_neighbours, smaller_forests]
+    ways += [simplifying.in_plainer_types, simplifying.with_less_said]
     for way in ways:
         trial = _repeatedly(way, trial, trials, is_alike, _COSTLY_PLAINER_STEPS)
     return trial

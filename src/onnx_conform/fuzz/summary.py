@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass, field
 
-from onnx_conform.fuzz.ledger import Ledger
+from onnx_conform.fuzz.collector import Ledger
 from onnx_conform.support.status_line import StatusLine
 from onnx_conform.support.text import plural
 

@@ -7,16 +7,16 @@ from typing import Literal
 from msgspec import structs
 
 from onnx_conform.cases.render import manifest_entry, render
-from onnx_conform.fuzz.culprits import Culprit, culprit_of
+from onnx_conform.fuzz.causes import Culprit, culprit_of
+from onnx_conform.fuzz.flaky import with_what_it_needs
+from onnx_conform.fuzz.known import Witnesses
 from onnx_conform.fuzz.reducing import fewest_nodes, is_fault, plainest
 from onnx_conform.fuzz.store import SOURCE
 from onnx_conform.fuzz.symptoms import Symptom, symptom_of
-from onnx_conform.fuzz.unrepeatable import with_what_it_needs
-from onnx_conform.fuzz.witnesses import Witnesses
-from onnx_conform.repro.candidates import why_not_settled
+from onnx_conform.reduce.candidates import why_not_settled
+from onnx_conform.reduce.shrinking import shrink
+from onnx_conform.reduce.trials import Trial, Trials
 from onnx_conform.repro.findings import Finding, script_of
-from onnx_conform.repro.shrink import shrink
-from onnx_conform.repro.trials import Trial, Trials
 from onnx_conform.results.records import Result, Stage
 from onnx_conform.run.session import Session
 

@@ -11,9 +11,9 @@ from msgspec.structs import replace
 
 from onnx_conform.cases.render import case_files
 from onnx_conform.generate import fingerprint
-from onnx_conform.repro.passes import about_the_passes
+from onnx_conform.reduce.trials import Trial, Trials
+from onnx_conform.repro.optimiser_passes import about_the_passes
 from onnx_conform.repro.script import write_script
-from onnx_conform.repro.trials import Trial, Trials
 from onnx_conform.run.session import Session
 from onnx_conform.suite import records
 from onnx_conform.suite.reader import CaseFiles, Suite

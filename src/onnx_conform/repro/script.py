@@ -10,11 +10,11 @@ import onnx
 from onnx_conform.backends import transforms
 from onnx_conform.cases import substitute
 from onnx_conform.oracle.relaxing import relaxed
+from onnx_conform.reduce.trials import Trial
 from onnx_conform.repro.criteria import Criterion, criterion_for, reorderings
 from onnx_conform.repro.glue import glue_for
 from onnx_conform.repro.literals import literal, text_block
 from onnx_conform.repro.model_source import model_source
-from onnx_conform.repro.trials import Trial
 from onnx_conform.results.records import FAULTS_IN_WORDS, Lowering, Result
 from onnx_conform.run.session import Session
 from onnx_conform.suite.records import MODEL

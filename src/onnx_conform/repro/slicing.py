@@ -3,8 +3,8 @@
 import copy
 
 from onnx_conform.cases.case import Case
-from onnx_conform.repro.candidates import recomputed, resize
-from onnx_conform.repro.tensor_cuts import Cut, Shapes
+from onnx_conform.reduce.candidates import recomputed, resize
+from onnx_conform.reduce.tensors import Cut, Shapes
 from onnx_conform.values import models
 from onnx_conform.values.tensors import Tensor
 

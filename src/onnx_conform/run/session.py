@@ -21,11 +21,11 @@ from onnx_conform.suite.selection import share
 from onnx_conform.support.ids import narrowed_id
 from onnx_conform.support.processor import processor
 from onnx_conform.support.text import clean, printable
+from onnx_conform.workers.attribution import attributed
 from onnx_conform.workers.fitting import is_in_scope
-from onnx_conform.workers.inquiry import attributed
 from onnx_conform.workers.pool import Pool
 from onnx_conform.workers.protocol import Ready, Setup, Task
-from onnx_conform.workers.repeating import Scrutiny
+from onnx_conform.workers.retrying import Scrutiny
 
 
 @dataclass(frozen=True)

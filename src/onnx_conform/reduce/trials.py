@@ -16,11 +16,11 @@ from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.suite.records import CASE_JSON, CaseEntry, digest
 from onnx_conform.values import versions
 from onnx_conform.values.node_types import TypedModel
-from onnx_conform.workers.inquiry import carried_out
+from onnx_conform.workers.attribution import carried_out
 from onnx_conform.workers.pool import Pool
 from onnx_conform.workers.presenting import as_fed
 from onnx_conform.workers.protocol import Task
-from onnx_conform.workers.repeating import needed_earlier
+from onnx_conform.workers.retrying import needed_earlier
 
 
 @dataclass(frozen=True)

@@ -16,12 +16,12 @@ from onnx_conform.cases.stored import whole_case
 from onnx_conform.fuzz import source
 from onnx_conform.fuzz.expected_failures import ExpectedFailures
 from onnx_conform.fuzz.experience import Experience, Kernel, Lesson
+from onnx_conform.fuzz.known import Witnesses
 from onnx_conform.fuzz.messages import Assignment, Bag, Brief, Sorted
 from onnx_conform.fuzz.reducing import is_fault
 from onnx_conform.fuzz.store import read_unsorted
 from onnx_conform.fuzz.triage import Triage, Verdict
-from onnx_conform.fuzz.witnesses import Witnesses
-from onnx_conform.repro.trials import Trial, Trials
+from onnx_conform.reduce.trials import Trial, Trials
 from onnx_conform.results.records import Result, Stage
 from onnx_conform.run.session import Session
 from onnx_conform.support import limits, processes

@@ -15,7 +15,7 @@ from onnx import helper
 from onnx_conform.cases.case import Case
 from onnx_conform.diagnose.cutting import shape_operands_of, type_of
 from onnx_conform.diagnose.regions import QUANTISERS
-from onnx_conform.repro.candidates import recomputed
+from onnx_conform.reduce.candidates import recomputed
 from onnx_conform.support import limits
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.tensors import Array, Map, Tensor, Value, converted, leaves

@@ -7,12 +7,12 @@ from itertools import islice
 
 from onnx_conform.cases.case import Case
 from onnx_conform.cases.stored import whole_case
-from onnx_conform.fuzz.culprits import Culprit, culprit_in
+from onnx_conform.fuzz.causes import Culprit, culprit_in
 from onnx_conform.fuzz.expected_failures import ExpectedFailures
 from onnx_conform.fuzz.symptoms import Symptom, symptom_of
-from onnx_conform.repro.candidates import recomputed
-from onnx_conform.repro.pieces import Pieces
-from onnx_conform.repro.trials import Trial, Trials
+from onnx_conform.reduce.candidates import recomputed
+from onnx_conform.reduce.pieces import Pieces
+from onnx_conform.reduce.trials import Trial, Trials
 from onnx_conform.suite import earlier
 from onnx_conform.suite.reader import CaseFiles
 

@@ -11,10 +11,10 @@ import onnx
 from onnx import helper, inliner
 
 from onnx_conform.cases.case import Case
+from onnx_conform.graph import editing as edits
 from onnx_conform.oracle.evaluate import CannotEvaluate
 from onnx_conform.oracle.expect import true_values
-from onnx_conform.repro import graph_edits as edits
-from onnx_conform.repro.candidates import recomputed
+from onnx_conform.reduce.candidates import recomputed
 from onnx_conform.support.errors import Unsupported
 from onnx_conform.values import models
 from onnx_conform.values.dataflow import names_defined, varying_names

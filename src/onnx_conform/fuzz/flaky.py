@@ -8,10 +8,10 @@ from msgspec import structs
 from onnx_conform.cases.case import Case
 from onnx_conform.cases.render import render
 from onnx_conform.cases.stored import whole_case
-from onnx_conform.fuzz.culprits import Culprit, culprit_in
+from onnx_conform.fuzz.causes import Culprit, culprit_in
 from onnx_conform.fuzz.symptoms import Symptom, symptom_of
-from onnx_conform.repro.pieces import Pieces
-from onnx_conform.repro.trials import Trial, Trials, after
+from onnx_conform.reduce.pieces import Pieces
+from onnx_conform.reduce.trials import Trial, Trials, after
 from onnx_conform.suite.reader import CaseFiles
 
 

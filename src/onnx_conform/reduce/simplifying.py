@@ -10,14 +10,14 @@ from onnx import helper
 
 from onnx_conform.cases.case import Case
 from onnx_conform.cases.render import leading_type
-from onnx_conform.fuzz.culprits import ANY_NEIGHBOUR
+from onnx_conform.fuzz.causes import ANY_NEIGHBOUR
+from onnx_conform.graph import editing as edits
 from onnx_conform.operators import OPERATORS
 from onnx_conform.operators.elementwise import draws
 from onnx_conform.operators.elementwise.unary import UnaryCases
 from onnx_conform.oracle.nodes import opsets_of
-from onnx_conform.repro import graph_edits as edits
-from onnx_conform.repro.candidates import recomputed
-from onnx_conform.repro.graph_cuts import fed_values, true_values_by_name
+from onnx_conform.reduce.candidates import recomputed
+from onnx_conform.reduce.nodes import fed_values, true_values_by_name
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.dataflow import names_read, varying_names
 from onnx_conform.values.dtypes import DType

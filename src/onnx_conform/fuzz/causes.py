@@ -10,7 +10,7 @@ from onnx_conform.bounds.formats import is_subnormal
 from onnx_conform.cases.case import Case
 from onnx_conform.cases.render import leading_type
 from onnx_conform.fuzz.symptoms import Symptom, symptom_of
-from onnx_conform.repro.trials import Trial
+from onnx_conform.reduce.trials import Trial
 from onnx_conform.suite.records import digest
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.dataflow import operator_pairs

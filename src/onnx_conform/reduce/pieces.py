@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import onnx
 
 from onnx_conform.cases.case import Case
+from onnx_conform.graph import editing as edits
 from onnx_conform.graph.declaring import declared_type
-from onnx_conform.repro import graph_edits as edits
-from onnx_conform.repro.candidates import recomputed
-from onnx_conform.repro.graph_cuts import true_values_by_name
+from onnx_conform.reduce.candidates import recomputed
+from onnx_conform.reduce.nodes import true_values_by_name
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.dataflow import names_read, varying_names
 from onnx_conform.values.tensors import Tensor

@@ -7,11 +7,11 @@ from dataclasses import replace
 
 from onnx_conform.cases.case import Case
 from onnx_conform.oracle.nodes import require_known
-from onnx_conform.repro import tensor_cuts
-from onnx_conform.repro.graph_cuts import smaller_graphs
+from onnx_conform.reduce import tensors
+from onnx_conform.reduce.forests import smaller_forests, tree_nodes
+from onnx_conform.reduce.nodes import smaller_graphs
+from onnx_conform.reduce.trials import Trial, Trials
 from onnx_conform.repro.slicing import cut_case, sliceable_shapes
-from onnx_conform.repro.smaller_forests import smaller_forests, tree_nodes
-from onnx_conform.repro.trials import Trial, Trials
 from onnx_conform.support.errors import Unsupported
 from onnx_conform.support.text import plural
 from onnx_conform.values import models
@@ -90,9 +90,9 @@ def _smaller_graphs(trial: Trial) -> Iterator[Case | None]:
 
 def _smaller_tensors(trial: Trial) -> Iterator[Case | None]:
     shapes = sliceable_shapes(trial.case)
-    if cut := tensor_cuts.to_element(shapes, trial.result.worst_at):
+    if cut := tensors.to_element(shapes, trial.result.worst_at):
         yield cut_case(trial.case, cut)
-    yield from (cut_case(trial.case, cut) for cut in tensor_cuts.cuts(shapes))
+    yield from (cut_case(trial.case, cut) for cut in tensors.cuts(shapes))
 
 
 def _smaller_forests(trial: Trial) -> Iterator[Case | None]:

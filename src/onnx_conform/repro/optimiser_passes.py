@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 
-from onnx_conform.repro.trials import Trial, Trials
+from onnx_conform.reduce.trials import Trial, Trials
 
 _MOST_CURES = 4
 _MOST_SECONDS = 20.0  # to look for further cures

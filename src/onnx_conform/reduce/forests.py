@@ -14,7 +14,7 @@ from onnx_conform.operators.ml.trees.encoding import Ensemble, Leaf, Split, Tree
 from onnx_conform.operators.ml.trees.forest import MODES, Forest, forest_by_ids, forest_by_positions
 from onnx_conform.operators.node import Node
 from onnx_conform.oracle.nodes import opsets_of, version_and_attributes
-from onnx_conform.repro.candidates import recomputed
+from onnx_conform.reduce.candidates import recomputed
 from onnx_conform.sources.extended_model import attribute_of
 from onnx_conform.values import models
 

@@ -12,7 +12,7 @@ from onnx_conform.results.records import FAILURES, Fault, Result
 from onnx_conform.support.text import one_line
 from onnx_conform.workers.pool import Attempt, Pool
 from onnx_conform.workers.protocol import Task
-from onnx_conform.workers.repeating import Inquiry, Scrutiny, T, repeated
+from onnx_conform.workers.retrying import Inquiry, Scrutiny, T, repeated
 
 
 def attributed(pool: Pool, tasks: Iterable[Task], scrutiny: Scrutiny | None = None) -> Iterator[Result]:
