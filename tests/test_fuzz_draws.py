@@ -13,7 +13,8 @@ from onnx_conform.fuzz.menu import Menu
 from onnx_conform.fuzz.source import drawn
 from onnx_conform.oracle.expect import expect
 from onnx_conform.reduce.candidates import recomputed, why_not_settled
-from onnx_conform.reduce.simplifying import in_plainer_types
+from onnx_conform.reduce.simplifying import simpler_types
+from onnx_conform.reduce.trials import Trial
 from onnx_conform.values import dtypes
 from onnx_conform.values.checks import ADVISORY
 from onnx_conform.values.tensors import from_python
@@ -43,15 +44,15 @@ def test_draws_stay_inside_supports():
         assert is_in_scope(supports, drawn(f"test/{number}", menu, Experience()).case.model.SerializeToString())
 
 
-def test_a_case_with_a_map_can_be_tried_in_plainer_types():
+def test_a_case_with_a_map_can_be_tried_in_simpler_types():
     model = onnx.parser.parse_model("""
         <ir_version: 8, opset_import: ["" : 13, "ai.onnx.ml" : 1]>
         g (map(int64, double) x) => (double[1, 2] y) { y = ai.onnx.ml.DictVectorizer<int64_vocabulary = [1, 2]>(x) }
     """)
     inputs = [from_python({2: np.float64(3)})]
     case = answered(Case("test/map", model, [], "specified"), [inputs], [expect(model, inputs)])
-    plainest = next(in_plainer_types(case))
-    assert plainest.data_sets[0].inputs[0].values.dtype is dtypes.F32
+    simplest = recomputed(case, next(simpler_types(Trial(case, None, None, None))))
+    assert simplest.data_sets[0].inputs[0].values.dtype is dtypes.F32
 
 
 @pytest.mark.exhaustive
@@ -68,14 +69,13 @@ def test_every_operator_and_type_can_be_drawn():
 INNER = ["Add", "Cast", "Constant", "Identity", "Less", "Neg", "Shape"]
 
 
-def test_a_plainer_type_that_changes_nothing_is_no_candidate():
+def test_a_simpler_type_that_changes_nothing_is_no_candidate():
     """The oracle would give the output its old type back, and the search would take that step for ever."""
     model = onnx.parser.parse_model("""
         <ir_version: 8, opset_import: ["" : 13]>
         g (float[2, 2] x) => (double[2, 2] y) { y = EyeLike<dtype = 11>(x) }
     """)
     inputs = [from_python(np.ones((2, 2), np.float32))]
-    case = recomputed(
-        answered(Case("test/eye", model, [], "specified"), [inputs], [expect(model, inputs)]), model, inputs
-    )
-    assert list(in_plainer_types(case)) == [None, None]
+    case = answered(Case("test/eye", model, [], "specified"), [inputs], [expect(model, inputs)])
+    edits = simpler_types(Trial(case, None, None, None))
+    assert [recomputed(case, edit).model.graph.output[0].type.tensor_type.elem_type for edit in edits] == [1, 10]

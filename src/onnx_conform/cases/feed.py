@@ -1,7 +1,6 @@
 """Present a case in another way, with the same expected values: inputs as constants, or shapes without sizes."""
 
 import copy
-from collections.abc import Iterator
 from dataclasses import replace
 from itertools import count
 
@@ -66,8 +65,8 @@ def _without_sizes(original: onnx.ModelProto) -> onnx.ModelProto:
     # The length of a list of axes or sizes is a rank, and onnx's checker refuses some models that leave it open.
     kept = {info.name for info in model.graph.input if info.name in operands and len(_dimensions(info)) == 1}
     kept |= {tensor.name for tensor in model.graph.initializer}
-    declarations = [info for info in _declarations(model) if info.name not in kept]
-    taken = {dimension.dim_param for info in _declarations(model) for dimension in _dimensions(info)}
+    declarations = [info for info in models.every_declaration(model) if info.name not in kept]
+    taken = {dimension.dim_param for info in models.every_declaration(model) for dimension in _dimensions(info)}
     fresh = (name for number in count() if (name := f"d{number}") not in taken)
     for info in models.fed_inputs(model.graph):
         for dimension in info.type.tensor_type.shape.dim:
@@ -77,13 +76,6 @@ def _without_sizes(original: onnx.ModelProto) -> onnx.ModelProto:
         for dimension in _dimensions(info):
             dimension.ClearField("dim_value")
     return model
-
-
-def _declarations(model: onnx.ModelProto) -> Iterator[onnx.ValueInfoProto]:
-    for graph in (model.graph, *(body for node in models.every_node(model) for body in models.subgraphs(node))):
-        yield from (*graph.input, *graph.output, *graph.value_info)
-    for function in model.functions:
-        yield from function.value_info
 
 
 def _dimensions(info: onnx.ValueInfoProto) -> list[onnx.TensorShapeProto.Dimension]:

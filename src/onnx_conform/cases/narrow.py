@@ -12,7 +12,7 @@ from onnx_conform.cases.answered import answered, checks_little
 from onnx_conform.cases.case import CannotWrite, Case
 from onnx_conform.cases.refusal import grounds_for_refusal
 from onnx_conform.cases.stored import whole_case
-from onnx_conform.graph.retyping import fixed_at_float32, retyped, rounded
+from onnx_conform.graph.retyping import pinned, retyped
 from onnx_conform.oracle.expect import expect
 from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.support.errors import Unsupported
@@ -22,7 +22,7 @@ from onnx_conform.values import dtypes, models
 from onnx_conform.values.checks import ADVISORY, Check
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.expected import DataSet, Expected
-from onnx_conform.values.tensors import Value, from_python, leaves, mapped, to_python
+from onnx_conform.values.tensors import Tensor, Value, from_python, leaves, mapped, to_python
 
 _REFERENCE_ROUNDINGS = 8  # of the largest output, where no bound can be derived
 
@@ -33,8 +33,14 @@ def stored_case(case: CaseFiles) -> Case:
 
 
 def narrowed(case: Case, half: DType) -> Case:
-    fixed = fixed_at_float32(case.model)
-    model = retyped(case.model, half, fixed)
+    def with_rounded_constants(to: DType) -> onnx.ModelProto:
+        return retyped(
+            case.model, dtypes.F32, to, fixed, lambda x: formats.encode(to, _nearest(x, half, "a constant").numbers())
+        )
+
+    _require_schemas(case.model)
+    fixed = pinned(case.model, dtypes.F32, (dtypes.F16, dtypes.BF16))
+    model = with_rounded_constants(half)
     _infer_outputs(model, half)
     if (model.graph.input, model.graph.output) == (case.model.graph.input, case.model.graph.output):
         raise CannotWrite("type not allowed: the schema fixes its inputs at float32")
@@ -52,8 +58,7 @@ def narrowed(case: Case, half: DType) -> Case:
             answers = [expect(model, values) for values in inputs]
             made = answered(replace(case, model=model), inputs, answers)
         except Unsupported:
-            wide = retyped(case.model, half, fixed, keep_float32=True)
-            answers, made = [], _by_reference(case, wide, model, inputs, half)
+            answers, made = [], _by_reference(case, with_rounded_constants(dtypes.F32), model, inputs, half)
     except CannotWrite:
         raise
     except Exception as error:
@@ -66,6 +71,13 @@ def narrowed(case: Case, half: DType) -> Case:
     if len(model.graph.node) != 1:  # one node's body must not excuse an error anywhere in a large model
         return made
     return replace(made, may_refuse=made.may_refuse or grounds_for_refusal(made.model))
+
+
+def _require_schemas(model: onnx.ModelProto) -> None:
+    opsets = {entry.domain: entry.version for entry in model.opset_import}
+    for node in models.walk(model.graph.node):
+        if not onnx.defs.has(node.op_type, opsets.get(node.domain, 1), node.domain):
+            raise CannotWrite(f"onnx has no schema for {node.op_type}")
 
 
 def _infer_outputs(model: onnx.ModelProto, half: DType) -> None:
@@ -85,7 +97,16 @@ def _infer_outputs(model: onnx.ModelProto, half: DType) -> None:
 
 
 def _rounded(value: Value, half: DType, what: str) -> Value:
-    return mapped(value, lambda tensor: rounded(tensor, half, what) if tensor.dtype is dtypes.F32 else tensor)
+    return mapped(value, lambda tensor: _nearest(tensor, half, what) if tensor.dtype is dtypes.F32 else tensor)
+
+
+def _nearest(tensor: Tensor, half: DType, what: str) -> Tensor:
+    numbers = tensor.numbers()
+    with np.errstate(all="ignore"):
+        result = formats.round_to(half, numbers)
+    if np.any(lost := np.isinf(result) & np.isfinite(numbers)):
+        raise CannotWrite(f"overflow: {what} holds {numbers[lost].flat[0]:g}, which is past the range of {half.name}")
+    return formats.encode(half, result)
 
 
 def _by_reference(

@@ -121,7 +121,7 @@ def _conclude(outcome: "Conclusions", seconds: float) -> int:
     path = outcome.survey.cutter.subject.path
     if outcome.excuse and not outcome.unexpected:
         raise ConformError(f"{path}: the whole model could not be judged, as {outcome.excuse}")
-    is_any_judged = any(standing.grade != "unjudged" for standing in outcome.survey.standings.values())
+    is_any_judged = any(judgement.grade != "unjudged" for judgement in outcome.survey.judgements.values())
     if not (is_any_judged or outcome.saved or outcome.unexpected):
         raise ConformError(f"{path}: no node could be judged")
     print(f"{last_line(outcome)}; {seconds:.0f} s.")

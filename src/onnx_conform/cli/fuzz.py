@@ -27,7 +27,7 @@ from onnx_conform.workers.protocol import Ready
 
 if TYPE_CHECKING:
     from onnx_conform.fuzz.campaign import Campaign
-    from onnx_conform.fuzz.collector import Ledger
+    from onnx_conform.fuzz.collector import Collector
 
 _DEFAULT_SECONDS = 60.0
 
@@ -55,7 +55,7 @@ def main(arguments: argparse.Namespace) -> int:
     if arguments.results:
         require_recordable(arguments.results, arguments.config)
     with closing(Recording(arguments.results)) as recording:
-        return _hunt(_campaign(arguments), recording)
+        return _fuzz(_campaign(arguments), recording)
 
 
 def _merge(folders: list[Path], out: Path) -> int:
@@ -65,17 +65,17 @@ def _merge(folders: list[Path], out: Path) -> int:
     for suite in suites:
         suite.manifest  # noqa: B018  # all must open before any is taken
     kept = store.findings.add(finding for suite in suites for finding in store.findings.of(suite))
-    added, unsorted = [each.entry.id for each in kept if each.is_new], sum(map(store.take_unsorted, folders))
+    added, untriaged = [each.entry.id for each in kept if each.is_new], sum(map(store.take_untriaged, folders))
     print(*added, f"{out}: added {plural(len(added), 'finding')}.", sep="\n")
-    if unsorted:
-        print(f"{plural(unsorted, 'failure')} not sorted yet; the next fuzz with this --out begins there.")
+    if untriaged:
+        print(f"{plural(untriaged, 'failure')} not sorted yet; the next fuzz with this --out begins there.")
     return cli.OK
 
 
 def _campaign(arguments: argparse.Namespace) -> "Campaign":
     from onnx_conform.fuzz.campaign import Campaign, Extent
     from onnx_conform.fuzz.menu import Menu, operators_named
-    from onnx_conform.fuzz.messages import Brief
+    from onnx_conform.fuzz.messages import Setup
     from onnx_conform.fuzz.store import Store
 
     backend, config = load_config(shared.request(arguments), list)
@@ -88,22 +88,22 @@ def _campaign(arguments: argparse.Namespace) -> "Campaign":
     extent = Extent(
         seed, arguments.shard, arguments.count, None if arguments.count else arguments.seconds or _DEFAULT_SECONDS
     )
-    return Campaign(Brief(session, menu, store, store.findings.held(), bool(arguments.results)), extent, arguments.jobs)
+    return Campaign(Setup(session, menu, store, store.findings.held(), bool(arguments.results)), extent, arguments.jobs)
 
 
 def _start_line(campaign: "Campaign", backend: Ready) -> Start:
-    extent, brief = campaign.extent, campaign.brief
-    drawn = digest(repr((extent.seed, sorted(brief.menu.wanted))).encode())[:16]
-    return msgspec.structs.replace(brief.session.start_line(backend, [], extent.shard), suite=drawn)
+    extent, setup = campaign.extent, campaign.setup
+    drawn = digest(repr((extent.seed, sorted(setup.menu.wanted))).encode())[:16]
+    return msgspec.structs.replace(setup.session.start_line(backend, [], extent.shard), suite=drawn)
 
 
-def _hunt(campaign: "Campaign", recording: Recording) -> int:
-    from onnx_conform.fuzz.collector import Ledger
-    from onnx_conform.fuzz.messages import Bag, Sorted
+def _fuzz(campaign: "Campaign", recording: Recording) -> int:
+    from onnx_conform.fuzz.collector import Collector
+    from onnx_conform.fuzz.messages import Batch, Triaged
     from onnx_conform.fuzz.summary import Ticker, summary
 
-    ledger, started, start, interrupted = Ledger(campaign, recording), time.monotonic(), None, False
-    ticker = Ticker(ledger, started)
+    collector, started, start, interrupted = Collector(campaign, recording), time.monotonic(), None, False
+    ticker = Ticker(collector, started)
     try:
         with closing(campaign.events()) as events:
             for event in events:
@@ -111,9 +111,9 @@ def _hunt(campaign: "Campaign", recording: Recording) -> int:
                     if isinstance(event, Ready):
                         recording.begin(start := _start_line(campaign, event), None)
                         ticker.say(f"Fuzzing {start.title} from --seed {campaign.extent.seed}")
-                    elif isinstance(event, Bag):
-                        ledger.add_bag(event)
-                    elif isinstance(event, Sorted) and (finding := ledger.add_failure(event)):
+                    elif isinstance(event, Batch):
+                        collector.add_batch(event)
+                    elif isinstance(event, Triaged) and (finding := collector.add_failure(event)):
                         ticker.say(f"NEW {outcome_line(finding)}")
                 if start:
                     ticker.tick()
@@ -124,25 +124,25 @@ def _hunt(campaign: "Campaign", recording: Recording) -> int:
     assert start is not None
     seconds = round(time.monotonic() - started, 3)
     recording.write(
-        End(counts=ledger.statuses, unexpected=len(ledger.findings), seconds=seconds, interrupted=interrupted)
+        End(counts=collector.statuses, unexpected=len(collector.findings), seconds=seconds, interrupted=interrupted)
     )
-    ticker.say(summary(start.title, ledger, seconds))
-    code = _conclude(ledger, interrupted)
+    ticker.say(summary(start.title, collector, seconds))
+    code = _conclude(collector, interrupted)
     return cli.INTERRUPTED if interrupted else code
 
 
-def _conclude(ledger: "Ledger", interrupted: bool) -> int:
-    store = ledger.campaign.brief.store
+def _conclude(collector: "Collector", interrupted: bool) -> int:
+    store = collector.campaign.setup.store
     store.tidy()
-    for fault, case_id in ledger.ours.items():
+    for fault, case_id in collector.ours.items():
         warn(f"a fault of onnx-conform, not of the backend, on {case_id}; please report it:\n{fault}")
-    if unsorted := store.unsorted():
-        print(f"{plural(len(unsorted), 'failure')} not sorted yet; the next fuzz with this --out begins there.")
-    if ledger.findings:
-        print(f"{plural(len(ledger.findings), 'new finding')} in {store.root}, each with a repro.py beside it.")
+    if untriaged := store.untriaged():
+        print(f"{plural(len(untriaged), 'failure')} not sorted yet; the next fuzz with this --out begins there.")
+    if collector.findings:
+        print(f"{plural(len(collector.findings), 'new finding')} in {store.root}, each with a repro.py beside it.")
         print(f"To run them again, with the same backend: onnx-conform run {shlex.quote(str(store.root))}")
         return cli.UNEXPECTED
-    if ledger.reach.graphs and not (ledger.reach.answered or ledger.failures or interrupted):
+    if collector.coverage.graphs and not (collector.coverage.answered or collector.failures or interrupted):
         raise ConformError("the backend answered no graph, so nothing was tested; --results keeps its messages")
     print("No new finding.")
     return cli.OK

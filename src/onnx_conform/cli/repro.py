@@ -3,17 +3,22 @@
 import argparse
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from onnx_conform import cli
 from onnx_conform.cli import arguments as shared
 from onnx_conform.cli import streams
 from onnx_conform.expectations.config_files import load_config
 from onnx_conform.expectations.operator_names import require_known_operators
+from onnx_conform.results.signature import Level, fail_alike
 from onnx_conform.run.session import Session
 from onnx_conform.suite.selection import find_case
 from onnx_conform.support.errors import ConformError
 from onnx_conform.support.files import write_atomically
 from onnx_conform.support.text import clean, one_line
+
+if TYPE_CHECKING:
+    from onnx_conform.reduce.trials import Trial, Trials
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_case(parser)
     add("--out", type=Path, metavar="FILE", help="default: standard output")
     add("--no-shrink", action="store_true", help="keep the case's own graph and inputs")
+    add("--anonymise", action="store_true", help="replace its names and values, as far as it still fails without")
     add("--after", action="append", default=[], metavar="CASE", help="run it first, in the same process; repeatable")
     shared.add_repeat(parser)
     shared.add_backend(parser)
@@ -29,7 +35,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     from onnx_conform.cases.render import render
     from onnx_conform.cases.stored import whole_case
-    from onnx_conform.reduce.shrinking import shrink
     from onnx_conform.reduce.trials import after, open_trials
     from onnx_conform.repro.optimiser_passes import about_the_passes
     from onnx_conform.repro.script import SCRIPT, write_script
@@ -59,11 +64,7 @@ def main(arguments: argparse.Namespace) -> int:
             f"{entry.id}: {result.status}: {one_line(result.message, 400)}"
             + (f" [{result.blame}]" if result.blame else "")
         )
-        if result.fails_now_and_then:
-            _remark("Not shrunk: it fails only now and then, and a smaller case would fail more rarely.")
-        elif not arguments.no_shrink:
-            trial, summary = shrink(trial, trials)
-            _remark(summary)
+        trial = _reduced(trial, trials, arguments)
         trial, remark = trials.as_fed(trial), ""
         if trial.result.passes_unoptimised:
             _remark(remark := about_the_passes(trial, trials))
@@ -74,6 +75,29 @@ def main(arguments: argparse.Namespace) -> int:
     else:
         streams.print_file(script)
     return cli.OK
+
+
+def _reduced(trial: "Trial", trials: "Trials", arguments: argparse.Namespace) -> "Trial":
+    from onnx_conform.reduce import shrinking
+    from onnx_conform.reduce.anonymising import anonymised
+
+    def still_fails(found: "Trial") -> bool:
+        return fail_alike(found.result, trial.result, Level.DETAILS)
+
+    reducer, is_rare = shrinking.reducer_of(trial, trials), trial.result.fails_now_and_then
+    is_shrunk = not (arguments.no_shrink or is_rare)
+    if is_rare:
+        _remark("Not shrunk: it fails only now and then, and a smaller case would fail more rarely.")
+    if arguments.anonymise:
+        obstacle = "it needs earlier cases" if trial.case.more_files else shrinking.unknown_to_the_oracle(trial.case)
+        if obstacle:
+            raise ConformError(f"{trial.case.id} cannot be anonymised: {obstacle}")
+        _remark(f"Anonymised: {anonymised(reducer, still_fails, is_shrunk)[0].in_words}.")
+    elif is_shrunk:
+        shrinking.shrink(reducer, still_fails)
+    if is_shrunk:
+        _remark(shrinking.account(trial.case, reducer))
+    return reducer.best
 
 
 def _remark(text: str) -> None:

@@ -30,7 +30,7 @@ class Returned:
 
 
 @dataclass(frozen=True)
-class Asker:
+class Prober:
     session: Session
     pool: Pool
     scratch: Path

@@ -3,10 +3,10 @@
 import onnx
 
 from onnx_conform.bounds import rules
-from onnx_conform.diagnose.cutting import shape_operands_of
 from onnx_conform.diagnose.regions import READ_ONLY_THE_SHAPE, Region
 from onnx_conform.diagnose.true_values import Certainty
 from onnx_conform.operators import OPERATORS
+from onnx_conform.reduce.candidates import shape_operands_of
 from onnx_conform.values import models
 from onnx_conform.values.tensors import Value, leaves
 

@@ -10,22 +10,22 @@ from typing import IO
 from msgspec.structs import replace
 
 from onnx_conform.cases.render import manifest_entry
-from onnx_conform.diagnose.asking import Asker
+from onnx_conform.diagnose.asking import Prober
 from onnx_conform.diagnose.distance import far_from
 from onnx_conform.diagnose.drift import Drift
 from onnx_conform.diagnose.overflows import Overflow, overflows
 from onnx_conform.diagnose.pieces import Cutter
-from onnx_conform.diagnose.problems import Defect, Problems
+from onnx_conform.diagnose.problems import Problem, Problems, reproducer_of
 from onnx_conform.diagnose.progress import Stages
 from onnx_conform.diagnose.regions import Piece, Region
-from onnx_conform.diagnose.saving import Holding, made_small
 from onnx_conform.diagnose.subject import SOURCE, Subject, working_nodes
 from onnx_conform.diagnose.survey import Survey
 from onnx_conform.diagnose.sweep import CannotRun, Sweep
 from onnx_conform.diagnose.whole import Measured, Whole
-from onnx_conform.reduce.anonymising import without_values
+from onnx_conform.reduce.anonymising import Version
 from onnx_conform.reduce.trials import Trials
 from onnx_conform.repro.findings import SCRIPT, Finding, Findings, script_of
+from onnx_conform.results.hiding import without_values
 from onnx_conform.results.records import Result
 from onnx_conform.run.session import Session
 from onnx_conform.support.errors import ConformError
@@ -37,11 +37,11 @@ from onnx_conform.workers.pool import Pool
 
 @dataclass(frozen=True)
 class Saved:
-    problem: Defect
+    problem: Problem
     result: Result  # of the saved case
     script: Path | None
     script_bytes: int
-    holds: Holding
+    version: Version
 
 
 @dataclass
@@ -79,18 +79,18 @@ class Diagnosis:
         except OSError as error:
             raise no_temporary_room(error.filename or "TMPDIR", error.strerror) from None
         with scratch, tempfile.TemporaryFile(dir=scratch.name) as disk:
-            asker = Asker(self.session, self.pool, Path(scratch.name))
-            return self._examine(asker, self._true_values(asker, inputs, disk))
+            prober = Prober(self.session, self.pool, Path(scratch.name))
+            return self._examine(prober, self._true_values(prober, inputs, disk))
 
-    def _true_values(self, asker: Asker, inputs: list[Value], disk: IO[bytes]) -> list[Region]:
+    def _true_values(self, prober: Prober, inputs: list[Value], disk: IO[bytes]) -> list[Region]:
         self.stages.begin("true values", len(working_nodes(self.subject.flat.graph)))
         try:
-            return Sweep(self.subject, asker, self.stages.advance).run(inputs, disk)
+            return Sweep(self.subject, prober, self.stages.advance).run(inputs, disk)
         except CannotRun as error:
             raise ConformError(f"{self.subject.path}: on these inputs, {error}") from None
 
-    def _examine(self, asker: Asker, regions: list[Region]) -> Conclusions:
-        backend, whole = self.pool.backend, Whole(self.subject, regions[0], asker)
+    def _examine(self, prober: Prober, regions: list[Region]) -> Conclusions:
+        backend, whole = self.pool.backend, Whole(self.subject, regions[0], prober)
         self.stages.begin("the whole model")
         measured = whole.run()
         excuse = self._excuse(whole, measured.result) if measured.distances is None else None
@@ -99,14 +99,15 @@ class Diagnosis:
         far = far_from(filter(None, types), backend.arithmetic)
         self.record(without_values(result := self._result_of_the_whole(whole, measured, far, excuse)))
         past_float16 = overflows(regions, "f16" in backend.arithmetic)
-        survey = Survey(Cutter(self.subject, regions), asker, self.stages, self._record_piece, measured.result)
+        survey = Survey(Cutter(self.subject, regions), prober, self.stages, self._record_piece, measured.result)
         survey.run()
         self.say_what_is_unjudged(survey)
         outcome = Conclusions(survey, measured, result, far, past_float16, excuse=excuse)
         problems, taken = Problems(survey, Trials(self.session, self.pool)), set[str]()
         for problem in problems.gravest_first():
             outcome.saved.append(saved := self._save(problem, problems.trials, taken))
-            self.record(saved.result if saved.holds == Holding() else without_values(saved.result))
+            is_anonymous = saved.version.kept == "none" and not saved.version.names
+            self.record(saved.result if is_anonymous else without_values(saved.result))
             self.announce(survey.cutter, saved)
         outcome.only_when_cut = problems.only_when_cut
         for piece, once in problems.unconfirmed.items():
@@ -138,20 +139,20 @@ class Diagnosis:
             result = Result(status="pass" if is_near else "differs", **about)
         return self.session.config.judge(result)
 
-    def _save(self, problem: Defect, trials: Trials, taken: set[str]) -> Saved:
+    def _save(self, problem: Problem, trials: Trials, taken: set[str]) -> Saved:
         self.stages.begin("shrinking")
         graph, result = problem.trial.case.model.graph, problem.trial.result
         ops = "_".join(dict.fromkeys(node.op_type for node in graph.node))
         case_id = unused_id(self.subject.case_id(ops, result.dtype, result.status), lambda name: name in taken)
         taken.add(case_id)
-        small = made_small(problem.trial, case_id, trials)
+        small = reproducer_of(problem.trial, case_id, trials)
         trial, findings = small.trial, Findings(self.session.suite.path, SOURCE)
         script = (script_of(trial, self.session, trials) or "").encode()
         entry = manifest_entry(trial.case, trial.stored, self._origin())
         ((entry, _),) = findings.add([Finding(trial.stored, entry, script)])
         trial = dataclasses.replace(trial, result=replace(trial.result, id=entry.id, hash=entry.hash[:16]))
         path = findings.root / entry.id / SCRIPT if script else None
-        return Saved(problem, trial.result, path, len(script), small.holds)
+        return Saved(problem, trial.result, path, len(script), small)
 
     def _origin(self) -> str:
         """Only another diagnosis of this file on this backend replaces what this one saves."""

@@ -1,16 +1,14 @@
 """Whether a fault of several nodes is made by our cut: a backend may rewrite a piece as it never does the model."""
 
-import copy
-
 from onnx_conform.cases.case import Case
 from onnx_conform.diagnose.regions import Piece
 from onnx_conform.diagnose.survey import Survey
 from onnx_conform.diagnose.windows import Subgraphs
-from onnx_conform.graph import editing
+from onnx_conform.graph.editing import Editor
 from onnx_conform.oracle.evaluate import CannotEvaluate
 from onnx_conform.oracle.expect import true_values
+from onnx_conform.reduce.candidates import Edit, fed_values
 from onnx_conform.results.records import Result
-from onnx_conform.values import models
 from onnx_conform.values.compare import compare
 from onnx_conform.values.tensors import Tensor
 
@@ -27,22 +25,20 @@ def is_made_by_the_cut(survey: Survey, piece: Piece, failure: Result) -> bool:
         return True
     case = survey.cutter.case(piece)
     (data_set,) = case.data_sets
-    wrong = survey.asker.run(case.id, case.model, data_set.inputs, [y.value for y in data_set.outputs]).outputs or []
+    wrong = survey.prober.run(case.id, case.model, data_set.inputs, [y.value for y in data_set.outputs]).outputs or []
     tensors = {info.name: y for info, y in zip(case.model.graph.output, wrong) if isinstance(y, Tensor)}
     return len(tensors) == len(data_set.outputs) and _would_show(tensors, survey.cutter.case(wider))
 
 
 def _would_show(wrong: dict[str, Tensor], wider: Case) -> bool:
     """A neighbour may hide wrong values, or widen the bounds until they fit."""
-    model, (data_set,) = copy.deepcopy(wider.model), wider.data_sets
-    graph = model.graph
-    editing.set_items(graph.node, [node for node in graph.node if wrong.keys().isdisjoint(node.output)])
-    graph.initializer.extend(models.tensor_proto(name, y) for name, y in wrong.items())
+    editor, graph, (data_set,) = Editor(wider.model), wider.model.graph, wider.data_sets
+    for name, y in wrong.items():
+        editor.feed(name, y, is_constant=True)
+    edit = Edit(editor.finished(), fed_values(wider))
     try:
-        outputs = true_values(model, data_set.inputs)
+        outputs = true_values(edit.model, edit.inputs)
     except CannotEvaluate:  # another shape, which no reader takes
         return True
-    except KeyError:  # another output of the same node, which only a neighbour needs
-        return False
     mismatch = compare([info.name for info in graph.output], data_set.outputs, outputs).mismatch
     return mismatch is not None and not (mismatch.is_advisory or mismatch.is_in_bound)

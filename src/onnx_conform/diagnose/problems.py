@@ -1,5 +1,6 @@
 """From failing pieces to problems: each cut down to the nodes that it needs, and the like of it counted once."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import combinations, islice
 
@@ -8,26 +9,23 @@ import onnx
 from onnx_conform.cases.case import Case
 from onnx_conform.cases.refusal import grounds_for_refusal
 from onnx_conform.diagnose.neighbours import is_made_by_the_cut
-from onnx_conform.diagnose.regions import QUANTISERS, Piece
-from onnx_conform.diagnose.survey import Standing, Survey
+from onnx_conform.diagnose.regions import Piece
+from onnx_conform.diagnose.survey import Judgement, Survey
+from onnx_conform.reduce.anonymising import Version, anonymised
+from onnx_conform.reduce.engine import Reducer
+from onnx_conform.reduce.shrinking import reducer_of
 from onnx_conform.reduce.trials import Trial, Trials
 from onnx_conform.results.records import GRAVEST_FIRST, Result
+from onnx_conform.results.signature import Level, fail_alike, signature
 from onnx_conform.support.text import one_line
 from onnx_conform.values import models
-from onnx_conform.values.checks import KINDS_OF_ELEMENTS
+from onnx_conform.values.models import QUANTISERS
 
 _MOST_CONFIRMATIONS = 3
 
 
-def symptom_of(result: Result) -> str:
-    """Alike for `wrong` and `imprecise`: one fault is either, by the values that it meets."""
-    if result.kind:
-        return "value" if result.kind in KINDS_OF_ELEMENTS else result.kind
-    return f"{result.status}: {result.cause}"
-
-
 @dataclass
-class Defect:
+class Problem:
     piece: Piece  # the first that fails again when it is run afresh
     trial: Trial
     places: list[Piece]  # all that fail so, in the model's order
@@ -40,9 +38,9 @@ class Problems:
     trials: Trials
     unconfirmed: dict[Piece, Result] = field(default_factory=dict)
     only_when_cut: dict[Piece, Result] = field(default_factory=dict)
-    _culprits: dict[Piece, Result] = field(default_factory=dict)
+    _minimal: dict[Piece, Result] = field(default_factory=dict)
 
-    def gravest_first(self) -> list[Defect]:
+    def gravest_first(self) -> list[Problem]:
         survey, cutter = self.survey, self.survey.cutter
         survey.stages.begin("cutting failures down", len(survey.failures))
         for piece in sorted(survey.failures, key=lambda piece: (len(piece.nodes), piece)):
@@ -50,35 +48,42 @@ class Problems:
             survey.stages.advance()
         alike: dict[object, list[Piece]] = {}
         for piece in sorted(self._without_holders(), key=cutter.position):
-            result = self._culprits[piece]
-            alike.setdefault((_gist(cutter.ops(piece), result.dtype), symptom_of(result)), []).append(piece)
+            result = self._minimal[piece]
+            alike.setdefault((_gist(cutter.ops(piece), result.dtype), signature(result, Level.SYMPTOM)), []).append(
+                piece
+            )
         problems = filter(None, map(self._confirmed, alike.values()))
         return sorted(problems, key=lambda problem: GRAVEST_FIRST.index(problem.trial.result.status))
 
     def _explain(self, piece: Piece) -> None:
-        """Until what is left of it without the known culprits passes."""
+        """Until what is left of it without the known failures passes."""
         while True:
-            known = [each for each in self._culprits if each.region == piece.region and {*each.nodes} <= {*piece.nodes}]
+            known = [each for each in self._minimal if each.region == piece.region and {*each.nodes} <= {*piece.nodes}]
             piece = self._without(piece, {at for each in known for at in each.nodes})
             if not (piece.nodes and (result := self.survey.failure_of(piece))):
                 return
-            culprit = self._like_a_known_one(piece, result) or self._smallest(piece, result)
-            self._culprits[culprit] = self.survey.failure_of(culprit) or result
+            smallest = self._like_a_known_one(piece, result) or self._smallest(piece, result)
+            self._minimal[smallest] = self.survey.failure_of(smallest) or result
 
     def _like_a_known_one(self, piece: Piece, result: Result) -> Piece | None:
         """One run for each further layer, in place of a search."""
         ops = self.survey.cutter.ops
-        patterns = dict.fromkeys(ops(each) for each in self._culprits if 1 < len(each.nodes) <= len(piece.nodes))
+        patterns = dict.fromkeys(ops(each) for each in self._minimal if 1 < len(each.nodes) <= len(piece.nodes))
         parts = (Piece(piece.region, nodes) for each in patterns for nodes in combinations(piece.nodes, len(each)))
         alike = (x for x in parts if ops(x) in patterns and x == self._without(piece, {*piece.nodes} - {*x.nodes}))
         return next((part for part in alike if self._fails_alike(part, result)), None)
 
     def _smallest(self, piece: Piece, result: Result) -> Piece:
-        while True:
-            parts = (self._without(piece, {at}) for at in piece.nodes)
-            if not (smaller := next((part for part in parts if part.nodes and self._fails_alike(part, result)), None)):
-                return piece
-            piece = smaller
+        """Pieces of the model itself, so that the nodes can be named."""
+
+        def without_a_node(best: Piece) -> Iterator[Piece]:
+            return (part for at in best.nodes if (part := self._without(best, {at})).nodes)
+
+        reducer = Reducer[Piece, Piece](
+            piece, lambda _, part: (part if self.survey.failure_of(part) else None, 1), repr
+        )
+        reducer.run({"nodes": without_a_node}, lambda part: self._fails_alike(part, result))
+        return reducer.best
 
     def _without(self, piece: Piece, nodes: set[int]) -> Piece:
         """Nor with a node that would lose one of its quantisers."""
@@ -88,48 +93,71 @@ class Problems:
 
     def _fails_alike(self, piece: Piece, result: Result) -> bool:
         found = self.survey.failure_of(piece)
-        return found is not None and (bool(found.kind and result.kind) or found.status == result.status)
+        return found is not None and fail_alike(found, result, Level.OUTCOME)
 
     def _without_holders(self) -> list[Piece]:
-        """An If, a Loop or a call fails by the culprit inside it."""
+        """An If, a Loop or a call fails by the failure inside it."""
         position, inlined = self.survey.cutter.position, self.survey.cutter.inlined
-        holders = {position(piece)[:depth] for piece in self._culprits for depth in range(len(position(piece)))}
-        calls = [inlined(piece) for piece in self._culprits if piece in self.survey.calls]
+        holders = {position(piece)[:depth] for piece in self._minimal for depth in range(len(position(piece)))}
+        calls = [inlined(piece) for piece in self._minimal if piece in self.survey.calls]
         outer = [
-            piece for piece in self._culprits if piece in self.survey.calls and any(x < inlined(piece) for x in calls)
+            piece for piece in self._minimal if piece in self.survey.calls and any(x < inlined(piece) for x in calls)
         ]
-        return [piece for piece in self._culprits if position(piece) not in holders and piece not in outer]
+        return [piece for piece in self._minimal if position(piece) not in holders and piece not in outer]
 
-    def _confirmed(self, places: list[Piece]) -> Defect | None:
-        gravest_first = sorted(places, key=lambda piece: GRAVEST_FIRST.index(self._culprits[piece].status))
+    def _confirmed(self, places: list[Piece]) -> Problem | None:
+        gravest_first = sorted(places, key=lambda piece: GRAVEST_FIRST.index(self._minimal[piece].status))
         for piece in islice(filter(self._is_met_in_the_model, gravest_first), _MOST_CONFIRMATIONS):
-            case, first = self.survey.cutter.case(piece), self._culprits[piece]
+            case, first = self.survey.cutter.case(piece), self._minimal[piece]
             if cause := _why_no_fault(case, first):
-                standings = self.survey.calls if piece in self.survey.calls else self.survey.standings
-                standings.update({x: Standing("unjudged", cause) for x in places if len(x.nodes) == 1})
+                judgements = self.survey.calls if piece in self.survey.calls else self.survey.judgements
+                judgements.update({x: Judgement("unjudged", cause) for x in places if len(x.nodes) == 1})
                 return None
             if first.status != "unsupported":  # an earlier piece may have left damage behind
-                self.survey.asker.pool.retire_used()
+                self.survey.prober.pool.retire_used()
             trial = self.trials.run_new(case)
-            if trial.result.status != "differs" and symptom_of(trial.result) == symptom_of(first):
+            if trial.result.status != "differs" and fail_alike(trial.result, first, Level.SYMPTOM):
                 real = [each for each in places if each not in self.only_when_cut]
-                return Defect(piece, trial, real, self._is_right_alone(piece))
+                return Problem(piece, trial, real, self._is_right_alone(piece))
             if earlier := self.survey.earlier.get(piece):
                 needed = self.trials.needed_before(replace(trial, result=first, earlier=earlier))
                 first.after = tuple(task.entry.id for task in needed[:_MOST_CONFIRMATIONS])
-        self.unconfirmed |= {piece: self._culprits[piece] for piece in places if piece not in self.only_when_cut}
+        self.unconfirmed |= {piece: self._minimal[piece] for piece in places if piece not in self.only_when_cut}
         return None
 
     def _is_met_in_the_model(self, piece: Piece) -> bool:
-        if is_made_by_the_cut(self.survey, piece, self._culprits[piece]):
-            self.only_when_cut[piece] = self._culprits[piece]
+        if is_made_by_the_cut(self.survey, piece, self._minimal[piece]):
+            self.only_when_cut[piece] = self._minimal[piece]
         return piece not in self.only_when_cut
 
     def _is_right_alone(self, piece: Piece) -> bool | None:
         if piece in self.survey.calls:
             return False
-        grades = [self.survey.standings[Piece(piece.region, (at,))].grade for at in piece.nodes]
+        grades = [self.survey.judgements[Piece(piece.region, (at,))].grade for at in piece.nodes]
         return None if "unjudged" in grades else len(piece.nodes) > 1
+
+
+def reproducer_of(original: Trial, case_id: str, trials: Trials) -> Version:
+    """The smallest and most anonymous version that fails in a fresh worker too."""
+
+    def afresh(trial: Trial) -> Trial:
+        with trials.in_a_fresh_worker():
+            return trials.run_new(replace(trial.case, id=case_id))
+
+    def still_fails(found: Trial) -> bool:
+        """A `wrong` must not fade to `imprecise`. With floats for quantised values it may fail for another reason."""
+        is_as_grave = found.result.status in (original.result.status, "wrong")
+        is_as_quantised = _quantisers(found.case) == _quantisers(original.case)
+        return is_as_grave and is_as_quantised and fail_alike(found.result, original.result, Level.SYMPTOM)
+
+    for version in anonymised(reducer_of(original, trials.once), still_fails):
+        if still_fails(again := afresh(version.trial)):
+            return version._replace(trial=again)
+    return Version(afresh(original))
+
+
+def _quantisers(case: Case) -> int:
+    return sum(node.op_type in QUANTISERS for node in models.every_node(case.model))
 
 
 def _gist(ops: tuple[str, ...], dtype: str) -> tuple[str, ...]:

@@ -14,9 +14,9 @@ from onnx_conform.oracle.nodes import name_of
 from onnx_conform.support.text import one_line
 from onnx_conform.values.checks import Doubt
 from onnx_conform.values.dataflow import operands_of
+from onnx_conform.values.models import QUANTISERS
 
 READ_ONLY_THE_SHAPE = ("Shape", "Size")
-QUANTISERS = ("QuantizeLinear", "DequantizeLinear")
 
 
 @dataclass(eq=False)

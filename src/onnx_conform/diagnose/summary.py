@@ -8,19 +8,13 @@ from onnx_conform.diagnose.overflows import LARGEST
 from onnx_conform.diagnose.pieces import Cutter
 from onnx_conform.diagnose.regions import Piece
 from onnx_conform.diagnose.subject import working_nodes
-from onnx_conform.diagnose.survey import Standing, Survey
+from onnx_conform.diagnose.survey import Judgement, Survey
 from onnx_conform.diagnose.windows import MOST_NODES
 from onnx_conform.results.records import FAILURES, Excerpt, Result
 from onnx_conform.support.text import one_line, plural, printable
 
 _LISTED = 5
 _VALUES_SHOWN = 6
-_HOLDS = {
-    "none": "drawn values",
-    "scalars": "drawn values, but for your model's scalars and scales",
-    "attributes": "drawn inputs, but HOLDS FITTED ATTRIBUTES FROM YOUR MODEL",
-    "all": "HOLDS VALUES FROM YOUR MODEL AND INPUTS, as drawn ones pass",
-}
 _HAS_NO_TRUE_VALUE = "follows a node that has no true value"
 _A_CALL = "No piece of its body fails, so the fault is in how the function is run, as by a kernel of its name."
 _ALONE = {
@@ -35,13 +29,13 @@ def opening_lines(survey: Survey) -> Iterator[str]:
     if count := _unjudged(survey):
         total = len(working_nodes(survey.cutter.subject.flat.graph))
         yield f"\nNOT JUDGED: {count} of {plural(total, 'node')}."
-        yield from _by_reason(survey, survey.standings, "unjudged")
-        if idle := total - len(survey.standings):
+        yield from _by_reason(survey, survey.judgements, "unjudged")
+        if idle := total - len(survey.judgements):
             yield f"  Not judged: {plural(idle, 'node')} in branches or loops that these inputs do not enter"
 
 
 def _unjudged(survey: Survey) -> int:
-    judged = sum(standing.grade != "unjudged" for standing in survey.standings.values())
+    judged = sum(judgement.grade != "unjudged" for judgement in survey.judgements.values())
     return len(working_nodes(survey.cutter.subject.flat.graph)) - judged
 
 
@@ -62,7 +56,7 @@ def problem_lines(cutter: Cutter, saved: Saved) -> Iterator[str]:
         yield f"  {result.blame[0].upper()}{result.blame[1:]}."
     if others := [_name(cutter, piece) for piece in problem.places if piece != problem.piece]:
         yield f"  Also at {_some(others)}."
-    holds = _HOLDS[saved.holds.values] + (", with your model's names" if saved.holds.names else "")
+    holds = saved.version.in_words
     if saved.script:
         yield f"  Saved as {printable(str(saved.script))} ({saved.script_bytes / 1000:.0f} kB; {holds})."
     else:
@@ -124,34 +118,34 @@ def _overflows(outcome: Conclusions) -> Iterator[str]:
             yield f"  {each.tensor}, {each.source}, reaches {each.reaches:.5g}"
         if len(outcome.overflows) > _LISTED:
             yield f"  and {len(outcome.overflows) - _LISTED} more"
-    elif "f16" in outcome.survey.asker.pool.backend.arithmetic:
+    elif "f16" in outcome.survey.prober.pool.backend.arithmetic:
         some = " that has a true value" if _unjudged(outcome.survey) else ""
         yield f"No tensor{some} overflows float16 on these inputs."
 
 
 def _judged(survey: Survey) -> Iterator[str]:
     total = len(working_nodes(survey.cutter.subject.flat.graph))
-    grades = Counter(standing.grade for standing in survey.standings.values())
+    grades = Counter(judgement.grade for judgement in survey.judgements.values())
     judged = grades["tight"] + grades["loose"]
     yield (
         f"Judged {judged} of {plural(total, 'node')} alone ({_percent(judged, total)}), "
         f"{grades['tight']} ({_percent(grades['tight'], total)}) with a bound that rejects an error of 1%; "
         f"and {plural(survey.windows_judged, 'subgraph')} of up to {MOST_NODES} nodes."
     )
-    yield from _by_reason(survey, survey.standings, "loose")
+    yield from _by_reason(survey, survey.judgements, "loose")
     if survey.windows_refused:
         yield f"  Not judged: {plural(survey.windows_refused, 'subgraph')} that the backend refuses once cut out"
     if survey.calls:
-        judged = sum(standing.grade != "unjudged" for standing in survey.calls.values())
+        judged = sum(judgement.grade != "unjudged" for judgement in survey.calls.values())
         yield f"Judged {judged} of {plural(len(survey.calls), 'call')} of local functions as they are."
         yield from (line for grade in ("loose", "unjudged") for line in _by_reason(survey, survey.calls, grade))
 
 
-def _by_reason(survey: Survey, standings: dict[Piece, Standing], grade: str) -> Iterator[str]:
+def _by_reason(survey: Survey, judgements: dict[Piece, Judgement], grade: str) -> Iterator[str]:
     cutter, alike = survey.cutter, defaultdict[str, list[Piece]](list)
-    for piece, standing in standings.items():
-        if standing.grade == grade:
-            alike[standing.reason].append(piece)
+    for piece, judgement in judgements.items():
+        if judgement.grade == grade:
+            alike[judgement.reason].append(piece)
     for reason, pieces in sorted(alike.items(), key=lambda pair: -len(pair[1])):
         counts = Counter(one_line(cutter.ops(piece)[0]) for piece in pieces).most_common()
         listed, first = _some(f"{count} {op}" for op, count in counts), _name(cutter, min(pieces, key=cutter.position))

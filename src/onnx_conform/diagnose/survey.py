@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from onnx_conform.diagnose.asking import Asker
+from onnx_conform.diagnose.asking import Prober
 from onnx_conform.diagnose.building import BuiltPiece, build, built_in_batches
 from onnx_conform.diagnose.calls import regions_of_calls
 from onnx_conform.diagnose.cutting import outputs_of
@@ -26,7 +26,7 @@ _REPLAYABLE = 3  # failures. Each keeps many pieces in memory
 _LAST_WORDS = 32  # characters of a cause. What comes before them often says where it arose
 
 
-class Standing(NamedTuple):
+class Judgement(NamedTuple):
     """How well a node has been judged alone, and why no better."""
 
     grade: Literal["tight", "loose", "unjudged"]
@@ -36,12 +36,12 @@ class Standing(NamedTuple):
 @dataclass
 class Survey:
     cutter: Cutter
-    asker: Asker
+    prober: Prober
     stages: Stages
     record: Callable[[Result], None]
     whole: Result
-    standings: dict[Piece, Standing] = field(default_factory=dict)  # of single nodes
-    calls: dict[Piece, Standing] = field(default_factory=dict)
+    judgements: dict[Piece, Judgement] = field(default_factory=dict)  # of single nodes
+    calls: dict[Piece, Judgement] = field(default_factory=dict)
     distances: dict[Piece, Distance] = field(default_factory=dict)  # of those that pass a loose bound
     failures: dict[Piece, Result] = field(default_factory=dict)
     windows_judged: int = 0
@@ -55,18 +55,18 @@ class Survey:
         for number, region in enumerate(regions):
             for at in range(len(region.nodes)):
                 if reason := region.unjudged.get(at):
-                    self.standings[Piece(number, (at,))] = Standing("unjudged", reason)
+                    self.judgements[Piece(number, (at,))] = Judgement("unjudged", reason)
                 elif any(region.nodes[at].output):
                     singles.append(Piece(number, (at,)))
         for built, result in self._results("single nodes", singles):
-            self.standings[built.piece] = self._standing(built, result)
+            self.judgements[built.piece] = self._judgement(built, result)
         windows = [
             Piece(number, nodes)
             for number, region in enumerate(regions)
             for nodes in Subgraphs(region, {piece.nodes[0] for piece in self.failures if piece.region == number})
         ]
         for built, result in self._results("subgraphs", windows):
-            self.windows_judged += self._standing(built, result).grade != "unjudged"
+            self.windows_judged += self._judgement(built, result).grade != "unjudged"
             if result and result.status in _REFUSALS and not self._explains(result):
                 self.windows_refused += 1
         self._run_calls()
@@ -79,10 +79,10 @@ class Survey:
         calls = [Piece(number, (0,)) for number in range(first, len(cutter.regions))]
         for call in calls:
             if any(nodes <= cutter.inlined(call) for nodes in failing):
-                self.calls[call] = Standing("unjudged", "they hold a piece that fails")
+                self.calls[call] = Judgement("unjudged", "they hold a piece that fails")
         if wanted := [call for call in calls if call not in self.calls]:
             for built, result in self._results("calls of local functions", wanted):
-                self.calls[built.piece] = self._standing(built, result)
+                self.calls[built.piece] = self._judgement(built, result)
 
     def passes(self, piece: Piece) -> bool:
         """More than that it does not fail, for it may be refused."""
@@ -96,7 +96,7 @@ class Survey:
 
     def _results(self, stage: str, wanted: list[Piece]) -> Iterator[tuple[BuiltPiece, Result | None]]:
         self.stages.begin(stage, len(wanted))
-        for batch in built_in_batches(self.cutter, wanted, self.asker.session.jobs):
+        for batch in built_in_batches(self.cutter, wanted, self.prober.session.jobs):
             for built, result in self._run_batch(batch):
                 if result and self._is_failure(built, result):
                     self.failures[built.piece] = result
@@ -108,19 +108,19 @@ class Survey:
     def _run_batch(self, batch: list[BuiltPiece]) -> Iterator[tuple[BuiltPiece, Result | None]]:
         by_id, tasks = {built.entry.id: built for built in batch if built.entry}, []
         for built in batch:
-            planned = self.asker.session.config.plan(built.entry) if built.entry else None
+            planned = self.prober.session.config.plan(built.entry) if built.entry else None
             if isinstance(planned, Task):
                 outputs_to = str(self._outputs_file(built)) if self._is_measured(built) else None
-                tasks.append(replace(planned, files=built.files, is_hasty=True, outputs_to=outputs_to))
+                tasks.append(replace(planned, files=built.files, runs_once=True, outputs_to=outputs_to))
             else:
                 yield built, planned
-        for result in attributed(self.asker.pool, tasks):
+        for result in attributed(self.prober.pool, tasks):
             built = by_id[result.id]
             self._tried[built.piece] = result if self._is_failure(built, result) else None
             if result.status in ("pass", "imprecise"):
                 self._passing.add(built.piece)
             if self._tried[built.piece] and len(self.earlier) < _REPLAYABLE:
-                self.earlier[built.piece] = self.asker.pool.earlier_than(result.id)
+                self.earlier[built.piece] = self.prober.pool.earlier_than(result.id)
             if self._is_measured(built) and (outputs := take_outputs(self._outputs_file(built))):
                 region = self.cutter.regions[built.piece.region]
                 true = [region.values[name] for name in outputs_of(region, built.piece.nodes)]
@@ -133,7 +133,7 @@ class Survey:
         return len(nodes) == 1 and not built.is_tight and nodes[0] not in region.random
 
     def _outputs_file(self, built: BuiltPiece) -> Path:
-        return self.asker.scratch / f"{built.piece.region}-{built.piece.nodes[0]}"
+        return self.prober.scratch / f"{built.piece.region}-{built.piece.nodes[0]}"
 
     def _is_failure(self, built: BuiltPiece, result: Result) -> bool:
         if result.status == "imprecise":  # a fused integer kernel's one step is a known trade
@@ -147,17 +147,19 @@ class Survey:
         are_refused = result.status in _REFUSALS and self.whole.status in _REFUSALS
         return are_refused and result.cause[-_LAST_WORDS:] == self.whole.cause[-_LAST_WORDS:]
 
-    def _standing(self, built: BuiltPiece, result: Result | None) -> Standing:
+    def _judgement(self, built: BuiltPiece, result: Result | None) -> Judgement:
         if result is None or built.unjudged:
-            return Standing("unjudged", built.unjudged or "")
+            return Judgement("unjudged", built.unjudged or "")
         if result.status == "skipped":
-            return Standing("unjudged", f"skipped: {result.cause}")
+            return Judgement("unjudged", f"skipped: {result.cause}")
         if result.status != "pass" and not result.kind:
-            return Standing("unjudged", f"the backend gave no values for them alone: {result.cause}")
+            return Judgement("unjudged", f"the backend gave no values for them alone: {result.cause}")
         if result.status == "differs":
-            return Standing("loose", "they differ where the spec or the declared arithmetic leaves the answer open")
+            return Judgement("loose", "they differ where the spec or the declared arithmetic leaves the answer open")
         if result.thanks_to:
-            return Standing("loose", f"they pass thanks to {LENIENCY_IN_WORDS[result.thanks_to]}")
+            return Judgement("loose", f"they pass thanks to {LENIENCY_IN_WORDS[result.thanks_to]}")
         if built.piece.nodes[0] in self.cutter.regions[built.piece.region].random:
-            return Standing("loose", "only the distribution of their draws is checked")
-        return Standing("tight") if built.is_tight else Standing("loose", "their bounds would let an error of 1% pass")
+            return Judgement("loose", "only the distribution of their draws is checked")
+        return (
+            Judgement("tight") if built.is_tight else Judgement("loose", "their bounds would let an error of 1% pass")
+        )

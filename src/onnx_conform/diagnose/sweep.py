@@ -10,7 +10,7 @@ import onnx
 
 from onnx_conform.bounds import rules
 from onnx_conform.bounds.val import Val
-from onnx_conform.diagnose.asking import Asker
+from onnx_conform.diagnose.asking import Prober
 from onnx_conform.diagnose.certainty import SURE, UNSURE, certainty_after
 from onnx_conform.diagnose.cutting import CannotCut, cut_out
 from onnx_conform.diagnose.regions import READ_ONLY_THE_SHAPE, Region
@@ -38,7 +38,7 @@ class CannotRun(Exception):
 @dataclass
 class Sweep:
     subject: Subject
-    asker: Asker
+    prober: Prober
     advance: Callable[[], None]
     regions: list[Region] = field(default_factory=list)  # the main graph first
     _later_steps: int = 0  # in the turns of loops that are not kept
@@ -131,14 +131,12 @@ class Sweep:
     def _from_the_backend(self, region: Region, at: int, obstacle: Exception) -> list[Value]:
         node = region.nodes[at]
         try:
-            cut = cut_out(self.subject.flat, region, [at])
+            cut = cut_out(self.subject.flat, region, [at], list(filter(None, node.output)))
         except CannotCut as cause:
             region.unjudged[at] = str(cause)
             return []
-        del cut.model.graph.output[:]
-        cut.model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in node.output if name)
         declared = {info.name: info for info in (*region.graph.value_info, *region.graph.output)}
-        reply = self.asker.run_unknown(self.subject.case_id("unknown", node.op_type), cut, declared)
+        reply = self.prober.run_unknown(self.subject.case_id("unknown", node.op_type), cut, declared)
         why = str(obstacle).removeprefix(f"{node.op_type} node {nodes.name_of(node)!r}: ")
         if isinstance(obstacle, CannotEvaluate) and not obstacle.is_past_limit:
             region.note_doubt(at, Doubt("undefined", one_line(why, 400)))

@@ -84,13 +84,10 @@ class TrueValues:
     def is_tensor(self, name: str) -> bool:
         return not isinstance(self._held[name], list | Map | None)
 
-    def add_as_initializer(self, name: str, graph: onnx.GraphProto) -> None:
+    def as_constant(self, name: str) -> "Tensor | onnx.TensorProto":
+        """A weight stays as the model stores it."""
         held = self._held[name]
-        if not isinstance(held, onnx.TensorProto):
-            (tensor,) = leaves(self[name])
-            held = models.tensor_proto(name, tensor)
-        graph.initializer.add().CopyFrom(held)
-        graph.initializer[-1].name = name
+        return held if isinstance(held, onnx.TensorProto) else leaves(self[name])[0]
 
     def dtype(self, name: str) -> DType | None:
         held = self._held[name]

@@ -1,20 +1,18 @@
 """Run the model whole, or up to one tensor, and measure how far that is from the true values."""
 
-import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import onnx
 from msgspec.structs import replace
-from onnx import helper
 
-from onnx_conform.diagnose.asking import Asker
-from onnx_conform.diagnose.cutting import type_of
+from onnx_conform.diagnose.asking import Prober
 from onnx_conform.diagnose.distance import Distance, distance
 from onnx_conform.diagnose.regions import Region
 from onnx_conform.diagnose.subject import Subject
-from onnx_conform.graph import editing
+from onnx_conform.graph.declaring import declare
+from onnx_conform.graph.editing import Editor
 from onnx_conform.results.records import Result
 from onnx_conform.support.text import one_line
 from onnx_conform.values import dtypes, models
@@ -36,7 +34,7 @@ class Measured:
 class Whole:
     subject: Subject
     region: Region  # the main graph
-    asker: Asker
+    prober: Prober
 
     @property
     def outputs(self) -> list[str]:
@@ -56,29 +54,22 @@ class Whole:
 
     def up_to(self, names: Sequence[str], unoptimised: bool = False) -> Measured:
         """With local functions inlined."""
-        model, region = copy.deepcopy(self.subject.flat), self.region
-        graph = model.graph
-        drawn = [name for at in region.random for name in region.nodes[at].output if name in region.values]
-        editing.set_items(graph.node, [node for node in graph.node if set(node.output).isdisjoint(drawn)])
-        graph.input.extend(helper.make_value_info(name, type_of(name, region.values[name])) for name in drawn)
-        editing.set_outputs(graph, names)
-        for info in (info for info in graph.output if not models.element_code(info.type)):
-            info.type.CopyFrom(self._loose_type(info.name))
-        editing.prune(model)
+        values, editor = self.region.values, Editor(self.subject.flat)
+        for name in (name for at in self.region.random for name in self.region.nodes[at].output if name in values):
+            if isinstance(drawn := values[name], Tensor):
+                editor.feed(name, drawn)
+        model = editor.set_outputs(names).finished()
+        for info in (info for info in model.graph.output if not models.element_code(info.type)):
+            declare(info, [values[info.name] if info.name in values else _zeros(None)])
+            for dimension in models.tensor_type(info.type).shape.dim:
+                dimension.ClearField("dim_value")  # which would let a compiler fold what it cannot in the model
         return self._measure(model, unoptimised)
-
-    def _loose_type(self, name: str) -> onnx.TypeProto:
-        """Without sizes, which would let a compiler fold what it cannot in the model."""
-        declared = type_of(name, self.region.values[name] if name in self.region.values else _zeros(None))
-        for dimension in models.tensor_type(declared).shape.dim:
-            dimension.ClearField("dim_value")
-        return declared
 
     def _measure(self, model: onnx.ModelProto, unoptimised: bool) -> Measured:
         values, graph = self.region.values, model.graph
         inputs = [values[info.name] for info in models.fed_inputs(graph)]
         true = [values[info.name] if info.name in values else _zeros(info.type) for info in graph.output]
-        reply = self.asker.run(self.subject.case_id("whole"), model, inputs, true, unoptimised)
+        reply = self.prober.run(self.subject.case_id("whole"), model, inputs, true, unoptimised)
         if reply.outputs is None or reply.result.status == "wrong":
             return Measured(reply.result, None)
         outputs = list(zip(graph.output, true, reply.outputs))

@@ -1,7 +1,7 @@
-"""Hand out numbered draws to hunters, and keep what they find.
+"""Hand out numbered draws to fuzzers, and keep what they find.
 
-A draw depends on what the backend answered earlier. So that it does not depend on timing too, each batch is drawn with
-the lessons of a fixed set of earlier batches, whichever hunter gets it and however many there are.
+A draw depends on what the backend answered earlier. So that it does not depend on timing too, child batch is drawn with
+the lessons of a fixed set of earlier batches, whichever fuzzer gets it and however many there are.
 """
 
 import multiprocessing
@@ -14,7 +14,7 @@ from multiprocessing.connection import wait
 
 from onnx_conform.fuzz import fuzzer
 from onnx_conform.fuzz.experience import Experience, Lesson
-from onnx_conform.fuzz.messages import Assignment, Bag, Brief, Sorted
+from onnx_conform.fuzz.messages import Batch, Request, Setup, Triaged
 from onnx_conform.fuzz.triage import Known, Verdict
 from onnx_conform.results.records import Result
 from onnx_conform.support.errors import ConformError
@@ -45,47 +45,47 @@ class Extent:
         return [f"drawn/{self.seed}/{draw}" for draw in draws if self.count is None or draw < self.count]
 
 
-class _Post:
-    """The campaign's side of one hunter."""
+class _FuzzerProcess:
+    """The campaign's side of one fuzzer."""
 
-    def __init__(self, brief: Brief, experience: Experience, known: Known) -> None:
+    def __init__(self, setup: Setup, experience: Experience, known: Known) -> None:
         context = multiprocessing.get_context("fork")
         self.connection, theirs = context.Pipe()
-        self.process = context.Process(target=fuzzer.main, args=(theirs, brief, experience))
+        self.process = context.Process(target=fuzzer.main, args=(theirs, setup, experience))
         self.process.start()
         theirs.close()
         self.is_ready = False
         self.batch: int | None = None
-        self.assignment: Assignment | None = None
-        self.news = Assignment(known=dict(known))
+        self.request: Request | None = None
+        self.news = Request(known=dict(known))
 
 
 @dataclass
 class Campaign:
-    brief: Brief
+    setup: Setup
     extent: Extent
     jobs: int
     known: Known = field(default_factory=dict)
     _experience: Experience = field(default_factory=Experience)
-    _posts: list[_Post] = field(default_factory=list)
+    _fuzzers: list[_FuzzerProcess] = field(default_factory=list)
     _lessons: dict[int, Lesson] = field(default_factory=dict)  # by batch, until they are taught
     _taught: int = 0
     _next_batch: int = 0
 
-    def events(self) -> Generator[Ready | Bag | Sorted | None, None, None]:
+    def events(self) -> Generator[Ready | Batch | Triaged | None, None, None]:
         """The backend's description comes first. None marks a moment for showing progress."""
-        leftovers, deadline = deque(self.brief.store.unsorted()), None
+        leftovers, deadline = deque(self.setup.store.untriaged()), None
         try:
             for _ in range(self.jobs):
-                self._open_post()
+                self._start_fuzzer()
             while True:
-                for post in (post for post in self._posts if post.is_ready and post.assignment is None):
-                    self._assign(post, Assignment(leftover=leftovers.popleft()) if leftovers else None, deadline or 0)
-                is_busy = any(post.assignment for post in self._posts)
+                for child in (child for child in self._fuzzers if child.is_ready and child.request is None):
+                    self._assign(child, Request(leftover=leftovers.popleft()) if leftovers else None, deadline or 0)
+                is_busy = any(child.request for child in self._fuzzers)
                 if deadline is not None and not (is_busy or self._has_more(deadline)):
                     return
-                speaking = wait([post.connection for post in self._posts], _TICK_SECONDS)
-                for event in [self._listen(post) for post in list(self._posts) if post.connection in speaking]:
+                speaking = wait([child.connection for child in self._fuzzers], _TICK_SECONDS)
+                for event in [self._listen(child) for child in list(self._fuzzers) if child.connection in speaking]:
                     if not isinstance(event, Ready):
                         yield event
                     elif deadline is None:
@@ -96,73 +96,73 @@ class Campaign:
             self._close()
 
     def remember(self, verdict: Verdict) -> None:
-        news = dict.fromkeys(verdict.culprits, verdict.about)
-        for known in (self.known, *(post.news.known for post in self._posts)):
+        news = dict.fromkeys(verdict.causes, verdict.about)
+        for known in (self.known, *(child.news.known for child in self._fuzzers)):
             known |= news
 
-    def _open_post(self) -> None:
+    def _start_fuzzer(self) -> None:
         with uninterrupted():
-            self._posts.append(_Post(self.brief, self._experience, self.known))
+            self._fuzzers.append(_FuzzerProcess(self.setup, self._experience, self.known))
 
     def _has_more(self, deadline: float) -> bool:
         return time.monotonic() < deadline and bool(self.extent.case_ids(self._next_batch))
 
-    def _assign(self, post: _Post, assignment: Assignment | None, deadline: float) -> None:
-        if assignment is None:
+    def _assign(self, child: _FuzzerProcess, request: Request | None, deadline: float) -> None:
+        if request is None:
             if not (self._has_more(deadline) and self._teach(_taught_by(self._next_batch))):
                 return
-            assignment = Assignment(self.extent.case_ids(self._next_batch), deadline=deadline)
-            post.batch = self._next_batch
+            request = Request(self.extent.case_ids(self._next_batch), deadline=deadline)
+            child.batch = self._next_batch
             self._next_batch += 1
-        assignment.lessons, assignment.known = post.news.lessons, post.news.known
-        post.assignment, post.news = assignment, Assignment()
+        request.lessons, request.known = child.news.lessons, child.news.known
+        child.request, child.news = request, Request()
         with suppress(BrokenPipeError):  # it died, which is seen next
-            post.connection.send(assignment)
+            child.connection.send(request)
 
     def _teach(self, batches: int) -> bool:
         """Whether they have all come in."""
         while self._taught < batches and self._taught in self._lessons:
             lesson = self._lessons.pop(self._taught)
             self._experience.learn(lesson)
-            for post in self._posts:
-                post.news.lessons.append(lesson)
+            for child in self._fuzzers:
+                child.news.lessons.append(lesson)
             self._taught += 1
         return self._taught == batches
 
-    def _listen(self, post: _Post) -> Ready | Bag | Sorted:
+    def _listen(self, child: _FuzzerProcess) -> Ready | Batch | Triaged:
         try:
-            message: Ready | Bag | Sorted | ConformError = post.connection.recv()
+            message: Ready | Batch | Triaged | ConformError = child.connection.recv()
         except (EOFError, OSError):
-            return self._replace(post)
+            return self._replace(child)
         if isinstance(message, ConformError):
             raise message
-        if isinstance(message, Bag):
-            self._finish(post, message.lesson)
-        post.is_ready = True
+        if isinstance(message, Batch):
+            self._finish(child, message.lesson)
+        child.is_ready = True
         return message
 
-    def _finish(self, post: _Post, lesson: Lesson) -> None:
-        if post.batch is not None:
-            self._lessons[post.batch] = lesson
-        post.batch = post.assignment = None
+    def _finish(self, child: _FuzzerProcess, lesson: Lesson) -> None:
+        if child.batch is not None:
+            self._lessons[child.batch] = lesson
+        child.batch = child.request = None
 
-    def _replace(self, post: _Post) -> Sorted:
+    def _replace(self, child: _FuzzerProcess) -> Triaged:
         """The backend is in another process, so this death is ours."""
-        post.process.join()
-        cause, lost = f"a drawing process {describe_exit(post.process.exitcode or 0)}", post.assignment
+        child.process.join()
+        cause, lost = f"a drawing process {describe_exit(child.process.exitcode or 0)}", child.request
         if lost is None:
             raise ConformError(cause)
-        self._finish(post, Lesson())
-        self._posts.remove(post)
-        self._open_post()
+        self._finish(child, Lesson())
+        self._fuzzers.remove(child)
+        self._start_fuzzer()
         result = Result(id=f"{lost.case_ids[0] if lost.case_ids else lost.leftover}/batch", status="skipped", ops=())
-        return Sorted(result, Verdict("ours", cause), lost.leftover)
+        return Triaged(result, Verdict("ours", cause), lost.leftover)
 
     def _close(self) -> None:
         with uninterrupted():
-            for post in self._posts:
-                post.process.terminate()
-            for post in self._posts:
-                post.process.join(_CLEAN_UP_SECONDS)
-                post.process.kill()
-                post.connection.close()
+            for child in self._fuzzers:
+                child.process.terminate()
+            for child in self._fuzzers:
+                child.process.join(_CLEAN_UP_SECONDS)
+                child.process.kill()
+                child.connection.close()

@@ -9,21 +9,21 @@ import onnx
 from onnx_conform.bounds.formats import is_subnormal
 from onnx_conform.cases.case import Case
 from onnx_conform.cases.render import leading_type
-from onnx_conform.fuzz.symptoms import Symptom, symptom_of
+from onnx_conform.reduce.simplifying import ANY_NEIGHBOUR
 from onnx_conform.reduce.trials import Trial
+from onnx_conform.results.signature import Level, Signature, signature
 from onnx_conform.suite.records import digest
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.dataflow import operator_pairs
 from onnx_conform.values.tensors import Tensor, leaves
 
-ANY_NEIGHBOUR = "any_neighbour"  # the name of a node whose operator does not matter
 _EVERYWHERE = ("f32", "i32", "i64", "bool")  # as scales, indices and conditions
 _NAME_CHARACTERS = 80
 
 
 @dataclass(frozen=True)
-class Culprit:
-    symptom: Symptom
+class Cause:
+    symptom: Signature
     ops: tuple[str, ...]  # in order, each once
     edges: frozenset[tuple[str, str]]
     types: tuple[str, ...]  # the case's own, then any unusual ones
@@ -31,10 +31,10 @@ class Culprit:
     is_empty: bool  # some tensor is
     is_special: bool  # some operand holds NaN, an infinity, a subnormal or -0
     needs_neighbours: bool  # that `ops` does not show: any, or one of the same operator
-    is_nested: bool  # nothing inside a subgraph is cut, so it may hold innocent nodes
+    is_nested: bool  # in a subgraph or a function, where innocent nodes are harder to cut away
 
     @classmethod
-    def of_any_case(cls, symptom: Symptom) -> "Culprit":
+    def of_any_case(cls, symptom: Signature) -> "Cause":
         return cls(symptom, (), frozenset(), ("any",), frozenset(), False, False, False, False)
 
     @property
@@ -45,12 +45,12 @@ class Culprit:
     def attribute_names(self) -> set[str]:
         return {attribute.partition("=")[0] for attribute in self.attributes}
 
-    def explains(self, other: "Culprit") -> bool:
+    def explains(self, other: "Cause") -> bool:
         mine, theirs = set(self.ops), set(other.ops)
         if self.symptom != other.symptom:
             return False
         # A message tells causes apart, but cannot tell that two are one: a compiler may have one for every fault.
-        if self.symptom.detail and len(mine) > 1:
+        if self.symptom.message and len(mine) > 1:
             return mine <= theirs
         if other.is_nested and (mine <= theirs or (self.is_nested and theirs <= mine)):
             return self.is_nested or self.types[0] == other.types[0]
@@ -64,27 +64,35 @@ class Culprit:
     @property
     def case_id(self) -> str:
         """The same in every campaign, so that a config can name it and shards' findings merge."""
-        if self.symptom.detail:
-            words = [digest(self.symptom.detail.encode())[:6]]
+        if self.symptom.message:
+            words = [digest(self.symptom.message.encode())[:6]]
         else:
             traits = {"empty": self.is_empty, "special_values": self.is_special, "in_a_graph": self.needs_neighbours}
             words = [*self.types[1:], *(word for word, holds in traits.items() if holds), *sorted(self.attributes)]
-        ops, name = "_".join(self.ops) or "any_operator", re.sub(r"\W+", "_", "_".join([self.symptom.word, *words]))
+        ops, name = (
+            "_".join(self.ops) or "any_operator",
+            re.sub(r"\W+", "_", "_".join([word_for(self.symptom), *words])),
+        )
         return f"fuzz/{ops[:_NAME_CHARACTERS]}/{self.types[0]}/{name[:_NAME_CHARACTERS]}"
 
 
-def culprit_of(trial: Trial) -> Culprit:
-    return culprit_in(trial.case, symptom_of(trial.result))
+def word_for(symptom: Signature) -> str:
+    """In an id."""
+    return "_".join(filter(None, [symptom.outcome, symptom.kind]))
 
 
-def culprit_in(case: Case, symptom: Symptom) -> Culprit:
+def cause_of(trial: Trial) -> Cause:
+    return cause_in(trial.case, signature(trial.result, Level.SYMPTOM))
+
+
+def cause_in(case: Case, symptom: Signature) -> Cause:
     model, first = case.model, case.data_sets[0]
     nodes = [node for node in models.every_node(model) if node.name != ANY_NEIGHBOUR]
     operands = [*leaves(first.inputs), *(models.tensor_of(x) for x in model.graph.initializer)]
     tensors = [*operands, *leaves([output.value for output in first.outputs])]
     present = [dtype.name for dtype in dtypes.ALL if any(x.dtype is dtype for x in tensors)]
     lead = present[0] if present and len(model.graph.node) > 1 else leading_type(model.graph)
-    return Culprit(
+    return Cause(
         symptom,
         ops=tuple(dict.fromkeys(node.op_type for node in nodes)),
         edges=operator_pairs(nodes),

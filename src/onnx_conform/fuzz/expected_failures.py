@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from onnx_conform.cases.case import Case
 from onnx_conform.cases.render import leading_type
 from onnx_conform.expectations.config import Config
-from onnx_conform.fuzz.causes import Culprit
+from onnx_conform.fuzz.causes import Cause
 from onnx_conform.operators import DECLARATIONS, OPERATORS, schemas
 from onnx_conform.operators.declare import Operator
 from onnx_conform.patterns.library import PATTERNS
@@ -34,18 +34,18 @@ class _Listed:
     build: Callable[[], Case]
     is_wrapped: bool = False  # in a subgraph or a function, whose nodes `ops` lacks
 
-    def shares(self, culprit: Culprit) -> int:
-        ops = self.ops | ADDED_OPERATORS if self.is_wrapped and culprit.is_nested else self.ops
-        return len(ops.intersection(culprit.ops))
+    def shares(self, cause: Cause) -> int:
+        ops = self.ops | ADDED_OPERATORS if self.is_wrapped and cause.is_nested else self.ops
+        return len(ops.intersection(cause.ops))
 
-    def distance_from(self, culprit: Culprit) -> tuple[object, ...]:
-        words = [*(attribute.partition("=")[2].lower() for attribute in culprit.attributes), *culprit.types[1:]]
+    def distance_from(self, cause: Cause) -> tuple[object, ...]:
+        words = [*(attribute.partition("=")[2].lower() for attribute in cause.attributes), *cause.types[1:]]
         looks_empty = "empty" in self.id or "_0" in self.id
-        unnamed = sum(word not in self.id for word in words) + (culprit.is_empty != looks_empty)
+        unnamed = sum(word not in self.id for word in words) + (cause.is_empty != looks_empty)
         return (
-            self.is_wrapped != culprit.is_nested,
-            len(culprit.attribute_names - self.attributes) + unnamed,
-            self.dtype != culprit.types[0],
+            self.is_wrapped != cause.is_nested,
+            len(cause.attribute_names - self.attributes) + unnamed,
+            self.dtype != cause.types[0],
             len(self.ops),
             len(self.attributes),
         )
@@ -56,22 +56,22 @@ class ExpectedFailures:
     config: Config
     _by_family: dict[str, list[_Listed]] = field(default_factory=dict)
 
-    def like(self, culprit: Culprit) -> Iterator[Iterator[Case]]:
+    def like(self, cause: Cause) -> Iterator[Iterator[Case]]:
         """Source by source, the likeliest first."""
         if not self.config.settings.expect:
             return
-        ops = set(culprit.ops)
+        ops = set(cause.ops)
         of_graphs = [name for name in (*DECLARATIONS, *PATTERNS) if (schemas.domain_of(name), name) not in OPERATORS]
         own = (each for op in sorted(ops & DECLARATIONS.keys()) for each in self._family(op, ops))
-        nodes = self._nearest(culprit, own, 1)
-        graphs = self._nearest(culprit, (each for name in of_graphs for each in self._family(name, ops)), len(ops))
-        yield from (graphs, nodes) if culprit.is_graph else (nodes, graphs)
-        yield self._nearest(culprit, (each for op in sorted(ops) for each in self._official(op)), 1)
+        nodes = self._nearest(cause, own, 1)
+        graphs = self._nearest(cause, (each for name in of_graphs for each in self._family(name, ops)), len(ops))
+        yield from (graphs, nodes) if cause.is_graph else (nodes, graphs)
+        yield self._nearest(cause, (each for op in sorted(ops) for each in self._official(op)), 1)
 
-    def _nearest(self, culprit: Culprit, listed: Iterable[_Listed], shared_ops: int) -> Iterator[Case]:
-        statuses = {"wrong", "imprecise"} if culprit.symptom.is_mismatch else {culprit.symptom.word}
-        near = [each for each in listed if each.shares(culprit) >= shared_ops and statuses & self._expected(each.id)]
-        near.sort(key=lambda each: (each.distance_from(culprit), each.id))
+    def _nearest(self, cause: Cause, listed: Iterable[_Listed], shared_ops: int) -> Iterator[Case]:
+        statuses = {"wrong", "imprecise"} if cause.symptom.is_mismatch else {cause.symptom.outcome}
+        near = [each for each in listed if each.shares(cause) >= shared_ops and statuses & self._expected(each.id)]
+        near.sort(key=lambda each: (each.distance_from(cause), each.id))
         for each in near[:_MOST_FROM_A_SOURCE]:
             with suppress(*INVALID, pattern_cases.DoesNotBind):  # then the suite lacks it too
                 yield each.build()

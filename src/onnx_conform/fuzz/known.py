@@ -7,12 +7,12 @@ from itertools import islice
 
 from onnx_conform.cases.case import Case
 from onnx_conform.cases.stored import whole_case
-from onnx_conform.fuzz.causes import Culprit, culprit_in
+from onnx_conform.fuzz.causes import Cause, cause_in
 from onnx_conform.fuzz.expected_failures import ExpectedFailures
-from onnx_conform.fuzz.symptoms import Symptom, symptom_of
-from onnx_conform.reduce.candidates import recomputed
-from onnx_conform.reduce.pieces import Pieces
+from onnx_conform.reduce.candidates import Edit, fed_values, recomputed, true_values_by_name
+from onnx_conform.reduce.nodes import piece_of
 from onnx_conform.reduce.trials import Trial, Trials
+from onnx_conform.results.signature import Level, Signature, signature
 from onnx_conform.suite import earlier
 from onnx_conform.suite.reader import CaseFiles
 
@@ -20,23 +20,23 @@ _MOST_RUNS = 8  # for each source
 
 
 @dataclass
-class Witnesses:
+class KnownFailures:
     """Each is run, since one that passes by now explains nothing."""
 
     expected: ExpectedFailures
     held: list[CaseFiles]  # by the output folder
-    _of_held: dict[str, Culprit | None] = field(default_factory=dict)
+    _of_held: dict[str, Cause | None] = field(default_factory=dict)
 
-    def explaining(self, culprits: list[Culprit], trials: Trials) -> str | None:
-        """The culprits are stages of one failure, the plainest first."""
+    def explaining(self, causes: list[Cause], trials: Trials) -> str | None:
+        """The causes are stages of one failure, the plainest first."""
         for stored in self.held:
-            if _may_explain(stored, culprits[0]):
-                known = self._culprit_of(stored, trials)
-                if known and any(map(known.explains, culprits)):
+            if _may_explain(stored, causes[0]):
+                known = self._cause_of(stored, trials)
+                if known and any(map(known.explains, causes)):
                     return stored.record.id
-        for culprit in {(each.ops, each.types): each for each in reversed(culprits)}.values():
-            for cases in self.expected.like(culprit):
-                if found := _among(cases, culprit, trials):
+        for cause in {(each.ops, each.types): each for each in reversed(causes)}.values():
+            for cases in self.expected.like(cause):
+                if found := _among(cases, cause, trials):
                     return found
         return None
 
@@ -45,54 +45,56 @@ class Witnesses:
         for stored in self.held:
             if stored.record.id.startswith(trial.case.id) and earlier.files_in(stored):
                 with trials.in_a_fresh_worker():
-                    if trials.hasty.run_new(whole_case(stored)).result.status == trial.result.status:
+                    if trials.once.run_new(whole_case(stored)).result.status == trial.result.status:
                         return stored.record.id
         return None
 
-    def _culprit_of(self, stored: CaseFiles, trials: Trials) -> Culprit | None:
+    def _cause_of(self, stored: CaseFiles, trials: Trials) -> Cause | None:
         """None if the finding no longer fails as it did."""
         if (case_id := stored.record.id) not in self._of_held:
             case = whole_case(stored)
-            culprit = culprit_in(case, symptom_of(trials.run_new(case).result))
-            self._of_held[case_id] = culprit if case_id.startswith(culprit.case_id) else None
+            cause = cause_in(case, signature(trials.run_new(case).result, Level.SYMPTOM))
+            self._of_held[case_id] = cause if case_id.startswith(cause.case_id) else None
         return self._of_held[case_id]
 
 
-def _may_explain(stored: CaseFiles, culprit: Culprit) -> bool:
-    """Without running it. A culprit may need no operator."""
-    return not earlier.files_in(stored) and not set(stored.record.ops).isdisjoint(culprit.ops or stored.record.ops)
+def _may_explain(stored: CaseFiles, cause: Cause) -> bool:
+    """Without running it. A cause may need no operator."""
+    return not earlier.files_in(stored) and not set(stored.record.ops).isdisjoint(cause.ops or stored.record.ops)
 
 
-def _among(cases: Iterable[Case], culprit: Culprit, trials: Trials) -> str | None:
-    """A case of the suite holds more than its failure needs. So only the part that the culprit has too is run."""
-    parts = ((case, _shared_part(case, culprit)) for case in cases)
-    alike = ((case, part) for case, part in parts if part and _is_like(culprit_in(part, culprit.symptom), culprit))
+def _among(cases: Iterable[Case], cause: Cause, trials: Trials) -> str | None:
+    """A case of the suite holds more than its failure needs. So only the part that the cause has too is run."""
+    parts = ((case, _shared_part(case, cause)) for case in cases)
+    alike = ((case, part) for case, part in parts if part and _is_like(cause_in(part, cause.symptom), cause))
     for case, part in islice(alike, _MOST_RUNS):
-        if _is_same(symptom_of(trials.run_new(part).result), culprit):
+        if _is_same(signature(trials.run_new(part).result, Level.SYMPTOM), cause):
             return case.id
     return None
 
 
-def _is_like(known: Culprit, culprit: Culprit) -> bool:
-    if known.is_graph and culprit.is_graph and known.edges >= culprit.edges:
-        known = replace(known, ops=culprit.ops, types=culprit.types, needs_neighbours=culprit.needs_neighbours)
-    return replace(known, attributes=culprit.attributes).explains(culprit)
+def _is_like(known: Cause, cause: Cause) -> bool:
+    if known.is_graph and cause.is_graph and known.edges >= cause.edges:
+        known = replace(known, ops=cause.ops, types=cause.types, needs_neighbours=cause.needs_neighbours)
+    return replace(known, attributes=cause.attributes).explains(cause)
 
 
-def _is_same(symptom: Symptom, culprit: Culprit) -> bool:
+def _is_same(symptom: Signature, cause: Cause) -> bool:
     """In a graph, a wrong shape may show as wrong values further on."""
-    return symptom == culprit.symptom or (symptom.is_mismatch and culprit.symptom.is_mismatch and culprit.is_graph)
+    return symptom == cause.symptom or (symptom.is_mismatch and cause.symptom.is_mismatch and cause.is_graph)
 
 
-def _shared_part(case: Case, culprit: Culprit) -> Case | None:
-    if culprit.is_nested or len(case.data_sets) > 1:
+def _shared_part(case: Case, cause: Cause) -> Case | None:
+    if cause.is_nested or len(case.data_sets) > 1:
         return case
     nodes = case.model.graph.node
-    shared = [at for at, node in enumerate(nodes) if node.op_type in culprit.ops]
+    shared = [at for at, node in enumerate(nodes) if node.op_type in cause.ops]
     if len(nodes) > 1:
-        return case if culprit.needs_neighbours or len(shared) == len(nodes) else Pieces(case).of(shared)
-    for name in [each.name for each in nodes[0].attribute if each.name not in culprit.attribute_names]:
+        if cause.needs_neighbours or len(shared) == len(nodes):
+            return case
+        return recomputed(case, piece_of(case.model, shared, true_values_by_name(case)))
+    for name in [each.name for each in nodes[0].attribute if each.name not in cause.attribute_names]:
         model = copy.deepcopy(case.model)
         model.graph.node[0].attribute.remove(next(each for each in model.graph.node[0].attribute if each.name == name))
-        case = recomputed(case, model, case.data_sets[0].inputs) or case
+        case = recomputed(case, Edit(model, fed_values(case))) or case
     return case

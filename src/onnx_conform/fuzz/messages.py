@@ -1,4 +1,4 @@
-"""What a campaign and its hunters tell each other."""
+"""What a campaign and its fuzzers tell each other."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from onnx_conform.fuzz.experience import Lesson
 from onnx_conform.fuzz.menu import Menu
-from onnx_conform.fuzz.reach import Reach
+from onnx_conform.fuzz.reach import Coverage
 from onnx_conform.fuzz.store import Store
 from onnx_conform.fuzz.triage import Known, Verdict
 from onnx_conform.results.records import Result
@@ -15,7 +15,7 @@ from onnx_conform.suite.reader import CaseFiles
 
 
 @dataclass(frozen=True)
-class Brief:
+class Setup:
     session: Session
     menu: Menu
     store: Store
@@ -24,25 +24,25 @@ class Brief:
 
 
 @dataclass
-class Assignment:
+class Request:
     case_ids: Sequence[str] = ()
-    leftover: Path | None = None  # a failure that an earlier campaign did not sort
+    leftover: Path | None = None  # a failure that an earlier campaign did not triage
     deadline: float = float("inf")
-    lessons: list[Lesson] = field(default_factory=list)  # those that this hunter has not had
+    lessons: list[Lesson] = field(default_factory=list)  # those that this fuzzer has not had
     known: Known = field(default_factory=dict)
 
 
 @dataclass
-class Sorted:
+class Triaged:
     result: Result  # of the case as it was drawn
     verdict: Verdict
     noted_in: Path | None = None
 
 
 @dataclass
-class Bag:
-    """All of an assignment but its failures, which are sent as they come."""
+class Batch:
+    """All of a request but its failures, which are sent as they come."""
 
     lesson: Lesson = field(default_factory=Lesson)
-    reach: Reach = field(default_factory=Reach)
+    coverage: Coverage = field(default_factory=Coverage)
     results: list[Result] = field(default_factory=list)

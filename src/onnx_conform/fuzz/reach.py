@@ -10,7 +10,7 @@ from onnx_conform.values.dataflow import operator_pairs
 
 
 @dataclass
-class Reach:
+class Coverage:
     graphs: Counter[str] = field(default_factory=Counter)  # by what became of them
     answered: int = 0  # with values, right or wrong. All below are of these
     binding: int = 0
@@ -29,7 +29,7 @@ class Reach:
         self.pairs |= operator_pairs(nodes)
         self.types |= types
 
-    def add(self, other: "Reach") -> None:
+    def add(self, other: "Coverage") -> None:
         self.graphs += other.graphs
         self.answered += other.answered
         self.binding += other.binding

@@ -14,7 +14,7 @@ from onnx_conform.support.errors import ConformError
 from onnx_conform.support.files import read_bytes, write_atomically
 
 SOURCE = "fuzz"
-_UNSORTED = ".unsorted"
+_UNTRIAGED = ".unsorted"
 
 
 @dataclass(frozen=True)
@@ -26,29 +26,29 @@ class Store:
     def findings(self) -> Findings:
         return Findings(self.root, SOURCE)
 
-    def note_unsorted(self, stored: CaseFiles) -> Path:
+    def note_untriaged(self, stored: CaseFiles) -> Path:
         """Whatever stops the campaign now, the next one finds the failure here."""
         data = msgspec.msgpack.encode(stored.files)
-        path = self.root / _UNSORTED / f"{self.subject}-{records.digest(data)[:16]}"
+        path = self.root / _UNTRIAGED / f"{self.subject}-{records.digest(data)[:16]}"
         write_atomically(path, data)
         return path
 
-    def unsorted(self) -> list[Path]:
-        return sorted((self.root / _UNSORTED).glob(f"{self.subject}-*"))
+    def untriaged(self) -> list[Path]:
+        return sorted((self.root / _UNTRIAGED).glob(f"{self.subject}-*"))
 
-    def take_unsorted(self, other: Path) -> int:
+    def take_untriaged(self, other: Path) -> int:
         """Of whatever subject, as a shard that was killed leaves them. Gives their number."""
-        paths = sorted((other / _UNSORTED).glob("[0-9a-f]*"))
+        paths = sorted((other / _UNTRIAGED).glob("[0-9a-f]*"))
         for path in paths:
-            write_atomically(self.root / _UNSORTED / path.name, read_bytes(path, limits.CASE_JSON_BYTES))
+            write_atomically(self.root / _UNTRIAGED / path.name, read_bytes(path, limits.CASE_JSON_BYTES))
         return len(paths)
 
     def tidy(self) -> None:
         with suppress(OSError):  # it is absent, or not empty
-            (self.root / _UNSORTED).rmdir()
+            (self.root / _UNTRIAGED).rmdir()
 
 
-def read_unsorted(path: Path) -> CaseFiles:
+def read_untriaged(path: Path) -> CaseFiles:
     try:
         files = msgspec.msgpack.decode(read_bytes(path, limits.CASE_JSON_BYTES), type=dict[str, bytes])
         return CaseFiles.of(files, str(path))

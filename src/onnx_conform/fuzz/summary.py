@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass, field
 
-from onnx_conform.fuzz.collector import Ledger
+from onnx_conform.fuzz.collector import Collector
 from onnx_conform.support.status_line import StatusLine
 from onnx_conform.support.text import plural
 
@@ -24,36 +24,43 @@ _OUTCOMES = {
 
 @dataclass
 class Ticker:
-    ledger: Ledger
+    collector: Collector
     started: float
     _line: StatusLine = field(default_factory=StatusLine)
 
     def tick(self) -> None:
         if self._line.is_due:
-            reach = self.ledger.reach
+            coverage, findings = self.collector.coverage, self.collector.findings
             self._line.show(
-                f"{time.monotonic() - self.started:.0f} s: {plural(reach.graphs.total(), 'graph')}, "
-                f"{plural(len(reach.pairs), 'pair')} of operators, {plural(len(self.ledger.findings), 'new finding')}"
+                f"{time.monotonic() - self.started:.0f} s: {plural(coverage.graphs.total(), 'graph')}, "
+                f"{plural(len(coverage.pairs), 'pair')} of operators, {plural(len(findings), 'new finding')}"
             )
 
     def say(self, line: str) -> None:
         self._line.say(line)
 
 
-def summary(title: str, ledger: Ledger, seconds: float) -> str:
-    reach, extent, new = ledger.reach, ledger.campaign.extent, {finding.id for finding in ledger.findings}
+def summary(title: str, collector: Collector, seconds: float) -> str:
+    coverage, extent, new = (
+        collector.coverage,
+        collector.campaign.extent,
+        {finding.id for finding in collector.findings},
+    )
     shard = f", shard {extent.shard[0]}/{extent.shard[1]}" if extent.shard[1] > 1 else ""
-    lines = [f"{title}: {plural(reach.graphs.total(), 'graph')} in {seconds:.1f} s, from --seed {extent.seed}{shard}"]
-    known = [(about, count) for about, count in ledger.failures.most_common() if about not in new]
+    lines = [
+        f"{title}: {plural(coverage.graphs.total(), 'graph')} in {seconds:.1f} s, from --seed {extent.seed}{shard}"
+    ]
+    known = [(about, count) for about, count in collector.failures.most_common() if about not in new]
     causes = f"{plural(len(new), 'new cause')}, and {len(known)} that the config expects or the folder held"
     for key, (word, meaning) in _OUTCOMES.items():
-        if reach.graphs[key]:
-            lines.append(f"  {word:<12}{reach.graphs[key]:>7}  {causes if key == 'failed' else meaning}".rstrip())
-    if reach.answered:
+        if coverage.graphs[key]:
+            lines.append(f"  {word:<12}{coverage.graphs[key]:>7}  {causes if key == 'failed' else meaning}".rstrip())
+    if coverage.answered:
         lines.append(
-            f"Answered: {plural(reach.answered, 'graph')}, {reach.binding / reach.answered:.1%} of them binding, with "
-            f"{plural(reach.nodes, 'node')}, {plural(len(reach.operators), 'operator')}, "
-            f"{plural(len(reach.pairs), 'operator pair')} and {plural(len(reach.types), 'input type')}."
+            f"Answered: {plural(coverage.answered, 'graph')}, "
+            f"{coverage.binding / coverage.answered:.1%} of them binding, with "
+            f"{plural(coverage.nodes, 'node')}, {plural(len(coverage.operators), 'operator')}, "
+            f"{plural(len(coverage.pairs), 'operator pair')} and {plural(len(coverage.types), 'input type')}."
         )
     if known:
         lines.append("Known causes, the commonest first:")

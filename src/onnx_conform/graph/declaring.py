@@ -69,3 +69,14 @@ def contradicts(declared: onnx.TypeProto, shape: Sequence[int | None]) -> bool:
     return len(dims) != len(shape) or any(
         dim.HasField("dim_value") and dim.dim_value != size for dim, size in zip(dims, shape)
     )
+
+
+def with_inferred_subgraphs(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Importers need the types of a subgraph's outputs. Inference also refuses most invalid models, and quickly."""
+    inferred = onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
+    for graph in models.every_graph(inferred.graph):
+        graph.ClearField("value_info")
+        for info in graph.output:
+            for dim in info.type.tensor_type.shape.dim:
+                dim.ClearField("dim_param")
+    return inferred

@@ -1,9 +1,9 @@
-"""Rewire single nodes by name, before they are in any graph."""
+"""Rename values, and rewire single nodes by name, before they are in any graph."""
 
 import copy
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from onnx import NodeProto
+from onnx import GraphProto, NodeProto
 
 from onnx_conform.values import models
 
@@ -21,7 +21,14 @@ def rewired(node: NodeProto, inputs: Iterable[str] | None = None, outputs: Itera
 
 
 def renamed(node: NodeProto, names: Mapping[str, str]) -> NodeProto:
-    node = rewired(node, outputs=[names.get(name, name) for name in node.output])
-    for each in models.walk([node]):
-        each.input[:] = [names.get(name, name) for name in each.input]
+    rename([node := copy.copy(node)], lambda name: names.get(name, name))
     return node
+
+
+def rename(nodes: Sequence[NodeProto], new_name: Callable[[str], str], graphs: Iterable[GraphProto] = ()) -> None:
+    """Every value of these nodes, of their subgraphs, and at the edge of these `graphs`, in place."""
+    for graph in (*graphs, *(body for node in models.walk(nodes) for body in models.subgraphs(node))):
+        for value in (*graph.input, *graph.initializer, *graph.output, *graph.value_info):
+            value.name = new_name(value.name)
+    for node in models.walk(nodes):
+        node.input[:], node.output[:] = map(new_name, list(node.input)), map(new_name, list(node.output))

@@ -1,93 +1,76 @@
-"""Change a model's float32 to a 16-bit type, except where a schema allows only float32."""
+"""Change one element type of a model to another, except where a schema does not allow that."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from onnx_conform.bounds import formats
-from onnx_conform.cases.case import CannotWrite
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Tensor
 
-_F32 = dtypes.F32.code
 _TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype")
 
 
-def rounded(tensor: Tensor, half: DType, what: str) -> Tensor:
-    numbers = tensor.numbers()
-    with np.errstate(all="ignore"):
-        result = formats.round_to(half, numbers)
-    if np.any(lost := np.isinf(result) & np.isfinite(numbers)):
-        raise CannotWrite(f"overflow: {what} holds {numbers[lost].flat[0]:g}, which is past the range of {half.name}")
-    return formats.encode(half, result)
-
-
-def fixed_at_float32(model: onnx.ModelProto) -> set[str]:
-    """The values that a schema fixes at float32, and those from which they are computed."""
+def pinned(model: onnx.ModelProto, old: DType, new: Collection[DType]) -> set[str]:
+    """The values that a schema lets be `old` but none of `new`, such as indices, and those that they come from."""
     nodes = list(models.walk(model.graph.node))
     opsets = {entry.domain: entry.version for entry in model.opset_import}
-    fixed = {name for node in nodes for name in _fixed_inputs(node, opsets.get(node.domain, 1))}
+    names = {name for node in nodes for name in _pinned_inputs(node, opsets.get(node.domain, 1), old, new)}
     for node in reversed(nodes):
-        if fixed & set(node.output) and node.op_type not in ("Cast", "Shape", "Size"):
-            fixed |= set(node.input) - {""}
-    return fixed
+        if names & set(node.output) and node.op_type not in ("Cast", "Shape", "Size"):
+            names |= set(node.input) - {""}
+    return names
 
 
-def _fixed_inputs(node: onnx.NodeProto, opset: int) -> Iterator[str]:
-    if not onnx.defs.has(node.op_type, opset, node.domain):
-        raise CannotWrite(f"onnx has no schema for {node.op_type}")
-    parameters = onnx.defs.get_schema(node.op_type, opset, node.domain).inputs
-    for position, name in enumerate(node.input):
-        allowed = parameters[min(position, len(parameters) - 1)].types
-        if "tensor(float)" in allowed and not {"tensor(float16)", "tensor(bfloat16)"} & set(allowed):
-            yield name
+def _pinned_inputs(node: onnx.NodeProto, opset: int, old: DType, new: Collection[DType]) -> Iterator[str]:
+    if onnx.defs.has(node.op_type, opset, node.domain):
+        parameters = onnx.defs.get_schema(node.op_type, opset, node.domain).inputs
+        for position, name in enumerate(node.input):
+            allowed = parameters[min(position, len(parameters) - 1)].types
+            if f"tensor({old.onnx_name})" in allowed and not any(f"tensor({x.onnx_name})" in allowed for x in new):
+                yield name
 
 
-def retyped(model: onnx.ModelProto, half: DType, fixed: set[str], keep_float32: bool = False) -> onnx.ModelProto:
-    """With `keep_float32`, constants are rounded but every type stays."""
-    model = copy.deepcopy(model)
-    _Retyping(half, fixed, keep_float32).graph(model.graph)
+def retyped(
+    original: onnx.ModelProto, old: DType, new: DType, kept: set[str], convert: Callable[[Tensor], Tensor]
+) -> onnx.ModelProto:
+    """`convert` gives a constant's values in the new type. It works on the protobuf, since cases' bytes must stay."""
+
+    def change_type(declared: onnx.TypeProto) -> None:
+        if models.element_code(declared) == old.code:
+            models.tensor_type(declared).elem_type = new.code
+
+    def change_tensor(proto: onnx.TensorProto) -> None:
+        if proto.data_type == old.code:
+            proto.CopyFrom(models.tensor_proto(proto.name, convert(models.tensor_of(proto))))
+
+    model = copy.deepcopy(original)
+    for graph in models.every_graph(model.graph):
+        del graph.value_info[:]
+        for info in (info for info in (*graph.input, *graph.output) if info.name not in kept):
+            change_type(info.type)
+        for constant in (constant for constant in graph.initializer if constant.name not in kept):
+            change_tensor(constant)
+        for node in (node for node in graph.node if kept.isdisjoint(node.output)):
+            for attribute in _with_float32_as_tensors(node) if old is dtypes.F32 else node.attribute:
+                if attribute.HasField("t"):
+                    change_tensor(attribute.t)
+                elif attribute.HasField("tp"):
+                    change_type(attribute.tp)
+                elif attribute.name in _TYPE_ATTRIBUTES and attribute.i == old.code:
+                    attribute.i = new.code
     return model
 
 
-class _Retyping:
-    def __init__(self, half: DType, fixed: set[str], keep_float32: bool) -> None:
-        self.half, self.fixed = half, fixed
-        self.to = dtypes.F32 if keep_float32 else half
-
-    def graph(self, graph: onnx.GraphProto) -> None:
-        del graph.value_info[:]
-        for info in (*graph.input, *graph.output):
-            if info.name not in self.fixed and models.element_code(info.type) == _F32:
-                models.tensor_type(info.type).elem_type = self.to.code
-        for constant in graph.initializer:
-            if constant.name not in self.fixed:
-                self.tensor(constant)
-        for node in graph.node:
-            if not self.fixed & set(node.output):
-                self.node(node)
-            for subgraph in models.subgraphs(node):
-                self.graph(subgraph)
-
-    def tensor(self, proto: onnx.TensorProto) -> None:
-        if proto.data_type == _F32:
-            narrow = rounded(models.tensor_of(proto), self.half, "a constant")
-            proto.CopyFrom(models.tensor_proto(proto.name, formats.encode(self.to, narrow.numbers())))
-
-    def node(self, node: onnx.NodeProto) -> None:
-        if node.op_type == "ConstantOfShape" and not node.attribute:  # float32 by default
-            node.attribute.append(helper.make_attribute("value", numpy_helper.from_array(np.zeros(1, np.float32))))
-        for attribute in node.attribute:
-            if node.op_type == "Constant" and attribute.name in ("value_float", "value_floats"):
-                value = numpy_helper.from_array(np.array(helper.get_attribute_value(attribute), np.float32))
-                attribute.CopyFrom(helper.make_attribute("value", value))
-            if attribute.HasField("t"):
-                self.tensor(attribute.t)
-            elif attribute.HasField("tp") and models.element_code(attribute.tp) == _F32:
-                models.tensor_type(attribute.tp).elem_type = self.to.code
-            elif attribute.name in _TYPE_ATTRIBUTES and attribute.i == _F32:
-                attribute.i = self.to.code
+def _with_float32_as_tensors(node: onnx.NodeProto) -> Iterator[onnx.AttributeProto]:
+    """Its attributes, once those that imply float32 spell it out."""
+    if node.op_type == "ConstantOfShape" and not node.attribute:
+        node.attribute.append(helper.make_attribute("value", numpy_helper.from_array(np.zeros(1, np.float32))))
+    for attribute in node.attribute:
+        if node.op_type == "Constant" and attribute.name in ("value_float", "value_floats"):
+            value = numpy_helper.from_array(np.array(helper.get_attribute_value(attribute), np.float32))
+            attribute.CopyFrom(helper.make_attribute("value", value))
+        yield attribute

@@ -1,13 +1,20 @@
-"""Copies of a model and of a result with only what is known to be safe to share. stand_ins.py draws the values."""
+"""Take the user's names and values out of a failing case, as far as it still fails without them."""
 
 import copy
 from collections import defaultdict
-from typing import Any
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
 
 import onnx
 
 from onnx_conform.bounds import long_sums
-from onnx_conform.results.records import Result
+from onnx_conform.cases.answered import answered
+from onnx_conform.graph.nodes import rename
+from onnx_conform.oracle.expect import expect
+from onnx_conform.reduce import drawn_values
+from onnx_conform.reduce.shrinking import CaseReducer, StillFails, shrink
+from onnx_conform.reduce.trials import Trial
 from onnx_conform.values import models
 
 _DATA = "raw_data float_data double_data int32_data int64_data uint64_data string_data"
@@ -31,30 +38,62 @@ _KEPT = {
     "TensorShapeProto": "dim",
     "Dimension": "dim_value dim_param",
 }
-# The fields that hold a name of the user's, and what the new names start with. An empty start drops the name.
-_NAMES = {
-    "GraphProto.name": "graph",
-    "NodeProto.name": "",
-    "Dimension.dim_param": "n",
-    **dict.fromkeys(["NodeProto.input", "NodeProto.output", "FunctionProto.input", "FunctionProto.output"], "v"),
-    **dict.fromkeys(["TensorProto.name", "ValueInfoProto.name"], "v"),
-}
 _LOCAL = "local"
-# The fields of a result that hold nothing of the values. A backend's message and log may quote them.
-_OF_A_RESULT = (
-    "id", "status", "ops", "dtype", "op", "opset", "hash", "size", "seconds", "stage", "kind", "basis", "worst",
-    "wrong_elements", "output", "lowered", "out_of_scope", "past_opset", "thanks_to", "has_right_values", "changed",
-    "fault", "by_oracle", "unoptimised", "attempts", "after", "expected", "expected_kinds", "reason", "unexpected",
-)  # fmt: skip
+_DRAWS = ((0, drawn_values.PERIOD), (1, drawn_values.PERIOD), (2, None), (3, None))  # seeds and periods
+_KEPT_IN_WORDS = {
+    "none": "drawn values",
+    "scalars": "drawn values, but for your model's scalars and scales",
+    "attributes": "drawn inputs, but HOLDS FITTED ATTRIBUTES FROM YOUR MODEL",
+    "all": "HOLDS VALUES FROM YOUR MODEL AND INPUTS, as drawn ones pass",
+}
 
 
-def without_values(result: Result) -> Result:
-    safe = Result(**{name: getattr(result, name) for name in _OF_A_RESULT})
-    if result.message:
-        safe.message = (
-            f"{result.cause if result.kind else result.status}; the rest may quote your values, so it is left out"
-        )
-    return safe
+class Version(NamedTuple):
+    """A version of a case, and what it holds of the user's because it does not fail without."""
+
+    trial: Trial
+    values: drawn_values.Kept = "all"
+    names: bool = True
+
+    @property
+    def kept(self) -> drawn_values.Kept:
+        return max(self.values, drawn_values.undrawable_in(self.trial.case), key=drawn_values.KEPT.index)
+
+    @property
+    def in_words(self) -> str:
+        return _KEPT_IN_WORDS[self.kept] + (", with your model's names" if self.names else "")
+
+
+def anonymised(reducer: CaseReducer, still_fails: StillFails, is_shrunk: bool = True) -> list[Version]:
+    """Each stage on the way, the last one first. Anonymising has no budget: a leak costs more than time."""
+    stages = [_without_names(reducer, still_fails)]
+    stages.append(_with_drawn_values(reducer, still_fails, stages[-1]))
+    if is_shrunk:
+        shrink(reducer, still_fails)
+        stages.append(stages[-1]._replace(trial=reducer.best))
+        # Shrinking may have found the part of the user's values that any others would replace.
+        stages.append(_with_drawn_values(reducer, still_fails, stages[-1]))
+    return list({id(stage.trial): stage for stage in reversed(stages)}.values())
+
+
+def _without_names(reducer: CaseReducer, still_fails: StillFails) -> Version:
+    """A fault may need them, as a kernel does the name of a local function."""
+    case = replace(reducer.best.case, note=None, doubt=None, basis="specified")  # a note may name a node
+    bare, inputs = stripped(case.model), [data_set.inputs for data_set in case.data_sets]
+    for model, has_names in ((renamed(bare), False), (bare, True)):
+        candidate = answered(replace(case, model=model), inputs, [expect(model, each) for each in inputs])
+        if reducer.step("names", [candidate], still_fails, is_budgeted=False):
+            return Version(reducer.best, names=has_names)
+    return Version(reducer.best)
+
+
+def _with_drawn_values(reducer: CaseReducer, still_fails: StillFails, stage: Version) -> Version:
+    """With less of the user's than it has. A fusion may need a scalar as it is, such as Gelu's root of 2."""
+    for kept in drawn_values.KEPT[: drawn_values.KEPT.index(stage.values)]:
+        edits = (drawn_values.with_drawn_values(stage.trial.case, seed, period, kept) for seed, period in _DRAWS)
+        if reducer.step("values", edits, still_fails, is_budgeted=False):
+            return stage._replace(trial=reducer.best, values=kept)
+    return stage
 
 
 def stripped(original: onnx.ModelProto) -> onnx.ModelProto:
@@ -65,21 +104,30 @@ def stripped(original: onnx.ModelProto) -> onnx.ModelProto:
         for field, _ in message.ListFields():
             if field.name not in _KEPT[message.DESCRIPTOR.name].split():
                 message.ClearField(field.name)
-    onnx.helper.set_model_props(model, dict([long_sums.METADATA]))
+    if long_sums.METADATA in [(entry.key, entry.value) for entry in original.metadata_props]:
+        onnx.helper.set_model_props(model, dict([long_sums.METADATA]))
     return model
 
 
 def renamed(original: onnx.ModelProto) -> onnx.ModelProto:
     model, names = copy.deepcopy(original), _NewNames()
     _rename_functions(model, names)
+    value_name = partial(names.of, "v")
+    rename(model.graph.node, value_name, [model.graph])
+    for function in model.functions:
+        rename(function.node, value_name)
+        for side in (function.input, function.output):
+            side[:] = [value_name(name) for name in side]
     for message in _messages_in(model):
-        for field, value in message.ListFields():
-            if (start := _NAMES.get(f"{message.DESCRIPTOR.name}.{field.name}")) is None:
-                continue
-            if isinstance(value, str | bytes):
-                setattr(message, field.name, start and names.of(start, value))
-            else:
-                value[:] = [names.of(start, name) for name in value]
+        if isinstance(message, onnx.GraphProto):
+            message.name = names.of("graph", message.name)
+        elif isinstance(message, onnx.NodeProto):
+            message.ClearField("name")
+        elif isinstance(message, onnx.AttributeProto) and not (message.HasField("g") or message.graphs):
+            for tensor in (each for each in _messages_in(message) if isinstance(each, onnx.TensorProto)):
+                tensor.ClearField("name")
+        elif getattr(message, "dim_param", ""):
+            message.dim_param = names.of("n", message.dim_param)
     return model
 
 

@@ -1,21 +1,27 @@
-"""Have the oracle say what a changed case of one data set must give."""
+"""Have the oracle say what a changed case must give."""
 
+import copy
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 import onnx
-from onnx import helper
 
 from onnx_conform.cases.answered import answered
 from onnx_conform.cases.case import Case
+from onnx_conform.cases.shape_operands import shape_positions
+from onnx_conform.graph.declaring import declare, with_inferred_subgraphs
 from onnx_conform.oracle.evaluate import CannotEvaluate
-from onnx_conform.oracle.expect import expect
+from onnx_conform.oracle.expect import expect, true_values
 from onnx_conform.oracle.grounds import grounds_of
+from onnx_conform.oracle.nodes import opsets_of
 from onnx_conform.sources.own_case import require_fit_to
 from onnx_conform.support.errors import Unsupported
 from onnx_conform.values import models
 from onnx_conform.values.checks import ADVISORY
 from onnx_conform.values.compare import compare
-from onnx_conform.values.tensors import Tensor, Value
+from onnx_conform.values.tensors import Value
 
 # A KeyError is a name that a cut left without a source.
 _NO_CASE = (
@@ -27,17 +33,45 @@ _NO_CASE = (
 )
 
 
-def recomputed(case: Case, model: onnx.ModelProto, inputs: list[Value]) -> Case | None:
-    """The case with another model, whose outputs are declared anew.
+class Edit(NamedTuple):
+    """A changed model, whose expected values have yet to be worked out."""
+
+    model: onnx.ModelProto
+    values: Mapping[str, Value]  # of at least its inputs
+
+    @property
+    def inputs(self) -> list[Value]:
+        return [self.values[info.name] for info in models.fed_inputs(self.model.graph)]
+
+
+def fed_values(case: Case) -> dict[str, Value]:
+    return dict(zip((info.name for info in models.fed_inputs(case.model.graph)), case.data_sets[0].inputs))
+
+
+def true_values_by_name(case: Case) -> dict[str, Value]:
+    """Of the inputs, and of every other value of the main graph if the oracle can give them."""
+    probe, values = copy.deepcopy(case.model), fed_values(case)
+    names = [tensor.name for tensor in probe.graph.initializer]
+    names += [name for node in probe.graph.node for name in node.output if name]
+    probe.graph.ClearField("output")
+    probe.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
+    with suppress(CannotEvaluate, Unsupported):
+        values.update(zip(names, true_values(probe, case.data_sets[0].inputs)))
+    return values
+
+
+def recomputed(case: Case, edit: Edit) -> Case | None:
+    """The case with the edit's model, whose inputs and outputs are declared anew.
 
     None where that model is invalid, or the spec no longer settles its result.
     """
-    graph, (data_set,) = model.graph, case.data_sets
-    graph.ClearField("value_info")
+    model = copy.deepcopy(edit.model)
+    if not (model.graph.node and model.graph.output):
+        return None
     try:
-        answer = expect(model, inputs, strict=any(output.check.strict for output in data_set.outputs))
-        for info, output in zip(graph.output, answer.outputs, strict=True):
-            _declare(info, output.value)
+        inputs = edit.inputs
+        answer = expect(model, inputs, strict=any(output.check.strict for output in case.data_sets[0].outputs))
+        _redeclare(model, inputs, [output.value for output in answer.outputs])
         onnx.checker.check_model(model, full_check=True)
         require_fit_to(model, inputs)  # symbolic sizes and fed axes hide much from the checker
     except _NO_CASE:
@@ -47,7 +81,30 @@ def recomputed(case: Case, model: onnx.ModelProto, inputs: list[Value]) -> Case 
         return None
     if grounds.doubt and not (case.doubt or case.basis in (*ADVISORY, "upstream")):  # such as an index now outside
         return None
-    return answered(replace(case, model=model), [inputs], [answer])
+    declared = case.declared if _interface(model) == _interface(case.model) else {}
+    return answered(replace(case, model=model, declared=declared), [inputs], [answer])
+
+
+def _redeclare(model: onnx.ModelProto, inputs: list[Value], outputs: list[Value]) -> None:
+    graph = model.graph
+    graph.ClearField("value_info")
+    constants = {x.name: x for x in graph.initializer}
+    for info in (info for info in graph.input if info.name in constants):
+        declare(info, [models.tensor_of(constants[info.name])])
+    for info, value in zip((*models.fed_inputs(graph), *graph.output), (*inputs, *outputs), strict=True):
+        declare(info, [value])
+    if bodies := models.every_graph(graph)[1:]:
+        for body in bodies:
+            body.ClearField("value_info")
+            for info in body.output:
+                if info.type.HasField("tensor_type"):
+                    info.type.tensor_type.ClearField("shape")
+        for node, inferred in zip(graph.node, with_inferred_subgraphs(model).graph.node):
+            node.CopyFrom(inferred)
+
+
+def _interface(model: onnx.ModelProto) -> list[tuple[str, int]]:
+    return [(x.name, models.element_code(x.type)) for x in (*models.fed_inputs(model.graph), *model.graph.output)]
 
 
 def why_not_settled(case: Case) -> str | None:
@@ -63,22 +120,11 @@ def why_not_settled(case: Case) -> str | None:
     return None
 
 
-def _declare(info: onnx.ValueInfoProto, value: Value) -> None:
-    if isinstance(value, Tensor) and info.type.WhichOneof("value") in (None, "tensor_type"):
-        declared = info.type.tensor_type
-        if (declared.elem_type, len(declared.shape.dim)) != (value.dtype.code, len(value.shape)):
-            info.type.CopyFrom(helper.make_tensor_type_proto(value.dtype.code, value.shape))
-    resize(info.type, value)
-
-
-def resize(declared: onnx.TypeProto, value: Value) -> None:
-    """Symbolic dimensions stay so: the bug may depend on them."""
-    if declared.HasField("optional_type"):
-        resize(declared.optional_type.elem_type, value)
-    elif isinstance(value, list):
-        for item in value:
-            resize(declared.sequence_type.elem_type, item)
-    elif isinstance(value, Tensor) and declared.tensor_type.HasField("shape"):
-        for dimension, size in zip(declared.tensor_type.shape.dim, value.shape, strict=True):
-            if dimension.HasField("dim_value"):
-                dimension.dim_value = size
+def shape_operands_of(nodes: Iterable[onnx.NodeProto], model: onnx.ModelProto) -> set[str]:
+    opsets = opsets_of(model)
+    return {
+        node.input[at]
+        for node in nodes
+        for at in shape_positions(models.domain_of(node), node.op_type, opsets.get(models.domain_of(node), 1))
+        if at < len(node.input)
+    }

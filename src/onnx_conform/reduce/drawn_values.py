@@ -1,9 +1,8 @@
-"""A failing piece with other tensors: drawn ones in place of the user's, or narrower ones."""
+"""A case with drawn values in place of the user's."""
 
 import copy
 import math
 import re
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, get_args
@@ -13,12 +12,11 @@ import onnx
 from onnx import helper
 
 from onnx_conform.cases.case import Case
-from onnx_conform.diagnose.cutting import shape_operands_of, type_of
-from onnx_conform.diagnose.regions import QUANTISERS
-from onnx_conform.reduce.candidates import recomputed
+from onnx_conform.reduce.candidates import Edit, shape_operands_of
+from onnx_conform.reduce.tensors import with_changed_tensors
 from onnx_conform.support import limits
 from onnx_conform.values import dtypes, models
-from onnx_conform.values.tensors import Array, Map, Tensor, Value, converted, leaves
+from onnx_conform.values.tensors import Array, Map, Tensor, converted
 
 PERIOD = 61  # a prime, so that rows differ. Values that repeat take little room in a script
 _BITS_OF_A_ROUND_NUMBER = 4
@@ -26,21 +24,20 @@ _SMALL = 16  # an integer up to this is a count or an index, and tells nothing
 _EINSUM = re.compile(r"[A-Za-z,. ]*(?:->[A-Za-z. ]*)?")
 _CONSTANT_TYPES = {"float": np.float32, "int": np.int64, "string": object}
 
-Change = Callable[[str, Tensor], Tensor]
 # What stays as the user has it. Each takes in those before it.
 Kept = Literal["none", "scalars", "attributes", "all"]
 KEPT: tuple[Kept, ...] = get_args(Kept)
 
 
-def with_drawn_values(case: Case, seed: int, period: int | None, kept: Kept) -> Case | None:
+def with_drawn_values(case: Case, seed: int, period: int | None, kept: Kept) -> Edit:
     """Each tensor keeps its type, shape and rough range. Only what is known to be no secret stays, or is `kept`."""
     model = copy.deepcopy(case.model)
     drawer = _Drawer(model, np.random.default_rng(seed), period, KEPT.index(kept))
     for node in models.every_node(model):
         _as_a_tensor(node)
-    for owner, attribute in _attributes(model):
+    for owner, attribute in models.every_attribute(model):
         drawer.change(owner, attribute)
-    return _changed(replace(case, model=model), drawer.tensor)
+    return with_changed_tensors(replace(case, model=model), drawer.tensor)
 
 
 def undrawable_in(case: Case) -> Kept:
@@ -48,14 +45,8 @@ def undrawable_in(case: Case) -> Kept:
     maps = [x for x in case.data_sets[0].inputs if isinstance(x, Map)]
     if not all(each.keys.dtype is dtypes.STRING or _is_plain(each.keys) for each in maps):
         return "all"
-    fitted = (x for owner, x in _attributes(case.model) if not _holds_settings(owner, x))
+    fitted = (x for owner, x in models.every_attribute(case.model) if not _holds_settings(owner, x))
     return "attributes" if any(abs(number) > _SMALL for x in fitted for number in (x.i, *x.ints)) else "none"
-
-
-def _attributes(model: onnx.ModelProto) -> Iterator[tuple[onnx.NodeProto | None, onnx.AttributeProto]]:
-    """With the defaults of local functions, which have no node."""
-    yield from ((node, each) for node in models.every_node(model) for each in node.attribute)
-    yield from ((None, each) for function in model.functions for each in function.attribute_proto)
 
 
 def _holds_settings(node: onnx.NodeProto | None, attribute: onnx.AttributeProto) -> bool:
@@ -98,11 +89,16 @@ class _Drawer:
     @cached_property
     def _scales(self) -> set[str]:
         """With zero points."""
-        return {name for node in models.every_node(self.model) if node.op_type in QUANTISERS for name in node.input[1:]}
+        return {
+            name
+            for node in models.every_node(self.model)
+            if node.op_type in models.QUANTISERS
+            for name in node.input[1:]
+        }
 
     @cached_property
     def _fed(self) -> set[str]:
-        return {info.name for info in self.model.graph.input}
+        return {info.name for info in models.fed_inputs(self.model.graph)}
 
     def _keeps(self, kept: Kept) -> bool:
         return self.kept >= KEPT.index(kept)
@@ -179,56 +175,3 @@ def _like(x: Tensor, count: int, random: np.random.Generator) -> Array:
 
 def _rough(number: int) -> int:
     return number if abs(number) <= _SMALL else (1 if number > 0 else -1) << (abs(number).bit_length() - 1)
-
-
-def sizes_in(case: Case) -> list[int]:
-    """The largest first."""
-    shapes = [x.shape for x in leaves(case.data_sets[0].inputs)] + [tuple(x.dims) for _, x in _stored(case.model)]
-    return sorted({size for shape in shapes for size in shape if size > 1}, reverse=True)
-
-
-def narrowed(case: Case, size: int, to: int) -> Case | None:
-    """Every axis of this size is cut, and the shapes and indices that refer to one follow."""
-    shapes = shape_operands_of(models.every_node(case.model), case.model)
-    lookups = {node.input[1]: node.input[0] for node in case.model.graph.node if node.op_type == "Gather"}
-    tables = {name for name, x in _stored(case.model) if x.dims[:1] == [size]}
-
-    def cut(name: str, x: Tensor) -> Tensor:
-        if name in shapes:
-            return Tensor(x.dtype, np.where(x.data == size, to, x.data)) if x.dtype.is_integer else x
-        data = np.asarray(x.data[tuple(slice(to if each == size else None) for each in x.shape)], x.data.dtype)
-        return Tensor(x.dtype, np.asarray(data % to) if lookups.get(name) in tables else data)
-
-    model = copy.deepcopy(case.model)
-    for attribute in (each for node in models.every_node(model) for each in node.attribute):
-        if attribute.name == "group" and attribute.i == size:  # of a depthwise convolution
-            attribute.i = to
-    return _changed(replace(case, model=model), cut)
-
-
-def _changed(case: Case, change: Change) -> Case | None:
-    def of_value(name: str, value: Value) -> Value:
-        if isinstance(value, list):
-            return [of_value(name, item) for item in value]
-        if isinstance(value, Map):
-            keys = change(name, value.keys) if value.keys.dtype is dtypes.STRING else value.keys
-            return Map(keys, change(name, value.values))
-        return change(name, value) if value else value
-
-    model = copy.deepcopy(case.model)
-    inputs = [of_value(info.name, value) for info, value in zip(model.graph.input, case.data_sets[0].inputs)]
-    for info, value in zip(model.graph.input, inputs):
-        info.type.CopyFrom(type_of(info.name, value))
-    for name, proto in _stored(model):
-        proto.CopyFrom(models.tensor_proto(proto.name, change(name, models.tensor_of(proto))))
-    return recomputed(case, model, inputs)
-
-
-def _stored(model: onnx.ModelProto) -> Iterator[tuple[str, onnx.TensorProto]]:
-    """Each tensor that the model holds, at any depth, with the name that nodes read it by, if there is one."""
-    for graph in (model.graph, *(body for node in models.every_node(model) for body in models.subgraphs(node))):
-        yield from ((tensor.name, tensor) for tensor in graph.initializer)
-    for node, each in _attributes(model):
-        name = node.output[0] if node and node.op_type in ("Constant", "ConstantOfShape") else ""
-        held = [each.t] if each.HasField("t") else [each.sparse_tensor.values] if each.HasField("sparse_tensor") else []
-        yield from ((name, tensor) for tensor in (*held, *each.tensors))

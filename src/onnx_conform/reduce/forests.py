@@ -7,14 +7,14 @@ from dataclasses import replace
 import numpy as np
 import onnx
 
-from onnx_conform.cases.case import Case
 from onnx_conform.operators import schemas
 from onnx_conform.operators.declare import Target
 from onnx_conform.operators.ml.trees.encoding import Ensemble, Leaf, Split, Tree
 from onnx_conform.operators.ml.trees.forest import MODES, Forest, forest_by_ids, forest_by_positions
 from onnx_conform.operators.node import Node
 from onnx_conform.oracle.nodes import opsets_of, version_and_attributes
-from onnx_conform.reduce.candidates import recomputed
+from onnx_conform.reduce.candidates import Edit, fed_values
+from onnx_conform.reduce.trials import Trial
 from onnx_conform.sources.extended_model import attribute_of
 from onnx_conform.values import models
 
@@ -23,15 +23,16 @@ _OF_THE_TREES = ("nodes_", "class_", "target_", "leaf_", "tree_roots", "membersh
 _DEEPEST = 200  # these trees are walked by recursion
 
 
-def smaller_forests(case: Case) -> Iterator[Case | None]:
+def smaller_forests(trial: Trial) -> Iterator[Edit]:
     """Each is written depth first, so a fault that needs another order of nodes stays as it is."""
+    case = trial.case
     for position, proto in enumerate(case.model.graph.node):
         if proto.domain == models.ML_DOMAIN and proto.op_type in _VOTES:
             node = Node(proto.op_type, *version_and_attributes(proto, opsets_of(case.model)), domain=proto.domain)
             for trees in _smaller(_trees_of(node)):
                 model = copy.deepcopy(case.model)
                 _write(model.graph.node[position], node, trees)
-                yield recomputed(case, model, case.data_sets[0].inputs)
+                yield Edit(model, fed_values(case))
 
 
 def tree_nodes(model: onnx.ModelProto) -> int:

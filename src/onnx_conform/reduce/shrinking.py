@@ -1,79 +1,36 @@
-"""Make a failing case smaller for as long as it fails in the same way."""
+"""The reducer for a case: its passes by name, and what an attempt costs."""
 
+import hashlib
 import math
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
+
+import onnx
+from msgspec import msgpack, structs
 
 from onnx_conform.cases.case import Case
 from onnx_conform.oracle.nodes import require_known
-from onnx_conform.reduce import tensors
-from onnx_conform.reduce.forests import smaller_forests, tree_nodes
-from onnx_conform.reduce.nodes import smaller_graphs
+from onnx_conform.reduce import forests, nodes, simplifying, tensors
+from onnx_conform.reduce.candidates import Edit, recomputed
+from onnx_conform.reduce.engine import AnyTwo, Pass, Reducer
 from onnx_conform.reduce.trials import Trial, Trials
-from onnx_conform.repro.slicing import cut_case, sliceable_shapes
+from onnx_conform.results.records import FAILURES
+from onnx_conform.results.signature import Level, fail_alike
 from onnx_conform.support.errors import Unsupported
 from onnx_conform.support.text import plural
-from onnx_conform.values import models
-from onnx_conform.values.tensors import leaves
+from onnx_conform.values import dtypes, models
+from onnx_conform.values.tensors import Value, leaves
+from onnx_conform.workers.outputs_file import as_plain
 
-_MOST_ATTEMPTS = 400  # these two for each way of shrinking
-_MOST_SECONDS = 20.0
-_MOST_ELEMENTS = 1 << 20  # the oracle cannot be stopped halfway
+Candidate = Edit | Case
+CaseReducer = Reducer[Trial, Candidate]
+StillFails = Callable[[Trial], bool]
 
-
-def shrink(
-    original: Trial, trials: Trials, seconds: float = _MOST_SECONDS, may_be: Callable[[Case], bool] = lambda _: True
-) -> tuple[Trial, str]:
-    """The smallest version found, and a line that says how it went."""
-    obstacle = _why_not_sliced(original.case)
-    best, attempts = original, 0
-    for way in (_fewer_data_sets, _smaller_graphs, _smaller_tensors, _smaller_forests):
-        if way is _fewer_data_sets or (not obstacle and len(best.case.data_sets) == 1):
-            best, made = _smallest(best, way, trials, seconds, may_be)
-            attempts += made
-    if best is original:
-        return best, f"Not shrunk: {obstacle or 'found no smaller graph or input that fails in the same way'}."
-    return best, f"Shrunk {_what_shrank(original.case, best.case)} in {plural(attempts, 'attempt')}."
-
-
-def _what_shrank(old: Case, new: Case) -> str:
-    before, after = models.node_count(old.model), models.node_count(new.model)
-    changes = [f"from {plural(before, 'node')} to {after}"] if max(before, after) > 1 else []
-    if tree_nodes(new.model) not in (0, tree_nodes(old.model)):
-        changes.append(f"from {plural(tree_nodes(old.model), 'tree node')} to {tree_nodes(new.model)}")
-    if _size(new) != _size(old):
-        changes.append(f"from {_size(old)} to {_size(new)}")
-    return " and ".join(changes) or "the outputs or empty inputs"
-
-
-def _smallest(
-    best: Trial,
-    way: Callable[[Trial], Iterator[Case | None]],
-    trials: Trials,
-    seconds: float,
-    may_be: Callable[[Case], bool],
-) -> tuple[Trial, int]:
-    """And the number of attempts."""
-    attempts, deadline, candidates = 0, time.monotonic() + seconds, way(best)
-    while attempts < _MOST_ATTEMPTS and time.monotonic() < deadline:
-        try:
-            candidate = next(candidates)
-        except StopIteration:
-            break
-        attempts += 1
-        trial = trials.run_candidate(candidate, best.entry) if candidate and may_be(candidate) else None
-        if trial and trial.symptom == best.symptom:
-            best, candidates = trial, way(trial)
-    return best, attempts
-
-
-def _why_not_sliced(case: Case) -> str | None:
-    try:
-        require_known(case.model)
-    except Unsupported as error:
-        return str(error)
-    return "the inputs are too large for the oracle" if _elements(case) > _MOST_ELEMENTS else None
+# What an attempt costs on top of 1, roughly in proportion to its time.
+_ELEMENTS_FOR_1, _F64_FACTOR = 1 << 14, 64  # the oracle works float64 out with mpmath
+_OF_A_NEW_WORKER, _OF_A_SECOND_OF_TIMEOUT = 30, 8
+_MOST_ELEMENTS = 1 << 20  # past this only the boldest cuts are tried, as the oracle cannot be stopped halfway
 
 
 def _fewer_data_sets(trial: Trial) -> Iterator[Case]:
@@ -84,24 +41,110 @@ def _fewer_data_sets(trial: Trial) -> Iterator[Case]:
         yield from (replace(case, data_sets=sets[:at] + sets[at + 1 :]) for at in range(len(sets)))
 
 
-def _smaller_graphs(trial: Trial) -> Iterator[Case | None]:
-    return smaller_graphs(trial.case)
+def _with_the_oracle(
+    edits: Callable[[Trial], Iterable[Edit | AnyTwo[Edit]]], most_elements: float = _MOST_ELEMENTS
+) -> Pass[Trial, Candidate]:
+    def candidates(trial: Trial) -> Iterable[Edit | AnyTwo[Edit]]:
+        case = trial.case
+        fits = len(case.data_sets) == 1 and not unknown_to_the_oracle(case) and _elements(case) <= most_elements
+        return edits(trial) if fits else ()
+
+    return candidates
 
 
-def _smaller_tensors(trial: Trial) -> Iterator[Case | None]:
-    shapes = sliceable_shapes(trial.case)
-    if cut := tensors.to_element(shapes, trial.result.worst_at):
-        yield cut_case(trial.case, cut)
-    yield from (cut_case(trial.case, cut) for cut in tensors.cuts(shapes))
+SHRINKING: dict[str, Pass[Trial, Candidate]] = {
+    "data sets": _fewer_data_sets,
+    "axes": _with_the_oracle(tensors.shorter_axes, math.inf),
+    "pieces": _with_the_oracle(nodes.small_pieces),
+    "inlining": _with_the_oracle(nodes.inlined),
+    "nodes": _with_the_oracle(nodes.fewer_nodes),
+    "subgraphs": _with_the_oracle(nodes.smaller_bodies),
+    "tensors": _with_the_oracle(tensors.slices),
+    "forests": _with_the_oracle(forests.smaller_forests),
+}
+SIMPLIFYING: dict[str, Pass[Trial, Candidate]] = {
+    "neutral nodes": _with_the_oracle(simplifying.neutral_nodes),
+    "operators": _with_the_oracle(simplifying.simpler_nodes),
+    "types": _with_the_oracle(simplifying.simpler_types),
+    "attributes": _with_the_oracle(simplifying.fewer_attributes),
+}
 
 
-def _smaller_forests(trial: Trial) -> Iterator[Case | None]:
-    return smaller_forests(trial.case)
+def passes(*names: str) -> dict[str, Pass[Trial, Candidate]]:
+    return {name: (SHRINKING | SIMPLIFYING)[name] for name in names}
+
+
+def reducer_of(trial: Trial, trials: Trials) -> CaseReducer:
+    if trials.runs_once:  # so no attempt will say this
+        trial = replace(trial, result=structs.replace(trial.result, unoptimised=None))
+    return Reducer(trial, partial(_attempt, trials), _key)
+
+
+def _attempt(trials: Trials, best: Trial, candidate: Candidate) -> tuple[Trial | None, int]:
+    if isinstance(candidate, Case):
+        case, cost = candidate, 1 + _work(candidate.model, candidate.data_sets[0].inputs)
+    elif (edited := recomputed(best.case, candidate)) is None:
+        return None, 1 + _work(candidate.model, list(candidate.values.values())) // 8
+    else:
+        case, cost = edited, 1 + _work(edited.model, edited.data_sets[0].inputs)
+    trial = trials.run_candidate(case, best.entry)
+    status, stage = trial.result.status, trial.result.stage
+    cost += _OF_A_NEW_WORKER if status in ("crash", "timeout") else 0
+    cost += int(_OF_A_SECOND_OF_TIMEOUT * trials.timeouts[stage or "run"]) if status == "timeout" else 0
+    return trial if status in (*FAILURES, "differs") else None, cost
+
+
+def _key(candidate: Candidate) -> Hashable:
+    if isinstance(candidate, Case):
+        inputs = [data_set.inputs for data_set in candidate.data_sets]
+    else:
+        inputs = [[candidate.values.get(info.name) for info in models.fed_inputs(candidate.model.graph)]]
+    content = candidate.model.SerializeToString(deterministic=True), list(map(as_plain, inputs))
+    return hashlib.sha256(msgpack.encode(content)).digest()
+
+
+def unknown_to_the_oracle(case: Case) -> str | None:
+    try:
+        require_known(case.model)
+    except Unsupported as error:
+        return str(error)
+    return None
+
+
+def _work(model: onnx.ModelProto, inputs: list[Value]) -> int:
+    sizes = [(x.dtype.code, x.data.size) for x in leaves(inputs)]
+    sizes += [(x.data_type, math.prod(x.dims)) for x in model.graph.initializer]
+    return sum(size * (_F64_FACTOR if code == dtypes.F64.code else 1) for code, size in sizes) // _ELEMENTS_FOR_1
 
 
 def _elements(case: Case) -> int:
     fed = sum(tensor.data.size for data_set in case.data_sets for tensor in leaves(data_set.inputs))
     return fed + sum(math.prod(constant.dims) for constant in case.model.graph.initializer)
+
+
+def shrink(reducer: CaseReducer, still_fails: StillFails) -> None:
+    """With every pass. Another operator, type or attribute may have its own fault, so it must give the same answer."""
+    reducer.run(SHRINKING, still_fails)
+    small = reducer.best
+    reducer.run(SIMPLIFYING, lambda found: still_fails(found) and fail_alike(found.result, small.result, Level.VALUES))
+    if reducer.best is not small:
+        reducer.run(SHRINKING, still_fails)
+
+
+def account(original: Case, reducer: CaseReducer) -> str:
+    """A line that says what the passes did."""
+    new, simplified = reducer.best.case, [name for name in SIMPLIFYING if name in reducer.helped]
+    if not simplified and SHRINKING.keys().isdisjoint(reducer.helped):
+        obstacle = unknown_to_the_oracle(original) or "found no smaller graph or input that fails in the same way"
+        return f"Not shrunk: {obstacle}."
+    before, after = models.node_count(original.model), models.node_count(new.model)
+    changes = [f"from {plural(before, 'node')} to {after}"] if max(before, after) > 1 else []
+    if (trees := forests.tree_nodes(new.model)) not in (0, forests.tree_nodes(original.model)):
+        changes.append(f"from {plural(forests.tree_nodes(original.model), 'tree node')} to {trees}")
+    if _size(new) != _size(original):
+        changes.append(f"from {_size(original)} to {_size(new)}")
+    simpler = f" Simplified, with the same failure: {', '.join(simplified)}." if simplified else ""
+    return f"Shrunk {' and '.join(changes) or 'a little'} in {plural(reducer.attempts, 'attempt')}.{simpler}"
 
 
 def _size(case: Case) -> str:

@@ -3,20 +3,24 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import msgspec
 
 from onnx_conform.cases.case import Case
 from onnx_conform.cases.render import leading_type, render
 from onnx_conform.cases.stored import whole_case
+from onnx_conform.reduce.candidates import true_values_by_name
 from onnx_conform.results.records import Result, Stage, Status
+from onnx_conform.results.signature import Level, fail_alike
 from onnx_conform.run.session import Session
 from onnx_conform.suite import earlier
 from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.suite.records import CASE_JSON, CaseEntry, digest
 from onnx_conform.values import versions
 from onnx_conform.values.node_types import TypedModel
-from onnx_conform.workers.attribution import carried_out
+from onnx_conform.values.tensors import Value
+from onnx_conform.workers.attribution import completed
 from onnx_conform.workers.pool import Pool
 from onnx_conform.workers.presenting import as_fed
 from onnx_conform.workers.protocol import Task
@@ -34,22 +38,21 @@ class Trial:
     is_shrunk: bool = False
     earlier: Sequence[Task] = ()  # what its worker had run, if it failed
 
-    @property
-    def symptom(self) -> tuple[object, ...]:
-        """Alike for two versions that fail in the same way."""
-        result = self.result
-        return result.status, result.stage, result.cause, result.fault, result.passes_unoptimised
+    @cached_property
+    def values(self) -> dict[str, Value]:
+        """The true ones, by name."""
+        return true_values_by_name(self.case)
 
 
 class Trials:
-    def __init__(self, session: Session, pool: Pool, is_hasty: bool = False) -> None:
-        self._session, self._pool, self._is_hasty = session, pool, is_hasty
+    def __init__(self, session: Session, pool: Pool, runs_once: bool = False) -> None:
+        self._session, self._pool, self.runs_once = session, pool, runs_once
         self.backend = pool.start()
 
     @property
-    def hasty(self) -> "Trials":
-        """For attempts whose outcome is confirmed later."""
-        return Trials(self._session, self._pool, is_hasty=True)
+    def once(self) -> "Trials":
+        """Without the reruns that confirm a failure and find who is to blame."""
+        return Trials(self._session, self._pool, runs_once=True)
 
     @property
     def timeouts(self) -> Mapping[Stage, float]:
@@ -85,28 +88,24 @@ class Trials:
         entry = msgspec.structs.replace(original, hash=digest(stored.files[CASE_JSON]), lowest_opset=lowest_opset)
         return Trial(case, stored, entry, self._result(stored, entry), is_shrunk=True)
 
-    def run_candidates(self, cases: Iterable[Case | None], original: CaseEntry) -> Iterator[Trial]:
-        """Each only when it is asked for. None stands for a change that left no valid case."""
-        return (self.run_candidate(case, original) for case in cases if case)
-
     def as_fed(self, trial: Trial) -> Trial:
         """With the model that the backend got. Where each data set got its own, the one that failed."""
         feed = self._session.config.feed
         if feed == "inputs":
             return trial
         parts = [self.run_candidate(whole_case(part), trial.entry) for part in as_fed(trial.stored, feed)]
-        failing = next((part for part in parts if part.symptom == trial.symptom), parts[0])
+        failing = next((part for part in parts if fail_alike(part.result, trial.result, Level.SYMPTOM)), parts[0])
         return replace(failing, result=trial.result, is_shrunk=trial.is_shrunk)
 
     def needed_before(self, trial: Trial) -> list[Task]:
         """The earlier cases that bring back a failure which does not repeat alone; none, if nothing does."""
         if not trial.earlier:
             return []
-        return list(carried_out(self._pool, needed_earlier(self._task(trial), trial.result, trial.earlier)))
+        return list(completed(self._pool, needed_earlier(self._task(trial), trial.result, trial.earlier)))
 
     def earlier_in(self, trial: Trial) -> list[Trial]:
         """Of the cases that this one holds."""
-        held = (self.hasty.run_new(whole_case(stored)) for stored in earlier.cases_in(trial.stored))
+        held = (self.once.run_new(whole_case(stored)) for stored in earlier.cases_in(trial.stored))
         return [self.as_fed(each) for each in held if each.result.status != "skipped"]
 
     def status_without(self, trial: Trial, passes: list[str]) -> Status:
@@ -122,7 +121,7 @@ class Trials:
         return msgspec.structs.replace(task, files=trial.stored.files)
 
     def _result(self, stored: CaseFiles, entry: CaseEntry) -> Result:
-        return self._session.result_of(self._pool, entry, stored.files, self._is_hasty)
+        return self._session.result_of(self._pool, entry, stored.files, self.runs_once)
 
 
 def after(cases: Iterable[CaseFiles], case: Case) -> Case:

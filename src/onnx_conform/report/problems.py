@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from onnx_conform.results.records import FAILURES, GRAVEST_FIRST, Result
+from onnx_conform.results.signature import Level, signature
 from onnx_conform.support.text import one_line
 
 _NAMED_OPERATORS, _NAMED_TYPES = 3, 4
@@ -59,7 +60,7 @@ def problems(results: Iterable[Result]) -> list[Problem]:
 def _cause(result: Result) -> tuple[str, ...]:
     if reason := _reason_for(result):
         return (reason,)
-    return operator_of(result), result.status, result.cause, result.blame
+    return operator_of(result), repr(signature(result, Level.DETAILS))
 
 
 def _reason_for(result: Result) -> str:

@@ -1,4 +1,4 @@
-"""Keep secrets out of results, and so out of every report: all of `env`, and options that are named like one."""
+"""Keep secrets out of results, and so out of every report: `env`, options named like one, and a model's values."""
 
 import hashlib
 import json
@@ -15,6 +15,12 @@ HIDDEN = "<hidden>"
 _SECRET_NAME = re.compile(r"(?i)(?:^|[\W_])(?:token|secret|password|credentials?|(?:api|access|licen[sc]e)_?key)$")
 _IN_ENV = re.compile(r"""^(?:options\W+)?["']?env\b""")
 _SHORTEST_IN_TEXT = 6  # characters. A shorter value, such as a device's number, is in many a message by chance
+# The fields of a result that hold nothing of the values. A backend's message and log may quote them.
+_OF_A_RESULT = (
+    "id", "status", "ops", "dtype", "op", "opset", "hash", "size", "seconds", "stage", "kind", "basis", "worst",
+    "wrong_elements", "output", "lowered", "out_of_scope", "past_opset", "thanks_to", "has_right_values", "changed",
+    "fault", "by_oracle", "unoptimised", "attempts", "after", "expected", "expected_kinds", "reason", "unexpected",
+)  # fmt: skip
 
 
 def with_secrets_replaced(options: Mapping[str, Any], stand_in: Callable[[str, Any], Any]) -> dict[str, Any]:
@@ -82,3 +88,12 @@ class Secrets:
         holds_one = any(name in text and "{" in text for name, _ in self._found)
         is_one = _IN_ENV.search(key) or _SECRET_NAME.search(key.rstrip("\"'"))
         return f"{key}={HIDDEN}" if is_one or holds_one else assignment
+
+
+def without_values(result: Result) -> Result:
+    safe = Result(**{name: getattr(result, name) for name in _OF_A_RESULT})
+    if result.message:
+        safe.message = (
+            f"{result.cause if result.kind else result.status}; the rest may quote your values, so it is left out"
+        )
+    return safe

@@ -4,8 +4,8 @@ from typing import Any, Literal, get_args
 
 import msgspec
 
+from onnx_conform.results.messages import normalised
 from onnx_conform.results.outline import Outline
-from onnx_conform.results.signature import normalised
 
 FORMAT = 1
 

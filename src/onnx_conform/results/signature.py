@@ -1,22 +1,46 @@
-"""A backend's message without what differs between cases that fail alike."""
+"""When two failures are the same. Every command that compares or groups failures asks here."""
 
-import re
-from functools import lru_cache
+from enum import IntEnum
+from typing import NamedTuple
 
-from onnx_conform.support.text import one_line
+from onnx_conform.results.messages import skeleton
+from onnx_conform.results.records import Result
 
-_PARTICULARS = re.compile(
-    r"""(?:/[\w.+-]+){2,}(?::\d+)*"""  # paths
-    r"""|'[^' ]+'|"[^" ]+\""""  # names
-    r"""|[\[{][-\d,?. ]*[\]}]|0x[0-9a-f]+"""  # shapes and addresses
-    r"""|(?<![A-Za-z\d(])(?<!opset )(?<!stops at )-?\d[\d.x]*"""  # numbers, but not versions
-)
+_OF_ELEMENTS = ("NaN", "infinity", "value", "sign of zero")  # the kinds of mismatch where type and shape are right
 
 
-@lru_cache(maxsize=4096)
-def normalised(message: str) -> str:
-    return one_line(without_particulars(one_line(message, 600)), 200).removesuffix(": …")
+class Level(IntEnum):
+    """Two failures that are alike at one level are alike at each before it."""
+
+    OUTCOME = 0  # any mismatch, or else the status
+    SYMPTOM = 1  # what one fault shows on any input: wrong elements, a wrong shape, or an error with these words
+    DETAILS = 2  # the exact status, stage, kind of mismatch and blame, and the types and operators in a message
+    VALUES = 3  # the very same wrong answer
 
 
-def without_particulars(message: str) -> str:
-    return _PARTICULARS.sub("…", message)
+class Signature(NamedTuple):
+    outcome: str
+    is_in_transform: bool = False
+    kind: str = ""  # of a mismatch, unless only its elements are wrong
+    message: str = ""  # the skeleton of an error's or a refusal's
+    details: tuple[str, ...] = ()
+
+    @property
+    def is_mismatch(self) -> bool:
+        return self.outcome == "wrong"
+
+
+def signature(result: Result, level: Level) -> Signature:
+    found = Signature("wrong" if result.kind else result.status, result.stage == "transform")
+    if level >= Level.SYMPTOM and result.kind:
+        found = found._replace(kind="" if result.kind in _OF_ELEMENTS else result.kind)
+    elif level >= Level.SYMPTOM and result.status in ("error", "unsupported"):  # a crash's signal varies
+        found = found._replace(message=skeleton(result.message))
+    if level >= Level.DETAILS:
+        values = result.message if level >= Level.VALUES and result.kind else ""
+        found = found._replace(details=(result.status, result.at_stage, result.cause, result.blame, values))
+    return found
+
+
+def fail_alike(one: Result, other: Result, level: Level) -> bool:
+    return signature(one, level) == signature(other, level)

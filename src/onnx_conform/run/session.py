@@ -25,7 +25,7 @@ from onnx_conform.workers.attribution import attributed
 from onnx_conform.workers.fitting import is_in_scope
 from onnx_conform.workers.pool import Pool
 from onnx_conform.workers.protocol import Ready, Setup, Task
-from onnx_conform.workers.retrying import Scrutiny
+from onnx_conform.workers.retrying import RetryPolicy
 
 
 @dataclass(frozen=True)
@@ -115,12 +115,12 @@ class Session:
         """For a results file."""
         add_evidence(result, lambda: self.suite.case(self.entries_by_id[result.id]))
 
-    def result_of(self, pool: Pool, entry: CaseEntry, files: dict[str, bytes], is_hasty: bool) -> Result:
+    def result_of(self, pool: Pool, entry: CaseEntry, files: dict[str, bytes], runs_once: bool) -> Result:
         """Of a case that the suite need not hold."""
         planned = self.config.plan(entry)
         if isinstance(planned, Task):
-            (planned,) = attributed(pool, [replace(planned, files=files, is_hasty=is_hasty)])
-        if not is_hasty:
+            (planned,) = attributed(pool, [replace(planned, files=files, runs_once=runs_once)])
+        if not runs_once:
             add_evidence(planned, lambda: CaseFiles.of(files))
         return self.config.judge(planned)
 
@@ -134,10 +134,10 @@ class Session:
                 tasks[planned.entry.id] = planned
             else:
                 yield self.config.judge(planned)
-        yield from map(self.config.judge, attributed(pool, tasks.values(), self._scrutiny))
+        yield from map(self.config.judge, attributed(pool, tasks.values(), self._retry_policy))
 
     @cached_property
-    def _scrutiny(self) -> Scrutiny:
+    def _retry_policy(self) -> RetryPolicy:
         if self.retries or self.is_recording:
-            return Scrutiny(self.config.surprises, self.retries, lone_runs=20, searches=math.inf)
-        return Scrutiny(self.config.surprises)
+            return RetryPolicy(self.config.surprises, self.retries, lone_runs=20, searches=math.inf)
+        return RetryPolicy(self.config.surprises)

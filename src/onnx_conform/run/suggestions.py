@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import onnx
 
 from onnx_conform.backends.description import FEATURES, Supports
-from onnx_conform.expectations.reasons import gist
+from onnx_conform.results.messages import gist
 from onnx_conform.results.records import Result
 from onnx_conform.run.session import Session
 from onnx_conform.suite.records import MODEL
@@ -143,7 +143,8 @@ def _phrases(errors: list[Result], outside: set[str]) -> Iterator[tuple[str, int
 
 def _runs_of_words(result: Result) -> set[str]:
     """Of the last thing that it says: what comes before is mostly where it happened."""
-    runs = [run.split() for run in re.findall(r"\b[A-Za-z]+(?: [A-Za-z]+)+\b", gist(result, 2000))][-1:]
+    message = gist(result.message, result.ops, 2000)
+    runs = [run.split() for run in re.findall(r"\b[A-Za-z]+(?: [A-Za-z]+)+\b", message)][-1:]
     phrases = {
         " ".join(run[at : at + size]) for run in runs for size in _PHRASE_WORDS for at in range(len(run) - size + 1)
     }

@@ -13,7 +13,6 @@ Kind = Literal[
     "output", "count", "kind", "length", "dtype", "shape", "NaN", "infinity", "value", "sign of zero", "input"
 ]  # fmt: skip
 KINDS: tuple[str, ...] = get_args(Kind)
-KINDS_OF_ELEMENTS: tuple[Kind, ...] = ("NaN", "infinity", "value", "sign of zero")  # type and shape are right
 # How a backend may say that it computes. docs/arithmetic.md gives the bounds.
 Arithmetic = Literal["tf32", "f16", "bf16", "f16-as-bf16", "flush-to-zero", "fast-math"]
 ALSO_ACCEPTING = "also accepting"

@@ -12,6 +12,7 @@ from onnx_conform.values.tensors import Tensor
 
 DEFAULT_DOMAINS = ("", "ai.onnx")
 ML_DOMAIN = "ai.onnx.ml"
+QUANTISERS = ("QuantizeLinear", "DequantizeLinear")
 FIRST_IR_WITH_PURE_CONSTANTS = 4  # before it, every initializer must be an input too
 CHECKER_ERRORS = (onnx.checker.ValidationError, onnx.shape_inference.InferenceError)  # of a full check
 Functions = Mapping[tuple[str, str, str], onnx.FunctionProto]  # by domain, name and overload
@@ -46,12 +47,30 @@ def every_graph(graph: onnx.GraphProto) -> list[onnx.GraphProto]:
     return [graph, *(body for node in walk(graph.node) for body in subgraphs(node))]
 
 
+def every_graph_of(model: onnx.ModelProto) -> list[onnx.GraphProto]:
+    """With those that are nested in its local functions."""
+    return [model.graph, *(body for node in every_node(model) for body in subgraphs(node))]
+
+
+def every_declaration(model: onnx.ModelProto) -> Iterator[onnx.ValueInfoProto]:
+    """Of an input, an output or an inner value, at any depth."""
+    for graph in every_graph_of(model):
+        yield from (*graph.input, *graph.output, *graph.value_info)
+    for function in model.functions:
+        yield from function.value_info
+
+
+def every_attribute(model: onnx.ModelProto) -> Iterator[tuple[onnx.NodeProto | None, onnx.AttributeProto]]:
+    """Each with its node. The defaults of local functions have none."""
+    yield from ((node, each) for node in every_node(model) for each in node.attribute)
+    yield from ((None, each) for function in model.functions for each in function.attribute_proto)
+
+
 def every_tensor(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
     """That the model holds, as an initializer or in an attribute, at any depth."""
-    nodes = list(every_node(model))
-    for graph in (model.graph, *(body for node in nodes for body in subgraphs(node))):
+    for graph in every_graph_of(model):
         yield from graph.initializer
-    for attribute in (each for node in nodes for each in node.attribute):
+    for attribute in (each for node in every_node(model) for each in node.attribute):
         yield from [attribute.t] if attribute.HasField("t") else attribute.tensors
 
 

@@ -9,50 +9,51 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from onnx_conform.results.records import FAILURES, Fault, Result
+from onnx_conform.results.signature import Level, fail_alike
 from onnx_conform.support.text import one_line
 from onnx_conform.workers.pool import Attempt, Pool
 from onnx_conform.workers.protocol import Task
-from onnx_conform.workers.retrying import Inquiry, Scrutiny, T, repeated
+from onnx_conform.workers.retrying import Reruns, RetryPolicy, T, repeated
 
 
-def attributed(pool: Pool, tasks: Iterable[Task], scrutiny: Scrutiny | None = None) -> Iterator[Result]:
-    by_id, inquirer = {task.entry.id: task for task in tasks}, _Inquirer(pool, scrutiny or Scrutiny())
-    inquiries: dict[str, Inquiry[Result]] = {}
+def attributed(pool: Pool, tasks: Iterable[Task], policy: RetryPolicy | None = None) -> Iterator[Result]:
+    by_id, attribution = {task.entry.id: task for task in tasks}, _Attribution(pool, policy or RetryPolicy())
+    pending: dict[str, Reruns[Result]] = {}
     for result in pool.run(by_id.values()):
         try:
-            if result.id in inquiries:
-                pool.put_first(inquiries[result.id].send(result))
+            if result.id in pending:
+                pool.put_first(pending[result.id].send(result))
             else:
-                inquiries[result.id] = inquirer.about(by_id[result.id], result)
-                pool.put_first(next(inquiries[result.id]))
+                pending[result.id] = attribution.about(by_id[result.id], result)
+                pool.put_first(next(pending[result.id]))
         except StopIteration as concluded:
-            del inquiries[result.id]
+            del pending[result.id]
             yield concluded.value
 
 
-def carried_out(pool: Pool, inquiry: Inquiry[T]) -> T:
-    """For one inquiry, while the pool has nothing else to do."""
+def completed(pool: Pool, reruns: Reruns[T]) -> T:
+    """For one failure, while the pool has nothing else to do."""
     try:
-        for result in pool.run([next(inquiry)]):
-            pool.put_first(inquiry.send(result))
+        for result in pool.run([next(reruns)]):
+            pool.put_first(reruns.send(result))
     except StopIteration as end:
         return end.value
     raise AssertionError("every attempt has a result")
 
 
 @dataclass
-class _Inquirer:
+class _Attribution:
     pool: Pool
-    scrutiny: Scrutiny
+    policy: RetryPolicy
 
-    def about(self, task: Task, result: Result) -> Inquiry[Result]:
+    def about(self, task: Task, result: Result) -> Reruns[Result]:
         if result.status == "differs" and result.stage == "transform":
             return (yield from self._beyond_the_interface(task, result))
         if _has_no_values(result):
             return (yield from _unless_convicted(task, result))
         if result.status not in FAILURES:
             return result
-        result = yield from repeated(task, result, self.pool, self.scrutiny)
+        result = yield from repeated(task, result, self.pool, self.policy)
         if result.stage == "transform":
             return (yield from self._beyond_the_interface(task, replace(result, fault="transform")))
         if result.is_flaky and not result.fails_now_and_then:  # another run would show nothing
@@ -62,7 +63,7 @@ class _Inquirer:
             task = replace(task, is_untransformed=result.fault == "backend")
         if (
             self.pool.backend.optimises
-            and not (task.is_hasty or result.fails_now_and_then)
+            and not (task.runs_once or result.fails_now_and_then)
             and not (task.is_known_to_crash and result.status == "crash")
             and result.status != "unsupported"
             and result.fault != "transform"
@@ -70,14 +71,14 @@ class _Inquirer:
             result.unoptimised = (yield from self._run(replace(task, is_unoptimised=True))).status
         return result
 
-    def _run(self, task: Task) -> Inquiry[Result]:
+    def _run(self, task: Task) -> Reruns[Result]:
         """To find whose fault a failure is. A crash that an earlier case caused says nothing of that."""
         result = yield Attempt(task)
-        if result.status == "crash" and not (task.is_hasty or task.is_known_to_crash):
+        if result.status == "crash" and not (task.runs_once or task.is_known_to_crash):
             return (yield Attempt(task, after=()))
         return result
 
-    def _with_fault(self, task: Task, result: Result) -> Inquiry[Result]:
+    def _with_fault(self, task: Task, result: Result) -> Reruns[Result]:
         """Where the case fails without the transform too, that failure is the result, unless the oracle convicts."""
         without = yield from self._run(replace(task, is_untransformed=True))
         if without.status not in FAILURES:
@@ -86,11 +87,11 @@ class _Inquirer:
         # A backend that declines the original may still show what the transform folded it to.
         if (convicted := (yield from _unless_convicted(task, result))) is not result:
             return replace(result, fault="transform") if without.status == "unsupported" and result.kind else convicted
-        if (result.status, result.cause) != (without.status, without.cause):
+        if not fail_alike(result, without, Level.DETAILS):
             without.notes += (f"once transformed, {result.status}: {one_line(result.message, 400)}",)
         return replace(without, fault="backend", changed=result.changed)
 
-    def _beyond_the_interface(self, task: Task, result: Result) -> Inquiry[Result]:
+    def _beyond_the_interface(self, task: Task, result: Result) -> Reruns[Result]:
         """Wrong values are graver than another interface, and must not hide behind it."""
         if not result.has_other_interface:
             return result
@@ -109,14 +110,14 @@ def _has_no_values(result: Result) -> bool:
     return result.status == "skipped" or (result.status == "differs" and not result.kind)
 
 
-def _unless_convicted(task: Task, result: Result) -> Inquiry[Result]:
+def _unless_convicted(task: Task, result: Result) -> Reruns[Result]:
     """For a result that says nothing of the transform, as the backend cannot vouch for this case."""
     if result.changed:
         return (yield from _oracles_finding(task))[1] or result
     return result
 
 
-def _oracles_finding(task: Task) -> Inquiry[tuple[Fault, Result | None]]:
+def _oracles_finding(task: Task) -> Reruns[tuple[Fault, Result | None]]:
     """With the oracle's own result, where that convicts the transform."""
     task = replace(task, is_for_oracle=True, is_isolated=False, skip_run=None)
     changed = yield Attempt(task)
@@ -124,7 +125,7 @@ def _oracles_finding(task: Task) -> Inquiry[tuple[Fault, Result | None]]:
         return "backend-on-rewrite", None
     if changed.status not in ("wrong", "imprecise", "error"):
         return "undecided", None
-    # The oracle is no witness against a rewrite unless it gets the original right.
+    # The oracle cannot count against a rewrite unless it gets the original right.
     original = yield Attempt(replace(task, is_untransformed=True))
     if original.status not in ("pass", "differs"):
         return "undecided", None

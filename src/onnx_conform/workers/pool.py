@@ -165,7 +165,7 @@ class Pool:
         task = self._task_lost(worker, cause)
         if task is None:
             return []
-        if worker.is_our_turn and worker.process.returncode == -signal.SIGKILL and not task.is_hasty:
+        if worker.is_our_turn and worker.process.returncode == -signal.SIGKILL and not task.runs_once:
             if task.entry.id in self._killed_once:
                 raise ConformError(f"{task.entry.id}: {cause} while we loaded or judged it; is memory short?")
             self._killed_once.add(task.entry.id)

@@ -11,13 +11,13 @@ from onnx_conform.workers.pool import Attempt, Pool
 from onnx_conform.workers.protocol import Task
 
 T = TypeVar("T")
-Inquiry = Generator[Attempt, Result, T]  # it is sent the result of each attempt that it asks for
+Reruns = Generator[Attempt, Result, T]  # it is sent the result of each attempt that it asks for
 _MOST_REPLAYS = 24  # for one failure
 _MOST_NAMED = 4
 
 
 @dataclass
-class Scrutiny:
+class RetryPolicy:
     """Which failures of one run are looked into. Each look costs a new worker, so they are counted."""
 
     is_unexpected: Callable[[Result], bool] = lambda _: False
@@ -26,23 +26,23 @@ class Scrutiny:
     searches: float = 20  # left, for the earlier cases that a failure needs
 
 
-def repeated(task: Task, first: Result, pool: Pool, scrutiny: Scrutiny) -> Inquiry[Result]:
+def repeated(task: Task, first: Result, pool: Pool, policy: RetryPolicy) -> Reruns[Result]:
     """The first outcome stands: a failure that does not repeat alone is still a failure."""
-    if task.is_hasty or first.fails_now_and_then:
+    if task.runs_once or first.fails_now_and_then:
         return first
-    is_unexpected, is_refusal = scrutiny.is_unexpected(first), first.status == "unsupported"
+    is_unexpected, is_refusal = policy.is_unexpected(first), first.status == "unsupported"
     earlier = pool.earlier_than(first.id) if is_unexpected and not is_refusal else []
-    times = scrutiny.retries * is_unexpected + (first.status == "crash" and not task.is_known_to_crash)
-    is_counted = bool(earlier and not times and scrutiny.lone_runs > 0 and first.status != "timeout")
+    times = policy.retries * is_unexpected + (first.status == "crash" and not task.is_known_to_crash)
+    is_counted = bool(earlier and not times and policy.lone_runs > 0 and first.status != "timeout")
     for _ in range(times + is_counted):
         again = yield Attempt(task, after=None if is_refusal else ())  # refusals come in thousands
         first.attempts = (*(first.attempts or (first.status,)), again.status)
         if again.status != first.status:
-            if earlier and scrutiny.searches > 0:
-                scrutiny.searches -= 1
+            if earlier and policy.searches > 0:
+                policy.searches -= 1
                 _note_needs(first, again, (yield from needed_earlier(task, first, earlier)))
             return first
-    scrutiny.lone_runs -= is_counted
+    policy.lone_runs -= is_counted
     return first
 
 
@@ -54,11 +54,11 @@ def _note_needs(first: Result, alone: Result, needed: Sequence[Task]) -> None:
         first.alone = replace(alone, excerpts=(), commands=(), log="")
 
 
-def needed_earlier(task: Task, first: Result, earlier: Sequence[Task]) -> Inquiry[Sequence[Task]]:
+def needed_earlier(task: Task, first: Result, earlier: Sequence[Task]) -> Reruns[Sequence[Task]]:
     """As few of `earlier` as bring the failure back. None, if it does not come back even after them all."""
     replays = 0
 
-    def brings_it_back(some: Sequence[Task]) -> Inquiry[bool]:
+    def brings_it_back(some: Sequence[Task]) -> Reruns[bool]:
         nonlocal replays
         replays += 1
         return (yield Attempt(task, after=some)).status == first.status
