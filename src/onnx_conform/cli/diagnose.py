@@ -79,8 +79,8 @@ def _diagnose(
     subject: "Subject", inputs: "list[Value]", about_them: str, session: Session, recording: Recording
 ) -> int:
     from onnx_conform.diagnose.diagnosis import Diagnosis
-    from onnx_conform.diagnose.progress import Stages
     from onnx_conform.diagnose.summary import closing_lines, opening_lines, problem_lines
+    from onnx_conform.support.status_line import Stages
 
     stages, counts, outcome = Stages(), Counter[str](), None
 

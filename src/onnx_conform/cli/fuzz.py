@@ -75,7 +75,7 @@ def _merge(folders: list[Path], out: Path) -> int:
 def _campaign(arguments: argparse.Namespace) -> "Campaign":
     from onnx_conform.fuzz.campaign import Campaign, Extent
     from onnx_conform.fuzz.menu import Menu, operators_named
-    from onnx_conform.fuzz.messages import Setup
+    from onnx_conform.fuzz.protocol import Setup
     from onnx_conform.fuzz.store import Store
 
     backend, config = load_config(shared.request(arguments), list)
@@ -99,7 +99,7 @@ def _start_line(campaign: "Campaign", backend: Ready) -> Start:
 
 def _fuzz(campaign: "Campaign", recording: Recording) -> int:
     from onnx_conform.fuzz.collector import Collector
-    from onnx_conform.fuzz.messages import Batch, Triaged
+    from onnx_conform.fuzz.protocol import Batch, Triaged
     from onnx_conform.fuzz.summary import Ticker, summary
 
     collector, started, start, interrupted = Collector(campaign, recording), time.monotonic(), None, False

@@ -6,8 +6,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 
 from onnx_conform.cases.render import manifest_entry, render
-from onnx_conform.diagnose.cutting import CannotCut
-from onnx_conform.diagnose.pieces import Cutter, is_tight, why_it_checks_nothing
+from onnx_conform.diagnose.pieces import CannotCut, Cutter, is_tight, why_it_checks_nothing
 from onnx_conform.diagnose.regions import Piece
 from onnx_conform.suite.records import CaseEntry
 from onnx_conform.support.forking import forked, inherited

@@ -10,13 +10,12 @@ from typing import IO
 from msgspec.structs import replace
 
 from onnx_conform.cases.render import manifest_entry
-from onnx_conform.diagnose.asking import Prober
 from onnx_conform.diagnose.distance import far_from
 from onnx_conform.diagnose.drift import Drift
 from onnx_conform.diagnose.overflows import Overflow, overflows
 from onnx_conform.diagnose.pieces import Cutter
+from onnx_conform.diagnose.probing import Prober
 from onnx_conform.diagnose.problems import Problem, Problems, reproducer_of
-from onnx_conform.diagnose.progress import Stages
 from onnx_conform.diagnose.regions import Piece, Region
 from onnx_conform.diagnose.subject import SOURCE, Subject, working_nodes
 from onnx_conform.diagnose.survey import Survey
@@ -31,6 +30,7 @@ from onnx_conform.run.session import Session
 from onnx_conform.support.errors import ConformError
 from onnx_conform.support.files import no_temporary_room
 from onnx_conform.support.ids import origin_of, unused_id
+from onnx_conform.support.status_line import Stages
 from onnx_conform.values.tensors import Value
 from onnx_conform.workers.pool import Pool
 

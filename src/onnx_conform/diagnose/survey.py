@@ -7,16 +7,14 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from onnx_conform.diagnose.asking import Prober
 from onnx_conform.diagnose.building import BuiltPiece, build, built_in_batches
-from onnx_conform.diagnose.calls import regions_of_calls
-from onnx_conform.diagnose.cutting import outputs_of
 from onnx_conform.diagnose.distance import Distance, distance
-from onnx_conform.diagnose.pieces import Cutter
-from onnx_conform.diagnose.progress import Stages
-from onnx_conform.diagnose.regions import Piece
+from onnx_conform.diagnose.pieces import Cutter, outputs_of
+from onnx_conform.diagnose.probing import Prober
+from onnx_conform.diagnose.regions import Piece, regions_of_calls
 from onnx_conform.diagnose.windows import Subgraphs
 from onnx_conform.results.records import LENIENCY_IN_WORDS, Result
+from onnx_conform.support.status_line import Stages
 from onnx_conform.workers.attribution import attributed
 from onnx_conform.workers.outputs_file import take_outputs
 from onnx_conform.workers.protocol import Task

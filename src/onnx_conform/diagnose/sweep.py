@@ -10,9 +10,8 @@ import onnx
 
 from onnx_conform.bounds import rules
 from onnx_conform.bounds.val import Val
-from onnx_conform.diagnose.asking import Prober
-from onnx_conform.diagnose.certainty import SURE, UNSURE, certainty_after
-from onnx_conform.diagnose.cutting import CannotCut, cut_out
+from onnx_conform.diagnose.pieces import CannotCut, cut_out
+from onnx_conform.diagnose.probing import Prober
 from onnx_conform.diagnose.regions import READ_ONLY_THE_SHAPE, Region
 from onnx_conform.diagnose.subject import Subject, is_constant
 from onnx_conform.diagnose.true_values import Certainty, Dependence, TrueValues
@@ -20,15 +19,20 @@ from onnx_conform.operators import OPERATORS
 from onnx_conform.oracle import nodes
 from onnx_conform.oracle.evaluate import CannotEvaluate, Evaluation, Held, Scope, to_item, to_value
 from onnx_conform.oracle.step import Step
+from onnx_conform.reduce.candidates import shape_operands_of
 from onnx_conform.support import limits
 from onnx_conform.support.errors import Unsupported
 from onnx_conform.support.text import one_line
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.checks import Doubt
-from onnx_conform.values.tensors import Tensor, Value
+from onnx_conform.values.tensors import Tensor, Value, leaves
 
 UNREACHED = "they follow a node that neither the oracle nor the backend could run"
 _MOST_F64_ELEMENTS = 1 << 15  # the oracle works float64 out with mpmath
+SURE, UNSURE = Certainty(), Certainty(is_true=False, is_exact=False, has_settled_shape=False)
+_SHAPED_BY_THEIR_DATA = frozenset({
+    "Compress", "ImageDecoder", "NonMaxSuppression", "NonZero", "StringNormalizer", "StringSplit", "Unique",
+})  # fmt: skip
 
 
 class CannotRun(Exception):
@@ -180,3 +184,22 @@ def _require_within_limits(region: Region, at: int) -> None:
         most = _MOST_F64_ELEMENTS if values.dtype(name) is dtypes.F64 else limits.ORACLE_ELEMENTS
         if values.elements(name) > most:
             raise Unsupported(f"an operand is past the oracle's limit of {most} elements")
+
+
+def certainty_after(model: onnx.ModelProto, region: Region, at: int, outputs: list[Value]) -> Certainty:
+    """Whether the outputs of a node that the oracle has run are true ones, in shapes that no rounding could change."""
+    node, doubt = region.nodes[at], region.doubts.get(at)
+    read = {name: region.values.certainties[name] for name in region.operands[at]}
+    if not all(each.is_true for each in read.values()) or (doubt and doubt.basis == "undefined"):
+        return UNSURE
+    if doubt or any(models.subgraphs(node)):
+        return Certainty(is_exact=False, has_settled_shape=False)
+    deciding = read.keys() if node.op_type in _SHAPED_BY_THEIR_DATA else shape_operands_of([node], model) & read.keys()
+    is_settled = all(each.has_settled_shape for each in read.values()) and all(read[x].is_exact for x in deciding)
+    if node.op_type in READ_ONLY_THE_SHAPE:
+        return Certainty(is_exact=is_settled)
+    operator = OPERATORS.get((models.domain_of(node), node.op_type))
+    types = [*filter(None, map(region.values.dtype, read)), *(x.dtype for x in leaves(outputs))]
+    may_round = any(each.is_inexact for each in types) and not (operator and operator.rule is rules.BITS)
+    is_exact = all(each.is_exact for each in read.values()) and not may_round and at not in region.random
+    return Certainty(is_exact=is_exact, has_settled_shape=is_settled)

@@ -7,8 +7,8 @@ import numpy as np
 import onnx
 from msgspec.structs import replace
 
-from onnx_conform.diagnose.asking import Prober
 from onnx_conform.diagnose.distance import Distance, distance
+from onnx_conform.diagnose.probing import Prober
 from onnx_conform.diagnose.regions import Region
 from onnx_conform.diagnose.subject import Subject
 from onnx_conform.graph.declaring import declare

@@ -14,7 +14,7 @@ from multiprocessing.connection import wait
 
 from onnx_conform.fuzz import fuzzer
 from onnx_conform.fuzz.experience import Experience, Lesson
-from onnx_conform.fuzz.messages import Batch, Request, Setup, Triaged
+from onnx_conform.fuzz.protocol import Batch, Request, Setup, Triaged
 from onnx_conform.fuzz.triage import Known, Verdict
 from onnx_conform.results.records import Result
 from onnx_conform.support.errors import ConformError

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from onnx_conform.fuzz.campaign import Campaign
-from onnx_conform.fuzz.messages import Batch, Triaged
-from onnx_conform.fuzz.reach import Coverage
+from onnx_conform.fuzz.protocol import Batch, Coverage, Triaged
 from onnx_conform.fuzz.triage import Verdict
 from onnx_conform.results.records import Result
 from onnx_conform.run.recording import Recording

@@ -17,7 +17,7 @@ from onnx_conform.fuzz import source
 from onnx_conform.fuzz.expected_failures import ExpectedFailures
 from onnx_conform.fuzz.experience import Experience, Kernel, Lesson
 from onnx_conform.fuzz.known import KnownFailures
-from onnx_conform.fuzz.messages import Batch, Request, Setup, Triaged
+from onnx_conform.fuzz.protocol import Batch, Request, Setup, Triaged
 from onnx_conform.fuzz.store import read_untriaged
 from onnx_conform.fuzz.triage import Triage, Verdict, is_fault
 from onnx_conform.reduce.trials import Trial, Trials

@@ -24,3 +24,28 @@ class StatusLine:
 
     def clear(self) -> None:
         print("\r\x1b[K" if self._is_terminal else "", end="", flush=True)
+
+
+@dataclass
+class Stages:
+    """Says which stage a long job is in, and how far."""
+
+    line: StatusLine = field(default_factory=StatusLine)
+    _started: float = field(default_factory=time.monotonic)
+    _stage: str = ""
+    _done: int = 0
+    _total: int = 0
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._started
+
+    def begin(self, stage: str, total: int = 0) -> None:
+        self._stage, self._done, self._total = stage, -1, total
+        self.advance()
+
+    def advance(self) -> None:
+        self._done += 1
+        if self.line.is_due:
+            count = f", {self._done} of {self._total}" if self._total else ""
+            self.line.show(f"{self.seconds:.0f} s: {self._stage}{count}")

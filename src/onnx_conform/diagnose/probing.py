@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from onnx_conform.cases.case import Case
 from onnx_conform.cases.render import case_files, manifest_entry, render
-from onnx_conform.diagnose.cutting import Cut
+from onnx_conform.diagnose.pieces import Cut
 from onnx_conform.results.records import Result
 from onnx_conform.run.session import Session
 from onnx_conform.suite.records import CASE_JSON, MODEL, CaseEntry
