@@ -96,10 +96,10 @@ def _attempt(trials: Trials, best: Trial, candidate: Candidate) -> tuple[Trial |
 
 def _key(candidate: Candidate) -> Hashable:
     if isinstance(candidate, Case):
-        inputs = [data_set.inputs for data_set in candidate.data_sets]
+        values = [[*each.inputs, *(y.value for y in each.outputs)] for each in candidate.data_sets]
     else:
-        inputs = [[candidate.values.get(info.name) for info in models.fed_inputs(candidate.model.graph)]]
-    content = candidate.model.SerializeToString(deterministic=True), list(map(as_plain, inputs))
+        values = [[candidate.values.get(info.name) for info in models.fed_inputs(candidate.model.graph)]]
+    content = candidate.model.SerializeToString(deterministic=True), list(map(as_plain, values))
     return hashlib.sha256(msgpack.encode(content)).digest()
 
 
