@@ -46,7 +46,7 @@ class Triage:
         if drawn.result.is_flaky:
             return self._of_unrepeatable(drawn, drawn)
         reducer = reducer_of(drawn, self.trials.once)
-        # A wrong value may have led to an error further on, and an error's words depend on what lies around it.
+        # An error's words depend on what lies around it.
         reducer.run(passes("data sets", "pieces", "inlining"), _fails_like(drawn, Level.OUTCOME))
         # To bypass a node may leave an invalid model that the checker misses, and that raises another error.
         is_loose = reducer.best.result.kind or reducer.best.result.stage == "transform"
@@ -123,4 +123,9 @@ def is_fault(trial: Trial) -> bool:
 
 
 def _fails_like(trial: Trial, level: Level) -> StillFails:
-    return lambda found: fail_alike(found.result, trial.result, level) and is_fault(found)
+
+    def still_fails(found: Trial) -> bool:
+        is_its_source = level is Level.OUTCOME and bool(found.result.kind)  # a wrong value may lead to an error
+        return (is_its_source or fail_alike(found.result, trial.result, level)) and is_fault(found)
+
+    return still_fails
