@@ -15,6 +15,8 @@ _prepared = set()
 
 
 def _plant(fault, graph):
+    for body in (each.g for node in graph.node for each in node.attribute if fault == "in a subgraph"):
+        _plant("alone", body)
     ops = {node.op_type for node in graph.node}
     if fault == "harmed by Floor" and "Floor" in _prepared:
         os.abort()

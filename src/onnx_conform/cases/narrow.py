@@ -40,6 +40,7 @@ def narrowed(case: Case, half: DType) -> Case:
 
     _require_schemas(case.model)
     fixed = pinned(case.model, dtypes.F32, (dtypes.F16, dtypes.BF16))
+    fixed |= {node.output[0] for node, x in models.every_attribute(case.model) if node and x.name == "sparse_value"}
     model = with_rounded_constants(half)
     _infer_outputs(model, half)
     if (model.graph.input, model.graph.output) == (case.model.graph.input, case.model.graph.output):

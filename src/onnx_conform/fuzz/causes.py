@@ -1,7 +1,7 @@
 """What tells one cause of failure from another, once a case holds nothing that the failure does not need."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import onnx
@@ -11,6 +11,7 @@ from onnx_conform.cases.case import Case
 from onnx_conform.cases.render import leading_type
 from onnx_conform.reduce.simplifying import ANY_NEIGHBOUR
 from onnx_conform.reduce.trials import Trial
+from onnx_conform.results.messages import skeleton
 from onnx_conform.results.signature import Level, Signature, signature
 from onnx_conform.suite.records import digest
 from onnx_conform.values import dtypes, models
@@ -32,6 +33,8 @@ class Cause:
     is_special: bool  # some operand holds NaN, an infinity, a subnormal or -0
     needs_neighbours: bool  # that `ops` does not show: any, or one of the same operator
     is_nested: bool  # in a subgraph or a function, where innocent nodes are harder to cut away
+    attribute_names: frozenset[str] = field(default=frozenset(), compare=False)  # with a fitted model's
+    message: str = field(default="", compare=False)  # an error's, for the id
 
     @classmethod
     def of_any_case(cls, symptom: Signature) -> "Cause":
@@ -40,10 +43,6 @@ class Cause:
     @property
     def is_graph(self) -> bool:
         return (len(self.ops) > 1 or self.needs_neighbours) and not self.is_nested
-
-    @property
-    def attribute_names(self) -> set[str]:
-        return {attribute.partition("=")[0] for attribute in self.attributes}
 
     def explains(self, other: "Cause") -> bool:
         mine, theirs = set(self.ops), set(other.ops)
@@ -64,8 +63,8 @@ class Cause:
     @property
     def case_id(self) -> str:
         """The same in every campaign, so that a config can name it and shards' findings merge."""
-        if self.symptom.message:
-            words = [digest(self.symptom.message.encode())[:6]]
+        if self.message:
+            words = [digest(skeleton(self.message).encode())[:6]]
         else:
             traits = {"empty": self.is_empty, "special_values": self.is_special, "in_a_graph": self.needs_neighbours}
             words = [*self.types[1:], *(word for word, holds in traits.items() if holds), *sorted(self.attributes)]
@@ -82,7 +81,9 @@ def word_for(symptom: Signature) -> str:
 
 
 def cause_of(trial: Trial) -> Cause:
-    return cause_in(trial.case, signature(trial.result, Level.SYMPTOM))
+    cause = cause_in(trial.case, signature(trial.result, Level.SYMPTOM))
+    has_words = trial.result.status == "error" and skeleton(trial.result.message)
+    return replace(cause, message=trial.result.message if has_words else "")
 
 
 def cause_in(case: Case, symptom: Signature) -> Cause:
@@ -102,6 +103,7 @@ def cause_in(case: Case, symptom: Signature) -> Cause:
         is_special=any(map(_has_special_values, operands)),
         needs_neighbours=len(model.graph.node) > max(len({node.op_type for node in nodes}), 1),
         is_nested=bool(model.functions) or any(any(models.subgraphs(node)) for node in model.graph.node),
+        attribute_names=frozenset(each.name for node in nodes for each in node.attribute),
     )
 
 

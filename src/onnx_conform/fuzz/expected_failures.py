@@ -44,7 +44,7 @@ class _Listed:
         unnamed = sum(word not in self.id for word in words) + (cause.is_empty != looks_empty)
         return (
             self.is_wrapped != cause.is_nested,
-            len(cause.attribute_names - self.attributes) + unnamed,
+            len({each.partition("=")[0] for each in cause.attributes} - self.attributes) + unnamed,
             self.dtype != cause.types[0],
             len(self.ops),
             len(self.attributes),

@@ -7,7 +7,7 @@ from itertools import islice
 
 from onnx_conform.cases.case import Case
 from onnx_conform.cases.stored import whole_case
-from onnx_conform.fuzz.causes import Cause, cause_in
+from onnx_conform.fuzz.causes import Cause, cause_in, cause_of
 from onnx_conform.fuzz.expected_failures import ExpectedFailures
 from onnx_conform.reduce.candidates import Edit, fed_values, recomputed, true_values_by_name
 from onnx_conform.reduce.nodes import piece_of
@@ -52,8 +52,7 @@ class KnownFailures:
     def _cause_of(self, stored: CaseFiles, trials: Trials) -> Cause | None:
         """None if the finding no longer fails as it did."""
         if (case_id := stored.record.id) not in self._of_held:
-            case = whole_case(stored)
-            cause = cause_in(case, signature(trials.run_new(case).result, Level.SYMPTOM))
+            cause = cause_of(trials.run_new(whole_case(stored)))
             self._of_held[case_id] = cause if case_id.startswith(cause.case_id) else None
         return self._of_held[case_id]
 

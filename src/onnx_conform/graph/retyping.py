@@ -58,6 +58,8 @@ def retyped(
             for attribute in _with_float32_as_tensors(node) if old is dtypes.F32 else node.attribute:
                 if attribute.HasField("t"):
                     change_tensor(attribute.t)
+                elif attribute.HasField("sparse_tensor"):
+                    change_tensor(attribute.sparse_tensor.values)
                 elif attribute.HasField("tp"):
                     change_type(attribute.tp)
                 elif attribute.name in _TYPE_ATTRIBUTES and attribute.i == old.code:

@@ -1,5 +1,6 @@
 """When two failures are the same. Every command that compares or groups failures asks here."""
 
+import re
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -22,7 +23,7 @@ class Signature(NamedTuple):
     outcome: str
     is_in_transform: bool = False
     kind: str = ""  # of a mismatch, unless only its elements are wrong
-    message: str = ""  # the skeleton of an error's or a refusal's
+    message: str = ""  # the words of an error or a refusal that are the same for every case
     details: tuple[str, ...] = ()
 
     @property
@@ -35,7 +36,7 @@ def signature(result: Result, level: Level) -> Signature:
     if level >= Level.SYMPTOM and result.kind:
         found = found._replace(kind="" if result.kind in _OF_ELEMENTS else result.kind)
     elif level >= Level.SYMPTOM and result.status in ("error", "unsupported"):  # a crash's signal varies
-        found = found._replace(message=skeleton(result.message))
+        found = found._replace(message=" ".join(re.findall(r"\w+", skeleton(result.message))))
     if level >= Level.DETAILS:
         values = result.message if level >= Level.VALUES and result.kind else ""
         found = found._replace(details=(result.status, result.at_stage, result.cause, result.blame, values))
