@@ -1,12 +1,11 @@
 """Name the pass of onnxruntime's optimiser that is behind a failure, by switching passes off."""
 
-import time
 from collections.abc import Callable
 
 from onnx_conform.reduce.trials import Trial, Trials
 
 _MOST_CURES = 4
-_MOST_SECONDS = 20.0  # to look for further cures
+_MOST_RUNS = 100  # after which no further cure is looked for
 
 
 def about_the_passes(trial: Trial, trials: Trials) -> str:
@@ -14,12 +13,14 @@ def about_the_passes(trial: Trial, trials: Trials) -> str:
     from onnx_conform.backends.onnxruntime_passes import RULES, every_pass, is_group
 
     def cures(names: list[str]) -> bool:
+        nonlocal runs
+        runs += 1
         return trials.status_without(trial, names) in ("pass", "differs")
 
-    deadline, found = time.monotonic() + _MOST_SECONDS, list[list[str]]()
+    runs, found = 0, list[list[str]]()
     everything = every_pass()
     left = [name for name in everything if not is_group(name)]
-    while len(found) < _MOST_CURES and (not found or time.monotonic() < deadline) and cures(left):
+    while len(found) < _MOST_CURES and (not found or runs < _MOST_RUNS) and cures(left):
         if not (cure := _fewest(left, cures)):
             return "It does not fail every time, so no pass can be named."
         found.append(cure)
