@@ -12,12 +12,13 @@ def about_the_passes(trial: Trial, trials: Trials) -> str:
     """For a failure that goes away unoptimised."""
     from onnx_conform.backends.onnxruntime_passes import RULES, every_pass, is_group
 
+    runs, found = 0, list[list[str]]()
+
     def cures(names: list[str]) -> bool:
         nonlocal runs
         runs += 1
         return trials.status_without(trial, names) in ("pass", "differs")
 
-    runs, found = 0, list[list[str]]()
     everything = every_pass()
     left = [name for name in everything if not is_group(name)]
     while len(found) < _MOST_CURES and (not found or runs < _MOST_RUNS) and cures(left):
