@@ -25,9 +25,9 @@ def shorter_axes(trial: Trial) -> Iterator[Edit]:
     """All axes of one size at once. These are few and bold steps, since the oracle takes seconds over a real layer."""
     case = trial.case
     shapes = [x.shape for x in leaves(case.data_sets[0].inputs)] + [tuple(x.dims) for _, x in _stored(case.model)]
-    for size in sorted({size for shape in shapes for size in shape if size > _SHORT_AXIS}, reverse=True):
-        for to in sorted({1, 2, size // 16, size // 4, size // 2} - {0}):
-            yield _resized(case, size, to)
+    sizes = sorted({size for shape in shapes for size in shape if size > 1}, reverse=True)
+    steps = [(size, to) for size in sizes for to in {1, 2, size // 16, size // 4, size // 2} if 0 < to < size]
+    return (_resized(case, size, to) for size, to in sorted(steps, key=lambda step: step[1] / step[0]))
 
 
 def slices(trial: Trial) -> Iterator[Edit]:
