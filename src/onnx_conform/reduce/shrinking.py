@@ -127,8 +127,6 @@ def shrink(reducer: CaseReducer, still_fails: StillFails) -> None:
     reducer.run(SHRINKING, still_fails)
     small = reducer.best
     reducer.run(SIMPLIFYING, lambda found: still_fails(found) and fail_alike(found.result, small.result, Level.VALUES))
-    if reducer.best is not small:
-        reducer.run(SHRINKING, still_fails)
 
 
 def account(original: Case, reducer: CaseReducer) -> str:
