@@ -19,8 +19,18 @@ from pathlib import Path
 import msgspec
 from measure import CONFORM, cost, prepare, side_by_side
 
-from onnx_conform.results.outline import NodeOutline, Outline, ValueOutline
-from onnx_conform.results.records import FORMAT, End, Excerpt, Line, Result, Start, Status
+from onnx_conform.results.records import (
+    FORMAT,
+    End,
+    Excerpt,
+    Line,
+    NodeOutline,
+    Outline,
+    Result,
+    Start,
+    Status,
+    ValueOutline,
+)
 
 # Between onnxruntime, which mostly declines, and a young compiler, which mostly fails.
 SHARES: dict[Status, float] = {"pass": 70, "unsupported": 15, "wrong": 8, "error": 5, "imprecise": 1, "crash": 1}

@@ -10,8 +10,7 @@ from onnx_conform.report import html
 from onnx_conform.report.content import Report
 from onnx_conform.report.history import Night, with_runs
 from onnx_conform.report.runs import Run
-from onnx_conform.results.outline import NodeOutline, Outline, ValueOutline
-from onnx_conform.results.records import FORMAT, Excerpt, Invocation, Result, Start
+from onnx_conform.results.records import FORMAT, Excerpt, Invocation, NodeOutline, Outline, Result, Start, ValueOutline
 
 MARKUP = "</script><!--<script><img src=x onerror=document.title=1>"
 HOSTILE = f"{MARKUP}\x1b[31mred\x00\ud800 '$(id)' " + "x" * 1_000_000

@@ -11,7 +11,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from onnx_conform.backends.base import Malformed
-from onnx_conform.backends.replies import LONGEST_MESSAGE, Reply, ReplyReader
+from onnx_conform.backends.server import LONGEST_MESSAGE, Reply, ReplyReader
 from onnx_conform.backends.value_lists import INPUTS, OUTPUTS, input_files, read_outputs
 from onnx_conform.support.files import write_tree
 from onnx_conform.values import dtypes

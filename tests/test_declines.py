@@ -12,8 +12,7 @@ from test_expectations import result
 
 from onnx_conform.expectations.collapse import Collapser
 from onnx_conform.expectations.config import Config
-from onnx_conform.expectations.scope import Scope
-from onnx_conform.expectations.update import Update
+from onnx_conform.expectations.update import Scope, Update
 from onnx_conform.support.errors import without_backtrace
 from onnx_conform.support.patterns import Patterns
 

@@ -9,8 +9,8 @@ import pytest
 from support import case_files, make_suite, text_case, write
 
 from onnx_conform.cases.feed import fed
+from onnx_conform.cases.render import whole_case
 from onnx_conform.cases.shape_operands import SHAPE_PARAMETERS, shape_operands, shape_positions
-from onnx_conform.cases.stored import whole_case
 from onnx_conform.operators import OPERATORS
 from onnx_conform.values import models
 from onnx_conform.workers.presenting import as_fed

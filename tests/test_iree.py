@@ -12,8 +12,7 @@ import pytest
 from support import identity, make_suite, node_case, write
 
 from onnx_conform.backends.base import Origin
-from onnx_conform.backends.iree_backend import Options
-from onnx_conform.backends.iree_tools import find_tool
+from onnx_conform.backends.iree_backend import Options, find_tool
 from onnx_conform.backends.module_cache import ModuleCache
 from onnx_conform.bounds.val import Val
 from onnx_conform.support.iree_import import to_mlir

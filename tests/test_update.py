@@ -15,8 +15,7 @@ from onnx_conform.expectations import editing
 from onnx_conform.expectations.collapse import Collapser
 from onnx_conform.expectations.config import Config
 from onnx_conform.expectations.config_files import Request, load_config
-from onnx_conform.expectations.scope import Scope
-from onnx_conform.expectations.update import Update
+from onnx_conform.expectations.update import Scope, Update
 from onnx_conform.support.errors import ConformError
 from onnx_conform.support.patterns import Patterns
 

@@ -12,8 +12,7 @@ from report_pages import MARKUP, VALUES, hostile_page, nightly_page, page_of, re
 from support import ROOT, make_suite, node_case, write
 
 from onnx_conform.report.runs import read_runs
-from onnx_conform.results.outline import NodeOutline, Outline, ValueOutline
-from onnx_conform.results.records import Result
+from onnx_conform.results.records import NodeOutline, Outline, Result, ValueOutline
 
 PHONE = {"width": 360, "height": 740}
 CELLS = "rows => rows.map(row => [...row.cells].map(cell => cell.textContent))"

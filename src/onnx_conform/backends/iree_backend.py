@@ -1,9 +1,12 @@
 """IREE: import, compile and run as separate stages, with the outputs captured and judged by us."""
 
+import importlib.util
 import os
 import re
+import shutil
 import signal
 import subprocess
+import sysconfig
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
@@ -11,7 +14,7 @@ from typing import Annotated
 
 import msgspec
 
-from onnx_conform.backends import iree_tools, module_cache
+from onnx_conform.backends import module_cache
 from onnx_conform.backends.base import Inference, Job, Malformed, Origin
 from onnx_conform.backends.description import Implied
 from onnx_conform.backends.programs import Finished, record_command, run_program
@@ -19,6 +22,7 @@ from onnx_conform.backends.value_lists import read_tensor
 from onnx_conform.suite.records import MODEL, ValueRecord
 from onnx_conform.support import iree_import
 from onnx_conform.support.errors import ConformError, Unsupported
+from onnx_conform.support.iree_import import INSTALL
 from onnx_conform.support.limits import MIB
 from onnx_conform.support.text import one_line
 from onnx_conform.support.toml_config import Section
@@ -54,6 +58,7 @@ _PROBE = b"""func.func @probe(%x: tensor<4xf32>) -> tensor<4xf32> {
   return %y : tensor<4xf32>
 }"""
 _BAD_FLAG = re.compile(r"Unknown command line argument.*|flag '.*' not recognized|for the --.* option: .*")
+_IN_PACKAGE = {"iree-compile": "compiler/_mlir_libs", "iree-run-module": "_runtime_libs"}
 
 
 class Options(Section, kw_only=True):
@@ -81,8 +86,8 @@ class Adapter:
     def __init__(self, options: Options, origin: Origin) -> None:
         self._options, self._origin = options, origin
         self._probed: set[str] = set()  # the stages that a trivial module has passed
-        self._compiler = iree_tools.find_tool("iree-compile", options.compiler, origin, "compiler")
-        self._runtime = iree_tools.find_tool("iree-run-module", options.runtime, origin, "runtime")
+        self._compiler = find_tool("iree-compile", options.compiler, origin, "compiler")
+        self._runtime = find_tool("iree-run-module", options.runtime, origin, "runtime")
         self._importer, importer_version = self._find_importer()
         chosen = options.cache and origin.folder_of("cache") / Path(options.cache).expanduser()
         folder = chosen or module_cache.default_folder()
@@ -90,7 +95,7 @@ class Adapter:
         about = subprocess.run([self._compiler, "--version"], capture_output=True, text=True, errors="replace").stdout
         self.version = found[1] if (found := re.search(r"compiler version (\d+(?:\.\d+)*)", about)) else "unknown"
         named = [Path(flag.partition("=")[2].removeprefix("@")) for flag in options.compile_flags]
-        files = [*iree_tools.compiler_files(self._compiler), *filter(os.path.isfile, named)]
+        files = [*compiler_files(self._compiler), *filter(os.path.isfile, named)]
         files += [self._importer] if self._importer else []
         build = [about, importer_version, metadata.version("onnx"), *map(self._cache.fingerprint, files)]
         self.files = [str(path) for path in (self._compiler, self._runtime)]
@@ -113,7 +118,7 @@ class Adapter:
         if self._options.importer is None:
             with suppress(ConformError):
                 return None, iree_import.importer_version()
-        return iree_tools.find_tool("iree-import-onnx", self._options.importer, self._origin, "importer"), ""
+        return find_tool("iree-import-onnx", self._options.importer, self._origin, "importer"), ""
 
     def prepare(self, job: Job) -> Inference:
         record = job.case.record
@@ -227,3 +232,37 @@ def _element_type(spelling: str, expected: ValueRecord) -> dtypes.DType:
         return dtype if spelling in (dtype.iree, expected.iree_element) else dtypes.by_name(spelling)
     except ConformError as error:
         raise Malformed(str(error)) from None
+
+
+def find_tool(name: str, configured: str | None, origin: Origin, option: str) -> Path:
+    """One of IREE's programs: in the config, on PATH, or inside its pip packages."""
+    if configured:
+        if found := shutil.which(origin.folder_of(option) / configured if "/" in configured else configured):
+            return Path(found).absolute()
+        raise ConformError(f"{origin.config}: no program {configured!r}; correct the path, or {INSTALL}")
+    on_path, packaged = shutil.which(name), _packaged(name)
+    # pip's console script only starts the packaged binary, at the cost of starting Python.
+    if on_path and not (packaged and _is_our_console_script(Path(on_path))):
+        return Path(on_path).absolute()
+    if packaged:
+        return packaged
+    raise ConformError(f"{name} is missing; {INSTALL}, or put your own build on PATH")
+
+
+def _packaged(name: str) -> Path | None:
+    spec = importlib.util.find_spec("iree")
+    roots = (spec.submodule_search_locations or []) if spec and name in _IN_PACKAGE else []
+    return next((path for root in roots if (path := Path(root, _IN_PACKAGE[name], name)).exists()), None)
+
+
+def _is_our_console_script(path: Path) -> bool:
+    with path.open("rb") as file:
+        start = file.read(600)
+    return start.startswith(b"#!") and b"from iree." in start and path.parent.samefile(sysconfig.get_path("scripts"))
+
+
+def compiler_files(compiler: Path) -> list[Path]:
+    """iree-compile is a stub; a new build may change only the library behind it."""
+    real = compiler.resolve()
+    folders = [real.parent, real.parent.parent / "lib", *map(Path, os.environ.get("LD_LIBRARY_PATH", "").split(":"))]
+    return [real, *sorted({path.resolve() for folder in folders for path in folder.glob("libIREECompiler*")})]

@@ -10,8 +10,7 @@ from onnx_conform.backends.base import Failed, Inference, Job, Replied
 from onnx_conform.backends.case_folder import CaseFolder
 from onnx_conform.backends.programs import DECLINED, Finished, in_shell, last_line, record_command
 from onnx_conform.backends.progress import Progress
-from onnx_conform.backends.replies import Reply
-from onnx_conform.backends.server import Server
+from onnx_conform.backends.server import Reply, Server
 from onnx_conform.support.errors import ConformError, Unsupported
 from onnx_conform.values.tensors import Value
 

@@ -11,7 +11,7 @@ from onnx_conform.bounds import formats
 from onnx_conform.cases.answered import answered, checks_little
 from onnx_conform.cases.case import CannotWrite, Case
 from onnx_conform.cases.refusal import grounds_for_refusal
-from onnx_conform.cases.stored import whole_case
+from onnx_conform.cases.render import whole_case
 from onnx_conform.graph.retyping import pinned, retyped
 from onnx_conform.oracle.expect import expect
 from onnx_conform.suite.reader import CaseFiles

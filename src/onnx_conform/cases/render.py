@@ -1,15 +1,16 @@
-"""Turn a case into the bytes of its files."""
+"""Turn a case into the bytes of its files, and back."""
 
 import msgspec
 import onnx
 
-from onnx_conform.cases import flags
 from onnx_conform.cases.case import Case
-from onnx_conform.suite import records
+from onnx_conform.suite import earlier, records
 from onnx_conform.suite.reader import CaseFiles
-from onnx_conform.suite.records import MLIR, CaseEntry, CaseRecord, DataSetRecord, ValueRecord
+from onnx_conform.suite.records import MLIR, MODEL, CaseEntry, CaseRecord, DataSetRecord, ValueRecord
+from onnx_conform.suite.values import data_sets
 from onnx_conform.support.errors import BadCase, ConformError
 from onnx_conform.support.ids import source_of
+from onnx_conform.support.resources import template
 from onnx_conform.values import dtypes, models, versions
 from onnx_conform.values.expected import DataSet
 from onnx_conform.values.node_types import TypedModel
@@ -26,9 +27,9 @@ def render(case: Case) -> CaseFiles:
             data_sets.append(_render_data_set(case, data_set, folder, files))
         except (ValueError, ConformError) as error:
             raise BadCase(f"{case.id}: {error}") from None
-        no_flag_file = case.no_flag_file or flags.why_no_flag_file(data_sets[-1])
+        no_flag_file = case.no_flag_file or why_no_flag_file(data_sets[-1])
         if no_flag_file is None:
-            files[folder + records.FLAG_FILE] = flags.flag_file(data_sets[-1])
+            files[folder + records.FLAG_FILE] = flag_file(data_sets[-1])
             if MLIR in files:  # IREE's suite takes each flag file for a test, and wants the module beside it
                 files[folder + MLIR] = files[MLIR]
     record = CaseRecord(
@@ -159,3 +160,51 @@ def render_value(value: Value, declared: onnx.TypeProto, stem: str, files: dict[
     record = ValueRecord(kind="tensor", dtype=dtype.name, shape=value.shape, file=f"{stem}.bin")
     files[f"{stem}.bin"] = value.to_bytes()
     return record
+
+
+def why_no_flag_file(data_set: DataSetRecord) -> str | None:
+    for side, values in (("input", data_set.inputs), ("output", data_set.outputs)):
+        for position, value in enumerate(values):
+            if what := value.why_not_in_iree:
+                return f"{side} {position} is {what}, which has no spelling in an IREE flag file"
+    if any(output.check and output.check.any_order for output in data_set.outputs):
+        return "its results may come in any order, which an IREE flag file cannot say"
+    return None
+
+
+def flag_file(data_set: DataSetRecord) -> bytes:
+    """For `iree-run-module --flagfile`."""
+
+    def described(values: list[ValueRecord]) -> list[dict[str, object]]:
+        return [
+            {"shape": value.shape, "type": value.iree_element, "file": str(value.file).rpartition("/")[2]}
+            for value in values
+        ]
+
+    text = template("run_module_io_flags.txt.j2").render(
+        inputs=described(data_set.inputs), outputs=described(data_set.outputs)
+    )
+    return text.encode()
+
+
+def whole_case(stored: CaseFiles) -> Case:
+    """As it was rendered, but without model.mlir, which no change to the model would follow."""
+    record, first = stored.record, stored.record.data_sets[0]
+    declared = {
+        (side, position): value.declared
+        for side, values in (("input", first.inputs), ("output", first.outputs))
+        for position, value in enumerate(values)
+        if value.declared
+    }
+    return Case(
+        record.id,
+        onnx.load_from_string(stored.files[MODEL]),
+        data_sets(stored),
+        record.basis,
+        record.note,
+        record.skip,
+        record.doubt,
+        record.may_refuse,
+        declared=declared,
+        more_files=earlier.files_in(stored),
+    )

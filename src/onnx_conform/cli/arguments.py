@@ -99,7 +99,7 @@ def selection(arguments: argparse.Namespace) -> Selection:
     globs, ops, excluded, types = map(tuple, (arguments.globs, arguments.ops, arguments.exclude, arguments.types))
     like = None
     if arguments.like:
-        from onnx_conform.sources.model_likeness import likeness_of  # which imports onnx
+        from onnx_conform.sources.model_reading import likeness_of  # which imports onnx
 
         like = likeness_of(arguments.like)
     return Selection(globs, ops, arguments.max_opset, excluded, types, like)

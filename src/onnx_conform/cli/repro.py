@@ -33,8 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from onnx_conform.cases.render import render
-    from onnx_conform.cases.stored import whole_case
+    from onnx_conform.cases.render import render, whole_case
     from onnx_conform.reduce.trials import after, open_trials
     from onnx_conform.repro.optimiser_passes import about_the_passes
     from onnx_conform.repro.script import SCRIPT, write_script

@@ -18,10 +18,10 @@ from onnx_conform.expectations.operator_names import require_known_operators
 from onnx_conform.results.records import End, Start
 from onnx_conform.run import console, provenance
 from onnx_conform.run.config_warnings import warnings_about
+from onnx_conform.run.console import Tally
 from onnx_conform.run.default_suite import open_for_run
 from onnx_conform.run.recording import Recording, require_recordable
 from onnx_conform.run.session import Session
-from onnx_conform.run.tally import Tally
 from onnx_conform.suite.records import CaseEntry
 from onnx_conform.suite.selection import share
 from onnx_conform.support.errors import ConformError

@@ -10,7 +10,7 @@ import msgspec
 from onnx_conform import backends
 from onnx_conform.expectations.config import Config, Settings
 from onnx_conform.expectations.config_files import Request, config_name, inherited_by, is_foreign, load_config
-from onnx_conform.expectations.scope import Scope
+from onnx_conform.expectations.update import Scope
 from onnx_conform.results.records import Result, Start
 from onnx_conform.run.session import Session
 from onnx_conform.support import toml_config

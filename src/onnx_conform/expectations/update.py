@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from onnx_conform.expectations import editing
@@ -10,13 +11,45 @@ from onnx_conform.expectations.collapse import Collapser
 from onnx_conform.expectations.collapse_flat import in_braces, is_list_of_ids
 from onnx_conform.expectations.config import Config, Expect, Provenance, Settings
 from onnx_conform.expectations.reasons import Heading, grouped
-from onnx_conform.expectations.scope import Scope
 from onnx_conform.results.records import Result
 from onnx_conform.support import limits, toml_config
 from onnx_conform.support.errors import ConformError
 from onnx_conform.support.files import check_size, read_text, write_atomically
+from onnx_conform.support.ids import DECLARED_SOURCES
 from onnx_conform.support.locks import taking_turns
-from onnx_conform.support.patterns import escape, exact_name
+from onnx_conform.support.patterns import escape, exact_name, expand, fixed_folder
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What a suite can tell of the cases that a pattern matches, here or in any other suite."""
+
+    ids: list[str]
+    whole_folders: tuple[str, ...] = ()  # of which the suite holds every case; each ends in `/`
+
+    def is_whole(self, folder: str) -> bool:
+        return folder.lower().startswith(self._lower_folders)
+
+    def holds_all(self, pattern: str) -> bool:
+        """Whether the pattern means no case that the suite lacks."""
+        return all(map(self._holds_all, expand(pattern)))
+
+    def _holds_all(self, glob: str) -> bool:
+        if (name := exact_name(glob)) is not None:
+            return name in self._names
+        is_official = "/" not in glob and glob.startswith("test_")
+        return self.is_whole("official/" if is_official else fixed_folder(glob))
+
+    @cached_property
+    def _lower_folders(self) -> tuple[str, ...]:
+        return tuple(folder.lower() for folder in self.whole_folders)  # --op ignores case
+
+    @cached_property
+    def _names(self) -> set[str]:
+        """An extended case shares its last part with those of other operators and types."""
+        partial = tuple(f"{source}/" for source in DECLARED_SOURCES if not self.is_whole(f"{source}/"))
+        own = (case_id for case_id in self.ids if not case_id.startswith(partial))
+        return {*self.ids, *(case_id.rpartition("/")[2] for case_id in own)}
 
 
 @dataclass

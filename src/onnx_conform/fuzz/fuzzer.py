@@ -12,7 +12,7 @@ from types import FrameType
 
 import msgspec
 
-from onnx_conform.cases.stored import whole_case
+from onnx_conform.cases.render import whole_case
 from onnx_conform.fuzz import source
 from onnx_conform.fuzz.expected_failures import ExpectedFailures
 from onnx_conform.fuzz.experience import Experience, Kernel, Lesson

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 
 from onnx_conform.cases.case import Case
-from onnx_conform.cases.stored import whole_case
+from onnx_conform.cases.render import whole_case
 from onnx_conform.fuzz.causes import Cause, cause_in, cause_of
 from onnx_conform.fuzz.expected_failures import ExpectedFailures
 from onnx_conform.reduce.candidates import Edit, fed_values, recomputed, true_values_by_name

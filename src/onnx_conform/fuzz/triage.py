@@ -1,22 +1,26 @@
 """Decide what a failure is: a known cause, a new finding, or nothing that a backend can be held to."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from msgspec import structs
+
+from onnx_conform.cases.case import Case
 from onnx_conform.cases.refusal import grounds_for_refusal
-from onnx_conform.cases.render import manifest_entry, render
-from onnx_conform.fuzz.causes import Cause, cause_of
-from onnx_conform.fuzz.flaky import with_what_it_needs
+from onnx_conform.cases.render import manifest_entry, render, whole_case
+from onnx_conform.fuzz.causes import Cause, cause_in, cause_of, word_for
 from onnx_conform.fuzz.known import KnownFailures
 from onnx_conform.fuzz.store import SOURCE
-from onnx_conform.reduce.candidates import why_not_settled
+from onnx_conform.reduce.candidates import recomputed, true_values_by_name, why_not_settled
+from onnx_conform.reduce.nodes import piece_of
 from onnx_conform.reduce.shrinking import SHRINKING, SIMPLIFYING, CaseReducer, StillFails, passes, reducer_of
-from onnx_conform.reduce.trials import Trial, Trials
+from onnx_conform.reduce.trials import Trial, Trials, after
 from onnx_conform.repro.findings import Finding, script_of
 from onnx_conform.results.records import Result, Stage
-from onnx_conform.results.signature import Level, fail_alike, signature
+from onnx_conform.results.signature import Level, Signature, fail_alike, signature
 from onnx_conform.run.session import Session
+from onnx_conform.suite.reader import CaseFiles
 
 _FAULTS = ("wrong", "imprecise", "error", "crash", "timeout")
 _SIMPLIFYING = passes("forests") | SIMPLIFYING
@@ -129,3 +133,41 @@ def _fails_like(trial: Trial, level: Level) -> StillFails:
         return (is_its_source or fail_alike(found.result, trial.result, level)) and is_fault(found)
 
     return still_fails
+
+
+def with_what_it_needs(drawn: Trial, small: Trial, trials: Trials) -> Trial:
+    """A failure that does not repeat alone, with the earlier cases that it needs if any can be found.
+
+    `small` has failed too, though only in a used worker. The id names the earlier case, which does the harm.
+    """
+    word = word_for(signature(drawn.result, Level.SYMPTOM))
+    needed = [whole_case(CaseFiles.of(task.files)) for task in trials.needed_before(drawn) if task.files]
+
+    def failing(earlier: list[Case], case: Case) -> Trial | None:
+        named = _named(case, cause_in(earlier[0], Signature(f"{word}_in_a_later_case")))
+        with trials.in_a_fresh_worker():
+            trial = trials.once.run_new(after(map(render, earlier), named))
+        return trial if trial.result.status == drawn.result.status else None
+
+    if not (needed and (best := failing(needed, drawn.case))):
+        case = _named(drawn.case, cause_in(drawn.case, Signature(f"{word}_once")))
+        attempts = drawn.result.attempts or (drawn.result.status, "pass")
+        result = structs.replace(drawn.result, id=case.id, attempts=attempts, unoptimised=None)
+        return replace(drawn, case=case, result=result)
+    if small is not drawn:
+        best = failing(needed, small.case) or best
+    victim = best.case
+    return next(filter(None, (failing([node, *needed[1:]], victim) for node in _single_nodes(needed[0]))), best)
+
+
+def _named(case: Case, cause: Cause) -> Case:
+    """By operators and type alone, since the case has not been simplified."""
+    plain = replace(Cause.of_any_case(cause.symptom), ops=cause.ops, types=cause.types[:1])
+    return replace(case, id=plain.case_id, no_flag_file=None, family=None)
+
+
+def _single_nodes(case: Case) -> Iterator[Case]:
+    if len(case.data_sets) == 1 and len(case.model.graph.node) > 1:
+        values = true_values_by_name(case)
+        edits = (piece_of(case.model, [at], values) for at in range(len(case.model.graph.node)))
+        yield from filter(None, (recomputed(case, edit) for edit in edits))

@@ -8,8 +8,7 @@ from functools import cached_property
 import msgspec
 
 from onnx_conform.cases.case import Case
-from onnx_conform.cases.render import leading_type, render
-from onnx_conform.cases.stored import whole_case
+from onnx_conform.cases.render import leading_type, render, whole_case
 from onnx_conform.reduce.candidates import true_values_by_name
 from onnx_conform.results.records import Result, Stage, Status
 from onnx_conform.results.signature import Level, fail_alike

@@ -5,9 +5,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from onnx_conform.report.content import BackendSection, Report
-from onnx_conform.report.html_evidence import evidence, explanation, has_evidence
+from onnx_conform.report.html_evidence import StringTable, bounded_line, evidence, explanation, has_evidence
 from onnx_conform.report.html_overview import overview
-from onnx_conform.report.html_strings import StringTable, bounded_line
 from onnx_conform.report.problems import Problem, operator_of
 from onnx_conform.report.runs import told_apart
 from onnx_conform.results.records import GRAVEST_FIRST, MARKS, Result

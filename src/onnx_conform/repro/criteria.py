@@ -8,6 +8,7 @@ import numpy as np
 from onnx_conform.repro.literals import literal
 from onnx_conform.values import dtypes
 from onnx_conform.values.checks import Allowance
+from onnx_conform.values.compare import ranks
 from onnx_conform.values.expected import (
     NAN_ACCEPTED,
     ONE_READING,
@@ -17,7 +18,6 @@ from onnx_conform.values.expected import (
     Expected,
     Interval,
 )
-from onnx_conform.values.ordering import ranks
 from onnx_conform.values.tensors import Tensor, leaves
 
 _SAME = "(got == want) | np.isnan(got) & np.isnan(want)"
@@ -33,7 +33,7 @@ class Criterion:
 
 @dataclass(frozen=True)
 class Reordering:
-    """As in values/ordering.py."""
+    """As in values/compare.py."""
 
     positions: list[int]
     by: int

@@ -5,7 +5,6 @@ from typing import Any, Literal, get_args
 import msgspec
 
 from onnx_conform.results.messages import normalised
-from onnx_conform.results.outline import Outline
 
 FORMAT = 1
 
@@ -33,6 +32,30 @@ FAULTS_IN_WORDS: dict[Fault, str] = {
 
 class Line(msgspec.Struct, omit_defaults=True, kw_only=True, gc=False):
     pass
+
+
+class ValueOutline(Line, kw_only=True):
+    name: str
+    type: str  # with the shape, and the elements of a small constant
+
+
+class NodeOutline(Line, kw_only=True):
+    op: str
+    inputs: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
+    attributes: dict[str, str] = {}
+    captures: tuple[str, ...] = ()  # the outer values that its subgraphs read
+
+
+class Outline(Line, kw_only=True):
+    """A model in brief, as a failing result carries it, so that a report needs no suite."""
+
+    opsets: dict[str, int] = {}  # by domain
+    inputs: tuple[ValueOutline, ...] = ()
+    constants: tuple[ValueOutline, ...] = ()
+    nodes: tuple[NodeOutline, ...] = ()
+    outputs: tuple[ValueOutline, ...] = ()
+    nodes_left_out: int = 0
 
 
 class Excerpt(Line, kw_only=True):

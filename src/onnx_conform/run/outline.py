@@ -10,7 +10,7 @@ from itertools import islice
 
 import numpy as np
 
-from onnx_conform.results.outline import NodeOutline, Outline, ValueOutline
+from onnx_conform.results.records import NodeOutline, Outline, ValueOutline
 from onnx_conform.support import wire
 from onnx_conform.support.errors import ConformError
 from onnx_conform.support.limits import MIB

@@ -33,7 +33,7 @@ _TESTED = "reached_backend"
 def _likeness(model: str | None) -> Likeness | None:
     if not model:
         return None
-    from onnx_conform.sources.model_likeness import likeness_of  # which imports onnx
+    from onnx_conform.sources.model_reading import likeness_of  # which imports onnx
 
     return likeness_of(Path(model))
 

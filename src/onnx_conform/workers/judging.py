@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING
 from onnx_conform.results.records import Leniency
 from onnx_conform.suite.records import CaseRecord
 from onnx_conform.values.checks import Allowance, Arithmetic
-from onnx_conform.values.compare import Comparison, compare
+from onnx_conform.values.compare import Comparison, compare, in_expected_order, in_fixed_order
 from onnx_conform.values.expected import DataSet
-from onnx_conform.values.ordering import in_expected_order, in_fixed_order
 from onnx_conform.values.tensors import Value
 from onnx_conform.workers import verdicts
 

@@ -4,8 +4,7 @@ import shlex
 from dataclasses import replace
 
 from onnx_conform.cases.feed import fed
-from onnx_conform.cases.render import manifest_entry, render
-from onnx_conform.cases.stored import whole_case
+from onnx_conform.cases.render import manifest_entry, render, whole_case
 from onnx_conform.results.records import Feed
 from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.values import dtypes
