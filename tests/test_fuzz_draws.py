@@ -9,7 +9,7 @@ from onnx_conform.cases.answered import answered
 from onnx_conform.cases.case import Case
 from onnx_conform.cases.render import render
 from onnx_conform.fuzz.experience import Experience
-from onnx_conform.fuzz.menu import Menu
+from onnx_conform.fuzz.search_space import SearchSpace
 from onnx_conform.fuzz.source import drawn
 from onnx_conform.oracle.expect import expect
 from onnx_conform.reduce.candidates import recomputed, why_not_settled
@@ -26,9 +26,9 @@ RANDOM = {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "Rando
 
 @pytest.mark.exhaustive
 def test_drawn_cases_are_valid_and_bind_and_a_fresh_walk_gives_the_same_bytes():
-    menu, sizes = Menu(Supports()), set()
+    space, sizes = SearchSpace(Supports()), set()
     for number in range(100):
-        case = drawn(f"test/{number}", menu, Experience()).case
+        case = drawn(f"test/{number}", space, Experience()).case
         assert why_not_settled(case) is None and case.basis not in ADVISORY and not case.doubt
         inputs = [data_set.inputs for data_set in case.data_sets]
         again = answered(case, inputs, [expect(case.model, each) for each in inputs])
@@ -39,9 +39,9 @@ def test_drawn_cases_are_valid_and_bind_and_a_fresh_walk_gives_the_same_bytes():
 
 def test_draws_stay_inside_supports():
     supports = Supports(types=["f16", "i64", "bool"], max_opset=13, except_operators=["Add"], sequences=False)
-    menu = Menu(supports)
+    space = SearchSpace(supports)
     for number in range(60):
-        assert is_in_scope(supports, drawn(f"test/{number}", menu, Experience()).case.model.SerializeToString())
+        assert is_in_scope(supports, drawn(f"test/{number}", space, Experience()).case.model.SerializeToString())
 
 
 def test_a_case_with_a_map_can_be_tried_in_simpler_types():
@@ -58,10 +58,12 @@ def test_a_case_with_a_map_can_be_tried_in_simpler_types():
 @pytest.mark.exhaustive
 def test_every_operator_and_type_can_be_drawn():
     def can(op, **supports):
-        menu = Menu(Supports(**supports), wanted=frozenset([op]))
-        return any(drawn(f"test/{number}", menu, Experience()) for number in range(3))
+        space = SearchSpace(Supports(**supports), wanted=frozenset([op]))
+        return any(drawn(f"test/{number}", space, Experience()) for number in range(3))
 
-    assert [op for op in Menu(Supports()).operators if op not in RANDOM and not can(op, operators=[op, *INNER])] == []
+    assert [
+        op for op in SearchSpace(Supports()).operators if op not in RANDOM and not can(op, operators=[op, *INNER])
+    ] == []
     assert [dtype for dtype in dtypes.ALL if not any(can(op, types=[dtype.name]) for op in ("Identity", "Cast"))] == []
 
 

@@ -74,26 +74,28 @@ def _merge(folders: list[Path], out: Path) -> int:
 
 def _campaign(arguments: argparse.Namespace) -> "Campaign":
     from onnx_conform.fuzz.campaign import Campaign, Extent
-    from onnx_conform.fuzz.menu import Menu, operators_named
     from onnx_conform.fuzz.protocol import Setup
+    from onnx_conform.fuzz.search_space import SearchSpace, operators_named
     from onnx_conform.fuzz.store import Store
 
     backend, config = load_config(shared.request(arguments), list)
     require_known_operators(config, list)
-    menu = Menu(config.settings.supports, wanted=operators_named(arguments.ops))
-    menu.require_something()
+    space = SearchSpace(config.settings.supports, wanted=operators_named(arguments.ops))
+    space.require_something()
     store = Store(arguments.out, digest(repr((backend, config.feed, config.settings.transform)).encode())[:8])
     session = Session(Suite(arguments.out), backend, config, timeout=arguments.timeout)
     seed = secrets.randbelow(10**6) if arguments.seed is None else arguments.seed
     extent = Extent(
         seed, arguments.shard, arguments.count, None if arguments.count else arguments.seconds or _DEFAULT_SECONDS
     )
-    return Campaign(Setup(session, menu, store, store.findings.held(), bool(arguments.results)), extent, arguments.jobs)
+    return Campaign(
+        Setup(session, space, store, store.findings.held(), bool(arguments.results)), extent, arguments.jobs
+    )
 
 
 def _start_line(campaign: "Campaign", backend: Ready) -> Start:
     extent, setup = campaign.extent, campaign.setup
-    drawn = digest(repr((extent.seed, sorted(setup.menu.wanted))).encode())[:16]
+    drawn = digest(repr((extent.seed, sorted(setup.space.wanted))).encode())[:16]
     return msgspec.structs.replace(setup.session.start_line(backend, [], extent.shard), suite=drawn)
 
 

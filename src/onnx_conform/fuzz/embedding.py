@@ -8,7 +8,7 @@ from random import Random as Rng
 
 from onnx_conform.bounds.val import Val
 from onnx_conform.fuzz.growing import GrowingGraph, NewOperand
-from onnx_conform.fuzz.menu import Menu
+from onnx_conform.fuzz.search_space import SearchSpace
 from onnx_conform.graph.nodes import reads, renamed
 from onnx_conform.operators.building import with_case_type
 from onnx_conform.operators.inputs import Random
@@ -23,12 +23,12 @@ _MOST_MUTANTS = 24  # that one mutation is asked for
 
 
 @cache
-def patterns_on(menu: Menu) -> list[Pattern]:
+def patterns_on(space: SearchSpace) -> list[Pattern]:
     return [
         pattern
         for _, pattern in sorted(PATTERNS.items())
-        if (ops := {node.op_type for node in models.walk(pattern.plain.nodes)}) <= menu.operators.keys()
-        and (ops & menu.wanted or not menu.wanted)
+        if (ops := {node.op_type for node in models.walk(pattern.plain.nodes)}) <= space.operators.keys()
+        and (ops & space.wanted or not space.wanted)
     ]
 
 

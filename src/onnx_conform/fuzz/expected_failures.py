@@ -9,7 +9,7 @@ from onnx_conform.cases.case import Case
 from onnx_conform.cases.render import leading_type
 from onnx_conform.expectations.config import Config
 from onnx_conform.fuzz.causes import Cause
-from onnx_conform.operators import DECLARATIONS, OPERATORS, schemas
+from onnx_conform.operators import DECLARATIONS
 from onnx_conform.operators.declare import Operator
 from onnx_conform.patterns.library import PATTERNS
 from onnx_conform.patterns.mutations import ADDED_OPERATORS
@@ -61,7 +61,7 @@ class ExpectedFailures:
         if not self.config.settings.expect:
             return
         ops = set(cause.ops)
-        of_graphs = [name for name in (*DECLARATIONS, *PATTERNS) if (schemas.domain_of(name), name) not in OPERATORS]
+        of_graphs = [name for name in (*DECLARATIONS, *PATTERNS) if not isinstance(DECLARATIONS.get(name), Operator)]
         own = (each for op in sorted(ops & DECLARATIONS.keys()) for each in self._family(op, ops))
         nodes = self._nearest(cause, own, 1)
         graphs = self._nearest(cause, (each for name in of_graphs for each in self._family(name, ops)), len(ops))
@@ -73,7 +73,7 @@ class ExpectedFailures:
         near = [each for each in listed if each.shares(cause) >= shared_ops and statuses & self._expected(each.id)]
         near.sort(key=lambda each: (each.distance_from(cause), each.id))
         for each in near[:_MOST_FROM_A_SOURCE]:
-            with suppress(*INVALID, pattern_cases.DoesNotBind):  # then the suite lacks it too
+            with suppress(*INVALID, extended_case.Flawed):  # then the suite lacks it too
                 yield each.build()
 
     def _expected(self, case_id: str) -> set[str]:

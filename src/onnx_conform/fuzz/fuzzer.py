@@ -76,8 +76,8 @@ def _in_little_time() -> Iterator[None]:
 class _Fuzzer:
     def __init__(self, setup: Setup, trials: Trials, experience: Experience, send: Callable[[Triaged], None]) -> None:
         self._setup, self._trials, self._experience, self._send = setup, trials, experience, send
-        self._menu = replace(setup.menu, max_opset=trials.backend.max_opset)
-        self._menu.require_something()
+        self._space = replace(setup.space, max_opset=trials.backend.max_opset)
+        self._space.require_something()
         self._triage = Triage(setup.session, trials, KnownFailures(ExpectedFailures(setup.session.config), setup.held))
 
     def serve(self, request: Request) -> Batch:
@@ -96,7 +96,7 @@ class _Fuzzer:
     def _try(self, case_id: str, batch: Batch) -> None:
         try:
             with _in_little_time():
-                drawn = source.drawn(case_id, self._menu, self._experience)
+                drawn = source.drawn(case_id, self._space, self._experience)
         except _TooSlow:
             drawn = None
         except Exception:

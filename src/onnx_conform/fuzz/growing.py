@@ -14,7 +14,7 @@ from onnx_conform.bounds.val import Item, Val
 from onnx_conform.cases.answered import answered
 from onnx_conform.cases.case import Case
 from onnx_conform.fuzz.experience import Kernel
-from onnx_conform.fuzz.menu import Menu, opset_beside, version_at
+from onnx_conform.fuzz.search_space import SearchSpace, opset_beside, version_at
 from onnx_conform.graph.declaring import contradicts, declared_type, ir_version_for
 from onnx_conform.graph.nodes import reads
 from onnx_conform.operators.drawing import MOST_RANK, DoesNotFit
@@ -48,8 +48,8 @@ def _context(opset: int, domains: frozenset[str]) -> tuple[list[onnx.OperatorSet
 class GrowingGraph:
     """Call it inside `np.errstate(all="ignore")`."""
 
-    def __init__(self, menu: Menu, opset: int, is_promising: Callable[[Kernel], bool]) -> None:
-        self.menu, self.opset, self._is_promising = menu, opset, is_promising
+    def __init__(self, space: SearchSpace, opset: int, is_promising: Callable[[Kernel], bool]) -> None:
+        self.space, self.opset, self._is_promising = space, opset, is_promising
         self.nodes: list[onnx.NodeProto] = []
         self.kernels: list[Kernel] = []
         self.made: dict[str, onnx.NodeProto] = {}  # each value's maker
@@ -61,13 +61,13 @@ class GrowingGraph:
         self._types: dict[str, onnx.TypeProto] = {}
         self._inputs: dict[str, Value] = {}
         self._constants: dict[str, onnx.TensorProto] = {}
-        self._oracle = Stepwise({domain: opset_beside(domain, opset) for domain in menu.domains})
+        self._oracle = Stepwise({domain: opset_beside(domain, opset) for domain in space.domains})
 
     def add(self, node: onnx.NodeProto, operands: Mapping[str, NewOperand], may_be_huge: bool = False) -> None:
         """Raises `DoesNotFit`, and then changes nothing."""
-        operator = self.menu.operator_of(node)
+        operator = self.space.operator_of(node)
         version = version_at(operator, self.opset) if operator else None
-        if not (operator and version and all(map(self.menu.operator_of, models.walk([node])))):
+        if not (operator and version and all(map(self.space.operator_of, models.walk([node])))):
             raise DoesNotFit
         read = [name for name in reads(node) if name in self._types or name in operands]  # in its subgraphs too
         types = {name: self._types[name] for name in read if name in self._types}
@@ -132,12 +132,14 @@ class GrowingGraph:
     def _require_in_scope(
         self, kernel: Kernel, types: dict[str, onnx.TypeProto], element_types: dict[str, DType]
     ) -> None:
-        supports = self.menu.supports
+        supports = self.space.supports
         allowed = {"sequence_type": supports.sequences, "optional_type": supports.optionals, "map_type": supports.maps}
         for name in element_types.keys() - self._types.keys():
             dtype, declared = element_types[name], types[name]
             sizes = [dim.dim_value for dim in declared.tensor_type.shape.dim]
-            is_allowed = all(allowed.get(kind) is not False for kind in kinds_in(declared)) and dtype in self.menu.types
+            is_allowed = (
+                all(allowed.get(kind) is not False for kind in kinds_in(declared)) and dtype in self.space.types
+            )
             if not (is_allowed and is_small(dtype, sizes)):
                 raise DoesNotFit
         if not self._is_promising(kernel):

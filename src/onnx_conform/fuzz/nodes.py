@@ -7,7 +7,7 @@ from random import Random as Rng
 from onnx_conform.bounds.val import Val
 from onnx_conform.fuzz.experience import Experience
 from onnx_conform.fuzz.growing import GrowingGraph, NewOperand
-from onnx_conform.fuzz.menu import Menu, drawing_of, version_at
+from onnx_conform.fuzz.search_space import SearchSpace, drawing_of, version_at
 from onnx_conform.fuzz.varying import varied
 from onnx_conform.graph.nodes import renamed
 from onnx_conform.operators import building
@@ -27,7 +27,7 @@ _FIRST_ELEMENTS = 150
 
 @dataclass
 class NodeDrawer:
-    menu: Menu
+    space: SearchSpace
     experience: Experience
     rng: Rng
     random: Random
@@ -38,11 +38,11 @@ class NodeDrawer:
         return self.rng.random() < chance
 
     def empty_graph(self, opset: int) -> GrowingGraph:
-        return GrowingGraph(self.menu, opset, lambda kernel: self.risks(self.experience.promise(kernel)))
+        return GrowingGraph(self.space, opset, lambda kernel: self.risks(self.experience.promise(kernel)))
 
     def add(self, graph: GrowingGraph, op: str, dtype: DType, reads: str | None, shape: Shape | None = None) -> None:
         """Add a node that reads the value of that name, or else a new input. Raises `DoesNotFit`."""
-        operator = self.menu.operators[op]
+        operator = self.space.operators[op]
         version = version_at(operator, graph.opset)
         if not (
             version and dtype in operator.types(version) and self.risks(self.experience.promise_of(op, dtype.name))
@@ -77,7 +77,7 @@ class NodeDrawer:
         return NewOperand(value, own_type, given.is_constant, given.is_optional)
 
     def _draft(self, graph: GrowingGraph, target: Target, reads: str | None, shape: Shape | None) -> Draft:
-        drawing, x = drawing_of(self.menu.operators[target.full_name]), graph.items[reads] if reads else None
+        drawing, x = drawing_of(self.space.operators[target.full_name]), graph.items[reads] if reads else None
         if drawing is None or (self.is_alone and self.rng.random() < 0.1):
             is_apart = reads is None or (isinstance(x, Val) and self.rng.random() < 0.15)
             return varied(target, self.rng, None if is_apart else (str(reads), x))

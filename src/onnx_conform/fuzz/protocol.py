@@ -7,7 +7,7 @@ from pathlib import Path
 
 from onnx_conform.cases.case import Case
 from onnx_conform.fuzz.experience import Lesson
-from onnx_conform.fuzz.menu import Menu
+from onnx_conform.fuzz.search_space import SearchSpace
 from onnx_conform.fuzz.store import Store
 from onnx_conform.fuzz.triage import Known, Verdict
 from onnx_conform.results.records import Result
@@ -21,7 +21,7 @@ from onnx_conform.values.dataflow import operator_pairs
 @dataclass(frozen=True)
 class Setup:
     session: Session
-    menu: Menu
+    space: SearchSpace
     store: Store
     held: list[CaseFiles]
     keeps_results: bool

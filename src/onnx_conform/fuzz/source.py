@@ -13,8 +13,8 @@ from onnx_conform.cases.case import Case
 from onnx_conform.fuzz import embedding
 from onnx_conform.fuzz.experience import Experience, Kernel, Pair
 from onnx_conform.fuzz.growing import GrowingGraph
-from onnx_conform.fuzz.menu import Menu, version_at
 from onnx_conform.fuzz.nodes import NodeDrawer
+from onnx_conform.fuzz.search_space import SearchSpace, version_at
 from onnx_conform.operators.drawing import DoesNotFit
 from onnx_conform.operators.inputs import Random
 from onnx_conform.oracle.nodes import operator_of
@@ -40,12 +40,12 @@ class Drawn:
     effort: Counter[Pair] = field(default_factory=Counter)
 
 
-def drawn(case_id: str, menu: Menu, experience: Experience) -> Drawn | None:
+def drawn(case_id: str, space: SearchSpace, experience: Experience) -> Drawn | None:
     """The id is the seed. None if nothing came of it."""
-    if not menu.wanted <= menu.operators.keys():
+    if not space.wanted <= space.operators.keys():
         return None
     rng = Rng(case_id)
-    drawer = _Drawer(case_id, menu, experience, rng, Random(rng.getrandbits(32)))
+    drawer = _Drawer(case_id, space, experience, rng, Random(rng.getrandbits(32)))
     kind = rng.random()
     if kind < _SINGLE_NODES:
         way = drawer.single_node
@@ -57,7 +57,7 @@ def drawn(case_id: str, menu: Menu, experience: Experience) -> Drawn | None:
         for attempt in range(_ATTEMPTS * 3):
             with suppress(DoesNotFit):
                 found = (way if attempt < _ATTEMPTS else drawer.single_node)()
-                if not menu.wanted or any(kernel.op in menu.wanted for kernel in found.kernels):
+                if not space.wanted or any(kernel.op in space.wanted for kernel in found.kernels):
                     return found
     return None
 
@@ -70,7 +70,7 @@ def _kernel_of(node: onnx.NodeProto, sketch: Sketch) -> Kernel:
 @dataclass
 class _Drawer:
     case_id: str
-    menu: Menu
+    space: SearchSpace
     experience: Experience
     rng: Rng
     random: Random
@@ -78,13 +78,13 @@ class _Drawer:
 
     @cached_property
     def nodes(self) -> NodeDrawer:
-        return NodeDrawer(self.menu, self.experience, self.rng, self.random)
+        return NodeDrawer(self.space, self.experience, self.rng, self.random)
 
     def single_node(self) -> Drawn:
         alone = replace(self.nodes, is_alone=True)
-        op = self.rng.choice(sorted(self.menu.wanted or self.menu.operators))
-        graph = alone.empty_graph(self.menu.opset(self.rng, op))
-        if not (types := self.menu.types_for(self.menu.operators[op], graph.opset)):
+        op = self.rng.choice(sorted(self.space.wanted or self.space.operators))
+        graph = alone.empty_graph(self.space.opset(self.rng, op))
+        if not (types := self.space.types_for(self.space.operators[op], graph.opset)):
             raise DoesNotFit
         dtype = types[0] if self.rng.random() < 0.3 else self.rng.choice(types)
         alone.add(graph, op, dtype, None)
@@ -94,32 +94,32 @@ class _Drawer:
         """Subgraphs, local functions and symbolic sizes apply to a whole model, so it gets no neighbours."""
         sketch = self._mutant(self.rng.randint(2, 4))
         kernels = [_kernel_of(node, sketch) for node in sketch.nodes]
-        if sketch.opset not in self.menu.opsets or not self.nodes.risks(min(map(self.experience.promise, kernels))):
+        if sketch.opset not in self.space.opsets or not self.nodes.risks(min(map(self.experience.promise, kernels))):
             raise DoesNotFit
         try:
             case = pattern_cases.build_case(self.case_id, sketch, 1)
         except (*INVALID, Flawed):
             raise DoesNotFit from None
-        if self.menu.supports.given and not is_in_scope(self.menu.supports, case.model.SerializeToString()):
+        if self.space.supports.given and not is_in_scope(self.space.supports, case.model.SerializeToString()):
             raise DoesNotFit
         return Drawn(case, kernels)
 
     def _mutant(self, mutations: int) -> Sketch:
-        if not (patterns := embedding.patterns_on(self.menu)):
+        if not (patterns := embedding.patterns_on(self.space)):
             raise DoesNotFit
         return embedding.mutant(self.rng.choice(patterns), self.rng, mutations)
 
     def grown(self) -> Drawn:
-        rng, menu = self.rng, self.menu
-        size, dtype = rng.choice(_GRAPH_SIZES[:3] if menu.wanted else _GRAPH_SIZES), menu.graph_type(rng)
+        rng, space = self.rng, self.space
+        size, dtype = rng.choice(_GRAPH_SIZES[:3] if space.wanted else _GRAPH_SIZES), space.graph_type(rng)
         if rng.random() < _STARTS_WITH_A_PATTERN:
             sketch = self._mutant(rng.randint(0, 2))
-            graph = self.nodes.empty_graph(sketch.opset if sketch.opset in menu.opsets else menu.opsets[-1])
+            graph = self.nodes.empty_graph(sketch.opset if sketch.opset in space.opsets else space.opsets[-1])
             dtype = sketch.dtype
             self._lead_up_to(sketch, graph)
             self._embed(sketch, graph)
         else:
-            graph = self.nodes.empty_graph(menu.opset(rng, rng.choice(sorted(menu.wanted)) if menu.wanted else None))
+            graph = self.nodes.empty_graph(space.opset(rng, rng.choice(sorted(space.wanted)) if space.wanted else None))
         for _ in range(_ATTEMPTS_FOR_A_NODE * size):
             if len(graph.nodes) < size:
                 with suppress(DoesNotFit):
@@ -143,7 +143,7 @@ class _Drawer:
         """A node on a tensor like the pattern's first input, in the hope that its result fits too."""
         for first in list(sketch.fed.values())[:1]:
             dtype, shape = first.dtype or sketch.dtype, first.shape(sketch.sizes)
-            for op in self.menu.readers_of(self.rng, dtype, graph.opset, 1):
+            for op in self.space.readers_of(self.rng, dtype, graph.opset, 1):
                 with suppress(DoesNotFit):
                     self.nodes.add(graph, op, dtype, None, shape)
 
@@ -157,13 +157,13 @@ class _Drawer:
             return self._embed(self._mutant(self.rng.randint(0, 1)), graph)
         name = self._value_to_read(graph, main_type)
         dtype = graph.dtypes[name] if name else main_type
-        candidates = self.menu.readers_of(self.rng, dtype, graph.opset, _CANDIDATES if name else 1)
-        if self.menu.wanted and self.rng.random() < 0.4:
-            candidates = [self.rng.choice(sorted(self.menu.wanted))]
+        candidates = self.space.readers_of(self.rng, dtype, graph.opset, _CANDIDATES if name else 1)
+        if self.space.wanted and self.rng.random() < 0.4:
+            candidates = [self.rng.choice(sorted(self.space.wanted))]
         if not candidates:
             raise DoesNotFit
         pairs = [(operator_of(graph.made[name]).full_name if name else "", op, dtype.name) for op in candidates]
-        pair = min(pairs, key=lambda pair: self.experience.effort[pair] / self.menu.share_of(pair[1]))
+        pair = min(pairs, key=lambda pair: self.experience.effort[pair] / self.space.share_of(pair[1]))
         self.effort[pair] += 1
         self.nodes.add(graph, pair[1], dtype, name)
         self.effort[pair] += _EFFORT_OF_A_PAIR - 1

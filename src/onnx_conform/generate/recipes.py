@@ -8,8 +8,7 @@ from typing import Literal
 from onnx_conform.cases.case import Case, LeftOut, Source
 from onnx_conform.generate.overrides import Overrides
 from onnx_conform.sources.classic_in import Folder
-from onnx_conform.sources.extended import Extended
-from onnx_conform.sources.large import Large
+from onnx_conform.sources.extended import Extended, Large
 from onnx_conform.sources.model_file import SUFFIXES, ModelFile
 from onnx_conform.sources.official import Official
 from onnx_conform.suite.reader import CaseFiles

@@ -110,9 +110,8 @@ class Target:
 
     @property
     def schema(self) -> onnx.defs.OpSchema:
-        return (self.operator.history if self.operator else schemas.history(schemas.domain_of(self.op))[self.op])[
-            self.version
-        ]
+        assert self.operator, "graphs have no schema"
+        return self.operator.history[self.version]
 
     @property
     def is_newest(self) -> bool:

@@ -33,14 +33,6 @@ def in_force(domain: str, op: str, opset: int) -> onnx.defs.OpSchema | None:
     return onnx.defs.get_schema(op, opset, domain) if onnx.defs.has(op, opset, domain) else None
 
 
-def domain_of(op: str) -> str:
-    return ML if op in history(ML) else ""
-
-
-def tensor_types(op: str, version: int) -> tuple[DType, ...]:
-    return types_of(history(domain_of(op))[op][version])
-
-
 def ml_opset_beside(opset: int) -> int:
     """The one that onnx first released with this opset of the default domain."""
     return min(row[3] for row in onnx.helper.VERSION_TABLE if row[2] >= min(opset, onnx.defs.onnx_opset_version()))

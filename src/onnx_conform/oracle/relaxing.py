@@ -48,7 +48,7 @@ _EVERY_STEP_OF: dict[Arithmetic, tuple[str, ...]] = {
 class Relaxed:
     expected: Expected
     doubt: Doubt | None = None  # why the arithmetic leaves some of it open
-    is_toothless: bool = False  # a result outside it is wrong, but one inside is not shown to be right
+    is_too_wide: bool = False  # a result outside it is wrong, but one inside is not shown to be right
 
 
 def relaxed(model: bytes, data_set: DataSet, arithmetic: Sequence[Arithmetic]) -> list[Relaxed]:
@@ -94,10 +94,10 @@ def _guessed(own: Expected, arithmetic: Sequence[Arithmetic], cause: str) -> Rel
         "silent", f"no bound can be worked out under {name}, and this is near enough to be due to it: {cause}"
     )
     if not isinstance(value := own.value, Tensor):
-        return Relaxed(_with_tolerance(own, 0, slack), doubt, is_toothless=True)
+        return Relaxed(_with_tolerance(own, 0, slack), doubt, is_too_wide=True)
     near = _as_interval(Expected(value, Check(rule="tolerance", atol=slack)))
     text = f"{_GUESSED_ROUNDINGS} roundings of the largest output, as no bound can be worked out under {name}"
-    return Relaxed(_joined(own, near, text), doubt, is_toothless=True)
+    return Relaxed(_joined(own, near, text), doubt, is_too_wide=True)
 
 
 def _output(own: Expected, at: int, plain: Answer, wide: Answer, arithmetic: Sequence[Arithmetic]) -> Relaxed | None:
@@ -118,7 +118,7 @@ def _output(own: Expected, at: int, plain: Answer, wide: Answer, arithmetic: Seq
     if not isinstance(own.value, Tensor) or own.value.dtype.kind in ("string", "complex"):
         return Relaxed(_with_tolerance(own, after.check.rtol or 0, after.check.atol or 0), doubt)
     expected = _joined(own, _as_interval(after), f"our bound under {name}")
-    return Relaxed(replace(expected, bound=after.bound or own.bound), doubt, is_toothless=checks_nothing(expected))
+    return Relaxed(replace(expected, bound=after.bound or own.bound), doubt, is_too_wide=checks_nothing(expected))
 
 
 def _is_computed_in(output: Expected, arithmetic: Sequence[Arithmetic]) -> bool:

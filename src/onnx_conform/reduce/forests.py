@@ -7,15 +7,14 @@ from dataclasses import replace
 import numpy as np
 import onnx
 
-from onnx_conform.operators import schemas
-from onnx_conform.operators.declare import Target
+from onnx_conform.operators import OPERATORS
+from onnx_conform.operators.building import attribute_of
 from onnx_conform.operators.ml.trees.encoding import Ensemble, Leaf, Split, Tree
 from onnx_conform.operators.ml.trees.forest import MODES, Forest, forest_by_ids, forest_by_positions
 from onnx_conform.operators.node import Node
 from onnx_conform.oracle.nodes import opsets_of, version_and_attributes
 from onnx_conform.reduce.candidates import Edit, fed_values
 from onnx_conform.reduce.trials import Trial
-from onnx_conform.sources.extended_model import attribute_of
 from onnx_conform.values import models
 
 _VOTES = {"TreeEnsembleClassifier": "class", "TreeEnsembleRegressor": "target", "TreeEnsemble": "leaf"}
@@ -103,8 +102,7 @@ def _write(proto: onnx.NodeProto, node: Node, trees: list[Tree]) -> None:
     thresholds = node.get("nodes_splits") or node.get("nodes_values_as_tensor")
     has_hitrates = any(each.name.startswith("nodes_hitrates") for each in proto.attribute)
     ensemble = Ensemble(trees, as_tensors=thresholds is not None, has_hitrates=has_hitrates)
-    dtype = thresholds.dtype if thresholds else schemas.tensor_types(node.op, node.version)[0]
-    target = Target(node.op, node.version, dtype, is_lead=True)
+    target = OPERATORS[node.domain, node.op].target(node.version, thresholds.dtype if thresholds else None)
     kept = [each for each in proto.attribute if not each.name.startswith(_OF_THE_TREES)]
     written = {name: value for name, value in ensemble.attributes(target).items() if name.startswith(_OF_THE_TREES)}
     proto.ClearField("attribute")

@@ -11,7 +11,7 @@ from onnx_conform.cases.render import leading_type
 from onnx_conform.graph.editing import Editor
 from onnx_conform.graph.retyping import pinned, retyped
 from onnx_conform.operators import OPERATORS
-from onnx_conform.operators.elementwise import draws
+from onnx_conform.operators.elementwise.binary import binary_drawing
 from onnx_conform.operators.elementwise.unary import UnaryCases
 from onnx_conform.reduce.candidates import Edit, fed_values
 from onnx_conform.reduce.engine import AnyTwo
@@ -110,4 +110,4 @@ def _simplest_like(node: onnx.NodeProto) -> str:
     operator = OPERATORS.get((models.domain_of(node), node.op_type))
     if operator and isinstance(operator.cases, UnaryCases):
         return "Relu"
-    return "Add" if operator and operator.drawing is draws.two_operands else node.op_type
+    return "Add" if operator and operator.drawing is binary_drawing else node.op_type

@@ -35,13 +35,39 @@ class Extended:
 
         declared = DECLARATIONS[part]
         if not isinstance(declared, Operator):
-            yield from declared_cases(self.name, declared.planned(), selection)
+            yield from _declared_cases(self.name, declared.planned(), selection)
         elif declared.may_hold_subgraphs or selection.takes_ops([declared.name]):
-            yield from declared_cases(self.name, declared.planned(), selection)
+            yield from _declared_cases(self.name, declared.planned(), selection)
             yield from empty_cases(declared, selection)
 
 
-def declared_cases(
+class Large:
+    """The cases at production sizes."""
+
+    name = origin = "large"
+    is_fixed = True
+
+    def parts(self, selection: Selection) -> list[str]:
+        """One for each operator and type."""
+        from onnx_conform.operators import DECLARATIONS
+
+        return [
+            f"{name} {dtype.name}"
+            for name, declared in DECLARATIONS.items()
+            if declared.large and selection.may_take_under(f"{self.name}/{name}/")
+            for dtype in declared.large.types
+        ]
+
+    def load(self, part: str, selection: Selection) -> Iterator[Case | LeftOut]:
+        from onnx_conform.operators import DECLARATIONS
+        from onnx_conform.operators.declare import planned_large
+        from onnx_conform.values import dtypes
+
+        name, dtype = part.split()
+        return _declared_cases(self.name, planned_large(DECLARATIONS[name], dtypes.by_name(dtype)), selection)
+
+
+def _declared_cases(
     source: str, planned: "Iterable[tuple[Target, Draft]]", selection: Selection
 ) -> Iterator[Case | LeftOut]:
     import onnx

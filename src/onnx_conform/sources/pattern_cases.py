@@ -18,9 +18,6 @@ from onnx_conform.values import models
 _DRAWS, _DRAWS_IF_DECLARED = 2, 20
 
 
-DoesNotBind = Flawed
-
-
 def case_id(pattern: Pattern, name: str, sketch: Sketch) -> str:
     return f"extended/{pattern.name}/{sketch.opset}/{sketch.dtype.name}/{name}"
 

@@ -51,7 +51,7 @@ class Standard:
         actual = in_expected_order(data_set.outputs, actual)
         for name, own, wider, got in zip(names, map(in_fixed_order, data_set.outputs), self.relaxed(data_set), actual):
             part = compare([name], [in_fixed_order(wider.expected)], [got], self.allowance)
-            if part.mismatch is None and wider.is_toothless:  # to meet such a bound shows nothing, so it is no pass
+            if part.mismatch is None and wider.is_too_wide:  # to meet such a bound shows nothing, so it is no pass
                 part = compare([name], [own], [got], self.allowance)
                 part.mismatch = part.mismatch and replace(part.mismatch, is_advisory=True)
             if part.mismatch and part.mismatch.kind in ("dtype", "kind"):

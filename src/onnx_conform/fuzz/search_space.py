@@ -60,7 +60,7 @@ def version_at(operator: Operator, opset: int) -> int | None:
 
 
 @dataclass(frozen=True, eq=False)
-class Menu:
+class SearchSpace:
     supports: Supports
     max_opset: int | None = None  # of the backend's release
     wanted: frozenset[str] = frozenset()  # every case has one of these operators, which go by their full names
