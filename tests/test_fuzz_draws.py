@@ -8,7 +8,7 @@ from onnx_conform.backends.description import Supports
 from onnx_conform.cases.answered import answered
 from onnx_conform.cases.case import Case
 from onnx_conform.cases.render import render
-from onnx_conform.fuzz.experience import Experience
+from onnx_conform.fuzz.feedback import Feedback
 from onnx_conform.fuzz.search_space import SearchSpace
 from onnx_conform.fuzz.source import drawn
 from onnx_conform.oracle.expect import expect
@@ -28,7 +28,7 @@ RANDOM = {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "Rando
 def test_drawn_cases_are_valid_and_bind_and_a_fresh_walk_gives_the_same_bytes():
     space, sizes = SearchSpace(Supports()), set()
     for number in range(100):
-        case = drawn(f"test/{number}", space, Experience()).case
+        case = drawn(f"test/{number}", space, Feedback()).case
         assert why_not_settled(case) is None and case.basis not in ADVISORY and not case.doubt
         inputs = [data_set.inputs for data_set in case.data_sets]
         again = answered(case, inputs, [expect(case.model, each) for each in inputs])
@@ -41,7 +41,7 @@ def test_draws_stay_inside_supports():
     supports = Supports(types=["f16", "i64", "bool"], max_opset=13, except_operators=["Add"], sequences=False)
     space = SearchSpace(supports)
     for number in range(60):
-        assert is_in_scope(supports, drawn(f"test/{number}", space, Experience()).case.model.SerializeToString())
+        assert is_in_scope(supports, drawn(f"test/{number}", space, Feedback()).case.model.SerializeToString())
 
 
 def test_a_case_with_a_map_can_be_tried_in_simpler_types():
@@ -59,7 +59,7 @@ def test_a_case_with_a_map_can_be_tried_in_simpler_types():
 def test_every_operator_and_type_can_be_drawn():
     def can(op, **supports):
         space = SearchSpace(Supports(**supports), wanted=frozenset([op]))
-        return any(drawn(f"test/{number}", space, Experience()) for number in range(3))
+        return any(drawn(f"test/{number}", space, Feedback()) for number in range(3))
 
     assert [
         op for op in SearchSpace(Supports()).operators if op not in RANDOM and not can(op, operators=[op, *INNER])

@@ -15,7 +15,7 @@ from onnx_conform.backends.description import Supports
 from onnx_conform.bounds import sums
 from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.cases.shape_operands import shape_operands
-from onnx_conform.fuzz.experience import Experience
+from onnx_conform.fuzz.feedback import Feedback
 from onnx_conform.fuzz.search_space import SearchSpace, operators_named
 from onnx_conform.fuzz.source import drawn
 from onnx_conform.operators import DECLARATIONS, OPERATORS
@@ -149,7 +149,7 @@ def test_its_shape_rules_and_shape_inputs_are_read(declared):
 def test_the_fuzzer_draws_it_alone_and_among_standard_operators(declared):
     space, sizes = SearchSpace(Supports(), wanted=operators_named(["com.example.sum"])), set()
     for number in range(12):
-        case = drawn(f"test/{number}", space, Experience()).case
+        case = drawn(f"test/{number}", space, Feedback()).case
         onnx.checker.check_model(case.model, full_check=True)
         assert DOMAIN in {node.domain for node in case.model.graph.node}
         sizes.add(len(case.model.graph.node))

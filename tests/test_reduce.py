@@ -17,6 +17,7 @@ from onnx_conform.fuzz.causes import cause_of
 from onnx_conform.graph.editing import Editor
 from onnx_conform.oracle.expect import expect
 from onnx_conform.reduce import engine
+from onnx_conform.reduce.candidates import Edit, fed_values, recomputed
 from onnx_conform.reduce.engine import AnyTwo, Reducer
 from onnx_conform.reduce.trials import Trial
 from onnx_conform.results.records import Result
@@ -116,6 +117,15 @@ def test_an_edit_keeps_what_onnx_ir_cannot_hold_or_would_change():
     del model.graph.node[-1], model.graph.input[-1]
     assert onnx.printer.to_text(edited) == onnx.printer.to_text(model.graph)
     assert edited.node[0].attribute[0].sparse_tensor == sparse
+
+
+def test_an_edit_that_makes_a_loop_far_longer_is_no_case():
+    text = """g (float[2,3] x) => (float[2,3] y) <int64 n = {%d}, bool go = {1}> {
+        y = Loop(n, go, x) <body = l (int64 i, bool k, float[2,3] v) => (bool on, float[2,3] w)
+        { on = Identity(k) w = Neg(v) }> }"""
+    case = case_of(text % 2, X)
+    edits = (Edit(onnx.parser.parse_model(HEADER + text % turns), fed_values(case)) for turns in (3, 600))
+    assert [bool(recomputed(case, edit)) for edit in edits] == [True, False]
 
 
 INNOCENT = "a = Transpose(x) b = Abs(a) c = Floor(b) d = Transpose(c) p = Neg(d) q = Exp(x)"

@@ -16,6 +16,7 @@ from onnx_conform.diagnose.regions import READ_ONLY_THE_SHAPE, Region
 from onnx_conform.diagnose.subject import Subject, is_constant
 from onnx_conform.diagnose.true_values import Certainty, Dependence, TrueValues
 from onnx_conform.operators import OPERATORS
+from onnx_conform.operators.declare import Trait
 from onnx_conform.oracle import nodes
 from onnx_conform.oracle.evaluate import CannotEvaluate, Evaluation, Held, Scope, to_item, to_value
 from onnx_conform.oracle.step import Step
@@ -30,9 +31,6 @@ from onnx_conform.values.tensors import Tensor, Value, leaves
 UNREACHED = "they follow a node that neither the oracle nor the backend could run"
 _MOST_F64_ELEMENTS = 1 << 15  # the oracle works float64 out with mpmath
 SURE, UNSURE = Certainty(), Certainty(is_true=False, is_exact=False, has_settled_shape=False)
-_SHAPED_BY_THEIR_DATA = frozenset({
-    "Compress", "ImageDecoder", "NonMaxSuppression", "NonZero", "StringNormalizer", "StringSplit", "Unique",
-})  # fmt: skip
 
 
 class CannotRun(Exception):
@@ -141,7 +139,7 @@ class Sweep:
             return []
         declared = {info.name: info for info in (*region.graph.value_info, *region.graph.output)}
         reply = self.prober.run_unknown(self.subject.case_id("unknown", node.op_type), cut, declared)
-        why = str(obstacle).removeprefix(f"{node.op_type} node {nodes.name_of(node)!r}: ")
+        why = obstacle.cause if isinstance(obstacle, CannotEvaluate) and obstacle.node is node else str(obstacle)
         if isinstance(obstacle, CannotEvaluate) and not obstacle.is_past_limit:
             region.note_doubt(at, Doubt("undefined", one_line(why, 400)))
         elif (reply.result.status, reply.result.stage) == ("error", "run"):
@@ -194,11 +192,12 @@ def certainty_after(model: onnx.ModelProto, region: Region, at: int, outputs: li
         return UNSURE
     if doubt or any(models.subgraphs(node)):
         return Certainty(is_exact=False, has_settled_shape=False)
-    deciding = read.keys() if node.op_type in _SHAPED_BY_THEIR_DATA else shape_operands_of([node], model) & read.keys()
+    operator = OPERATORS.get((models.domain_of(node), node.op_type))
+    is_shaped_by_data = operator and Trait.SHAPED_BY_ITS_DATA in operator.traits
+    deciding = read.keys() if is_shaped_by_data else shape_operands_of([node], model) & read.keys()
     is_settled = all(each.has_settled_shape for each in read.values()) and all(read[x].is_exact for x in deciding)
     if node.op_type in READ_ONLY_THE_SHAPE:
         return Certainty(is_exact=is_settled)
-    operator = OPERATORS.get((models.domain_of(node), node.op_type))
     types = [*filter(None, map(region.values.dtype, read)), *(x.dtype for x in leaves(outputs))]
     may_round = any(each.is_inexact for each in types) and not (operator and operator.rule is rules.BITS)
     is_exact = all(each.is_exact for each in read.values()) and not may_round and at not in region.random

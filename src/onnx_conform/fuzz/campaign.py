@@ -1,7 +1,7 @@
 """Hand out numbered draws to fuzzers, and keep what they find.
 
 A draw depends on what the backend answered earlier. So that it does not depend on timing too, child batch is drawn with
-the lessons of a fixed set of earlier batches, whichever fuzzer gets it and however many there are.
+the feedback of a fixed set of earlier batches, whichever fuzzer gets it and however many there are.
 """
 
 import multiprocessing
@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from multiprocessing.connection import wait
 
 from onnx_conform.fuzz import fuzzer
-from onnx_conform.fuzz.experience import Experience, Lesson
+from onnx_conform.fuzz.feedback import Feedback, Observations
 from onnx_conform.fuzz.protocol import Batch, Request, Setup, Triaged
 from onnx_conform.fuzz.triage import Known, Verdict
 from onnx_conform.results.records import Result
@@ -27,8 +27,8 @@ _TICK_SECONDS = 0.25
 _CLEAN_UP_SECONDS = 6
 
 
-def _taught_by(batch: int) -> int:
-    """How many of the first batches. Early lessons matter most, and later more batches may run at once."""
+def _feedback_for(batch: int) -> int:
+    """How many of the first batches. Early feedback matters most, and later more batches may run at once."""
     return max(0, batch - min(3 + batch // 3, _MOST_LAG))
 
 
@@ -48,16 +48,16 @@ class Extent:
 class _FuzzerProcess:
     """The campaign's side of one fuzzer."""
 
-    def __init__(self, setup: Setup, experience: Experience, known: Known) -> None:
+    def __init__(self, setup: Setup, feedback: Feedback, known: Known) -> None:
         context = multiprocessing.get_context("fork")
         self.connection, theirs = context.Pipe()
-        self.process = context.Process(target=fuzzer.main, args=(theirs, setup, experience))
+        self.process = context.Process(target=fuzzer.main, args=(theirs, setup, feedback))
         self.process.start()
         theirs.close()
         self.is_ready = False
         self.batch: int | None = None
         self.request: Request | None = None
-        self.news = Request(known=dict(known))
+        self.unsent = Request(known=dict(known))
 
 
 @dataclass
@@ -66,10 +66,10 @@ class Campaign:
     extent: Extent
     jobs: int
     known: Known = field(default_factory=dict)
-    _experience: Experience = field(default_factory=Experience)
+    _feedback: Feedback = field(default_factory=Feedback)
     _fuzzers: list[_FuzzerProcess] = field(default_factory=list)
-    _lessons: dict[int, Lesson] = field(default_factory=dict)  # by batch, until they are taught
-    _taught: int = 0
+    _observed: dict[int, Observations] = field(default_factory=dict)  # by batch, until they are applied
+    _applied: int = 0
     _next_batch: int = 0
 
     def events(self) -> Generator[Ready | Batch | Triaged | None, None, None]:
@@ -97,37 +97,37 @@ class Campaign:
 
     def remember(self, verdict: Verdict) -> None:
         news = dict.fromkeys(verdict.causes, verdict.about)
-        for known in (self.known, *(child.news.known for child in self._fuzzers)):
+        for known in (self.known, *(child.unsent.known for child in self._fuzzers)):
             known |= news
 
     def _start_fuzzer(self) -> None:
         with uninterrupted():
-            self._fuzzers.append(_FuzzerProcess(self.setup, self._experience, self.known))
+            self._fuzzers.append(_FuzzerProcess(self.setup, self._feedback, self.known))
 
     def _has_more(self, deadline: float) -> bool:
         return time.monotonic() < deadline and bool(self.extent.case_ids(self._next_batch))
 
     def _assign(self, child: _FuzzerProcess, request: Request | None, deadline: float) -> None:
         if request is None:
-            if not (self._has_more(deadline) and self._teach(_taught_by(self._next_batch))):
+            if not (self._has_more(deadline) and self._apply(_feedback_for(self._next_batch))):
                 return
             request = Request(self.extent.case_ids(self._next_batch), deadline=deadline)
             child.batch = self._next_batch
             self._next_batch += 1
-        request.lessons, request.known = child.news.lessons, child.news.known
-        child.request, child.news = request, Request()
+        request.updates, request.known = child.unsent.updates, child.unsent.known
+        child.request, child.unsent = request, Request()
         with suppress(BrokenPipeError):  # it died, which is seen next
             child.connection.send(request)
 
-    def _teach(self, batches: int) -> bool:
+    def _apply(self, batches: int) -> bool:
         """Whether they have all come in."""
-        while self._taught < batches and self._taught in self._lessons:
-            lesson = self._lessons.pop(self._taught)
-            self._experience.learn(lesson)
+        while self._applied < batches and self._applied in self._observed:
+            observed = self._observed.pop(self._applied)
+            self._feedback.add(observed)
             for child in self._fuzzers:
-                child.news.lessons.append(lesson)
-            self._taught += 1
-        return self._taught == batches
+                child.unsent.updates.append(observed)
+            self._applied += 1
+        return self._applied == batches
 
     def _listen(self, child: _FuzzerProcess) -> Ready | Batch | Triaged:
         try:
@@ -137,13 +137,13 @@ class Campaign:
         if isinstance(message, ConformError):
             raise message
         if isinstance(message, Batch):
-            self._finish(child, message.lesson)
+            self._finish(child, message.observed)
         child.is_ready = True
         return message
 
-    def _finish(self, child: _FuzzerProcess, lesson: Lesson) -> None:
+    def _finish(self, child: _FuzzerProcess, observed: Observations) -> None:
         if child.batch is not None:
-            self._lessons[child.batch] = lesson
+            self._observed[child.batch] = observed
         child.batch = child.request = None
 
     def _replace(self, child: _FuzzerProcess) -> Triaged:
@@ -152,7 +152,7 @@ class Campaign:
         cause, lost = f"a drawing process {describe_exit(child.process.exitcode or 0)}", child.request
         if lost is None:
             raise ConformError(cause)
-        self._finish(child, Lesson())
+        self._finish(child, Observations())
         self._fuzzers.remove(child)
         self._start_fuzzer()
         result = Result(id=f"{lost.case_ids[0] if lost.case_ids else lost.leftover}/batch", status="skipped", ops=())

@@ -15,7 +15,7 @@ import msgspec
 from onnx_conform.cases.render import whole_case
 from onnx_conform.fuzz import source
 from onnx_conform.fuzz.expected_failures import ExpectedFailures
-from onnx_conform.fuzz.experience import Experience, Kernel, Lesson
+from onnx_conform.fuzz.feedback import Feedback, Kernel, Observations
 from onnx_conform.fuzz.known import KnownFailures
 from onnx_conform.fuzz.protocol import Batch, Request, Setup, Triaged
 from onnx_conform.fuzz.store import read_untriaged
@@ -23,26 +23,24 @@ from onnx_conform.fuzz.triage import Triage, Verdict, is_fault
 from onnx_conform.reduce.trials import Trial, Trials
 from onnx_conform.results.records import Result, Stage
 from onnx_conform.run.session import Session
-from onnx_conform.support import limits, processes
+from onnx_conform.support import processes
 from onnx_conform.support.errors import BadCase, ConformError
 from onnx_conform.support.text import clean
 
 _SHORT_TIMEOUT = 10.0  # for a stage that has no timeout of the user's. A finding is confirmed with the usual one
-_ORACLE_STEPS = 1000  # a cut may leave a Loop that never ends, and the usual limit takes minutes to reach
 _DRAWING_SECONDS = 20.0  # of CPU. The limits on size keep a draw far below this
 
 
-def main(connection: Connection, setup: Setup, experience: Experience) -> None:
+def main(connection: Connection, setup: Setup, feedback: Feedback) -> None:
     processes.die_with_parent()
     processes.reset_signals()
-    limits.ORACLE_STEPS = _ORACLE_STEPS  # for this process alone
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the campaign handles Ctrl-C
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt, EOFError, BrokenPipeError):
         try:
             with setup.session.pool() as pool:
                 pool.timeouts = _short_timeouts(setup.session)
-                fuzzer = _Fuzzer(setup, Trials(setup.session, pool), experience, connection.send)
+                fuzzer = _Fuzzer(setup, Trials(setup.session, pool), feedback, connection.send)
                 connection.send(pool.backend)
                 gc.freeze()
                 while True:
@@ -74,16 +72,16 @@ def _in_little_time() -> Iterator[None]:
 
 
 class _Fuzzer:
-    def __init__(self, setup: Setup, trials: Trials, experience: Experience, send: Callable[[Triaged], None]) -> None:
-        self._setup, self._trials, self._experience, self._send = setup, trials, experience, send
+    def __init__(self, setup: Setup, trials: Trials, feedback: Feedback, send: Callable[[Triaged], None]) -> None:
+        self._setup, self._trials, self._feedback, self._send = setup, trials, feedback, send
         self._space = replace(setup.space, max_opset=trials.backend.max_opset)
         self._space.require_something()
         self._triage = Triage(setup.session, trials, KnownFailures(ExpectedFailures(setup.session.config), setup.held))
 
     def serve(self, request: Request) -> Batch:
         batch = Batch()
-        for lesson in request.lessons:
-            self._experience.learn(lesson)
+        for observed in request.updates:
+            self._feedback.add(observed)
         self._triage.known |= request.known
         if (path := request.leftover) and path.exists():
             trial = self._trials.run_new(whole_case(read_untriaged(path)))
@@ -96,7 +94,7 @@ class _Fuzzer:
     def _try(self, case_id: str, batch: Batch) -> None:
         try:
             with _in_little_time():
-                drawn = source.drawn(case_id, self._space, self._experience)
+                drawn = source.drawn(case_id, self._space, self._feedback)
         except _TooSlow:
             drawn = None
         except Exception:
@@ -104,7 +102,7 @@ class _Fuzzer:
         if drawn is None:
             batch.coverage.graphs["dropped"] += 1
             return None
-        batch.lesson.effort.update(drawn.effort)
+        batch.observed.effort.update(drawn.effort)
         drawn.case.no_flag_file = "it is only drawn"
         try:
             trial = self._trials.run_new(drawn.case, may_be_lowered=False)
@@ -115,21 +113,21 @@ class _Fuzzer:
             types = {value.dtype for value in trial.stored.record.data_sets[0].inputs}
             batch.coverage.note_answer(drawn.case, types, binds=result.status != "differs")
         if is_fault(trial):
-            return self._triage_and_send(trial, drawn.kernels, batch.lesson)
+            return self._triage_and_send(trial, drawn.kernels, batch.observed)
         if result.status == "pass" or (result.kind and not result.fault):
-            batch.lesson.answered.update(drawn.kernels)
+            batch.observed.answered.update(drawn.kernels)
         else:
-            _blame(batch.lesson, self._experience.suspects(drawn.kernels, result.message))
+            _blame(batch.observed, self._feedback.suspects(drawn.kernels, result.message))
         batch.coverage.graphs[_outcome(result)] += 1
         if self._setup.keeps_results:
             batch.results.append(msgspec.structs.replace(result, unexpected=False))
         return None
 
-    def _triage_and_send(self, trial: Trial, kernels: list[Kernel], lesson: Lesson) -> None:
+    def _triage_and_send(self, trial: Trial, kernels: list[Kernel], observed: Observations) -> None:
         noted_in = self._setup.store.note_untriaged(trial.stored)
         verdict = self._verdict(trial)
         if len(verdict.ops) == 1:  # a fault that needs neighbours is too rare to avoid
-            _blame(lesson, [kernel for kernel in dict.fromkeys(kernels) if kernel.op in verdict.ops])
+            _blame(observed, [kernel for kernel in dict.fromkeys(kernels) if kernel.op in verdict.ops])
         self._send(Triaged(trial.result, verdict, noted_in))
 
     def _verdict(self, trial: Trial) -> Verdict:
@@ -147,9 +145,9 @@ def _our_fault() -> Verdict:
     return Verdict("ours", clean(traceback.format_exc(-3), 2000))
 
 
-def _blame(lesson: Lesson, suspects: list[Kernel]) -> None:
+def _blame(observed: Observations, suspects: list[Kernel]) -> None:
     for kernel in suspects:
-        lesson.spoilt[kernel] += 1 / len(suspects)
+        observed.failed[kernel] += 1 / len(suspects)
 
 
 def _outcome(result: Result) -> str:

@@ -13,13 +13,14 @@ from onnx import helper
 from onnx_conform.bounds.val import Item, Val
 from onnx_conform.cases.answered import answered
 from onnx_conform.cases.case import Case
-from onnx_conform.fuzz.experience import Kernel
+from onnx_conform.fuzz.feedback import Kernel
 from onnx_conform.fuzz.search_space import SearchSpace, opset_beside, version_at
 from onnx_conform.graph.declaring import contradicts, declared_type, ir_version_for
 from onnx_conform.graph.nodes import reads
 from onnx_conform.operators.drawing import MOST_RANK, DoesNotFit
 from onnx_conform.oracle.evaluate import CannotEvaluate, Held, to_item, to_value
 from onnx_conform.oracle.expect import Stepwise
+from onnx_conform.support import limits
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.needs import kinds_in
@@ -61,7 +62,9 @@ class GrowingGraph:
         self._types: dict[str, onnx.TypeProto] = {}
         self._inputs: dict[str, Value] = {}
         self._constants: dict[str, onnx.TensorProto] = {}
-        self._oracle = Stepwise({domain: opset_beside(domain, opset) for domain in space.domains})
+        self._oracle = Stepwise(
+            {domain: opset_beside(domain, opset) for domain in space.domains}, limits.SHORT_RUN_STEPS
+        )
 
     def add(self, node: onnx.NodeProto, operands: Mapping[str, NewOperand], may_be_huge: bool = False) -> None:
         """Raises `DoesNotFit`, and then changes nothing."""

@@ -28,7 +28,7 @@ class KnownFailures:
     _of_held: dict[str, Cause | None] = field(default_factory=dict)
 
     def explaining(self, causes: list[Cause], trials: Trials) -> str | None:
-        """The causes are stages of one failure, the plainest first."""
+        """The causes are stages of one failure, the simplest first."""
         for stored in self.held:
             if _may_explain(stored, causes[0]):
                 known = self._cause_of(stored, trials)

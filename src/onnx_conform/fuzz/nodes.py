@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from random import Random as Rng
 
 from onnx_conform.bounds.val import Val
-from onnx_conform.fuzz.experience import Experience
+from onnx_conform.fuzz.feedback import Feedback
 from onnx_conform.fuzz.growing import GrowingGraph, NewOperand
 from onnx_conform.fuzz.search_space import SearchSpace, drawing_of, version_at
 from onnx_conform.fuzz.varying import varied
@@ -18,7 +18,7 @@ from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Shape, Tensor
 
-# The powers to which a kernel's promise is raised, and the least chance that a single node keeps.
+# The powers to which a kernel's success rate is raised, and the least chance that a single node keeps.
 _POWER_IN_GRAPHS, _POWER_ALONE, _LEAST_CHANCE = 8, 2, 0.01
 _RANKS = (0, 1, 1, 2, 2, 2, 2, 3, 3, 3, 4, 4, 4, 4, 4, 5, 6)
 _SIZES, _LONG_SIZES = (1, 2, 2, 3, 3, 3, 4, 4, 5, 6), (7, 8, 9, 16, 17, 33)
@@ -28,25 +28,23 @@ _FIRST_ELEMENTS = 150
 @dataclass
 class NodeDrawer:
     space: SearchSpace
-    experience: Experience
+    feedback: Feedback
     rng: Rng
     random: Random
-    is_alone: bool = False  # the node is the whole case, so it can spoil nothing else
+    is_alone: bool = False  # the node is the whole case, so its failure wastes nothing else
 
-    def risks(self, promise: float) -> bool:
-        chance = max(promise**_POWER_ALONE, _LEAST_CHANCE) if self.is_alone else promise**_POWER_IN_GRAPHS
+    def risks(self, success_rate: float) -> bool:
+        chance = max(success_rate**_POWER_ALONE, _LEAST_CHANCE) if self.is_alone else success_rate**_POWER_IN_GRAPHS
         return self.rng.random() < chance
 
     def empty_graph(self, opset: int) -> GrowingGraph:
-        return GrowingGraph(self.space, opset, lambda kernel: self.risks(self.experience.promise(kernel)))
+        return GrowingGraph(self.space, opset, lambda kernel: self.risks(self.feedback.success_rate(kernel)))
 
     def add(self, graph: GrowingGraph, op: str, dtype: DType, reads: str | None, shape: Shape | None = None) -> None:
         """Add a node that reads the value of that name, or else a new input. Raises `DoesNotFit`."""
         operator = self.space.operators[op]
         version = version_at(operator, graph.opset)
-        if not (
-            version and dtype in operator.types(version) and self.risks(self.experience.promise_of(op, dtype.name))
-        ):
+        if not (version and dtype in operator.types(version) and self.risks(self.feedback.prior_rate(op, dtype.name))):
             raise DoesNotFit
         target = operator.target(version, dtype)
         draft = self._draft(graph, target, reads, shape)

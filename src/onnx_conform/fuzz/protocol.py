@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from onnx_conform.cases.case import Case
-from onnx_conform.fuzz.experience import Lesson
+from onnx_conform.fuzz.feedback import Observations
 from onnx_conform.fuzz.search_space import SearchSpace
 from onnx_conform.fuzz.store import Store
 from onnx_conform.fuzz.triage import Known, Verdict
@@ -32,7 +32,7 @@ class Request:
     case_ids: Sequence[str] = ()
     leftover: Path | None = None  # a failure that an earlier campaign did not triage
     deadline: float = float("inf")
-    lessons: list[Lesson] = field(default_factory=list)  # those that this fuzzer has not had
+    updates: list[Observations] = field(default_factory=list)  # those that this fuzzer has not had
     known: Known = field(default_factory=dict)
 
 
@@ -79,6 +79,6 @@ class Coverage:
 class Batch:
     """All of a request but its failures, which are sent as they come."""
 
-    lesson: Lesson = field(default_factory=Lesson)
+    observed: Observations = field(default_factory=Observations)
     coverage: Coverage = field(default_factory=Coverage)
     results: list[Result] = field(default_factory=list)

@@ -11,7 +11,7 @@ import onnx
 
 from onnx_conform.cases.case import Case
 from onnx_conform.fuzz import embedding
-from onnx_conform.fuzz.experience import Experience, Kernel, Pair
+from onnx_conform.fuzz.feedback import Feedback, Kernel, Pair
 from onnx_conform.fuzz.growing import GrowingGraph
 from onnx_conform.fuzz.nodes import NodeDrawer
 from onnx_conform.fuzz.search_space import SearchSpace, version_at
@@ -40,12 +40,12 @@ class Drawn:
     effort: Counter[Pair] = field(default_factory=Counter)
 
 
-def drawn(case_id: str, space: SearchSpace, experience: Experience) -> Drawn | None:
+def drawn(case_id: str, space: SearchSpace, feedback: Feedback) -> Drawn | None:
     """The id is the seed. None if nothing came of it."""
     if not space.wanted <= space.operators.keys():
         return None
     rng = Rng(case_id)
-    drawer = _Drawer(case_id, space, experience, rng, Random(rng.getrandbits(32)))
+    drawer = _Drawer(case_id, space, feedback, rng, Random(rng.getrandbits(32)))
     kind = rng.random()
     if kind < _SINGLE_NODES:
         way = drawer.single_node
@@ -71,14 +71,14 @@ def _kernel_of(node: onnx.NodeProto, sketch: Sketch) -> Kernel:
 class _Drawer:
     case_id: str
     space: SearchSpace
-    experience: Experience
+    feedback: Feedback
     rng: Rng
     random: Random
     effort: Counter[Pair] = field(default_factory=Counter)
 
     @cached_property
     def nodes(self) -> NodeDrawer:
-        return NodeDrawer(self.space, self.experience, self.rng, self.random)
+        return NodeDrawer(self.space, self.feedback, self.rng, self.random)
 
     def single_node(self) -> Drawn:
         alone = replace(self.nodes, is_alone=True)
@@ -94,7 +94,7 @@ class _Drawer:
         """Subgraphs, local functions and symbolic sizes apply to a whole model, so it gets no neighbours."""
         sketch = self._mutant(self.rng.randint(2, 4))
         kernels = [_kernel_of(node, sketch) for node in sketch.nodes]
-        if sketch.opset not in self.space.opsets or not self.nodes.risks(min(map(self.experience.promise, kernels))):
+        if sketch.opset not in self.space.opsets or not self.nodes.risks(min(map(self.feedback.success_rate, kernels))):
             raise DoesNotFit
         try:
             case = pattern_cases.build_case(self.case_id, sketch, 1)
@@ -163,7 +163,7 @@ class _Drawer:
         if not candidates:
             raise DoesNotFit
         pairs = [(operator_of(graph.made[name]).full_name if name else "", op, dtype.name) for op in candidates]
-        pair = min(pairs, key=lambda pair: self.experience.effort[pair] / self.space.share_of(pair[1]))
+        pair = min(pairs, key=lambda pair: self.feedback.effort[pair] / self.space.share_of(pair[1]))
         self.effort[pair] += 1
         self.nodes.add(graph, pair[1], dtype, name)
         self.effort[pair] += _EFFORT_OF_A_PAIR - 1

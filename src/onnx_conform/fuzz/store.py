@@ -1,4 +1,4 @@
-"""The output folder: a suite of findings, and the failures that are not sorted yet."""
+"""The output folder: a suite of findings, and the failures that are not triaged yet."""
 
 from contextlib import suppress
 from dataclasses import dataclass

@@ -17,7 +17,7 @@ _OUTCOMES = {
     "backend's": ("backend's", "the backend's fault and not the transform's; fuzz without it to find those"),
     "gone": ("gone", "an earlier run left it unsorted, and it no longer fails"),
     "slow": ("slow", "took long, but not past the usual timeout"),
-    "dropped": ("dropped", "no valid node could be drawn, or the oracle laboured"),
+    "dropped": ("dropped", "no valid node could be drawn, or the oracle took too long"),
     "ours": ("ours", "a fault of onnx-conform, and no finding"),
 }
 

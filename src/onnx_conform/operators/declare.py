@@ -161,7 +161,7 @@ ADDS, MOVES = Linear(), Linear(through=(0,), rounds=False)
 
 
 class Trait(Flag):
-    """What the oracle must know of an operator to follow values from node to node."""
+    """What must be known of an operator to follow values from node to node."""
 
     NONE = 0
     CLAMPS = auto()  # an optimiser may move a later factor in front of it, into a chain of sums
@@ -174,6 +174,7 @@ class Trait(Flag):
     RESHAPES = auto()  # its last input sets its result's shape, and a 0 there copies a size
     DRAWS_CONTINUOUSLY = auto()  # it is random, and two of its draws are hardly ever equal
     ORDERS_STRICTLY = auto()  # it says which of its two inputs is the smaller
+    SHAPED_BY_ITS_DATA = auto()  # so a rounding before it may change its result's shape
 
 
 @dataclass(frozen=True)

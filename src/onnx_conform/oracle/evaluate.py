@@ -29,6 +29,10 @@ from onnx_conform.values.tensors import Map, Value
 class CannotEvaluate(Exception):
     """The inputs do not fit a node, or the work is past a limit. The message names the node."""
 
+    def __init__(self, cause: str, node: onnx.NodeProto | None = None) -> None:
+        super().__init__(f"{node.op_type} node {nodes.name_of(node)!r}: {cause}" if node else cause)
+        self.cause, self.node = cause, node
+
     @property
     def is_past_limit(self) -> bool:
         return isinstance(self.__cause__, PastLimit)
@@ -80,6 +84,7 @@ class Evaluation:
     functions: models.Functions
     is_reading: bool
     allows_integer_kernels: bool = False
+    most_steps: int = limits.ORACLE_STEPS
     may_meet_integer_kernels: bool = False
     outputs: list[Held] = field(default_factory=list)
     rules_used: dict[tuple[str, str], rules.Rule] = field(default_factory=dict)  # by domain and operator
@@ -88,7 +93,7 @@ class Evaluation:
     may_flush: bool = False  # under the declared arithmetic, some value on the way
     may_refuse: str | None = None
     convention: str | None = None
-    _steps: int = 0
+    steps: int = 0  # nodes run, each turn of a loop counted
     _depth: int = 0
 
     def run_graph(self, graph: onnx.GraphProto, inputs: list[Held], outer: Scope, opsets: nodes.Opsets) -> list[Held]:
@@ -112,8 +117,7 @@ class Evaluation:
             except (Unsupported, CannotEvaluate):
                 raise
             except Exception as error:  # an oracle assumes valid input, and may raise anything on another
-                cause = str(error) or type(error).__name__
-                raise CannotEvaluate(f"{proto.op_type} node {nodes.name_of(proto)!r}: {cause}") from error
+                raise CannotEvaluate(str(error) or type(error).__name__, proto) from error
             scope.update((name, result) for name, result in zip(proto.output, results) if name)
 
     def _call(self, function: onnx.FunctionProto, inputs: list[Held]) -> list[Held]:
@@ -127,9 +131,9 @@ class Evaluation:
         return [scope[name] for name in function.output]
 
     def _count_step(self) -> None:
-        self._steps += 1
-        if self._steps > limits.ORACLE_STEPS:
-            raise PastLimit(f"the model runs past the oracle's limit of {limits.ORACLE_STEPS} steps")
+        self.steps += 1
+        if self.steps > self.most_steps:
+            raise PastLimit(f"the model runs past the oracle's limit of {self.most_steps} steps")
 
     def _run_node(self, proto: onnx.NodeProto, inputs: list[Held], scope: Scope, opsets: nodes.Opsets) -> list[Held]:
         self._count_step()
@@ -253,11 +257,15 @@ def _nominal(item: Item) -> Item:
 
 
 def evaluate(
-    model: onnx.ModelProto, inputs: list[Value], is_reading: bool = False, allows_integer_kernels: bool = False
+    model: onnx.ModelProto,
+    inputs: list[Value],
+    is_reading: bool = False,
+    allows_integer_kernels: bool = False,
+    most_steps: int = limits.ORACLE_STEPS,
 ) -> Evaluation:
     """What binds; or with `is_reading`, what one reading of the spec gives wherever it leaves something open."""
     nodes.require_known(model)
-    evaluation = Evaluation(models.functions_of(model), is_reading, allows_integer_kernels)
+    evaluation = Evaluation(models.functions_of(model), is_reading, allows_integer_kernels, most_steps)
     with np.errstate(all="ignore"):
         fed = [Held(as_held(to_item(value))) for value in inputs]
         evaluation.outputs = evaluation.run_graph(model.graph, fed, ChainMap(), nodes.opsets_of(model))

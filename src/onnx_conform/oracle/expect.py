@@ -223,8 +223,8 @@ class Stepwise:
     Call it inside `np.errstate(all="ignore")`.
     """
 
-    def __init__(self, opsets: Mapping[str, int]) -> None:
-        self._evaluation, self._opsets = Evaluation({}, is_reading=False), opsets
+    def __init__(self, opsets: Mapping[str, int], most_steps: int) -> None:
+        self._evaluation, self._opsets = Evaluation({}, is_reading=False, most_steps=most_steps), opsets
         self.values: dict[str, Held] = {}
 
     def attempt(self, node: onnx.NodeProto, operands: Mapping[str, Held]) -> PendingNode:

@@ -12,11 +12,12 @@ from onnx_conform.cases.answered import answered
 from onnx_conform.cases.case import Case
 from onnx_conform.cases.shape_operands import shape_positions
 from onnx_conform.graph.declaring import declare, with_inferred_subgraphs
-from onnx_conform.oracle.evaluate import CannotEvaluate
+from onnx_conform.oracle.evaluate import CannotEvaluate, evaluate
 from onnx_conform.oracle.expect import expect, true_values
 from onnx_conform.oracle.grounds import grounds_of
 from onnx_conform.oracle.nodes import opsets_of
 from onnx_conform.sources.own_case import require_fit_to
+from onnx_conform.support import limits
 from onnx_conform.support.errors import Unsupported
 from onnx_conform.values import models
 from onnx_conform.values.checks import ADVISORY
@@ -70,6 +71,9 @@ def recomputed(case: Case, edit: Edit) -> Case | None:
         return None
     try:
         inputs = edit.inputs
+        if any(node.op_type == "Loop" for node in models.every_node(model)):  # the edit may have made it endless
+            before = evaluate(case.model, case.data_sets[0].inputs, is_reading=True).steps
+            evaluate(model, inputs, is_reading=True, most_steps=before + limits.SHORT_RUN_STEPS)
         answer = expect(model, inputs, strict=any(output.check.strict for output in case.data_sets[0].outputs))
         _redeclare(model, inputs, [output.value for output in answer.outputs])
         onnx.checker.check_model(model, full_check=True)

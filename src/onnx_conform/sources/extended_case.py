@@ -11,7 +11,7 @@ from onnx_conform.bounds.val import Val
 from onnx_conform.cases.answered import answered, checks_little
 from onnx_conform.cases.case import Case
 from onnx_conform.cases.refusal import grounds_for_refusal
-from onnx_conform.graph.declaring import contradicts, declared_type
+from onnx_conform.graph.declaring import contradicts, declared_type, with_inferred_subgraphs
 from onnx_conform.operators import building
 from onnx_conform.operators.declare import Draft, Graph, Target
 from onnx_conform.operators.inputs import Random
@@ -68,7 +68,7 @@ def _draw_case(
 ) -> tuple[Case, list[Answer]]:
     model, fed = building.draw_model(target, draft, random)
     if not target.operator:
-        model = _with_inferred_outputs(model)
+        model = with_inferred_subgraphs(model)
     if has_long_sums:
         onnx.helper.set_model_props(model, dict([long_sums.METADATA]))
     answers = [expect(model, inputs, draft.strict) for inputs in fed]
@@ -77,17 +77,6 @@ def _draw_case(
     is_made_silent = draft.silent and grounds_of(answers).basis in ("specified", "policy", "silent")
     case = Case(name, model, [], "silent" if is_made_silent else "specified", draft.silent)
     return answered(case, fed, answers), answers
-
-
-def _with_inferred_outputs(model: onnx.ModelProto) -> onnx.ModelProto:
-    """Importers need the types of a subgraph's outputs. Inference also refuses most invalid mutants, and quickly."""
-    inferred = onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
-    for graph in models.every_graph(inferred.graph):
-        graph.ClearField("value_info")
-        for info in graph.output:
-            for dim in info.type.tensor_type.shape.dim:
-                dim.ClearField("dim_param")
-    return inferred
 
 
 def _declare_outputs(case: Case, target: Target, draft: Draft) -> None:

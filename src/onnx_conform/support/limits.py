@@ -6,6 +6,7 @@ TENSOR_BYTES = 1024 * MIB
 TENSOR_ELEMENTS = 1 << 28
 ORACLE_ELEMENTS = 1 << 25  # of one tensor: the oracle holds several float64 arrays for each
 ORACLE_STEPS = 100_000  # nodes run, each turn of a loop counted
+SHORT_RUN_STEPS = 1000  # for a drawn or edited graph, whose Loop may never end. The usual limit takes minutes to reach
 # Past any of these, given values get no bound from the oracle. The last is input elements times nodes.
 BOUNDED_BYTES, BOUNDED_NODES, BOUNDED_F64_WORK = 16 * MIB, 500, 1 << 15
 DIAGNOSED_NODES = 200_000

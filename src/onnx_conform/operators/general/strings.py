@@ -9,7 +9,7 @@ import numpy as np
 from onnx_conform.bounds.choices import truth, unknown_where
 from onnx_conform.bounds.rules import EXACT
 from onnx_conform.bounds.val import Val
-from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.declare import Draft, Operator, Target, Trait
 from onnx_conform.operators.elementwise.binary import BinaryCases
 from onnx_conform.operators.factors import Part, broadcasting, flags, one_of, ranks, unpaired
 from onnx_conform.operators.inputs import choice, distinct, values
@@ -171,8 +171,9 @@ DECLARATIONS = [
         EXACT,
         paired(normalise_cases, normalise_pairs, _needs_the_default_locale),
         factors=_STRING_NORMALIZER_FACTORS,
+        traits=Trait.SHAPED_BY_ITS_DATA,
     ),
-    Operator("StringSplit", split, EXACT, paired(split_cases, split_strings_pairs)),
+    Operator("StringSplit", split, EXACT, paired(split_cases, split_strings_pairs), traits=Trait.SHAPED_BY_ITS_DATA),
     Operator(
         "RegexFullMatch",
         full_match,

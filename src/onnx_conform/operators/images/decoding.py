@@ -10,7 +10,7 @@ import numpy as np
 
 from onnx_conform.bounds.rules import EXACT
 from onnx_conform.bounds.val import Val
-from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.declare import Draft, Operator, Target, Trait
 from onnx_conform.operators.factors import one_of, ranks
 from onnx_conform.operators.inputs import Input, Random
 from onnx_conform.operators.node import Node
@@ -240,5 +240,6 @@ DECLARATIONS = [
         EXACT,
         cases,
         factors=[ranks(1, 1), one_of("pixel_format", "RGB", "BGR", "Grayscale")],
+        traits=Trait.SHAPED_BY_ITS_DATA,
     )
 ]

@@ -8,7 +8,7 @@ import numpy as np
 from onnx_conform.bounds import formats
 from onnx_conform.bounds.rules import EXACT
 from onnx_conform.bounds.val import Val
-from onnx_conform.operators.declare import Draft, Operator, Target
+from onnx_conform.operators.declare import Draft, Operator, Target, Trait
 from onnx_conform.operators.factors import flags, ranks
 from onnx_conform.operators.images import interpolation
 from onnx_conform.operators.inputs import Input, Random, distinct, ints, uniform, values
@@ -126,5 +126,6 @@ DECLARATIONS = [
         factors=[ranks(3, 3), flags("center_point_box")],
         input_shapes=("B N 4", "B _ N"),
         shared_axes="batch boxes _, batch classes boxes",
+        traits=Trait.SHAPED_BY_ITS_DATA,
     )
 ]

@@ -9,7 +9,7 @@ import numpy as np
 
 from onnx_conform.bounds.rules import BITS
 from onnx_conform.bounds.val import Val
-from onnx_conform.operators.declare import WIDTHS, Draft, LargeCases, Operator, Target
+from onnx_conform.operators.declare import WIDTHS, Draft, LargeCases, Operator, Target, Trait
 from onnx_conform.operators.drawing import Draw, for_ranks
 from onnx_conform.operators.factors import ALONG_AN_AXIS, Part, axis_place, forbid, one_of, ranks, whether
 from onnx_conform.operators.inputs import Input, anything, choice, integers, ints, values
@@ -288,5 +288,6 @@ DECLARATIONS = [
         factors=[ranks(1), axis_place(may_be_absent=True)],
         shared_axes="*, *",
         large=LargeCases(large_compress, FLOATS_AND_BYTES),
+        traits=Trait.SHAPED_BY_ITS_DATA,
     ),
 ]

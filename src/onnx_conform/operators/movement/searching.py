@@ -10,7 +10,7 @@ from onnx_conform.bounds.choices import unknown_where
 from onnx_conform.bounds.rules import EXACT, INF, NAN
 from onnx_conform.bounds.val import Undecided, Val, among
 from onnx_conform.operators import inputs
-from onnx_conform.operators.declare import Draft, LargeCases, Operator, Target
+from onnx_conform.operators.declare import Draft, LargeCases, Operator, Target, Trait
 from onnx_conform.operators.drawing import Draw, for_ranks
 from onnx_conform.operators.factors import ALONG_AN_AXIS, axis_place, flags
 from onnx_conform.operators.inputs import Input, choice, distinct, integers, ints, small, values
@@ -259,6 +259,7 @@ DECLARATIONS = [
         also=(11,),
         factors=[axis_place(may_be_absent=True), flags("sorted")],
         large=LargeCases(large_unique, FLOATS_AND_BYTES),
+        traits=Trait.SHAPED_BY_ITS_DATA,
     ),
     Operator(
         "NonZero",
@@ -267,5 +268,6 @@ DECLARATIONS = [
         paired(non_zero_cases, non_zero_pairs),
         thorough=(*WITH_WIDE, dtypes.BOOL),
         large=LargeCases(large_non_zero, FLOATS_AND_BYTES),
+        traits=Trait.SHAPED_BY_ITS_DATA,
     ),
 ]

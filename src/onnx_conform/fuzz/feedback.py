@@ -1,4 +1,4 @@
-"""What the backend has answered and what it has not, so that draws are not spent on what spoils them.
+"""What the backend has answered and what it has not, so that draws are not spent on what keeps failing.
 
 One refusal, or one known fault, costs a whole graph. So graphs soon leave such a node out, while single nodes still
 try it now and then. Pairs of neighbours that have had little effort are preferred.
@@ -31,39 +31,39 @@ def _keys(kernel: Kernel) -> Iterator[tuple[Key, float]]:
 
 
 @dataclass
-class Lesson:
+class Observations:
     answered: Counter[Kernel] = field(default_factory=Counter)
-    spoilt: defaultdict[Kernel, float] = field(default_factory=lambda: defaultdict(float))
+    failed: defaultdict[Kernel, float] = field(default_factory=lambda: defaultdict(float))
     effort: Counter[Pair] = field(default_factory=Counter)  # that went into each pair of neighbours
 
 
-class Experience:
+class Feedback:
     def __init__(self) -> None:
         self._answered: Counter[Key] = Counter()
-        self._spoilt: dict[Key, float] = {}
+        self._failed: dict[Key, float] = {}
         self.effort: Counter[Pair] = Counter()
 
-    def learn(self, lesson: Lesson) -> None:
-        self.effort.update(lesson.effort)
-        for kernel, count in lesson.answered.items():
+    def add(self, observed: Observations) -> None:
+        self.effort.update(observed.effort)
+        for kernel, count in observed.answered.items():
             for key, _ in _keys(kernel):
                 self._answered[key] += count
-        for kernel, blame in lesson.spoilt.items():
-            for key, patience in _keys(kernel):
-                self._spoilt[key] = self._spoilt.get(key, 0) + blame / patience
+        for kernel, blame in observed.failed.items():
+            for key, divisor in _keys(kernel):
+                self._failed[key] = self._failed.get(key, 0) + blame / divisor
 
-    def promise(self, kernel: Kernel) -> float:
+    def success_rate(self, kernel: Kernel) -> float:
         """Roughly the chance that such a node is answered."""
-        return min(self._promise(key) for key, _ in _keys(kernel))
+        return min(self._rate(key) for key, _ in _keys(kernel))
 
-    def promise_of(self, op: str, dtype: str) -> float:
+    def prior_rate(self, op: str, dtype: str) -> float:
         """The same, before the node is drawn."""
-        return min(self._promise((op, dtype)), self._promise((op,)))
+        return min(self._rate((op, dtype)), self._rate((op,)))
 
-    def _promise(self, key: Key) -> float:
-        if not (spoilt := self._spoilt.get(key)):
+    def _rate(self, key: Key) -> float:
+        if not (failed := self._failed.get(key)):
             return 1.0
-        return (self._answered[key] + 1) / (self._answered[key] + 1 + spoilt)
+        return (self._answered[key] + 1) / (self._answered[key] + 1 + failed)
 
     def suspects(self, kernels: Iterable[Kernel], message: str) -> list[Kernel]:
         """For a failure of a whole graph: those that the backend names, and of them those that it has never run."""
