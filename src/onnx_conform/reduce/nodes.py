@@ -71,7 +71,7 @@ def inlined(trial: Trial) -> Iterator[Edit]:
 
 def fewer_nodes(trial: Trial) -> Iterator[Edit]:
     model = trial.case.model
-    if len(model.graph.node) > 1:
+    if models.node_count(model) > 1:
         outputs = (Editor(model).set_outputs(names) for names in _other_outputs(model.graph, trial.values))
         editors = chain(outputs, _started_late(model, trial.values), _bypassed(model, trial.values))
         yield from _edits(trial, editors)

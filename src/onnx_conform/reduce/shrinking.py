@@ -136,13 +136,14 @@ def account(original: Case, reducer: CaseReducer) -> str:
         obstacle = unknown_to_the_oracle(original) or "found no smaller graph or input that fails in the same way"
         return f"Not shrunk: {obstacle}."
     before, after = models.node_count(original.model), models.node_count(new.model)
-    changes = [f"from {plural(before, 'node')} to {after}"] if max(before, after) > 1 else []
+    changes = [f"from {plural(before, 'node')} to {after}"] if before != after else []
     if (trees := forests.tree_nodes(new.model)) not in (0, forests.tree_nodes(original.model)):
         changes.append(f"from {plural(forests.tree_nodes(original.model), 'tree node')} to {trees}")
     if _size(new) != _size(original):
         changes.append(f"from {_size(original)} to {_size(new)}")
     simpler = f" Simplified, with the same failure: {', '.join(simplified)}." if simplified else ""
-    return f"Shrunk {' and '.join(changes) or 'a little'} in {plural(reducer.attempts, 'attempt')}.{simpler}"
+    what = " and ".join(changes) or "the outputs or empty inputs"
+    return f"Shrunk {what} in {plural(reducer.attempts, 'attempt')}.{simpler}"
 
 
 def _size(case: Case) -> str:
