@@ -38,7 +38,7 @@ class Condition:
 class Factor:
     """A node that `read` puts at none of the levels, as one above the highest rank, has no pair with this factor.
 
-    levels: the plainest comes first.
+    levels: the simplest comes first.
     covers: the attributes, inputs and outputs that it stands for, besides the one of its own name.
     """
 

@@ -307,7 +307,7 @@ def _grown(space: FactorSpace, pair: Pair, avoided: list[Condition], wanted: set
 
 
 def _name(space: FactorSpace, setting: Setting) -> str:
-    """The levels that are not their factor's plainest."""
+    """The levels that are not their factor's simplest."""
     words = ["pairs"]
     for name, factor in space.factors.items():
         level = setting[name]
