@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import onnx
 
+from onnx_conform.oracle.nodes import opsets_of
 from onnx_conform.support import limits
 from onnx_conform.values import models
 
@@ -36,7 +37,7 @@ _Scope = ChainMap[str, _Flow]
 def shape_operands(model: onnx.ModelProto) -> set[str]:
     """The names of the graph's inputs that reach such a parameter, however indirectly."""
     tracer = _Tracer(model)
-    inputs, _ = tracer.graph(model.graph, ChainMap(), _opsets(model))
+    inputs, _ = tracer.graph(model.graph, ChainMap(), opsets_of(model))
     reached, waiting = set[_Flow](), tracer.operands
     while waiting:
         if (flow := waiting.pop()) not in reached:
@@ -60,10 +61,6 @@ def shape_positions(domain: str, op: str, opset: int) -> tuple[int, ...]:
         schema = onnx.defs.get_schema(op, opset, domain) if onnx.defs.has(op, opset, domain) else None
         names = SHAPE_PARAMETERS
     return tuple(at for at, formal in enumerate(schema.inputs if schema else ()) if formal.name in names)
-
-
-def _opsets(owner: onnx.ModelProto | onnx.FunctionProto) -> dict[str, int]:
-    return {models.domain_of(entry): entry.version for entry in owner.opset_import}
 
 
 class _Tracer:
@@ -95,7 +92,7 @@ class _Tracer:
     def _call(self, function: onnx.FunctionProto, inputs: list[_Flow]) -> list[_Flow]:
         scope = ChainMap(dict(zip(function.input, inputs)))
         self._depth += 1
-        self._nodes(function.node, scope, _opsets(function))
+        self._nodes(function.node, scope, opsets_of(function))
         self._depth -= 1
         return _found(function.output, scope)
 
@@ -129,3 +126,13 @@ def _found(names: Iterable[str], scope: _Scope) -> list[_Flow]:
 def _connect(flows: Sequence[_Flow], sources: Sequence[_Flow]) -> None:
     for flow, source in zip(flows, sources):
         flow.sources.append(source)
+
+
+def shape_operands_of(nodes: Iterable[onnx.NodeProto], model: onnx.ModelProto) -> set[str]:
+    opsets = opsets_of(model)
+    return {
+        node.input[at]
+        for node in nodes
+        for at in shape_positions(models.domain_of(node), node.op_type, opsets.get(models.domain_of(node), 1))
+        if at < len(node.input)
+    }

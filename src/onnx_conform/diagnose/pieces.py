@@ -11,6 +11,7 @@ from onnx import helper
 from onnx_conform.bounds import long_sums
 from onnx_conform.cases.answered import answered
 from onnx_conform.cases.case import Case
+from onnx_conform.cases.shape_operands import shape_operands_of
 from onnx_conform.diagnose.regions import Piece, Region
 from onnx_conform.diagnose.subject import Subject
 from onnx_conform.diagnose.true_values import Dependence
@@ -18,7 +19,6 @@ from onnx_conform.graph.declaring import declare
 from onnx_conform.graph.extracting import extracted
 from onnx_conform.oracle.evaluate import CannotEvaluate
 from onnx_conform.oracle.expect import checks_nothing, expect
-from onnx_conform.reduce.candidates import shape_operands_of
 from onnx_conform.suite.records import digest
 from onnx_conform.support.errors import Unsupported
 from onnx_conform.support.text import one_line
@@ -110,7 +110,7 @@ class Cut(NamedTuple):
     def declare_outputs(self, values: Sequence[Value]) -> None:
         _require_types(values)
         for info, value in zip(self.model.graph.output, values, strict=True):
-            declare(info, [value])
+            declare(info, value)
 
 
 def cut_out(whole: onnx.ModelProto, region: Region, nodes: Sequence[int], outputs: Sequence[str] = ()) -> Cut:

@@ -10,6 +10,7 @@ import onnx
 
 from onnx_conform.bounds import rules
 from onnx_conform.bounds.val import Val
+from onnx_conform.cases.shape_operands import shape_operands_of
 from onnx_conform.diagnose.pieces import CannotCut, cut_out
 from onnx_conform.diagnose.probing import Prober
 from onnx_conform.diagnose.regions import READ_ONLY_THE_SHAPE, Region
@@ -20,7 +21,6 @@ from onnx_conform.operators.declare import Trait
 from onnx_conform.oracle import nodes
 from onnx_conform.oracle.evaluate import CannotEvaluate, Evaluation, Held, Scope, to_item, to_value
 from onnx_conform.oracle.step import Step
-from onnx_conform.reduce.candidates import shape_operands_of
 from onnx_conform.support import limits
 from onnx_conform.support.errors import Unsupported
 from onnx_conform.support.text import one_line

@@ -60,7 +60,7 @@ class Whole:
                 editor.feed(name, drawn)
         model = editor.set_outputs(names).finished()
         for info in (info for info in model.graph.output if not models.element_code(info.type)):
-            declare(info, [values[info.name] if info.name in values else _zeros(None)])
+            declare(info, values[info.name] if info.name in values else _zeros(None))
             for dimension in models.tensor_type(info.type).shape.dim:
                 dimension.ClearField("dim_value")  # which would let a compiler fold what it cannot in the model
         return self._measure(model, unoptimised)

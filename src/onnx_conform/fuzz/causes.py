@@ -34,7 +34,7 @@ class Cause:
     needs_neighbours: bool  # that `ops` does not show: any, or one of the same operator
     is_nested: bool  # in a subgraph or a function, where innocent nodes are harder to cut away
     attribute_names: frozenset[str] = field(default=frozenset(), compare=False)  # with a fitted model's
-    message: str = field(default="", compare=False)  # an error's, for the id
+    skeleton: str = field(default="", compare=False)  # of an error's message, for the id
 
     @classmethod
     def of_any_case(cls, symptom: Signature) -> "Cause":
@@ -63,15 +63,13 @@ class Cause:
     @property
     def case_id(self) -> str:
         """The same in every campaign, so that a config can name it and shards' findings merge."""
-        if self.message:
-            words = [digest(skeleton(self.message).encode())[:6]]
+        if self.skeleton:
+            words = [digest(self.skeleton.encode())[:6]]
         else:
             traits = {"empty": self.is_empty, "special_values": self.is_special, "in_a_graph": self.needs_neighbours}
             words = [*self.types[1:], *(word for word, holds in traits.items() if holds), *sorted(self.attributes)]
-        ops, name = (
-            "_".join(self.ops) or "any_operator",
-            re.sub(r"\W+", "_", "_".join([word_for(self.symptom), *words])),
-        )
+        ops = "_".join(self.ops) or "any_operator"
+        name = re.sub(r"\W+", "_", "_".join([word_for(self.symptom), *words]))
         return f"fuzz/{ops[:_NAME_CHARACTERS]}/{self.types[0]}/{name[:_NAME_CHARACTERS]}"
 
 
@@ -82,8 +80,7 @@ def word_for(symptom: Signature) -> str:
 
 def cause_of(trial: Trial) -> Cause:
     cause = cause_in(trial.case, signature(trial.result, Level.SYMPTOM))
-    has_words = trial.result.status == "error" and skeleton(trial.result.message)
-    return replace(cause, message=trial.result.message if has_words else "")
+    return replace(cause, skeleton=skeleton(trial.result.message)) if trial.result.status == "error" else cause
 
 
 def cause_in(case: Case, symptom: Signature) -> Cause:

@@ -127,7 +127,6 @@ def is_fault(trial: Trial) -> bool:
 
 
 def _fails_like(trial: Trial, level: Level) -> StillFails:
-
     def still_fails(found: Trial) -> bool:
         is_its_source = level is Level.OUTCOME and bool(found.result.kind)  # a wrong value may lead to an error
         return (is_its_source or fail_alike(found.result, trial.result, level)) and is_fault(found)

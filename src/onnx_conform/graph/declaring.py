@@ -41,16 +41,16 @@ def _map_type(keys: DType, values: DType) -> onnx.TypeProto:
     return helper.make_map_type_proto(keys.code, helper.make_tensor_type_proto(values.code, []))
 
 
-def declare(info: onnx.ValueInfoProto, values: list[Value], dtype: DType = dtypes.F32) -> None:
-    """Make the declaration fit the values, one for each data set. `dtype` is for a sequence without items.
+def declare(info: onnx.ValueInfoProto, value: Value) -> None:
+    """Make the declaration fit the value.
 
-    What the values cannot tell stays as it is declared: a dimension without a size, that the value is optional, and the
+    What the value cannot tell stays as it is declared: a dimension without a size, that it is optional, and the
     type of an empty container. A fault may depend on any of these.
     """
     declared = info.type.optional_type.elem_type if info.type.HasField("optional_type") else info.type
-    if declared.WhichOneof("value") and not any(map(leaves, values)):
+    if declared.WhichOneof("value") and not leaves(value):
         return
-    fitting = declared_type(info.name, values, dtype)
+    fitting = declared_type(info.name, [value], dtypes.F32)
     old, new = (models.tensor_type(each) for each in (declared, fitting))
     if declared.HasField("sequence_type") and not old.HasField("shape"):
         new.ClearField("shape")

@@ -24,7 +24,7 @@ def extracted(
     graph.name = "piece"
     graph.node.extend(nodes)
     for name, value in inputs.items():
-        declare(graph.input.add(name=name, type=known.get(name)), [value])
+        declare(graph.input.add(name=name, type=known.get(name)), value)
     for name, x in constants.items():
         graph.initializer.add().CopyFrom(models.tensor_proto(name, x) if isinstance(x, Tensor) else x)
         graph.initializer[-1].name = name

@@ -1,7 +1,7 @@
 """Have the oracle say what a changed case must give."""
 
 import copy
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -10,12 +10,10 @@ import onnx
 
 from onnx_conform.cases.answered import answered
 from onnx_conform.cases.case import Case
-from onnx_conform.cases.shape_operands import shape_positions
 from onnx_conform.graph.declaring import declare, with_inferred_subgraphs
 from onnx_conform.oracle.evaluate import CannotEvaluate, evaluate
 from onnx_conform.oracle.expect import expect, true_values
 from onnx_conform.oracle.grounds import grounds_of
-from onnx_conform.oracle.nodes import opsets_of
 from onnx_conform.sources.own_case import require_fit_to
 from onnx_conform.support import limits
 from onnx_conform.support.errors import Unsupported
@@ -94,9 +92,9 @@ def _redeclare(model: onnx.ModelProto, inputs: list[Value], outputs: list[Value]
     graph.ClearField("value_info")
     constants = {x.name: x for x in graph.initializer}
     for info in (info for info in graph.input if info.name in constants):
-        declare(info, [models.tensor_of(constants[info.name])])
+        declare(info, models.tensor_of(constants[info.name]))
     for info, value in zip((*models.fed_inputs(graph), *graph.output), (*inputs, *outputs), strict=True):
-        declare(info, [value])
+        declare(info, value)
     if bodies := models.every_graph(graph)[1:]:
         for body in bodies:
             body.ClearField("value_info")
@@ -122,13 +120,3 @@ def why_not_settled(case: Case) -> str | None:
     except _NO_CASE as error:
         return f"the model is invalid: {error}"
     return None
-
-
-def shape_operands_of(nodes: Iterable[onnx.NodeProto], model: onnx.ModelProto) -> set[str]:
-    opsets = opsets_of(model)
-    return {
-        node.input[at]
-        for node in nodes
-        for at in shape_positions(models.domain_of(node), node.op_type, opsets.get(models.domain_of(node), 1))
-        if at < len(node.input)
-    }

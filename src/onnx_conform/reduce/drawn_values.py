@@ -12,7 +12,8 @@ import onnx
 from onnx import helper
 
 from onnx_conform.cases.case import Case
-from onnx_conform.reduce.candidates import Edit, shape_operands_of
+from onnx_conform.cases.shape_operands import shape_operands_of
+from onnx_conform.reduce.candidates import Edit
 from onnx_conform.reduce.tensors import with_changed_tensors
 from onnx_conform.support import limits
 from onnx_conform.values import dtypes, models

@@ -30,6 +30,7 @@ StillFails = Callable[[Trial], bool]
 # What an attempt costs on top of 1, roughly in proportion to its time.
 _ELEMENTS_FOR_1, _F64_FACTOR = 1 << 14, 64  # the oracle works float64 out with mpmath
 _OF_A_NEW_WORKER, _OF_A_SECOND_OF_TIMEOUT = 30, 8
+_CHEAPER_IF_INVALID = 8  # it is mostly refused early, and never run
 _MOST_ELEMENTS = 1 << 20  # past this only the boldest cuts are tried, as the oracle cannot be stopped halfway
 
 
@@ -81,12 +82,11 @@ def reducer_of(trial: Trial, trials: Trials) -> CaseReducer:
 
 
 def _attempt(trials: Trials, best: Trial, candidate: Candidate) -> tuple[Trial | None, int]:
-    if isinstance(candidate, Case):
-        case, cost = candidate, 1 + _work(candidate.model, candidate.data_sets[0].inputs)
-    elif (edited := recomputed(best.case, candidate)) is None:
-        return None, 1 + _work(candidate.model, list(candidate.values.values())) // 8
-    else:
-        case, cost = edited, 1 + _work(edited.model, edited.data_sets[0].inputs)
+    case = candidate if isinstance(candidate, Case) else recomputed(best.case, candidate)
+    if case is None:
+        assert isinstance(candidate, Edit)
+        return None, 1 + _work(candidate.model, list(candidate.values.values())) // _CHEAPER_IF_INVALID
+    cost = 1 + _work(case.model, case.data_sets[0].inputs)
     trial = trials.run_candidate(case, best.entry)
     status, stage = trial.result.status, trial.result.stage
     cost += _OF_A_NEW_WORKER if status in ("crash", "timeout") else 0

@@ -9,7 +9,8 @@ import numpy as np
 import onnx
 
 from onnx_conform.cases.case import Case
-from onnx_conform.reduce.candidates import Edit, fed_values, shape_operands_of
+from onnx_conform.cases.shape_operands import shape_operands_of
+from onnx_conform.reduce.candidates import Edit, fed_values
 from onnx_conform.reduce.trials import Trial
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.tensors import Map, Tensor, Value, leaves, mapped
