@@ -20,8 +20,9 @@ from onnx_conform.values.expected import Expected, Interval
 from onnx_conform.values.tensors import Tensor, converted
 
 PLANNED = [
-    (case_id(*pair, "large"), pair)
+    (case_id(*pair, is_large=True), pair)
     for each in DECLARATIONS.values()
+    if each.source == "extended"
     if each.large
     for dtype in each.large.types
     for pair in planned_large(each, dtype)
@@ -41,7 +42,7 @@ def test_the_few_terms_of_short_rows_cover_every_position_and_every_row_has_the_
 
 @pytest.mark.parametrize("dtype", ["f32", "f16", "bf16"])
 def test_one_term_lost_at_one_corner_of_a_long_product_is_rejected(dtype):
-    case = build_case(*dict(PLANNED)[f"large/MatMul/13/{dtype}/20x4097x40_fed"], "large")
+    case = build_case(*dict(PLANNED)[f"large/MatMul/13/{dtype}/20x4097x40_fed"], is_large=True)
     (a, b), (y,) = (x.numbers() for x in case.data_sets[0].inputs), case.data_sets[0].outputs
     lost = a @ b
     assert compare(["y"], [y], [converted(Tensor.from_numpy(lost), y.value.dtype)]).mismatch is None

@@ -116,16 +116,14 @@ def declared(monkeypatch):
 
 
 def test_its_cases_pass_a_right_kernel_and_fail_a_wrong_one(declared, conform, run):
-    sources = ["--source", "extended", "--source", "large"]
-    assert (
-        conform("generate", *sources, "-k", "{extended,large}/com.example.Sum/*", "--out", "suite", "-j", 1).code == 0
-    )
+    sources = ["--source", "contrib"]
+    assert conform("generate", *sources, "-k", "contrib/com.example.Sum/*", "--out", "suite", "-j", 1).code == 0
     assert {entry.id for entry in Suite(Path("suite")).manifest.cases} >= {
-        "extended/com.example.Sum/1/f32/ordinary",
-        "extended/com.example.Sum/1/f64/rounding",
-        "extended/com.example.Sum/1/f32/pairs_rank_4_keep",
-        "extended/com.example.Sum/1/f32/empty_at_terms",
-        "large/com.example.Sum/1/f32/long_rows",
+        "contrib/com.example.Sum/1/f32/ordinary",
+        "contrib/com.example.Sum/1/f64/rounding",
+        "contrib/com.example.Sum/1/f32/pairs_rank_4_keep",
+        "contrib/com.example.Sum/1/f32/empty_at_terms",
+        "contrib/com.example.Sum/1/f32/large_long_rows",
     }
     coverage = conform("coverage", "suite", "--pairs", "--op", "Sum").out
     assert re.search(r"^com\.example\.Sum +2 +10 +\.$", coverage, re.MULTILINE)
@@ -136,7 +134,9 @@ def test_its_cases_pass_a_right_kernel_and_fail_a_wrong_one(declared, conform, r
         return {name.split("/", 2)[2]: status for name, status in statuses.items() if status != "pass"}
 
     assert failures(None) == {}
-    assert failures(4).items() >= dict.fromkeys(("f32/ordinary", "f64/rounding", "f32/long_rows"), "wrong").items()
+    assert (
+        failures(4).items() >= dict.fromkeys(("f32/ordinary", "f64/rounding", "f32/large_long_rows"), "wrong").items()
+    )
 
 
 def test_its_shape_rules_and_shape_inputs_are_read(declared):

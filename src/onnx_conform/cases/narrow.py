@@ -91,7 +91,7 @@ def _infer_outputs(model: onnx.ModelProto, half: DType) -> None:
         for info, found in zip(model.graph.output, inferred):
             if models.element_code(found.type) == dtypes.F32.code:
                 models.tensor_type(info.type).elem_type = dtypes.F32.code
-        onnx.checker.check_model(model, full_check=True)
+        models.check(model)
     except (*models.CHECKER_ERRORS, ValueError) as error:
         cause = one_line(str(error).replace("[ShapeInferenceError] ", ""))
         raise CannotWrite(f"type not allowed: the model is not valid in {half.name}: {cause}") from None

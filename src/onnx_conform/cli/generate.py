@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--source",
         action="append",
         metavar="SOURCE",
-        help="official (the default), extended, large, a folder of cases, or a .onnx or .onnxtxt model; repeatable",
+        help="official (the default), extended, large, contrib, a folder of cases, a .onnx or .onnxtxt; repeatable",
     )
     add(
         "--data",

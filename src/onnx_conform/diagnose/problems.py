@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import combinations, islice
 
-import onnx
-
 from onnx_conform.cases.case import Case
 from onnx_conform.cases.refusal import grounds_for_refusal
 from onnx_conform.diagnose.regions import Piece
@@ -174,7 +172,7 @@ def _gist(ops: tuple[str, ...], dtype: str) -> tuple[str, ...]:
 
 def _why_no_fault(case: Case, result: Result) -> str | None:
     try:
-        onnx.checker.check_model(case.model, full_check=True)
+        models.check(case.model)
     except models.CHECKER_ERRORS as error:
         return f"they are not valid alone: {one_line(str(error))}"
     return grounds_for_refusal(case.model) if result.status == "error" else None

@@ -1,6 +1,5 @@
 """The user's model, read and found whole."""
 
-import copy
 import re
 from collections.abc import Set
 from dataclasses import dataclass
@@ -17,7 +16,6 @@ from onnx_conform.values import models
 from onnx_conform.values.node_types import inlined_with_calls
 
 SOURCE = "diagnose"
-_ELSEWHERE = "onnx_conform.unknown"
 
 
 @dataclass(frozen=True)
@@ -33,19 +31,9 @@ class Subject:
 
     def why_invalid(self) -> str | None:
         """For a model that the backend fails on. Many that onnx's checker rejects run well, and are diagnosed."""
-        cause = why_invalid(_with_own_operators_apart(self.original))
+        opset = models.default_opset(self.original) or 1
+        cause = why_invalid(models.with_operators_apart(self.original, lambda op: not onnx.defs.has(op, opset)))
         return cause and f"the model is invalid: {cause}"
-
-
-def _with_own_operators_apart(original: onnx.ModelProto) -> onnx.ModelProto:
-    """onnxruntime keeps some of its own, such as SimplifiedLayerNormalization, in the standard's domain."""
-    model, opset = copy.deepcopy(original), models.default_opset(original) or 1
-    for node in models.every_node(model):
-        if not (models.domain_of(node) or onnx.defs.has(node.op_type, opset)):
-            node.domain = _ELSEWHERE
-    for owner in (model, *model.functions):
-        owner.opset_import.add(domain=_ELSEWHERE, version=1)
-    return model
 
 
 def read_subject(path: Path) -> Subject:

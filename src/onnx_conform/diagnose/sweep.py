@@ -165,6 +165,7 @@ class _OneNode(Evaluation):
         doubts = [gap.doubt for gap in step.node.gaps if not gap.is_rounding and gap.doubt.basis != "random"]
         doubts += [Doubt("silent", step.node.refusal)] if step.node.refusal else []
         doubts += [Doubt("silent", "its output has two permitted shapes")] if step.node.may_lack_batch else []
+        doubts += [self.doubt] if self.doubt else []  # of an operator that this one is said in terms of
         self.doubt = min(doubts, key=lambda doubt: doubt.basis != "undefined", default=None)
         return made
 

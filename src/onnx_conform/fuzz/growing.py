@@ -163,7 +163,7 @@ class GrowingGraph:
         model = onnx.ModelProto(ir_version=ir_version, opset_import=imports, graph=graph)
         if any(any(models.subgraphs(node)) for node in self.nodes):  # one node's inference forgives errors in those
             try:
-                onnx.checker.check_model(model, full_check=True)
+                models.check(model)
             except _REFUSED:
                 raise DoesNotFit from None
         inputs = list(self._inputs.values())

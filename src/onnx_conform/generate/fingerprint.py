@@ -32,7 +32,11 @@ def fingerprint(*settings: object) -> str:
     """A hash of library versions, our own code and templates, and `settings`."""
     digest = hashlib.sha256(msgspec.json.encode([versions(), settings]))
     code = [path for path in PACKAGE.rglob("*.py") if path.relative_to(PACKAGE).parts[0] not in _NOT_GENERATING]
-    for path in [*sorted(code), resource("templates/run_module_io_flags.txt.j2")]:
+    for path in [
+        *sorted(code),
+        PACKAGE / "operators/contrib/schemas.json",
+        resource("templates/run_module_io_flags.txt.j2"),
+    ]:
         digest.update(path.read_bytes())
     return digest.hexdigest()
 

@@ -8,7 +8,7 @@ from typing import Literal
 from onnx_conform.cases.case import Case, LeftOut, Source
 from onnx_conform.generate.overrides import Overrides
 from onnx_conform.sources.classic_in import Folder
-from onnx_conform.sources.extended import Extended, Large
+from onnx_conform.sources.extended import Contrib, Extended, Large
 from onnx_conform.sources.model_file import SUFFIXES, ModelFile
 from onnx_conform.sources.official import Official
 from onnx_conform.suite.reader import CaseFiles
@@ -21,7 +21,7 @@ from onnx_conform.support.resources import resource
 from onnx_conform.support.text import one_line
 from onnx_conform.values import dtypes
 
-_BUILT_IN: dict[str, Source] = {"official": Official(), "extended": Extended(), "large": Large()}
+_BUILT_IN: dict[str, Source] = {"official": Official(), "extended": Extended(), "large": Large(), "contrib": Contrib()}
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,9 @@ def _source(name: str, out: Path, data: Sequence[Path]) -> Source:
     is_model = path.suffix.lower() in SUFFIXES and not path.is_dir()
     if not (is_model or path.is_dir()):
         hint = suggest(name, _BUILT_IN)
-        raise ConformError(f"{name}: not a folder, a .onnx or .onnxtxt file, nor official, extended or large{hint}")
+        raise ConformError(
+            f"{name}: not a folder, a .onnx or .onnxtxt file, nor official, extended, large or contrib{hint}"
+        )
     _require_apart(out, path)
     if not is_model and out.resolve().is_relative_to(path.resolve()):
         raise ConformError(f"{out} and the source {path} overlap; give --out another folder")

@@ -19,6 +19,7 @@ from onnx_conform.values.node_types import TypedModel
 from onnx_conform.values.tensors import Map, Tensor, Value
 from onnx_conform.values.versions import lowest_ir_version
 
+_BESIDE_CONTRIB = 17  # deployed models import about this opset, and a backend may expand a node into it
 _CASE_TYPE = -1  # stands for `$T` until the type is known
 
 
@@ -143,11 +144,10 @@ def _declared_input(name: str, given: Input, values: list[Value], default: DType
 
 
 def _with_opsets(graph: onnx.GraphProto, target: Target, draft: Draft) -> onnx.ModelProto:
-    if domain := next((node.domain for node in graph.node if node.domain), None):
-        has_default_opset = domain == schemas.ML and not target.operator  # as a family's version
-        return _model_in_domain(
-            graph, domain, schemas.ml_opset_beside(target.version) if has_default_opset else target.version
-        )
+    if target.operator and not target.operator.is_standard:
+        return _contrib_model(graph, target.operator.domain, target.version)
+    if any(node.domain for node in graph.node):
+        return _ml_model(graph, target.version if target.operator else schemas.ml_opset_beside(target.version))
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", max(schemas.FIRST_OPSET, target.version))])
     if not (isinstance(draft, Graph) and draft.keeps_opset):
         model.opset_import[0].version = max(schemas.FIRST_OPSET, models.lowest_opset(model) or 0)
@@ -155,12 +155,14 @@ def _with_opsets(graph: onnx.GraphProto, target: Target, draft: Draft) -> onnx.M
     return model
 
 
-def _model_in_domain(graph: onnx.GraphProto, domain: str, version: int) -> onnx.ModelProto:
+def _ml_model(graph: onnx.GraphProto, version: int) -> onnx.ModelProto:
     """Converters import the default domain too, and some backends insist on it."""
-    imports = [helper.make_opsetid("", schemas.FIRST_OPSET), helper.make_opsetid(domain, version)]
-    model = helper.make_model(graph, opset_imports=imports)
-    if domain == schemas.ML:
-        model.ir_version = ir_version_for(version, domain)
-    else:  # onnx lists no IR version for its opsets
-        model.ir_version = max(ir_version_for(schemas.FIRST_OPSET), lowest_ir_version(TypedModel(model)))
+    imports = [helper.make_opsetid("", schemas.FIRST_OPSET), helper.make_opsetid(schemas.ML, version)]
+    return helper.make_model(graph, opset_imports=imports, ir_version=ir_version_for(version, schemas.ML))
+
+
+def _contrib_model(graph: onnx.GraphProto, domain: str, version: int) -> onnx.ModelProto:
+    opsets = {domain: version} | {"": _BESIDE_CONTRIB}
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid(*each) for each in sorted(opsets.items())])
+    model.ir_version = max(ir_version_for(_BESIDE_CONTRIB), lowest_ir_version(TypedModel(model)))
     return model

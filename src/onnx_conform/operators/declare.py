@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from enum import Flag, auto
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import onnx
 
@@ -16,7 +16,7 @@ from onnx_conform.operators.factors import Part
 from onnx_conform.operators.inputs import Input
 from onnx_conform.operators.shape_rules import InputShapes, ShapeRule
 from onnx_conform.operators.shared_axes import SharedAxes
-from onnx_conform.values import dtypes
+from onnx_conform.values import dtypes, models
 from onnx_conform.values.dtypes import DType
 
 _FIRST_WITH_BF16_IN_CONV = 22
@@ -107,6 +107,14 @@ class Target:
     @property
     def full_name(self) -> str:
         return self.operator.full_name if self.operator else self.op
+
+    @property
+    def folder(self) -> str:
+        return self.operator.folder if self.operator else self.op
+
+    @property
+    def source(self) -> str:
+        return self.operator.source if self.operator else Family.source
 
     @property
     def schema(self) -> onnx.defs.OpSchema:
@@ -240,12 +248,22 @@ class Operator:
 
     @property
     def is_standard(self) -> bool:
-        return self.domain in schemas.LAST_OPSETS
+        return self.domain in schemas.LAST_OPSETS and not self.schemas
+
+    @property
+    def source(self) -> str:
+        """That of its cases. A backend that has only the standard never meets `contrib`."""
+        return "extended" if self.is_standard else "contrib"
 
     @cached_property
     def full_name(self) -> str:
-        """The name in ids. It has the domain, unless that is one of the standard's two, which share no name."""
-        return self.name if self.is_standard else f"{self.domain}.{self.name}"
+        """It has the domain, unless that is one of the standard's two, which share no name."""
+        return self.name if self.domain in schemas.LAST_OPSETS else f"{self.domain}.{self.name}"
+
+    @property
+    def folder(self) -> str:
+        """The name in ids. In their own source, onnxruntime's operators need no domain."""
+        return self.name if self.domain == models.CONTRIB_DOMAIN else self.full_name
 
     @cached_property
     def history(self) -> dict[int, onnx.defs.OpSchema]:
@@ -326,6 +344,8 @@ class Operator:
 class Family:
     """Cases that are graphs, under a name that is no operator's."""
 
+    source: ClassVar[str] = "extended"
+
     name: str
     opset: int = 18
     types: tuple[DType, ...] = ()
@@ -335,6 +355,8 @@ class Family:
     @property
     def full_name(self) -> str:
         return self.name
+
+    folder = full_name
 
     def planned(self) -> Iterator[tuple[Target, Draft]]:
         for dtype in self.types:

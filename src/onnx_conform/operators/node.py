@@ -10,7 +10,7 @@ import onnx
 from onnx_conform.bounds.val import Item, Val
 from onnx_conform.operators import schemas
 from onnx_conform.support import limits
-from onnx_conform.support.errors import PastLimit
+from onnx_conform.support.errors import PastLimit, Unsupported
 from onnx_conform.values.checks import Basis, Doubt
 from onnx_conform.values.tensors import Array
 
@@ -49,6 +49,10 @@ class Node:
     free_axis: int | None = None  # the outputs' common order along it is all that is open; the last holds indices
     reads_dequantised: bool = False  # its first input comes straight from DequantizeLinear
     kernel_steps: float = 0.0  # how far a quantiser may be off, as the end of a fused integer kernel
+    # Outside the standard, an operator may be said in terms of it: as in `node.standard("Conv", x, w, group=2)`,
+    # which also takes `version` and `outputs`, or as an ONNX function.
+    standard: Callable[..., Any] = lambda op, *inputs, **attributes: None
+    call: Callable[[onnx.FunctionProto, list[Item]], list[Item]] = lambda function, inputs: []
 
     def __getattr__(self, name: str) -> Any:
         return self._attribute(name, self.op)
@@ -103,6 +107,18 @@ class Node:
 
     def may_be_refused(self, why: str) -> None:
         self.refusal = f"{self.op}-{self.version}: {why}"
+
+    def by_convention(self, what: str, when: Any = True) -> None:
+        """The text is silent, and onnxruntime's CPU kernel and its own tests agree on this."""
+        if np.any(when) and what not in (self.convention or ""):
+            self.convention = (
+                f"{self.convention}; {what}" if self.convention else f"by onnxruntime's convention, {what}"
+            )
+
+    def not_known(self, what: str, when: Any = True) -> None:
+        """Decline a valid form of the operator that we leave out."""
+        if np.any(when):
+            raise Unsupported(f"the oracle does not know {self.op} with {what}")
 
     def beyond_policy_at(self, why: str, elements: Any) -> None:
         """The spec has an answer, but we do not hold a backend to it."""

@@ -4,6 +4,7 @@ from collections import ChainMap
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import onnx
@@ -13,6 +14,7 @@ from onnx_conform.bounds.choices import unknown_where
 from onnx_conform.bounds.storing import as_held, as_returned, may_be_flushed
 from onnx_conform.bounds.val import Item, Val, ValMap, widened
 from onnx_conform.graph.declaring import contradicts
+from onnx_conform.operators import OPERATORS
 from onnx_conform.operators.declare import Operator, Trait
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.shape_rules import require_fit
@@ -146,6 +148,14 @@ class Evaluation:
         )
         if any(models.subgraphs(proto)):  # it refers to the scope, and such a cycle would keep every tensor alive
             node.run_graph = partial(self._run_subgraph, causes, scope, opsets)
+        if not operator.is_standard:
+            nodes.require_signature(operator.history[version], proto, [held.item for held in inputs])
+            node.standard = _Composition(self, causes, nodes.name_of(proto)).run
+            node.call = partial(self._run_function, causes)
+        return self._run_operator(Step(operator, node, self.is_reading, causes, nodes.name_of(proto)), inputs)
+
+    def _run_operator(self, step: Step, inputs: list[Held]) -> list[Held]:
+        operator, node = step.operator, step.node
         require_fit(node, [held.item for held in inputs], operator.input_shapes, operator.shape_rule)
         if (coin := twin_draws.compared(operator, node, [held.draw for held in inputs])) is not None:
             return [Held(coin, Cause(Kind.SPEC, node.random_doubt))]
@@ -153,7 +163,7 @@ class Evaluation:
         if steps := integer_kernels.allowed_in(operator, [held.kernel_steps for held in inputs]):
             self.may_meet_integer_kernels = True
             node.kernel_steps = steps * self.allows_integer_kernels
-        made = self._run_step(Step(operator, node, self.is_reading, causes, nodes.name_of(proto)), inputs)
+        made = self._run_step(step, inputs)
         made[0].draw = twin_draws.draw_of(operator, node, made[0].item)
         return self._on_integer_grids(operator, inputs, _with_open_layout(operator, node, inputs, made))
 
@@ -164,6 +174,16 @@ class Evaluation:
         self._count_step()
         _require_as_declared(graph, items)
         outputs = self.run_graph(graph, [Held(item, gravest(causes)) for item in items], scope, opsets)
+        return self._handed_back(causes, outputs)
+
+    def _run_function(self, causes: list[Cause], function: onnx.FunctionProto, items: list[Item]) -> list[Item]:
+        """The case cites the operator that the function defines, and not those in it."""
+        used = dict(self.rules_used)
+        outputs = self._call(function, [Held(item, gravest(causes)) for item in items])
+        self.rules_used = used
+        return self._handed_back(causes, outputs)
+
+    def _handed_back(self, causes: list[Cause], outputs: list[Held]) -> list[Item]:
         _require_shapes(outputs, self.is_reading)
         causes[:] = filter(None, [gravest([*causes, *(held.cause for held in outputs)])])
         return [_nominal(held.item) if self.is_reading and _is_discrete(held.item) else held.stored for held in outputs]
@@ -205,6 +225,29 @@ class Evaluation:
             if self.allows_integer_kernels and isinstance(y := made[0].final, Val):
                 made[0] = replace(made[0], item=widened(y, inputs[0].grid), chain=None)
         return made
+
+
+@dataclass
+class _Composition:
+    """The standard operators in whose terms one node is said. A backend may run and regroup them as such nodes."""
+
+    evaluation: Evaluation
+    causes: list[Cause]  # of that node
+    name: str
+    _made: dict[int, Held] = field(default_factory=dict)  # by the id of the value that was handed out
+
+    def run(self, op: str, *items: Item, version: int | None = None, outputs: int = 1, **given: Any) -> Any:
+        operator = OPERATORS["", op]
+        version = version or operator.versions[-1]
+        attributes = nodes.defaults_of(operator, version) | {key: x for key, x in given.items() if x is not None}
+        inputs = [self._made.get(id(x)) or Held(x, gravest(self.causes), is_constant=True) for x in items]
+        causes = [held.cause for held in inputs if held.cause]
+        step = Step(operator, Node(op, version, attributes, outputs), self.evaluation.is_reading, causes, self.name)
+        made = self.evaluation._run_operator(step, inputs)
+        _require_shapes(made, is_batch_free=True)
+        self.causes.extend(held.cause for held in made if held.cause)
+        self._made |= {id(held.final): held for held in made}
+        return made[0].final if outputs == 1 else tuple(held.final for held in made)
 
 
 def _with_open_layout(operator: Operator, node: Node, inputs: list[Held], made: list[Held]) -> list[Held]:

@@ -7,15 +7,18 @@ from typing import Any
 import onnx
 from onnx import numpy_helper
 
-from onnx_conform.bounds.val import Val
+from onnx_conform.bounds import arithmetic
+from onnx_conform.bounds.val import Item, Val
 from onnx_conform.operators import OPERATORS, schemas
 from onnx_conform.operators.declare import Operator
 from onnx_conform.support.errors import Unsupported
 from onnx_conform.values import models
+from onnx_conform.values.dtypes import DType
 from onnx_conform.values.models import called_function, domain_of, functions_of
 from onnx_conform.values.tensors import Tensor
 
 Opsets = Mapping[str, int]  # by domain
+_OPTION = onnx.defs.OpSchema.FormalParameterOption
 
 
 def opsets_of(owner: onnx.ModelProto | onnx.FunctionProto) -> Opsets:
@@ -70,8 +73,45 @@ def version_and_attributes(node: onnx.NodeProto, opsets: Opsets) -> tuple[int, d
     version, defaults, names = _schema_facts(domain, node.op_type, opsets.get(domain, 1))
     given = {attribute.name: _attribute(attribute) for attribute in node.attribute}
     if unknown := given.keys() - names:
+        if (declared := OPERATORS.get((domain, node.op_type))) and not declared.is_standard:  # a later release's
+            raise Unsupported(f"the oracle does not know {node.op_type} with the attribute {min(unknown)!r}")
         raise ValueError(f"{node.op_type}-{version} has no attribute {min(unknown)!r}")
     return version, defaults | given
+
+
+def defaults_of(operator: Operator, version: int) -> dict[str, Any]:
+    return _schema_facts(operator.domain, operator.name, version)[1]
+
+
+def require_signature(schema: onnx.defs.OpSchema, node: onnx.NodeProto, inputs: list[Item]) -> None:
+    """What onnx's checker does for its own operators. A later release may have more inputs, outputs and types."""
+    given = {attribute.name: attribute.type for attribute in node.attribute}
+    declared: dict[str, Any] = schema.attributes
+    for name, about in declared.items():
+        if given.get(name, None if about.required else about.type.value) != about.type.value:
+            raise ValueError(f"it needs an attribute {name!r} of the type {about.type.name.lower()}")
+    for side, names, parameters in (("input", node.input, schema.inputs), ("output", node.output, schema.outputs)):
+        for at, parameter in enumerate(parameters):
+            if parameter.option != _OPTION.Optional and not any(names[at : at + 1]):
+                raise ValueError(f"it lacks the {side} {parameter.name!r}")
+        if any(names[len(parameters) :]) and not (parameters and parameters[-1].option == _OPTION.Variadic):
+            raise Unsupported(f"the oracle does not know {schema.name} with {len(names)} {side}s")
+    types: dict[str, DType] = {}
+    for at, x in enumerate(inputs):
+        if x is not None:
+            _require_type(schema, schema.inputs[min(at, len(schema.inputs) - 1)], x, types)
+
+
+def _require_type(
+    schema: onnx.defs.OpSchema, parameter: onnx.defs.OpSchema.FormalParameter, x: Item, seen: dict[str, DType]
+) -> None:
+    if not isinstance(x, Val):
+        raise Unsupported(f"the oracle knows {schema.name} only with a tensor as {parameter.name}")
+    dtype = arithmetic.declared(x.dtype)
+    if dtype not in schemas.types_of(schema, parameter.type_str):
+        raise Unsupported(f"the oracle does not know {schema.name} with {parameter.name} in {dtype.name}")
+    if parameter.is_homogeneous and seen.setdefault(parameter.type_str, dtype) is not dtype:
+        raise ValueError(f"its {parameter.name} is {dtype.name}, but must be {seen[parameter.type_str].name}")
 
 
 def with_arguments(function: onnx.FunctionProto, call: onnx.NodeProto) -> onnx.FunctionProto:

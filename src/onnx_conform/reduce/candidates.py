@@ -74,7 +74,7 @@ def recomputed(case: Case, edit: Edit) -> Case | None:
             evaluate(model, inputs, is_reading=True, most_steps=before + limits.SHORT_RUN_STEPS)
         answer = expect(model, inputs, strict=any(output.check.strict for output in case.data_sets[0].outputs))
         _redeclare(model, inputs, [output.value for output in answer.outputs])
-        onnx.checker.check_model(model, full_check=True)
+        models.check(model)
         require_fit_to(model, inputs)  # symbolic sizes and fed axes hide much from the checker
     except _NO_CASE:
         return None
@@ -112,7 +112,7 @@ def _interface(model: onnx.ModelProto) -> list[tuple[str, int]]:
 def why_not_settled(case: Case) -> str | None:
     """Of a case that should be valid, and should expect what a fresh walk of the oracle gives."""
     try:
-        onnx.checker.check_model(case.model, full_check=True)
+        models.check(case.model)
         for data_set in case.data_sets:
             values = [output.value for output in expect(case.model, data_set.inputs).outputs]
             if mismatch := compare([info.name for info in case.model.graph.output], data_set.outputs, values).mismatch:

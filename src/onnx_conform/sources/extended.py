@@ -7,7 +7,7 @@ from onnx_conform.cases.case import Case, LeftOut
 from onnx_conform.suite.selection import Selection
 
 if TYPE_CHECKING:
-    from onnx_conform.operators.declare import Draft, Target
+    from onnx_conform.operators.declare import Draft, Family, Operator, Target
 
 
 class Extended:
@@ -15,10 +15,10 @@ class Extended:
     is_fixed = True
 
     def parts(self, selection: Selection) -> list[str]:
-        from onnx_conform.operators import DECLARATIONS
         from onnx_conform.patterns.library import PATTERNS
 
-        wanted = [name for name in (*DECLARATIONS, *PATTERNS) if selection.may_take_under(f"{self.name}/{name}/")]
+        names = (*_declared_in(self.name), *PATTERNS)
+        wanted = [name for name in names if selection.may_take_under(f"{self.name}/{name}/")]
         # The casts are the slowest.
         return sorted(wanted, key=lambda name: (not name.startswith("Cast"), name))
 
@@ -26,19 +26,7 @@ class Extended:
         from onnx_conform.patterns.library import PATTERNS
         from onnx_conform.sources.pattern_cases import pattern_cases
 
-        return pattern_cases(PATTERNS[part], selection) if part in PATTERNS else self._declared(part, selection)
-
-    def _declared(self, part: str, selection: Selection) -> Iterator[Case | LeftOut]:
-        from onnx_conform.operators import DECLARATIONS
-        from onnx_conform.operators.declare import Operator
-        from onnx_conform.sources.empty_cases import empty_cases
-
-        declared = DECLARATIONS[part]
-        if not isinstance(declared, Operator):
-            yield from _declared_cases(self.name, declared.planned(), selection)
-        elif declared.may_hold_subgraphs or selection.takes_ops([declared.name]):
-            yield from _declared_cases(self.name, declared.planned(), selection)
-            yield from empty_cases(declared, selection)
+        return pattern_cases(PATTERNS[part], selection) if part in PATTERNS else _cases_of(part, selection)
 
 
 class Large:
@@ -48,27 +36,70 @@ class Large:
     is_fixed = True
 
     def parts(self, selection: Selection) -> list[str]:
-        """One for each operator and type."""
-        from onnx_conform.operators import DECLARATIONS
-
         return [
-            f"{name} {dtype.name}"
-            for name, declared in DECLARATIONS.items()
-            if declared.large and selection.may_take_under(f"{self.name}/{name}/")
-            for dtype in declared.large.types
+            part
+            for name, declared in _declared_in(Extended.name).items()
+            if selection.may_take_under(f"{self.name}/{name}/")
+            for part in _large_parts(declared)
         ]
 
     def load(self, part: str, selection: Selection) -> Iterator[Case | LeftOut]:
-        from onnx_conform.operators import DECLARATIONS
-        from onnx_conform.operators.declare import planned_large
-        from onnx_conform.values import dtypes
-
-        name, dtype = part.split()
-        return _declared_cases(self.name, planned_large(DECLARATIONS[name], dtypes.by_name(dtype)), selection)
+        return _large_cases_of(part, selection)
 
 
-def _declared_cases(
-    source: str, planned: "Iterable[tuple[Target, Draft]]", selection: Selection
+class Contrib:
+    """The operators outside the standard, at all sizes."""
+
+    name = origin = "contrib"
+    is_fixed = True
+
+    def parts(self, selection: Selection) -> list[str]:
+        wanted = [
+            declared
+            for declared in _declared_in(self.name).values()
+            if selection.may_take_under(f"{self.name}/{declared.folder}/")
+        ]
+        return [*(each.full_name for each in wanted), *(part for each in wanted for part in _large_parts(each))]
+
+    def load(self, part: str, selection: Selection) -> Iterator[Case | LeftOut]:
+        return _large_cases_of(part, selection) if " " in part else _cases_of(part, selection)
+
+
+def _declared_in(source: str) -> "dict[str, Operator | Family]":
+    from onnx_conform.operators import DECLARATIONS
+
+    return {name: declared for name, declared in DECLARATIONS.items() if declared.source == source}
+
+
+def _cases_of(name: str, selection: Selection) -> Iterator[Case | LeftOut]:
+    from onnx_conform.operators import DECLARATIONS
+    from onnx_conform.operators.declare import Operator
+    from onnx_conform.sources.empty_cases import empty_cases
+
+    declared = DECLARATIONS[name]
+    if not isinstance(declared, Operator):
+        yield from _built(declared.planned(), selection)
+    elif declared.may_hold_subgraphs or selection.takes_ops([declared.name]):
+        yield from _built(declared.planned(), selection)
+        yield from empty_cases(declared, selection)
+
+
+def _large_parts(declared: "Operator | Family") -> list[str]:
+    """One for each type."""
+    return [f"{declared.full_name} {dtype.name}" for dtype in declared.large.types] if declared.large else []
+
+
+def _large_cases_of(part: str, selection: Selection) -> Iterator[Case | LeftOut]:
+    from onnx_conform.operators import DECLARATIONS
+    from onnx_conform.operators.declare import planned_large
+    from onnx_conform.values import dtypes
+
+    name, dtype = part.split()
+    return _built(planned_large(DECLARATIONS[name], dtypes.by_name(dtype)), selection, is_large=True)
+
+
+def _built(
+    planned: "Iterable[tuple[Target, Draft]]", selection: Selection, is_large: bool = False
 ) -> Iterator[Case | LeftOut]:
     import onnx
 
@@ -77,10 +108,10 @@ def _declared_cases(
     from onnx_conform.values import models
 
     for target, draft in planned:
-        name = case_id(target, draft, source)
+        name = case_id(target, draft, is_large)
         if selection.takes_id(name) and (not selection.goes_by_ops or selection.takes_ops(operators_of(target, draft))):
             try:
-                yield build_case(target, draft, source)
+                yield build_case(target, draft, is_large)
             except models.CHECKER_ERRORS as error:
                 if onnx.defs.onnx_opset_version() == schemas.LAST_OPSET:  # then the fault is ours
                     raise

@@ -31,16 +31,20 @@ class Flawed(ValueError):
     """No draw of a draft's inputs gives a case that is fit for the suite."""
 
 
-def case_id(target: Target, draft: Draft, source: str = "extended") -> str:
-    return f"{source}/{target.full_name}/{target.version}/{target.dtype.name}/{draft.name}"
+def case_id(target: Target, draft: Draft, is_large: bool = False) -> str:
+    """Outside the standard, the large cases are in the same source as the others."""
+    source, name = target.source, draft.name
+    if is_large:
+        source, name = ("large", name) if source == "extended" else (source, f"large_{name}")
+    return f"{source}/{target.folder}/{target.version}/{target.dtype.name}/{name}"
 
 
 def operators_of(target: Target, draft: Draft) -> set[str]:
     return {node.op_type for node in models.walk(building.nodes(target, draft))}
 
 
-def build_case(target: Target, draft: Draft, source: str = "extended", draws: int = _DRAWS) -> Case:
-    case = build_named(case_id(target, draft, source), target, draft, draws, is_large=source == "large")
+def build_case(target: Target, draft: Draft, is_large: bool = False, draws: int = _DRAWS) -> Case:
+    case = build_named(case_id(target, draft, is_large), target, draft, draws, is_large)
     return replace(case, family=target.full_name)
 
 
@@ -55,7 +59,7 @@ def build_named(name: str, target: Target, draft: Draft, draws: int, is_large: b
                 flaw = "all its results are zero"
             if flaw is None:
                 _declare_outputs(case, target, draft)
-                onnx.checker.check_model(case.model, full_check=True)
+                models.check(case.model)
                 return replace(case, may_refuse=case.may_refuse or grounds_for_refusal(case.model))
         raise Flawed(flaw)
     except Exception as error:

@@ -22,7 +22,7 @@ _CONTAINERS = {"sequence_type": "sequence", "map_type": "map", "optional_type": 
 
 
 def _require_valid(model: onnx.ModelProto) -> None:
-    onnx.checker.check_model(model)
+    models.check(model, is_full=False)
     models.require_distinct_node_names(model)
 
 

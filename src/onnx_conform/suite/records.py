@@ -22,7 +22,9 @@ MODEL = "model.onnx"
 MLIR = "model.mlir"
 FLAG_FILE = "run_module_io_flags.txt"
 # The first part of a case id.
-SOURCES = frozenset({"official", "extended", "large", "imported", "fuzz", "diagnose", "narrow-f16", "narrow-bf16"})
+SOURCES = frozenset(
+    {"official", "extended", "large", "contrib", "imported", "fuzz", "diagnose", "narrow-f16", "narrow-bf16"}
+)
 
 Count = Annotated[int, msgspec.Meta(ge=0)]
 _UNSAFE_PATH = re.compile(r"(?:^|/)\.{0,2}(?:/|$)|^[A-Za-z]:|[\x00-\x1f\x7f\\\ud800-\udfff]")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from onnx_conform.support.text import printable
 
-DECLARED_SOURCES = ("extended", "large")  # whose names are OPERATOR/VERSION/TYPE/NAME
+DECLARED_SOURCES = ("extended", "large", "contrib")  # whose names are OPERATOR/VERSION/TYPE/NAME
 
 
 def source_of(case_id: str) -> str:

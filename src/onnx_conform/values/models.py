@@ -1,7 +1,8 @@
 """Facts about an ONNX model."""
 
+import copy
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
 from typing import Any
 
@@ -12,6 +13,9 @@ from onnx_conform.values.tensors import Tensor
 
 DEFAULT_DOMAINS = ("", "ai.onnx")
 ML_DOMAIN = "ai.onnx.ml"
+CONTRIB_DOMAIN = "com.microsoft"
+CONTRIB_IN_DEFAULT_DOMAIN = ("SimplifiedLayerNormalization",)  # onnxruntime's own, which onnx's checker rejects
+_ELSEWHERE = "onnx_conform.unknown"
 QUANTISERS = ("QuantizeLinear", "DequantizeLinear")
 FIRST_IR_WITH_PURE_CONSTANTS = 4  # before it, every initializer must be an input too
 CHECKER_ERRORS = (onnx.checker.ValidationError, onnx.shape_inference.InferenceError)  # of a full check
@@ -72,6 +76,27 @@ def every_tensor(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
         yield from graph.initializer
     for attribute in (each for node in every_node(model) for each in node.attribute):
         yield from [attribute.t] if attribute.HasField("t") else attribute.tensors
+
+
+def check(model: onnx.ModelProto, is_full: bool = True) -> None:
+    """Run onnx's checker, which raises one of `CHECKER_ERRORS`."""
+    onnx.checker.check_model(with_operators_apart(model, CONTRIB_IN_DEFAULT_DOMAIN.__contains__), full_check=is_full)
+
+
+def with_operators_apart(original: onnx.ModelProto, is_foreign: Callable[[str], bool]) -> onnx.ModelProto:
+    """The model with these operators of the default domain in another, where the checker leaves them alone."""
+
+    def foreign_nodes(model: onnx.ModelProto) -> list[onnx.NodeProto]:
+        return [node for node in every_node(model) if not domain_of(node) and is_foreign(node.op_type)]
+
+    if not foreign_nodes(original):
+        return original
+    model = copy.deepcopy(original)
+    for node in foreign_nodes(model):
+        node.domain = _ELSEWHERE
+    for owner in (model, *model.functions):
+        owner.opset_import.add(domain=_ELSEWHERE, version=1)
+    return model
 
 
 def require_distinct_node_names(model: onnx.ModelProto) -> None:

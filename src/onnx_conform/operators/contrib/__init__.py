@@ -1,0 +1,1 @@
+"""onnxruntime's own operators, of which deployed models are mostly made. See docs/contrib.md."""
