@@ -58,7 +58,7 @@ def test_a_case_with_a_map_can_be_tried_in_simpler_types():
 @pytest.mark.exhaustive
 def test_every_operator_and_type_can_be_drawn():
     def can(op, **supports):
-        space = SearchSpace(Supports(**supports), wanted=frozenset([op]))
+        space = SearchSpace(Supports(**supports), asked=(op,))
         return any(drawn(f"test/{number}", space, Feedback()) for number in range(3))
 
     assert [

@@ -16,7 +16,7 @@ from onnx_conform.bounds import sums
 from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.cases.shape_operands import shape_operands
 from onnx_conform.fuzz.feedback import Feedback
-from onnx_conform.fuzz.search_space import SearchSpace, operators_named
+from onnx_conform.fuzz.search_space import SearchSpace
 from onnx_conform.fuzz.source import drawn
 from onnx_conform.operators import DECLARATIONS, OPERATORS
 from onnx_conform.operators.declare import Draft, LargeCases, Operator
@@ -147,7 +147,7 @@ def test_its_shape_rules_and_shape_inputs_are_read(declared):
 
 
 def test_the_fuzzer_draws_it_alone_and_among_standard_operators(declared):
-    space, sizes = SearchSpace(Supports(), wanted=operators_named(["com.example.sum"])), set()
+    space, sizes = SearchSpace(Supports(), asked=("com.example.sum",)), set()
     for number in range(12):
         case = drawn(f"test/{number}", space, Feedback()).case
         onnx.checker.check_model(case.model, full_check=True)

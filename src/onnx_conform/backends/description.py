@@ -1,9 +1,11 @@
 """What is known of a backend before any case runs: what its config declares, and what its options imply."""
 
+from functools import cache
 from typing import TYPE_CHECKING, Annotated
 
 import msgspec
 
+from onnx_conform.support import op_names
 from onnx_conform.support.errors import ConformError
 from onnx_conform.support.toml_config import Section
 from onnx_conform.values import dtypes
@@ -41,10 +43,12 @@ class Supports(Section, kw_only=True):
         return {key: value for key, value in msgspec.structs.asdict(self).items() if value is not None}
 
     def has_operator(self, name: str) -> bool:
-        def is_among(names: list[str]) -> bool:
-            return name in names or any(each.endswith(f".{name}") for each in names)  # with its domain
+        """By its full name."""
+        is_listed = not self.operators or self.lists(name)
+        return is_listed and not _is_among(self.except_operators or [], name)
 
-        return is_among(self.operators or [name]) and not is_among(self.except_operators or [])
+    def lists(self, name: str) -> bool:
+        return _is_among(self.operators or [], name)
 
     def lacks(self, needs: "Needs", ir_version: int | None) -> list[str]:
         """What puts a model out of scope, in words. `ir_version` is the limit that goes with `max_opset`."""
@@ -56,6 +60,18 @@ class Supports(Section, kw_only=True):
         elif needs.ir_version > (ir_version or needs.ir_version):
             lacking.append(f"IR version {needs.ir_version}")
         return lacking
+
+
+def _is_among(given: list[str], name: str) -> bool:
+    """`Attention` is the standard's, and says nothing of a vendor's. `MatMulNBits` can only be a vendor's."""
+    return name in given or any(op_names.stands_for(each, name, _is_standard) for each in given)
+
+
+@cache
+def _is_standard(op: str) -> bool:
+    from onnx.defs import get_all_schemas
+
+    return any(op_names.full_name(schema.domain, schema.name) == op for schema in get_all_schemas())
 
 
 class Implied(msgspec.Struct, frozen=True, kw_only=True):

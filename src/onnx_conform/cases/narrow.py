@@ -13,7 +13,9 @@ from onnx_conform.cases.case import CannotWrite, Case
 from onnx_conform.cases.refusal import grounds_for_refusal
 from onnx_conform.cases.render import whole_case
 from onnx_conform.graph.retyping import pinned, retyped
-from onnx_conform.oracle.expect import expect
+from onnx_conform.oracle.evaluate import CannotEvaluate
+from onnx_conform.oracle.expect import expect, true_values
+from onnx_conform.oracle.nodes import schema_at
 from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.support.errors import Unsupported
 from onnx_conform.support.ids import narrowed_id
@@ -39,12 +41,11 @@ def narrowed(case: Case, half: DType) -> Case:
         )
 
     _require_schemas(case.model)
-    fixed = pinned(case.model, dtypes.F32, (dtypes.F16, dtypes.BF16))
+    fixed = pinned(case.model, dtypes.F32, (dtypes.F16, dtypes.BF16), schema_at)
     fixed |= {node.output[0] for node, x in models.every_attribute(case.model) if node and x.name == "sparse_value"}
     model = with_rounded_constants(half)
     _infer_outputs(model, half)
-    if (model.graph.input, model.graph.output) == (case.model.graph.input, case.model.graph.output):
-        raise CannotWrite("type not allowed: the schema fixes its inputs at float32")
+    _require_change(case.model.graph, model.graph)
     names = [info.name for info in models.fed_inputs(model.graph)]
     inputs = [
         [
@@ -53,6 +54,9 @@ def narrowed(case: Case, half: DType) -> Case:
         ]
         for data_set in case.data_sets
     ]
+    if not all(map(models.is_standard, models.walk(model.graph.node))):
+        _take_output_types(model, inputs[0], half)
+        _require_change(case.model.graph, model.graph)
     case = replace(case, id=narrowed_id(case.id, half.name), declared={})
     try:
         try:
@@ -77,8 +81,24 @@ def narrowed(case: Case, half: DType) -> Case:
 def _require_schemas(model: onnx.ModelProto) -> None:
     opsets = {entry.domain: entry.version for entry in model.opset_import}
     for node in models.walk(model.graph.node):
-        if not onnx.defs.has(node.op_type, opsets.get(node.domain, 1), node.domain):
+        if not schema_at(node.domain, node.op_type, opsets.get(node.domain, 1)):
             raise CannotWrite(f"onnx has no schema for {node.op_type}")
+
+
+def _require_change(before: onnx.GraphProto, after: onnx.GraphProto) -> None:
+    if (after.input, after.output) == (before.input, before.output):
+        raise CannotWrite("type not allowed: the schema fixes its inputs at float32")
+
+
+def _take_output_types(model: onnx.ModelProto, inputs: list[Value], half: DType) -> None:
+    """From the oracle, as onnx neither checks nor infers types outside the standard."""
+    try:
+        outputs = true_values(model, inputs)
+    except (Unsupported, CannotEvaluate) as error:
+        raise CannotWrite(f"type not allowed: the model is not valid in {half.name}: {one_line(str(error))}") from None
+    for info, output in zip(model.graph.output, outputs):
+        for tensor in leaves(output)[:1]:
+            models.tensor_type(info.type).elem_type = tensor.dtype.code
 
 
 def _infer_outputs(model: onnx.ModelProto, half: DType) -> None:

@@ -87,8 +87,9 @@ def _only_operator(case: Case) -> str | None:
     nodes = case.model.graph.node
     if len(nodes) != 1 or case.model.functions:
         return None
-    holds_a_pattern = case.family not in (None, nodes[0].op_type) and len(list(models.walk(nodes))) > 1
-    return None if holds_a_pattern else nodes[0].op_type
+    op = models.operator_name(nodes[0])
+    holds_a_pattern = case.family not in (None, op) and len(list(models.walk(nodes))) > 1
+    return None if holds_a_pattern else op
 
 
 def leading_type(graph: onnx.GraphProto) -> str:

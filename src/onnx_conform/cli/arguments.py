@@ -51,7 +51,7 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="NAME",
-        help="cases with this operator; repeatable",
+        help="cases with this operator: NAME, DOMAIN.NAME or DOMAIN.*; repeatable",
     )
     group.add_argument(
         "--type",

@@ -40,7 +40,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--merge", type=Path, nargs="+", metavar="DIR", help="draw nothing, and add these folders' findings to --out"
     )
     add("--seed", type=shared.count, metavar="N", help="default: a new one, which is printed")
-    add("--op", dest="ops", action="append", default=[], metavar="NAME", help="only graphs with it; repeatable")
+    add(
+        "--op",
+        dest="ops",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="only graphs with it: NAME, DOMAIN.NAME or DOMAIN.*; repeatable",
+    )
     add("--shard", type=shared.shard, default=(1, 1), metavar="I/N", help="draw only this share")
     add("--out", type=Path, default=Path("fuzz_findings"), metavar="DIR", help="a suite (default: fuzz_findings)")
     add("--results", type=Path, metavar="FILE", help="write each graph's and finding's outcome here, as JSON Lines")
@@ -75,12 +82,12 @@ def _merge(folders: list[Path], out: Path) -> int:
 def _campaign(arguments: argparse.Namespace) -> "Campaign":
     from onnx_conform.fuzz.campaign import Campaign, Extent
     from onnx_conform.fuzz.protocol import Setup
-    from onnx_conform.fuzz.search_space import SearchSpace, operators_named
+    from onnx_conform.fuzz.search_space import SearchSpace
     from onnx_conform.fuzz.store import Store
 
     backend, config = load_config(shared.request(arguments), list)
     require_known_operators(config, list)
-    space = SearchSpace(config.settings.supports, wanted=operators_named(arguments.ops))
+    space = SearchSpace(config.settings.supports, asked=tuple(arguments.ops))
     space.require_something()
     store = Store(arguments.out, digest(repr((backend, config.feed, config.settings.transform)).encode())[:8])
     session = Session(Suite(arguments.out), backend, config, timeout=arguments.timeout)

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from onnx_conform.operators import OPERATORS, schemas
+from onnx_conform.coverage.scope import operators_beside, vendor_of
+from onnx_conform.operators import schemas
 from onnx_conform.results.reading import read_lines
 from onnx_conform.results.records import GRAVEST_FIRST, MARKS, Result
 from onnx_conform.suite.reader import Suite
@@ -21,17 +22,24 @@ _NOT_RUN = ""  # in place of a status, for the cases of a suite
 
 @dataclass
 class Coverage:
-    allowed: dict[tuple[str, str], list[str]]  # by domain and operator
+    allowed: dict[tuple[str, str], list[str]]  # by domain and full name
     seen: dict[Pair, Counter[str]]  # by status
 
     @classmethod
     def of(cls, path: Path, selection: Selection) -> "Coverage":
         seen: dict[Pair, Counter[str]] = defaultdict(Counter)
-        for case in _selected(path, selection):
+        cases = _selected(path, selection)
+        for case in cases:
             if case.op:
                 seen[case.op, case.dtype][case.status if isinstance(case, Result) else _NOT_RUN] += 1
+        operators = operators_beside({name for case in cases for name in case.ops})
         newest = {("", op): history[max(history)] for op, history in schemas.history().items()}
-        newest |= {key: each.history[max(each.history)] for key, each in OPERATORS.items() if key[0] and each.history}
+        newest = newest if any(each.is_standard for each in operators) else {}
+        newest |= {
+            (each.domain or vendor_of(each), each.full_name): each.history[max(each.history)]
+            for each in operators
+            if each.history and (each.domain or not each.is_standard)
+        }
         allowed = {
             (domain, op): [
                 dtype.name for dtype in schemas.first_input_types(schema) if _is_asked_about(selection, op, dtype.name)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import onnx
 
+from onnx_conform.coverage.scope import operators_beside
 from onnx_conform.operators import OPERATORS, schemas
 from onnx_conform.operators.declare import Operator
 from onnx_conform.operators.pairwise import Pair, space_of
@@ -39,11 +40,12 @@ class PairCoverage:
             raise ConformError(f"{path}: results do not hold their cases' attributes; give --pairs a suite")
         suite = Suite(path)
         entries = selection.of(suite.manifest.cases, path)
-        selected = [op for op in OPERATORS.values() if op.versions and selection.takes_ops([op.name])]
+        operators = operators_beside({name for entry in entries for name in entry.ops})
+        selected = [op for op in operators if op.versions and selection.takes_ops([op.full_name])]
         coverage = cls(sorted((op for op in selected if space_of(op).allowed), key=lambda op: op.full_name))
         if not coverage.ops:
             raise ConformError(f"{path}: no selected operator has attributes, optional inputs or ranks that can vary")
-        measured = {op.name for op in coverage.ops}
+        measured = {op.full_name for op in coverage.ops}
         for entry in entries:
             if entry.op in measured and not (case := suite.case(entry)).record.skip:
                 first = case.record.data_sets[0]

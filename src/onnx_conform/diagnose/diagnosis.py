@@ -31,6 +31,7 @@ from onnx_conform.support.errors import ConformError
 from onnx_conform.support.files import no_temporary_room
 from onnx_conform.support.ids import origin_of, unused_id
 from onnx_conform.support.status_line import Stages
+from onnx_conform.values.models import functions_of, operator_name
 from onnx_conform.values.tensors import Value
 from onnx_conform.workers.pool import Pool
 
@@ -141,8 +142,8 @@ class Diagnosis:
 
     def _save(self, problem: Problem, trials: Trials, taken: set[str]) -> Saved:
         self.stages.begin("shrinking")
-        graph, result = problem.trial.case.model.graph, problem.trial.result
-        ops = "_".join(dict.fromkeys(node.op_type for node in graph.node))
+        model, result = problem.trial.case.model, problem.trial.result
+        ops = "_".join(dict.fromkeys(operator_name(node, functions_of(model)) for node in model.graph.node))
         case_id = unused_id(self.subject.case_id(ops, result.dtype, result.status), lambda name: name in taken)
         taken.add(case_id)
         small = reproducer_of(problem.trial, case_id, trials)

@@ -147,10 +147,11 @@ def _rows_looked_up(graph: onnx.GraphProto, name: str) -> int | None:
     rows = {tensor.name: tensor.dims[0] for tensor in graph.initializer if tensor.dims}
     indices, found = {name}, []
     for node in models.walk(graph.node):
-        if node.op_type in _KEEP_INDICES and node.input[0] in indices:
+        op = models.operator_name(node)
+        if op in _KEEP_INDICES and node.input[0] in indices:
             indices.update(node.output)
-        elif node.op_type in ("DequantizeLinear", "Cast", "Identity") and node.input[0] in rows:
+        elif (models.quantiser_kind(op) or op) in ("DequantizeLinear", "Cast", "Identity") and node.input[0] in rows:
             rows[node.output[0]] = rows[node.input[0]]
-        elif node.op_type == "Gather" and node.input[0] in rows and not indices.isdisjoint(node.input[1:]):
+        elif op in models.LOOKUPS and node.input[0] in rows and not indices.isdisjoint(node.input[1:]):
             found.append(rows[node.input[0]])
     return min(found, default=None)

@@ -15,6 +15,11 @@ _STEPWISE = frozenset({
     "LessOrEqual", "NonMaxSuppression", "NonZero", "QLinearConv", "QLinearMatMul", "QuantizeLinear", "Round", "Sign",
     "TopK",
 })  # fmt: skip
+_QUANTISING = tuple(f"com.microsoft.{start}" for start in ("DynamicQuantize", "QGemm", "QLinear", "QuantizeLinear"))
+
+
+def _is_stepwise(op: str) -> bool:
+    return op in _STEPWISE or op.startswith(_QUANTISING)
 
 
 @dataclass
@@ -57,7 +62,7 @@ class Drift:
         before = {operand: found for operand in self._operands(name) if (found := self._distance(operand))}
         yield from (f"Its input {one_line(operand)}: {found.words}." for operand, found in before.items())
         nearest = max((found.share for found in before.values()), default=0)
-        if region.nodes[at].op_type in _STEPWISE and nearest:
+        if _is_stepwise(region.op(at)) and nearest:
             yield "This operator rounds or compares, so a tiny error can move its result a whole step."
         elif own.share < _JUMP * nearest:
             yield "The distance grows gradually, as rounding errors do that a model magnifies."

@@ -62,7 +62,7 @@ class Cutter:
         return self.subject.case_id("pieces", region.nodes[last].op_type, name)
 
     def ops(self, piece: Piece) -> tuple[str, ...]:
-        return tuple(self.regions[piece.region].nodes[at].op_type for at in piece.nodes)
+        return tuple(map(self.regions[piece.region].op, piece.nodes))
 
     def position(self, piece: Piece) -> tuple[int, ...]:
         return self.regions[piece.region].position(piece.nodes[-1])

@@ -22,7 +22,6 @@ from onnx_conform.results.signature import Level, fail_alike, signature
 from onnx_conform.support.text import one_line
 from onnx_conform.values import models
 from onnx_conform.values.compare import compare
-from onnx_conform.values.models import QUANTISERS
 from onnx_conform.values.tensors import Tensor
 
 _MOST_CONFIRMATIONS = 3
@@ -161,12 +160,12 @@ def reproducer_of(original: Trial, case_id: str, trials: Trials) -> Version:
 
 
 def _quantisers(case: Case) -> int:
-    return sum(node.op_type in QUANTISERS for node in models.every_node(case.model))
+    return sum(1 for node in models.every_node(case.model) if models.quantiser_kind(models.operator_name(node)))
 
 
 def _gist(ops: tuple[str, ...], dtype: str) -> tuple[str, ...]:
     """How many quantisers a fusion needs around it varies from layer to layer."""
-    others = tuple(op for op in ops if op not in QUANTISERS)
+    others = tuple(op for op in ops if not models.quantiser_kind(op))
     return (*others, "quantised") if 0 < len(others) < len(ops) else (*ops, dtype)
 
 

@@ -14,7 +14,7 @@ from onnx_conform.oracle.nodes import name_of
 from onnx_conform.support.text import one_line
 from onnx_conform.values.checks import Doubt
 from onnx_conform.values.dataflow import operands_of
-from onnx_conform.values.models import QUANTISERS
+from onnx_conform.values.models import QUANTISERS, operator_name, quantiser_kind
 
 READ_ONLY_THE_SHAPE = ("Shape", "Size")
 
@@ -47,7 +47,7 @@ class Region:
         """Of a value's elements, not just of its shape."""
         readers = defaultdict(list)
         for at, names in enumerate(self.operands):
-            for name in names if self.nodes[at].op_type not in READ_ONLY_THE_SHAPE else ():
+            for name in names if self.op(at) not in READ_ONLY_THE_SHAPE else ():
                 readers[name].append(at)
         return readers
 
@@ -60,7 +60,7 @@ class Region:
 
         They go wherever it goes: with a float at any side, it would meet rewrites that the model never does.
         """
-        if self.nodes[at].op_type in QUANTISERS:
+        if quantiser_kind(self.op(at)):
             return set()
         quantise, dequantise = QUANTISERS
         before = self._of_kind(dequantise, map(self.makers.get, self.operands[at]))
@@ -75,18 +75,22 @@ class Region:
         return {reader for name in self.nodes[at].output for reader in self.readers[name]}
 
     def _of_kind(self, op: str, nodes: Iterable[int | None]) -> set[int]:
-        return {at for at in nodes if at is not None and self.nodes[at].op_type == op}
+        return {at for at in nodes if at is not None and quantiser_kind(self.op(at)) == op}
 
     def note_doubt(self, at: int, doubt: Doubt) -> None:
         if at not in self.doubts or doubt.basis == "undefined":
             self.doubts[at] = doubt
+
+    def op(self, at: int) -> str:
+        """The operator's full name, or the bare one of the local function that it calls."""
+        return self.nodes[at].op_type if self.body else operator_name(self.nodes[at])
 
     def name(self, at: int) -> str:
         return one_line(name_of(self.nodes[at]))
 
     def describe(self, at: int) -> str:
         inside = f", inside {self.holder[0].name(self.holder[1])}" if self.holder else ""
-        return f"{self.name(at)} ({one_line(self.nodes[at].op_type)}{inside})"
+        return f"{self.name(at)} ({one_line(self.op(at))}{inside})"
 
     def position(self, at: int) -> tuple[int, ...]:
         """In the model. That of a node begins that of each node inside it."""

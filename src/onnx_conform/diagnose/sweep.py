@@ -88,7 +88,7 @@ class Sweep:
         except (Unsupported, CannotEvaluate) as obstacle:
             outputs, certainty = self._from_the_backend(region, at, obstacle), UNSURE
         origin = max((values.origins[name] for name in operands), default=Dependence.WEIGHTS)
-        origin = min(origin, Dependence.SHAPES) if node.op_type in READ_ONLY_THE_SHAPE else origin
+        origin = min(origin, Dependence.SHAPES) if region.op(at) in READ_ONLY_THE_SHAPE else origin
         for name, value in zip(filter(None, node.output), outputs):
             values.put(name, value, Dependence.INPUTS if at in region.random else origin, certainty)
 
@@ -177,7 +177,7 @@ class _OneNode(Evaluation):
 def _require_within_limits(region: Region, at: int) -> None:
     node, values = region.nodes[at], region.values
     operator = OPERATORS.get((models.domain_of(node), node.op_type))
-    if operator is None or operator.rule is rules.BITS or node.op_type in READ_ONLY_THE_SHAPE:
+    if operator is None or operator.rule is rules.BITS or region.op(at) in READ_ONLY_THE_SHAPE:
         return
     for name in filter(None, node.input):
         most = _MOST_F64_ELEMENTS if values.dtype(name) is dtypes.F64 else limits.ORACLE_ELEMENTS
@@ -197,7 +197,7 @@ def certainty_after(model: onnx.ModelProto, region: Region, at: int, outputs: li
     is_shaped_by_data = operator and Trait.SHAPED_BY_ITS_DATA in operator.traits
     deciding = read.keys() if is_shaped_by_data else shape_operands_of([node], model) & read.keys()
     is_settled = all(each.has_settled_shape for each in read.values()) and all(read[x].is_exact for x in deciding)
-    if node.op_type in READ_ONLY_THE_SHAPE:
+    if region.op(at) in READ_ONLY_THE_SHAPE:
         return Certainty(is_exact=is_settled)
     types = [*filter(None, map(region.values.dtype, read)), *(x.dtype for x in leaves(outputs))]
     may_round = any(each.is_inexact for each in types) and not (operator and operator.rule is rules.BITS)

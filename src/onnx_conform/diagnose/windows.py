@@ -14,6 +14,11 @@ _MOST_OPERAND_ELEMENTS = 1 << 23  # of a table that would be copied into many wi
 _PRODUCTS = frozenset({
     "Attention", "Conv", "ConvInteger", "ConvTranspose", "Einsum", "GRU", "Gemm", "LSTM", "MatMul", "MatMulInteger",
     "QLinearConv", "QLinearMatMul", "RNN",
+    *(f"com.microsoft.{op}" for op in (
+        "Attention", "DynamicQuantizeMatMul", "FusedConv", "FusedGemm", "FusedMatMul", "GroupQueryAttention",
+        "MatMulIntegerToFloat", "MatMulNBits", "MoE", "MultiHeadAttention", "QAttention", "QGemm", "QLinearConv",
+        "QMoE",
+    )),
 })  # fmt: skip
 _MOST_PRODUCTS, _MOST_SIBLING_PRODUCTS = 2, 3
 
@@ -75,7 +80,7 @@ class Subgraphs:
         return self.region.values.origins[next(filter(None, self.region.nodes[at].output))]
 
     def _is_product(self, at: int) -> bool:
-        return self.region.nodes[at].op_type in _PRODUCTS
+        return self.region.op(at) in _PRODUCTS
 
     @cached_property
     def _joinable(self) -> set[int]:

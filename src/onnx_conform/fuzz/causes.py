@@ -20,12 +20,13 @@ from onnx_conform.values.tensors import Tensor, leaves
 
 _EVERYWHERE = ("f32", "i32", "i64", "bool")  # as scales, indices and conditions
 _NAME_CHARACTERS = 80
+_NUMBERED_MODES = ("accuracy_level", "bits", "expert_weight_bits")  # of onnxruntime's operators
 
 
 @dataclass(frozen=True)
 class Cause:
     symptom: Signature
-    ops: tuple[str, ...]  # in order, each once
+    ops: tuple[str, ...]  # their full names, in order, each once
     edges: frozenset[tuple[str, str]]
     types: tuple[str, ...]  # the case's own, then any unusual ones
     attributes: frozenset[str]  # each a name, or `name=value` where the value selects other code
@@ -84,21 +85,22 @@ def cause_of(trial: Trial) -> Cause:
 
 
 def cause_in(case: Case, symptom: Signature) -> Cause:
-    model, first = case.model, case.data_sets[0]
+    model, first, functions = case.model, case.data_sets[0], models.functions_of(case.model)
     nodes = [node for node in models.every_node(model) if node.name != ANY_NEIGHBOUR]
+    ops = tuple(dict.fromkeys(models.operator_name(node, functions) for node in nodes))
     operands = [*leaves(first.inputs), *(models.tensor_of(x) for x in model.graph.initializer)]
     tensors = [*operands, *leaves([output.value for output in first.outputs])]
     present = [dtype.name for dtype in dtypes.ALL if any(x.dtype is dtype for x in tensors)]
     lead = present[0] if present and len(model.graph.node) > 1 else leading_type(model.graph)
     return Cause(
         symptom,
-        ops=tuple(dict.fromkeys(node.op_type for node in nodes)),
-        edges=operator_pairs(nodes),
+        ops=ops,
+        edges=operator_pairs(nodes, functions),
         types=(lead, *(name for name in present if name not in (lead, *_EVERYWHERE))),
         attributes=frozenset(word for node in nodes for word in _settings(node)),
         is_empty=any(not x.data.size for x in tensors),
         is_special=any(map(_has_special_values, operands)),
-        needs_neighbours=len(model.graph.node) > max(len({node.op_type for node in nodes}), 1),
+        needs_neighbours=len(model.graph.node) > max(len(ops), 1),
         is_nested=bool(model.functions) or any(any(models.subgraphs(node)) for node in model.graph.node),
         attribute_names=frozenset(each.name for node in nodes for each in node.attribute),
     )
@@ -106,6 +108,8 @@ def cause_in(case: Case, symptom: Signature) -> Cause:
 
 def _settings(node: onnx.NodeProto) -> list[str]:
     """In ai.onnx.ml, lists and tensors hold the fitted model, and every node has them."""
+    if node.domain == models.CONTRIB_DOMAIN:
+        return [f"{each.name}={each.i}" if each.name in _NUMBERED_MODES else _spelt(each) for each in node.attribute]
     if node.domain != models.ML_DOMAIN:
         return [_spelt(each) for each in node.attribute if not each.HasField("g")]
     single = [each for each in node.attribute if each.type in (each.INT, each.FLOAT, each.STRING)]

@@ -90,7 +90,9 @@ class ExpectedFailures:
         return self._by_family.get(name, [])
 
     def _may_expect(self, family: str) -> bool:
-        return bool(self._failing.globs) and self._failing.may_take_under(f"extended/{family}/")
+        declared = DECLARATIONS.get(family)
+        folder = f"{declared.source}/{declared.folder}/" if declared else f"extended/{family}/"
+        return bool(self._failing.globs) and self._failing.may_take_under(folder)
 
     @cached_property
     def _failing(self) -> Selection:

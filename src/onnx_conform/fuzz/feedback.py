@@ -10,6 +10,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from onnx_conform.support import op_names
+
 Key = tuple[object, ...]
 Pair = tuple[str, str, str]  # a producer, a consumer, and the type between them
 
@@ -17,7 +19,7 @@ Pair = tuple[str, str, str]  # a producer, a consumer, and the type between them
 class Kernel(NamedTuple):
     """What a backend may have or lack."""
 
-    op: str
+    op: str  # its full name
     version: int
     types: tuple[str, ...]  # of the inputs and then the outputs, each once
 
@@ -68,5 +70,5 @@ class Feedback:
     def suspects(self, kernels: Iterable[Kernel], message: str) -> list[Kernel]:
         """For a failure of a whole graph: those that the backend names, and of them those that it has never run."""
         every, words = list(dict.fromkeys(kernels)), set(re.findall(r"[A-Za-z\d]+", message))
-        named = [kernel for kernel in every if kernel.op in words] or every
+        named = [kernel for kernel in every if op_names.bare(kernel.op) in words] or every
         return [kernel for kernel in named if not self._answered[kernel]] or named

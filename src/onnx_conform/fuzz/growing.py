@@ -14,21 +14,24 @@ from onnx_conform.bounds.val import Item, Val
 from onnx_conform.cases.answered import answered
 from onnx_conform.cases.case import Case
 from onnx_conform.fuzz.feedback import Kernel
-from onnx_conform.fuzz.search_space import SearchSpace, opset_beside, version_at
+from onnx_conform.fuzz.search_space import SearchSpace
 from onnx_conform.graph.declaring import contradicts, declared_type, ir_version_for
 from onnx_conform.graph.nodes import reads
 from onnx_conform.operators.drawing import MOST_RANK, DoesNotFit
 from onnx_conform.oracle.evaluate import CannotEvaluate, Held, to_item, to_value
-from onnx_conform.oracle.expect import Stepwise
+from onnx_conform.oracle.expect import PendingNode, Stepwise
 from onnx_conform.support import limits
+from onnx_conform.support.errors import Unsupported
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.needs import kinds_in
+from onnx_conform.values.node_types import TypedModel
 from onnx_conform.values.tensors import Shape, Tensor, Value, leaves
+from onnx_conform.values.versions import lowest_ir_version
 
 _LARGEST = 2e4  # of what arithmetic makes. Far beyond it, a fusion's intermediates may overflow where ours do not
 _WIDEST = 1 / 12  # of a bound, beside the tensor's largest value
-_REFUSED = (CannotEvaluate, *models.CHECKER_ERRORS, ValueError, RuntimeError)
+_REFUSED = (CannotEvaluate, Unsupported, *models.CHECKER_ERRORS, ValueError, RuntimeError)
 
 
 @dataclass(frozen=True)
@@ -40,9 +43,9 @@ class NewOperand:
 
 
 @cache
-def _context(opset: int, domains: frozenset[str]) -> tuple[list[onnx.OperatorSetIdProto], int]:
+def _context(space: SearchSpace, opset: int, domains: frozenset[str]) -> tuple[list[onnx.OperatorSetIdProto], int]:
     """A model's imports and IR version. The default domain is always imported."""
-    imports = [helper.make_opsetid(domain, opset_beside(domain, opset)) for domain in sorted(domains | {""})]
+    imports = [helper.make_opsetid(domain, space.opsets_beside(opset)[domain]) for domain in sorted(domains | {""})]
     return imports, ir_version_for(opset)
 
 
@@ -62,14 +65,12 @@ class GrowingGraph:
         self._types: dict[str, onnx.TypeProto] = {}
         self._inputs: dict[str, Value] = {}
         self._constants: dict[str, onnx.TensorProto] = {}
-        self._oracle = Stepwise(
-            {domain: opset_beside(domain, opset) for domain in space.domains}, limits.SHORT_RUN_STEPS
-        )
+        self._oracle = Stepwise(space.opsets_beside(opset), limits.SHORT_RUN_STEPS)
 
     def add(self, node: onnx.NodeProto, operands: Mapping[str, NewOperand], may_be_huge: bool = False) -> None:
         """Raises `DoesNotFit`, and then changes nothing."""
         operator = self.space.operator_of(node)
-        version = version_at(operator, self.opset) if operator else None
+        version = self.space.version_of(operator, self.opset) if operator else None
         if not (operator and version and all(map(self.space.operator_of, models.walk([node])))):
             raise DoesNotFit
         read = [name for name in reads(node) if name in self._types or name in operands]  # in its subgraphs too
@@ -80,8 +81,17 @@ class GrowingGraph:
             for name, new in operands.items()
             if new.is_constant and isinstance(new.value, Tensor)
         }
+
+        @cache
+        def attempt() -> PendingNode:
+            held = {name: Held(to_item(new.value), is_constant=name in constants) for name, new in operands.items()}
+            return self._oracle.attempt(node, held)
+
         try:
-            inferred = self._inferred(operator.history[version], node, types, constants | _fed_sizes(operands))
+            if operator.is_standard:
+                inferred = self._inferred(operator.history[version], node, types, constants | _fed_sizes(operands))
+            else:
+                inferred = {name: _type_by_the_oracle(attempt().values[name]) for name in node.output if name}
             names = [name for name in (*read, *operands, *node.output) if name]
             new_types = {name: new.dtype for name, new in operands.items()}
             new_types |= {name: dtypes.by_code(models.element_code(declared)) for name, declared in inferred.items()}
@@ -89,8 +99,7 @@ class GrowingGraph:
             type_names = tuple(dict.fromkeys(each.name for each in element_types.values()))
             kernel = Kernel(operator.full_name, version, type_names)
             self._require_in_scope(kernel, types | inferred, element_types)
-            held = {name: Held(to_item(new.value), is_constant=name in constants) for name, new in operands.items()}
-            step = self._oracle.attempt(node, held)
+            step = attempt()
         except _REFUSED:
             raise DoesNotFit from None
         for name, declared in inferred.items():
@@ -122,7 +131,7 @@ class GrowingGraph:
         types: dict[str, onnx.TypeProto],
         constants: dict[str, onnx.TensorProto],
     ) -> dict[str, onnx.TypeProto]:
-        imports, ir_version = _context(self.opset, frozenset([node.domain]))
+        imports, ir_version = _context(self.space, self.opset, frozenset([node.domain]))
         found = onnx.shape_inference.infer_node_outputs(
             schema, node, types, self._constants | constants, None, imports, ir_version
         )
@@ -152,7 +161,7 @@ class GrowingGraph:
         def declared(names: list[str]) -> list[onnx.ValueInfoProto]:
             return [onnx.ValueInfoProto(name=name, type=self._types[name]) for name in names]
 
-        imports, ir_version = _context(self.opset, frozenset(node.domain for node in self.nodes))
+        imports, ir_version = _context(self.space, self.opset, frozenset(node.domain for node in self.nodes))
         graph = onnx.GraphProto(
             name="case",
             node=self.nodes,
@@ -161,6 +170,9 @@ class GrowingGraph:
             initializer=self._constants.values(),
         )
         model = onnx.ModelProto(ir_version=ir_version, opset_import=imports, graph=graph)
+        if not all(map(models.is_standard, self.nodes)):  # they may take types that came after the opset
+            model.ir_version = onnx.IR_VERSION
+            model.ir_version = max(ir_version, lowest_ir_version(TypedModel(model)))
         if any(any(models.subgraphs(node)) for node in self.nodes):  # one node's inference forgives errors in those
             try:
                 models.check(model)
@@ -177,6 +189,13 @@ def _fed_sizes(operands: Mapping[str, NewOperand]) -> dict[str, onnx.TensorProto
         for name, new in operands.items()
         if isinstance(x := new.value, Tensor) and x.dtype is dtypes.I64 and x.data.ndim < 2 and not new.is_constant
     }
+
+
+def _type_by_the_oracle(held: Held) -> onnx.TypeProto:
+    """Outside the standard, where onnx infers nothing."""
+    if not isinstance(y := held.item, Val):
+        raise DoesNotFit
+    return _tensor_type(y.dtype, y.shape)
 
 
 def _require_settled(held: Held, may_be_huge: bool) -> None:
@@ -207,7 +226,7 @@ def type_of(value: Value, dtype: DType, is_optional: bool) -> onnx.TypeProto:
 def types_by_signature(
     schema: onnx.defs.OpSchema, node: onnx.NodeProto, types: dict[str, onnx.TypeProto]
 ) -> dict[str, onnx.TypeProto]:
-    """Half of ai.onnx.ml has no inference, nor may a given schema. Such outputs are float32, or of the input's type."""
+    """Half of ai.onnx.ml has no inference. Such outputs are float32, or of the input's type."""
     own = models.element_code(types[node.input[0]])
     codes = [own if each.type_str == schema.inputs[0].type_str else dtypes.F32.code for each in schema.outputs]
     return {name: helper.make_tensor_type_proto(code, None) for name, code in zip(node.output, codes)}

@@ -15,6 +15,7 @@ from onnx_conform.reduce.trials import Trial, Trials
 from onnx_conform.results.signature import Level, Signature, signature
 from onnx_conform.suite import earlier
 from onnx_conform.suite.reader import CaseFiles
+from onnx_conform.values import models
 
 _MOST_RUNS = 8  # for each source
 
@@ -86,8 +87,8 @@ def _is_same(symptom: Signature, cause: Cause) -> bool:
 def _shared_part(case: Case, cause: Cause) -> Case | None:
     if cause.is_nested or len(case.data_sets) > 1:
         return case
-    nodes = case.model.graph.node
-    shared = [at for at, node in enumerate(nodes) if node.op_type in cause.ops]
+    nodes, functions = case.model.graph.node, models.functions_of(case.model)
+    shared = [at for at, node in enumerate(nodes) if models.operator_name(node, functions) in cause.ops]
     if len(nodes) > 1:
         if cause.needs_neighbours or len(shared) == len(nodes):
             return case

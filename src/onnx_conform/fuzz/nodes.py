@@ -7,7 +7,7 @@ from random import Random as Rng
 from onnx_conform.bounds.val import Val
 from onnx_conform.fuzz.feedback import Feedback
 from onnx_conform.fuzz.growing import GrowingGraph, NewOperand
-from onnx_conform.fuzz.search_space import SearchSpace, drawing_of, version_at
+from onnx_conform.fuzz.search_space import SearchSpace, drawing_of
 from onnx_conform.fuzz.varying import varied
 from onnx_conform.graph.nodes import renamed
 from onnx_conform.operators import building
@@ -43,7 +43,7 @@ class NodeDrawer:
     def add(self, graph: GrowingGraph, op: str, dtype: DType, reads: str | None, shape: Shape | None = None) -> None:
         """Add a node that reads the value of that name, or else a new input. Raises `DoesNotFit`."""
         operator = self.space.operators[op]
-        version = version_at(operator, graph.opset)
+        version = self.space.version_of(operator, graph.opset)
         if not (version and dtype in operator.types(version) and self.risks(self.feedback.prior_rate(op, dtype.name))):
             raise DoesNotFit
         target = operator.target(version, dtype)

@@ -56,13 +56,12 @@ class Coverage:
     types: set[str] = field(default_factory=set)  # of inputs
 
     def note_answer(self, case: Case, types: set[str], binds: bool) -> None:
-        nodes = list(models.every_node(case.model))
-        functions = {function.name for function in models.functions_of(case.model).values()}
+        nodes, functions = list(models.every_node(case.model)), models.functions_of(case.model)
         self.answered += 1
         self.binding += binds and case.basis not in ADVISORY
         self.nodes += len(nodes)
-        self.operators |= {node.op_type for node in nodes} - functions
-        self.pairs |= operator_pairs(nodes)
+        self.operators |= {models.operator_name(node) for node in nodes if not models.called_function(node, functions)}
+        self.pairs |= operator_pairs(nodes, functions)
         self.types |= types
 
     def add(self, other: "Coverage") -> None:

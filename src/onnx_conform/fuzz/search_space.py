@@ -1,6 +1,5 @@
 """The operators, types and opsets from which a campaign draws."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from itertools import accumulate
@@ -11,16 +10,18 @@ import onnx
 from onnx_conform.backends.description import Supports
 from onnx_conform.operators import OPERATORS, schemas
 from onnx_conform.operators.declare import Drawing, Operator
+from onnx_conform.support import op_names
 from onnx_conform.support.errors import ConformError, suggest
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 
 _EXPORTERS_OPSETS = (11, 13, 17, 18, 20, 21)
+_MODERN_OPSET = 17
 _GRAPH_TYPES = {"f32": 78, "f16": 8, "i32": 3, "i64": 3, "bf16": 2, "f64": 2, "u8": 2, "i8": 2, "bool": 1}
 _OF_ANOTHER_TYPE = 0.15  # each, on the scale above
 _SHARE_OF_A_VARIED_OPERATOR = 0.2
-_SHARE_IN_ANOTHER_DOMAIN = 0.1
-_SHARE_IN_A_WANTED_DOMAIN = 6  # where --op names one of its operators
+_SHARE_IN_ML = 0.1
+_SHARE_IN_WANTED_ML = 6  # where --op names one of its operators
 
 
 def drawing_of(operator: Operator) -> Drawing | None:
@@ -34,26 +35,18 @@ def _weight(drawing: Drawing | None) -> float:
     return 2 if drawing.ranks.start >= 2 else 1
 
 
-def operators_named(names: Iterable[str]) -> frozenset[str]:
-    known = {operator.full_name.lower(): operator.full_name for operator in OPERATORS.values()}
-    for name in names:
-        if name.lower() not in known:
-            raise ConformError(f"--op {name}: the oracle has no such operator{suggest(name, known.values())}")
-    return frozenset(known[name.lower()] for name in names)
-
-
-@cache
-def opset_beside(domain: str, opset: int) -> int:
-    """The domain's opset in a model with this opset of the default domain. Outside the standard it is the newest."""
-    if domain not in schemas.LAST_OPSETS:
-        return max(max(operator.history) for operator in OPERATORS.values() if operator.domain == domain)
-    return schemas.ml_opset_beside(opset) if domain else opset
+def _asks_for(given: str, operator: Operator) -> bool:
+    """`ai.onnx.*` is the standard, whatever else onnxruntime has put in that domain."""
+    is_stray = not (operator.is_standard or operator.domain) and op_names.is_whole_domain(given)
+    return op_names.is_selected(given, operator.full_name) and not is_stray
 
 
 @cache
 def version_at(operator: Operator, opset: int) -> int | None:
     """The version at an opset of the default domain. None if the oracle or onnx lacks it, or it is deprecated."""
-    schema = operator.schema_at(opset_beside(operator.domain, opset))
+    if not operator.is_standard:
+        return operator.versions[-1]
+    schema = operator.schema_at(schemas.ml_opset_beside(opset) if operator.domain else opset)
     if schema is None or (not operator.domain and opset > onnx.defs.onnx_opset_version()):
         return None
     return schema.since_version if schema.since_version in operator.versions else None
@@ -63,7 +56,7 @@ def version_at(operator: Operator, opset: int) -> int | None:
 class SearchSpace:
     supports: Supports
     max_opset: int | None = None  # of the backend's release
-    wanted: frozenset[str] = frozenset()  # every case has one of these operators, which go by their full names
+    asked: tuple[str, ...] = ()  # as `--op` gives them
     _readers: dict[tuple[DType, int], tuple[list[str], list[float]]] = field(default_factory=dict, init=False)
 
     @cached_property
@@ -76,34 +69,66 @@ class SearchSpace:
         return [dtype for dtype in dtypes.ALL if not self.supports.types or dtype.name in self.supports.types]
 
     @cached_property
+    def _declared(self) -> dict[tuple[str, str], Operator]:
+        return dict(sorted(OPERATORS.items()))
+
+    @cached_property
     def operators(self) -> dict[str, Operator]:
+        """By their full names. One from outside the standard is drawn only if `--op` or [supports] names it."""
         return {
             operator.full_name: operator
-            for _, operator in sorted(OPERATORS.items())
-            if self.supports.has_operator(operator.name) and any(self.types_for(operator, at) for at in self.opsets)
+            for operator in self._declared.values()
+            if (operator.is_standard or self._is_named(operator))
+            and self.supports.has_operator(operator.full_name)
+            and any(self.types_for(operator, at) for at in self.opsets)
         }
+
+    def _is_named(self, operator: Operator) -> bool:
+        listed = (self.supports.operators or ()) if self.supports.lists(operator.full_name) else ()
+        return any(_asks_for(given, operator) for given in (*self.asked, *listed))
+
+    @cached_property
+    def wanted(self) -> frozenset[str]:
+        """Every case has one of these operators."""
+        return frozenset(
+            name for name, each in self.operators.items() if any(_asks_for(given, each) for given in self.asked)
+        )
 
     def operator_of(self, node: onnx.NodeProto) -> Operator | None:
         """The node's operator, if that is among those that may be drawn."""
-        operator = OPERATORS.get((node.domain, node.op_type))
+        operator = self._declared.get((node.domain, node.op_type))
         return operator if operator and operator.full_name in self.operators else None
 
+    def opsets_beside(self, opset: int) -> dict[str, int]:
+        """Each domain's opset in a model with this one of the default domain. Outside the standard, the newest."""
+        return self._newest_opsets | {"": opset, schemas.ML: schemas.ml_opset_beside(opset)}
+
     @cached_property
-    def domains(self) -> list[str]:
-        return sorted({"", *(operator.domain for operator in self.operators.values())})
+    def _newest_opsets(self) -> dict[str, int]:
+        oldest_first = sorted(self.operators.values(), key=lambda operator: operator.versions[-1])
+        return {operator.domain: operator.versions[-1] for operator in oldest_first}
+
+    def version_of(self, operator: Operator, opset: int) -> int | None:
+        """As `version_at`. But operators from outside the standard come only in models of a modern opset."""
+        is_too_old = not operator.is_standard and opset < min(_MODERN_OPSET, self.opsets[-1])
+        return None if is_too_old else version_at(operator, opset)
 
     def require_something(self) -> None:
-        if outside := sorted(self.wanted - self.operators.keys()):
-            raise ConformError(f"--op {outside[0]}: it is outside [supports], or past the backend's opset")
+        for given in self.asked:
+            if not any(_asks_for(given, operator) for operator in self._declared.values()):
+                names = (each.full_name if "." in given else each.name for each in self._declared.values())
+                raise ConformError(f"--op {given}: the oracle has no such operator{suggest(given, names)}")
+            if not any(_asks_for(given, operator) for operator in self.operators.values()):
+                raise ConformError(f"--op {given}: it is outside [supports], or past the backend's opset")
         if not self.operators:
             raise ConformError(f"[supports] leaves nothing to draw; the fuzzer starts at opset {schemas.FIRST_OPSET}")
 
     def types_for(self, operator: Operator, opset: int) -> list[DType]:
-        version = version_at(operator, opset)
+        version = self.version_of(operator, opset)
         return [dtype for dtype in operator.types(version) if dtype in self.types] if version else []
 
     def opset(self, rng: Rng, op: str | None = None) -> int:
-        opsets = [opset for opset in self.opsets if op is None or version_at(self.operators[op], opset)]
+        opsets = [opset for opset in self.opsets if op is None or self.version_of(self.operators[op], opset)]
         usual = [opset for opset in opsets if opset in _EXPORTERS_OPSETS]
         return rng.choice(rng.choice([opsets, opsets[-5:], usual or opsets, usual[-4:] or opsets]))
 
@@ -114,11 +139,11 @@ class SearchSpace:
         return (_SHARE_OF_A_VARIED_OPERATOR if op in self._varied else 1) * self._share_of_domain(op)
 
     def _share_of_domain(self, op: str) -> float:
-        """Few networks have a node of another domain, but one that has such a node is mostly made of them."""
-        if not (domain := self.operators[op].domain):
+        """Few networks have a node of ai.onnx.ml, but one that has such a node is mostly made of them."""
+        if self.operators[op].domain != schemas.ML:
             return 1
-        is_wanted = any(self.operators[name].domain == domain for name in self.wanted)
-        return _SHARE_IN_A_WANTED_DOMAIN if is_wanted else _SHARE_IN_ANOTHER_DOMAIN
+        is_wanted = any(self.operators[name].domain == schemas.ML for name in self.wanted)
+        return _SHARE_IN_WANTED_ML if is_wanted else _SHARE_IN_ML
 
     @cached_property
     def _varied(self) -> set[str]:

@@ -42,7 +42,7 @@ class Drawn:
 
 def drawn(case_id: str, space: SearchSpace, feedback: Feedback) -> Drawn | None:
     """The id is the seed. None if nothing came of it."""
-    if not space.wanted <= space.operators.keys():
+    if space.asked and not space.wanted:
         return None
     rng = Rng(case_id)
     drawer = _Drawer(case_id, space, feedback, rng, Random(rng.getrandbits(32)))

@@ -21,6 +21,7 @@ from onnx_conform.results.records import Result, Stage
 from onnx_conform.results.signature import Level, Signature, fail_alike, signature
 from onnx_conform.run.session import Session
 from onnx_conform.suite.reader import CaseFiles
+from onnx_conform.values import models
 
 _FAULTS = ("wrong", "imprecise", "error", "crash", "timeout")
 _SIMPLIFYING = passes("forests") | SIMPLIFYING
@@ -58,7 +59,7 @@ class Triage:
         reducer.run(passes("inlining", "nodes", "subgraphs"), _fails_like(reducer.best, level))
         small = reducer.best
         verdict = self._of_small(reducer, drawn)
-        verdict.ops = tuple(node.op_type for node in small.case.model.graph.node)
+        verdict.ops = tuple(map(models.operator_name, small.case.model.graph.node))
         if verdict.kind == "known":
             self.known |= dict.fromkeys(verdict.causes, verdict.about)
         return verdict

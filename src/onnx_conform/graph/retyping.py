@@ -12,22 +12,26 @@ from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Tensor
 
 _TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype")
+SchemaAt = Callable[[str, str, int], onnx.defs.OpSchema | None]  # by domain, operator and opset
 
 
-def pinned(model: onnx.ModelProto, old: DType, new: Collection[DType]) -> set[str]:
+def pinned(model: onnx.ModelProto, old: DType, new: Collection[DType], schema_at: SchemaAt) -> set[str]:
     """The values that a schema lets be `old` but none of `new`, such as indices, and those that they come from."""
     nodes = list(models.walk(model.graph.node))
     opsets = {entry.domain: entry.version for entry in model.opset_import}
-    names = {name for node in nodes for name in _pinned_inputs(node, opsets.get(node.domain, 1), old, new)}
+    schemas = (schema_at(node.domain, node.op_type, opsets.get(node.domain, 1)) for node in nodes)
+    names = {name for node, schema in zip(nodes, schemas) for name in _pinned_inputs(node, schema, old, new)}
     for node in reversed(nodes):
         if names & set(node.output) and node.op_type not in ("Cast", "Shape", "Size"):
             names |= set(node.input) - {""}
     return names
 
 
-def _pinned_inputs(node: onnx.NodeProto, opset: int, old: DType, new: Collection[DType]) -> Iterator[str]:
-    if onnx.defs.has(node.op_type, opset, node.domain):
-        parameters = onnx.defs.get_schema(node.op_type, opset, node.domain).inputs
+def _pinned_inputs(
+    node: onnx.NodeProto, schema: onnx.defs.OpSchema | None, old: DType, new: Collection[DType]
+) -> Iterator[str]:
+    if schema:
+        parameters = schema.inputs
         for position, name in enumerate(node.input):
             allowed = parameters[min(position, len(parameters) - 1)].types
             if f"tensor({old.onnx_name})" in allowed and not any(f"tensor({x.onnx_name})" in allowed for x in new):

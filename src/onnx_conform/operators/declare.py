@@ -16,6 +16,7 @@ from onnx_conform.operators.factors import Part
 from onnx_conform.operators.inputs import Input
 from onnx_conform.operators.shape_rules import InputShapes, ShapeRule
 from onnx_conform.operators.shared_axes import SharedAxes
+from onnx_conform.support import op_names
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.dtypes import DType
 
@@ -257,8 +258,7 @@ class Operator:
 
     @cached_property
     def full_name(self) -> str:
-        """It has the domain, unless that is one of the standard's two, which share no name."""
-        return self.name if self.domain in schemas.LAST_OPSETS else f"{self.domain}.{self.name}"
+        return op_names.full_name(self.domain, self.name)
 
     @property
     def folder(self) -> str:

@@ -165,9 +165,10 @@ def _rename_functions(model: onnx.ModelProto, names: _NewNames) -> None:
         function.attribute[:] = [names.of("a", name) for name in function.attribute]
         for default in function.attribute_proto:
             default.name = names.of("a", default.name)
+    needed = {*models.DEFAULT_DOMAINS, models.ML_DOMAIN, *(node.domain for node in models.every_node(model))}
     for owner in (model, *model.functions):
         imports = {entry.domain: entry.version for entry in owner.opset_import}
         owner.ClearField("opset_import")
-        kept = {domain: imports[domain] for domain in imports if domain in (*models.DEFAULT_DOMAINS, models.ML_DOMAIN)}
+        kept = {domain: version for domain, version in imports.items() if domain in needed}
         for domain, version in (kept | ({_LOCAL: 1} if functions else {})).items():
             owner.opset_import.add(domain=domain, version=version)

@@ -49,14 +49,19 @@ def fed_values(case: Case) -> dict[str, Value]:
 
 def true_values_by_name(case: Case) -> dict[str, Value]:
     """Of the inputs, and of every other value of the main graph if the oracle can give them."""
-    probe, values = copy.deepcopy(case.model), fed_values(case)
-    names = [tensor.name for tensor in probe.graph.initializer]
-    names += [name for node in probe.graph.node for name in node.output if name]
+    graph, values = case.model.graph, fed_values(case)
+    names = [tensor.name for tensor in graph.initializer]
+    names += [name for node in graph.node for name in node.output if name]
+    with suppress(CannotEvaluate, Unsupported):
+        values |= _true_values_of(names, case.model, case.data_sets[0].inputs)
+    return values
+
+
+def _true_values_of(names: list[str], model: onnx.ModelProto, inputs: list[Value]) -> dict[str, Value]:
+    probe = copy.deepcopy(model)
     probe.graph.ClearField("output")
     probe.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
-    with suppress(CannotEvaluate, Unsupported):
-        values.update(zip(names, true_values(probe, case.data_sets[0].inputs)))
-    return values
+    return dict(zip(names, true_values(probe, inputs)))
 
 
 def recomputed(case: Case, edit: Edit) -> Case | None:
@@ -76,6 +81,7 @@ def recomputed(case: Case, edit: Edit) -> Case | None:
         _redeclare(model, inputs, [output.value for output in answer.outputs])
         models.check(model)
         require_fit_to(model, inputs)  # symbolic sizes and fed axes hide much from the checker
+        _require_valid_neighbours(model, inputs)
     except _NO_CASE:
         return None
     grounds = grounds_of([answer])
@@ -85,6 +91,20 @@ def recomputed(case: Case, edit: Edit) -> Case | None:
         return None
     declared = case.declared if _interface(model) == _interface(case.model) else {}
     return answered(replace(case, model=model, declared=declared), [inputs], [answer])
+
+
+def _require_valid_neighbours(model: onnx.ModelProto, inputs: list[Value]) -> None:
+    """onnx forgives whatever follows an operator that it does not know. So inputs take the place of such nodes."""
+    functions, nodes = models.functions_of(model), model.graph.node
+    known = [node for node in nodes if models.is_standard(node) or models.called_function(node, functions)]
+    if 0 < len(known) < len(nodes):
+        made = _true_values_of([y for node in nodes if node not in known for y in node.output if y], model, inputs)
+        probe = copy.deepcopy(model)
+        probe.graph.ClearField("node")
+        probe.graph.node.extend(known)
+        for name, value in made.items():
+            declare(probe.graph.input.add(name=name), value)
+        require_fit_to(probe, [*inputs, *made.values()])
 
 
 def _redeclare(model: onnx.ModelProto, inputs: list[Value], outputs: list[Value]) -> None:

@@ -13,6 +13,7 @@ from onnx import helper
 
 from onnx_conform.cases.case import Case
 from onnx_conform.cases.shape_operands import shape_operands_of
+from onnx_conform.operators import OPERATORS
 from onnx_conform.reduce.candidates import Edit
 from onnx_conform.reduce.tensors import with_changed_tensors
 from onnx_conform.support import limits
@@ -52,8 +53,16 @@ def undrawable_in(case: Case) -> Kept:
 
 def _holds_settings(node: onnx.NodeProto | None, attribute: onnx.AttributeProto) -> bool:
     """Such as axes and modes, and no vocabulary or coefficients."""
-    is_standard = node is not None and not models.domain_of(node) and onnx.defs.has(node.op_type)
-    return is_standard and not attribute.name.startswith(("pool_", "value_", "weights", "stopwords"))
+    if node is None:
+        return False
+    is_known = _is_onnxruntimes(node) or (not models.domain_of(node) and onnx.defs.has(node.op_type))
+    return is_known and not attribute.name.startswith(("pool_", "value_", "weights", "stopwords"))
+
+
+def _is_onnxruntimes(node: onnx.NodeProto) -> bool:
+    """Of those that the oracle knows, none has an attribute that holds a fitted value or a free text."""
+    operator = OPERATORS.get((models.domain_of(node), node.op_type))
+    return operator is not None and not operator.is_standard
 
 
 def _as_a_tensor(node: onnx.NodeProto) -> None:
@@ -93,7 +102,7 @@ class _Drawer:
         return {
             name
             for node in models.every_node(self.model)
-            if node.op_type in models.QUANTISERS
+            if models.quantiser_kind(models.operator_name(node))
             for name in node.input[1:]
         }
 
@@ -134,6 +143,8 @@ class _Drawer:
 
     def _setting(self, node: onnx.NodeProto | None, name: str, raw: bytes) -> bytes:
         """A word stays if it is one of those that the operator's text offers."""
+        if node and _is_onnxruntimes(node):
+            return raw
         text = raw.decode(errors="surrogateescape")
         is_free = name.startswith(("pool_", "stopwords", "keys_", "values_", "default_", "cats_", "class"))
         if node and onnx.defs.has(node.op_type, models.domain_of(node)) and not (is_free or "vocabulary" in name):

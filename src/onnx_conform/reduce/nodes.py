@@ -61,10 +61,10 @@ def inlined(trial: Trial) -> Iterator[Edit]:
         with suppress(RuntimeError, onnx.checker.ValidationError):
             yield Edit(Editor(inliner.inline_local_functions(model)).finished(), trial.values)
     for at, node in _of_the_main_graph(model):
-        if node.op_type == "If" and isinstance(condition := trial.values.get(node.input[0]), Tensor):
+        if models.operator_name(node) == "If" and isinstance(condition := trial.values.get(node.input[0]), Tensor):
             branch = "then_branch" if condition.data.all() else "else_branch"
             yield Edit(Editor(model).inline(at, branch).finished(), trial.values)
-        elif node.op_type == "Loop":
+        elif models.operator_name(node) == "Loop":
             first_turn = [Tensor.from_numpy(np.int64(0)), Tensor.from_numpy(np.True_)]
             yield Edit(Editor(model).inline(at, "body", first_turn).finished(), trial.values)
 

@@ -58,7 +58,7 @@ def _stored(model: onnx.ModelProto) -> Iterator[tuple[str, onnx.TensorProto]]:
     for graph in models.every_graph_of(model):
         yield from ((tensor.name, tensor) for tensor in graph.initializer)
     for node, each in models.every_attribute(model):
-        name = node.output[0] if node and node.op_type in ("Constant", "ConstantOfShape") else ""
+        name = node.output[0] if node and models.operator_name(node) in ("Constant", "ConstantOfShape") else ""
         held = [each.t] if each.HasField("t") else [each.sparse_tensor.values] if each.HasField("sparse_tensor") else []
         yield from ((name, tensor) for tensor in (*held, *each.tensors))
 
@@ -66,7 +66,9 @@ def _stored(model: onnx.ModelProto) -> Iterator[tuple[str, onnx.TensorProto]]:
 def _resized(case: Case, size: int, to: int) -> Edit:
     """The shapes and indices that refer to an axis of this size follow it."""
     shapes = shape_operands_of(models.every_node(case.model), case.model)
-    lookups = {node.input[1]: node.input[0] for node in case.model.graph.node if node.op_type == "Gather"}
+    lookups = {
+        node.input[1]: node.input[0] for node in case.model.graph.node if models.operator_name(node) in models.LOOKUPS
+    }
     tables = {name for name, x in _stored(case.model) if x.dims[:1] == [size]}
     maps = {name for name, value in fed_values(case).items() if isinstance(value, Map)}
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 from functools import lru_cache
 
+from onnx_conform.support import op_names
 from onnx_conform.support.text import one_line
 
 _PARTICULARS = re.compile(
@@ -52,7 +53,8 @@ def normalised(message: str) -> str:
 
 def gist(message: str, operators: Collection[str], limit: int) -> str:
     """Also without types and these operators."""
-    message = re.sub(r"\w+", lambda word: "…" if word[0] in operators else word[0], one_line(message, 2000))
+    words = set(map(op_names.bare, operators))
+    message = re.sub(r"\w+", lambda word: "…" if word[0] in words else word[0], one_line(message, 2000))
     return one_line(_without_details(message), limit).removesuffix(": …")
 
 

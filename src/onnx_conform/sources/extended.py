@@ -79,7 +79,7 @@ def _cases_of(name: str, selection: Selection) -> Iterator[Case | LeftOut]:
     declared = DECLARATIONS[name]
     if not isinstance(declared, Operator):
         yield from _built(declared.planned(), selection)
-    elif declared.may_hold_subgraphs or selection.takes_ops([declared.name]):
+    elif declared.may_hold_subgraphs or selection.takes_ops([declared.full_name]):
         yield from _built(declared.planned(), selection)
         yield from empty_cases(declared, selection)
 

@@ -40,7 +40,7 @@ def case_id(target: Target, draft: Draft, is_large: bool = False) -> str:
 
 
 def operators_of(target: Target, draft: Draft) -> set[str]:
-    return {node.op_type for node in models.walk(building.nodes(target, draft))}
+    return set(map(models.operator_name, models.walk(building.nodes(target, draft))))
 
 
 def build_case(target: Target, draft: Draft, is_large: bool = False, draws: int = _DRAWS) -> Case:

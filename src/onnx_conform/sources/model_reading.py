@@ -99,17 +99,11 @@ def likeness_of(path: Path) -> Likeness:
             raise ValueError("it has no nodes, so no case is like it")
         first_types: dict[str, set[str]] = defaultdict(set)
         for node in nodes:
-            first_types[_name(node)].update(_first_type(node))
+            first_types[models.operator_name(node.proto)].update(_first_type(node))
         opset = models.default_opset(model.original)
         uses = {op: Use(_opsets_with_its_version(op, opset), types) for op, types in first_types.items()}
         types = {dtypes.by_code(code).name for code in map(models.element_code, model.types) if code}
     return Likeness(str(path), uses, types.union(*first_types.values()))
-
-
-def _name(node: TypedNode) -> str:
-    """A vendor's Attention is not the standard's."""
-    op, domain = node.proto.op_type, models.domain_of(node.proto)
-    return op if onnx.defs.has(op, domain) else f"{domain}.{op}".lstrip(".")
 
 
 def _first_type(node: TypedNode) -> list[str]:

@@ -1,11 +1,13 @@
 """Which cases a command is about."""
 
+import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from onnx_conform.suite.likeness import Likeness
 from onnx_conform.suite.records import CaseEntry
+from onnx_conform.support import op_names
 from onnx_conform.support.errors import ConformError, suggest
 from onnx_conform.support.ids import DECLARED_SOURCES
 from onnx_conform.support.patterns import Patterns, expand, fixed_folder, fixed_head
@@ -73,10 +75,10 @@ class Selection:
         return [folder for folder in folders if folder.startswith(f"{source}/")]
 
     def takes_ops(self, ops: Iterable[str]) -> bool:
-        """Of a case, or of all that some cases may have."""
+        """The full names of those of a case, or of all that some cases may have."""
         if self.like and self.like.uses.keys().isdisjoint(ops := list(ops)):
             return False
-        return not self.ops or not {op.lower() for op in self.ops}.isdisjoint(op.lower() for op in ops)
+        return not self.ops or any(op_names.is_selected(given, op) for op in ops for given in self.ops)
 
     def takes_opset(self, opset: int | None) -> bool:
         return self.max_opset is None or (opset or 0) <= self.max_opset
@@ -97,7 +99,7 @@ class Selection:
         return replace(self, globs=globs, excluded=excluded, types=types, like=like)
 
     def __str__(self) -> str:
-        words = [*(f"-k {glob!r}" for glob in self.globs), *(f"--op {op}" for op in self.ops)]
+        words = [*(f"-k {glob!r}" for glob in self.globs), *(f"--op {shlex.quote(op)}" for op in self.ops)]
         words += [*(f"--type {name}" for name in self.types), *(f"--exclude {glob!r}" for glob in self.excluded)]
         words += [f"--like {self.like.model}"] if self.like else []
         return " ".join(words + ([] if self.max_opset is None else [f"--max-opset {self.max_opset}"]))
@@ -119,7 +121,8 @@ class Selection:
             return "no case selected: the suite is empty"
         message = f"no case selected by {self}"
         if self.ops:
-            return message + suggest(self.ops[0], {op for entry in entries for op in entry.ops})
+            names = {op for entry in entries for op in entry.ops}
+            return message + suggest(self.ops[0], names if "." in self.ops[0] else set(map(op_names.bare, names)))
         if self.globs and any(self.globs[0] in entry.id for entry in entries):
             return f"{message} (a glob must match a whole name: try '*{self.globs[0]}*')"
         return message

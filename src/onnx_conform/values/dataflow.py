@@ -34,10 +34,11 @@ def varying_names(graph: onnx.GraphProto) -> set[str]:
     return varying
 
 
-def operator_pairs(nodes: Sequence[onnx.NodeProto]) -> frozenset[tuple[str, str]]:
+def operator_pairs(nodes: Sequence[onnx.NodeProto], functions: models.Functions) -> frozenset[tuple[str, str]]:
     """Each producer and its consumer."""
-    makers = {name: node.op_type for node in nodes for name in node.output if name}
-    return frozenset((makers[name], node.op_type) for node in nodes for name in node.input if name in makers)
+    named = [(models.operator_name(node, functions), node) for node in nodes]
+    makers = {name: op for op, node in named for name in node.output if name}
+    return frozenset((makers[name], op) for op, node in named for name in node.input if name in makers)
 
 
 def sort_nodes(graph: onnx.GraphProto) -> None:

@@ -8,15 +8,17 @@ from typing import Any
 
 import onnx
 
+from onnx_conform.support import op_names
 from onnx_conform.values import dtypes
 from onnx_conform.values.tensors import Tensor
 
 DEFAULT_DOMAINS = ("", "ai.onnx")
 ML_DOMAIN = "ai.onnx.ml"
-CONTRIB_DOMAIN = "com.microsoft"
+CONTRIB_DOMAIN = op_names.CONTRIB_DOMAIN
 CONTRIB_IN_DEFAULT_DOMAIN = ("SimplifiedLayerNormalization",)  # onnxruntime's own, which onnx's checker rejects
 _ELSEWHERE = "onnx_conform.unknown"
 QUANTISERS = ("QuantizeLinear", "DequantizeLinear")
+LOOKUPS = ("Gather", "com.microsoft.GatherBlockQuantized")  # of rows in a table, which is the first input
 FIRST_IR_WITH_PURE_CONSTANTS = 4  # before it, every initializer must be an input too
 CHECKER_ERRORS = (onnx.checker.ValidationError, onnx.shape_inference.InferenceError)  # of a full check
 Functions = Mapping[tuple[str, str, str], onnx.FunctionProto]  # by domain, name and overload
@@ -120,8 +122,25 @@ def called_function(node: onnx.NodeProto, functions: Functions) -> onnx.Function
     return functions.get((domain_of(node), node.op_type, node.overload)) if functions else None
 
 
+def operator_name(node: onnx.NodeProto, functions: Functions | None = None) -> str:
+    """Its operator's full name. A call of one of these local functions has the function's bare name."""
+    is_call = functions and called_function(node, functions)
+    return node.op_type if is_call else op_names.full_name(node.domain, node.op_type)
+
+
+def is_standard(node: onnx.NodeProto) -> bool:
+    """Whether it is in one of onnx's own domains, and not one of those that onnxruntime has put there."""
+    return operator_name(node) == node.op_type and node.op_type not in CONTRIB_IN_DEFAULT_DOMAIN
+
+
 def operators(model: onnx.ModelProto) -> list[str]:
-    return sorted({node.op_type for node in every_node(model)})
+    functions = functions_of(model)
+    return sorted({operator_name(node, functions) for node in every_node(model)})
+
+
+def quantiser_kind(name: str) -> str | None:
+    """Which of `QUANTISERS` the operator of this full name is, or is onnxruntime's form of."""
+    return op if (op := name.removeprefix(f"{CONTRIB_DOMAIN}.")) in QUANTISERS else None
 
 
 def default_opset(model: onnx.ModelProto) -> int | None:

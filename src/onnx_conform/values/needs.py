@@ -13,7 +13,7 @@ _NAMES = {dtype.code: dtype.name for dtype in dtypes.ALL}
 @dataclass(frozen=True)
 class Needs:
     types: frozenset[str]
-    operators: frozenset[str]  # a call of a local function counts as its body
+    operators: frozenset[str]  # their full names. A call of a local function counts as its body
     opset: int  # the lowest that serves
     ir_version: int
     symbolic_shapes: bool
@@ -23,12 +23,12 @@ class Needs:
 
 
 def needs_of(model: onnx.ModelProto) -> Needs:
-    typed = TypedModel(model)
+    typed, functions = TypedModel(model), models.functions_of(model)
     types = list(typed.types)
     kinds = {kind for declared in types for kind in kinds_in(declared)}
     return Needs(
         types=frozenset(_NAMES[code] for code in map(models.element_code, types) if code in _NAMES),
-        operators=frozenset(node.proto.op_type for node in typed.nodes),
+        operators=frozenset(models.operator_name(node.proto, functions) for node in typed.nodes),
         opset=versions.lowest_opset(typed) or 0,
         ir_version=versions.lowest_ir_version(typed),
         symbolic_shapes=any(map(_is_symbolic, (*model.graph.input, *model.graph.output))),

@@ -96,9 +96,9 @@ def lowest_opset(model: TypedModel) -> int | None:
         return opset
     lowest = 1
     for node in model.nodes:
-        if node.proto.domain == models.ML_DOMAIN:
-            continue
-        # An operator from outside the standard may expand to default-domain ones that we cannot see.
+        if node.proto.domain == models.ML_DOMAIN or not (models.is_standard(node.proto) or _is_call(node, model)):
+            continue  # the default domain's opset has no say in what it means
+        # onnx's other domains, and a function that it cannot inline, expand to nodes that we cannot see.
         if node.proto.domain not in models.DEFAULT_DOMAINS or not onnx.defs.has(node.proto.op_type, opset):
             return opset
         version = models.since_version(node.proto.op_type, opset)
@@ -106,6 +106,10 @@ def lowest_opset(model: TypedModel) -> int | None:
             version = models.since_version(node.proto.op_type, version - 1)
         lowest = max(lowest, version)
     return lowest
+
+
+def _is_call(node: TypedNode, model: TypedModel) -> bool:
+    return models.called_function(node.proto, models.functions_of(model.original)) is not None
 
 
 def _may_step_down(node: TypedNode, version: int) -> bool:
