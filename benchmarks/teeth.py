@@ -30,7 +30,7 @@ from onnx_conform.values.tensors import Tensor, Value, leaves
 
 DROPPED = "dropped term"
 # Sums are found as the oracle meets them. These must have one in every type, so that the search cannot come up empty.
-ADDS_UP = frozenset(
+EXTENDED_ADDS_UP = frozenset(
     """
     Add AffineGrid Attention AveragePool BatchNormalization Col2Im Conv ConvInteger ConvTranspose CumProd CumSum DFT
     DeformConv Det Einsum GRU Gemm GlobalAveragePool GlobalLpPool GroupNormalization InstanceNormalization LRN LSTM
@@ -42,6 +42,15 @@ ADDS_UP = frozenset(
     TreeEnsembleRegressor
     """.split()  # noqa: SIM905
 )
+CONTRIB_ADDS_UP = frozenset(
+    """
+    Attention DynamicQuantizeMatMul EmbedLayerNormalization FusedConv FusedGemm FusedMatMul GroupQueryAttention
+    MatMulIntegerToFloat MatMulNBits MoE MultiHeadAttention QAttention QGemm QLinearAdd QLinearAveragePool QLinearConv
+    QLinearGlobalAveragePool QLinearReduceMean QLinearSoftmax QMoE RotaryEmbedding SimplifiedLayerNormalization
+    SkipLayerNormalization SkipSimplifiedLayerNormalization
+    """.split()  # noqa: SIM905
+)
+ADDS_UP = {"extended": EXTENDED_ADDS_UP, "contrib": CONTRIB_ADDS_UP}  # by source, as ids spell them
 
 
 @dataclass(frozen=True)
@@ -128,7 +137,8 @@ class Pair:
         wanted = {Fault(kind, output) for output in outputs for kind in DIRECTIONS}
         wanted |= {fault for verdicts in self.verdicts.values() for fault in verdicts}
         is_number = self.dtype.is_float or self.dtype.is_integer
-        if self.name in ADDS_UP and is_number and all(fault.kind != DROPPED for fault in wanted):
+        declared = DECLARATIONS[self.name]
+        if declared.folder in ADDS_UP[declared.source] and is_number and all(fault.kind != DROPPED for fault in wanted):
             wanted.add(Fault(DROPPED, "any"))
         return sorted((fault for fault in wanted - self._rejected() if not self._is_exempt(fault)), key=str)
 
@@ -148,14 +158,19 @@ def _built(names: Collection[str]) -> Iterator[tuple[str, DType, int, Loader]]:
             yield name, target.dtype, target.version, partial(build_case, target, draft)
 
 
+def is_large(entry: records.CaseEntry) -> bool:
+    return entry.source == "contrib" and entry.id.rpartition("/")[2].startswith("large_")
+
+
 def _stored(names: Collection[str], suite: Suite) -> Iterator[tuple[str, DType, int, Loader]]:
     def load(entry: records.CaseEntry) -> Case:
         files = suite.case(entry)
         return Case(entry.id, onnx.load_from_string(files.files[records.MODEL]), data_sets(files), files.record.basis)
 
+    by_folder = {(DECLARATIONS[name].source, DECLARATIONS[name].folder): name for name in names}
     for entry in suite.manifest.cases:
-        if entry.source == "extended" and entry.family in names:
-            _, name, version, dtype, _ = entry.id.split("/")  # an entry's own `dtype` is that of the first input
+        if (name := by_folder.get((entry.source, entry.family))) and not is_large(entry):
+            _, _, version, dtype, _ = entry.id.split("/")  # an entry's own `dtype` is that of the first input
             yield name, dtypes.by_name(dtype), int(version), partial(load, entry)
 
 
@@ -186,13 +201,16 @@ def _report_cases(pairs: list[Pair], lists_them: bool) -> None:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("suite", type=Path, nargs="?", help="an extended suite; without one, cases are built in memory")
-    parser.add_argument("--op", action="append", choices=DECLARATIONS, metavar="NAME", help="only these operators")
+    parser.add_argument("suite", type=Path, nargs="?", help="a generated suite; without one, cases are built in memory")
+    parser.add_argument("--op", action="append", metavar="NAME", help="only these operators, with or without a domain")
     parser.add_argument("--dtype", action="append", metavar="TYPE", help="only these types")
     parser.add_argument("--quick", action="store_true", help="leave a pair as soon as it has no hole")
     parser.add_argument("-v", action="store_true", help="list each case that passes a fault")
     arguments = parser.parse_args()
-    pairs = pairs_of(arguments.op or DECLARATIONS, arguments.suite)
+    names = [name for name, each in DECLARATIONS.items() if not arguments.op or {name, each.folder} & {*arguments.op}]
+    if unknown := set(arguments.op or ()).difference(names, (DECLARATIONS[name].folder for name in names)):
+        parser.error(f"no operator is called {min(unknown)!r}")
+    pairs = pairs_of(names, arguments.suite)
     pairs = [pair for pair in pairs if not arguments.dtype or pair.dtype.name in arguments.dtype]
     for pair in pairs:
         pair.examine(arguments.quick)

@@ -28,6 +28,23 @@ def extended(tmp_path_factory) -> Path:
 
 
 @pytest.fixture(scope="session")
+def contrib(tmp_path_factory) -> Path:
+    """It takes up to a minute, so it is for exhaustive tests."""
+    return shared_folder(tmp_path_factory, "contrib", ["generate", "--source", "contrib"])
+
+
+@pytest.fixture(params=["extended", "contrib"])
+def source(request) -> str:
+    return request.param
+
+
+@pytest.fixture
+def declared_suite(request, source) -> Path:
+    """All the cases of that source."""
+    return request.getfixturevalue(source)
+
+
+@pytest.fixture(scope="session")
 def extended_sample(tmp_path_factory) -> Path:
     groups = "Celu,CenterCropPad,DequantizeLinear,Exp,Neg,ReduceL2,ReduceLogSum,ReduceSum,Resize,Sigmoid,mse_loss"
     selection = ["-k", f"extended/{{{groups}}}/*", "-k", "extended/GRU/22/{f16,f64}/*"]

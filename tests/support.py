@@ -17,6 +17,7 @@ from onnx import helper
 from onnx_conform.generate import pipeline
 from onnx_conform.generate.overrides import Overrides
 from onnx_conform.generate.recipes import Recipe
+from onnx_conform.operators import OPERATORS
 from onnx_conform.sources.upstream import upstream_case
 from onnx_conform.suite.reader import Suite
 from onnx_conform.suite.selection import Selection, find_case
@@ -71,6 +72,10 @@ def shared_folder(tmp_path_factory, name, arguments):
         if not folder.exists():
             subprocess.run([*COMMAND, *arguments, "--out", folder], check=True)
     return folder
+
+
+def operators_in(source):
+    return [operator for operator in OPERATORS.values() if operator.source == source]
 
 
 def case_files(folder, case_id):

@@ -5,10 +5,12 @@ from dataclasses import replace
 
 import onnx
 import pytest
+from support import operators_in
 
-from onnx_conform.operators import DECLARATIONS, OPERATORS, emptying
+from onnx_conform.operators import DECLARATIONS, emptying
 from onnx_conform.operators.declare import Draft
 from onnx_conform.operators.inputs import anything
+from onnx_conform.oracle import nodes
 from onnx_conform.sources.empty_cases import empty_cases
 from onnx_conform.suite.reader import Suite
 from onnx_conform.suite.selection import Selection
@@ -69,7 +71,7 @@ def features(case):
     """The case's axes, each with whether it is empty, and its settings, each with whether any axis is."""
     model = onnx.load_from_string(case.files["model.onnx"])
     (node,), opset = model.graph.node, {entry.domain: entry.version for entry in model.opset_import}
-    schema = onnx.defs.get_schema(node.op_type, opset[node.domain], node.domain)
+    schema = nodes.schema_at(node.domain, node.op_type, opset[node.domain])
     shapes = defaultdict(list, {x.name: [tuple(x.dims)] for x in model.graph.initializer})
     for value in (value for data_set in case.record.data_sets for value in data_set.inputs):
         shapes[value.name] += [x.shape for x in value.items or [value] if x.shape]
@@ -98,10 +100,10 @@ def value_that_counts(attribute):
     return f"={attribute.i}" if attribute.type == attribute.INT and attribute.i in (0, 1) else ""
 
 
-def gaps(suite):
+def gaps(source, suite):
     leads = {
-        f"extended/{target.op}/{target.version}/{target.dtype.name}"
-        for operator in OPERATORS.values()
+        f"{source}/{target.folder}/{target.version}/{target.dtype.name}"
+        for operator in operators_in(source)
         for target in emptying.targets(operator)
     }
     found = defaultdict(bool)
@@ -114,7 +116,7 @@ def gaps(suite):
 
 @pytest.mark.exhaustive
 def test_each_axis_and_each_attribute_meets_an_empty_tensor(extended):
-    missing = gaps(Suite(extended))
+    missing = gaps("extended", Suite(extended))
     excuses = {glob: Patterns((glob,)) for globs in EXCEPTIONS.values() for glob in globs}
     assert [name for name in missing if not any(excuse.matching(name) for excuse in excuses.values())] == []
     assert [glob for glob, excuse in excuses.items() if not any(map(excuse.matching, missing))] == []

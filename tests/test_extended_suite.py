@@ -1,4 +1,4 @@
-"""What must hold for every extended case."""
+"""What must hold for every extended case, and for the contrib cases too where a test takes a `source`."""
 
 import re
 import subprocess
@@ -6,9 +6,9 @@ import sys
 
 import onnx
 import pytest
-from support import ROOT, snapshot, write
+from support import ROOT, operators_in, snapshot, write
 
-from onnx_conform.operators import DECLARATIONS, OPERATORS
+from onnx_conform.operators import DECLARATIONS
 from onnx_conform.patterns.library import PATTERNS
 from onnx_conform.suite.reader import Suite
 from onnx_conform.values import models
@@ -24,12 +24,12 @@ def test_seeded_faults_are_caught_and_sound_variants_are_not(extended):
 
 
 @pytest.mark.exhaustive
-def test_ids_are_portable_and_every_version_has_cases(extended):
-    ids = [entry.id for entry in Suite(extended).manifest.cases]
-    assert [i for i in ids if not re.fullmatch(r"extended/\w+/\d+/\w+/\w{1,120}", i, re.ASCII)] == []
+def test_ids_are_portable_and_every_version_has_cases(source, declared_suite):
+    ids = [entry.id for entry in Suite(declared_suite).manifest.cases]
+    assert [i for i in ids if not re.fullmatch(rf"{source}/\w+/\d+/\w+/\w{{1,120}}", i, re.ASCII)] == []
     assert len({i.lower() for i in ids}) == len(ids)
     assert len({name.lower() for name in (*DECLARATIONS, *PATTERNS)}) == len(DECLARATIONS) + len(PATTERNS)
-    wanted = {(op.full_name, str(version)) for op in OPERATORS.values() for version in op.versions}
+    wanted = {(op.folder, str(version)) for op in operators_in(source) for version in op.versions}
     assert wanted - {tuple(i.split("/")[1:3]) for i in ids} == set()
 
 

@@ -4,7 +4,7 @@ import tempfile
 import numpy as np
 import onnx
 import pytest
-from support import make_suite, node_case
+from support import make_suite, node_case, operators_in
 
 from onnx_conform.coverage.pairs import PairCoverage
 from onnx_conform.operators import OPERATORS
@@ -145,11 +145,12 @@ def test_descriptions_name_only_what_their_operators_have():
 
 
 @pytest.mark.exhaustive
-def test_the_extended_suite_has_98_in_100_pairs_and_breaks_no_rule(extended):
+def test_a_source_has_98_in_100_pairs_and_breaks_no_rule(source, declared_suite):
     # The lead types alone give a lower bound, in a third of the time.
-    leads = [(op.full_name, op.types(op.versions[-1])[0]) for op in OPERATORS.values()]
-    globs = tuple(f"extended/{op}/*/{dtype.name}/*" for op, dtype in leads)
-    coverage = PairCoverage.of(extended, Selection(globs, excluded=("*/empty_at_*",)))
+    leads = [(op.folder, op.types(op.versions[-1])[0]) for op in operators_in(source)]
+    globs = tuple(f"{source}/{op}/*/{dtype.name}/*" for op, dtype in leads)
+    coverage = PairCoverage.of(declared_suite, Selection(globs, excluded=("*/empty_at_*", "contrib/*/large_*")))
+    coverage.ops = [op for op in coverage.ops if op.source == source]
     allowed = sum(len(space_of(op).allowed) for op in coverage.ops)
     assert not coverage.contradictions
     assert sum(len(coverage.lacking(op)) for op in coverage.ops) <= 0.02 * allowed, list(coverage.missing())

@@ -205,10 +205,10 @@ def escapes(operator, cases):
     return found, sum(probe.checked for probe in probes)
 
 
-@pytest.mark.parametrize("operator", OPERATORS.values(), ids=lambda operator: operator.name)
+@pytest.mark.parametrize("operator", OPERATORS.values(), ids=lambda operator: operator.full_name)
 def test_points_inside_widened_inputs_stay_inside_the_bound(operator):
     found, checked = escapes(operator, cases=3)
-    is_exempt = operator.name in ALL_OR_NOTHING | RANDOM
+    is_exempt = operator.full_name in ALL_OR_NOTHING | RANDOM
     if not (found or checked or is_exempt):  # widening left these three open, as when it reaches a threshold
         found, checked = escapes(operator, cases=20)
     assert found == []

@@ -29,10 +29,12 @@ def holes_in(pairs):
 
 
 @pytest.mark.exhaustive
-def test_every_pair_of_operator_and_type_has_teeth(extended, teeth):
-    pairs = teeth.pairs_of(DECLARATIONS, extended)
-    with_cases = {name for name, each in DECLARATIONS.items() if isinstance(each, Operator) or each.types}
-    assert {pair.name for pair in pairs} == with_cases >= teeth.ADDS_UP
+def test_every_pair_of_operator_and_type_has_teeth(source, declared_suite, teeth):
+    pairs = teeth.pairs_of(DECLARATIONS, declared_suite)
+    declared = {name: each for name, each in DECLARATIONS.items() if each.source == source}
+    with_cases = {name for name, each in declared.items() if isinstance(each, Operator) or each.types}
+    assert {pair.name for pair in pairs} == with_cases
+    assert {declared[name].folder for name in with_cases} >= teeth.ADDS_UP[source]
     assert holes_in(pairs) == {}
 
 

@@ -35,6 +35,7 @@ _FACTORS = {
     "STFT": {"sample": 0},
     **{op: {"product": 0} for op in _ZERO_POINTS},
     "LinearAttention": {"step's value": 2},
+    "com.microsoft.RotaryEmbedding": {"product with the sine": 3},
     **{op: {"product with the input": 1, "product with the state": 2} for op in ("RNN", "GRU", "LSTM")},
 }
 
@@ -88,8 +89,8 @@ class _Spoiler:
     def _in_inputs(self, operator: Operator) -> Operator:
         def spoilt(node: Node, *inputs: Item) -> Any:
             given = dict(enumerate(inputs))
-            neutral = _neutral(given.get(_ZERO_POINTS.get(node.op, -1)))
-            for name, at in _FACTORS[node.op].items():
+            neutral = _neutral(given.get(_ZERO_POINTS.get(operator.full_name, -1)))
+            for name, at in _FACTORS[operator.full_name].items():
                 if isinstance(x := given[at], Val):
                     given[at] = self._operand(name, x, neutral)
             return operator.oracle(node, *given.values())
@@ -103,8 +104,14 @@ class _Spoiler:
             "contracted": self._in_sums(sums.contracted, 1),
             "multiplied": self._in_sums(sums.multiplied, 0, neutral=1),
         }
-        keys = {(node.domain, node.op_type) for node in model.graph.node if node.op_type in _FACTORS}
-        spoilt_operators = {key: self._in_inputs(operators.OPERATORS[key]) for key in keys}
+        used = {(node.domain, node.op_type) for node in model.graph.node} & operators.OPERATORS.keys()
+        if not all(operators.OPERATORS[key].is_standard for key in used):  # it may be said in terms of any other
+            used = set(operators.OPERATORS)
+        spoilt_operators = {
+            key: self._in_inputs(operator)
+            for key in used
+            if (operator := operators.OPERATORS[key]).full_name in _FACTORS
+        }
         with patch.dict(vars(sums), spoilt_sums), patch.dict(operators.OPERATORS, spoilt_operators):
             yield
 
