@@ -13,6 +13,8 @@ _NO_FALLBACK = "fallback to CPU EP has been explicitly disabled"
 _DECLINED = re.compile(
     r"NOT_IMPLEMENTED"
     r"|not currently registered or supported|INVALID_GRAPH.*Type Error"  # a function body without that type
+    r"|Unrecognized attribute|has (?:in|out)put size \d+ not in range"  # which a later release added to an operator
+    r"|block_size must not exceed|requires a shared layout"
     rf"|Unsupported model IR version|{_NO_FALLBACK}"
     r"|(?i:not (?:yet |currently )?(?:supported|implemented)|does ?n[o']t support|unsupported"
     r"|only supports?|only .{1,60} (?:is|are) supported)"

@@ -88,6 +88,11 @@ def error_in_roundings(count: Any, size: Any, result: Any, terms: Terms) -> Any:
     return 2 * size + np.minimum(count * largest_partial_sum, by_chance + by_drift)
 
 
+def by_chance(norm: Any) -> Any:
+    """The probable sum of independent errors, from the Euclidean norm of their bounds."""
+    return _DEVIATIONS * norm
+
+
 def regrouping_in_roundings(count: int, size: Any, result: Any) -> Any:
     """The probable error, in roundings, of a chain of nodes whose terms are not at hand."""
     return np.minimum(count * size, _DEVIATIONS * np.sqrt(count) * size + count * result)

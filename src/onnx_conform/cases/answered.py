@@ -7,7 +7,7 @@ import numpy as np
 
 from onnx_conform.cases.case import Case
 from onnx_conform.oracle.expect import Answer
-from onnx_conform.oracle.grounds import grounds_of
+from onnx_conform.oracle.grounds import grounds_of, trades_of
 from onnx_conform.values.checks import ADVISORY
 from onnx_conform.values.expected import ONE_READING, UNCHECKED, DataSet, Expected
 from onnx_conform.values.tensors import Value
@@ -20,6 +20,7 @@ def answered(case: Case, inputs: list[list[Value]], answers: list[Answer]) -> Ca
     grounds = grounds_of(answers)
     case = replace(case, data_sets=[DataSet(fed, answer.outputs) for fed, answer in zip(inputs, answers, strict=True)])
     case.may_refuse = next(filter(None, (case.may_refuse, *(answer.may_refuse for answer in answers))), None)
+    case.trades = trades_of(answers)
     if case.basis in ADVISORY:
         return _advisory_as_a_whole(replace(case, note=case.note or grounds.note))
     case = replace(case, basis=grounds.basis, note=grounds.note, doubt=grounds.doubt)

@@ -24,6 +24,7 @@ class Case:
     skip: str | None = None
     doubt: Doubt | None = None  # why part of it does not bind
     may_refuse: str | None = None  # why raising an error is no failure, although a wrong value is
+    trades: frozenset[str] = frozenset()  # for which its outputs may have a wider bound
     family: str | None = None
     no_flag_file: str | None = None  # why, where it is not for its values
     declared: dict[tuple[str, int], str] = field(default_factory=dict)  # by ("input" | "output", position)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from onnx_conform.cases.render import manifest_entry, render
 from onnx_conform.diagnose.pieces import CannotCut, Cutter, is_tight, why_it_checks_nothing
 from onnx_conform.diagnose.regions import Piece
+from onnx_conform.oracle.integer_kernels import ONE_STEP
 from onnx_conform.suite.records import CaseEntry
 from onnx_conform.support.forking import forked, inherited
 
@@ -21,7 +22,7 @@ class BuiltPiece:
     files: dict[str, bytes] = field(default_factory=dict)
     unjudged: str | None = None  # why its values can fail no backend, or why it has no case
     is_tight: bool = False
-    has_wider_bound: bool = False  # for integer kernels
+    may_be_one_step_off: bool = False  # in a fused integer kernel
     is_undefined: bool = False  # on these values, so that not even a crash is a fault
 
 
@@ -60,6 +61,6 @@ def build(cutter: Cutter, piece: Piece) -> BuiltPiece:
     built = BuiltPiece(
         piece, manifest_entry(case, stored, ""), stored.files, why_it_checks_nothing(case), is_tight(case)
     )
-    built.has_wider_bound = any(y.has_wider_bound for y in case.data_sets[0].outputs)
+    built.may_be_one_step_off = ONE_STEP in case.trades and any(y.has_wider_bound for y in case.data_sets[0].outputs)
     built.is_undefined = "undefined" in (case.basis, case.doubt and case.doubt.basis)
     return built

@@ -17,6 +17,8 @@ from onnx_conform.diagnose.subject import Subject
 from onnx_conform.diagnose.true_values import Dependence
 from onnx_conform.graph.declaring import declare
 from onnx_conform.graph.extracting import extracted
+from onnx_conform.operators import OPERATORS
+from onnx_conform.operators.inputs import Random
 from onnx_conform.oracle.evaluate import CannotEvaluate
 from onnx_conform.oracle.expect import checks_nothing, expect
 from onnx_conform.suite.records import digest
@@ -25,7 +27,7 @@ from onnx_conform.support.text import one_line
 from onnx_conform.values import models
 from onnx_conform.values.checks import ADVISORY
 from onnx_conform.values.expected import UNCHECKED, Expected
-from onnx_conform.values.tensors import Value, leaves
+from onnx_conform.values.tensors import Tensor, Value, leaves
 
 _ERROR = 0.01
 _MOST_HELD_NODES = 200  # bounds do not survive more
@@ -43,12 +45,16 @@ class Cutter:
         if sum(1 for _ in models.walk(holder.nodes[at] for at in held)) > _MOST_HELD_NODES:
             raise CannotCut(f"they hold over {_MOST_HELD_NODES} nodes, which are judged in their place")
         cut = cut_out(self.subject.flat, region, piece.nodes)
+        fed = [cut.inputs]
         try:
-            answer = expect(cut.model, cut.inputs)
+            answers = [expect(cut.model, cut.inputs)]
+            if not all(map(_is_tight, answers[0].outputs)) and (probe := _probe(cut)):
+                fed.append(probe)
+                answers.append(expect(cut.model, probe))
         except (CannotEvaluate, Unsupported) as error:
             raise CannotCut(one_line(str(error))) from None
-        cut.declare_outputs([output.value for output in answer.outputs])
-        return answered(Case(self.case_id(piece), cut.model, [], "specified"), [cut.inputs], [answer])
+        cut.declare_outputs([output.value for output in answers[0].outputs])
+        return answered(Case(self.case_id(piece), cut.model, [], "specified"), fed, answers)
 
     def inlined(self, piece: Piece) -> set[tuple[Region, int]]:
         """Its nodes, with a call's body in its place."""
@@ -73,15 +79,28 @@ class Cutter:
         return sum(map(region.values.elements, names))
 
 
+def _probe(cut: "Cut") -> list[Value] | None:
+    """Other inputs for a single node, where its operator knows some on which the bound is narrow."""
+    node, *others = cut.model.graph.node
+    operator, names = OPERATORS.get((models.domain_of(node), node.op_type)), [x.name for x in cut.model.graph.input]
+    if others or not (operator and operator.probe and node.input[0] in names):
+        return None
+    x = cut.inputs[names.index(node.input[0])]
+    assert isinstance(x, Tensor)
+    drawn = operator.probe(x.dtype, x.shape).tensor(Random(0), x.dtype)
+    return [drawn if each is x else each for each in cut.inputs]
+
+
 def why_it_checks_nothing(case: Case) -> str | None:
     if case.basis in ADVISORY:
         return f"the spec settles no value: {case.note}"
-    return "their bounds accept all zeros" if all(map(checks_nothing, case.data_sets[0].outputs)) else None
+    outputs = (output for data_set in case.data_sets for output in data_set.outputs)
+    return "their bounds accept all zeros" if all(map(checks_nothing, outputs)) else None
 
 
 def is_tight(case: Case) -> bool:
     """Whether, in every output, an error of 1% either way would put most non-zero elements out of bounds."""
-    return case.basis not in ADVISORY and all(map(_is_tight, case.data_sets[0].outputs))
+    return case.basis not in ADVISORY and any(all(map(_is_tight, each.outputs)) for each in case.data_sets)
 
 
 def _is_tight(output: Expected) -> bool:

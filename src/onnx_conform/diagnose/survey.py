@@ -135,7 +135,7 @@ class Survey:
 
     def _is_failure(self, built: BuiltPiece, result: Result) -> bool:
         if result.status == "imprecise":  # a fused integer kernel's one step is a known trade
-            return not built.has_wider_bound
+            return not built.may_be_one_step_off
         if built.is_undefined and result.status in ("error", "crash", "timeout"):
             return False
         return result.status in ("wrong", "crash", "timeout") or self._explains(result)

@@ -19,6 +19,7 @@ from onnx_conform.operators.shared_axes import SharedAxes
 from onnx_conform.support import op_names
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.dtypes import DType
+from onnx_conform.values.tensors import Shape
 
 _FIRST_WITH_BF16_IN_CONV = 22
 
@@ -177,6 +178,9 @@ class Trait(Flag):
     MAY_DO_NOTHING = auto()  # where it changes no value an optimiser drops it, and a chain of sums goes on
     QUANTISES = auto()  # it ends a fused integer kernel
     DEQUANTISES = auto()  # it starts one, and its second input is the scale
+    WEIGHS = (
+        auto()
+    )  # it multiplies by its second input, and may round its first to 8 bits if those are quantised weights
     JOINS_THE_SCALE = auto()  # after dequantising, an optimiser folds it into the scale
     KEEPS_THE_GRID = auto()  # after dequantising, it may run on the integers and round to their grid
     IGNORES_BATCH_AXIS = auto()  # it gives the same elements with a first axis of length 1 as without
@@ -210,6 +214,7 @@ class Operator:
     shared_axes: the axes that become empty together. See `shared_axes.py`.
     shape_inputs: the names of the inputs that a static compiler must know, where they are not the usual names of such.
     read_inputs: how many leading inputs have their values read, where the others give only a shape or a type.
+    probe: a first input on which the bound is narrow. `diagnose` adds it where the real one leaves the node loose.
     """
 
     name: str
@@ -232,6 +237,7 @@ class Operator:
     shared_axes: SharedAxes | None = None
     shape_inputs: tuple[str, ...] = ()
     read_inputs: int | None = None
+    probe: Callable[[DType, Shape], Input] | None = None
     large: LargeCases | None = None
 
     def __post_init__(self) -> None:

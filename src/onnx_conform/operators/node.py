@@ -49,6 +49,9 @@ class Node:
     free_axis: int | None = None  # the outputs' common order along it is all that is open; the last holds indices
     reads_dequantised: bool = False  # its first input comes straight from DequantizeLinear
     kernel_steps: float = 0.0  # how far a quantiser may be off, as the end of a fused integer kernel
+    reads_quantised_weights: bool = False
+    allows_trades: bool = False  # this walk gives the wider bound, inside which a result is only imprecise
+    may_round_activations: bool = False
     # Outside the standard, an operator may be said in terms of it: as in `node.standard("Conv", x, w, group=2)`,
     # which also takes `version` and `outputs`, or as an ONNX function.
     standard: Callable[..., Any] = lambda op, *inputs, **attributes: None
@@ -107,6 +110,11 @@ class Node:
 
     def may_be_refused(self, why: str) -> None:
         self.refusal = f"{self.op}-{self.version}: {why}"
+
+    def rounds_activations(self) -> bool:
+        """Whether to allow now for a kernel that rounds the activations to 8 bits, more coarsely than it was asked."""
+        self.may_round_activations = True
+        return self.allows_trades
 
     def by_convention(self, what: str, when: Any = True) -> None:
         """The text is silent, and onnxruntime's CPU kernel and its own tests agree on this."""

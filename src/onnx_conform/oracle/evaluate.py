@@ -58,6 +58,7 @@ class Held:
     chain: regrouping.Chain | None = None
     kernel_steps: float | None = None  # see `integer_kernels`
     grid: float = 0.0  # the widest step, if it comes straight from DequantizeLinear
+    weight_bits: int = 0  # see `integer_kernels`
     draw: twin_draws.RandomRun | None = None
     may_lack_batch: bool = False  # its first axis, of length 1, may be left out
     free_order: FreeOrder | None = None
@@ -85,9 +86,9 @@ Scope = ChainMap[str, Held]
 class Evaluation:
     functions: models.Functions
     is_reading: bool
-    allows_integer_kernels: bool = False
+    allows_trades: bool = False  # those of `integer_kernels`
     most_steps: int = limits.ORACLE_STEPS
-    may_meet_integer_kernels: bool = False
+    trades: frozenset[str] = frozenset()  # that a backend may make
     outputs: list[Held] = field(default_factory=list)
     rules_used: dict[tuple[str, str], rules.Rule] = field(default_factory=dict)  # by domain and operator
     rests_on_policy: bool = False
@@ -161,9 +162,15 @@ class Evaluation:
             return [Held(coin, Cause(Kind.SPEC, node.random_doubt))]
         node.reads_dequantised = bool(inputs and inputs[0].grid)
         if steps := integer_kernels.allowed_in(operator, [held.kernel_steps for held in inputs]):
-            self.may_meet_integer_kernels = True
-            node.kernel_steps = steps * self.allows_integer_kernels
+            self.trades |= {integer_kernels.ONE_STEP}
+            node.kernel_steps = steps * self.allows_trades
+        node.allows_trades = self.allows_trades
+        node.reads_quantised_weights = Trait.WEIGHS in operator.traits and integer_kernels.may_round_activations(
+            inputs[1].weight_bits, inputs[0].kernel_steps is not None and inputs[0].kernel_steps < 1
+        )
         made = self._run_step(step, inputs)
+        if node.may_round_activations:
+            self.trades |= {integer_kernels.IN_BYTES}
         made[0].draw = twin_draws.draw_of(operator, node, made[0].item)
         return self._on_integer_grids(operator, inputs, _with_open_layout(operator, node, inputs, made))
 
@@ -216,13 +223,18 @@ class Evaluation:
         return made
 
     def _on_integer_grids(self, operator: Operator, inputs: list[Held], made: list[Held]) -> list[Held]:
+        if inputs:
+            first = inputs[0]
+            made[0].weight_bits = integer_kernels.weight_bits_after(
+                operator, first.item, first.is_constant, first.weight_bits
+            )
         if Trait.DEQUANTISES in operator.traits:
             made[0].grid = integer_kernels.grid_of(inputs[1].item)
         elif Trait.JOINS_THE_SCALE in operator.traits:
             made[0].grid = inputs[0].grid
         elif Trait.KEEPS_THE_GRID in operator.traits and inputs[0].grid:
-            self.may_meet_integer_kernels = True
-            if self.allows_integer_kernels and isinstance(y := made[0].final, Val):
+            self.trades |= {integer_kernels.ONE_STEP}
+            if self.allows_trades and isinstance(y := made[0].final, Val):
                 made[0] = replace(made[0], item=widened(y, inputs[0].grid), chain=None)
         return made
 
@@ -303,12 +315,12 @@ def evaluate(
     model: onnx.ModelProto,
     inputs: list[Value],
     is_reading: bool = False,
-    allows_integer_kernels: bool = False,
+    allows_trades: bool = False,
     most_steps: int = limits.ORACLE_STEPS,
 ) -> Evaluation:
     """What binds; or with `is_reading`, what one reading of the spec gives wherever it leaves something open."""
     nodes.require_known(model)
-    evaluation = Evaluation(models.functions_of(model), is_reading, allows_integer_kernels, most_steps)
+    evaluation = Evaluation(models.functions_of(model), is_reading, allows_trades, most_steps)
     with np.errstate(all="ignore"):
         fed = [Held(as_held(to_item(value))) for value in inputs]
         evaluation.outputs = evaluation.run_graph(model.graph, fed, ChainMap(), nodes.opsets_of(model))

@@ -33,6 +33,7 @@ class Answer:
     cited: str = ""
     rests_on_policy: bool = False
     convention: str | None = None
+    trades: frozenset[str] = frozenset()  # for which an output has a wider bound too
     may_flush: bool = False  # under the declared arithmetic, some value on the way
     may_refuse: str | None = None  # why raising an error is no failure, although a wrong value is
 
@@ -88,7 +89,7 @@ class _Query:
     def answer(self, strict: bool) -> Answer:
         binding = self.binding
         answer = Answer(cited=self._cited(), rests_on_policy=binding.rests_on_policy, may_refuse=binding.may_refuse)
-        answer.may_flush, answer.convention = binding.may_flush, binding.convention
+        answer.may_flush, answer.convention, answer.trades = binding.may_flush, binding.convention, binding.trades
         for position, held in enumerate(binding.outputs):
             expected, cause = self._output(position, held)
             if cause and cause.kind is Kind.WIDTH:
@@ -97,7 +98,7 @@ class _Query:
                 answer.doubts[position] = cause.doubt
             if held.cause and not held.free_order:
                 answer.unchecked[position] = held.cause.doubt.reason
-            if binding.may_meet_integer_kernels and not expected.check.basis:
+            if binding.trades and not expected.check.basis:
                 expected, doubt = self._allowing_integer_kernels(position, expected)
                 answer.doubts |= {position: doubt} if doubt else {}
             careful = intervals.strictly_expected_of(self.reading[position], self.rule) if strict else None
@@ -116,7 +117,7 @@ class _Query:
 
     @cached_property
     def with_integer_kernels(self) -> Evaluation:
-        return evaluate(self.model, self.inputs, allows_integer_kernels=True)
+        return evaluate(self.model, self.inputs, allows_trades=True)
 
     def _allowing_integer_kernels(self, position: int, expected: Expected) -> tuple[Expected, Doubt | None]:
         """One step off is never `wrong`. Where no bound can say what follows from it, the output does not bind."""

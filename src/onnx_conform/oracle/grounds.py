@@ -28,12 +28,16 @@ def grounds_of(answers: list[Answer]) -> Grounds:
     if convention := next(filter(None, (answer.convention for answer in answers)), None):
         cited += f"; {convention}"
     if any(output.has_wider_bound for output in binding):
-        cited += "; one step off, as from a fused integer kernel, is only imprecise"
+        cited += "".join(f"; {trade}, is only imprecise" for trade in sorted(trades_of(answers)))
     if any(map(_has_width, binding)):
         return Grounds("policy", f"{cited}; the bound is onnx-conform's, as the spec gives none", doubt)
     if any(answer.rests_on_policy for answer in answers):
         return Grounds("policy", f"{cited}; special values as in IEEE 754", doubt)
     return Grounds("policy" if convention else "specified", cited, doubt)
+
+
+def trades_of(answers: list[Answer]) -> frozenset[str]:
+    return frozenset(trade for answer in answers for trade in answer.trades)
 
 
 def _has_width(output: Expected) -> bool:

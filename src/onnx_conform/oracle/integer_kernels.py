@@ -4,6 +4,8 @@ Such a kernel rescales in fixed point, or adds the zero point before it rounds, 
 misses our bound, but it is a known trade: the result is `imprecise`, and never `wrong`.
 
 Each value carries how many steps a quantiser that reads it may be off, or None if it was never dequantised.
+
+A product with dequantised weights may become such a kernel too, which then rounds the activations to 8 bits unasked.
 """
 
 import numpy as np
@@ -12,6 +14,9 @@ from onnx_conform.bounds import rules
 from onnx_conform.bounds.val import Item, Val
 from onnx_conform.operators.declare import Operator, Trait
 
+ONE_STEP = "one step off, as from a fused integer kernel"
+IN_BYTES = "rounding the activations to 8 bits, further than the model asks"
+_BYTE = 8
 _AFTER_ARITHMETIC = 1.0
 _AFTER_MOVING = 0.49  # either neighbour on another grid, and no other value on the same one
 
@@ -33,3 +38,16 @@ def grid_of(scale: Item) -> float:
 
 def allowed_in(operator: Operator, inputs: list[float | None]) -> float:
     return (inputs[0] or 0.0) if Trait.QUANTISES in operator.traits else 0.0
+
+
+def weight_bits_after(operator: Operator, first: Item, is_constant: bool, before: int) -> int:
+    """The width of the integer weights that a value is, dequantised and then at most moved or cast; or 0."""
+    if Trait.DEQUANTISES in operator.traits:
+        assert isinstance(first, Val)
+        return first.dtype.bits if is_constant and first.dtype.is_integer and first.dtype.bits <= _BYTE else 0
+    return before if operator.rule is rules.BITS or Trait.MAY_DO_NOTHING in operator.traits else 0
+
+
+def may_round_activations(weight_bits: int, are_dequantised: bool) -> bool:
+    """Dequantised activations and 8-bit weights are multiplied as the integers that they are."""
+    return 0 < weight_bits < _BYTE or (weight_bits == _BYTE and not are_dequantised)

@@ -15,7 +15,7 @@ _LISTED = 100
 _LISTED_REWRITES = 10
 _QUIET_SECONDS = 10
 _MEANINGS = {
-    "imprecise": "inside either our error bound or onnx's tolerance, but not both; or an integer kernel's one step off",
+    "imprecise": "inside either our error bound or onnx's tolerance, but not both; or an integer kernel's rounding",
     "differs": "another answer where the spec gives none; never fails a run",
     "unsupported": "the backend declined",
 }

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform.bounds import sums
+from onnx_conform.bounds import byte_activations, sums
 from onnx_conform.bounds.choices import either_method
 from onnx_conform.bounds.rules import SUMMED
 from onnx_conform.bounds.val import Val
-from onnx_conform.operators.declare import Draft, Family, Graph, LargeCases, Linear, Operator, Target
+from onnx_conform.operators.declare import Draft, Family, Graph, LargeCases, Linear, Operator, Target, Trait
 from onnx_conform.operators.drawing import Draw, for_ranks
 from onnx_conform.operators.factors import Factor, Part, classes, flags, forbid, ranks, whether
 from onnx_conform.operators.inputs import Input, integers, signed, small, values, wide
@@ -158,6 +158,11 @@ def large_matmul(t: Target) -> Iterator[Draft]:
         yield Draft("rounding_one_sign", signed(0.25, 2, 33, 1031).changed(abs), signed(0.25, 2, 1031, 65).changed(abs))
 
 
+def matmul(node: Node, a: Val, b: Val) -> Val:
+    y = sums.matmul(a, b)
+    return byte_activations.at_worst(y, a, b) if node.reads_quantised_weights and node.rounds_activations() else y
+
+
 def gemm(node: Node, a: Val, b: Val, c: Val | None = None) -> Val:
     a = a.moved(lambda array: array.swapaxes(-1, -2)) if node.transA and a.ndim > 1 else a
     b = b.transpose() if node.transB else b
@@ -171,9 +176,11 @@ def gemm(node: Node, a: Val, b: Val, c: Val | None = None) -> Val:
         node.silent_at("whether C is read when beta is 0", c.unknown)
     bias = None if c is None or beta == 0 else c if beta == 1 else c * beta
     if alpha == 1:
-        return sums.matmul(a, b, bias)
-    # A backend may scale either factor or the product, and may start its sum from C.
-    return either_method(sums.matmul(a * alpha, b, bias), sums.matmul(a, b) * alpha)
+        y = sums.matmul(a, b, bias)
+    else:  # a backend may scale either factor or the product, and may start its sum from C
+        y = either_method(sums.matmul(a * alpha, b, bias), sums.matmul(a, b) * alpha)
+    is_rounded = node.reads_quantised_weights and node.rounds_activations()
+    return byte_activations.at_worst(y, a, b * alpha) if is_rounded else y
 
 
 def gemm_magnitudes(node: Node, *operands: Any) -> Val:
@@ -369,10 +376,11 @@ def large_linear_layer(t: Target) -> Iterator[Draft]:
 DECLARATIONS = [
     Operator(
         "MatMul",
-        lambda node, a, b: sums.matmul(a, b),
+        matmul,
         SUMMED,
         matmul_cases,
         linear=_MATMUL,
+        traits=Trait.WEIGHS,
         drawing=matmul_drawing,
         factors=_MATMUL_FACTORS,
         shared_axes=partial(product_axes, f"{LEFT_AXES}, {RIGHT_AXES}"),
@@ -385,6 +393,7 @@ DECLARATIONS = [
         gemm_cases,
         also=(13,),
         linear=_GEMM,
+        traits=Trait.WEIGHS,
         drawing=gemm_drawing,
         factors=_GEMM_FACTORS,
         shape_rule=_gemm_rule,

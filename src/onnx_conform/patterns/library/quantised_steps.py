@@ -29,6 +29,14 @@ def _bytes_in_any_block(*shape: int) -> inputs.Input:
     return inputs.integers(-127, 127, *shape).changed(lambda steps: np.where(is_top, 127, steps) / 64)
 
 
+def _weights_in_blocks_of(size: int) -> str:
+    return f"wf = DequantizeLinear<axis=0, block_size={size}>(w, scale, zero)"
+
+
+def _two_blocks_of(size: int) -> dict[str, Operand]:
+    return {"x": drawn(f"M {2 * size}", _bytes_in_any_block), "w": whole(0, 15, f"{2 * size} N", U4).constant()}
+
+
 _INTEGER_PRODUCT = (
     "p = MatMulInteger(q, w, zero, w_zero); f = Cast<to=$T>(p); k = Mul(scale, w_scale); m = Mul(f, k); y = Add(m, b)"
 )
@@ -159,7 +167,11 @@ PATTERNS = [
         b=weights("32"),
     )
     .near("batch_is_symbolic", x=drawn("B M 32", _bytes_in_any_block), symbolic="B")
-    .near("last_block_is_short", x=drawn("M 24", _bytes_in_any_block), w=whole(0, 15, "24 N", U4).constant()),
+    .near("last_block_is_short", x=drawn("M 24", _bytes_in_any_block), w=whole(0, 15, "24 N", U4).constant())
+    .near("plain_activations", x=data("M 32"))
+    .near("block_64", _weights_in_blocks_of(64), **_two_blocks_of(64))
+    .near("block_256", _weights_in_blocks_of(256), **_two_blocks_of(256))
+    .near("block_512", _weights_in_blocks_of(512), **_two_blocks_of(512)),
     pattern(
         "integer_matmul_to_float",
         _INTEGER_PRODUCT,

@@ -1,6 +1,6 @@
 """SimplifiedLayerNormalization, and the two norms that first add a skip connection."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -175,7 +175,7 @@ def large_skip(t: Target) -> Iterator[Draft]:
         beta = [large_shifts(size).constant()] * (t.has("beta") and number % 3 > 0)
         # In 16 bits the sums must stay sparse, so the skip is nothing but the same pattern on another draw.
         skip = total if t.dtype.bits == 16 else small(*shape, limit=1)
-        gamma, outputs = large_gains(size).constant(number % 4 > 0), _WITH_THE_SUM if number % 2 else 1
+        gamma, outputs = large_gains(size).constant(number % 4 > 0), _WITH_THE_SUM if number % 2 else (True,)
         yield Draft(shapes_label(shape), total, skip, gamma, *beta, epsilon=2.0**-13, outputs=outputs)
     if t.is_lead:
         given = _skip_inputs(t, uniform(-1, 3, 1, 37, 768), uniform(-1, 1, 1, 37, 768), 768, bias=True)
@@ -202,6 +202,10 @@ _SKIP_FACTORS: list[Part] = [
     forbid("a 2-D input has no batch", lambda rank, skip: rank == 2 and skip != "whole"),
 ]
 _SKIP_AXES = "batch sequence _ | tokens _, batch sequence _ | tokens _"
+_SKIP_NORMS: dict[str, Callable[..., tuple[Val, ...]]] = {
+    "SkipLayerNormalization": skip_layer,
+    "SkipSimplifiedLayerNormalization": skip_simplified,
+}
 
 DECLARATIONS = [
     contrib(
@@ -225,9 +229,6 @@ DECLARATIONS = [
             shared_axes=_SKIP_AXES,
             large=LargeCases(large_skip, (F32, F16)),
         )
-        for name, oracle in {
-            "SkipLayerNormalization": skip_layer,
-            "SkipSimplifiedLayerNormalization": skip_simplified,
-        }.items()
+        for name, oracle in _SKIP_NORMS.items()
     ),
 ]

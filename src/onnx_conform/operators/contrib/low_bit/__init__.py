@@ -1,0 +1,1 @@
+"""Operators on weights that are quantised in blocks, and packed into bytes."""
