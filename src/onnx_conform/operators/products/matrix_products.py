@@ -122,7 +122,7 @@ AWKWARD_PRODUCTS = [
     (131, 1031, 521),
     (521, 67, 263),
 ]
-_LARGE_BATCHES = {
+LARGE_BATCHES = {
     "attention_scores": ((2, 3, 129, 64), (2, 3, 64, 129)),
     "attention_values": ((3, 17, 2053), (3, 2053, 64)),
     "many_small": ((257, 8, 17), (257, 17, 9)),
@@ -143,7 +143,7 @@ def _elements(left: tuple[int, ...], right: tuple[int, ...]) -> int:
 
 
 def large_matmul(t: Target) -> Iterator[Draft]:
-    shapes = {name: ((m, k), (k, n)) for name, (m, k, n) in _large_shapes()} | _LARGE_BATCHES
+    shapes = {name: ((m, k), (k, n)) for name, (m, k, n) in _large_shapes()} | LARGE_BATCHES
     for number, (name, (left, right)) in enumerate(shapes.items()):
         a, b = dense(t.dtype, *left), summable(t.dtype, right, [-min(2, len(right))])
         for is_constant in ways_to_hold(
@@ -174,7 +174,10 @@ def gemm(node: Node, a: Val, b: Val, c: Val | None = None) -> Val:
         return Val.of(a.dtype, sums.matmul(a, b).data * alpha + (0 if c is None else c.data * beta))
     if c is not None and beta == 0 and node.version < 29:
         node.silent_at("whether C is read when beta is 0", c.unknown)
-    bias = None if c is None or beta == 0 else c if beta == 1 else c * beta
+    return scaled_product(a, b, alpha, None if c is None or beta == 0 else c if beta == 1 else c * beta)
+
+
+def scaled_product(a: Val, b: Val, alpha: float, bias: Val | None = None) -> Val:
     if alpha == 1:
         y = sums.matmul(a, b, bias)
     else:  # a backend may scale either factor or the product, and may start its sum from C
@@ -206,7 +209,7 @@ def _gemm_settings(needs_bias: bool) -> list[Any]:
     )
 
 
-def _paired_gemm_case(s: Any) -> Draft:
+def paired_gemm_case(s: Any) -> Draft:
     a = (2, 1, 2, *((4, 3) if s.transA else (3, 4)))[-s.rank :] if s.rank > 1 else (4,)
     c = [] if s.C == "absent" else [small(*{"one_element": (1,), "row": (5,), "column": (3, 1), "full": (3, 5)}[s.C])]
     alpha, beta = -0.5 if s.alpha else None, {"one": None, "zero": 0, "other": 2}[s.beta]
@@ -239,7 +242,7 @@ def gemm_cases(t: Target) -> Iterator[Draft]:
         a, b = small(*((4, 3) if s.transA else (3, 4))), small(*((5, 4) if s.transB else (4, 5))).constant(s.constant)
         c = [small(*_BIAS_SHAPES[s.c]).constant(s.constant)] if s.c else []
         yield Draft(s.name, a, b, *c, transA=int(s.transA), transB=int(s.transB), alpha=s.alpha, beta=s.beta)
-    yield from map(_paired_gemm_case, covering(t))
+    yield from map(paired_gemm_case, covering(t))
     sizes = {"empty_rows": (0, 3, 2), "empty_columns": (2, 3, 0), "inner_1": (3, 1, 2), "one_row": (1, 9, 19)}
     for name, (m, k, n) in (sizes | {"one_column": (19, 9, 1), "tails": (19, 5, 35)}).items():
         yield Draft(name, small(m, k), small(k, n), small(n), alpha=2)
@@ -275,16 +278,18 @@ def _bias(sample: Sample) -> str:
     return "row" if set(shape[:-1]) <= {1} else "column" if shape[-1] == 1 else "full"
 
 
+C_FACTOR = Factor("C", ("absent", "one_element", "row", "column", "full"), _bias)
+BETA_FACTOR = classes("beta", ("one", "zero", "other"), lambda beta: {1: "one", 0: "zero"}.get(beta, "other"))
 _GEMM_FACTORS: list[Part] = [
     ranks(1),
     flags("transA", "transB"),
-    Factor("C", ("absent", "one_element", "row", "column", "full"), _bias),
-    classes("beta", ("one", "zero", "other"), lambda beta: {1: "one", 0: "zero"}.get(beta, "other")),
+    C_FACTOR,
+    BETA_FACTOR,
     forbid("a vector's product has one axis", lambda rank, C: rank == 1 and C in ("column", "full")),
 ]
 
 
-def _gemm_rule(node: Node, shapes: Shapes) -> Required:
+def gemm_rule(node: Node, shapes: Shapes) -> Required:
     """C must broadcast to the product, and never the other way, even where beta is 0."""
     a = (*shapes[0][:-2], *shapes[0][-2:][::-1]) if node.transA else shapes[0]
     product = (*a[:-1], shapes[1][0 if node.transB else -1])
@@ -292,7 +297,7 @@ def _gemm_rule(node: Node, shapes: Shapes) -> Required:
     yield 2, tuple(sizes[::-1])
 
 
-def _gemm_axes(sample: Sample) -> str:
+def gemm_axes(sample: Sample) -> str:
     a = "inner | * inner rows" if sample.attributes["transA"] else LEFT_AXES
     b = "columns inner" if sample.attributes["transB"] else "inner columns"
     c = ["_" if size == 1 else word for size, word in zip(sample.shape(2)[::-1], ("columns", "rows"))]
@@ -396,8 +401,8 @@ DECLARATIONS = [
         traits=Trait.WEIGHS,
         drawing=gemm_drawing,
         factors=_GEMM_FACTORS,
-        shape_rule=_gemm_rule,
-        shared_axes=_gemm_axes,
+        shape_rule=gemm_rule,
+        shared_axes=gemm_axes,
         large=LargeCases(large_gemm),
     ),
     Operator(

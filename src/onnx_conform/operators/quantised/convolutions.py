@@ -266,6 +266,18 @@ def _scaled(x: Input, w: Input, y_scale: float, *bias: Input) -> list[Input]:
     return [x, *(given.constant() for given in rest)]
 
 
+QLINEAR_CONV = Operator(
+    "QLinearConv",
+    qlinear_conv,
+    REQUANTISED,
+    integer_cases,
+    factors=[CONVOLUTION_FACTORS, several_factor("w_scale")],
+    input_shapes=("", "", "", "M *K", "", "", "", "", "M"),
+    shape_rule=convolution_rule,
+    shared_axes=f"{IMAGE_AXES}, , , filters? channels? *_, filters?, filters?, , , filters?",
+    large=LargeCases(large_qlinear_conv, BYTES),
+)
+
 DECLARATIONS = [
     Operator(
         "ConvInteger",
@@ -277,15 +289,5 @@ DECLARATIONS = [
         shared_axes=f"{IMAGE_AXES}, filters? channels? *_, , filters?",
         large=LargeCases(large_conv_integer, BYTES),
     ),
-    Operator(
-        "QLinearConv",
-        qlinear_conv,
-        REQUANTISED,
-        integer_cases,
-        factors=[CONVOLUTION_FACTORS, several_factor("w_scale")],
-        input_shapes=("", "", "", "M *K", "", "", "", "", "M"),
-        shape_rule=convolution_rule,
-        shared_axes=f"{IMAGE_AXES}, , , filters? channels? *_, filters?, filters?, , , filters?",
-        large=LargeCases(large_qlinear_conv, BYTES),
-    ),
+    QLINEAR_CONV,
 ]

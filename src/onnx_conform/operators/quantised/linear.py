@@ -43,7 +43,7 @@ def _for_each_element(node: Node, parameter: Val, shape: tuple[int, ...]) -> Val
     if node.op == "QuantizeLinear" and node.version >= 21:
         node.disputed("a vector is said to be quantised per tensor, whatever its scale", len(shape) == 1)
     (axis,) = normalised_axes(1 if node.axis is None else node.axis, len(shape))
-    if node.block_size:
+    if node.get("block_size"):
         return parameter.moved(lambda array: array.take(np.arange(shape[axis]) // node.block_size, axis))
     return parameter.reshape(parameter.size, *[1] * (len(shape) - axis - 1))
 
@@ -155,7 +155,7 @@ def _quantiser_rule(node: Node, shapes: Shapes) -> Required:
         yield 2, scale
 
 
-def _quantiser_axes(sample: Sample) -> str:
+def quantiser_axes(sample: Sample) -> str:
     """A scale has one element, one for each place on the axis, or one for each block."""
     rank = len(sample.shape(0))
     if sample.shape(1) in ((), (1,)):
@@ -168,14 +168,18 @@ def _quantiser_axes(sample: Sample) -> str:
 
 
 def dequantize(node: Node, x: Val, scale: Val, zero: Val | None = None) -> Val:
-    to = arithmetic.working(dtypes.by_code(node.output_dtype)) if node.output_dtype else scale.dtype
-    shifted = x.to(to)
+    to = arithmetic.working(dtypes.by_code(node.output_dtype)) if node.get("output_dtype") else scale.dtype
     if zero is not None:
         node.silent(
             "what a zero point does to int32", x.dtype is dtypes.I32 and np.any(np.abs(zero.floats) + zero.spread)
         )
-        shifted = shifted - _for_each_element(node, zero, x.shape).to(to)
-    factor = _for_each_element(node, scale, x.shape).to(to)
+        zero = _for_each_element(node, zero, x.shape)
+    return dequantized(x, _for_each_element(node, scale, x.shape).to(to), zero)
+
+
+def dequantized(x: Val, factor: Val, zero: Val | None) -> Val:
+    """In the factor's type. It and the zero point broadcast to the data."""
+    shifted = x.to(factor.dtype) if zero is None else x.to(factor.dtype) - zero.to(factor.dtype)
     step = np.nan_to_num(np.abs(factor.floats), posinf=0)
     return widened(shifted * factor, step * _steps_multiplied_out(x.dtype, factor))
 
@@ -215,7 +219,7 @@ DECLARATIONS = [
         drawing=quantiser_drawing,
         factors=_QUANTIZE_LINEAR_FACTORS,
         shape_rule=_quantiser_rule,
-        shared_axes=_quantiser_axes,
+        shared_axes=quantiser_axes,
         traits=Trait.QUANTISES,
         large=LargeCases(large_quantize, first_opset=21),
     ),
@@ -228,7 +232,7 @@ DECLARATIONS = [
         drawing=quantiser_drawing,
         factors=[_LINEAR_FACTORS, type_among("output_dtype", "absent", "f32", "f16", "bf16")],
         shape_rule=_quantiser_rule,
-        shared_axes=_quantiser_axes,
+        shared_axes=quantiser_axes,
         traits=Trait.DEQUANTISES,
         large=LargeCases(large_dequantize, BYTES, first_opset=21),
     ),

@@ -71,23 +71,23 @@ def _finite_values(dtype: DType) -> Array:
     return np.unique(table[np.isfinite(table)])
 
 
-def _in_turn(options: Any, *shape: int) -> Input:
+def in_turn(options: Any, *shape: int) -> Input:
     """The options in random order and then again, so that neighbours differ."""
     return Input(lambda random, dtype: np.resize(random.permutation(options), shape))
 
 
-def _zero_points(dtype: DType, *shape: int) -> Input:
+def zero_points(dtype: DType, *shape: int) -> Input:
     if dtype.is_float or dtype is I32:
         return values(np.zeros(shape)).of(dtype)
     low, high = formats.integer_range(dtype)
-    return _in_turn([n for n in (-5, -2, -1, 1, 2, 3, 7, 12) if low <= n <= high], *shape).of(dtype)
+    return in_turn([n for n in (-5, -2, -1, 1, 2, 3, 7, 12) if low <= n <= high], *shape).of(dtype)
 
 
-def _odd_zero_point(dtype: DType) -> int:
+def odd_zero_point(dtype: DType) -> int:
     return 0 if dtype.is_float or dtype is I32 else {8: 127, 4: 7}.get(dtype.bits, 1) if dtype.kind == "uint" else -1
 
 
-def _quotients(to: DType, source: DType) -> Array:
+def hard_quotients(to: DType, source: DType) -> Array:
     """Ties, the numbers beside them, and those that saturate."""
     low, high = formats.extremes(to)
     if to.is_float:
@@ -97,7 +97,7 @@ def _quotients(to: DType, source: DType) -> Array:
         ties, beyond = ties[:: 1 if len(ties) < 70 else 5], [low, high, low * 1.125, high * 1.125]
     else:
         ties = np.arange(-4, 5) + 0.5
-        beyond = [end + offset - _odd_zero_point(to) for end in (low, high) for offset in (-1, -0.5, 0, 0.5, 1, 300)]
+        beyond = [end + offset - odd_zero_point(to) for end in (low, high) for offset in (-1, -0.5, 0, 0.5, 1, 300)]
     numbers = np.concatenate([with_neighbours(source, ties), beyond, [0]])
     return np.clip(numbers, *formats.extremes(source))
 
@@ -131,7 +131,7 @@ class _Quantising:
         return values(self.unit if number is None else number).of(self.scale_type)
 
     def scales(self, *shape: int) -> Input:
-        return _in_turn([self.unit / 2, self.unit, self.unit * 2], *shape).of(self.scale_type)
+        return in_turn([self.unit / 2, self.unit, self.unit * 2], *shape).of(self.scale_type)
 
     def data(self, *shape: int) -> Input:
         """Clear of ties, so that a fault in rounding them hides no other."""
@@ -146,8 +146,8 @@ def quantize_cases(t: Target) -> Iterator[Draft]:
         yield Draft("remainders", values([1, 2, 3, 6, 7, 10]), q.scale(), special=True)
         return
     for to in q.targets if t.is_lead or t.version < 28 else q.targets[:2]:
-        x = values(_quotients(to, source) * q.unit)
-        zero = values(_odd_zero_point(to)).of(to)
+        x = values(hard_quotients(to, source) * q.unit)
+        zero = values(odd_zero_point(to)).of(to)
         yield Draft(f"ties_to_{to.name}", x, q.scale(), zero, core=to.name in ("i8", "f4e2m1"))
     if t.version >= 28 and not t.is_lead:  # version 28 only adds the 6-bit types
         return
@@ -159,7 +159,7 @@ def quantize_cases(t: Target) -> Iterator[Draft]:
     # Apart from NaN, which a backend may refuse.
     for to in q.targets if t.is_lead else (I8,) * t.dtype.is_float:
         if to.bits == 6 or (t.version < 28 and (to.is_integer or to.bits < 8)):
-            zero = values(_odd_zero_point(to)).of(to)
+            zero = values(odd_zero_point(to)).of(to)
             yield Draft(f"infinite_to_{to.name}", values(np.resize([np.inf, -np.inf, 1], 35)), q.scale(), zero)
     if t.has("precision"):
         yield from _precision_cases(t, q)
@@ -167,7 +167,7 @@ def quantize_cases(t: Target) -> Iterator[Draft]:
     layouts = _layouts(t) if t.is_lead else _layouts(t)[::5]
     for s in _quantize_settings(tuple(layouts), main_targets):
         shape, scale_shape, options = _layout(s.layout)
-        parameters = q.scales(*scale_shape), _zero_points(dtypes.by_name(s.to), *scale_shape)
+        parameters = q.scales(*scale_shape), zero_points(dtypes.by_name(s.to), *scale_shape)
         if t.is_lead or not s.constant:
             yield Draft(s.name, q.data(*shape), *(given.constant(s.constant) for given in parameters), **options)
     if t.is_lead:
@@ -193,7 +193,7 @@ def _lead_cases(t: Target, q: _Quantising) -> Iterator[Draft]:
     yield Draft("constant", q.data(67), q.scale().constant(), values(-3).of(I8).constant())
     yield Draft("negative_scale", q.data(19), q.scale(-0.5), values(3).of(I8))
     yield Draft(
-        "scale_of_shape_1", q.data(2, 3), q.scales(1), _zero_points(U8, 1), silent="a per-tensor scale is a scalar"
+        "scale_of_shape_1", q.data(2, 3), q.scales(1), zero_points(U8, 1), silent="a per-tensor scale is a scalar"
     )
     yield Draft("reshaped", q.data(2, 3), q.scale(), values(9).of(U8)).then(
         q.data(5, 7), q.scale(2), values(100).of(U8)
@@ -203,7 +203,7 @@ def _lead_cases(t: Target, q: _Quantising) -> Iterator[Draft]:
     if t.has("axis"):
         yield Draft("axis_unused", q.data(2, 3), q.scale(), values(3).of(I8), axis=0)
         yield Draft("per_axis_no_zero_point", q.data(2, 3, 2), q.scales(3))
-        yield Draft("per_axis_vector", q.data(3), q.scales(3), _zero_points(I8, 3), axis=0, special=t.version >= 21)
+        yield Draft("per_axis_vector", q.data(3), q.scales(3), zero_points(I8, 3), axis=0, special=t.version >= 21)
     for to in q.targets:
         zero = values(0).of(to)
         if to.is_float and to.bits == 8:
@@ -231,11 +231,11 @@ def _paired_quantize_case(q: _Quantising, s: Any) -> Draft:
     to = to if s.output_dtype or s.y_zero_point else U8
     options |= {"output_dtype": to.code if s.output_dtype else None, "saturate": None if s.saturate else 0}
     options |= {"precision": F16.code if s.precision else None, "special": _is_disputed(s.rank, s.scale_by)}
-    zeros = [_zero_points(to, *scale_shape)] if s.y_zero_point else []
+    zeros = [zero_points(to, *scale_shape)] if s.y_zero_point else []
     return Draft(s.name, x, q.scales(*scale_shape), *zeros, **options)
 
 
-def _codes(*shape: int) -> Input:
+def codes(*shape: int) -> Input:
     """Random values of a quantised type, small enough for any output type to hold."""
 
     def draw(random: Random, dtype: DType) -> Any:
@@ -247,15 +247,15 @@ def _codes(*shape: int) -> Input:
 
 def dequantize_cases(t: Target) -> Iterator[Draft]:
     def scales(*shape: int, dtype: DType = F32) -> Input:
-        return _in_turn([0.25, 0.5, 2, 4] if dtype is E8M0 else [0.3, 0.75, 1.1, 2, 5], *shape).of(dtype)
+        return in_turn([0.25, 0.5, 2, 4] if dtype is E8M0 else [0.3, 0.75, 1.1, 2, 5], *shape).of(dtype)
 
     def zero(*shape: int) -> Input:
-        return _zero_points(t.dtype, *shape)
+        return zero_points(t.dtype, *shape)
 
     low, high = formats.extremes(t.dtype)
     every = _finite_values(t.dtype) if t.dtype.bits <= 8 else np.linspace(low, high, 67).round()
-    yield Draft("whole_range", values(every), scales(), values(_odd_zero_point(t.dtype)))
-    yield Draft("no_zero_point", _codes(3, 5), scales())
+    yield Draft("whole_range", values(every), scales(), values(odd_zero_point(t.dtype)))
+    yield Draft("no_zero_point", codes(3, 5), scales())
     if t.version >= 28 and not t.is_lead and t.dtype.bits != 6:  # version 28 only adds the 6-bit types
         return
     if t.dtype.is_integer and t.dtype is not I32:
@@ -263,7 +263,7 @@ def dequantize_cases(t: Target) -> Iterator[Draft]:
         yield Draft("zero_point_highest", ends, scales(), values(high), core=t.version < 21)
         yield Draft("zero_point_lowest", ends, scales(), values(low))
     else:
-        yield Draft("nonzero_zero_point", _codes(7), scales(), values(2), special=t.dtype is I32)
+        yield Draft("nonzero_zero_point", codes(7), scales(), values(2), special=t.dtype is I32)
     if t.dtype.is_float and t.dtype.bits == 8:
         table = formats.all_values(t.dtype)
         yield Draft("not_finite", values([1, *table[~np.isfinite(table)]]), scales(), special=True)
@@ -271,34 +271,34 @@ def dequantize_cases(t: Target) -> Iterator[Draft]:
         if t.is_lead or other is (E8M0 if t.dtype.is_float else F16):
             output = F32.code if other is E8M0 else None
             parameters = scales(3, dtype=other), zero(3)
-            yield Draft(f"scale_{other.name}", _codes(2, 3, 3), *parameters, output_dtype=output, core=t.version == 24)
+            yield Draft(f"scale_{other.name}", codes(2, 3, 3), *parameters, output_dtype=output, core=t.version == 24)
     is_common = t.is_lead or t.dtype.name in ("u8", "i4")
     for position, name in enumerate(_layouts(t) if is_common else _layouts(t)[::5]):
         shape, scale_shape, options = _layout(name)
-        operands = _codes(*shape), scales(*scale_shape).constant(position % 2 == 1), zero(*scale_shape)
+        operands = codes(*shape), scales(*scale_shape).constant(position % 2 == 1), zero(*scale_shape)
         yield Draft(name, *operands[:2], operands[2].constant(position % 2 == 1), **options)
     if not is_common:
         return
     yield Draft("scalar", values(5), scales(), values(2))
-    yield Draft("empty", _codes(0, 3), scales(), zero())
-    yield Draft("constant_parameters", _codes(67), scales().constant(), zero().constant())
-    yield Draft("constant_weights", _codes(3, 5).constant(), scales(), zero().constant())
-    yield Draft("negative_scale", _codes(7), values(-0.3).of(F32), zero())
-    yield Draft("scale_of_shape_1", _codes(2, 3), scales(1), zero(1), silent="a per-tensor scale is a scalar")
-    yield Draft("reshaped", _codes(2, 3), scales(), zero()).then(_codes(5, 7), scales(), zero())
+    yield Draft("empty", codes(0, 3), scales(), zero())
+    yield Draft("constant_parameters", codes(67), scales().constant(), zero().constant())
+    yield Draft("constant_weights", codes(3, 5).constant(), scales(), zero().constant())
+    yield Draft("negative_scale", codes(7), values(-0.3).of(F32), zero())
+    yield Draft("scale_of_shape_1", codes(2, 3), scales(1), zero(1), silent="a per-tensor scale is a scalar")
+    yield Draft("reshaped", codes(2, 3), scales(), zero()).then(codes(5, 7), scales(), zero())
     if t.has("axis"):
-        yield Draft("per_axis_no_zero_point", _codes(3, 2), scales(3), axis=0)
-        yield Draft("per_axis_vector", _codes(3), scales(3), zero(3), axis=0)
+        yield Draft("per_axis_no_zero_point", codes(3, 2), scales(3), axis=0)
+        yield Draft("per_axis_vector", codes(3), scales(3), zero(3), axis=0)
     if t.has("block_size"):
-        yield Draft("blocks_no_zero_point", _codes(2, 6), scales(2, 3), block_size=2)
+        yield Draft("blocks_no_zero_point", codes(2, 6), scales(2, 3), block_size=2)
     for source, to in ((F32, F16), (F16, F32), (F32, BF16), (BF16, F16)) if t.has("output_dtype") and t.is_lead else ():
         parameters = scales(dtype=source), zero()
-        yield Draft(f"scale_{source.name}_to_{to.name}", _codes(19), *parameters, output_dtype=to.code, core=True)
+        yield Draft(f"scale_{source.name}_to_{to.name}", codes(19), *parameters, output_dtype=to.code, core=True)
     for s in covering(t, version=25):
         scale_shape, options = _paired_layout(s)
         options["output_dtype"] = None if s.output_dtype == "absent" else dtypes.by_name(s.output_dtype).code
         zeros = [zero(*scale_shape)] if s.x_zero_point else []
-        yield Draft(s.name, _codes(*shape_at(s.rank)), scales(*scale_shape), *zeros, **options)
+        yield Draft(s.name, codes(*shape_at(s.rank)), scales(*scale_shape), *zeros, **options)
 
 
 def dynamic_quantize_cases(t: Target) -> Iterator[Draft]:

@@ -74,12 +74,12 @@ def quantized_matmul(
     return quantized(node, computed(F32, quotient.data, error, ulps=0), _by_column(y_zero))
 
 
-def _moderate(dtype: DType, *shape: int) -> Input:
+def moderate(dtype: DType, *shape: int) -> Input:
     """No two products overflow 16 bits, so that this one common fault shows only in the cases made for it."""
     return integers(*((0, 120) if dtype is U8 else (-60, 60)), *shape).of(dtype)
 
 
-def _extreme(dtype: DType, *shape: int) -> Input:
+def at_limits(dtype: DType, *shape: int) -> Input:
     return choice(formats.integer_range(dtype), *shape).of(dtype)
 
 
@@ -101,32 +101,32 @@ def matmul_integer_cases(t: Target) -> Iterator[Draft]:
     for other in (t.dtype, U8 if t.dtype is I8 else I8):
 
         def operands(a: tuple[int, ...], b: tuple[int, ...], right: DType = other) -> list[Input]:
-            return [_moderate(t.dtype, *a), _moderate(right, *b), _moderate(t.dtype), _moderate(right)]
+            return [moderate(t.dtype, *a), moderate(right, *b), moderate(t.dtype), moderate(right)]
 
         for name, shapes in list(SHAPES.items())[: None if other is I8 else 1]:
             yield Draft(f"{other.name}_{name}", *operands(*shapes))
         a, b, a_zero, b_zero = operands((3, 131), (131, 19))
         yield Draft(f"{other.name}_inner_131", a, b, a_zero, b_zero)
         yield Draft(f"{other.name}_constant", a, b.constant(), a_zero.constant(), b_zero.constant())
-        extremes = _extreme(t.dtype, 5, 19), _extreme(other, 19, 5)
+        extremes = at_limits(t.dtype, 5, 19), at_limits(other, 19, 5)
         yield Draft(f"{other.name}_extremes", *extremes)
         zeros = values(formats.integer_range(t.dtype)[1]), values(formats.integer_range(other)[0]).of(other)
         yield Draft(f"{other.name}_extreme_zero_points", *extremes, *zeros)
     for s in pairwise(a=(None, "scalar", "rows"), b=(None, "b_scalar", "columns")):
-        a_point = _moderate(t.dtype, *[4] * (s.a == "rows")) if s.a else None
-        b_points = [_moderate(I8, *[4] * (s.b == "columns"))] if s.b else []
+        a_point = moderate(t.dtype, *[4] * (s.a == "rows")) if s.a else None
+        b_points = [moderate(I8, *[4] * (s.b == "columns"))] if s.b else []
         points = [a_point, *b_points] if s.a or s.b else []
-        yield Draft(f"zero_points_{s.name}", _moderate(t.dtype, 4, 4), _moderate(I8, 4, 4), *points)
-    a, b = _moderate(t.dtype, 2, 2, 3, 4), _moderate(I8, 2, 2, 4, 5)
-    yield Draft("batch_rows", a, b, _moderate(t.dtype, 2, 2, 3, 1))
-    yield Draft("batch_columns", a, b, None, _moderate(I8, 2, 2, 1, 5))
+        yield Draft(f"zero_points_{s.name}", moderate(t.dtype, 4, 4), moderate(I8, 4, 4), *points)
+    a, b = moderate(t.dtype, 2, 2, 3, 4), moderate(I8, 2, 2, 4, 5)
+    yield Draft("batch_rows", a, b, moderate(t.dtype, 2, 2, 3, 1))
+    yield Draft("batch_columns", a, b, None, moderate(I8, 2, 2, 1, 5))
     for s in covering(t, _by_rows):
         a_shape, b_shape, rows, columns = _paired_shapes(s.rank, s.b_rank)
         points = [
-            None if amount == "absent" else _moderate(dtype, *shape * (amount == "several"))
+            None if amount == "absent" else moderate(dtype, *shape * (amount == "several"))
             for amount, dtype, shape in ((s.a_zero_point, t.dtype, rows), (s.b_zero_point, I8, columns))
         ]
-        yield Draft(s.name, _moderate(t.dtype, *a_shape), _moderate(I8, *b_shape), *points)
+        yield Draft(s.name, moderate(t.dtype, *a_shape), moderate(I8, *b_shape), *points)
     large = values(np.full((1, 1101), formats.integer_range(t.dtype)[1]))
     yield Draft("sum_beyond_f32", large, large.changed(np.transpose))
     yield Draft("reshaped", *operands((2, 3), (3, 4), I8)).then(*operands((5, 17), (17, 2), I8))
@@ -231,7 +231,7 @@ def quantized_matmul_cases(t: Target) -> Iterator[Draft]:
         left = operand(t.dtype, a_shape, 0.5, rows * s.several_a_scales)
         yield Draft(s.name, *left, *operand(I8, b_shape, 0.25, columns * s.several_b_scales), *result())
     extremes = operands((5, 19), (19, 5), 384)
-    extremes[0], extremes[3] = _extreme(t.dtype, 5, 19), _extreme(I8, 19, 5)
+    extremes[0], extremes[3] = at_limits(t.dtype, 5, 19), at_limits(I8, 19, 5)
     yield Draft("extremes", *extremes)
     yield Draft("reshaped", *operands((2, 3), (3, 4))).then(*operands((5, 17), (17, 2), 2 * _NO_TIES))
 
@@ -268,6 +268,11 @@ def unit_terms(dtype: DType, shape: tuple[int, ...], axes: range) -> Input:
     return around_zero(dtype, spiky(small(*shape, limit=1), 0, axes, _MOST_TERMS))
 
 
+def triple_terms(shape: tuple[int, ...], axes: range) -> Input:
+    """Symmetric weights for a fused kernel. That may be one step off, so each term is three."""
+    return spiky(small(*shape, limit=1), 0, axes, _MOST_TERMS // 8).changed(lambda numbers: 3 * numbers).of(I8)
+
+
 def large_qlinear_matmul(t: Target) -> Iterator[Draft]:
     for number, (name, (m, k, n)) in enumerate(_LARGE_PRODUCTS.items()):
         other, a = weight_type(t, number), around_zero(t.dtype, small(m, k, limit=1))
@@ -287,9 +292,7 @@ def large_quantised_layer(t: Target) -> Iterator[Draft]:
 
     def graph(name: str, node: str, x: tuple[int, ...], w: tuple[int, ...], axes: range) -> Graph:
         steps = "a = DequantizeLinear(x, xs, xz)", "b = DequantizeLinear(w, ws, wz)", f"p = {node}(a, b)"
-        # A fused kernel may be one step off, so each term is three.
-        weights = spiky(small(*w, limit=1), 0, axes, _MOST_TERMS // 8).changed(lambda numbers: 3 * numbers)
-        given = {"x": around_zero(t.dtype, small(*x, limit=1)), "w": weights.of(I8).constant()}
+        given = {"x": around_zero(t.dtype, small(*x, limit=1)), "w": triple_terms(w, axes).constant()}
         given |= dict(zip(("xs", "xz", "ys", "yz"), (*large_grid(t.dtype, 0.5), *large_grid(t.dtype, 0.125))))
         given |= {"ws": values(0.25).of(F32).constant(), "wz": values(0).of(I8).constant()}
         return Graph(name, "\n".join([*steps, "y = QuantizeLinear(p, ys, yz)"]), **given)

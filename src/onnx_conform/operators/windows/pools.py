@@ -255,7 +255,7 @@ _P_FACTOR = classes("p", (2, 1, 3), lambda p: min(p, 3))
 
 
 # The input's shape, and the kernel, stride and padding of each spatial axis.
-_LARGE_POOLS = {
+LARGE_POOLS = {
     "resnet_stem": ((1, 64, 56, 56), 3, 2, 1),
     "halving": ((1, 128, 28, 28), 2, 2, 0),
     "inception": ((1, 67, 17, 19), 3, 1, 1),
@@ -268,7 +268,7 @@ _LARGE_POOLS = {
 
 
 def large_pool(t: Target) -> Iterator[Draft]:
-    for name, (shape, kernel, stride, pad) in _LARGE_POOLS.items():
+    for name, (shape, kernel, stride, pad) in LARGE_POOLS.items():
         rank = len(shape) - 2
         window: dict[str, Any] = {"kernel_shape": [kernel] * rank, "strides": [stride] * rank, "pads": [pad] * 2 * rank}
         if t.op == "MaxPool":
@@ -361,11 +361,11 @@ def _global_rule(node: Node, shapes: Shapes) -> Required:
     yield 0, (*shapes[0], 1, 1, 1)[: max(len(shapes[0]), 3)]
 
 
-_LARGE_IMAGES = [(1, 2048, 7, 7), (2, 67, 33, 35), (1, 32, 56, 56), (1, 24, 67, 131), (1, 3, 257, 257), (1, 1025, 3, 3)]
+LARGE_IMAGES = [(1, 2048, 7, 7), (2, 67, 33, 35), (1, 32, 56, 56), (1, 24, 67, 131), (1, 3, 257, 257), (1, 1025, 3, 3)]
 
 
 def large_global_pool(t: Target) -> Iterator[Draft]:
-    for shape in _LARGE_IMAGES:
+    for shape in LARGE_IMAGES:
         if t.op == "GlobalLpPool":
             yield Draft(shapes_label(shape), summable(t.dtype, shape, (2, 3), by_type(t.dtype, 32, 16, 4)))
         elif t.op == "GlobalMaxPool" or can_count(t.dtype, shape, (2, 3)):

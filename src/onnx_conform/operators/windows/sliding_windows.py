@@ -144,6 +144,19 @@ def declared_axes(node: Node, image: Sequence[int], kernel: Sequence[int]) -> li
     return [Axis(*row) for row in zip(*columns, strict=True)]
 
 
+def window_attributes(node: Node, *ranks: int) -> dict[str, Any]:
+    """The geometry of a node that onnx's checker does not know, checked against the ranks of its image and filters."""
+    if len(set(ranks)) > 1 or ranks[0] < 3:
+        raise ValueError(f"it needs inputs of one rank, and of at least 3, but has {list(ranks)}")
+    if node.auto_pad not in ("NOTSET", "VALID", *SAME):
+        raise ValueError(f"its auto_pad is {node.auto_pad!r}")
+    lists = {name: node.get(name) for name in ("kernel_shape", "strides", "dilations", "pads") if node.get(name)}
+    for name in lists:
+        if min(node.one_each(name, (ranks[0] - 2) * (1 + (name == "pads")))) < (name != "pads"):
+            raise ValueError(f"its {name} has a value that is too low")
+    return lists | {"auto_pad": node.auto_pad}
+
+
 def split_padding(node: Node, total: int) -> tuple[int, int]:
     before = total // 2 if node.auto_pad == "SAME_UPPER" else total - total // 2
     return before, total - before
@@ -252,15 +265,16 @@ def _grouping(sample: Sample) -> str:
 
 PADS_FACTOR = classes("pads", ("none", "even", "uneven"), _padding)
 STEP_FACTORS = [spacing_factors("strides"), spacing_factors("dilations")]
-SLIDING_FACTORS: list[Part] = [
+UNDILATED_FACTORS: list[Part] = [
     ranks(3),
     one_of("auto_pad", "NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"),
     PADS_FACTOR,
-    STEP_FACTORS,
+    spacing_factors("strides"),
     forbid(
         "pads cannot be used together with auto_pad", lambda auto_pad, pads: auto_pad != "NOTSET" and pads != "none"
     ),
 ]
+SLIDING_FACTORS: list[Part] = [UNDILATED_FACTORS, spacing_factors("dilations")]
 GROUP_FACTOR = Factor("group", ("one", "several", "depthwise"), _grouping)
 CONVOLUTION_FACTORS: list[Part] = [SLIDING_FACTORS, GROUP_FACTOR]
 KERNEL_FACTORS: list[Part] = [

@@ -1,0 +1,1 @@
+"""What onnxruntime's optimisers write in place of several standard nodes."""
