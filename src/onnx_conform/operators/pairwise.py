@@ -78,6 +78,7 @@ def _part(key: str, value: Any) -> str:
 
 Setting: TypeAlias = dict[str, Any]  # a level for each factor
 Pair: TypeAlias = tuple[tuple[str, Level], ...]  # or one level alone, where an operator has only one factor
+Apart: TypeAlias = Callable[..., Any] | Condition
 _OPTION, _KIND = onnx.defs.OpSchema.FormalParameterOption, onnx.defs.OpSchema.AttrType
 
 
@@ -235,7 +236,7 @@ def _of_attribute(name: str, attribute: Any, default: Any) -> Factor:
 _LONGEST_NAME = 90  # an id is a path
 
 
-def covering(t: Target, *apart: Callable[..., Any], version: int | None = None) -> list[Any]:
+def covering(t: Target, *apart: Apart, version: int | None = None) -> list[Any]:
     """Each has a field for each factor, and a `name`. There are some only for the lead type, at one version.
 
     apart: tests of factors, like those of `forbid`, for settings that are advisory or that few backends run. Such a
@@ -272,13 +273,17 @@ def axes_at(amount: str, is_negative: bool, is_unsorted: bool, rank: int) -> lis
 
 
 @cache
-def _settings(operator: Operator, apart: tuple[Callable[..., Any], ...]) -> list[Any]:
+def _settings(operator: Operator, apart: tuple[Apart, ...]) -> list[Any]:
     space = space_of(operator)
     return [SimpleNamespace(name=_name(space, setting), **setting) for setting in cover(space, apart)]
 
 
-def cover(space: FactorSpace, apart: Sequence[Callable[..., Any]] = ()) -> list[Setting]:
-    settings, wanted, conditions = [], set(space.allowed), [Condition(test) for test in apart]
+def _as_condition(test: Apart) -> Condition:
+    return test if isinstance(test, Condition) else Condition(test)
+
+
+def cover(space: FactorSpace, apart: Sequence[Apart] = ()) -> list[Setting]:
+    settings, wanted, conditions = [], set(space.allowed), [_as_condition(test) for test in apart]
     # First with none of them, then with each alone, and last with any.
     for avoided in (conditions, *([other for other in conditions if other is not one] for one in conditions), []):
         for pair in space.allowed:

@@ -16,7 +16,7 @@ from onnx_conform.operators.contrib.fused.activations import OF_CONV, activated,
 from onnx_conform.operators.declare import Draft, LargeCases, Target
 from onnx_conform.operators.drawing import Draw, for_ranks
 from onnx_conform.operators.factors import Factor
-from onnx_conform.operators.inputs import Input, signed, small, trimmed, values
+from onnx_conform.operators.inputs import Input, Random, signed, small, trimmed, values
 from onnx_conform.operators.large import dense, held, scaled, summable
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.pairwise import covering, label
@@ -122,7 +122,9 @@ def fused_conv_cases(t: Target) -> Iterator[Draft]:
 @for_ranks(3, 5)
 def fused_conv_drawing(d: Draw) -> Draft:
     draft = convolution_drawing.draft(d)
-    w = draft.data_sets[0][1].tensor(np.random.RandomState(0), d.dtype).shape
+    filters = draft.data_sets[0][1]
+    assert filters
+    w = np.shape(filters.draw(Random(0), d.dtype))
     image = _result_image(d.shape[2:], w[2:], draft.attributes)
     z = d.operand(d.shape[0], w[0], *image) if d.chance(0.4) else None
     return adapted(draft, lambda *given: (*given, z), **_activation(d.pick(None, *OF_CONV)))

@@ -155,7 +155,7 @@ def _paired_matmul_case(s: Any) -> Draft:
     a, b = [2, 3, 2, 5, 4][-s.rank :], [2, 3, 2, 4, 3][-s.b_rank :] if s.b_rank > 1 else [4]
     if s.batch_broadcast:
         (b if s.b_rank >= s.rank else a)[-3] = 1
-    attributes = {name: getattr(s, name) or None for name in _TURNS}
+    attributes: dict[str, Any] = {name: getattr(s, name) or None for name in _TURNS}
     return _turned(s.name, tuple(a), tuple(b), alpha=-0.5 if s.alpha else None, **attributes)
 
 
@@ -207,7 +207,8 @@ def _matmul_words(sample: Sample) -> list[list[str]]:
         [*(f"batch_{at}" for at in range(rank - 2, 0, -1)), *matrix] if rank > 1 else ["inner"]
         for rank, matrix in zip(ranks, (("rows", "inner"), ("inner", "columns")))
     ]
-    return [[words[at] for at in order] for words, order in zip(named, _stored_orders(*ranks, sample.attributes))]
+    orders = _stored_orders(ranks[0], ranks[1], sample.attributes)
+    return [[words[at] for at in order] for words, order in zip(named, orders)]
 
 
 def _matmul_axes(sample: Sample) -> str:

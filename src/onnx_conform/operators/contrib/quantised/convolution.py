@@ -1,7 +1,7 @@
 """QLinearConv, which is the standard operator with a choice of layout."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -73,7 +73,7 @@ def conv_cases(t: Target) -> Iterator[Draft]:
     x, w = any_byte(t.dtype, 1, 4, 5, 3), short_weights(I8, 4, 3, 2, 2).constant()
     weights = w, values(0.01).of(F32).constant(), values(0).of(I8).constant()
 
-    def operands(grids: list[Grid]) -> list[Input | None]:
+    def operands(grids: Sequence[Grid]) -> list[Input | None]:
         given = on_grids(t.dtype, grids, x)
         return [*given[:3], *weights, *given[3:]]
 

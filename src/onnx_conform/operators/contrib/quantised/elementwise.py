@@ -18,6 +18,8 @@ from onnx_conform.operators.contrib.quantised.grids import (
     levels,
     on_grids,
     real,
+    scalar,
+    settings,
     stored,
 )
 from onnx_conform.operators.declare import Draft, LargeCases, Target
@@ -26,7 +28,7 @@ from onnx_conform.operators.elementwise.binary import BINARY_FACTORS, LARGE_BROA
 from onnx_conform.operators.inputs import Input
 from onnx_conform.operators.large import BYTES, PAST_16_BITS, any_byte
 from onnx_conform.operators.node import Node
-from onnx_conform.operators.pairwise import broadcast_shapes_at, covering, label, shape_at
+from onnx_conform.operators.pairwise import broadcast_shapes_at, label, shape_at
 from onnx_conform.operators.quantised.convolutions import REQUANTISED
 
 # Of the operands and of the result, which then spreads over most of its range.
@@ -51,6 +53,7 @@ def binary(
     c_zero: Val | None = None,
 ) -> Val:
     c = node.standard(op, real(node, a, a_scale, a_zero), real(node, b, b_scale, b_zero))
+    node.silent_at("what a result beyond 32 bits gives", np.abs(c.floats / scalar(node, c_scale).floats) >= 2**31)
     # The formula adds the zero point before any rounding, and names none. With an inexact scale a tie goes either way.
     return stored(node, c, widened(c_scale, formats.step(c_scale.dtype, c_scale.floats)), c_zero, a.dtype)
 
@@ -82,10 +85,10 @@ def binary_cases(t: Target) -> Iterator[Draft]:
     is_sum = t.op == "QLinearAdd"
     yield Draft("scales_far_apart", *on((a.times(1e-4), b.times(1 if is_sum else 1e4), c.times(0.5 if is_sum else 1))))
     yield Draft("tiny_scales", *on((a.times(1e-9), b.times(1e-9), c.times(1e-9 if is_sum else 1e-18))))
-    yield Draft("beyond_32_bits", *on((a, b, c.times(1e-9))))
+    yield Draft("beyond_32_bits", *on((a, b, c.times(1e-9))), special=True)
     if is_sum:  # an attention mask, as the quantiser leaves it
         yield Draft("mask", *on((a, Grid(1e36, 255), Grid(1e36, 255))))
-    for s in covering(t):
+    for s in settings(t):
         shapes = broadcast_shapes_at(s.rank, s.a_broadcast, s.b_broadcast)
         yield Draft(s.name, *on(as_set(t, s, grids), *(data(*shape) for shape in shapes)))
 
@@ -118,7 +121,7 @@ def unary_cases(t: Target) -> Iterator[Draft]:
     else:
         yield Draft("whole_range", *on((Grid(0.07, 128), Grid(1 / 256, 0))))
         yield Draft("far_from_zero", *on((Grid(1.9, 128), Grid(1 / 255, 0))))
-    for s in covering(t):
+    for s in settings(t):
         given = on(as_set(t, s, grids), data(*shape_at(s.rank)))
         yield Draft(s.name, *given, alpha=alpha if getattr(s, "alpha", False) else None)
 

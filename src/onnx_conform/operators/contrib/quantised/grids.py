@@ -2,27 +2,34 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
+from onnx.defs import OpSchema
 
 from onnx_conform.bounds import formats
 from onnx_conform.bounds.val import Val
-from onnx_conform.operators.declare import Draft, Target
+from onnx_conform.operators.declare import Draft, Operator, Target
 from onnx_conform.operators.drawing import Draw
+from onnx_conform.operators.factors import Condition
 from onnx_conform.operators.inputs import Input, integers, trimmed, values
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.pairwise import covering
 from onnx_conform.values.dtypes import F32, DType
 from onnx_conform.values.tensors import Shape
 
 _QUANTISER = 21  # a version of QuantizeLinear and DequantizeLinear that has all that is needed here
 _LARGEST_PRODUCT = 255**2
+_OPTIONAL = OpSchema.FormalParameterOption.Optional
 
 
 def scalar(node: Node, parameter: Val) -> Val:
     if parameter.shape not in ((), (1,)):
         raise ValueError(f"a scale or zero point that must be a scalar has the shape {list(parameter.shape)}")
-    node.by_convention("a vector of one element is a scalar", parameter.ndim)
+    if parameter.ndim:
+        node.by_convention("a vector of one element is a scalar")
+        node.may_be_refused("a scale or zero point for a whole tensor is a scalar")
     return parameter.reshape()
 
 
@@ -101,10 +108,26 @@ def on_grids(dtype: DType, grids: Sequence[Grid], *data: Input) -> list[Input | 
     return trimmed([*operands, *grids[-1].inputs(dtype)])
 
 
+def _zero_points(t: Target) -> list[OpSchema.FormalParameter]:
+    return [parameter for parameter in t.schema.inputs if parameter.name.endswith("zero_point")]
+
+
 def as_set(t: Target, s: Any, grids: Sequence[Grid]) -> list[Grid]:
     """The grids without the zero points that a setting of the factors leaves out."""
-    names = [parameter.name for parameter in t.schema.inputs if parameter.name.endswith("zero_point")]
-    return [grid if getattr(s, name, True) else grid.at(None) for name, grid in zip(names, grids, strict=True)]
+    are_given = [getattr(s, parameter.name, True) for parameter in _zero_points(t)]
+    return [grid if is_given else grid.at(None) for is_given, grid in zip(are_given, grids, strict=True)]
+
+
+def settings(t: Target) -> list[Any]:
+    """Those that cover the pairs. Few backends run a node that lacks a zero point, so such settings hide no other."""
+    assert t.operator
+    return covering(t, _lacking_a_zero_point(t.operator))
+
+
+@cache
+def _lacking_a_zero_point(operator: Operator) -> Condition:
+    names = [each.name for each in _zero_points(operator.target(1)) if each.option == _OPTIONAL]
+    return Condition(lambda *are_given: not all(are_given), tuple(names))
 
 
 def _variations(grids: Sequence[Grid]) -> Iterator[tuple[str, list[Grid]]]:
@@ -136,9 +159,8 @@ def grid_cases(
         fed[at] = grid.times(1.3).at(((grid.level or 0) + 19) % 256)
         draft.then(*operands(fed))
     yield draft
-    if any(each.name.endswith("zero_point") and each.option.name == "Optional" for each in t.schema.inputs):
-        names = [each for each in t.schema.inputs if each.name.endswith("zero_point")]
-        bare = [grid.at(None) if each.option.name == "Optional" else grid for each, grid in zip(names, grids)]
+    bare = [grid.at(None) if each.option == _OPTIONAL else grid for each, grid in zip(_zero_points(t), grids)]
+    if bare != list(grids[: len(bare)]):
         yield Draft("no_zero_points", *operands(bare), **attributes)
 
 

@@ -15,6 +15,7 @@ from onnx_conform.operators.contrib.quantised.grids import (
     levels,
     on_grids,
     real,
+    settings,
     stored,
 )
 from onnx_conform.operators.contrib.quantised.layouts import channels_last, drawn_layout, image_axes, in_layout
@@ -24,7 +25,7 @@ from onnx_conform.operators.factors import Part, axis_list, flags, ranks
 from onnx_conform.operators.inputs import Input
 from onnx_conform.operators.large import BYTES, any_byte, shapes_label, spiky
 from onnx_conform.operators.node import Node
-from onnx_conform.operators.pairwise import axes_at, covering, shape_at
+from onnx_conform.operators.pairwise import axes_at, shape_at
 from onnx_conform.operators.quantised.convolutions import REQUANTISED
 from onnx_conform.operators.windows.pools import LARGE_IMAGES, LARGE_POOLS, pooling_windows
 from onnx_conform.operators.windows.sliding_windows import (
@@ -80,7 +81,8 @@ def _in_both_layouts(*drafts: Draft) -> Iterator[Draft]:
 
 
 def _paired_pool_case(t: Target, s: Any) -> Draft:
-    attributes = geometry_of(s) | {name: getattr(s, name) for name in _POOL_FLAGS} | {"kernel_shape": kernel_of(s)}
+    attributes = geometry_of(s)
+    attributes |= {name: getattr(s, name) for name in _POOL_FLAGS} | {"kernel_shape": kernel_of(s)}
     image = telling_image("AveragePool", _AVERAGE_POOL, attributes, s.rank - 2, pooling_windows)
     pooling_windows(node := trial_node("AveragePool", _AVERAGE_POOL, attributes), image)
     given = _on(t.dtype, (1 + (s.rank < 5), 2, *image), as_set(t, s, _GRIDS))
@@ -106,7 +108,7 @@ def pool_cases(t: Target) -> Iterator[Draft]:
         Draft("volume", *on((2, 3, 3, 4, 5)), kernel_shape=(2, 2, 3), pads=(1, 0, 1, 0, 1, 1), count_include_pad=1),
         Draft("reshaped", *on((1, 2, 4, 5)), **square).then(*on((2, 3, 7, 4))).then(*on((1, 1, 3, 3))),
     )
-    yield from (_paired_pool_case(t, s) for s in covering(t))
+    yield from (_paired_pool_case(t, s) for s in settings(t))
 
 
 def global_cases(t: Target) -> Iterator[Draft]:
@@ -167,7 +169,7 @@ def reduce_cases(t: Target) -> Iterator[Draft]:
     yield Draft("ties", *_ties(t.dtype, 35, 2), axes=[1], keepdims=0)
     yield Draft("image", *on((2, 3, 7, 7)), axes=[2, 3], keepdims=0)
     yield Draft("reshaped", *on((2, 3)), axes=[-1], keepdims=1).then(*on((5, 17)))
-    for s in covering(t):
+    for s in settings(t):
         axes = axes_at(s.axes, s.axes_negative, s.axes_unsorted, s.rank)
         yield Draft(s.name, *on(shape_at(s.rank), as_set(t, s, _GRIDS)), axes=axes, keepdims=s.keepdims)
 

@@ -91,8 +91,8 @@ def qgemm_cases(t: Target) -> Iterator[Draft]:
     yield Draft("large_c", *product, integers(-(10**8), 10**8, 19).of(I32), y_scale, y_zero, transB=1)
     for b_type in (I8, U8)[: 1 + (t.dtype is U8)]:
         lowest = values(formats.integer_range(b_type)[0]).of(b_type)
-        b = at_limits(b_type, 19, 5), values(0.25).of(F32), lowest
-        yield Draft(f"extremes_b_{b_type.name}", at_limits(t.dtype, 5, 19), *Grid(0.5, 255).inputs(t.dtype), *b)
+        right = at_limits(b_type, 19, 5), values(0.25).of(F32), lowest
+        yield Draft(f"extremes_b_{b_type.name}", at_limits(t.dtype, 5, 19), *Grid(0.5, 255).inputs(t.dtype), *right)
     yield Draft("reshaped", *on((2, 7), layer, (19,)), transB=1).then(*on((17, 7), layer, (19,)))
     yield from (_paired_qgemm_case(t, s) for s in covering(t))
 

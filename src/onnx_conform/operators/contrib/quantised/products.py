@@ -124,7 +124,9 @@ def _qgemm_axes(sample: Sample) -> str:
 
 def _matmul_axes(sample: Sample) -> str:
     """Any other input that has several elements has one for each column."""
-    rest = ["* columns" if sample.shape(at) not in ((), (1,)) else "" for at in range(2, max(sample.inputs) + 1)]
+    rest = [
+        "columns | * _ columns" if sample.shape(at) not in ((), (1,)) else "" for at in range(2, max(sample.inputs) + 1)
+    ]
     return product_axes(", ".join([LEFT_AXES, RIGHT_AXES, *rest]), sample)
 
 

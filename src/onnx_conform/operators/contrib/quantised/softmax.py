@@ -17,6 +17,7 @@ from onnx_conform.operators.contrib.quantised.grids import (
     levels,
     on_grids,
     real,
+    settings,
     stored,
 )
 from onnx_conform.operators.declare import Draft, LargeCases, Target
@@ -25,7 +26,7 @@ from onnx_conform.operators.factors import ALONG_AN_AXIS, classes
 from onnx_conform.operators.inputs import Input, values
 from onnx_conform.operators.large import BYTES, along_one_axis, any_byte, spiky
 from onnx_conform.operators.node import Node
-from onnx_conform.operators.pairwise import axis_at, covering, shape_at
+from onnx_conform.operators.pairwise import axis_at, shape_at
 from onnx_conform.operators.quantised.convolutions import REQUANTISED
 
 _ALONG_ONE_AXIS, _FLATTENING = 13, 11  # versions of Softmax
@@ -75,7 +76,7 @@ def softmax_cases(t: Target) -> Iterator[Draft]:
         .then(*on((_LOGITS, _SHARES), data(5, 17)))
         .then(*on((_LOGITS, _SHARES), data(4, 2)))
     )
-    for s in covering(t):
+    for s in settings(t):
         shape, axis = shape_at(s.rank), axis_at(s.axis, s.axis_negative, s.rank)
         is_flattened = s.opset == "flattening"
         shares = Grid(1 / max(256, 32 * np.prod(shape[axis:]) * is_flattened), 0)
