@@ -44,6 +44,7 @@ from onnx_conform.operators.windows.sliding_windows import (
     PADDINGS,
     geometry,
     geometry_of,
+    is_same_and_dilated,
     kernel_of,
     sliding,
     telling_image,
@@ -169,10 +170,6 @@ def _settings() -> list[Any]:
     )
 
 
-def _is_same_and_dilated(auto_pad: str, dilations: str) -> bool:
-    return auto_pad.startswith("SAME") and dilations != "default"
-
-
 def _has_a_zero_for_each_filter(w_zero_point: str) -> bool:
     return w_zero_point == "several"
 
@@ -203,7 +200,7 @@ def integer_cases(t: Target) -> Iterator[Draft]:
             kernel_shape=kernel if at % 3 == 0 else None,
             **geometry(s.rank, s.padding, s.strided, s.dilated),
         )
-    for s in covering(t, _is_same_and_dilated, *[_has_a_zero_for_each_filter] * (t.op == "ConvInteger")):
+    for s in covering(t, is_same_and_dilated, *[_has_a_zero_for_each_filter] * (t.op == "ConvInteger")):
         yield _paired_case(t, s)
     for name, (grouping, image, kernel, attributes) in list(LAYERS.items())[:10]:
         # Constant, symmetric, signed weights are what quantised models have, and what fast kernels ask for.

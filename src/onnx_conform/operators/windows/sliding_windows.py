@@ -205,6 +205,11 @@ def geometry_of(s: Any) -> dict[str, Any]:
     return attributes
 
 
+def is_same_and_dilated(auto_pad: str, dilations: str) -> bool:
+    """Some backends decline such a setting."""
+    return auto_pad in SAME and dilations != "default"
+
+
 def telling_image(
     op: str, version: int, attributes: dict[str, Any], rank: int, windows_of: Callable[[Node, list[int]], Windows]
 ) -> list[int]:

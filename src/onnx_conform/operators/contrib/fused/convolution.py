@@ -31,6 +31,7 @@ from onnx_conform.operators.windows.convolutions import (
 from onnx_conform.operators.windows.sliding_windows import (
     CONVOLUTION_FACTORS,
     geometry_of,
+    is_same_and_dilated,
     kernel_of,
     sliding,
     telling_image,
@@ -113,7 +114,7 @@ def fused_conv_cases(t: Target) -> Iterator[Draft]:
         for batch, count, suffix in ((1, 3, ""), (2, 4, "_z")):
             given, name = _operands(batch, grouping, image, kernel, attributes)[:count], next(names)
             yield Draft(f"{layer}_{label(name)}{suffix}", *given, group=grouping[2], **attributes, **_activation(name))
-    yield from map(_paired_case, covering(t))
+    yield from map(_paired_case, covering(t, is_same_and_dilated))
     if t.is_lead:
         specials = values([[[1, np.inf, 2, -3, np.nan, 4]]])
         yield Draft("special_values", specials, values([[[1]]]), special=True, **_activation("Relu"))

@@ -83,7 +83,7 @@ def qgemm_cases(t: Target) -> Iterator[Draft]:
         yield Draft(f"one_row_to_{name}", *on((1, 9), _Weights((9, 35)), (1, 35), grids))
         yield Draft(f"scalar_c_to_{name}", *on((3, 4), _Weights((4, 1)), (), grids))
     yield Draft("column_c_with_column_scales", *on((4, 4), _Weights((4, 4), I8, (4,), (4,)), (4, 1), (_A,)))
-    yield Draft("one_zero_point_for_the_scales", *on((3, 4), _Weights((4, 5), I8, (5,)), (5,)))
+    yield Draft("one_zero_point_for_the_scales", *on((3, 4), _Weights((4, 5), I8, (5,)), (5,)), special=True)
     yield Draft("inner_131", *on((3, 131), _Weights((131, 19)), (19,), (_A, Grid(0.3, 123))))
     other = U8 if t.dtype is I8 else I8
     yield Draft(f"to_{other.name}", *on((5, 7), layer, (19,), (_A,)), *Grid(0.071, 123).inputs(other), transB=1)
@@ -180,7 +180,7 @@ def _matmul_cases(t: Target) -> Iterator[Draft]:
     # The text allows only a vector, whatever B's rank.
     yield Draft("batch_with_vectors", *on((2, 3, 4), _Weights((2, 4, 5), I8, (5,), None)))
     yield Draft("batch_with_vectors_without_bias", *on((2, 3, 4), _Weights((2, 4, 5), I8, (5,), None), False))
-    yield Draft("batch_with_vector_of_zero_points", *on((2, 3, 4), _Weights((2, 4, 5), I8, (), (5,))))
+    yield Draft("batch_with_vector_of_zero_points", *on((2, 3, 4), _Weights((2, 4, 5), I8, (), (5,))), special=True)
     yield Draft("parameters_of_shape_1", *on((3, 7), _Weights((7, 19), I8, (1,), (1,)), True, replace(_A, shape=(1,))))
     yield Draft("parameters_as_a_row", *on((3, 7), _Weights((7, 19), I8, (1, 19), (1, 19))))
     yield Draft("one_row", *on((1, 9), _Weights((9, 35), I8, (35,), None)))
@@ -200,7 +200,8 @@ def integer_to_float_cases(t: Target) -> Iterator[Draft]:
         yield Draft(f"a_zero_point_{name}", *on((5, 7), layer, True, _A.at(level)))
     a, b, a_scale, b_scale, a_zero, b_zero, bias = on((5, 7), layer)
     yield Draft("scales_swapped", a, b, b_scale, a_scale, a_zero, b_zero, bias)
-    yield Draft("a_scale_by_column", a, b, uniform(0.01, 0.05, 7).of(F32), values(0.011).of(F32), a_zero, b_zero)
+    by_column = uniform(0.01, 0.05, 7).of(F32), values(0.011).of(F32)
+    yield Draft("a_scale_by_column", a, b, *by_column, a_zero, b_zero, special=True)
     # In 16 bits, a sum of few terms has a bound that shows something.
     for name, a_step, b_steps in (("f16", 0.25, [0.5, 0.125, 0.25]), ("f16_rounding", 0.037, [0.11, 0.07, 0.13])):
         scales = values(a_step).of(F16), in_turn(b_steps, 5).of(F16).constant()
