@@ -174,16 +174,16 @@ def gemm(node: Node, a: Val, b: Val, c: Val | None = None) -> Val:
         return Val.of(a.dtype, sums.matmul(a, b).data * alpha + (0 if c is None else c.data * beta))
     if c is not None and beta == 0 and node.version < 29:
         node.silent_at("whether C is read when beta is 0", c.unknown)
-    return scaled_product(a, b, alpha, None if c is None or beta == 0 else c if beta == 1 else c * beta)
+    y = scaled_product(a, b, alpha, None if c is None or beta == 0 else c if beta == 1 else c * beta)
+    is_rounded = node.reads_quantised_weights and node.rounds_activations()
+    return byte_activations.at_worst(y, a, b * alpha) if is_rounded else y
 
 
 def scaled_product(a: Val, b: Val, alpha: float, bias: Val | None = None) -> Val:
     if alpha == 1:
-        y = sums.matmul(a, b, bias)
-    else:  # a backend may scale either factor or the product, and may start its sum from C
-        y = either_method(sums.matmul(a * alpha, b, bias), sums.matmul(a, b) * alpha)
-    is_rounded = node.reads_quantised_weights and node.rounds_activations()
-    return byte_activations.at_worst(y, a, b * alpha) if is_rounded else y
+        return sums.matmul(a, b, bias)
+    # A backend may scale either factor or the product, and may start its sum from the bias.
+    return either_method(sums.matmul(a * alpha, b, bias), sums.matmul(a, b) * alpha)
 
 
 def gemm_magnitudes(node: Node, *operands: Any) -> Val:
