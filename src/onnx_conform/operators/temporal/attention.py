@@ -1,6 +1,7 @@
-"""Attention."""
+"""Attention, in steps that the other attention operators share."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -68,6 +69,47 @@ def _bias(node: Node, mask: Val, dtype: DType, keys: int) -> Val:
     return bias
 
 
+def scaled_product(q: Val, k: Val, scale: float) -> Val:
+    """Q times K transposed, each scaled by the root first. That rounds more often than any other order."""
+    root = scale_factor(q.dtype, math.sqrt(abs(scale)))
+    return sums.matmul((-q if scale < 0 else q) * root, (k * root).transpose(0, 1, 3, 2))
+
+
+def soft_capped(node: Node, scores: Val) -> Val:
+    node.silent("what a negative softcap means", (node.softcap or 0) < 0)
+    return tanh(scores / node.softcap) * node.softcap if node.softcap else scores
+
+
+@dataclass(frozen=True)
+class MaskedScores:
+    values: Val  # -inf where the key is hidden
+    visible: Array
+    is_open: Array
+
+
+def masked(scores: Val, visible: Array, bias: Val | None) -> MaskedScores:
+    if bias is not None:
+        hides = bias.high == -np.inf
+        visible, scores = visible & ~hides, scores + where(hides, scores.like(0), bias)
+    # A backend may add -inf, as the function body does, which hides no NaN.
+    is_open = scores.unknown | np.asarray((scores.high == np.inf) & ~visible)
+    return MaskedScores(unknown_where(is_open, where(visible, scores, -np.inf)), visible, is_open)
+
+
+def weighted_values(scores: MaskedScores, v: Val, softmax_type: DType | None = None) -> tuple[Val, Val]:
+    """The softmax of the scores, and its product with V. A query that sees no key gives zeros."""
+    dtype, keys = scores.values.dtype, v.shape[2]
+    sees_a_key, is_open = scores.visible.any(-1, keepdims=True), scores.is_open.any(-1, keepdims=True)
+    logits = where(sees_a_key, scores.values, 0).to(softmax_type or dtype)
+    weights = unknown_where(is_open, where(scores.visible, softmax(logits, -1).to(dtype), 0))
+    working = min(dtype, v.dtype, key=lambda candidate: candidate.precision)
+    v = v.to(working)
+    y = sums.matmul(weights.to(working), v)
+    if working.bits == 16 and keys and arithmetic.is_plain() and not long_sums.applies_to(keys):
+        y = weighted_means.narrowed(y, logits, v, sees_a_key & ~is_open)
+    return weights, y.to(dtype)
+
+
 def attention(
     node: Node,
     q: Val,
@@ -92,29 +134,12 @@ def attention(
     node.disputed("the function body cannot multiply by a V of another type", v.dtype is not dtype)
     scale = 1 / math.sqrt(size) if node.scale is None else node.scale
     node.disputed("a negative scale has no square root", scale < 0)
-    root = scale_factor(dtype, math.sqrt(abs(scale)))
-    product = sums.matmul((-q if scale < 0 else q) * root, repeat_heads(k * root, heads).transpose(0, 1, 3, 2))
-    node.silent("what a negative softcap means", node.softcap < 0)
-    capped = tanh(product / node.softcap) * node.softcap if node.softcap else product
-    visible, biased = _visible(node, queries, keys, past, nonpad), capped
-    if mask is not None:
-        bias = _bias(node, mask, dtype, keys)
-        hides = bias.high == -np.inf
-        visible, biased = visible & ~hides, capped + where(hides, capped.like(0), bias)
-    # The function body adds -inf, which hides no NaN.
-    is_open = biased.unknown | np.asarray((biased.high == np.inf) & ~visible)
-    biased = unknown_where(is_open, where(visible, biased, -np.inf))
-    scores = where(visible.any(-1, keepdims=True), biased, 0).to(_FLOAT_BY_CODE.get(node.softmax_precision, dtype))
-    weights = where(visible, softmax(scores, -1).to(dtype), 0)
-    weights = unknown_where(is_open.any(-1, keepdims=True), weights)
-    working = min(dtype, v.dtype, key=lambda candidate: candidate.precision)
-    repeated = repeat_heads(v, heads).to(working)
-    y = sums.matmul(weights.to(working), repeated)
-    if working.bits == 16 and keys and arithmetic.is_plain() and not long_sums.applies_to(keys):
-        is_plain_row = visible.any(-1, keepdims=True) & ~is_open.any(-1, keepdims=True)
-        y = weighted_means.narrowed(y, scores, repeated, is_plain_row)
-    y = y.to(dtype)
-    return join_heads(y) if is_packed else y, k, v, (product, capped, biased, weights)[node.qk_matmul_output_mode]
+    product = scaled_product(q, repeat_heads(k, heads), scale)
+    capped, visible = soft_capped(node, product), _visible(node, queries, keys, past, nonpad)
+    scores = masked(capped, visible, None if mask is None else _bias(node, mask, dtype, keys))
+    weights, y = weighted_values(scores, repeat_heads(v, heads), _FLOAT_BY_CODE.get(node.softmax_precision))
+    stages = product, capped, scores.values, weights
+    return join_heads(y) if is_packed else y, k, v, stages[node.qk_matmul_output_mode]
 
 
 def _heads(sample: Sample) -> str:

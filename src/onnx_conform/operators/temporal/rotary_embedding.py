@@ -21,20 +21,26 @@ from onnx_conform.values.dtypes import I64
 _POSITIONS = 7
 
 
+def rotated(heads: Val, cos: Val, sin: Val, is_interleaved: bool) -> Val:
+    """`cos` and `sin` are (batch, sequence, pairs). What a head has beyond those pairs stays as it is."""
+    cos, sin, width = cos[:, None], sin[:, None], 2 * cos.shape[-1]
+    if is_interleaved:
+        first, second = heads[..., 0:width:2], heads[..., 1:width:2]
+    else:
+        first, second = heads[..., : width // 2], heads[..., width // 2 : width]
+    pairs = stack([cos * first - sin * second, sin * first + cos * second], -1 if is_interleaved else -2)
+    return concatenate([pairs.reshape(*heads.shape[:3], width), heads[..., width:]], -1)
+
+
 def rotary_embedding(node: Node, x: Val, cos: Val, sin: Val, position_ids: Val | None = None) -> Val:
     heads = split_heads(x, node.num_heads) if x.ndim == 3 else x
-    width = node.rotary_embedding_dim or heads.shape[3]
+    if (node.rotary_embedding_dim or heads.shape[3]) % 2:
+        raise ValueError("it cannot rotate an odd number of elements")
     if position_ids is not None:
         positions = node.exact(position_ids).data.astype(np.int64)
         node.silent("what a negative position means", positions < 0)
         cos, sin = cos[positions], sin[positions]
-    cos, sin = cos[:, None], sin[:, None]
-    if node.interleaved:
-        first, second = heads[..., 0:width:2], heads[..., 1:width:2]
-    else:
-        first, second = heads[..., : width // 2], heads[..., width // 2 : width]
-    pairs = stack([cos * first - sin * second, sin * first + cos * second], -1 if node.interleaved else -2)
-    y = concatenate([pairs.reshape(*heads.shape[:3], width), heads[..., width:]], -1)
+    y = rotated(heads, cos, sin, bool(node.interleaved))
     return join_heads(y) if x.ndim == 3 else y
 
 
