@@ -25,6 +25,7 @@ class Gap:
     elements: Array | None = None  # broadcasts to the output; None for all
     output: int | None = None  # None for all
     is_rounding: bool = False  # the spec is clear, but a sound backend's rounding decides
+    is_unspecified: bool = False  # the spec says that any value is right, so none `differs`
 
 
 @dataclass
@@ -96,6 +97,11 @@ class Node:
 
     def undefined_at(self, what: str, elements: Any) -> None:
         self._note("undefined", f"leaves {what} undefined", elements, np.asarray(elements, bool))
+
+    def unspecified_at(self, what: str, elements: Any, output: int) -> None:
+        if np.any(elements):
+            doubt = Doubt("silent", f"{self.op}-{self.version} leaves {what} unspecified")
+            self.gaps.append(Gap(doubt, np.asarray(elements, bool), output, is_unspecified=True))
 
     def disputed(self, why: str, when: Any = True) -> None:
         if np.any(when):

@@ -11,7 +11,7 @@ from onnx_conform.bounds import arithmetic, formats, rules
 from onnx_conform.bounds.choices import unknown_where
 from onnx_conform.bounds.val import Item, Undecided, Val, where
 from onnx_conform.operators.declare import Operator
-from onnx_conform.operators.node import Node, threshold_doubt, within_limit
+from onnx_conform.operators.node import Gap, Node, threshold_doubt, within_limit
 from onnx_conform.values.checks import ADVISORY_GRAVEST_FIRST, Doubt
 from onnx_conform.values.tensors import Array
 
@@ -20,6 +20,7 @@ class Kind(IntEnum):
     SPEC = 0  # it gives no answer: a backend may give any, or raise
     WIDTH = 1  # the bound grew until it said nothing
     ROUNDING = 2  # a sound backend may be on either side of a threshold, or may flush
+    UNSPECIFIED = 3  # the spec says that any value is right
 
 
 @dataclass(frozen=True)
@@ -154,10 +155,7 @@ class Step:
 
     def _bound(self, y: Item, position: int) -> tuple[Item, Cause | None]:
         gaps = [gap for gap in self.node.gaps if gap.output in (None, position)]
-        causes = [
-            *self.causes,
-            *(self._threshold() if gap.is_rounding else Cause(Kind.SPEC, gap.doubt) for gap in gaps),
-        ]
+        causes = [*self.causes, *map(self._cause_of, gaps)]
         if not isinstance(y, Val):
             if gaps:
                 raise OpenShape(Cause(Kind.SPEC, Doubt("disputed", gaps[0].doubt.reason)))
@@ -173,6 +171,11 @@ class Step:
         if y.is_exact and (y.size or not gaps):
             return y, None
         return y, gravest(causes) or self._own_cause(y)
+
+    def _cause_of(self, gap: Gap) -> Cause:
+        if gap.is_rounding:
+            return self._threshold()
+        return Cause(Kind.UNSPECIFIED if gap.is_unspecified else Kind.SPEC, gap.doubt)
 
     def _open_where_it_overflows(self, y: Val, causes: list[Cause]) -> Val:
         """Leave open the integers that may overflow, and add the reason to `causes`."""

@@ -86,11 +86,24 @@ class MaskedScores:
     visible: Array
     is_open: Array
 
+    @property
+    def shown(self) -> Val:
+        """With zeros for the hidden keys."""
+        return where(self.visible, self.values, 0)
+
+
+def _is_outweighed(scores: Val, visible: Array) -> Array:
+    """Exporters hide a key by adding the lowest number. That may overflow, but beside a usual score it weighs 0."""
+    lowest = -formats.largest(scores.dtype)
+    has_usual_score = (visible & (scores.low > lowest / 4)).any(-1, keepdims=True)
+    return np.asarray(has_usual_score & (scores.high < lowest / 2))
+
 
 def masked(scores: Val, visible: Array, bias: Val | None) -> MaskedScores:
     if bias is not None:
         hides = bias.high == -np.inf
         visible, scores = visible & ~hides, scores + where(hides, scores.like(0), bias)
+        visible = visible & ~_is_outweighed(scores, visible)
     # A backend may add -inf, as the function body does, which hides no NaN.
     is_open = scores.unknown | np.asarray((scores.high == np.inf) & ~visible)
     return MaskedScores(unknown_where(is_open, where(visible, scores, -np.inf)), visible, is_open)

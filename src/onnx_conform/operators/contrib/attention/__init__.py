@@ -1,0 +1,1 @@
+"""The attention operators of com.microsoft."""
