@@ -11,11 +11,12 @@ from onnx_conform.oracle import bodies
 from onnx_conform.oracle.evaluate import CannotEvaluate, evaluate, to_value
 from onnx_conform.sources.extended_case import Flawed, build_case, case_id
 from onnx_conform.suite.selection import Selection
+from onnx_conform.support.errors import Unsupported
 from onnx_conform.values import models
 from onnx_conform.values.checks import ADVISORY
 from onnx_conform.values.tensors import Shape, Value, leaves
 
-_INVALID = (CannotEvaluate, Flawed, *models.CHECKER_ERRORS)
+_INVALID = (CannotEvaluate, Unsupported, Flawed, *models.CHECKER_ERRORS)
 _MOST_ADVISORY_TRIES = 6
 
 
