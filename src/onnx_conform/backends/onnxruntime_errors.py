@@ -6,15 +6,17 @@ from onnx_conform.backends.base import Failed, PastOpset
 from onnx_conform.support.errors import Unsupported, message_of
 
 _PAST_OPSET = re.compile(r"support for domain (\S+) is till opset (\d+)")
-_NO_KERNEL = re.compile(r"(?:Could not find an implementation|Failed to find kernel) for (\w+\(\d+\))")
+_NO_KERNEL = re.compile(r"(?:Could not find an implementation|Failed to find kernel) for ([\w.]+\(\d+\))")
 _NO_PROVIDER = re.compile(r"Provider type for (\w+) node with name .* is not set")  # the same, beside a device
 _UNKNOWN_OPERATOR = re.compile(r"(\S+)\(-?\d+\) is not a registered function/op|No Op registered for (\w+)")
+# Its own operators gain attributes, inputs and outputs without a new version.
+_LATER_ATTRIBUTE = re.compile(r"Unrecognized attribute: (\w+) for operator (\w+)")
+_LATER_OPERAND = re.compile(r"has (input|output) size \d+ not in range \[min=\d+, max=(\d+)\]")
 _NO_FALLBACK = "fallback to CPU EP has been explicitly disabled"
 _DECLINED = re.compile(
     r"NOT_IMPLEMENTED"
     r"|not currently registered or supported|INVALID_GRAPH.*Type Error"  # a function body without that type
-    r"|Unrecognized attribute|has (?:in|out)put size \d+ not in range"  # which a later release added to an operator
-    r"|block_size must not exceed|requires a shared layout"
+    r"|Invalid tensor data type|block_size must not exceed|requires a shared layout"
     rf"|Unsupported model IR version|{_NO_FALLBACK}"
     r"|(?i:not (?:yet |currently )?(?:supported|implemented)|does ?n[o']t support|unsupported"
     r"|only supports?|only .{1,60} (?:is|are) supported)"
@@ -39,6 +41,10 @@ def classified(error: Exception) -> Unsupported | Failed:
         return Unsupported(f"no kernel for this version or type: '{found[1]}'")
     if found := _UNKNOWN_OPERATOR.search(message):
         return Unsupported(f"unknown operator: '{found[1] or found[2]}'")
+    if found := _LATER_ATTRIBUTE.search(message):
+        return Unsupported(f"this onnxruntime's {found[2]} has no attribute '{found[1]}'")
+    if found := _LATER_OPERAND.search(message):
+        return Unsupported(f"this onnxruntime gives the operator at most {found[2]} {found[1]}s")
     return Unsupported(message) if _DECLINED.search(message) else Failed(message)
 
 

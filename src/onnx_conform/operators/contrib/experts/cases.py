@@ -117,7 +117,7 @@ def _logits(tokens: int, experts: int) -> Input:
 def _usual(t: Target) -> Experts:
     if t.op == "MoE":
         return Experts()
-    return Experts(hidden=32, inner=16, bits=(4, 4))
+    return Experts(hidden=64, inner=32, bits=(4, 4))
 
 
 def cases(t: Target) -> Iterator[Draft]:
@@ -147,7 +147,7 @@ def cases(t: Target) -> Iterator[Draft]:
         yield replace(two, normalise=False).draft("not_normalised", dtype, special=bool(usual.bits))
         yield replace(simple, normalise=False).draft("top_1_not_normalised", dtype, special=bool(usual.bits))
     if usual.bits:
-        yield from _quantised(t, replace(usual, hidden=64, inner=32))
+        yield from _quantised(t, usual)
     for s in covering(t, _only_some_have, *[_is_open] * bool(usual.bits)):
         yield _paired(usual, s).draft(s.name, F32, (2, 3)[3 - s.rank :], special=bool(usual.bits))
 
@@ -164,9 +164,12 @@ def _quantised(t: Target, usual: Experts) -> Iterator[Draft]:
         experts = replace(
             usual, bits=(s.bits, s.bits), block_size=s.block, options=options, k=1 + (t.dtype is not BF16)
         )
-        experts = replace(experts, zero_points=(s.zero_points, s.zero_points), activation=ACTIVATIONS[t.is_lead])
+        experts = replace(
+            experts, zero_points=(s.zero_points, s.zero_points), activation=ACTIVATIONS[t.dtype is not BF16]
+        )
         yield experts.draft(s.name, t.dtype, (1, 1) if s.token else (1, 6))
     simple = replace(usual, activation="relu", k=1)
+    yield replace(usual, hidden=32, inner=16).draft("narrow", t.dtype)
     yield replace(simple, hidden=96, block_size=32, zero_points=(True, False)).draft("odd_blocks", t.dtype)
     for block in (None, 32):  # a kernel that quantises the weights anew keeps them only if they span the range
         experts = replace(simple, block_size=block, codes=(0x35, 0xB6, 0x9D, 0x7A))

@@ -90,12 +90,12 @@ def _quantised_layer(
         raise ValueError(f"its zero points have the shape {list(zeros.shape)}, which does not fit its weights")
     zero_codes = unpacked(node, zeros, bits, shape[-1]) if zeros else np.full(shape, 2 ** (bits - 1))
     factors, centres = scales.to(x.dtype).reshape(*by_block), Val.of(x.dtype, zero_codes.reshape(by_block))
-    # The text settles the activations' precision only for blocks of 4 and of 8 bits.
+    # The text gives these levels for the CPU alone, so another kernel that rounds the activations is only imprecise.
     level = IN_BYTES if node.accuracy_level == IN_BYTES or (is_blocked and bits == 8) else 0
 
     def product(expert: int, a: Val, b: Val | None) -> Val:
         matrix = Matrix(codes[expert], factors[expert], centres[expert], block_size)
-        return matrix.times(node, a, b, level, may_round_unasked=not (is_blocked and bits == 4))
+        return matrix.times(node, a, b, level, may_round_unasked=True)
 
     return _Layer(codes.shape, bias, product)
 

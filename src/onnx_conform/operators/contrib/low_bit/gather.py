@@ -147,11 +147,11 @@ def cases(t: Target) -> Iterator[Draft]:
     }
     for name, picked in picks.items():
         for dtype in (I64, I32):
-            yield _table(f"{name}_indices_{dtype.name}", t, (6, 48), values(picked).of(dtype), **usual)
+            yield _table(f"{name}_indices_{dtype.name}", t, (6, 64), values(picked).of(dtype), **usual)
     yield _table("index_beyond_i32", t, (6, 32), values([2**32 + 1, 1]), **usual)
     yield _table("constant_indices", t, (6, 32), tokens.constant(), **usual)
-    yield _table("rank_3", t, (6, 3, 48), tokens, quantize_axis=2, **usual)
-    steps = [_table("prompt_then_tokens", t, (6, 48), integers(0, 5, 1, count), **usual) for count in (5, 1, 1)]
+    yield _table("rank_3", t, (6, 3, 32), tokens, quantize_axis=2, **usual)
+    steps = [_table("prompt_then_tokens", t, (6, 64), integers(0, 5, 1, count), **usual) for count in (5, 1, 1)]
     yield steps[0].then(*steps[1].data_sets[0]).then(*steps[2].data_sets[0])
     if t.dtype is not U8:
         yield _table("odd_row_length", t, (6, 17), tokens, **usual)  # rows start in the middle of a byte

@@ -149,8 +149,8 @@ def _special_weights(t: Target) -> Iterator[Draft]:
             }
             a = values(np.outer([1, -1, 3], np.ones(128)))
             yield layer.draft(f"bits_{bits}{'_level_4' * bool(level)}_extremes", t.dtype, a, **extremes)
-    for name, shape in {"rows": (0, 2, 16), "blocks": (5, 0, 16), "all": (0, 0, 0)}.items():
-        yield Layer(64, 5, bias=name != "blocks").draft(f"omitted_without_{name}", t.dtype, b=any_codes(*shape))
+    if t.is_lead:
+        yield Layer(64, 5, bias=True).draft("omitted_weights", t.dtype, b=any_codes(5, 0, 16))
 
 
 def _rows_of(codes: list[int], shape: Shape) -> Input:

@@ -87,6 +87,8 @@ def _skip_sum(node: Node, x: Val, skip: Val, bias: Val | None, *parameters: Val 
         raise ValueError("the skip of a 2-D input must have its shape")
     if any(each.shape != x.shape[-1:] for each in (bias, *parameters) if each):
         raise ValueError(f"its gamma, beta and bias must have the shape [{x.shape[-1]}]")
+    for position in (1, 2):
+        node.disputed_output(position, "the text gives no shape for its statistics, and many releases return none")
     total = node.standard("Add", x, skip)
     return total if bias is None else node.standard("Add", total, bias)
 
@@ -114,7 +116,6 @@ def skip_simplified(node: Node, x: Val, skip: Val, gamma: Val, bias: Val | None 
     if skip.shape != x.shape:
         node.may_be_refused("the text does not say that the skip may broadcast")
     y = node.standard("RMSNormalization", total, gamma, epsilon=node.epsilon, stash_type=IN_THE_INPUTS_TYPE)
-    node.silent_at("what the mean is, which this norm does not take", node.outputs > 1, output=1)
     inverse = _inverse_root(node, total, range(x.ndim - 1, x.ndim))
     return y, Val.of(F32, np.zeros(inverse.shape)), inverse, total
 
@@ -140,7 +141,7 @@ def skip_cases(t: Target) -> Iterator[Draft]:
     yield Draft("epsilon", *_skip_inputs(t, *pair(1, 3, 4, times=0.25), beta=False), epsilon=2)
     yield Draft("single_token", *_skip_inputs(t, *pair(1, 1, 8)), outputs=_WITH_THE_SUM)
     yield Draft("tokens", *_skip_inputs(t, *pair(5, 4)), outputs=_WITH_THE_SUM)
-    yield Draft("statistics", *_skip_inputs(t, *pair(2, 2, 4)), outputs=(True, t.has("beta"), True))
+    yield Draft("statistics", *_skip_inputs(t, *pair(2, 2, 4)), outputs=3, special=True)
     for name, shape in {"skip_for_one_batch": (1, 3, 4), "skip_without_batch": (3, 4)}.items():
         yield Draft(name, *_skip_inputs(t, samples(2, 3, 4, times=4), samples(*shape), 4), outputs=_WITH_THE_SUM)
     for size in (2, 3, 5, 7) + (1, 16, 35) * (t.dtype is not BF16):  # kernels load 1, 2, 4 or 8 at a time
@@ -159,7 +160,7 @@ def skip_cases(t: Target) -> Iterator[Draft]:
         shape = (2, 3, 4)[-s.rank :]
         skip = {"whole": shape, "one_batch": (1, 3, 4), "no_batch": (3, 4)}[s.skip]
         given = _skip_inputs(t, samples(*shape, times=4), samples(*skip), 4, getattr(s, "beta", False), s.bias)
-        outputs, is_open = (True, s.mean, s.inv_std_var, s.input_skip_bias_sum), s.mean and not t.has("beta")
+        outputs, is_open = (True, s.mean, s.inv_std_var, s.input_skip_bias_sum), s.mean or s.inv_std_var
         yield Draft(s.name, *given, epsilon=8 if s.epsilon else None, outputs=outputs, special=is_open)
 
 
