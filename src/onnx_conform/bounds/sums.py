@@ -114,6 +114,15 @@ def matmul(a: Val, b: Val, bias: Val | None = None) -> Val:
     return contracted(np.matmul, a, b, a.shape[-1], bias)
 
 
+def sparse_matmul(a: Val, b: Val, bias: Val | None = None) -> Val:
+    """Of floats. It counts only the terms whose first factor is not zero, since adding a zero loses nothing."""
+    return contracted(np.matmul, a, b, nonzero_terms(a), bias)
+
+
+def nonzero_terms(a: Val) -> Any:
+    return np.count_nonzero(a.finite_size, axis=-1, keepdims=True)
+
+
 def _reach(x: Val) -> Array:
     """The spread of integers, as integers."""
     return np.asarray(np.maximum(x.high - x.data, x.data - x.low, dtype=object), object)

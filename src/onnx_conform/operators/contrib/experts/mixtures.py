@@ -43,15 +43,10 @@ class _Layer:
 
 def moe(node: Node, x: Val, logits: Val, *parameters: Val | None) -> Val:
     def layer(weights: Val, bias: Val | None) -> _Layer:
-        return _Layer(weights.shape, bias, lambda expert, a, b: _product(a, weights[expert].transpose(), b))
+        return _Layer(weights.shape, bias, lambda expert, a, b: sums.sparse_matmul(a, weights[expert].transpose(), b))
 
     given = [*parameters, None, None, None]
     return _mixture(node, x, logits, [layer(w, b) for w, b in zip(given[0:6:2], given[1:6:2]) if w])
-
-
-def _product(a: Val, weights: Val, bias: Val | None) -> Val:
-    terms: Array = np.count_nonzero(a.finite_size, axis=-1, keepdims=True)  # to add a zero loses nothing
-    return sums.contracted(np.matmul, a, weights, terms, bias)
 
 
 def quantised_moe(node: Node, x: Val, logits: Val, *parameters: Val | None) -> Val:

@@ -179,7 +179,7 @@ def large_cases(t: Target) -> Iterator[Draft]:
     for bits in WIDTHS if t.dtype is U8 else (4,):
         for to, (rows, width, count) in ((F32, (1031, 576, 67)), (F16, (37, 4096, 9)), (F32, (65_539, 16, 521))):
             indices = integers(0, rows - 1, 1, count).changed(lambda picked: np.append(picked[:, 1:], [[-1]], 1))
-            options = {"bits": bits, "block_size": min(32, width)}
+            options: dict[str, Any] = {"bits": bits, "block_size": min(32, width)}
             yield _table(f"{rows}x{width}_bits_{bits}", t, (rows, width), indices, to, width != 576, **options)
 
 

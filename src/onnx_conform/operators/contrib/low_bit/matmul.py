@@ -41,7 +41,7 @@ def matmul(
         _by_row(node, "scales", scales, blocks),
         _zero_points(node, a, zeros, blocks),
         node.block_size,
-        g_idx and _blocks_named(node, g_idx, blocks),
+        _blocks_named(node, g_idx, blocks) if g_idx else None,
     )
     y = matrix.times(node, a.reshape(math.prod(a.shape[:-1]), depth), bias, node.accuracy_level)
     return y.reshape(*a.shape[:-1], width)

@@ -18,7 +18,7 @@ from onnx_conform.operators.contrib.low_bit.weights import (
 from onnx_conform.operators.declare import Draft, Target
 from onnx_conform.operators.drawing import Draw, for_ranks
 from onnx_conform.operators.inputs import Input, choice, signed, small, trimmed, uniform, values
-from onnx_conform.operators.large import shapes_label, spiky
+from onnx_conform.operators.large import scaled, shapes_label, spiky
 from onnx_conform.operators.pairwise import covering, pairwise
 from onnx_conform.values.dtypes import BF16, I32, U8, DType
 from onnx_conform.values.tensors import Array, Shape
@@ -127,7 +127,7 @@ def _special_weights(t: Target) -> Iterator[Draft]:
     for level, at_level in ((None, ""), (IN_BYTES, "_level_4")):
         layer = Layer(96, 5, zero_points="packed", level=level, bias=True)
         weights = layer.weights(t.dtype)
-        flat = {name: x.changed(np.ravel) for name in ("scales", "zeros") if (x := weights[name])}
+        flat: dict[str, Any] = {name: x.changed(np.ravel) for name in ("scales", "zeros") if (x := weights[name])}
         yield layer.draft(f"flat_scales_and_zero_points{at_level}", t.dtype, **flat)
         # A kernel packs what is constant ahead of time, and must still read the rest.
         for at, name in enumerate(("b", "scales", "zero_points", "", "bias"), 1):
@@ -143,7 +143,7 @@ def _special_weights(t: Target) -> Iterator[Draft]:
         for level in (None, IN_BYTES):
             # Pairs of such products saturate a 16-bit integer.
             layer, shape = Layer(128, 4, bits, 64, "packed", level), (4, 2, 8 * bits)
-            extremes = {
+            extremes: dict[str, Any] = {
                 "b": _rows_of([255, 0, 255, 0], shape),
                 "zeros": _rows_of([0, 255, 128, 128], (4, 1 + (bits == 8))),
             }
@@ -176,7 +176,7 @@ def _activations(t: Target) -> Iterator[Draft]:
     if t.is_lead:
         for name, factor in {"beyond_f16": 2.0**17, "tiny": 2.0**-30}.items():
             for layer in (replace(in_bytes, level=None), in_bytes):
-                a = layer.activations(t.dtype, 3).changed(np.float64(factor).__mul__)
+                a = scaled(layer.activations(t.dtype, 3), factor)
                 yield layer.draft(f"level_{layer.level or 0}_{name}", t.dtype, a)
 
 

@@ -70,10 +70,9 @@ class Matrix:
         weights = dequantised(codes, zeros, scales)
         if short := _DOWNCASTS.get(level):
             a, weights = (each.to(short).rounded().to(a.dtype) for each in (a, weights))
-        terms: Any = np.count_nonzero(a.finite_size, axis=-1, keepdims=True)  # to add a zero loses nothing
-        y = sums.contracted(np.matmul, a, weights, terms, bias)
+        y = sums.sparse_matmul(a, weights, bias)
         # A kernel may sum codes times activations, a block at a time, and take the zero points' share off afterwards.
-        roundings = 2 * np.minimum(terms + 1, self.block_size + self.scales.shape[1])
+        roundings = 2 * np.minimum(sums.nonzero_terms(a) + 1, self.block_size + self.scales.shape[1])
         uncentred = np.matmul(a.finite_size, (codes + np.abs(zeros.floats)) * np.abs(scales.floats))
         y = widened(y, np.nan_to_num(roundings * formats.unit_roundoff(dtypes.F32) * uncentred, nan=np.inf))
         if (level == IN_BYTES or may_round_unasked) and node.rounds_activations():

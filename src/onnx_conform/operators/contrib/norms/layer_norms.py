@@ -188,7 +188,7 @@ def skip_drawing(d: Draw) -> Draft:
     size = d.shape[-1]
     shifts = [d.weights(size) if d.chance(0.5) else None for _ in range(1 + d.target.has("beta"))]
     given = trimmed([d.x, d.operand(*d.shape), d.weights(size), *shifts])
-    return Draft("", *given, epsilon=d.pick(1e-3, 0.25, 1e-5), outputs=d.pick(1, _WITH_THE_SUM))
+    return Draft("", *given, epsilon=d.pick(1e-3, 0.25, 1e-5), outputs=_WITH_THE_SUM if d.chance(0.5) else 1)
 
 
 def _skip_form(sample: Sample) -> str:
