@@ -13,7 +13,8 @@ from onnx_conform.support.resources import PACKAGE, resource
 _LIBRARIES = ("onnx", "numpy", "ml_dtypes", "mpmath")
 # Folders whose code has no say in a suite's bytes.
 _NOT_GENERATING = {
-    "backends", "cli", "coverage", "diagnose", "expectations", "fuzz", "report", "repro", "results", "run", "workers",
+    "api", "backends", "cli", "coverage", "diagnose", "expectations", "fuzz", "report", "repro", "results", "run",
+    "workers",
 }  # fmt: skip
 
 

@@ -41,7 +41,7 @@ def read_inputs(path: Path, graph: onnx.GraphProto) -> list[Value]:
     given: Iterable[tuple[str, str, Path | bytes]] = chain(_protos(path, inputs), _arrays(path))
     for key, where, raw in given:
         if key not in keys:
-            raise ConformError(f"{where}: {_no_such_input(key, names, graph)}")
+            raise ConformError(f"{where}: {no_such_input(key, names, graph)}")
         if keys[key] in found:
             raise ConformError(f"{where}: the input {keys[key]!r} is given twice")
         wanted = inputs[names.index(keys[key])].type
@@ -53,7 +53,7 @@ def read_inputs(path: Path, graph: onnx.GraphProto) -> list[Value]:
     return [found.get(name) for name in names]
 
 
-def _no_such_input(key: str, names: list[str], graph: onnx.GraphProto) -> str:
+def no_such_input(key: str, names: list[str], graph: onnx.GraphProto) -> str:
     if any(constant.name == key for constant in graph.initializer):
         return f"{key!r} is an initializer, whose value the model holds; its inputs are {names}"
     if any(output.name == key for output in graph.output):

@@ -65,16 +65,21 @@ def _weights_file(model: Path, name: str) -> Path:
 
 
 def read_graph_only(path: Path) -> onnx.ModelProto:
-    """Unchecked, and without its external weights. What runtimes forgive is put right: unsorted nodes, and -1."""
+    """Unchecked, and without its external weights."""
     with blaming(path):
         model = _parsed(path) if path.suffix.lower() == ".onnxtxt" else _decoded(read_bytes(path, limits.MODEL_BYTES))
-        sort_nodes(model.graph)
-        for graph in models.every_graph(model.graph):
-            for info in (*graph.input, *graph.output, *graph.value_info):
-                for size in models.tensor_type(info.type).shape.dim:
-                    if size.dim_value < 0:
-                        size.ClearField("dim_value")
+        put_right(model)
         return model
+
+
+def put_right(model: onnx.ModelProto) -> None:
+    """Mend what runtimes forgive: unsorted nodes, and -1 as a size."""
+    sort_nodes(model.graph)
+    for graph in models.every_graph(model.graph):
+        for info in (*graph.input, *graph.output, *graph.value_info):
+            for size in models.tensor_type(info.type).shape.dim:
+                if size.dim_value < 0:
+                    size.ClearField("dim_value")
 
 
 def _decoded(data: bytes) -> onnx.ModelProto:

@@ -2,7 +2,6 @@
 
 import copy
 import math
-from collections.abc import Iterator
 
 import numpy as np
 import onnx
@@ -40,7 +39,7 @@ def own_case(case_id: str, model: onnx.ModelProto, inputs: list[list[Value]]) ->
     case = answered(Case(case_id, model, [], "specified"), inputs, answers)
     if case.basis in ADVISORY:
         return case, [LeftOut(case_id, f"its values cannot fail a backend: {case.note}")]
-    gaps = dict.fromkeys(gap for answer in answers for gap in _gaps(names, answer))
+    gaps = dict.fromkeys(gap for answer in answers for gap in gaps_in(names, answer).values())
     return case, [LeftOut(case_id, gap) for gap in gaps]
 
 
@@ -75,13 +74,16 @@ def require_fit_to(model: onnx.ModelProto, inputs: list[Value]) -> None:
             raise ValueError(f"{name!r}, {shape}, is past the oracle's limit of {limits.ORACLE_ELEMENTS} elements")
 
 
-def _gaps(names: list[str], answer: Answer) -> Iterator[str]:
+def gaps_in(names: list[str], answer: Answer) -> dict[int, str]:
+    """By output, what is not checked in it, and why."""
+    gaps = {}
     for position, (name, output) in enumerate(zip(names, answer.outputs)):
         doubt, interval = answer.doubts.get(position), output.interval
         if position in answer.too_wide:
-            yield f"{name}: its bounds are too wide to check anything: {answer.too_wide[position]}"
+            gaps[position] = f"{name}: its bounds are too wide to check anything: {answer.too_wide[position]}"
         elif doubt and output.check.basis:
-            yield f"{name}: its values cannot fail a backend: {doubt.reason}"
+            gaps[position] = f"{name}: its values cannot fail a backend: {doubt.reason}"
         elif interval and (count := np.count_nonzero(interval.flags & UNCHECKED)):
             reason = doubt.reason if doubt else answer.unchecked.get(position, "no bound holds")
-            yield f"{name}: {count} of {interval.flags.size} elements cannot fail a backend: {reason}"
+            gaps[position] = f"{name}: {count} of {interval.flags.size} elements cannot fail a backend: {reason}"
+    return gaps

@@ -69,6 +69,11 @@ class Pool:
         for worker in [worker for worker in self._workers if worker.history and worker.task is None]:
             self._retire(worker)
 
+    def retire_dead(self) -> None:
+        """After a pause. A worker that was killed meanwhile must not count against the next case."""
+        for worker in [worker for worker in self._workers if worker.process.poll() is not None]:
+            self._retire(worker)
+
     def earlier_than(self, case_id: str) -> list[Task]:
         """What its worker had run when this case first failed, in the latest `run`."""
         history, length = self._earlier.get(case_id, ([], 0))

@@ -1,0 +1,1 @@
+"""The public Python functions. `onnx_conform` exports them."""
