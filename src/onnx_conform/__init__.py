@@ -9,7 +9,11 @@ __version__ = "0.2.0"
 __all__ = [
     "CheckResult",
     "ConformError",
+    "CustomOperator",
+    "Example",
     "ExpectedOutput",
+    "NumpyReference",
+    "Tolerance",
     "Unsupported",
     "__version__",
     "check",
@@ -20,11 +24,13 @@ __all__ = [
 _MODULES = {
     "api.checking": ("CheckResult", "check"),
     "api.expecting": ("ExpectedOutput", "expect"),
+    "operators.plugins.public": ("CustomOperator", "Example", "NumpyReference", "Tolerance"),
 }
 
 if TYPE_CHECKING:
     from onnx_conform.api.checking import CheckResult, check
     from onnx_conform.api.expecting import ExpectedOutput, expect
+    from onnx_conform.operators.plugins.public import CustomOperator, Example, NumpyReference, Tolerance
 else:
 
     def __getattr__(name: str) -> object:

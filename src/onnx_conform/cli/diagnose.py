@@ -19,7 +19,7 @@ from onnx_conform.suite.reader import Suite
 from onnx_conform.suite.records import digest
 from onnx_conform.support.errors import ConformError, blaming
 from onnx_conform.support.processes import use_one_blas_thread
-from onnx_conform.support.text import one_line, printable
+from onnx_conform.support.text import one_line, printable, warn
 
 if TYPE_CHECKING:
     from onnx_conform.diagnose.diagnosis import Conclusions
@@ -41,6 +41,7 @@ def main(arguments: argparse.Namespace) -> int:
     use_one_blas_thread()
     from onnx_conform.diagnose.subject import SOURCE, read_subject
     from onnx_conform.repro.findings import Findings
+    from onnx_conform.sources.plugin_cases import require_working_in
     from onnx_conform.values.models import operators
 
     if arguments.results:
@@ -48,6 +49,8 @@ def main(arguments: argparse.Namespace) -> int:
     backend, config = load_config(shared.request(arguments), list)
     subject = read_subject(arguments.model)
     require_known_operators(config, lambda: operators(subject.original))
+    for fault in require_working_in(subject.flat):
+        warn(str(fault))
     inputs, about_them = _inputs(subject, arguments.data)
     Findings(arguments.out, SOURCE).require_writable()
     session = Session(Suite(arguments.out), backend, config, arguments.jobs, arguments.timeout)

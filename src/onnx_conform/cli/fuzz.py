@@ -84,11 +84,14 @@ def _campaign(arguments: argparse.Namespace) -> "Campaign":
     from onnx_conform.fuzz.protocol import Setup
     from onnx_conform.fuzz.search_space import SearchSpace
     from onnx_conform.fuzz.store import Store
+    from onnx_conform.operators.plugins.loading import plugins
 
     backend, config = load_config(shared.request(arguments), list)
     require_known_operators(config, list)
     space = SearchSpace(config.settings.supports, asked=tuple(arguments.ops))
     space.require_something()
+    for fault in plugins().faults if space.may_name_plugins else ():
+        warn(str(fault))
     store = Store(arguments.out, digest(repr((backend, config.feed, config.settings.transform)).encode())[:8])
     session = Session(Suite(arguments.out), backend, config, timeout=arguments.timeout)
     seed = secrets.randbelow(10**6) if arguments.seed is None else arguments.seed

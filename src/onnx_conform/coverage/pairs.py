@@ -10,9 +10,10 @@ from pathlib import Path
 import onnx
 
 from onnx_conform.coverage.scope import operators_beside
-from onnx_conform.operators import OPERATORS, schemas
+from onnx_conform.operators import schemas
 from onnx_conform.operators.declare import Operator
 from onnx_conform.operators.pairwise import Pair, space_of
+from onnx_conform.operators.plugins.loading import find
 from onnx_conform.operators.sample import Sample
 from onnx_conform.oracle import nodes
 from onnx_conform.suite import records
@@ -62,7 +63,7 @@ class PairCoverage:
         sample = _sample_of(model, inputs, outputs)
         if sample is None or sample.computes_nothing:
             return
-        op = OPERATORS[sample.schema.domain, sample.schema.name]
+        op = nodes.operator_of(model.graph.node[0])
         space = space_of(op)
         setting = space.setting_of(sample)
         if rule := space.broken_rule(setting):
@@ -112,7 +113,7 @@ def _is_like_the_newest(op: Operator, version: int) -> bool:
 def _sample_of(model: onnx.ModelProto, inputs: list[Value], outputs: list[Value]) -> Sample | None:
     graph, opsets = model.graph, nodes.opsets_of(model)
     (node,) = graph.node
-    op = OPERATORS.get((models.domain_of(node), node.op_type))
+    op = find(models.domain_of(node), node.op_type)
     schema = op.schema_at(opsets.get(op.domain, 1)) if op else None
     if not (op and schema and _is_like_the_newest(op, schema.since_version)):
         return None

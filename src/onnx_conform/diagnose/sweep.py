@@ -16,8 +16,8 @@ from onnx_conform.diagnose.probing import Prober
 from onnx_conform.diagnose.regions import READ_ONLY_THE_SHAPE, Region
 from onnx_conform.diagnose.subject import Subject, is_constant
 from onnx_conform.diagnose.true_values import Certainty, Dependence, TrueValues
-from onnx_conform.operators import OPERATORS
 from onnx_conform.operators.declare import Trait
+from onnx_conform.operators.plugins.loading import find
 from onnx_conform.oracle import nodes
 from onnx_conform.oracle.evaluate import CannotEvaluate, Evaluation, Held, Scope, to_item, to_value
 from onnx_conform.oracle.step import Step
@@ -176,7 +176,7 @@ class _OneNode(Evaluation):
 
 def _require_within_limits(region: Region, at: int) -> None:
     node, values = region.nodes[at], region.values
-    operator = OPERATORS.get((models.domain_of(node), node.op_type))
+    operator = find(models.domain_of(node), node.op_type)
     if operator is None or operator.rule is rules.BITS or region.op(at) in READ_ONLY_THE_SHAPE:
         return
     for name in filter(None, node.input):
@@ -193,7 +193,7 @@ def certainty_after(model: onnx.ModelProto, region: Region, at: int, outputs: li
         return UNSURE
     if doubt or any(models.subgraphs(node)):
         return Certainty(is_exact=False, has_settled_shape=False)
-    operator = OPERATORS.get((models.domain_of(node), node.op_type))
+    operator = find(models.domain_of(node), node.op_type)
     is_shaped_by_data = operator and Trait.SHAPED_BY_ITS_DATA in operator.traits
     deciding = read.keys() if is_shaped_by_data else shape_operands_of([node], model) & read.keys()
     is_settled = all(each.has_settled_shape for each in read.values()) and all(read[x].is_exact for x in deciding)

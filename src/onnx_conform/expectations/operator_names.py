@@ -57,3 +57,6 @@ def _sources(in_use: Callable[[], Iterable[str]]) -> Iterator[Iterable[str]]:
     from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 
     yield (op_names.full_name(schema.domain, schema.name) for schema in get_all_operator_schema())
+    from onnx_conform.operators.plugins.loading import plugins
+
+    yield (*plugins().operators, *plugins().broken)

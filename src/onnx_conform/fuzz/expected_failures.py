@@ -10,7 +10,8 @@ from onnx_conform.cases.render import leading_type
 from onnx_conform.expectations.config import Config
 from onnx_conform.fuzz.causes import Cause
 from onnx_conform.operators import DECLARATIONS
-from onnx_conform.operators.declare import Operator
+from onnx_conform.operators.declare import Family, Operator
+from onnx_conform.operators.plugins.loading import find
 from onnx_conform.patterns.library import PATTERNS
 from onnx_conform.patterns.mutations import ADDED_OPERATORS
 from onnx_conform.patterns.plan import slots
@@ -62,7 +63,7 @@ class ExpectedFailures:
             return
         ops = set(cause.ops)
         of_graphs = [name for name in (*DECLARATIONS, *PATTERNS) if not isinstance(DECLARATIONS.get(name), Operator)]
-        own = (each for op in sorted(ops & DECLARATIONS.keys()) for each in self._family(op, ops))
+        own = (each for op in sorted(filter(_declaration, ops)) for each in self._family(op, ops))
         nodes = self._nearest(cause, own, 1)
         graphs = self._nearest(cause, (each for name in of_graphs for each in self._family(name, ops)), len(ops))
         yield from (graphs, nodes) if cause.is_graph else (nodes, graphs)
@@ -90,7 +91,7 @@ class ExpectedFailures:
         return self._by_family.get(name, [])
 
     def _may_expect(self, family: str) -> bool:
-        declared = DECLARATIONS.get(family)
+        declared = _declaration(family)
         folder = f"{declared.source}/{declared.folder}/" if declared else f"extended/{family}/"
         return bool(self._failing.globs) and self._failing.may_take_under(folder)
 
@@ -100,11 +101,12 @@ class ExpectedFailures:
         return Selection(tuple(pattern for entry in entries for pattern in entry.patterns))
 
     def _declared(self, name: str) -> Iterator[_Listed]:
-        for target, draft in DECLARATIONS[name].planned():
+        declared = _declaration(name)
+        for target, draft in declared.planned() if declared else ():
             if self._expected(case_id := extended_case.case_id(target, draft)):
                 ops, build = extended_case.operators_of(target, draft), partial(extended_case.build_case, target, draft)
                 yield _Listed(case_id, frozenset(ops), target.dtype.name, frozenset(draft.attributes), build)
-        if isinstance(operator := DECLARATIONS[name], Operator) and self._may_expect(name):
+        if isinstance(operator := DECLARATIONS.get(name), Operator) and self._may_expect(name):
             yield from (_listed(case) for case in empty_cases(operator, self._failing) if self._expected(case.id))
 
     def _of_pattern(self, name: str) -> Iterator[_Listed]:
@@ -129,6 +131,11 @@ class ExpectedFailures:
             cases = (case for part in parts for case in source.load(part, everything) if self._expected(case.id))
             self._by_family[key] = [_listed(case) for case in cases]
         return self._by_family[key]
+
+
+def _declaration(name: str) -> Operator | Family | None:
+    domain, _, op = name.rpartition(".")
+    return DECLARATIONS.get(name) or find(domain, op)
 
 
 def _listed(case: Case) -> _Listed:

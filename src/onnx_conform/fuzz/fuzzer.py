@@ -24,7 +24,7 @@ from onnx_conform.reduce.trials import Trial, Trials
 from onnx_conform.results.records import Result, Stage
 from onnx_conform.run.session import Session
 from onnx_conform.support import processes
-from onnx_conform.support.errors import BadCase, ConformError
+from onnx_conform.support.errors import BadCase, BrokenPlugin, ConformError
 from onnx_conform.support.text import clean
 
 _SHORT_TIMEOUT = 10.0  # for a stage that has no timeout of the user's. A finding is confirmed with the usual one
@@ -97,6 +97,8 @@ class _Fuzzer:
                 drawn = source.drawn(case_id, self._space, self._feedback)
         except _TooSlow:
             drawn = None
+        except BrokenPlugin:
+            raise
         except Exception:
             return self._send(Triaged(Result(id=case_id, status="skipped", ops=()), _our_fault()))
         if drawn is None:

@@ -8,8 +8,11 @@ from random import Random as Rng
 import onnx
 
 from onnx_conform.backends.description import Supports
-from onnx_conform.operators import OPERATORS, schemas
+from onnx_conform.operators import DECLARATIONS, OPERATORS, schemas
 from onnx_conform.operators.declare import Drawing, Operator
+from onnx_conform.operators.plugins.declaring import PluginOperator
+from onnx_conform.operators.plugins.loading import plugins, with_plugins
+from onnx_conform.sources.plugin_cases import require_working
 from onnx_conform.support import op_names
 from onnx_conform.support.errors import ConformError, suggest
 from onnx_conform.values import dtypes
@@ -70,7 +73,12 @@ class SearchSpace:
 
     @cached_property
     def _declared(self) -> dict[tuple[str, str], Operator]:
-        return dict(sorted(OPERATORS.items()))
+        declared = with_plugins() if self.may_name_plugins else OPERATORS.values()
+        return dict(sorted(((each.domain, each.name), each) for each in declared))
+
+    @property
+    def may_name_plugins(self) -> bool:
+        return bool(self.asked or self.supports.operators)
 
     @cached_property
     def operators(self) -> dict[str, Operator]:
@@ -114,14 +122,27 @@ class SearchSpace:
         return None if is_too_old else version_at(operator, opset)
 
     def require_something(self) -> None:
+        if self.may_name_plugins:
+            self._require_working_plugins()
         for given in self.asked:
             if not any(_asks_for(given, operator) for operator in self._declared.values()):
                 names = (each.full_name if "." in given else each.name for each in self._declared.values())
-                raise ConformError(f"--op {given}: the oracle has no such operator{suggest(given, names)}")
+                raise ConformError(
+                    f"--op {given}: the oracle has no such operator{suggest(given, names)}{plugins().hint}"
+                )
             if not any(_asks_for(given, operator) for operator in self.operators.values()):
                 raise ConformError(f"--op {given}: it is outside [supports], or past the backend's opset")
         if not self.operators:
             raise ConformError(f"[supports] leaves nothing to draw; the fuzzer starts at opset {schemas.FIRST_OPSET}")
+
+    def _require_working_plugins(self) -> None:
+        for name in plugins().broken.keys() - DECLARATIONS.keys():
+            is_named = self.supports.lists(name) or any(op_names.is_selected(given, name) for given in self.asked)
+            if is_named and self.supports.has_operator(name):
+                plugins().require_whole(name)
+        for operator in self.operators.values():
+            if isinstance(operator, PluginOperator):
+                require_working(operator)
 
     def types_for(self, operator: Operator, opset: int) -> list[DType]:
         version = self.version_of(operator, opset)

@@ -12,7 +12,8 @@ from onnx_conform.fuzz.growing import MOST_ELEMENTS
 from onnx_conform.operators.building import draw
 from onnx_conform.operators.declare import Draft, Target
 from onnx_conform.operators.drawing import DoesNotFit, reading
-from onnx_conform.operators.inputs import Input, Random
+from onnx_conform.operators.inputs import Input, Random, uniform
+from onnx_conform.operators.plugins.declaring import PluginOperator
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Shape, Tensor, Value, leaves
@@ -78,6 +79,8 @@ def varied(target: Target, rng: Rng, neighbour: tuple[str, Item] | None) -> Draf
         old = form[1] if template.forms and (form := template.forms[place]) else ()
         new = neighbour[1].shape if neighbour and isinstance(neighbour[1], Val) else _with_another_size(old, rng)
         operands = _operands(template, rng, old, new)
+        if isinstance(target.operator, PluginOperator) and rng.random() < 0.7:
+            operands = [given and _with_other_floats(given) for given in operands]
         if neighbour:
             operands[place] = reading(neighbour[0])
         draft.data_sets = [tuple(operands)]
@@ -119,6 +122,18 @@ def _carried_over(shape: Shape, old: Shape, new: Shape) -> Shape:
     from_the_back = zip(reversed(range(len(shape))), old[::-1], new[::-1])
     aligned = {at: after for at, before, after in from_the_back if shape[at] == before}
     return tuple(size if size == 1 else aligned.get(at, by_size.get(size, size)) for at, size in enumerate(shape))
+
+
+def _with_other_floats(given: Input) -> Input:
+    """In the same range. A plugin's examples have fixed values, where our own cases draw theirs."""
+
+    def drawn(random: Random, dtype: DType) -> Tensor | None:
+        x = given.tensor(random, dtype)
+        if x is None or x.dtype not in dtypes.FLOATS or not (x.data.size and np.isfinite(x.numbers()).all()):
+            return x
+        return uniform(x.numbers().min(), x.numbers().max(), *x.shape).tensor(random, x.dtype)
+
+    return replace(given, draw=drawn)
 
 
 def _resized(given: Input, shape: Shape) -> Input:

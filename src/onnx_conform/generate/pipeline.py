@@ -31,10 +31,13 @@ def generate(root: Path, recipe: Recipe, jobs: int) -> Outcome:
         manifest = _existing_manifest(suite, recipe, outcome)
         stamp = fingerprint.fingerprint(recipe.overrides.entries)
         current = {
-            s.name for s in recipe.sources if recipe.may_be_current(s) and _is_current(suite, manifest, s, stamp)
+            s.origin for s in recipe.sources if recipe.may_be_current(s) and _is_current(suite, manifest, s, stamp)
         }
-        outcome.current = [e for e in manifest.cases if e.source in current and recipe.selection.takes(e)]
-        stale = replace(recipe, sources=[s for s in recipe.sources if s.name not in current], held=_imported(manifest))
+        outcome.current = [e for e in manifest.cases if (e.origin or e.source) in current and recipe.selection.takes(e)]
+        stale = replace(
+            recipe, sources=[s for s in recipe.sources if s.origin not in current], held=_imported(manifest)
+        )
+        stamps = {recipe.folder_of(s): stamp for s in recipe.sources if recipe.may_be_current(s)}
 
         def stage(case: CaseFiles) -> list[str]:
             write_tree(work.new / case.record.id, case.files)
@@ -45,7 +48,7 @@ def generate(root: Path, recipe: Recipe, jobs: int) -> Outcome:
         _require_cases(recipe, outcome)
         if stale.sources:
             outcome.removed = _obsolete(manifest, stale, outcome.built)
-            _commit(work, manifest, stale, stamp, outcome)
+            _commit(work, manifest, stale, stamps, outcome)
     _report_unmatched(recipe, manifest.cases, outcome)
     return outcome
 
@@ -70,17 +73,17 @@ def _imported(manifest: Manifest) -> dict[str, CaseEntry]:
     return {entry.id.lower(): entry for entry in manifest.cases if entry.origin}
 
 
-def _commit(work: Transaction, manifest: Manifest, recipe: Recipe, stamp: str, outcome: Outcome) -> None:
+def _commit(work: Transaction, manifest: Manifest, recipe: Recipe, stamps: dict[str, str], outcome: Outcome) -> None:
     """Enter in the manifest what was built and removed, and swap that in."""
     replaced = {entry.id for entry in outcome.built.entries} | set(outcome.removed)
-    stamps = {recipe.folder_of(source): stamp if recipe.may_be_current(source) else None for source in recipe.sources}
-    for name, source_stamp in stamps.items():
-        record = _source_record(manifest.sources.get(name), source_stamp, recipe.selection.is_everything)
+    folders = set(map(recipe.folder_of, recipe.sources))
+    for name in sorted(folders):
+        record = _source_record(manifest.sources.get(name), stamps.get(name), recipe.selection.is_everything)
         if not record.complete:
             record.whole_folders = sorted({*record.whole_folders, *recipe.selection.whole_folders(name)})
         manifest.sources[name] = record
     manifest.cases = [entry for entry in manifest.cases if entry.id not in replaced] + outcome.built.entries
-    work.commit(manifest, set(stamps), replaced)
+    work.commit(manifest, folders, replaced)
 
 
 def _empty_manifest(recipe: Recipe) -> Manifest:
@@ -117,12 +120,13 @@ def _require_cases(recipe: Recipe, outcome: Outcome) -> None:
 def _obsolete(manifest: Manifest, recipe: Recipe, built: Built) -> list[str]:
     """A case whose source is now broken keeps its last good form."""
     kept = {entry.id for entry in built.entries} | {case.id for case in built.left_out if case.is_error}
+    broken_folders = tuple(f"{case.id}/" for case in built.left_out if case.is_error)  # as of a plugin
     origins = {(recipe.folder_of(source), source.origin) for source in recipe.sources}
     return [
         entry.id
         for entry in manifest.cases
         if any(entry.source == folder and is_from(entry.origin or folder, origin) for folder, origin in origins)
-        and entry.id not in kept
+        and not (entry.id in kept or entry.id.startswith(broken_folders))
         and recipe.selection.takes(entry)
     ]
 

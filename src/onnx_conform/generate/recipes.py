@@ -11,6 +11,7 @@ from onnx_conform.sources.classic_in import Folder
 from onnx_conform.sources.extended import Contrib, Extended, Large
 from onnx_conform.sources.model_file import SUFFIXES, ModelFile
 from onnx_conform.sources.official import Official
+from onnx_conform.sources.plugin_cases import Plugins
 from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.suite.records import MLIR, CaseEntry
 from onnx_conform.suite.selection import Selection
@@ -92,6 +93,7 @@ def recipe(
 ) -> Recipe:
     overrides = Overrides([resource("config/overrides.toml"), *override_paths])
     sources = [_source(name, out, data) for name in dict.fromkeys(source_names)]
+    sources += [Plugins()] if Plugins.name in source_names else []
     if data and not any(isinstance(source, ModelFile) for source in sources):
         raise ConformError("--data gives the inputs of a model: add --source MODEL.onnx")
     for path in data:

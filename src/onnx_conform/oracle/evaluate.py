@@ -22,7 +22,7 @@ from onnx_conform.oracle import integer_kernels, nodes, regrouping, twin_draws
 from onnx_conform.oracle.step import Cause, Kind, OpenShape, Step, gravest
 from onnx_conform.support import limits
 from onnx_conform.support.caching import once
-from onnx_conform.support.errors import PastLimit, Unsupported
+from onnx_conform.support.errors import BrokenPlugin, PastLimit, Unsupported
 from onnx_conform.values import models
 from onnx_conform.values.checks import Doubt
 from onnx_conform.values.tensors import Map, Value
@@ -117,7 +117,7 @@ class Evaluation:
                     raise ValueError(f"it has {len(proto.output)} outputs, but gives {len(results)}")
             except OpenShape as unsettled:
                 results = [Held(None, unsettled.cause, is_open=True)] * len(proto.output)
-            except (Unsupported, CannotEvaluate):
+            except (Unsupported, CannotEvaluate, BrokenPlugin):
                 raise
             except Exception as error:  # an oracle assumes valid input, and may raise anything on another
                 raise CannotEvaluate(str(error) or type(error).__name__, proto) from error
@@ -152,7 +152,7 @@ class Evaluation:
         if not operator.is_standard:
             nodes.require_signature(operator.history[version], proto, [held.item for held in inputs])
             node.standard = _Composition(self, causes, nodes.name_of(proto)).run
-            node.call = partial(self._run_function, causes)
+            node.call = partial(self._run_function, causes, proto)
         return self._run_operator(Step(operator, node, self.is_reading, causes, nodes.name_of(proto)), inputs)
 
     def _run_operator(self, step: Step, inputs: list[Held]) -> list[Held]:
@@ -183,10 +183,12 @@ class Evaluation:
         outputs = self.run_graph(graph, [Held(item, gravest(causes)) for item in items], scope, opsets)
         return self._handed_back(causes, outputs)
 
-    def _run_function(self, causes: list[Cause], function: onnx.FunctionProto, items: list[Item]) -> list[Item]:
+    def _run_function(
+        self, causes: list[Cause], call: onnx.NodeProto, function: onnx.FunctionProto, items: list[Item]
+    ) -> list[Item]:
         """The case cites the operator that the function defines, and not those in it."""
         used = dict(self.rules_used)
-        outputs = self._call(function, [Held(item, gravest(causes)) for item in items])
+        outputs = self._call(nodes.with_arguments(function, call), [Held(item, gravest(causes)) for item in items])
         self.rules_used = used
         return self._handed_back(causes, outputs)
 

@@ -9,8 +9,10 @@ from onnx import numpy_helper
 
 from onnx_conform.bounds import arithmetic
 from onnx_conform.bounds.val import Item, Val
-from onnx_conform.operators import OPERATORS, schemas
+from onnx_conform.operators import schemas
 from onnx_conform.operators.declare import Operator
+from onnx_conform.operators.plugins.loading import find, plugins
+from onnx_conform.support import op_names
 from onnx_conform.support.errors import Unsupported
 from onnx_conform.values import models
 from onnx_conform.values.dtypes import DType
@@ -30,12 +32,14 @@ def name_of(node: onnx.NodeProto) -> str:
 
 
 def operator_of(node: onnx.NodeProto) -> Operator:
-    return OPERATORS[domain_of(node), node.op_type]
+    if (operator := find(domain_of(node), node.op_type)) is None:
+        raise KeyError(models.operator_name(node))
+    return operator
 
 
 def schema_at(domain: str, op: str, opset: int) -> onnx.defs.OpSchema | None:
     """The declaration's, or onnx's for an operator that is not declared."""
-    operator = OPERATORS.get((domain, op))
+    operator = find(domain, op)
     return operator.schema_at(opset) if operator else schemas.in_force(domain, op, opset)
 
 
@@ -58,7 +62,10 @@ def require_known(model: onnx.ModelProto) -> None:
 @cache
 def require_operator(domain: str, op: str, opset: int) -> None:
     name = f"{domain}.{op}" if domain else op
-    operator = OPERATORS.get((domain, op))
+    operator = find(domain, op)
+    if operator is None and op_names.full_name(domain, op) != op:
+        plugins().require_whole(name)
+        raise Unsupported(f"the oracle does not know the operator: '{name}'{plugins().hint}")
     if operator is None or (schema := operator.schema_at(opset)) is None:
         raise Unsupported(f"the oracle does not know the operator: '{name}'")
     is_past_onnx = operator.is_standard and opset > onnx.defs.onnx_opset_version()
@@ -73,7 +80,7 @@ def version_and_attributes(node: onnx.NodeProto, opsets: Opsets) -> tuple[int, d
     version, defaults, names = _schema_facts(domain, node.op_type, opsets.get(domain, 1))
     given = {attribute.name: _attribute(attribute) for attribute in node.attribute}
     if unknown := given.keys() - names:
-        if (declared := OPERATORS.get((domain, node.op_type))) and not declared.is_standard:  # a later release's
+        if (declared := find(domain, node.op_type)) and not declared.is_standard:  # a later release's
             raise Unsupported(f"the oracle does not know {node.op_type} with the attribute {min(unknown)!r}")
         raise ValueError(f"{node.op_type}-{version} has no attribute {min(unknown)!r}")
     return version, defaults | given

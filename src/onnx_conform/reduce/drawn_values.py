@@ -14,6 +14,9 @@ from onnx import helper
 from onnx_conform.cases.case import Case
 from onnx_conform.cases.shape_operands import shape_operands_of
 from onnx_conform.operators import OPERATORS
+from onnx_conform.operators.plugins.declaring import PluginOperator
+from onnx_conform.operators.plugins.loading import find
+from onnx_conform.oracle.nodes import schema_at
 from onnx_conform.reduce.candidates import Edit
 from onnx_conform.reduce.tensors import with_changed_tensors
 from onnx_conform.support import limits
@@ -22,6 +25,7 @@ from onnx_conform.values.tensors import Array, Map, Tensor, converted
 
 PERIOD = 61  # a prime, so that rows differ. Values that repeat take little room in a script
 _BITS_OF_A_ROUND_NUMBER = 4
+_ANY_OPSET = 10_000  # at which the newest version is in force
 _SMALL = 16  # an integer up to this is a count or an index, and tells nothing
 _EINSUM = re.compile(r"[A-Za-z,. ]*(?:->[A-Za-z. ]*)?")
 _CONSTANT_TYPES = {"float": np.float32, "int": np.int64, "string": object}
@@ -55,8 +59,14 @@ def _holds_settings(node: onnx.NodeProto | None, attribute: onnx.AttributeProto)
     """Such as axes and modes, and no vocabulary or coefficients."""
     if node is None:
         return False
+    if _is_a_plugins(node):  # whose lists may hold anything
+        return attribute.type in (attribute.INT, attribute.FLOAT, attribute.STRING)
     is_known = _is_onnxruntimes(node) or (not models.domain_of(node) and onnx.defs.has(node.op_type))
     return is_known and not attribute.name.startswith(("pool_", "value_", "weights", "stopwords"))
+
+
+def _is_a_plugins(node: onnx.NodeProto) -> bool:
+    return isinstance(find(models.domain_of(node), node.op_type), PluginOperator)
 
 
 def _is_onnxruntimes(node: onnx.NodeProto) -> bool:
@@ -147,8 +157,8 @@ class _Drawer:
             return raw
         text = raw.decode(errors="surrogateescape")
         is_free = name.startswith(("pool_", "stopwords", "keys_", "values_", "default_", "cats_", "class"))
-        if node and onnx.defs.has(node.op_type, models.domain_of(node)) and not (is_free or "vocabulary" in name):
-            schema = onnx.defs.get_schema(node.op_type, domain=models.domain_of(node))
+        schema = node and schema_at(models.domain_of(node), node.op_type, _ANY_OPSET)
+        if schema and not (is_free or "vocabulary" in name):
             about = f"{schema.doc} {schema.attributes[name].description if name in schema.attributes else ''}"
             if text in re.findall(r"\w+", about) or (name == "equation" and _EINSUM.fullmatch(text)):
                 return raw

@@ -11,6 +11,7 @@ from onnx_conform.cases.answered import answered
 from onnx_conform.cases.case import Case, LeftOut
 from onnx_conform.oracle.evaluate import CannotEvaluate
 from onnx_conform.oracle.expect import Answer, expect
+from onnx_conform.sources.plugin_cases import require_working_in
 from onnx_conform.support import limits
 from onnx_conform.support.errors import ConformError, Unsupported
 from onnx_conform.support.text import one_line
@@ -44,6 +45,7 @@ def own_case(case_id: str, model: onnx.ModelProto, inputs: list[list[Value]]) ->
 
 
 def checked_answer(model: onnx.ModelProto, inputs: list[Value]) -> Answer:
+    require_working_in(model)
     declared.require_one_size_a_name(models.fed_inputs(model.graph), inputs)
     require_fit_to(model, inputs)
     answer = expect(model, inputs)

@@ -59,6 +59,10 @@ class Selection:
         """False only if no id in the folder, which ends in `/`, can match."""
         return not self._heads or any(head.startswith(folder) or folder.startswith(head) for head in self._heads)
 
+    def stays_under(self, folders: list[str]) -> bool:
+        """True only if no id outside these folders can match."""
+        return bool(self._heads) and all(head.startswith(tuple(folders)) for head in self._heads)
+
     @cached_property
     def _heads(self) -> set[str]:
         """A glob that starts without a folder may match the last part of any id."""

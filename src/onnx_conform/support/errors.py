@@ -25,6 +25,14 @@ class BadCase(ConformError):
     """One case cannot be written, or our own code fails on it. A command that draws its own cases can go on."""
 
 
+class BrokenPlugin(ConformError):
+    """A package that adds operators is at fault, and no backend."""
+
+    @classmethod
+    def of(cls, plugin: str, cause: str) -> "BrokenPlugin":
+        return cls(f"{plugin} is broken: {one_line(cause, 700)}")
+
+
 class Unsupported(Exception):
     """Raised by a backend to decline an operator, type or opset. Never counts as a pass."""
 
