@@ -21,7 +21,9 @@ MODEL = onnx.parser.parse_model("""<ir_version: 9, opset_import: ["" : 18]>
         y = Relu(s)
     }""")
 RANDOM = np.random.default_rng(0)
-INPUTS = {name: RANDOM.standard_normal(shape, np.float32) for name, shape in [("x", (4, 16)), ("w", (16, 8)), ("b", 8)]}
+INPUTS = {
+    name: RANDOM.standard_normal(shape, np.float32) for name, shape in [("x", (4, 16)), ("w", (16, 8)), ("b", (8,))]
+}
 
 
 def checked() -> None:

@@ -40,8 +40,8 @@ reference = OPERATORS = None
 def function(x, step):
     return np.floor(x / step) * step
 
-def body(text, opsets='"" : 18'):
-    return onnx.parser.parse_function(f'<domain: "f", opset_import: [{{opsets}}]> F <step> (x) => (y) {{{{ {{text}} }}}}')
+def body(text):
+    return onnx.parser.parse_function('<domain: "f", opset_import: ["" : 18]> F <step> (x) => (y) {{' + text + '}}')
 
 {changes}
 
@@ -278,7 +278,8 @@ def test_the_examples_kernels_pass_and_a_wrong_one_is_caught(example, conform, r
 
 
 ACME_MODEL = """<ir_version: 9, opset_import: ["" : 18, "com.acme": 1]> g (float[4, 9] x) => (float[4, 6] y) {
-    e = Exp(x) [cap] c = com.acme.SoftCap<cap = 3.0>(e) [median] m = com.acme.MovingMedian<window = 4>(c) y = Neg(m) }"""
+    e = Exp(x) [cap] c = com.acme.SoftCap<cap = 3.0>(e) [median] m = com.acme.MovingMedian<window = 4>(c)
+    y = Neg(m) }"""
 
 
 @pytest.mark.exhaustive

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from onnx_conform.api.answering import ask_the_oracle
 from onnx_conform.api.arguments import FilePath, Inputs, Model
@@ -75,7 +76,7 @@ def _backend(given: object) -> str | None:
 
 
 def _paths(given: object) -> tuple[Path, ...]:
-    paths = given if isinstance(given, list | tuple) else () if given is None else [given]
+    paths: Sequence[Any] = given if isinstance(given, list | tuple) else () if given is None else [given]
     if not all(isinstance(path, str | os.PathLike) for path in paths):
         raise ConformError(f"config: it must be the path of a file, or a list of them, and is {given!r}")
     return tuple(map(Path, paths))

@@ -74,11 +74,10 @@ def _output(answered: Answered, position: int) -> ExpectedOutput:
         checked[...], unchecked = False, unchecked or f"{name}: its elements {how}, which only check can judge"
     elif interval:
         checked &= interval.flags & UNCHECKED == 0
-    low, high = _ends(value, expected)
-    least, most = _whole_range(value.dtype) or (low, high)
+    ends = _ends(value, expected)
     low, high = (
         Tensor(value.dtype, np.where(checked, end.data, limit.data)).to_numpy()
-        for end, limit in ((low, least), (high, most))
+        for end, limit in zip(ends, _whole_range(value.dtype) or ends)
     )
     return ExpectedOutput(name, value.to_numpy(), low, high, checked, unchecked, in_fixed_order(expected))
 

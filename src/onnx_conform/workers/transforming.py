@@ -44,6 +44,8 @@ def transformed(
     except Unsupported as refusal:
         return failure("unsupported", message_of(refusal))
     except Exception as error:
+        if not set(record.ops).isdisjoint(models.CONTRIB_IN_DEFAULT_DOMAIN):  # to onnx, such a model is invalid
+            return failure("unsupported", _first_cause(error))
         # To fold constants is to run them, so it may refuse whatever a run may.
         status: Status = "differs" if verdicts.may_refuse(record, "run") else "error"
         return failure(status, _first_cause(error), traceback.format_exc())

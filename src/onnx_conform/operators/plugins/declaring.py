@@ -139,7 +139,7 @@ def _cases(examples: list[Given], target: Target) -> Iterator[Draft]:
     for given in examples:
         if given.dtype is target.dtype or {given.dtype, target.dtype} <= set(dtypes.FLOATS):
             example = given.example
-            recipes = [x and _recipe(given, at, x, target) for at, x in enumerate(given.tensors)]
+            recipes = [_recipe(given, at, x, target) if x else None for at, x in enumerate(given.tensors)]
             draft = Draft(example.name, *inputs.trimmed(recipes), outputs=len(example.output_shapes))
             # Not as keywords, since an attribute may have the name of one of Draft's own.
             draft.attributes = {key: _attribute(x) for key, x in example.attributes.items() if x is not None}

@@ -133,7 +133,7 @@ class _Numpy(_Reference):
 
     def _outputs(self, node: Node, inputs: list[Val | None]) -> Iterator[Val]:
         """No bound can be carried through code that we cannot see. So its inputs must be beyond doubt."""
-        arrays = [x and _as_array(x.nominal()) for x in inputs]
+        arrays = [_as_array(x.nominal()) if x else None for x in inputs]
         results = self._results(node, arrays)
         is_exact = all(x.is_exact and x.dtype is arithmetic.declared(x.dtype) for x in inputs if x)
         node.disputed(
@@ -144,13 +144,9 @@ class _Numpy(_Reference):
 
     def _minds_open_signs(self, node: Node, inputs: list[Val | None], results: list[Array]) -> bool:
         """An earlier node may give a zero of either sign."""
-        masks = [x and x.dtype.is_float and (x.floats == 0) & x.zero_sign_is_open for x in inputs]
-        if not any(mask is not None and np.any(mask) for mask in masks):
+        if not any(_open_zeros(x).any() for x in inputs if x):
             return False
-        flipped = [x and _as_array(x) for x in inputs]
-        for array, mask in zip(flipped, masks):
-            if array is not None and mask is not None and np.any(mask):
-                np.negative(array, out=array, where=mask)
+        flipped = [_with_other_zeros(x) if x else None for x in inputs]
         return not all(map(_are_equal, results, self._results(node, flipped)))
 
     def _results(self, node: Node, arrays: list[Array | None]) -> list[Array]:
@@ -202,6 +198,14 @@ def _family(dtype: DType) -> str:
 
 def _as_array(x: Val) -> Array:
     return np.array(x.floats if x.dtype.is_float else x.to_tensor().numbers())
+
+
+def _open_zeros(x: Val) -> Array:
+    return np.asarray(x.dtype.is_float and (x.floats == 0) & x.zero_sign_is_open)
+
+
+def _with_other_zeros(x: Val) -> Array:
+    return np.where(_open_zeros(x), -x.floats, x.floats) if x.dtype.is_float else _as_array(x)
 
 
 def _as_argument(attribute: Any) -> Any:
