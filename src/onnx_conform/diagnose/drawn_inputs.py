@@ -1,6 +1,7 @@
 """Inputs that suit a model, guessed from its declarations and from what reads them."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -10,14 +11,18 @@ import onnx
 
 from onnx_conform.bounds import formats
 from onnx_conform.diagnose.feature_values import Column, map_keys, telling_values
+from onnx_conform.operators import OPERATORS
 from onnx_conform.suite.records import check_shape
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.dtypes import DType
+from onnx_conform.values.node_types import declared_types
 from onnx_conform.values.tensors import Array, Map, Shape, Tensor, Value, converted
 
 _LENGTH, _PAST, _IMAGE, _COLOURS, _SAMPLES = 16, 4, 224, 3, 16_000
 _EXAMPLES = 64  # for a model of ai.onnx.ml, where each takes one path through a tree
 _SETTINGS = 4  # so few elements are no data, but settings such as a scale
+# The positions of a table and of its indices.
+_LOOKUPS = {op: [(0, 1)] for op in models.LOOKUPS} | {"com.microsoft.EmbedLayerNormalization": [(2, 0), (4, 1)]}
 _KEEP_INDICES = ("Cast", "Expand", "Flatten", "Identity", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze")
 
 
@@ -29,6 +34,7 @@ class DrawnInputs:
 
     def values(self) -> list[Value]:
         inputs = models.fed_inputs(self.graph)
+        self.sizes |= _implied_sizes(self.graph)
         shapes = [self._shape(info) for info in inputs]  # all first, since one input may hold another's length
         return [self._value(info.name, info.type, shape) for info, shape in zip(inputs, shapes)]
 
@@ -142,9 +148,30 @@ def _usual_size(before: list[int], rank: int, element_code: int) -> int:
     return _IMAGE if rank == 4 and before[1] <= _COLOURS + 1 else _LENGTH
 
 
+def _implied_sizes(graph: onnx.GraphProto) -> dict[str, int]:
+    """By their symbolic names, those that an operator works out from its other inputs."""
+    types, found = declared_types(graph), {}
+    for node in graph.node:
+        operator = OPERATORS.get((models.domain_of(node), node.op_type))
+        if not (operator and operator.implied_sizes):
+            continue
+        dims = {
+            at: list(types.get(name, onnx.TypeProto()).tensor_type.shape.dim)
+            for at, name in enumerate(node.input)
+            if name
+        }
+        sizes = {at: [dim.dim_value or None for dim in each] for at, each in dims.items()}
+        attributes = {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}
+        with suppress(KeyError, TypeError):  # the node is invalid, which the oracle will say
+            for at, axis, size in operator.implied_sizes(attributes, sizes):
+                found |= {dim.dim_param: size for dim in dims.get(at, [])[axis : axis + 1] if dim.dim_param}
+    return found
+
+
 def _rows_looked_up(graph: onnx.GraphProto, name: str) -> int | None:
     """Of the smallest table that the input indexes."""
-    rows = {tensor.name: tensor.dims[0] for tensor in graph.initializer if tensor.dims}
+    shapes = {name: declared.tensor_type.shape.dim for name, declared in declared_types(graph).items()}
+    rows = {name: dims[0].dim_value for name, dims in shapes.items() if dims and dims[0].dim_value}
     indices, found = {name}, []
     for node in models.walk(graph.node):
         op = models.operator_name(node)
@@ -152,6 +179,7 @@ def _rows_looked_up(graph: onnx.GraphProto, name: str) -> int | None:
             indices.update(node.output)
         elif (models.quantiser_kind(op) or op) in ("DequantizeLinear", "Cast", "Identity") and node.input[0] in rows:
             rows[node.output[0]] = rows[node.input[0]]
-        elif op in models.LOOKUPS and node.input[0] in rows and not indices.isdisjoint(node.input[1:]):
-            found.append(rows[node.input[0]])
+        for table, ids in _LOOKUPS.get(op, ()):
+            if len(node.input) > max(table, ids) and node.input[table] in rows and node.input[ids] in indices:
+                found.append(rows[node.input[table]])
     return min(found, default=None)

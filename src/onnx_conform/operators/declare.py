@@ -14,7 +14,7 @@ from onnx_conform.bounds.val import Val
 from onnx_conform.operators import schemas
 from onnx_conform.operators.factors import Part
 from onnx_conform.operators.inputs import Input
-from onnx_conform.operators.shape_rules import InputShapes, ShapeRule
+from onnx_conform.operators.shape_rules import ImpliedSizes, InputShapes, ShapeRule
 from onnx_conform.operators.shared_axes import SharedAxes
 from onnx_conform.support import op_names
 from onnx_conform.values import dtypes, models
@@ -214,6 +214,7 @@ class Operator:
     shared_axes: the axes that become empty together. See `shared_axes.py`.
     shape_inputs: the names of the inputs that a static compiler must know, where they are not the usual names of such.
     read_inputs: how many leading inputs have their values read, where the others give only a shape or a type.
+    implied_sizes: the sizes that some inputs must have, given the others. `diagnose` draws inputs that fit them.
     probe: a first input on which the bound is narrow. `diagnose` adds it where the real one leaves the node loose.
     """
 
@@ -237,6 +238,7 @@ class Operator:
     shared_axes: SharedAxes | None = None
     shape_inputs: tuple[str, ...] = ()
     read_inputs: int | None = None
+    implied_sizes: ImpliedSizes | None = None
     probe: Callable[[DType, Shape], Input] | None = None
     large: LargeCases | None = None
 

@@ -16,6 +16,8 @@ from onnx_conform.values.tensors import Shape
 Shapes = dict[int, Shape]  # by the input's position
 Required = Iterator[tuple[int, Shape]]  # an input's position, and the shape that it must have
 ShapeRule = Callable[[Node, Shapes], Required]
+# From the attributes and the inputs' declared sizes, where known: an input's position, an axis, and its size.
+ImpliedSizes = Callable[[dict[str, Any], dict[int, list[int | None]]], Iterator[tuple[int, int, int]]]
 InputShapes = tuple[str, ...] | Callable[[Node, int], tuple[str, ...]]  # a function also gets the number of inputs
 
 

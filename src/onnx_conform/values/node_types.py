@@ -49,7 +49,7 @@ class TypedModel:
     @property
     def types(self) -> Iterator[onnx.TypeProto]:
         for graph in models.every_graph(self.graph):
-            yield from _declared(graph).values()
+            yield from declared_types(graph).values()
         for attribute in (attribute for node in self.nodes for attribute in node.proto.attribute):
             if attribute.HasField("t"):
                 yield _type_of_constant(attribute.t)
@@ -91,14 +91,14 @@ def _with_defaults_spelt_out(original: onnx.ModelProto) -> onnx.ModelProto:
 
 
 def _typed_nodes(graph: onnx.GraphProto, outer: Types) -> Iterator[TypedNode]:
-    scope = outer.new_child(_declared(graph))
+    scope = outer.new_child(declared_types(graph))
     for node in graph.node:
         yield TypedNode(node, scope)
         for body in models.subgraphs(node):
             yield from _typed_nodes(body, scope)
 
 
-def _declared(graph: onnx.GraphProto) -> dict[str, onnx.TypeProto]:
+def declared_types(graph: onnx.GraphProto) -> dict[str, onnx.TypeProto]:
     constants = (*graph.initializer, *(sparse.values for sparse in graph.sparse_initializer))
     infos = (*graph.value_info, *graph.output, *graph.input)
     return {constant.name: _type_of_constant(constant) for constant in constants} | {

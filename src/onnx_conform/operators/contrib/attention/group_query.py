@@ -1,5 +1,8 @@
 """GroupQueryAttention."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 
 from onnx_conform.bounds import arithmetic
@@ -192,6 +195,16 @@ def group_query_attention(
     )
 
 
+def _head_size_of_the_cache(
+    attributes: dict[str, Any], sizes: dict[int, list[int | None]]
+) -> Iterator[tuple[int, int, int]]:
+    """Builders leave it symbolic, since a quantised cache may pack two numbers in a byte."""
+    heads = attributes["num_heads"] + (0 if 1 in sizes else 2 * attributes["kv_num_heads"])
+    if heads > 0 and (width := [None, *sizes[0]][-1]):
+        size = width // heads // (2 if attributes.get("kv_cache_bit_width") == 4 else 1)
+        yield from ((past, 3, size) for past in (3, 4))
+
+
 DECLARATIONS = [
     contrib(
         "GroupQueryAttention",
@@ -201,6 +214,7 @@ DECLARATIONS = [
         drawing=drawing,
         factors=GROUP_QUERY_FACTORS,
         shared_axes="batch? _ _, batch? _ _, batch? _ _, batch? _ _ _, batch? _ _ _, batch?",
+        implied_sizes=_head_size_of_the_cache,
         large=LargeCases(large_cases),
     )
 ]

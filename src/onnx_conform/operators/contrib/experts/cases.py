@@ -38,6 +38,7 @@ class Experts:
     zero_points: tuple[bool, bool] = (False, False)
     router_weights: bool = False
     codes: Sequence[int] = ()  # the bytes to draw from, if not all
+    is_sparse: bool = False
     options: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -76,7 +77,7 @@ class Experts:
 
     def _is_coarse(self, dtype: DType) -> bool:
         """Then each layer's error is large, and only sums of a few terms that do not cancel keep it narrow."""
-        return dtype.bits == 16 or self.rounds_to_bytes
+        return dtype.bits == 16 or self.rounds_to_bytes or self.is_sparse
 
     def _tokens(self, dtype: DType, tokens: Shape) -> Input:
         shape = *tokens, self.hidden
@@ -171,10 +172,14 @@ def _quantised(t: Target, usual: Experts) -> Iterator[Draft]:
     simple = replace(usual, activation="relu", k=1)
     yield replace(usual, hidden=32, inner=16).draft("narrow", t.dtype)
     yield replace(simple, hidden=96, block_size=32, zero_points=(True, False)).draft("odd_blocks", t.dtype)
+    yield replace(simple, router_weights=True, normalise=False, biases=(False, False)).draft(
+        "one_router_weight", t.dtype
+    )
+    for fusion in (0, 1, 2) if t.is_lead else ():  # on these, rounding the activations excuses little
+        yield replace(usual, fusion=fusion, block_size=32, is_sparse=True).draft(f"sparse_fusion_{fusion}", t.dtype)
     for block in (None, 32):  # a kernel that quantises the weights anew keeps them only if they span the range
-        experts = replace(simple, block_size=block, codes=(0x35, 0xB6, 0x9D, 0x7A))
-        x = spiky(values(np.ones((5, 64))), 0, [-1], 2)
-        yield experts.draft(f"codes_short_of_the_range{'_in_blocks' * bool(block)}", t.dtype, x=x)
+        experts = replace(simple, block_size=block, codes=(0x35, 0xB6, 0x9D, 0x7A), is_sparse=True)
+        yield experts.draft(f"codes_short_of_the_range{'_in_blocks' * bool(block)}", t.dtype)
     for bits in ((4, 8), (8, 4), (2, 4)):
         yield replace(simple, bits=bits).draft(f"bits_{bits[0]}_then_{bits[1]}", t.dtype)
     for normalise in (False, True):
