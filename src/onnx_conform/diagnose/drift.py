@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from onnx_conform.diagnose.distance import Distance
 from onnx_conform.diagnose.true_values import Dependence
 from onnx_conform.diagnose.whole import Measured, Whole
+from onnx_conform.operators.contrib.low_bit.weights import IN_BYTES
 from onnx_conform.support.text import one_line
 
 _MOST_RUNS = 30
@@ -64,6 +65,8 @@ class Drift:
         nearest = max((found.share for found in before.values()), default=0)
         if _is_stepwise(region.op(at)) and nearest:
             yield "This operator rounds or compares, so a tiny error can move its result a whole step."
+        elif any((each.name, each.i) == ("accuracy_level", IN_BYTES) for each in region.nodes[at].attribute):
+            yield "Its accuracy_level lets the backend round its input to 8 bits, which costs about 0.005."
         elif own.share < _JUMP * nearest:
             yield "The distance grows gradually, as rounding errors do that a model magnifies."
         else:

@@ -58,7 +58,7 @@ class Held:
     chain: regrouping.Chain | None = None
     kernel_steps: float | None = None  # see `integer_kernels`
     grid: float = 0.0  # the widest step, if it comes straight from DequantizeLinear
-    weight_bits: int = 0  # see `integer_kernels`
+    bits: int = 0  # of the integers that it stands for. See `integer_kernels`
     draw: twin_draws.RandomRun | None = None
     may_lack_batch: bool = False  # its first axis, of length 1, may be left out
     free_order: FreeOrder | None = None
@@ -165,9 +165,8 @@ class Evaluation:
             self.trades |= {integer_kernels.ONE_STEP}
             node.kernel_steps = steps * self.allows_trades
         node.allows_trades = self.allows_trades
-        node.reads_quantised_weights = Trait.WEIGHS in operator.traits and integer_kernels.may_round_activations(
-            inputs[1].weight_bits, inputs[0].kernel_steps is not None and inputs[0].kernel_steps < 1
-        )
+        if Trait.WEIGHS in operator.traits and inputs[1].is_constant:
+            node.reads_quantised_weights = integer_kernels.may_round_activations(inputs[0].bits, inputs[1].bits)
         made = self._run_step(step, inputs)
         if node.may_round_activations:
             self.trades |= {integer_kernels.IN_BYTES}
@@ -226,10 +225,7 @@ class Evaluation:
 
     def _on_integer_grids(self, operator: Operator, inputs: list[Held], made: list[Held]) -> list[Held]:
         if inputs:
-            first = inputs[0]
-            made[0].weight_bits = integer_kernels.weight_bits_after(
-                operator, first.item, first.is_constant, first.weight_bits
-            )
+            made[0].bits = integer_kernels.bits_after(operator, inputs[0].item, inputs[0].bits)
         if Trait.DEQUANTISES in operator.traits:
             made[0].grid = integer_kernels.grid_of(inputs[1].item)
         elif Trait.JOINS_THE_SCALE in operator.traits:

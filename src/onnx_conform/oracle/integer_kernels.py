@@ -40,14 +40,14 @@ def allowed_in(operator: Operator, inputs: list[float | None]) -> float:
     return (inputs[0] or 0.0) if Trait.QUANTISES in operator.traits else 0.0
 
 
-def weight_bits_after(operator: Operator, first: Item, is_constant: bool, before: int) -> int:
-    """The width of the integer weights that a value is, dequantised and then at most moved or cast; or 0."""
+def bits_after(operator: Operator, first: Item, before: int) -> int:
+    """The width of the small integers that a value is, dequantised and then at most moved or cast; or 0."""
     if Trait.DEQUANTISES in operator.traits:
         assert isinstance(first, Val)
-        return first.dtype.bits if is_constant and first.dtype.is_integer and first.dtype.bits <= _BYTE else 0
+        return first.dtype.bits if first.dtype.is_integer and first.dtype.bits <= _BYTE else 0
     return before if operator.rule is rules.BITS or Trait.MAY_DO_NOTHING in operator.traits else 0
 
 
-def may_round_activations(weight_bits: int, are_dequantised: bool) -> bool:
-    """Dequantised activations and 8-bit weights are multiplied as the integers that they are."""
-    return 0 < weight_bits < _BYTE or (weight_bits == _BYTE and not are_dequantised)
+def may_round_activations(activation_bits: int, weight_bits: int) -> bool:
+    """Bytes times bytes are multiplied as the integers that they are."""
+    return weight_bits > 0 and not activation_bits == weight_bits == _BYTE

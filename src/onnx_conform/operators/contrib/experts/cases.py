@@ -12,7 +12,7 @@ from onnx_conform.operators.declare import Draft, Target
 from onnx_conform.operators.drawing import Draw, for_ranks
 from onnx_conform.operators.factors import Factor, Part, classes, flag, forbid, one_of, ranks, unpaired, whether
 from onnx_conform.operators.inputs import Input, Random, choice, signed, trimmed, uniform, values
-from onnx_conform.operators.large import shapes_label, spiky
+from onnx_conform.operators.large import scaled, shapes_label, spiky
 from onnx_conform.operators.pairwise import covering, pairwise
 from onnx_conform.values.dtypes import BF16, F32, U8, DType
 from onnx_conform.values.tensors import Shape
@@ -38,6 +38,7 @@ class Experts:
     zero_points: tuple[bool, bool] = (False, False)
     router_weights: bool = False
     codes: Sequence[int] = ()  # the bytes to draw from, if not all
+    last_bias: int = 1  # a factor on it
     is_sparse: bool = False
     options: dict[str, Any] = field(default_factory=dict)
 
@@ -87,7 +88,7 @@ class Experts:
 
     def _layer(self, dtype: DType, at: int, shape: Shape) -> list[Input | None]:
         """Weights, and scales if they are quantised; a bias; and then zero points."""
-        bias = choice([0.25, 0.5, -0.25, 1], *shape[:2]) if self.biases[at] else None
+        bias = scaled(choice([0.25, 0.5, -0.25, 1], *shape[:2]), self.last_bias**at) if self.biases[at] else None
         few = 2 if at and self._is_coarse(dtype) else shape[-1]
         if not self.bits:
             weights = choice([1, 2, 0.5, -1], *shape) if self._is_coarse(dtype) else signed(0.25, 1, *shape)
@@ -172,9 +173,9 @@ def _quantised(t: Target, usual: Experts) -> Iterator[Draft]:
     simple = replace(usual, activation="relu", k=1)
     yield replace(usual, hidden=32, inner=16).draft("narrow", t.dtype)
     yield replace(simple, hidden=96, block_size=32, zero_points=(True, False)).draft("odd_blocks", t.dtype)
-    yield replace(simple, router_weights=True, normalise=False, biases=(False, False)).draft(
-        "one_router_weight", t.dtype
-    )
+    # In bfloat16 the two layers may together be 5% off. Where the last bias outweighs them, that shows.
+    weighed = replace(simple, inner=2, router_weights=True, normalise=False, last_bias=256)
+    yield weighed.draft("large_last_bias", t.dtype)
     for fusion in (0, 1, 2) if t.is_lead else ():  # on these, rounding the activations excuses little
         yield replace(usual, fusion=fusion, block_size=32, is_sparse=True).draft(f"sparse_fusion_{fusion}", t.dtype)
     for block in (None, 32):  # a kernel that quantises the weights anew keeps them only if they span the range
