@@ -9,12 +9,13 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from support import ROOT, write
+from support import ROOT, case_files, write
 
 import onnx_conform
 from onnx_conform import ConformError
 from onnx_conform.backends.description import Supports
 from onnx_conform.bounds.rules import CARRIED
+from onnx_conform.cases.render import whole_case
 from onnx_conform.fuzz.feedback import Feedback
 from onnx_conform.fuzz.search_space import SearchSpace
 from onnx_conform.fuzz.source import drawn
@@ -121,6 +122,45 @@ def test_a_numpy_reference_judges_nothing_where_the_sign_of_a_zero_decides(insta
     domain = install("def function(x, step): return np.copysign(step, x)")
     assert not onnx_conform.expect(model(domain, "r = Relu(x) y = OWN(r)"), {"x": X})[0].checked.any()
     assert onnx_conform.expect(model(domain), {"x": np.maximum(X, 0)})[0].checked.all()
+
+
+EVERY_FORM = """
+Parameter, OPTIONAL = OpSchema.FormalParameter, OpSchema.FormalParameterOption.Optional
+
+def ranked(x, bias, count, table):
+    order = np.argsort(x if bias is None else x + bias)[..., : int(count)]
+    return table[order], order
+
+table = {"table": np.float32([10, 20, 30])}
+OPERATORS = [CustomOperator(
+    OpSchema(
+        "Ranked", domain, 2,
+        inputs=[Parameter("x", "T"), Parameter("bias", "T", param_option=OPTIONAL), Parameter("count", "tensor(int8)")],
+        outputs=[Parameter("y", "tensor(float)"), Parameter("order", "tensor(int32)", param_option=OPTIONAL)],
+        type_constraints=[("T", [*types, "tensor(int32)"], "")],
+        attributes=[OpSchema.Attribute("table", OpSchema.AttrType.TENSOR, "")],
+    ),
+    NumpyReference(ranked, tolerances),
+    [
+        Example("both", [X, X[0], np.int8(2)], [(2, 2), (2, 2)], attributes=table, constants=["bias"]),
+        Example("integers", [np.int32([3, 1, 2]), None, np.int8(1)], [(1,)], attributes=table),
+    ],
+)]
+"""
+
+
+def test_examples_may_have_optional_and_constant_inputs_several_outputs_and_other_types(install, conform):
+    folder = f"contrib/{install(EVERY_FORM)}.Ranked/2"
+    assert generate(conform, "--op", "Ranked").code == 0
+    assert ids() == {f"{folder}/f32/both", f"{folder}/f16/both", f"{folder}/i32/integers"}
+    halves, integers = (whole_case(case_files("suite", f"{folder}/{name}")) for name in ("f16/both", "i32/integers"))
+    assert [(x.name, x.data_type) for x in halves.model.graph.initializer] == [("bias", onnx.TensorProto.FLOAT16)]
+    assert [(y.value.dtype.name, y.value.data.tolist()) for y in halves.data_sets[0].outputs] == [
+        ("f32", [[20, 10], [30, 10]]),
+        ("i32", [[1, 0], [2, 0]]),
+    ]
+    assert list(integers.model.graph.node[0].input) == ["x", "", "count"]
+    assert [y.value.data.tolist() for y in integers.data_sets[0].outputs] == [[20]]
 
 
 @pytest.mark.parametrize(

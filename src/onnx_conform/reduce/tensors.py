@@ -19,6 +19,7 @@ TensorAxis = tuple[str, int]  # a tensor's name, and one of its axes
 Cut = dict[TensorAxis, Sequence[int]]  # the indices to keep
 Shapes = Mapping[str, tuple[int, ...]]
 
+_SIZE_ATTRIBUTES = ("group", "K", "N")  # of a depthwise convolution, and of MatMulNBits
 _SHORT_AXIS = 8
 
 
@@ -82,7 +83,7 @@ def _resized(case: Case, size: int, to: int) -> Edit:
 
     edit = with_changed_tensors(case, cut)
     for _, attribute in models.every_attribute(edit.model):
-        if attribute.name == "group" and attribute.i == size:  # of a depthwise convolution
+        if attribute.name in _SIZE_ATTRIBUTES and attribute.i == size:
             attribute.i = to
     return edit
 

@@ -1,6 +1,7 @@
 """An operator's full name is `DOMAIN.NAME`, and only `NAME` in onnx's own domains, which share no name."""
 
 from collections.abc import Callable
+from functools import cache
 
 CONTRIB_DOMAIN = "com.microsoft"  # onnxruntime's
 _ONNX_DOMAINS = ("", "ai.onnx", "ai.onnx.ml", "ai.onnx.preview", "ai.onnx.preview.training", "ai.onnx.training")
@@ -32,6 +33,7 @@ def stands_for(given: str, name: str, is_standard: Callable[[str], bool] = lambd
     return is_in_domain and given_op in (op, _WHOLE_DOMAIN)
 
 
+@cache
 def is_selected(given: str, name: str) -> bool:
     """As `--op` reads a name, in either case of letters."""
     return stands_for(given.lower(), name.lower())
