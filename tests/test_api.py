@@ -64,6 +64,7 @@ def test_what_the_backend_does_is_the_status_and_the_next_call_is_unharmed(unrul
     assert unruly("plain")
 
 
+@pytest.mark.exhaustive
 def test_a_config_chooses_the_backend_and_is_read_again_when_it_changes(unruly):
     config = write("c.toml", 'backend = "unruly_backend"')
     assert check(model(name="slightly_off"), {"x": X}, config=config).status == "wrong"
@@ -71,6 +72,7 @@ def test_a_config_chooses_the_backend_and_is_read_again_when_it_changes(unruly):
     assert check(model(name="slightly_off"), {"x": X}, config=config).message == "out of scope: needs f32"
 
 
+@pytest.mark.exhaustive
 def test_the_worker_is_kept_until_it_dies_or_the_backend_changes(monkeypatch):
     write_backend("kernel.py", TELLS_ITS_PROCESS)
     assert check(model(), {"x": X}, "kernel") and check(model(), {"x": -X}, "kernel")

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import sys
 import tomllib
 from importlib.util import find_spec
 from pathlib import Path
@@ -20,6 +21,7 @@ from onnx_conform.fuzz.feedback import Feedback
 from onnx_conform.fuzz.search_space import SearchSpace
 from onnx_conform.fuzz.source import drawn
 from onnx_conform.operators.declare import Operator
+from onnx_conform.sources.extended import Contrib
 from onnx_conform.suite.reader import Suite
 from onnx_conform.values import models
 
@@ -246,6 +248,17 @@ def test_a_suite_follows_its_plugin(install, conform):
     assert with_plugin("import absent_module").code == 2 and len(ids()) == 2
     assert with_plugin("examples = [Example('other', [X], [(2, 3)])]").code == 0
     assert ids() == {case("f32", "other"), case("f16", "other")}
+
+
+@pytest.mark.exhaustive
+def test_a_source_that_is_up_to_date_still_gains_and_loses_a_plugins_cases(install, conform, monkeypatch):
+    monkeypatch.setattr(Contrib, "parts", lambda *_: ["com.microsoft.QuickGelu"])  # all of them take a minute
+    assert generate(conform).code == 0
+    ours, name = ids(), install()
+    assert f"wrote 2 cases, {len(ours)} cases already up to date" in generate(conform).out
+    assert ids() - ours == {f"contrib/{name}.Floor/1/{dtype}/plain" for dtype in ("f32", "f16")}
+    monkeypatch.setattr(sys, "path", sys.path[1:])
+    assert f"{len(ours)} cases already up to date, removed 2" in generate(conform).out and ids() == ours
 
 
 @pytest.mark.parametrize("command", [["fuzz", "--count", 1, "--op", "Floor"], ["diagnose", "m.onnx"]])

@@ -46,6 +46,7 @@ class _Reference:
 
     def __call__(self, node: Node, *inputs: Val | None) -> tuple[Val, ...]:
         node.not_known("an empty tensor, as no example has one", not (self.takes_empty or _are_filled(inputs)))
+        node.convention = "as its plugin's reference defines it"
         return tuple(self._outputs(node, list(inputs)))
 
     def _outputs(self, node: Node, inputs: list[Val | None]) -> Iterator[Val]:
