@@ -10,12 +10,13 @@ from onnx_conform.operators.contrib.adapting import adapted, reading_through
 from onnx_conform.operators.contrib.declaring import contrib
 from onnx_conform.operators.contrib.quantised.grids import (
     Grid,
-    accumulated_bias,
     drawn_grid,
     grid_cases,
+    note_overflow,
     on_grids,
     real,
     real_along,
+    real_bias,
     stored,
 )
 from onnx_conform.operators.contrib.quantised.layouts import (
@@ -33,7 +34,7 @@ from onnx_conform.operators.large import BYTES, any_byte, held
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.quantised.convolutions import QLINEAR_CONV, REQUANTISED
 from onnx_conform.operators.quantised.products import around_zero, large_grid, short_weights, triple_terms
-from onnx_conform.operators.windows.convolutions import LargeLayer, convolution_drawing, large_layers
+from onnx_conform.operators.windows.convolutions import LargeLayer, by_channel, convolution_drawing, large_layers
 from onnx_conform.operators.windows.sliding_windows import window_attributes
 from onnx_conform.values.dtypes import F32, I8, I32
 
@@ -52,13 +53,13 @@ def qlinear_conv(
 ) -> Val:
     node.by_convention("it is the standard QLinearConv, and channels_last leaves the filters' layout as it is")
     attributes = window_attributes(node, x.ndim, w.ndim)
+    if bias and bias.shape != w.shape[:1]:
+        raise ValueError(f"B has the shape {list(bias.shape)}, but needs {list(w.shape[:1])}")
+    note_overflow(node, math.prod(w.shape[1:]), bias if node.channels_last else by_channel(bias, x.ndim))
 
     def compute(image: Val) -> Val:
         operands = real(node, image, x_scale, x_zero), real_along(node, 0, w, w_scale, w_zero)
-        added = accumulated_bias(node, bias, x_scale, w_scale, math.prod(w.shape[1:]))
-        if bias and bias.shape != w.shape[:1]:
-            raise ValueError(f"B has the shape {list(bias.shape)}, but needs {list(w.shape[:1])}")
-        y = node.standard("Conv", *operands, added, group=node.group, **attributes)
+        y = node.standard("Conv", *operands, real_bias(node, bias, x_scale, w_scale), group=node.group, **attributes)
         return stored(node, y, y_scale, y_zero, y_zero.dtype)
 
     return in_layout(node, x, compute)

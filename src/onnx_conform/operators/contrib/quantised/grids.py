@@ -53,10 +53,14 @@ def real_along(node: Node, axis: int, x: Val, scale: Val, zero: Val) -> Val:
     return y
 
 
-def accumulated_bias(node: Node, bias: Val | None, x_scale: Val, w_scale: Val, terms: int) -> Val | None:
-    """The numbers for an int32 bias, which a kernel adds to its sums of so many products."""
-    size = terms * _LARGEST_PRODUCT + (np.abs(bias.floats).max(initial=0) if bias else 0)
-    node.silent("what an accumulator beyond 32 bits gives", size >= 2**31)
+def note_overflow(node: Node, terms: int, bias: Val | None) -> None:
+    """A kernel adds so many products and the bias in int32. The bias broadcasts to the result."""
+    size = terms * _LARGEST_PRODUCT + (np.abs(bias.floats) + bias.spread if bias else 0)
+    node.silent_at("what an accumulator beyond 32 bits gives", size >= 2**31)
+
+
+def real_bias(node: Node, bias: Val | None, x_scale: Val, w_scale: Val) -> Val | None:
+    """The numbers that an int32 bias stands for."""
     step = scalar(node, x_scale) * (w_scale.reshape() if w_scale.size == 1 else w_scale)
     return bias and bias.to(step.dtype) * step
 

@@ -9,7 +9,7 @@ from onnx_conform.bounds.val import Val
 from onnx_conform.operators.contrib.declaring import contrib
 from onnx_conform.operators.contrib.fused.products import GEMM_OF_MATRICES, require_matrices
 from onnx_conform.operators.contrib.quantised import product_cases as cases
-from onnx_conform.operators.contrib.quantised.grids import accumulated_bias, real, real_along, stored
+from onnx_conform.operators.contrib.quantised.grids import note_overflow, real, real_along, real_bias, stored
 from onnx_conform.operators.declare import LargeCases
 from onnx_conform.operators.factors import Part, flags, forbid, ranks, together
 from onnx_conform.operators.large import BYTES
@@ -40,7 +40,8 @@ def qgemm(
         node.may_be_refused("it does not say that the shapes of b_scale and b_zero_point may differ")
     columns = 0 if node.transB else 1
     operands = real(node, a, a_scale, a_zero), real_along(node, columns, b, b_scale, b_zero)
-    added = accumulated_bias(node, c, a_scale, b_scale, b.shape[1 - columns])
+    added = real_bias(node, c, a_scale, b_scale)
+    note_overflow(node, b.shape[1 - columns], c)
     # C's scale has alpha in it, and beta cancels.
     y: Val = node.standard("Gemm", *operands, added, version=GEMM_OF_MATRICES, beta=node.alpha, **node.attributes)
     return y if y_scale is None or y_zero is None else stored(node, y, y_scale, y_zero, y_zero.dtype)
