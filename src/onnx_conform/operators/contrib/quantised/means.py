@@ -63,6 +63,7 @@ def pool(node: Node, x: Val, x_scale: Val, x_zero: Val | None, y_scale: Val, y_z
 def reduce_mean(node: Node, x: Val, x_scale: Val, x_zero: Val | None, y_scale: Val, y_zero: Val | None = None) -> Val:
     if len({axis % max(x.ndim, 1) for axis in node.axes}) < len(node.axes):
         raise ValueError(f"its axes {node.axes} name an axis twice")
+    node.silent_on_shape("whether an empty list of axes stands for all", not node.axes and x.ndim)
     y = node.standard("ReduceMean", real(node, x, x_scale, x_zero), version=_REDUCE_MEAN, **node.attributes)
     return stored(node, y, y_scale, y_zero, x.dtype)
 
@@ -214,7 +215,7 @@ DECLARATIONS = [
         REQUANTISED,
         reduce_cases,
         drawing=reduce_drawing,
-        factors=[axis_list(without=("empty",)), flags("keepdims")],
+        factors=[ranks(1), axis_list(without=()), flags("keepdims")],
         large=LargeCases(large_reduce, BYTES),
     ),
 ]

@@ -242,15 +242,17 @@ def matmul_drawing(d: Draw) -> Draft:
 
 
 def large_matmul(t: Target) -> Iterator[Draft]:
-    """The scales are powers of two, and so few terms are other than zero that their sum is exact."""
+    """So few terms are other than zero that their sum is exact, and that one outweighs what another grid changes."""
     is_dynamic = t.dtype.is_float
     for number, (name, (m, k, n)) in enumerate(list(_LARGE_PRODUCTS.items())[not t.is_lead :: 2 - is_dynamic]):
         b_type = U8 if t.dtype is not I8 and number % 3 == 2 else I8
-        how, b = held(around_zero(b_type, spiky(small(k, n), 0, (0,), 1024)), number % 4 != 1)
+        how, b = held(
+            around_zero(b_type, spiky(small(k, n, limit=1), 0, (0,), 64 if is_dynamic else 1024)), number % 4 != 1
+        )
         b_scale, b_zero = choice([0.25, 0.5], n).of(F32).constant(), large_grid(b_type, 1)[1]
         bias = small(n).of(F32).constant()
         if is_dynamic:
-            a = integers(20, 60, m, k).changed(_with_range)
+            a = integers(100, 150, m, k).changed(_with_range)
             yield Draft(f"{name}_{b_type.name}_{how}", a, b, b_scale, b_zero, bias)
         else:
             a, (a_scale, a_zero) = around_zero(t.dtype, small(m, k, limit=9)), large_grid(t.dtype, 0.5)

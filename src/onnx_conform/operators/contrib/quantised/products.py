@@ -2,8 +2,8 @@
 
 from functools import partial
 
-from onnx_conform.bounds import sums
-from onnx_conform.bounds.choices import either_method
+from onnx_conform.bounds import byte_activations, sums
+from onnx_conform.bounds.choices import either, either_method
 from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.bounds.val import Val
 from onnx_conform.operators.contrib.declaring import contrib
@@ -108,11 +108,15 @@ def dynamic_quantize_matmul(
     node: Node, a: Val, b: Val, b_scale: Val, b_zero: Val | None = None, bias: Val | None = None
 ) -> Val:
     node.by_convention("A is quantised as a whole, as by DynamicQuantizeLinear")
-    a_scale, a_zero = Val.of(a.dtype, 1), None
-    if a.size:
-        a, a_scale, a_zero = node.standard("DynamicQuantizeLinear", a, outputs=3)
-    zeros = a_zero, b_zero and _by_columns(node, b_zero, b)
-    return _product(node, a, b, (a_scale, _by_columns(node, b_scale, b)), zeros, bias)
+    b_scale, b_zero, one = _by_columns(node, b_scale, b), b_zero and _by_columns(node, b_zero, b), Val.of(a.dtype, 1)
+    codes, a_scale, a_zero = node.standard("DynamicQuantizeLinear", a, outputs=3) if a.size else (a, one, None)
+    y = _product(node, codes, b, (a_scale, b_scale), (a_zero, b_zero), bias)
+    if not (a.size and node.rounds_activations()):
+        return y
+    # onnxruntime's own kernel for Arm gives each row a grid, and other backends do not round A at all.
+    weights = dequantized(b, b_scale, b_zero)
+    other = byte_activations.by_blocks(sums.matmul(a, weights, bias), a, weights, block_size=a.shape[-1])
+    return either(True, True, y, other)
 
 
 def _qgemm_axes(sample: Sample) -> str:
