@@ -75,9 +75,10 @@ def fused_gemm_cases(t: Target) -> Iterator[Draft]:
     for name in OF_GEMM:
         yield Draft(label(name), *_in_quarters(a, b, c), transB=1, **_activation(name))
         if t.is_lead and name != "Relu":
-            far = Draft(f"{label(name)}_far_from_zero", scaled(a, 8), b, c, transB=1, **_activation(name))
-            far.special = "Softplus" in name
-            yield far
+            may_overflow = name.endswith("Softplus")
+            yield Draft(
+                f"{label(name)}_far_from_zero", scaled(a, 8), b, c, transB=1, special=may_overflow, **_activation(name)
+            )
     rounding = signed(0.25, 4, 9, 3), signed(0.25, 4, 3, 7), signed(0.25, 4, 7)
     yield Draft("rounding", *rounding, alpha=0.3, beta=-1.7, **_activation("LeakyRelu"))
     yield Draft("no_activation", a, b, c, transB=1)
@@ -92,9 +93,7 @@ def fused_gemm_cases(t: Target) -> Iterator[Draft]:
     yield Draft("leakyrelu_steep", a, b, c, transB=1, activation="LeakyRelu", activation_alpha=2.5)
     yield Draft("reshaped", small(2, 3), small(3, 4), small(4), **relu).then(small(5, 17), small(17, 2), small(2))
     for s in covering(t):
-        draft = adapted(paired_gemm_case(s), _in_quarters, **_activation(s.activation))
-        draft.special = s.activation == "ThresholdedRelu"
-        yield draft
+        yield adapted(paired_gemm_case(s), _in_quarters, **_activation(s.activation))
 
 
 @for_ranks(2, 2)

@@ -67,9 +67,9 @@ def qlinear_conv(
 
 def conv_cases(t: Target) -> Iterator[Draft]:
     """Optimisers write it only for the sake of channels_last, so that gets the most cases."""
-    for draft in QLINEAR_CONV.cases(QLINEAR_CONV.target(QLINEAR_CONV.versions[0], t.dtype)):
+    for number, draft in enumerate(QLINEAR_CONV.cases(QLINEAR_CONV.target(QLINEAR_CONV.versions[0], t.dtype))):
         yield channels_last(draft)
-        if (t.is_lead and draft.name.startswith("pairs")) or draft.name == "ordinary":
+        if t.is_lead or number % 4 == 0:
             yield draft
     x, w = any_byte(t.dtype, 1, 4, 5, 3), short_weights(I8, 4, 3, 2, 2).constant()
     weights = w, values(0.01).of(F32).constant(), values(0).of(I8).constant()
@@ -78,8 +78,8 @@ def conv_cases(t: Target) -> Iterator[Draft]:
         given = on_grids(t.dtype, grids, x)
         return [*given[:3], *weights, *given[3:]]
 
-    for draft in grid_cases(t, (Grid(0.037, 117), Grid(0.11, 123)), operands, channels_last=1, pads=(1, 1, 1, 1)):
-        yield adapted(draft, suffix="padded")
+    for draft in grid_cases(t, (Grid(0.037, 117), Grid(0.11, 123)), operands, pads=(1, 1, 1, 1)):
+        yield adapted(draft, suffix="padded_channels_last", channels_last=1)
 
 
 @for_ranks(3, 5)

@@ -53,7 +53,9 @@ def binary(
     c_zero: Val | None = None,
 ) -> Val:
     c = node.standard(op, real(node, a, a_scale, a_zero), real(node, b, b_scale, b_zero))
-    node.silent_at("what a result beyond 32 bits gives", np.abs(c.floats / scalar(node, c_scale).floats) >= 2**31)
+    c_scale = scalar(node, c_scale)
+    steps = c.finite_size / (np.abs(c_scale.floats) - c_scale.spread)
+    node.silent_at("what a result beyond 32 bits gives", (steps >= 2**31) & np.isfinite(steps))
     # The formula adds the zero point before any rounding, and names none. With an inexact scale a tie goes either way.
     return stored(node, c, widened(c_scale, formats.step(c_scale.dtype, c_scale.floats)), c_zero, a.dtype)
 
