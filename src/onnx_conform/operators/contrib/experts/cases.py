@@ -221,7 +221,8 @@ def large_cases(t: Target) -> Iterator[Draft]:
             yield experts.draft(name, t.dtype, (1, tokens))
             continue
         for bits, block in ((4, 32), ((4, None), (8, 32), (8, None))[number % 3]):
-            quantised = replace(experts, bits=(bits, bits), block_size=block)
+            # On dense data, the allowance for rounded activations would excuse almost any answer as imprecise.
+            quantised = replace(experts, bits=(bits, bits), block_size=block, is_sparse=bool(block))
             yield quantised.draft(f"{name}_bits_{bits}{'_in_blocks' * bool(block)}", t.dtype, (1, tokens))
 
 
