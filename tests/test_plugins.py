@@ -318,6 +318,7 @@ CONFIG = ["--config", EXAMPLE / "config.toml", "-j", 1]
 LOWER_MEDIAN = ("ordered[..., window // 2]", "ordered[..., (window - 1) // 2]")
 
 
+@pytest.mark.exhaustive
 def test_the_examples_kernels_pass_and_a_wrong_one_is_caught(example, conform, run):
     assert generate(conform, "--op", "com.acme.*").code == 0
     right = run("suite", *CONFIG)
