@@ -72,7 +72,8 @@ def interval(op: str, operands: list[Array], is_probable: bool = True) -> tuple[
     node.attribute.extend(helper.make_attribute(*each) for each in attributes.items())
     graph = helper.make_graph([node], op, infos, [onnx.ValueInfoProto(name="y")])
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 11)])
-    helper.set_model_props(model, dict([long_sums.METADATA] * is_probable))
+    if is_probable:
+        long_sums.ask_for(model)
     bounds = expect(model, [Tensor.from_numpy(x) for x in operands]).outputs[0].interval
     assert bounds
     return bounds.low.numbers().astype(np.float64), bounds.high.numbers().astype(np.float64)

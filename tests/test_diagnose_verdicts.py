@@ -34,7 +34,7 @@ def diagnose(conform):
 
 
 def test_only_outputs_with_true_values_are_measured(diagnose):
-    nodes = "{ a = com.microsoft.QuickGelu(x) b = Mul(a, k) y = Neg(b) z = Exp(x) }"
+    nodes = "{ a = com.microsoft.SampleOp(x) b = Mul(a, k) y = Neg(b) z = Exp(x) }"
     graph = f"g (float[8] x) => (float[8] y, float[8] z) <float k = {{1e9}}> {nodes}"
     outcome = diagnose(graph, None, "--set", "arithmetic=f16")
     assert "NOT JUDGED: each output that follows a node that has no true value: y." in outcome.out
@@ -105,7 +105,11 @@ def test_a_fault_that_only_the_cut_brings_is_no_accusation_unless_a_neighbour_co
         ("g (float[2] x) => (float[2] y) { [n] a = Relu(x) [n] y = Neg(a) }", "2 nodes of one graph have the name 'n'"),
         (
             "g (float[2, n] x) => (float[2, ?] y) <float[3] k = {1, 1, 1}> { y = SimplifiedLayerNormalization(x, k) }",
-            "the inputs may not fit: at y (SimplifiedLayerNormalization)",
+            "y (SimplifiedLayerNormalization) cannot run",
+        ),
+        (
+            "g (float[2, n] x) => (float[2, ?] y) <float[1, 3] k = {1, 1, 1}> { y = com.microsoft.CDist(x, k) }",
+            "the inputs may not fit: at y (com.microsoft.CDist)",
         ),
     ],
 )

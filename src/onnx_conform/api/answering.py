@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 
 from onnx_conform.api.arguments import Inputs, Model, model_of, values_of
+from onnx_conform.bounds import long_sums
 from onnx_conform.oracle.evaluate import CannotEvaluate
 from onnx_conform.oracle.expect import Answer
 from onnx_conform.sources.own_case import checked_answer, gaps_in
@@ -57,6 +58,7 @@ class Answered:
 
 def ask_the_oracle(given: Model, inputs: Inputs | None) -> Answered:
     model = model_of(given)
+    long_sums.ask_for(model)
     values = values_of(inputs, model.graph)
     try:
         with _oracle:

@@ -7,13 +7,16 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from onnx_conform.values.tensors import Array
 
-METADATA = "onnx-conform.sums", "probable"
+if TYPE_CHECKING:
+    import onnx
+
+_METADATA = "onnx-conform.sums", "probable"
 RULE = "that of a sum; past 25 terms the probable one, which rounding breaks once in 10^16 elements"
 _DEVIATIONS = 5  # exceeded with a probability of 2 exp(-1.5 * 5^2)
 SHORT = _DEVIATIONS**2  # up to this many terms, the certain bound is as narrow
@@ -24,12 +27,21 @@ _IN_FORCE = ContextVar("long_sums", default=False)
 
 
 @contextmanager
-def in_force(is_asked_for: bool) -> Iterator[None]:
-    token = _IN_FORCE.set(is_asked_for)
+def in_force(is_wanted: bool) -> Iterator[None]:
+    token = _IN_FORCE.set(is_wanted)
     try:
         yield
     finally:
         _IN_FORCE.reset(token)
+
+
+def is_asked_for(model: "onnx.ModelProto") -> bool:
+    return any((entry.key, entry.value) == _METADATA for entry in model.metadata_props)
+
+
+def ask_for(model: "onnx.ModelProto") -> None:
+    if all(entry.key != _METADATA[0] for entry in model.metadata_props):
+        model.metadata_props.add(key=_METADATA[0], value=_METADATA[1])
 
 
 def applies_to(terms: Any) -> bool:

@@ -150,7 +150,7 @@ def _usual_size(before: list[int], rank: int, element_code: int) -> int:
 
 def _implied_sizes(graph: onnx.GraphProto) -> dict[str, int]:
     """By their symbolic names, those that an operator works out from its other inputs."""
-    types, found = declared_types(graph), {}
+    types, found = declared_types(graph), dict[str, int]()
     for node in graph.node:
         operator = OPERATORS.get((models.domain_of(node), node.op_type))
         if not (operator and operator.implied_sizes):

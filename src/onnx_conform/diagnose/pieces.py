@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 import onnx
-from onnx import helper
 
 from onnx_conform.bounds import long_sums
 from onnx_conform.cases.answered import answered
@@ -141,7 +140,8 @@ def cut_out(whole: onnx.ModelProto, region: Region, nodes: Sequence[int], output
     _require_types(inputs.values())
     constants = {name: values.as_constant(name) for name in edge if name not in inputs}
     model = extracted(whole, protos, inputs, constants, outputs or outputs_of(region, nodes))
-    helper.set_model_props(model, dict([long_sums.METADATA]))
+    model.ClearField("metadata_props")
+    long_sums.ask_for(model)
     return Cut(model, list(inputs.values()))
 
 

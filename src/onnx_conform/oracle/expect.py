@@ -46,12 +46,8 @@ def expect(
     With `arithmetic`, the bounds are those of a backend that computes so.
     Raises `Unsupported` for an operator that the oracle lacks, and `CannotEvaluate` for inputs that do not fit.
     """
-    with np.errstate(all="ignore"), in_force(arithmetic), long_sums.in_force(_asks_for_probable_sums(model)):
+    with np.errstate(all="ignore"), in_force(arithmetic), long_sums.in_force(long_sums.is_asked_for(model)):
         return _Query(model, inputs).answer(strict)
-
-
-def _asks_for_probable_sums(model: onnx.ModelProto) -> bool:
-    return any((entry.key, entry.value) == long_sums.METADATA for entry in model.metadata_props)
 
 
 def answer_from(evaluation: Evaluation, model: onnx.ModelProto, inputs: list[Value]) -> Answer:
@@ -82,7 +78,7 @@ class _Query:
     @cached_property
     def rule(self) -> rules.Rule:
         used = [rule for rule in self.binding.rules_used.values() if rule is not rules.BITS] or [rules.BITS]
-        if len(used) == 1 and used[0].text == rules.SUMMED.text and _asks_for_probable_sums(self.model):
+        if len(used) == 1 and used[0].text == rules.SUMMED.text and long_sums.is_asked_for(self.model):
             return replace(used[0], text=long_sums.RULE)
         return used[0] if len(used) == 1 else rules.CARRIED
 

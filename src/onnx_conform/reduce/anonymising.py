@@ -104,8 +104,8 @@ def stripped(original: onnx.ModelProto) -> onnx.ModelProto:
         for field, _ in message.ListFields():
             if field.name not in _KEPT[message.DESCRIPTOR.name].split():
                 message.ClearField(field.name)
-    if long_sums.METADATA in [(entry.key, entry.value) for entry in original.metadata_props]:
-        onnx.helper.set_model_props(model, dict([long_sums.METADATA]))
+    if long_sums.is_asked_for(original):
+        long_sums.ask_for(model)
     return model
 
 

@@ -74,7 +74,7 @@ def _draw_case(
     if not target.operator:
         model = with_inferred_subgraphs(model)
     if has_long_sums:
-        onnx.helper.set_model_props(model, dict([long_sums.METADATA]))
+        long_sums.ask_for(model)
     answers = [expect(model, inputs, draft.strict) for inputs in fed]
     if isinstance(draft, Graph) and draft.definition:
         answers[0].outputs = [_as_defined(answers[0].outputs[0], draft.definition, model.graph, fed[0])]
