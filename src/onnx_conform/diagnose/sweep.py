@@ -162,7 +162,8 @@ class _OneNode(Evaluation):
 
     def _run_step(self, step: Step, inputs: list[Held]) -> list[Held]:
         made = super()._run_step(step, inputs)
-        doubts = [gap.doubt for gap in step.node.gaps if not gap.is_rounding and gap.doubt.basis != "random"]
+        gaps = [gap for gap in step.node.gaps if not (gap.is_rounding or gap.is_unspecified)]
+        doubts = [gap.doubt for gap in gaps if gap.doubt.basis != "random"]
         doubts += [Doubt("silent", step.node.refusal)] if step.node.refusal else []
         doubts += [Doubt("silent", "its output has two permitted shapes")] if step.node.may_lack_batch else []
         doubts += [self.doubt] if self.doubt else []  # of an operator that this one is said in terms of

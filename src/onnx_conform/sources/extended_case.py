@@ -95,7 +95,8 @@ def _declare_outputs(case: Case, target: Target, draft: Draft) -> None:
         outputs = [data_set.outputs[position] for data_set in case.data_sets]
         declared = declared_type(info.name, [output.value for output in outputs], target.dtype)
         dims, known = declared.tensor_type.shape.dim, inferred.output[position].type
-        is_open = "disputed" in (case.basis, *(y.check.basis for y in outputs)) or outputs[0].check.or_shape is not None
+        has_two_shapes = any(y.check.or_shape is not None for y in outputs)
+        is_open = has_two_shapes or "disputed" in (case.basis, *(y.check.basis for y in outputs))
         if not is_open and contradicts(
             info.type, [dim.dim_value if dim.HasField("dim_value") else None for dim in dims]
         ):

@@ -53,6 +53,11 @@ class Record(msgspec.Struct, omit_defaults=True, kw_only=True):
     pass
 
 
+def _can_stand_for(other: tuple[int, ...], shape: tuple[int, ...]) -> bool:
+    is_its_start = len(other) == len(shape) and all(size <= full for size, full in zip(other, shape))
+    return is_its_start or math.prod(other) == math.prod(shape)
+
+
 class ValueRecord(Record, kw_only=True):
     name: str | None = None
     kind: Literal["tensor", "sequence", "map", "none"]
@@ -78,8 +83,8 @@ class ValueRecord(Record, kw_only=True):
         elif self.kind == "map" and [item.kind for item in self.items or ()] != ["tensor", "tensor"]:
             raise ValueError("a map needs two `items`: its keys and its values")
         or_shape = self.check.or_shape if self.check else None
-        if or_shape is not None and (self.shape is None or math.prod(or_shape) != math.prod(self.shape)):
-            raise ValueError("`or_shape` needs a tensor of as many elements")
+        if or_shape is not None and (self.shape is None or not _can_stand_for(or_shape, self.shape)):
+            raise ValueError("`or_shape` needs a tensor of as many elements, or one that it is the start of")
 
     @property
     def iree_element(self) -> str | None:

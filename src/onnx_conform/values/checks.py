@@ -39,7 +39,8 @@ class Check(msgspec.Struct, omit_defaults=True, kw_only=True):
     text: str | None = None  # where the interval comes from
     basis: Basis | None = None  # where this output is advisory, although the case is not
     strict: bool = False  # it asks for what a careful backend gives, not for what any sound one does
-    or_shape: tuple[Annotated[int, msgspec.Meta(ge=0)], ...] | None = None  # in which the same elements are right too
+    # In which the same elements are right too; or, if it is smaller, those at the start of each axis.
+    or_shape: tuple[Annotated[int, msgspec.Meta(ge=0)], ...] | None = None
     any_order: AnyOrder | None = None
 
     def __post_init__(self) -> None:

@@ -103,9 +103,11 @@ def _has_the_same_bits(one: Value, other: Value) -> bool:
 
 
 def _in_the_first_shape(got: Value, want: Expected) -> Value:
-    if isinstance(got, Tensor) and isinstance(want.value, Tensor) and got.shape == want.check.or_shape:
-        return Tensor(got.dtype, got.data.reshape(want.value.shape))
-    return got
+    if not (isinstance(got, Tensor) and isinstance(want.value, Tensor) and got.shape == want.check.or_shape):
+        return got
+    missing = [(0, full - own) for full, own in zip(want.value.shape, got.shape)]
+    whole = got.data if got.data.size == want.value.data.size else np.pad(got.data, missing)
+    return Tensor(got.dtype, whole.reshape(want.value.shape))
 
 
 def mismatches_of_structure(name: str, want: Value, got: Value) -> Iterator[Mismatch]:

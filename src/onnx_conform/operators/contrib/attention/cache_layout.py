@@ -90,9 +90,11 @@ def layout_of(
     present_rows = past_rows if window else _present_rows(node, past_rows, new_rows, longest)
     if query_seqlens is None:
         queries = np.minimum(length, total)
-        require(length in (1, longest) or batch <= 1 or not new_rows, "only a batch of one can continue a prompt")
-        if total.max(initial=0) < longest or (length != longest and np.any(total < length)):
+        require(length in (1, longest) or batch <= 1, "only a batch of one can continue a prompt")
+        if total.max(initial=0) < longest:
             node.may_be_refused("total_sequence_length is to be the length of the longest batch entry")
+        if window and np.any(total < length):
+            node.may_be_refused("it does not say that a windowed cache takes padding without query_seqlens")
     else:
         queries = _column("query_seqlens", query_seqlens, batch)
         require(node.causal and past is not None and new_rows == length, "query_seqlens needs causal, a past and keys")

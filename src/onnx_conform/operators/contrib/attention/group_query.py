@@ -131,7 +131,10 @@ def _output_qk(node: Node, layout: Layout, scores: MaskedScores, weights: Val, i
 def _present(node: Node, layout: Layout, past: Val | None, new: Val, output: int) -> Val:
     is_unused = (layout.present_positions >= layout.total)[:, None, :, None]
     node.unspecified_at("the unused rows of the cache", is_unused, output)
-    return where(~is_unused, layout.tokens_at(layout.present_positions, past, new), 0)
+    present = where(~is_unused, layout.tokens_at(layout.present_positions, past, new), 0)
+    if layout.window is None and layout.total_length < layout.present_rows:  # if a backend does not share the buffer
+        node.shorter_shapes[output] = (*present.shape[:2], layout.total_length, present.shape[3])
+    return present
 
 
 def group_query_attention(
@@ -185,6 +188,8 @@ def group_query_attention(
     node.silent_at("what a query gives that sees no key", in_result(sees_nothing, size), 0)
     for x in filter(None, (k, v, past_key, past_value)):  # a backend may weigh them by zero instead of skipping them
         node.silent_at("whether unused rows may hold NaN", x.unknown.any((1, 2, 3))[:, None, None], 0)
+    if past_key is not None and node.outputs < _QK:
+        node.may_be_refused("it does not say that a past can come without a present")
     if node.qk_output and node.outputs <= _QK:
         node.may_be_refused("qk_output asks for an output that the node lacks")
     return (

@@ -84,13 +84,13 @@ def _decoding(t: Target) -> Iterator[Draft]:
         yield _case(t, "decoding_two_prompts", *decoding(one, 1), *decoding(step(2, batch=1), 1), cache="shared")
         yield _case(t, "decoding_rolled_back", *decoding(one, 3), step(1, 5, batch=1), cache="shared", rotary="halves")
         yield _case(t, "decoding_windowed_without_slack", *decoding(step(5, batch=1), 1, 2, 1), **windowed, slack=0)
-        yield _case(t, "decoding_windowed_uneven", *decoding(step(6, new=(2, 6, 5)), 1, 1, 1), **windowed)
+        yield _case(t, "decoding_windowed_uneven", *decoding(step(1, (2, 7, 4)), 1, 1, 1), **windowed)
         yield _case(t, "decoding_windowed_padded_chunks", *chunks, **windowed, is_counted=True)
         yield _case(t, "decoding_growing_8_bits", *decoding(one, 1, 1), bits=8, is_per_channel=True)
 
 
 def _hard_numbers(t: Target) -> Iterator[Draft]:
-    lured: dict[str, Any] = {"lure": strongest_lure(t), "scale": 1}
+    lured: dict[str, Any] = {"lure": strongest_lure(t)}
     yield _case(t, "large_hidden_scores", step(5, batch=1), **lured)
     yield _case(t, "large_hidden_scores_window", step(3, 4, batch=1), window=2, **lured)
     for name, offset in offsets(t).items():
@@ -113,10 +113,11 @@ def _edges(t: Target) -> Iterator[Draft]:
     for name, each in _STEPS.items():
         yield _case(t, f"{name}_without_new_keys", each, has_new_keys=False, rotary="halves")
     yield _case(t, "token_without_new_keys_window", _UNEVEN_TOKEN, has_new_keys=False, cache="shared", window=3)
-    yield _case(t, "cross_attention", step(3, 4), has_new_keys=False, is_causal=False)
+    yield _case(t, "cross_attention", _CONTINUED, has_new_keys=False, is_causal=False)
     yield _case(t, "uneven_prompt_rotary", _UNEVEN_PROMPT, rotary="halves")
     yield _case(t, "uneven_prompt_window", _UNEVEN_PROMPT, window=2, cache="absent")
     yield _case(t, "padded_prompt_of_one", step(5, new=(3,)), cache="shared")
+    yield _case(t, "past_without_present", _TOKEN, has_present=False)
     yield _case(t, "entry_without_a_past", step(1, (0, 3)))
     yield _case(t, "fed_parameters", _TOKEN, rotary="halves", sink="by_head", are_parameters_fed=True)
     for window in (1, 5, 6, 7, 100):  # around the 6 tokens that come before the last query

@@ -86,6 +86,8 @@ def multi_head_attention(
     require(past_key is None or v.shape == k.shape, "with a past, its key and value must have one head size")
     if value is None and (bias is not None or past_key is not None):
         node.may_be_refused("it does not say that a packed input can have a bias or a past")
+    if past_key is not None and node.outputs < _QK:
+        node.may_be_refused("it does not say that a past can come without a present")
     is_aligned = q.shape[2] == k.shape[2] or not is_set(node, "unidirectional")
     node.silent("which keys are earlier than a query where their numbers differ", not is_aligned)
     keys, values = appended(node, past_key, k, past_length, 1), appended(node, past_value, v, past_length, 2)

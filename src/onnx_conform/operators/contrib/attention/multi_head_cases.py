@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from onnx_conform.operators.contrib.attention.factors import BIAS_FORMS
 from onnx_conform.operators.contrib.attention.padded_scene import (
     CONTINUED,
     MASK_FORMS,
@@ -111,6 +112,7 @@ def _paired(t: Target, s: Any) -> Draft:
 _RARELY_RUN = (
     lambda qk: qk,
     lambda cache: cache == "shared",
+    lambda cache_indirection: cache_indirection,
     lambda layout: layout.startswith("packed"),
     lambda cache, present: cache != "absent" and not present,
 )
@@ -134,6 +136,12 @@ def cases(t: Target) -> Iterator[Draft]:
         yield make("cached_with_bias_for_one_query", _cross(1, 6), layout="cached", has_bias=True).draft()
         yield make("unidirectional_cross_attention", _cross(3, 6), is_causal=True).draft(special=True)
         yield make("decoding_beams", *decoding(step(1, 3, batch=6), 1, 1), cache="shared", beams=3).draft()
+        for form in _MASK_FORMS[:3]:
+            yield make(f"beams_mask_{form}", TOKEN, cache="shared", beams=2, mask=form).draft()
+        for form in BIAS_FORMS[1:]:
+            yield make(f"beams_attention_bias_{form}", TOKEN, cache="shared", beams=2, attention_bias=form).draft()
+        yield make("beams_bias_and_scale", TOKEN, cache="shared", beams=2, has_bias=True, scale=0.37).draft()
+        yield make("past_without_present", TOKEN, cache="growing", has_present=False).draft()
         yield make("reshaped", PROMPT, _cross(2, 4), _cross(1, 7), mask="by_key").draft()
     yield from (_paired(t, s) for s in covering(t, *_RARELY_RUN))
 

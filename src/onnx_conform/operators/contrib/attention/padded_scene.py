@@ -57,7 +57,7 @@ class PaddedScene(Scene):
             visible = np.tril(visible, keys - step.length)
         if self.mask == "absent":
             return None, visible
-        ends = np.maximum(keys - (entries + 2) % 3 * max(keys // 5, 1), 1)
+        ends = np.maximum(keys - (2 - entries) % 3 * max(keys // 5, 1), 1)
         starts = np.minimum((entries + 1) % 3, ends - 1) * (self.mask in _LEFT_PADDED)
         ends = {"left_padded": keys + 0 * ends, "empty_entry": ends * (entries > 0)}.get(self.mask, ends)
         kept = ((columns >= starts[:, None]) & (columns < ends[:, None]))[:, None]
@@ -119,12 +119,12 @@ def biased_cases(t: Target, make: Make) -> Iterator[Draft]:
 
 def large_score_cases(t: Target, make: Make, forms: tuple[str, ...]) -> Iterator[Draft]:
     """Nothing outweighs `unidirectional`. Padding is hidden only as far as mask_filter_value reaches."""
-    lured = {"lure": strongest_lure(t), "scale": 1}
+    lured = {"lure": strongest_lure(t)}
     yield make("large_future_scores", PROMPT, is_causal=True, **lured).draft()
     yield make("large_future_scores_after_a_past", CONTINUED, is_causal=True, cache="growing", **lured).draft()
     for form in forms if t.is_lead else forms[:2]:
         if t.dtype is not BF16:  # whose scores are too rough to stay below it
-            yield make(f"mask_{form}_scores_below_the_filter", PROMPT, mask=form, lure=88**2, scale=1).draft()
+            yield make(f"mask_{form}_scores_below_the_filter", PROMPT, mask=form, lure=176**2).draft()
         filtered = {"mask": form, "mask_filter_value": lowest_filter(t)}
         yield make(f"mask_{form}_large_scores_lowest_filter", PROMPT, **filtered, **lured).draft()
     for name, offset in offsets(t).items():

@@ -70,28 +70,28 @@ def _inputs(
 def cases(t: Target) -> Iterator[Draft]:
     usual = (2, 3, 4, 8)
     yield Draft("default", *_inputs(usual))
-    yield Draft("rank_4", *_inputs(usual, 4))
+    yield Draft("rank_4", *_inputs(usual, 4), interleaved=0)
     yield Draft("interleaved", *_inputs(usual), interleaved=1)
-    yield Draft("offset", *_inputs(usual, offset=True))
-    yield Draft("fed_caches", *_inputs(usual, fed=True), num_heads=3)
+    yield Draft("offset", *_inputs(usual, offset=True), interleaved=0)
+    yield Draft("fed_caches", *_inputs(usual, fed=True), num_heads=3, interleaved=0)
     angles = signed(0.125, 1, _POSITIONS, 4).constant()
-    yield Draft("rounding", signed(0.25, 4, 2, 4, 16), _inputs(usual)[1], angles, angles)
-    for interleaved in (None, 1):
-        suffix = "_interleaved" if interleaved else ""
+    yield Draft("rounding", signed(0.25, 4, 2, 4, 16), _inputs(usual)[1], angles, angles, interleaved=0)
+    for interleaved in (0, 1):
+        suffix = "_interleaved" * interleaved
         partial: dict[str, Any] = {"num_heads": 3, "rotary_embedding_dim": 6, "interleaved": interleaved}
         yield Draft(f"partial{suffix}", *_inputs((2, 3, 4, 10), width=6), **partial)
         yield Draft(f"tails{suffix}", *_inputs((1, 2, 2, 38)), interleaved=interleaved)
     prompt, _, *tables = _inputs((2, 3, 4, 8))
-    decoding = Draft("decoding", prompt, values([0]).of(I64), *tables)
+    decoding = Draft("decoding", prompt, values([0]).of(I64), *tables, interleaved=0)
     for position in (4, 5, _POSITIONS - 1):
         decoding.then(small(2, 1, 24, limit=9), values([position]).of(I64), *tables)
     yield decoding
     if t.is_lead:
         x, positions, *tables = _inputs(usual)
-        yield Draft("constant_positions", x, positions.constant(), *tables)
-        yield Draft("one_token_each", *_inputs((3, 2, 1, 4)))
+        yield Draft("constant_positions", x, positions.constant(), *tables, interleaved=0)
+        yield Draft("one_token_each", *_inputs((3, 2, 1, 4)), interleaved=0)
         yield Draft("one_pair", *_inputs((1, 1, 1, 2)))
-        yield Draft("as_many_heads_as_tokens", *_inputs((2, 3, 3, 4), 4))
+        yield Draft("as_many_heads_as_tokens", *_inputs((2, 3, 3, 4), 4), interleaved=0)
         yield Draft("packed_past_the_cache", *_inputs((1, 2, _POSITIONS + 3, 4)), is_packed_batching=1)
         yield Draft("scale_1", *_inputs(usual), scale=1)
         yield Draft("scale_2", *_inputs(usual), scale=2, special=True)
@@ -103,7 +103,7 @@ def cases(t: Target) -> Iterator[Draft]:
             *_inputs(usual, s.rank, width, s.offset),
             num_heads=3 if s.num_heads else None,
             rotary_embedding_dim=width,
-            interleaved=s.interleaved or None,
+            interleaved=s.interleaved,
             is_packed_batching=s.is_packed_batching or None,
         )
 
@@ -128,7 +128,7 @@ def drawing(d: Draw) -> Draft:
     width, rows = 2 * d.between(1, size // 2) if d.chance(0.4) else None, length + 3
     positions = integers(0, 3, 1) if d.chance(0.3) else integers(0, rows - 1, batch, length)
     tables = [d.weights(rows, (width or size) // 2) for _ in range(2)]
-    options = {"num_heads": heads if width else None, "rotary_embedding_dim": width, "interleaved": d.pick(None, 1)}
+    options = {"num_heads": heads if width else None, "rotary_embedding_dim": width, "interleaved": d.pick(None, 0, 1)}
     return Draft("", d.x, positions.of(I64).constant(d.chance(0.3)), *tables, **options)
 
 

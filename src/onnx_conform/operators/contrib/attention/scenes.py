@@ -209,7 +209,7 @@ def unusual_scale(t: Target) -> float:
 
 
 def strongest_lure(t: Target) -> float:
-    """With a scale of 1, it is past what a finite number that is added to a score would hide."""
+    """At the default scale, it is past what adding -10000 to a score would hide, or in float32 any usual number."""
     return 240**2 if t.dtype.bits == 16 else 2.0**80
 
 
