@@ -9,7 +9,15 @@ import numpy as np
 from onnx_conform.bounds import formats
 from onnx_conform.operators.contrib.attention.factors import BIAS_FORMS
 from onnx_conform.operators.contrib.attention.group_query_scene import GroupQueryScene
-from onnx_conform.operators.contrib.attention.scenes import Step, decoding, offsets, step, strongest_lure, unusual_scale
+from onnx_conform.operators.contrib.attention.scenes import (
+    Step,
+    decoding,
+    offsets,
+    shuffled,
+    step,
+    strongest_lure,
+    unusual_scale,
+)
 from onnx_conform.operators.declare import Draft, Target
 from onnx_conform.operators.drawing import Draw, for_ranks
 from onnx_conform.operators.inputs import values
@@ -30,6 +38,11 @@ def _case(t: Target, name: str, *steps: Step, **options: Any) -> Draft:
     return _scene(t, name, *steps, **options).draft()
 
 
+def _exact_scale(t: Target) -> float | None:
+    """For a head size whose default would round the scores of 16 bits."""
+    return None if t.is_lead else 0.25
+
+
 def _features(t: Target) -> dict[str, dict[str, Any]]:
     return {
         "plain": {},
@@ -41,7 +54,7 @@ def _features(t: Target) -> dict[str, dict[str, Any]]:
         "softcap": {"softcap": 1.5},
         "scale": {"scale": unusual_scale(t)},
         "interleaved": {"rotary": "interleaved"},
-        "partial_rotary": {"rotary": "halves", "size": 32 if t.is_lead else 64, "rotary_size": 16},
+        "partial_rotary": {"rotary": "halves", "size": 32, "rotary_size": 16, "scale": _exact_scale(t)},
         "position_ids": {"rotary": "halves", "has_position_ids": True},
         "smooth_softmax": {"sink": "smooth"},
         "bidirectional": {"is_causal": False},
@@ -86,6 +99,7 @@ def _decoding(t: Target) -> Iterator[Draft]:
         yield _case(t, "decoding_windowed_without_slack", *decoding(step(5, batch=1), 1, 2, 1), **windowed, slack=0)
         yield _case(t, "decoding_windowed_uneven", *decoding(step(1, (2, 7, 4)), 1, 1, 1), **windowed)
         yield _case(t, "decoding_windowed_padded_chunks", *chunks, **windowed, is_counted=True)
+        yield _case(t, "decoding_windowed_bias", *decoding(one, 3, 1, 1), **windowed, attention_bias="whole")
         yield _case(t, "decoding_growing_8_bits", *decoding(one, 1, 1), bits=8, is_per_channel=True)
 
 
@@ -122,7 +136,7 @@ def _edges(t: Target) -> Iterator[Draft]:
     yield _case(t, "fed_parameters", _TOKEN, rotary="halves", sink="by_head", are_parameters_fed=True)
     for window in (1, 5, 6, 7, 100):  # around the 6 tokens that come before the last query
         yield _case(t, f"window_{window}", step(2, 5, batch=1), window=window)
-    for size in (8, 24, 40, 6):
+    for size in (24, 40, 6):
         yield _case(t, f"head_size_{size}", _CONTINUED, size=size)
     for form in BIAS_FORMS[2:]:
         yield _case(t, f"bias_{form}", _PROMPT, attention_bias=form, cache="shared")
@@ -157,7 +171,7 @@ def _paired(t: Target, s: Any) -> Draft:
         size=32 if s.partial else 16,
         cache=s.cache,
         is_causal=not s.bidirectional,
-        scale=unusual_scale(t) if s.scale else None,
+        scale=unusual_scale(t) if s.scale else _exact_scale(t) if s.partial else None,
         attention_bias=s.attention_bias,
         is_packed=s.packed,
         is_counted=s.query_seqlens,
@@ -186,14 +200,16 @@ _RARELY_RUN = (
 
 
 def cases(t: Target) -> Iterator[Draft]:
-    yield _case(t, "default", _PROMPT, cache="absent")
+    yield shuffled(_case(t, "default", _PROMPT, cache="absent"), 3)
+    yield _case(t, "head_size_8_sparse_keys", step(1, 2), size=8, is_sparse=True)
     yield _case(t, "continued", _CONTINUED)
     yield from _each_feature(t)
     yield from _decoding(t)
     yield from _hard_numbers(t)
     if t.is_lead:
         yield from _edges(t)
-    yield from (_paired(t, s) for s in covering(t, *_RARELY_RUN))
+    if t.operator and t.dtype is not BF16:  # models for a GPU are in float16, and its kernels are their own
+        yield from (_paired(t, s) for s in covering(t.operator.target(t.version), *_RARELY_RUN))
 
 
 def large_cases(t: Target) -> Iterator[Draft]:
@@ -213,8 +229,11 @@ def large_cases(t: Target) -> Iterator[Draft]:
     yield case("phi3_continued_33_after_230", 2, 2, 96, alone(33, 230), rotary="halves", cache="shared")
     yield case("mistral_prompt_131_window_64", 4, 1, 128, alone(131), window=64)
     yield case("uneven_token_after_300", 4, 1, 64, step(1, (300, 63, 128)), cache="shared", rotary="interleaved")
+    yield case("token_after_2100_rotary", 2, 1, 32, alone(1, 2100), rotary="halves")
     if not t.is_lead:
         return
+    yield case("llama_prompt_9_all_heads", 32, 8, 64, alone(9), rotary="halves")
+    yield case("token_for_17_entries", 2, 1, 32, step(1, range(3, 88, 5)), rotary="halves")
     yield case("smollm_decoding_across_64", 9, 3, 64, *decoding(alone(62), 1, 1, 1), rotary="halves", cache="shared")
     yield case("phi2_prompt_65_partial_rotary", 2, 2, 80, alone(65), rotary="halves", rotary_size=32, is_packed=True)
     yield case("qwen_token_after_255", 14, 2, 64, alone(1, 255), rotary="halves", is_packed=True)
@@ -222,7 +241,7 @@ def large_cases(t: Target) -> Iterator[Draft]:
     yield case("gpt_oss_prompt_70_head_sink", 8, 1, 64, alone(70), sink="by_head", window=32, sink_size=3)
     yield case("gpt_oss_token_after_600_head_sink", 8, 1, 64, alone(1, 600), sink="by_head", sink_size=3)
     yield case("token_after_1100_window_513", 4, 1, 32, alone(1, 1100), window=513, cache="shared")
-    yield case("token_after_4100", 4, 1, 32, alone(1, 4100))
+    yield case("token_after_8200", 4, 1, 16, alone(1, 8200))
     yield case("prompt_521", 1, 1, 32, alone(521), cache="absent")
     yield case("continued_16_after_2050", 2, 1, 32, alone(16, 2050))
     yield case("uneven_prompt_130", 2, 1, 64, step(130, new=(130, 37)), rotary="halves")

@@ -97,7 +97,7 @@ def multi_head_attention(
         require_rank("cache_indirection", indirection, 3)
         require(past_length is not None, "it has a cache_indirection but no past_sequence_length")
         require(indirection.shape[2] == keys.present.shape[2], "its cache_indirection is not as long as its past")
-        node.not_known("a cache_indirection and several new tokens", max(q.shape[2], k.shape[2]) > 1)
+        node.not_known("a cache_indirection and other than one new token", {q.shape[2], k.shape[2]} != {1})
         node.by_convention("the beams are read through cache_indirection, and stay where they are in the present")
         read = [_from_beams(x, indirection, x.shape[2] - 1) for x in read]
     y, scores = masked_attention(node, q, read[0], read[1], mask, attention_bias)

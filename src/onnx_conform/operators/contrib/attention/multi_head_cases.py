@@ -20,7 +20,15 @@ from onnx_conform.operators.contrib.attention.padded_scene import (
     masked_cases,
     paired_options,
 )
-from onnx_conform.operators.contrib.attention.scenes import Step, as_tokens, at_positions, decoding, int32, step
+from onnx_conform.operators.contrib.attention.scenes import (
+    Step,
+    as_tokens,
+    at_positions,
+    decoding,
+    int32,
+    shuffled,
+    step,
+)
 from onnx_conform.operators.declare import Draft, Target
 from onnx_conform.operators.drawing import Draw, for_ranks
 from onnx_conform.operators.inputs import Input, values
@@ -120,7 +128,7 @@ _RARELY_RUN = (
 
 def cases(t: Target) -> Iterator[Draft]:
     make = partial(_scene, t)
-    yield make("default", PROMPT).draft()
+    yield shuffled(make("default", PROMPT).draft(), 3)
     yield make("bias", CONTINUED, has_bias=True, cache="growing").draft()
     yield make("cross_attention", _cross(3, 6)).draft()
     yield make("present_without_past", PROMPT, has_present=True, has_bias=True).draft()

@@ -119,6 +119,7 @@ def biased_cases(t: Target, make: Make) -> Iterator[Draft]:
 
 def large_score_cases(t: Target, make: Make, forms: tuple[str, ...]) -> Iterator[Draft]:
     """Nothing outweighs `unidirectional`. Padding is hidden only as far as mask_filter_value reaches."""
+    yield make("sparse_keys", step(3), is_sparse=True).draft()
     lured = {"lure": strongest_lure(t)}
     yield make("large_future_scores", PROMPT, is_causal=True, **lured).draft()
     yield make("large_future_scores_after_a_past", CONTINUED, is_causal=True, cache="growing", **lured).draft()

@@ -45,13 +45,14 @@ def attention(
     require(past_length is not None or not is_shared, "past_present_share_buffer needs past_sequence_length")
     require(past is None or node.outputs > 1, "it has a past but no present")
     q, k, v = _projected(node, x, weights, bias)
-    if past is None and node.outputs == 1:
-        return masked_attention(node, q, k, v, mask, attention_bias)[:1]
-    require(k.shape == v.shape, "with a past or a present, K and V must have one head size")
-    if past is None:
-        node.may_be_refused("the past and the present are to be used together")
-    cached = appended(node, past, stack([k, v]), past_length if is_shared else None, 1)
-    return masked_attention(node, q, cached.read[0], cached.read[1], mask, attention_bias)[0], cached.present
+    present: list[Val] = []
+    if node.outputs > 1:
+        require(k.shape == v.shape, "with a past or a present, K and V must have one head size")
+        if past is None:
+            node.may_be_refused("the past and the present are to be used together")
+        cached = appended(node, past, stack([k, v]), past_length if is_shared else None, 1)
+        k, v, present = cached.read[0], cached.read[1], [cached.present]
+    return masked_attention(node, q, k, v, mask, attention_bias)[0], *present
 
 
 def _dequantised(node: Node, name: str, x: Val, scale: Val, zero: Val | None, *shapes: tuple[int, ...]) -> Val:

@@ -19,7 +19,7 @@ from onnx_conform.operators.contrib.attention.padded_scene import (
     masked_cases,
     paired_options,
 )
-from onnx_conform.operators.contrib.attention.scenes import Step, as_tokens, int32, step
+from onnx_conform.operators.contrib.attention.scenes import Step, as_tokens, int32, shuffled, step
 from onnx_conform.operators.declare import Draft, Target
 from onnx_conform.operators.drawing import Draw, for_ranks
 from onnx_conform.operators.inputs import Input, values
@@ -197,7 +197,7 @@ _RARELY_RUN = (
 
 def cases(t: Target) -> Iterator[Draft]:
     make = partial(_scene, ProjectingScene, t)
-    yield make("default", PROMPT).draft()
+    yield shuffled(make("default", PROMPT).draft(), 1)
     yield make("fed_weights", PROMPT, are_weights_fed=True).draft()
     yield make("stated_sizes", PROMPT, width=48, value_size=16).draft()
     yield from masked_cases(t, make, MASK_FORMS)
@@ -241,7 +241,7 @@ def _has_signed_input(signed_input: bool) -> bool:
 
 def quantised_cases(t: Target) -> Iterator[Draft]:
     make = partial(_scene, QuantisedScene, t)
-    yield make("default", PROMPT).draft()
+    yield shuffled(make("default", PROMPT).draft(), 1)
     yield make("by_column", PROMPT, is_scale_by_column=True, weight_zero="by_column").draft()
     yield make("fed_weights", CONTINUED, are_weights_fed=True, cache="growing").draft()
     yield make("signed_input", PROMPT, types=(I8, I8), weight_zero="absent").draft()

@@ -13,17 +13,19 @@ from onnx_conform.operators.declare import Draft, LargeCases, Target
 from onnx_conform.operators.drawing import Draw, for_ranks
 from onnx_conform.operators.factors import Factor, Part, flags, forbid, ranks, unpaired, whether
 from onnx_conform.operators.inputs import Input, integers, signed, small, uniform, values
+from onnx_conform.operators.large import PAST_16_BITS, seams
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.pairwise import covering
 from onnx_conform.operators.sample import Sample
 from onnx_conform.operators.temporal.attention import join_heads
 from onnx_conform.operators.temporal.rotary_embedding import rotated
 from onnx_conform.values.dtypes import F16, F32, I64
+from onnx_conform.values.tensors import Array
 
 _POSITIONS = 11
 
 
-def _positions(node: Node, position_ids: Val, batch: int, length: int, rows: int) -> Any:
+def _positions(node: Node, position_ids: Val, batch: int, length: int, rows: int) -> Array:
     require_shape("position_ids", position_ids, (1,), (batch, length))
     positions = node.exact(position_ids).data.astype(np.int64)
     if position_ids.ndim == 1:
@@ -117,6 +119,8 @@ def large_cases(t: Target) -> Iterator[Draft]:
             x = small(1, heads, length, size) if interleaved == number % 2 else small(1, length, heads * size)
             options = {"num_heads": heads, "rotary_embedding_dim": width, "interleaved": interleaved}
             yield Draft(name + "_interleaved" * interleaved, x, positions, angles, angles, **options)
+    angles, positions = small(PAST_16_BITS, 1, limit=9).constant(), values([seams(PAST_16_BITS)]).of(I64)
+    yield Draft("far_positions", small(1, len(seams(PAST_16_BITS)), 4), positions, angles, angles, interleaved=0)
 
 
 @for_ranks(3, 4)

@@ -6,7 +6,7 @@ each step is what the steps before it must have left.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from onnx_conform.operators.declare import Draft, Target
 from onnx_conform.operators.drawing import Draw
 from onnx_conform.operators.inputs import Input, Random, signed, small, trimmed, values
 from onnx_conform.operators.large import dealt
-from onnx_conform.values.dtypes import BF16, I32
+from onnx_conform.values.dtypes import BF16, I32, DType
 from onnx_conform.values.tensors import Array
 
 _SPARE_ROWS = 3  # of a shared buffer
@@ -72,6 +72,7 @@ def int32(numbers: Any) -> Input:
 class Scene:
     """
     is_long: only a few keys of each query weigh much, so that each shows among thousands.
+    is_sparse: each key has a channel to itself, so that a score's one term shows even in bfloat16.
     lure: the product of a query with each key that is hidden from it. It needs as many spare channels as keys.
     offset: is added to the product of each query with each key.
     """
@@ -89,6 +90,7 @@ class Scene:
     attention_bias: str = "absent"  # one of BIAS_FORMS
     bias_hides: float | None = None  # its value for some keys
     is_long: bool = False
+    is_sparse: bool = False
     lure: float = 0
     offset: float = 0
 
@@ -148,6 +150,8 @@ class Scene:
     @cached_property
     def k(self) -> Array:
         k = self.ordinary(self.batch, self.key_heads, self.tokens, self.size)
+        if self.is_sparse:
+            k = k * np.eye(self.tokens, self.size) * 4
         if self.lure:
             k[..., -self.tokens :] = np.eye(self.tokens) * np.sqrt(self.lure)
         if self.offset:
@@ -203,14 +207,26 @@ class Scene:
         return values(bias)
 
 
+def shuffled(draft: Draft, count: int) -> Draft:
+    """Its first inputs get another order in each draw, so that a second run has other values."""
+
+    def drawn(given: Input, random: Random, dtype: DType) -> Array:
+        numbers = given.draw(random, dtype)
+        return np.asarray(random.permutation(numbers.ravel()).reshape(numbers.shape))
+
+    (inputs,) = draft.data_sets
+    draft.data_sets = [(*(x and replace(x, draw=partial(drawn, x)) for x in inputs[:count]), *inputs[count:])]
+    return draft
+
+
 def unusual_scale(t: Target) -> float:
     """In 16 bits it has an exact root."""
     return 1 if t.dtype.bits == 16 else 0.37
 
 
 def strongest_lure(t: Target) -> float:
-    """At the default scale, it is past what adding -10000 to a score would hide, or in float32 any usual number."""
-    return 240**2 if t.dtype.bits == 16 else 2.0**80
+    """At the default scale, it is past what adding -10000 to a score would hide, and far from what -1e9 would."""
+    return 240**2 if t.dtype.bits == 16 else 2**22
 
 
 def offsets(t: Target) -> dict[str, float]:
