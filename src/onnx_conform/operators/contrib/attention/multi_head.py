@@ -48,8 +48,8 @@ def _heads(node: Node, query: Val, key: Val | None, value: Val | None) -> list[V
 
 def _biased(node: Node, parts: list[Val], bias: Val, are_keys_cached: bool) -> list[Val]:
     ends = np.cumsum([node.num_heads * part.shape[3] for part in parts])
-    require_shape("bias", bias, (ends[-1],))
-    node.silent("whether cached keys and values get the bias", are_keys_cached and bias.floats[ends[0] :].any())
+    require_shape("bias", bias, (int(ends[-1]),))
+    node.silent("whether cached keys and values get the bias", are_keys_cached and bias.finite_size[ends[0] :].any())
     biases = (bias[start:end].reshape(node.num_heads, 1, -1) for start, end in zip((0, *ends), ends))
     return [part + own for part, own in zip(parts, biases)]
 
