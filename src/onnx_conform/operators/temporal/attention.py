@@ -119,7 +119,7 @@ def weighted_values(scores: MaskedScores, v: Val, softmax_type: DType | None = N
     v = v.to(working)
     y = sums.matmul(weights.to(working), v)
     if working.bits == 16 and keys and arithmetic.is_plain() and not long_sums.applies_to(keys):
-        y = weighted_means.narrowed(y, logits, v, sees_a_key & ~is_open)
+        y = weighted_means.narrowed(y, logits, v, np.asarray(sees_a_key & ~is_open))
     return weights, y.to(dtype)
 
 

@@ -157,6 +157,7 @@ MULTI_HEAD_FACTORS: list[Part] = [
     whether("value_size", _has_other_value_size),
     _present("present_key", "present_value"),
     unpaired("it only says where the heads lie", "num_heads"),
+    forbid("a shared buffer is the present too", lambda cache, present: cache == "shared" and not present),
     forbid("a cached key is a past already", lambda layout, cache: layout == "cached" and cache != "absent"),
     forbid(
         "only a separate value without a past has a head size of its own",

@@ -187,7 +187,7 @@ def group_query_attention(
     sees_nothing = ~np.broadcast_to(scores.visible, capped.shape).any(3) & ~is_padding[:, None]
     node.silent_at("what a query gives that sees no key", in_result(sees_nothing, size), 0)
     for x in filter(None, (k, v, past_key, past_value)):  # a backend may weigh them by zero instead of skipping them
-        node.silent_at("whether unused rows may hold NaN", x.unknown.any((1, 2, 3))[:, None, None], 0)
+        node.silent_at("whether unused rows may hold NaN", x.unknown.any((1, 2, 3), keepdims=True)[:, 0], 0)
     if past_key is not None and node.outputs < _QK:
         node.may_be_refused("it does not say that a past can come without a present")
     if node.qk_output and node.outputs <= _QK:

@@ -30,8 +30,8 @@ _STEPS = {"prompt": _PROMPT, "continued": _CONTINUED, "token": _TOKEN}
 _POSITION_IDS = 9  # its position among the inputs
 
 
-def _scene(t: Target, name: str, *steps: Step, **options: Any) -> GroupQueryScene:
-    return GroupQueryScene(t, name, steps, **{"cache": "growing"} | options)
+def _scene(t: Target, name: str, *steps: Step, cache: str = "growing", **options: Any) -> GroupQueryScene:
+    return GroupQueryScene(t, name, steps, cache=cache, **options)
 
 
 def _case(t: Target, name: str, *steps: Step, **options: Any) -> Draft:

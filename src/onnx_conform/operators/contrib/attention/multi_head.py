@@ -99,6 +99,8 @@ def multi_head_attention(
         require(indirection.shape[2] == keys.present.shape[2], "its cache_indirection is not as long as its past")
         node.not_known("a cache_indirection and other than one new token", {q.shape[2], k.shape[2]} != {1})
         node.by_convention("the beams are read through cache_indirection, and stay where they are in the present")
+        has_own_bias = attention_bias is not None and len(attention_bias.data) > 1 and indirection.shape[1] > 1
+        node.silent_at("whether attention_bias has a row for each beam, or for each group of them", has_own_bias, 0)
         read = [_from_beams(x, indirection, x.shape[2] - 1) for x in read]
     y, scores = masked_attention(node, q, read[0], read[1], mask, attention_bias)
     if node.outputs > _QK:

@@ -146,7 +146,7 @@ def cases(t: Target) -> Iterator[Draft]:
         yield make("decoding_beams", *decoding(step(1, 3, batch=6), 1, 1), cache="shared", beams=3).draft()
         for form in _MASK_FORMS[:3]:
             yield make(f"beams_mask_{form}", TOKEN, cache="shared", beams=2, mask=form).draft()
-        for form in BIAS_FORMS[1:]:
+        for form in BIAS_FORMS[3:]:
             yield make(f"beams_attention_bias_{form}", TOKEN, cache="shared", beams=2, attention_bias=form).draft()
         yield make("beams_bias_and_scale", TOKEN, cache="shared", beams=2, has_bias=True, scale=0.37).draft()
         yield make("past_without_present", TOKEN, cache="growing", has_present=False).draft()

@@ -190,6 +190,7 @@ def _scene(kind: type[CopyingScene], t: Target, name: str, *steps: Step, **optio
 
 
 _RARELY_RUN = (
+    lambda bias: not bias,
     lambda cache: cache == "shared",
     lambda cache, attention_bias: cache != "absent" and attention_bias != "absent",
 )

@@ -117,7 +117,7 @@ def large_cases(t: Target) -> Iterator[Draft]:
         angles, positions = uniform(-1, 1, rows, width // 2).constant(), integers(0, rows - 1, 1, length).of(I64)
         for interleaved in (0, 1) if t.is_lead else (number % 2,):
             x = small(1, heads, length, size) if interleaved == number % 2 else small(1, length, heads * size)
-            options = {"num_heads": heads, "rotary_embedding_dim": width, "interleaved": interleaved}
+            options: dict[str, Any] = {"num_heads": heads, "rotary_embedding_dim": width, "interleaved": interleaved}
             yield Draft(name + "_interleaved" * interleaved, x, positions, angles, angles, **options)
     angles, positions = small(PAST_16_BITS, 1, limit=9).constant(), values([seams(PAST_16_BITS)]).of(I64)
     yield Draft("far_positions", small(1, len(seams(PAST_16_BITS)), 4), positions, angles, angles, interleaved=0)
@@ -132,7 +132,11 @@ def drawing(d: Draw) -> Draft:
     width, rows = 2 * d.between(1, size // 2) if d.chance(0.4) else None, length + 3
     positions = integers(0, 3, 1) if d.chance(0.3) else integers(0, rows - 1, batch, length)
     tables = [d.weights(rows, (width or size) // 2) for _ in range(2)]
-    options = {"num_heads": heads if width else None, "rotary_embedding_dim": width, "interleaved": d.pick(None, 0, 1)}
+    options: dict[str, Any] = {
+        "num_heads": heads if width else None,
+        "rotary_embedding_dim": width,
+        "interleaved": d.pick(None, 0, 1),
+    }
     return Draft("", d.x, positions.of(I64).constant(d.chance(0.3)), *tables, **options)
 
 

@@ -106,7 +106,7 @@ class Scene:
         named = [self.inputs(each) for each in self.steps]
         first, *later = (trimmed(each.get(formal.name) for formal in self.t.schema.inputs) for each in named)
         is_sharp = self.is_long and self.is_coarse  # or the bound of the other keys' sum would hide the few
-        usual = {"num_heads": self.heads, "scale": 1 if is_sharp else self.scale}
+        usual: dict[str, Any] = {"num_heads": self.heads, "scale": 1 if is_sharp else self.scale}
         draft = Draft(self.name, *first, **usual | self.options() | changes)
         for given in later:
             draft.then(*given)

@@ -1,6 +1,7 @@
 """The steps from Q, K and V to the result. Each is (batch, heads, sequence, size), and K and V may have fewer heads."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from onnx_conform.values import dtypes
 from onnx_conform.values.tensors import Array
 
 
-def require(holds: object, problem: str) -> None:
+def require(holds: Any, problem: str) -> None:
     if not np.all(holds):
         raise ValueError(problem)
 
@@ -96,7 +97,7 @@ def attended(scores: MaskedScores, v: Val, sinks: Val | None = None) -> tuple[Va
     return join_heads(y.reshape(*shape[:3], v.shape[3])), weights.reshape(*logits.shape)[..., : shape[3]]
 
 
-def in_result(rows: Array, size: int) -> Array:
+def in_result(rows: Any, size: int) -> Array:
     """A mask of (batch, heads, queries) as one of the result, whose heads have this size."""
     return np.repeat(rows.swapaxes(1, 2), size, 2)
 
