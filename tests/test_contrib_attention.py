@@ -74,12 +74,12 @@ def test_a_token_weighs_the_keys_that_it_sees(attributes, weights):
     assert verdict(y, [[weights]]) == "pass" and verdict(y, [[np.multiply(weights, 1.001)]]) == "wrong"
 
 
-def test_the_unused_rows_of_a_shared_cache_may_hold_anything_or_be_cut_off():
+def test_the_unused_rows_of_a_shared_cache_may_hold_anything_and_be_fewer_or_more():
     present, rows = token_after(3, 6)[2:], np.eye(8)[[0, 1, 2, 7]]
-    for spare in (np.zeros((2, 8)), np.full((2, 8), np.nan), np.zeros((0, 8))):
+    for spare in (np.zeros((2, 8)), np.full((2, 8), np.nan), np.zeros((0, 8)), np.ones((3, 8))):
         assert verdict(present, [[[*rows, *spare]]]) == "pass"
         assert verdict(present, [[[*rows[::-1], *spare]]]) == "wrong"
-    assert verdict(present, [[rows[:3]]]) == verdict(present, [[[*rows, rows[0]]]]) == "wrong"
+    assert verdict(present, [[rows[:3]]]) == verdict(present, [[rows[:, :7]]]) == "wrong"
 
 
 def test_a_windowed_cache_evicts_several_tokens_at_once():

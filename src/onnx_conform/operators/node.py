@@ -47,8 +47,8 @@ class Node:
     refusal: str | None = None  # why a backend may raise, although any values that it returns bind
     convention: str | None = None  # what gives the result a meaning, where the text only names it
     may_lack_batch: bool = False  # its output's first axis, of length 1, may be left out
-    # By output, a smaller shape that is right too. It keeps the start of each axis, and loses only what is unspecified.
-    shorter_shapes: dict[int, tuple[int, ...]] = field(default_factory=dict)
+    # By output: one axis may have any length from that in this shape on, as all that lies beyond is unspecified.
+    least_shapes: dict[int, tuple[int, ...]] = field(default_factory=dict)
     free_axis: int | None = None  # the outputs' common order along it is all that is open; the last holds indices
     reads_dequantised: bool = False  # its first input comes straight from DequantizeLinear
     kernel_steps: float = 0.0  # how far a quantiser may be off, as the end of a fused integer kernel

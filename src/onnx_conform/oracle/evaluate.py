@@ -61,7 +61,7 @@ class Held:
     bits: int = 0  # of the integers that it stands for. See `integer_kernels`
     draw: twin_draws.RandomRun | None = None
     may_lack_batch: bool = False  # its first axis, of length 1, may be left out
-    shorter_shape: tuple[int, ...] | None = None  # to which it may be cut
+    least_shape: tuple[int, ...] | None = None  # see `Node.least_shapes`
     free_order: FreeOrder | None = None
     is_key: bool = False  # it holds the indices of that order
 
@@ -262,9 +262,9 @@ class _Composition:
 
 
 def _with_open_layout(operator: Operator, node: Node, inputs: list[Held], made: list[Held]) -> list[Held]:
-    """Mark the outputs that may be shorter, whose batch axis may be left out, or whose order is free."""
-    if node.shorter_shapes:
-        made = [replace(held, shorter_shape=node.shorter_shapes.get(at)) for at, held in enumerate(made)]
+    """Mark the outputs whose length is free, whose batch axis may be left out, or whose order is free."""
+    if node.least_shapes:
+        made = [replace(held, least_shape=node.least_shapes.get(at)) for at, held in enumerate(made)]
     if node.may_lack_batch or (inputs and inputs[0].may_lack_batch and Trait.RESHAPES not in operator.traits):
         made = [replace(held, may_lack_batch=_is_batch_of_one(held.item)) for held in made]
     if node.free_axis is not None:
@@ -287,7 +287,7 @@ def _ignores_batch_axis(operator: Operator, inputs: list[Held]) -> bool:
 def _require_shapes(values: list[Held], is_batch_free: bool) -> None:
     if cause := gravest(held.cause for held in values if held.is_open):
         raise OpenShape(cause)
-    if not is_batch_free and any(held.may_lack_batch or held.shorter_shape for held in values):
+    if not is_batch_free and any(held.may_lack_batch or held.least_shape for held in values):
         raise OpenShape(Cause(Kind.SPEC, Doubt("disputed", "it reads a tensor for which the spec permits two shapes")))
 
 

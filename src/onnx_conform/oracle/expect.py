@@ -100,8 +100,8 @@ class _Query:
             careful = intervals.strictly_expected_of(self.reading[position], self.rule) if strict else None
             if held.may_lack_batch and isinstance(held.item, Val):
                 expected = intervals.with_check(expected, or_shape=held.item.shape[1:])
-            elif held.shorter_shape:
-                expected = intervals.with_check(expected, or_shape=held.shorter_shape)
+            elif held.least_shape:
+                expected = intervals.with_check(expected, or_shape=held.least_shape)
             answer.outputs.append(intervals.with_check(careful, basis=expected.check.basis) if careful else expected)
         return answer
 

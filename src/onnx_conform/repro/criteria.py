@@ -7,7 +7,7 @@ import numpy as np
 
 from onnx_conform.repro.literals import literal
 from onnx_conform.values import dtypes
-from onnx_conform.values.checks import Allowance
+from onnx_conform.values.checks import Allowance, axis_of_free_length
 from onnx_conform.values.compare import ranks
 from onnx_conform.values.expected import (
     NAN_ACCEPTED,
@@ -29,6 +29,7 @@ class Criterion:
     test: str = "got == want"  # of each element
     arrays: dict[str, str] = field(default_factory=dict)  # the test's other names, and their source
     or_shape: tuple[int, ...] | None = None
+    free_axis: int | None = None  # on which `or_shape` has the least length
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,8 @@ def reorderings(outputs: list[Expected]) -> Iterator[Reordering]:
 def criterion_for(expected: Expected, allowance: Allowance | None, with_readings: bool = False) -> Criterion:
     """with_readings: also hold the elements that the spec leaves open to our reading of it."""
     check, criterion = expected.check, Criterion(expected.check.description, or_shape=expected.check.or_shape)
+    if isinstance(expected.value, Tensor):
+        criterion.free_axis = axis_of_free_length(expected.value.shape, check.or_shape)
     kind = next((tensor.dtype.kind for tensor in leaves(expected.value)), None)
     if expected.interval and isinstance(expected.value, Tensor):
         _add_interval(

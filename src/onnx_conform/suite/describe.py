@@ -10,7 +10,7 @@ import onnx
 from onnx_conform.suite import records
 from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.suite.values import data_sets
-from onnx_conform.values.checks import ADVISORY
+from onnx_conform.values.checks import ADVISORY, axis_of_free_length
 from onnx_conform.values.expected import NAN_ACCEPTED, UNCHECKED, Expected
 from onnx_conform.values.tensors import Map, Tensor, Value, describe_value, format_element
 
@@ -43,7 +43,9 @@ def describe_case(case: CaseFiles, every_element: bool) -> str:
 def _rule(expected: Expected, every_element: bool) -> Iterator[str]:
     yield f"  rule: {expected.check.description}"
     if expected.check.or_shape is not None:
-        yield f"  also right in the shape {list(expected.check.or_shape)}"
+        shape = expected.value.shape if isinstance(expected.value, Tensor) else ()
+        is_free = axis_of_free_length(shape, expected.check.or_shape) is not None
+        yield f"  also right in the shape {list(expected.check.or_shape)}" + (", or longer" if is_free else "")
     if free := expected.check.any_order:
         yield f"  in any order along axis {free.axis}, if that is the order of output {free.by}"
     if expected.check.basis:

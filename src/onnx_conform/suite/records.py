@@ -11,7 +11,7 @@ import msgspec
 from onnx_conform.support import ids, limits
 from onnx_conform.support.errors import ConformError
 from onnx_conform.values import dtypes
-from onnx_conform.values.checks import Basis, Check, Doubt
+from onnx_conform.values.checks import Basis, Check, Doubt, axis_of_free_length
 
 FORMAT = 1
 # It adds maps, `or_shape` and `any_order`. Only a case that needs it has it, so an older release still runs the others.
@@ -54,8 +54,7 @@ class Record(msgspec.Struct, omit_defaults=True, kw_only=True):
 
 
 def _can_stand_for(other: tuple[int, ...], shape: tuple[int, ...]) -> bool:
-    is_its_start = len(other) == len(shape) and all(size <= full for size, full in zip(other, shape))
-    return is_its_start or math.prod(other) == math.prod(shape)
+    return math.prod(other) == math.prod(shape) or axis_of_free_length(shape, other) is not None
 
 
 class ValueRecord(Record, kw_only=True):
@@ -84,7 +83,7 @@ class ValueRecord(Record, kw_only=True):
             raise ValueError("a map needs two `items`: its keys and its values")
         or_shape = self.check.or_shape if self.check else None
         if or_shape is not None and (self.shape is None or not _can_stand_for(or_shape, self.shape)):
-            raise ValueError("`or_shape` needs a tensor of as many elements, or one that it is the start of")
+            raise ValueError("`or_shape` needs a tensor of as many elements, or one that is longer on one axis")
 
     @property
     def iree_element(self) -> str | None:

@@ -1,5 +1,6 @@
 """How an output is judged, and what that rests on. The run reads these without importing numpy."""
 
+from collections.abc import Sequence
 from typing import Annotated, Literal, get_args
 
 import msgspec
@@ -39,7 +40,7 @@ class Check(msgspec.Struct, omit_defaults=True, kw_only=True):
     text: str | None = None  # where the interval comes from
     basis: Basis | None = None  # where this output is advisory, although the case is not
     strict: bool = False  # it asks for what a careful backend gives, not for what any sound one does
-    # In which the same elements are right too; or, if it is smaller, those at the start of each axis.
+    # In which the same elements are right too; or, if it is smaller, the least. See `axis_of_free_length`.
     or_shape: tuple[Annotated[int, msgspec.Meta(ge=0)], ...] | None = None
     any_order: AnyOrder | None = None
 
@@ -56,6 +57,14 @@ class Check(msgspec.Struct, omit_defaults=True, kw_only=True):
             return f"rtol {self.rtol or 0:g}, atol {self.atol or 0:g}"
         fixed = {"bits": "the same bits (any NaN matches)", "value": "the same value"}
         return self.text or fixed.get(self.rule, "an interval")
+
+
+def axis_of_free_length(shape: Sequence[int], or_shape: Sequence[int] | None) -> int | None:
+    """The one axis on which `or_shape` is shorter. An output may have any length there from that one on."""
+    if or_shape is None or len(or_shape) != len(shape):
+        return None
+    axes = [axis for axis, size in enumerate(or_shape) if size != shape[axis]]
+    return axes[0] if len(axes) == 1 and or_shape[axes[0]] < shape[axes[0]] else None
 
 
 class Allowance(msgspec.Struct, frozen=True):

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from onnx_conform.support.text import plural
-from onnx_conform.values.checks import KINDS, Allowance, Doubt, Kind
+from onnx_conform.values.checks import KINDS, Allowance, Doubt, Kind, axis_of_free_length
 from onnx_conform.values.elements import missed_elements
 from onnx_conform.values.expected import Expected
 from onnx_conform.values.tensors import Array, Map, Tensor, Value, converted, describe_value, format_element, leaves
@@ -103,11 +103,15 @@ def _has_the_same_bits(one: Value, other: Value) -> bool:
 
 
 def _in_the_first_shape(got: Value, want: Expected) -> Value:
-    if not (isinstance(got, Tensor) and isinstance(want.value, Tensor) and got.shape == want.check.or_shape):
+    other = want.check.or_shape
+    if other is None or not (isinstance(got, Tensor) and isinstance(want.value, Tensor)):
         return got
-    missing = [(0, full - own) for full, own in zip(want.value.shape, got.shape)]
-    whole = got.data if got.data.size == want.value.data.size else np.pad(got.data, missing)
-    return Tensor(got.dtype, whole.reshape(want.value.shape))
+    axis = axis_of_free_length(want.value.shape, other)
+    if axis is None:
+        return Tensor(got.dtype, got.data.reshape(want.value.shape)) if got.shape == other else got
+    if got.shape != other and axis_of_free_length(got.shape, other) != axis:
+        return got
+    return Tensor(got.dtype, got.data.take(range(want.value.shape[axis]), axis, mode="clip"))
 
 
 def mismatches_of_structure(name: str, want: Value, got: Value) -> Iterator[Mismatch]:

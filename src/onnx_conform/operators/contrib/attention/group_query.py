@@ -115,11 +115,18 @@ def _sinks(node: Node, head_sink: Val | None, q: Val) -> Val | None:
     return Val.of(q.dtype, np.zeros(q.shape[1])) if node.smooth_softmax == 1 else None
 
 
+def _allow_other_lengths(node: Node, layout: Layout, output: int, shape: tuple[int, ...], axis: int) -> None:
+    """A backend may share a past that has room, append to all of it, or append to the rows that are in use."""
+    if layout.window is None and layout.total_length < layout.present_rows:
+        node.least_shapes[output] = (*shape[:axis], layout.total_length, *shape[axis + 1 :])
+
+
 def _output_qk(node: Node, layout: Layout, scores: MaskedScores, weights: Val, is_padding: Array) -> Val:
     require(node.qk_output in (_BEFORE_SOFTMAX, _AFTER_SOFTMAX), "it has output_qk, but its qk_output is not 1 or 2")
     node.not_known("output_qk and sliding_window_cache", layout.window is not None)
-    node.by_convention("output_qk has a column for each key up to total_sequence_length")
-    columns = np.arange(layout.total_length)
+    node.by_convention("output_qk is (batch, heads, queries, keys)")
+    columns = np.arange(layout.present_rows)
+    _allow_other_lengths(node, layout, _QK, (*weights.shape[:3], len(columns)), 3)
     known = np.minimum(columns, weights.shape[3] - 1)
     is_unused = (columns >= layout.total)[:, None, None] | is_padding[:, None, :, None]
     if node.qk_output == _BEFORE_SOFTMAX:
@@ -132,8 +139,7 @@ def _present(node: Node, layout: Layout, past: Val | None, new: Val, output: int
     is_unused = (layout.present_positions >= layout.total)[:, None, :, None]
     node.unspecified_at("the unused rows of the cache", is_unused, output)
     present = where(~is_unused, layout.tokens_at(layout.present_positions, past, new), 0)
-    if layout.window is None and layout.total_length < layout.present_rows:  # if a backend does not share the buffer
-        node.shorter_shapes[output] = (*present.shape[:2], layout.total_length, present.shape[3])
+    _allow_other_lengths(node, layout, output, present.shape, 2)
     return present
 
 
@@ -187,7 +193,7 @@ def group_query_attention(
     sees_nothing = ~np.broadcast_to(scores.visible, capped.shape).any(3) & ~is_padding[:, None]
     node.silent_at("what a query gives that sees no key", in_result(sees_nothing, size), 0)
     for x in filter(None, (k, v, past_key, past_value)):  # a backend may weigh them by zero instead of skipping them
-        node.silent_at("whether unused rows may hold NaN", x.unknown.any((1, 2, 3), keepdims=True)[:, 0], 0)
+        node.silent_at("whether unused rows may hold NaN", np.reshape(x.unknown.any((1, 2, 3)), (-1, 1, 1)), 0)
     if past_key is not None and node.outputs < _QK:
         node.may_be_refused("it does not say that a past can come without a present")
     if node.qk_output and node.outputs <= _QK:

@@ -34,6 +34,7 @@ class CopyingScene(PaddedScene):
     """Attention whose weights only shuffle the columns of its input, so that Q, K and V can be chosen freely."""
 
     width: int | None = None  # of the input
+    states_sizes: bool = True  # as optimisers do, and some backends need
     has_bias: bool = True
     are_weights_fed: bool = False
 
@@ -58,7 +59,7 @@ class CopyingScene(PaddedScene):
         return super().options() | {
             "outputs": 1 if self.cache == "absent" else 2,
             "past_present_share_buffer": 1 if self.cache == "shared" else None,
-            "qkv_hidden_sizes": self.widths if self.value_size else None,
+            "qkv_hidden_sizes": self.widths if self.value_size or self.states_sizes else None,
         }
 
     def inputs(self, step: Step) -> dict[str, Input | None]:
@@ -122,6 +123,7 @@ class QuantisedScene(ProjectingScene):
     gain: multiplies the input's scale, and so the scores by its square.
     """
 
+    states_sizes: bool = False
     types: tuple[DType, DType] = (U8, I8)
     has_input_zero: bool = True
     weight_zero: str = "one"
@@ -200,7 +202,7 @@ def cases(t: Target) -> Iterator[Draft]:
     make = partial(_scene, ProjectingScene, t)
     yield shuffled(make("default", PROMPT).draft(), 1)
     yield make("fed_weights", PROMPT, are_weights_fed=True).draft()
-    yield make("stated_sizes", PROMPT, width=48, value_size=16).draft()
+    yield make("unstated_sizes", PROMPT, width=48, states_sizes=False).draft()
     yield from masked_cases(t, make, MASK_FORMS)
     yield from biased_cases(t, make)
     yield from large_score_cases(t, partial(_scene, CopyingScene, t, heads=1), MASK_FORMS)
@@ -212,7 +214,7 @@ def cases(t: Target) -> Iterator[Draft]:
     for s in covering(t, *_RARELY_RUN):
         taken, options = paired_options(t, s, s.cache)
         options |= {"attention_bias": s.attention_bias, "has_bias": s.bias, "value_size": 8 if s.value_size else None}
-        yield make(s.name, taken, **options).draft()
+        yield make(s.name, taken, states_sizes=False, **options).draft()
 
 
 def large_cases(t: Target) -> Iterator[Draft]:
