@@ -47,6 +47,8 @@ def fused_conv(node: Node, x: Val, w: Val, bias: Val | None = None, z: Val | Non
     names, given = parameters_of(node, OF_CONV), node.activation_params or []
     if names and len(given) != len(names):
         raise ValueError(f"{node.activation} needs {len(names)} activation_params, but has {len(given)}")
+    if node.activation == "HardSwish":
+        node.may_be_refused("it names no activation, and only recent releases have HardSwish")
     y = node.standard("Conv", x, w, bias, version=_CONV, group=node.group, **window_attributes(node, x.ndim, w.ndim))
     if z is not None:
         if z.shape != y.shape:

@@ -47,9 +47,15 @@ _POOL_FLAGS = ("ceil_mode", "count_include_pad")
 _GRIDS = Grid(0.037, 117), Grid(0.019, 123)
 
 
+def _terms(node: Node, x: Val, scale: Val, zero: Val | None) -> Val:
+    """A mean straight after DequantizeLinear may be rounded to its input's grid. These have a grid of their own."""
+    y: Val = node.standard("Identity", real(node, x, scale, zero))
+    return y
+
+
 def pool(node: Node, x: Val, x_scale: Val, x_zero: Val | None, y_scale: Val, y_zero: Val | None = None) -> Val:
     def compute(image: Val) -> Val:
-        numbers = real(node, image, x_scale, x_zero)
+        numbers = _terms(node, image, x_scale, x_zero)
         if node.op == "QLinearGlobalAveragePool":
             y = node.standard("GlobalAveragePool", numbers)
         else:
@@ -64,7 +70,7 @@ def reduce_mean(node: Node, x: Val, x_scale: Val, x_zero: Val | None, y_scale: V
     if len({axis % max(x.ndim, 1) for axis in node.axes}) < len(node.axes):
         raise ValueError(f"its axes {node.axes} name an axis twice")
     node.silent_on_shape("whether an empty list of axes stands for all", not node.axes and x.ndim)
-    y = node.standard("ReduceMean", real(node, x, x_scale, x_zero), version=_REDUCE_MEAN, **node.attributes)
+    y = node.standard("ReduceMean", _terms(node, x, x_scale, x_zero), version=_REDUCE_MEAN, **node.attributes)
     return stored(node, y, y_scale, y_zero, x.dtype)
 
 
