@@ -132,6 +132,7 @@ def cases(t: Target) -> Iterator[Draft]:
     gpt_oss = replace(usual, options=_AS_IN_GPT_OSS)
     yield gpt_oss.draft("as_in_gpt_oss", dtype, (1, 6))
     yield replace(usual, options={"swiglu_limit": 0.75, "activation_beta": 0.5}).draft("clamped", dtype)
+    yield usual.draft("large_gates_without_a_limit", dtype, x=spiky(values(np.full((5, usual.hidden), 16)), 0, [-1], 1))
     for name, fusion in {"concatenated": 2, "separate": 0}.items():
         yield replace(usual, fusion=fusion).draft(f"swiglu_{name}", dtype)
     yield simple.draft("fed", dtype, is_fed=True)

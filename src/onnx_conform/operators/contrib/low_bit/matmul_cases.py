@@ -18,7 +18,7 @@ from onnx_conform.operators.contrib.low_bit.weights import (
 from onnx_conform.operators.declare import Draft, Target
 from onnx_conform.operators.drawing import Draw, for_ranks
 from onnx_conform.operators.inputs import Input, choice, signed, small, trimmed, uniform, values
-from onnx_conform.operators.large import scaled, shapes_label, spiky
+from onnx_conform.operators.large import PAST_16_BITS, scaled, shapes_label, spiky
 from onnx_conform.operators.pairwise import covering, pairwise
 from onnx_conform.values.dtypes import BF16, I32, U8, DType
 from onnx_conform.values.tensors import Array, Shape
@@ -119,6 +119,8 @@ def _layouts(t: Target) -> Iterator[Draft]:
         yield Layer(80, 5, 4, 16, form, g_idx=True).draft(f"g_idx_zero_points_{form}", t.dtype)
     in_order = values(np.arange(64) // 32).of(I32)
     yield Layer(64, 5, zero_points="packed").draft("g_idx_in_order", t.dtype, g_idx=in_order)
+    for level in (None, IN_BYTES):
+        yield Layer(64, 5, level=level).draft(f"batch_of_single_tokens{'_level_4' * bool(level)}", t.dtype, (3, 1))
     for level in (1, 2, 3):
         yield Layer(64, 5, level=level, bias=True).draft(f"level_{level}", t.dtype)
 
@@ -174,6 +176,9 @@ def _activations(t: Target) -> Iterator[Draft]:
     for rows in (1, 5):
         yield replace(in_bytes, depth=256).draft(f"level_4_one_sign_{rows}_rows", t.dtype, probe(t.dtype, (rows, 256)))
     if t.is_lead:
+        for level in (2, 3):  # beside an outlier, 8 bits keep much less of the others than 16 do
+            a = spiky(signed(60, 64, 9, 32), signed(0.1, 0.25, 9, 32), [-1], 1)
+            yield Layer(32, 16, level=level).draft(f"level_{level}_outliers", t.dtype, a)
         for name, factor in {"beyond_f16": 2.0**17, "tiny": 2.0**-30}.items():
             for layer in (replace(in_bytes, level=None), in_bytes):
                 a = scaled(layer.activations(t.dtype, 3), factor)
@@ -218,6 +223,9 @@ def large_cases(t: Target) -> Iterator[Draft]:
                 name = f"{shapes_label((rows, depth, width))}_bits_{bits}_block_{size}{'_level_4' * bool(level)}"
                 yield layer.draft(name, t.dtype, (1, rows))
     if t.is_lead:
+        for level in (None, IN_BYTES):  # as wide as a vocabulary
+            layer = Layer(32, PAST_16_BITS, zero_points="packed", level=level)
+            yield layer.draft(f"1x32x{PAST_16_BITS}{'_level_4' * bool(level)}", t.dtype, (1, 1))
         for rows in (1, 37):
             a = uniform(-2, 2, 1, rows, 1536)
             yield Layer(1536, 192, level=IN_BYTES).draft(f"{rows}x1536x192_level_4_rounding", t.dtype, a)

@@ -21,6 +21,8 @@ from onnx_conform.operators.sample import Sample
 from onnx_conform.values.dtypes import F16, F32, I32
 from onnx_conform.values.tensors import Shape
 
+_SEGMENTS = 3
+
 
 def embed(
     node: Node,
@@ -93,12 +95,12 @@ def _draft(
     words, places, kinds = tables or (
         samples(7, size, times=8),
         samples(length + 2, size, times=2),
-        samples(2, size, times=0.5),
+        samples(_SEGMENTS, size, times=0.5),
     )
     rows = {"absent": 0, "shared": 1, "each": batch}[positions]
     given = [
         integers(0, 6, batch, length).of(I32),
-        integers(0, 1, batch, length).of(I32) if segments else None,
+        integers(0, _SEGMENTS - 1, batch, length).of(I32) if segments else None,
         words.constant(),
         places.constant(),
         kinds.constant() if segments else None,
@@ -127,9 +129,11 @@ def cases(t: Target) -> Iterator[Draft]:
     yield first.then(*second.data_sets[0])
     if t.is_lead:
         yield _draft(
-            "rounding", (2, 3, 16), tables=(signed(0.25, 4, 7, 16), signed(0.25, 1, 5, 16), signed(0.1, 1, 2, 16))
+            "rounding",
+            (2, 3, 16),
+            tables=(signed(0.25, 4, 7, 16), signed(0.25, 1, 5, 16), signed(0.1, 1, _SEGMENTS, 16)),
         )
-        tiny = [samples(rows, 4, times=2.0**-power) for rows, power in ((7, 21), (5, 23), (2, 25))]
+        tiny = [samples(rows, 4, times=2.0**-power) for rows, power in ((7, 21), (5, 23), (_SEGMENTS, 25))]
         yield _draft("variance_near_epsilon", tables=(tiny[0], tiny[1], tiny[2]))
     for s in covering(t, _lacks_a_mask_index):
         options = {
@@ -148,7 +152,9 @@ def _lacks_a_mask_index(mask_index: bool) -> bool:
 
 def large_cases(t: Target) -> Iterator[Draft]:
     for batch, length, size in ((1, 67, 384), (3, 17, 768), (2, 521, 37), (1, 5, 4097)):
-        words, places, kinds = (outliers(t.dtype, (rows, size), (1,), is_stashed=False) for rows in (7, length + 2, 2))
+        words, places, kinds = (
+            outliers(t.dtype, (rows, size), (1,), is_stashed=False) for rows in (7, length + 2, _SEGMENTS)
+        )
         yield _draft(
             shapes_label((batch, length, size)), (batch, length, size), tables=(words, places, kinds), epsilon=2**-13
         )

@@ -148,6 +148,8 @@ def skip_cases(t: Target) -> Iterator[Draft]:
         yield Draft(f"hidden_{size}", *_skip_inputs(t, *pair(1, 3, size), bias=size > 3), epsilon=0.5)
     yield Draft("rounding", *_skip_inputs(t, signed(2, 4, 1, 3, 4), signed(0.25, 1, 1, 3, 4), 4))
     yield Draft("reshaped", *_skip_inputs(t, *pair(1, 3, 4))).then(*_skip_inputs(t, *pair(2, 1, 4)))
+    again = _skip_inputs(t, *pair(1, 2, 4), bias=True, is_constant=False)
+    yield Draft("fed_twice", *again).then(*again)
     if t.dtype is not F16:  # which holds neither the squares nor the default epsilon
         yield Draft("variance_near_epsilon", *_skip_inputs(t, *pair(1, 3, 4, times=2.0**-23), beta=False))
         yield Draft("small_variance", *_skip_inputs(t, *pair(1, 3, 4, times=2.0**-12), beta=False))
@@ -173,11 +175,12 @@ def large_skip(t: Target) -> Iterator[Draft]:
     shapes += [(1, 19, 384), (2, 8, 576), (1, 1, 4096), (3, 343, 37), (1, 2, 8192)]
     for number, shape in enumerate(shapes):
         size, total = shape[-1], outliers(t.dtype, shape, (2,), is_stashed=False)
-        beta = [large_shifts(size).constant()] * (t.has("beta") and number % 3 > 0)
+        beta = [large_shifts(size).constant() if number % 3 else None] * t.has("beta")
+        bias = outliers(t.dtype, (size,), (0,), is_stashed=False).constant() if number % 2 == 0 else None
         # In 16 bits the sums must stay sparse, so the skip is nothing but the same pattern on another draw.
         skip = total if t.dtype.bits == 16 else small(*shape, limit=1)
         gamma, outputs = large_gains(size).constant(number % 4 > 0), _WITH_THE_SUM if number % 2 else (True,)
-        yield Draft(shapes_label(shape), total, skip, gamma, *beta, epsilon=2.0**-13, outputs=outputs)
+        yield Draft(shapes_label(shape), total, skip, gamma, *trimmed([*beta, bias]), epsilon=2.0**-13, outputs=outputs)
     if t.is_lead:
         given = _skip_inputs(t, uniform(-1, 3, 1, 37, 768), uniform(-1, 1, 1, 37, 768), 768, bias=True)
         yield Draft("rounding", *given, epsilon=1e-5, outputs=_WITH_THE_SUM)
