@@ -82,6 +82,16 @@ def test_the_unused_rows_of_a_shared_cache_may_hold_anything_and_be_fewer_or_mor
     assert verdict(present, [[rows[:3]]]) == verdict(present, [[rows[:, :7]]]) == "wrong"
 
 
+def test_a_full_past_may_be_refused_only_if_its_size_is_fixed():
+    target, drafts = cases_of(GQA)
+    case = build_case(target, next(draft for draft in drafts if draft.name == "continued"))
+    assert case.may_refuse is None
+    inputs = case.data_sets[0].inputs
+    for info, x in zip(case.model.graph.input, inputs):
+        info.type.CopyFrom(onnx.helper.make_tensor_type_proto(x.dtype.code, x.shape))
+    assert "shared buffer" in expect(case.model, inputs).may_refuse
+
+
 def test_a_windowed_cache_evicts_several_tokens_at_once():
     # With a capacity of 4 and a window of 2, the fifth token leaves only positions 3 and 4.
     present = token_after(4, 4, local_window_size=2, sliding_window_cache=1)[2:]

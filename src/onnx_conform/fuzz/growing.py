@@ -20,6 +20,7 @@ from onnx_conform.graph.nodes import reads
 from onnx_conform.operators.drawing import MOST_RANK, DoesNotFit
 from onnx_conform.oracle.evaluate import CannotEvaluate, Held, to_item, to_value
 from onnx_conform.oracle.expect import PendingNode, Stepwise
+from onnx_conform.oracle.step import Kind
 from onnx_conform.support import limits
 from onnx_conform.support.errors import Unsupported
 from onnx_conform.values import dtypes, models
@@ -199,6 +200,8 @@ def _type_by_the_oracle(held: Held) -> onnx.TypeProto:
 
 
 def _require_settled(held: Held, may_be_huge: bool) -> None:
+    if held.least_shape and held.cause and held.cause.kind is Kind.UNSPECIFIED:  # no later node can read it
+        return
     if held.cause or held.is_open:
         raise DoesNotFit
     y = held.stored

@@ -49,6 +49,7 @@ class Node:
     may_lack_batch: bool = False  # its output's first axis, of length 1, may be left out
     # By output: one axis may have any length from that in this shape on, as all that lies beyond is unspecified.
     least_shapes: dict[int, tuple[int, ...]] = field(default_factory=dict)
+    symbolic_inputs: frozenset[int] = frozenset()  # graph inputs that leave some size unstated
     free_axis: int | None = None  # the outputs' common order along it is all that is open; the last holds indices
     reads_dequantised: bool = False  # its first input comes straight from DequantizeLinear
     kernel_steps: float = 0.0  # how far a quantiser may be off, as the end of a fused integer kernel

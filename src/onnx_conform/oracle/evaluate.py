@@ -55,6 +55,7 @@ class Held:
     cause: Cause | None = None  # why it is not settled
     is_open: bool = False  # not even its shape is, so there is no item
     is_constant: bool = False
+    is_symbolic: bool = False  # it is a graph input that leaves some size unstated
     chain: regrouping.Chain | None = None
     kernel_steps: float | None = None  # see `integer_kernels`
     grid: float = 0.0  # the widest step, if it comes straight from DequantizeLinear
@@ -161,6 +162,7 @@ class Evaluation:
         require_fit(node, [held.item for held in inputs], operator.input_shapes, operator.shape_rule)
         if (coin := twin_draws.compared(operator, node, [held.draw for held in inputs])) is not None:
             return [Held(coin, Cause(Kind.SPEC, node.random_doubt))]
+        node.symbolic_inputs = frozenset(at for at, held in enumerate(inputs) if held.is_symbolic)
         node.reads_dequantised = bool(inputs and inputs[0].grid)
         if steps := integer_kernels.allowed_in(operator, [held.kernel_steps for held in inputs]):
             self.trades |= {integer_kernels.ONE_STEP}
@@ -324,6 +326,8 @@ def evaluate(
     evaluation = Evaluation(models.functions_of(model), is_reading, allows_trades, most_steps)
     with np.errstate(all="ignore"):
         fed = [Held(as_held(to_item(value))) for value in inputs]
+        for held, info in zip(fed, models.fed_inputs(model.graph)):
+            held.is_symbolic = not all(dim.HasField("dim_value") for dim in info.type.tensor_type.shape.dim)
         evaluation.outputs = evaluation.run_graph(model.graph, fed, ChainMap(), nodes.opsets_of(model))
     return evaluation
 

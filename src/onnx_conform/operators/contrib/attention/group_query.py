@@ -31,7 +31,7 @@ from onnx_conform.operators.temporal.attention import MaskedScores, masked, soft
 from onnx_conform.operators.temporal.rotary_embedding import rotated
 from onnx_conform.values.tensors import Array
 
-_ATTENTION_BIAS, _QK = 10, 3  # positions among the inputs, and the outputs
+_PAST_KEY, _ATTENTION_BIAS, _QK = 3, 10, 3  # positions among the inputs, and the outputs
 _BEFORE_SOFTMAX, _AFTER_SOFTMAX = 1, 2
 
 
@@ -194,6 +194,8 @@ def group_query_attention(
     node.silent_at("what a query gives that sees no key", in_result(sees_nothing, size), 0)
     for x in filter(None, (k, v, past_key, past_value)):  # a backend may weigh them by zero instead of skipping them
         node.silent_at("whether unused rows may hold NaN", np.reshape(x.unknown.any((1, 2, 3)), (-1, 1, 1)), 0)
+    if 0 < layout.past_rows < layout.present_rows and _PAST_KEY not in node.symbolic_inputs:
+        node.may_be_refused("a backend may take a past of fixed size for a shared buffer, which is then full")
     if past_key is not None and node.outputs < _QK:
         node.may_be_refused("it does not say that a past can come without a present")
     if node.qk_output and node.outputs <= _QK:

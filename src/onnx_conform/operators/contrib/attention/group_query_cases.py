@@ -132,6 +132,7 @@ def _edges(t: Target) -> Iterator[Draft]:
     yield _case(t, "uneven_prompt_window", _UNEVEN_PROMPT, window=2, cache="absent")
     yield _case(t, "padded_prompt_of_one", step(5, new=(3,)), cache="shared")
     yield _case(t, "past_without_present", _TOKEN, has_present=False)
+    yield _case(t, "as_many_heads_as_tokens", step(3), heads=3, key_heads=1, rotary="halves", cache="absent")
     yield _case(t, "entry_without_a_past", step(1, (0, 3)))
     yield _case(t, "fed_parameters", _TOKEN, rotary="halves", sink="by_head", are_parameters_fed=True)
     for window in (1, 5, 6, 7, 100):  # around the 6 tokens that come before the last query
@@ -263,15 +264,14 @@ def drawing(d: Draw) -> Draft:
     if d.given:
         size, key_heads, group = 8, 1, width // 8
     held = [d.between(0, 9) for _ in range(batch)] if (length == 1 or batch == 1) and d.chance(0.7) else [0] * batch
-    new = [length if entry == 0 or d.chance(0.7) else d.between(1, length) for entry in range(batch)]
     scene = GroupQueryScene(
         d.target,
         str(d.between(0, 2**32)),
-        [step(length, held, new)],
+        [step(length, held)],
         heads=key_heads * group,
         key_heads=key_heads,
         size=size,
-        cache="shared" if any(held) else d.pick("absent", "shared"),
+        cache=d.pick("shared", "growing" if any(held) else "absent"),
         scale=d.pick(None, None, 1, 0.37),
         attention_bias=d.pick(*BIAS_FORMS) if d.chance(0.3) else "absent",
         is_packed=not d.given and d.chance(0.3),
@@ -283,6 +283,6 @@ def drawing(d: Draw) -> Draft:
     if size % 16 == 0 and d.chance(0.6):
         rotary = d.pick("halves", "interleaved")
         scene = replace(scene, rotary=rotary, rotary_size=d.pick(16, size), has_position_ids=d.chance(0.2))
-    if scene.cache == "shared" and d.chance(0.15):
+    if scene.cache != "absent" and d.chance(0.15):
         scene = replace(scene, bits=d.pick(4, 8), is_per_channel=d.chance(0.5))
     return scene.drawn_on(d)
