@@ -76,8 +76,10 @@ def _angles(node: Node, q: Val, layout: Layout, tables: tuple[Val, Val], positio
         require_shape("position_ids", position_ids, (batch, length))
         positions = node.exact(position_ids).data.astype(np.int64)
         if layout.is_first_prompt and positions.size:
-            node.by_convention("the positions of a first prompt count on from the first of position_ids")
-            positions = np.broadcast_to(positions[0, 0] + np.arange(length), positions.shape)
+            counted = np.broadcast_to(positions[0, 0] + np.arange(length), positions.shape)
+            is_other = (counted != positions) & (np.arange(length) < layout.queries)
+            node.silent("what positions follow from the one element of position_ids that a first prompt uses", is_other)
+            positions = counted
     is_outside = (positions < 0) | (positions >= len(cos.data))
     require(~is_outside | (np.arange(length) >= layout.queries), "a position is outside its cos_cache")
     if is_outside.any():

@@ -150,7 +150,9 @@ def _edges(t: Target) -> Iterator[Draft]:
     yield _case(t, "negative_scale", _PROMPT, scale=-0.37)
     yield _scene(t, "scale_0", _PROMPT, scale=0).draft(special=True)
     yield _scene(t, "window_0", _PROMPT, window=0).draft(special=True)
-    first_only = _case(t, "prompt_uses_first_position_id", step(3), rotary="halves", has_position_ids=True)
+    first_only = _scene(t, "prompt_uses_first_position_id", step(3), rotary="halves", has_position_ids=True).draft(
+        special=True
+    )
     first_only.data_sets = [(*first_only.data_sets[0][:_POSITION_IDS], values([[2, 0, 7], [4, 4, 1]]).of(I64))]
     yield first_only
 
