@@ -17,6 +17,7 @@ from onnx_conform.operators.contrib.quantised.grids import (
     real,
     real_along,
     real_bias,
+    share_of,
     stored,
 )
 from onnx_conform.operators.contrib.quantised.layouts import (
@@ -101,7 +102,7 @@ def large_conv(t: Target) -> Iterator[Draft]:
         "ragged": LargeLayer(67, 35, (31, 33), 3, 2),
         "ragged_depthwise": LargeLayer(131, 131, (7, 9), group=131),
     }
-    for number, (name, layer) in enumerate(list(layers.items())[not t.is_lead :: 2]):
+    for number, (name, layer) in enumerate(share_of(t, layers.items())):
         how, w = held(triple_terms(layer.w, range(1, len(layer.w))), number < 3)
         shape = [layer.filters] * (number % 2)
         grid = (

@@ -20,6 +20,7 @@ from onnx_conform.operators.contrib.quantised.grids import (
     real,
     scalar,
     settings,
+    share_of,
     stored,
 )
 from onnx_conform.operators.declare import Draft, LargeCases, Target
@@ -102,7 +103,7 @@ def binary_drawing(d: Draw) -> Draft:
 
 
 def large_binary(t: Target) -> Iterator[Draft]:
-    for name, (a, b) in list(LARGE_BROADCASTS.items())[not t.is_lead :: 2]:
+    for name, (a, b) in share_of(t, LARGE_BROADCASTS.items()):
         right = any_byte(t.dtype, *b).constant(name in ("bias", "scalar"))
         yield Draft(name, *on_grids(t.dtype, _GRIDS[t.op], any_byte(t.dtype, *a), right))
 

@@ -1,9 +1,9 @@
 """Scales and zero points: reading them in an oracle, and choosing them for cases."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from onnx.defs import OpSchema
@@ -19,6 +19,7 @@ from onnx_conform.operators.pairwise import covering
 from onnx_conform.values.dtypes import F32, DType
 from onnx_conform.values.tensors import Shape
 
+T = TypeVar("T")
 _QUANTISER = 21  # a version of QuantizeLinear and DequantizeLinear that has all that is needed here
 _LARGEST_PRODUCT = 255**2
 _OPTIONAL = OpSchema.FormalParameterOption.Optional
@@ -166,6 +167,11 @@ def grid_cases(
     bare = [grid.at(None) if each.option == _OPTIONAL else grid for each, grid in zip(_zero_points(t), grids)]
     if bare != list(grids[: len(bare)]):
         yield Draft("no_zero_points", *operands(bare), **attributes)
+
+
+def share_of(t: Target, layouts: Iterable[T]) -> list[T]:
+    """To save time, the two types of byte take the large cases in turns."""
+    return list(layouts)[0 if t.is_lead else 1 :: 2]
 
 
 def drawn_grid(d: Draw, may_lack_zero: bool = True, times: float = 1) -> Grid:

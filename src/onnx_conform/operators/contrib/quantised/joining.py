@@ -15,6 +15,7 @@ from onnx_conform.operators.contrib.quantised.grids import (
     grid_cases,
     on_grids,
     real,
+    share_of,
     stored,
 )
 from onnx_conform.operators.declare import Draft, LargeCases, Target
@@ -94,7 +95,7 @@ def _concat_axes(sample: Sample) -> str:
 
 
 def large_qlinear_concat(t: Target) -> Iterator[Draft]:
-    for draft in list(large_concat(t))[not t.is_lead : -1 : 2]:
+    for draft in share_of(t, list(large_concat(t))[:-1]):
         yield adapted(draft, partial(_joined, t.dtype, (_FIRST, _RESULT, _SECOND, _RESULT)))
 
 

@@ -16,6 +16,7 @@ from onnx_conform.operators.contrib.quantised.grids import (
     on_grids,
     real,
     settings,
+    share_of,
     stored,
 )
 from onnx_conform.operators.contrib.quantised.layouts import channels_last, drawn_layout, image_axes, in_layout
@@ -149,7 +150,7 @@ def pool_drawing(d: Draw) -> Draft:
 
 def large_pool(t: Target) -> Iterator[Draft]:
     names = ("halving", "inception", "many_channels", "past_65535", "large_image", "volume")
-    for number, name in enumerate(names[not t.is_lead :: 2]):
+    for number, name in enumerate(share_of(t, names)):
         shape, kernel, stride, pad = LARGE_POOLS[name]
         rank = len(shape) - 2
         window: dict[str, Any] = {"kernel_shape": [kernel] * rank, "strides": [stride] * rank, "pads": [pad] * 2 * rank}
@@ -165,7 +166,7 @@ def _few_terms(dtype: DType, shape: Shape, axes: Shape) -> list[Input | None]:
 
 
 def large_global_pool(t: Target) -> Iterator[Draft]:
-    for number, shape in enumerate(LARGE_IMAGES[not t.is_lead :: 2]):
+    for number, shape in enumerate(share_of(t, LARGE_IMAGES)):
         draft = Draft(shapes_label(shape), *_few_terms(t.dtype, shape, (2, 3)))
         yield channels_last(draft) if number % 2 == t.is_lead else draft
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from onnx_conform.bounds import formats
-from onnx_conform.operators.contrib.quantised.grids import Grid, drawn_grid, grid_cases, levels
+from onnx_conform.operators.contrib.quantised.grids import Grid, drawn_grid, grid_cases, levels, share_of
 from onnx_conform.operators.declare import Draft, Target
 from onnx_conform.operators.drawing import Draw, for_ranks
 from onnx_conform.operators.inputs import Input, choice, integers, signed, small, trimmed, uniform, values
@@ -121,7 +121,7 @@ _LARGE_PRODUCTS = {
 
 
 def large_qgemm(t: Target) -> Iterator[Draft]:
-    for number, (name, (m, k, n)) in enumerate(list(_LARGE_PRODUCTS.items())[not t.is_lead :: 2]):
+    for number, (name, (m, k, n)) in enumerate(share_of(t, _LARGE_PRODUCTS.items())):
         is_turned, each = int(number < 2), [n] * (number > 0)
         how, b = held(triple_terms((n, k) if is_turned else (k, n), range(is_turned, is_turned + 1)), number != 1)
         grid = choice([0.25, 0.5][: 1 + len(each)], *each).of(F32), values(np.zeros(each)).of(I8)
@@ -244,7 +244,8 @@ def matmul_drawing(d: Draw) -> Draft:
 def large_matmul(t: Target) -> Iterator[Draft]:
     """So few terms are other than zero that their sum is exact, and that one outweighs what another grid changes."""
     is_dynamic = t.dtype.is_float
-    for number, (name, (m, k, n)) in enumerate(list(_LARGE_PRODUCTS.items())[not t.is_lead :: 2 - is_dynamic]):
+    sizes = list(_LARGE_PRODUCTS.items())
+    for number, (name, (m, k, n)) in enumerate(sizes if is_dynamic else share_of(t, sizes)):
         b_type = U8 if t.dtype is not I8 and number % 3 == 2 else I8
         how, b = held(
             around_zero(b_type, spiky(small(k, n, limit=1), 0, (0,), 64 if is_dynamic else 1024)), number % 4 != 1

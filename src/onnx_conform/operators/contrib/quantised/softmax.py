@@ -18,6 +18,7 @@ from onnx_conform.operators.contrib.quantised.grids import (
     on_grids,
     real,
     settings,
+    share_of,
     stored,
 )
 from onnx_conform.operators.declare import Draft, LargeCases, Target
@@ -92,7 +93,7 @@ def softmax_drawing(d: Draw) -> Draft:
 def large_softmax(t: Target) -> Iterator[Draft]:
     """A few elements share the total, so that the loss of one moves the others by several steps."""
     layouts = [("attention", (1, 3, 128, 128), 3), *along_one_axis((257, 4097))]
-    for name, shape, axis in layouts[not t.is_lead :: 2]:
+    for name, shape, axis in share_of(t, layouts):
         x = spiky(levels(t.dtype, 247, 252, *shape), levels(t.dtype, 0, 60, *shape), (axis,), 4)
         yield Draft(name, *on_grids(t.dtype, (Grid(0.11, 128), _SHARES), x), axis=axis, opset=13)
 
