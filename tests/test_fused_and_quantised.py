@@ -184,3 +184,9 @@ def test_an_invalid_node_is_refused_with_its_cause(op, inputs, attributes, cause
 def test_an_activation_that_no_cpu_kernel_has_is_declined():
     with pytest.raises(Unsupported, match="activation 'Mish'"):
         answer("FusedConv", [IMAGE, IMAGE], activation="Mish")
+
+
+def test_a_mask_that_reaches_the_largest_float_binds():
+    hidden = F32(np.finfo(F32).max / 255), U8(255)
+    judged = answer("QLinearMul", [U8([0, 255]), F32(1 / 255), U8(0), U8(0), *hidden, *hidden])
+    assert [verdict(judged, U8(y)) for y in ([255, 0], [255, 255], [0, 0])] == ["pass", "wrong", "wrong"]

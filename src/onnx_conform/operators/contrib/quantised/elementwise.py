@@ -31,7 +31,9 @@ from onnx_conform.operators.large import BYTES, PAST_16_BITS, any_byte
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.pairwise import broadcast_shapes_at, label, shape_at
 from onnx_conform.operators.quantised.convolutions import REQUANTISED
+from onnx_conform.values.dtypes import F32
 
+_HUGE_SCALE, _SHRINKING = 2.0**100, 2.0**-32
 # Of the operands and of the result, which then spreads over most of its range.
 _GRIDS = {
     "QLinearAdd": (Grid(0.037, 117), Grid(0.023, 141), Grid(0.051, 123)),
@@ -53,12 +55,25 @@ def binary(
     c_scale: Val,
     c_zero: Val | None = None,
 ) -> Val:
+    a_scale, b_scale, c_scale = (scalar(node, each) for each in (a_scale, b_scale, c_scale))
+    # A quantised mask reaches the largest float32, past which no bound holds. Smaller scales give the same bytes.
+    shrinks = abs(c_scale.floats) > _HUGE_SCALE
+    if shrinks:
+        is_a_larger = abs(a_scale.floats) > abs(b_scale.floats)
+        a_scale = a_scale * _SHRINKING if op == "Add" or is_a_larger else a_scale
+        b_scale = b_scale * _SHRINKING if op == "Add" or not is_a_larger else b_scale
+        c_scale = c_scale * _SHRINKING
     c = node.standard(op, real(node, a, a_scale, a_zero), real(node, b, b_scale, b_zero))
-    c_scale = scalar(node, c_scale)
     steps = c.finite_size / (np.abs(c_scale.floats) - c_scale.spread)
     node.silent_at("what a result beyond 32 bits gives", (steps >= 2**31) & np.isfinite(steps))
     # The formula adds the zero point before any rounding, and names none. With an inexact scale a tie goes either way.
-    return stored(node, c, widened(c_scale, formats.step(c_scale.dtype, c_scale.floats)), c_zero, a.dtype)
+    y = stored(node, c, widened(c_scale, formats.step(c_scale.dtype, c_scale.floats)), c_zero, a.dtype)
+    if shrinks:
+        low, high = formats.integer_range(y.dtype)
+        saturates = y.floats == np.where(c.floats / c_scale.floats < 0, low, high)  # as an infinity would
+        overflows = c.finite_size > formats.largest(c.dtype) * _SHRINKING
+        node.silent_at("what a result beyond float32 gives", overflows & ~saturates & ~c.unknown)
+    return y
 
 
 def unary(
@@ -89,8 +104,8 @@ def binary_cases(t: Target) -> Iterator[Draft]:
     yield Draft("scales_far_apart", *on((a.times(1e-4), b.times(1 if is_sum else 1e4), c.times(0.5 if is_sum else 1))))
     yield Draft("tiny_scales", *on((a.times(1e-9), b.times(1e-9), c.times(1e-9 if is_sum else 1e-18))))
     yield Draft("beyond_32_bits", *on((a, b, c.times(1e-9))), special=True)
-    if is_sum:  # an attention mask, as the quantiser leaves it
-        yield Draft("mask", *on((a, Grid(1e36, 255), Grid(1e36, 255))))
+    hidden = Grid(formats.largest(F32) / 255, 255)  # an attention mask, as the quantiser leaves it
+    yield Draft("mask", *on((a if is_sum else Grid(1 / 255, 0), hidden, hidden)))
     for s in settings(t):
         shapes = broadcast_shapes_at(s.rank, s.a_broadcast, s.b_broadcast)
         yield Draft(s.name, *on(as_set(t, s, grids), *(data(*shape) for shape in shapes)))

@@ -175,5 +175,7 @@ def share_of(t: Target, layouts: Iterable[T]) -> list[T]:
 
 
 def drawn_grid(d: Draw, may_lack_zero: bool = True, times: float = 1) -> Grid:
-    level = None if may_lack_zero and d.chance(0.15) else d.pick(128, 128, 127, 0, 131, 3, d.between(0, 255))
-    return Grid(times * d.pick(0.03125, 0.0625, 0.25, 0.023, 0.11), level, d.chance(0.9), (1,) if d.chance(0.1) else ())
+    level = None if may_lack_zero and d.chance(0.02) else d.pick(128, 128, 127, 0, 131, 3, d.between(0, 255))
+    return Grid(
+        times * d.pick(0.03125, 0.0625, 0.25, 0.023, 0.11), level, d.chance(0.9), (1,) if d.chance(0.02) else ()
+    )
