@@ -18,7 +18,17 @@ from measure import CONFORM, Command, cost, prepare
 from onnx import helper, numpy_helper
 
 HERE = Path(__file__).resolve().parent
-MODELS = ("minilm", "piper", "resnet", "minilm_q", "resnet_q", "minilm_f16")
+MODELS = (
+    "minilm",
+    "piper",
+    "resnet",
+    "minilm_q",
+    "resnet_q",
+    "minilm_f16",
+    "minilm_fused",
+    "minilm_qop",
+    "smollm_4bit",
+)
 BACKENDS = {
     "onnxruntime": ["--backend", "onnxruntime"],
     "openvino": ["--backend", "openvino"],

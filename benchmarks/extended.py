@@ -1,4 +1,4 @@
-"""The time, memory and disk that the extended cases take, beside the official ones."""
+"""The time, memory and disk that the extended and contrib cases take, beside the official ones."""
 
 import tempfile
 from functools import partial
@@ -8,7 +8,7 @@ from measure import CONFORM, cost, prepare, side_by_side
 
 
 def main(work: Path) -> None:
-    for source in ("official", "extended"):
+    for source in ("official", "extended", "contrib"):
         commands = {
             f"generate {source}": ["generate", "--source", source, "--out", source],
             f"run {source} on onnxruntime": ["run", source, "--results", f"{source}.jsonl"],

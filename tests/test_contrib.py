@@ -156,3 +156,14 @@ def test_the_stored_schemas_are_those_of_their_release():
     if installed["onnxruntime"] != stored["onnxruntime"]:
         pytest.skip("another onnxruntime is installed")
     assert installed == stored
+
+
+def test_a_quantised_product_near_a_tie_may_be_summed_in_float32():
+    """The exact result is 143.49996, and a sum of 384 dequantised products is further off than that."""
+    a, b = np.full((1, 384), 100, np.uint8), np.full((384, 1), 3, np.uint8)
+    scale, one, zero = np.float32(143.49996 / (384 * 300)), np.float32(1), np.uint8(0)
+    graph = """g (uint8[1, 384] a, uint8[384, 1] b, float s, float one, uint8 z) => (uint8[1, 1] y) {
+        y = QLinearMatMul(a, s, z, b, one, z, one, z) }"""
+    fed = {"a": a, "b": b, "s": scale, "one": one, "z": zero}
+    (y,) = onnx_conform.expect(onnx.parser.parse_model(HEADER + graph), fed)
+    assert (y.low.item(), y.value.item(), y.high.item()) == (143, 143, 144)

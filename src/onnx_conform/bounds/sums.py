@@ -53,12 +53,14 @@ def contracted(
     mixing: Bilinear | None = None,
     tf32_cuts: int = _CUTS_OF_TWO_FACTORS,
     transforms: int = 0,
+    are_unscaled: bool = True,
 ) -> Val:
     """`multiply` gives sums of `terms` products each.
 
     `mixing` gives the terms' total magnitude from the operands'. It is for methods such as Winograd and FFT, which mix
     neighbouring elements, and whose transforms err as `transforms` more terms would.
     `tf32_cuts` is how often a term loses digits where products are in TF32: by default once for each factor.
+    Without `are_unscaled`, a backend may scale the factors first, so that whole numbers are whole no longer.
     """
     if not a.dtype.is_float:
         carried: Any = 0
@@ -70,7 +72,7 @@ def contracted(
     data = multiply(a.floats, b.floats) if grain else multiply(a.operand, b.operand)
     sizes = a.finite_size, b.finite_size
     size = (mixing or multiply)(*sizes)
-    long = _long_terms(multiply, [a, b], sizes, True, transforms) if long_sums.applies_to(terms) else None
+    long = _long_terms(multiply, [a, b], sizes, are_unscaled, transforms) if long_sums.applies_to(terms) else None
     carried = product_error(multiply, a, b)
     if arithmetic.multiplies_in_tf32(a.dtype):
         loses_no_digit = tf32.fits(a) and tf32.fits(b) and (grain or tf32_cuts <= _CUTS_OF_TWO_FACTORS)

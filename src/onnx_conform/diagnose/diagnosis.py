@@ -122,7 +122,9 @@ class Diagnosis:
     def _excuse(self, whole: Whole, result: Result) -> str | None:
         if (doubt := whole.why_it_may_fail(result)) or result.status == "skipped":
             return doubt
-        if (flaw := self.subject.why_invalid()) and result.status in ("error", "unsupported"):
+        flaw = self.subject.why_invalid()
+        # Builders leave wrong notes on inner values, which no piece carries.
+        if flaw and result.status in ("error", "unsupported") and self.subject.why_invalid(ignores_value_info=True):
             raise ConformError(f"{self.subject.path}: {flaw}")
         return flaw
 

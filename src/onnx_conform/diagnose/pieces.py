@@ -140,9 +140,21 @@ def cut_out(whole: onnx.ModelProto, region: Region, nodes: Sequence[int], output
     _require_types(inputs.values())
     constants = {name: values.as_constant(name) for name in edge if name not in inputs}
     model = extracted(whole, protos, inputs, constants, outputs or outputs_of(region, nodes))
+    _keep_growing_axes(model.graph, whole.graph)
     model.ClearField("metadata_props")
     long_sums.ask_for(model)
     return Cut(model, list(inputs.values()))
+
+
+def _keep_growing_axes(piece: onnx.GraphProto, whole: onnx.GraphProto) -> None:
+    """All else has a fixed size in a piece, since compilers want that."""
+    own, original = ({info.name: info.type.tensor_type.shape.dim for info in graph.input} for graph in (piece, whole))
+    for node in piece.node:
+        operator = OPERATORS.get((models.domain_of(node), node.op_type))
+        for at, axis in operator.growing_axes if operator else ():
+            name = "".join(node.input[at : at + 1])
+            if axis < min(len(own.get(name, ())), len(original.get(name, ()))) and not original[name][axis].dim_value:
+                own[name][axis].dim_param = f"growing_{axis}"
 
 
 def _require_types(values: Iterable[Value]) -> None:

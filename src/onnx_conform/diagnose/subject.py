@@ -1,5 +1,6 @@
 """The user's model, read and found whole."""
 
+import copy
 import re
 from collections.abc import Set
 from dataclasses import dataclass
@@ -29,10 +30,13 @@ class Subject:
         names = (re.sub(r"[^A-Za-z0-9-]+", "_", part).strip("_")[-80:] or "_" for part in (self.path.stem, *parts))
         return "/".join([SOURCE, *names])
 
-    def why_invalid(self) -> str | None:
+    def why_invalid(self, ignores_value_info: bool = False) -> str | None:
         """For a model that the backend fails on. Many that onnx's checker rejects run well, and are diagnosed."""
-        opset = models.default_opset(self.original) or 1
-        cause = why_invalid(models.with_operators_apart(self.original, lambda op: not onnx.defs.has(op, opset)))
+        model, opset = self.original, models.default_opset(self.original) or 1
+        if ignores_value_info:
+            model = copy.deepcopy(model)
+            model.graph.ClearField("value_info")
+        cause = why_invalid(models.with_operators_apart(model, lambda op: not onnx.defs.has(op, opset)))
         return cause and f"the model is invalid: {cause}"
 
 

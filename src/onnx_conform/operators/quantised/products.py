@@ -58,10 +58,11 @@ def quantized_matmul(
 ) -> Val:
     node.silent("along which axis y_scale runs", y_scale.size > 1)
     a, b = a.to(F32) - _by_row(a_zero).to(F32), b.to(F32) - _by_column(b_zero).to(F32)
-    total = sums.matmul(a, b)
     # Powers of two scale whole numbers exactly, whether a backend does so before or after it adds them.
+    scales_exactly = all(is_power_of_two(scale).all() for scale in (a_scale, b_scale, y_scale))
+    total = sums.contracted(np.matmul, a, b, a.shape[-1], are_unscaled=scales_exactly)
     are_whole = a.is_exact and b.is_exact and not np.any(a.floats % 1) and not np.any(b.floats % 1)
-    if are_whole and all(is_power_of_two(scale).all() for scale in (a_scale, b_scale, y_scale)):
+    if are_whole and scales_exactly:
         fits = np.abs(a.floats) @ np.abs(b.floats) <= 2**F32.precision
         total = computed(F32, total.data, np.where(fits, 0, total.spread), ulps=0)
     factor = divided(_by_row(a_scale) * _by_column(b_scale), _by_column(y_scale))

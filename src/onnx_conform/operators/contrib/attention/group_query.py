@@ -229,6 +229,7 @@ DECLARATIONS = [
         drawing=drawing,
         factors=GROUP_QUERY_FACTORS,
         shared_axes="batch? _ _, batch? _ _, batch? _ _, batch? _ _ _, batch? _ _ _, batch?",
+        growing_axes=((_PAST_KEY, 2), (_PAST_KEY + 1, 2)),
         implied_sizes=_head_size_of_the_cache,
         large=LargeCases(large_cases),
     )

@@ -164,6 +164,7 @@ DECLARATIONS = [
             drawing=binary_drawing,
             factors=reading_inputs((0, 3), BINARY_FACTORS),
             shared_axes="*, , , *",
+            probe=lambda dtype, shape: any_byte(dtype, *shape),  # real results may be small, and all at ties
             large=LargeCases(large_binary, BYTES),
         )
         for op in ("Add", "Mul")
