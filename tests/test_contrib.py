@@ -11,6 +11,7 @@ from support import ROOT, write
 
 import onnx_conform
 from onnx_conform.backends.onnxruntime_errors import classified
+from onnx_conform.cases.substitute import why_invalid
 from onnx_conform.support.errors import Unsupported
 
 HEADER = '<ir_version: 10, opset_import: ["" : 21, "com.microsoft" : 1]>\n'
@@ -167,3 +168,12 @@ def test_a_quantised_product_near_a_tie_may_be_summed_in_float32():
     fed = {"a": a, "b": b, "s": scale, "one": one, "z": zero}
     (y,) = onnx_conform.expect(onnx.parser.parse_model(HEADER + graph), fed)
     assert (y.low.item(), y.value.item(), y.high.item()) == (143, 143, 144)
+
+
+def test_a_layer_norm_before_the_standard_had_it_is_judged_but_no_transform_may_write_one():
+    text = """<ir_version: 8, opset_import: ["" : 11]>
+        g (float[1, 2] x) => (float[1, 2] y) <float[2] k = {3, 3}> { y = LayerNormalization<epsilon = 0.0>(x, k) }"""
+    model, fed = onnx.parser.parse_model(text), {"x": np.float32([[1, 5]])}
+    assert onnx_conform.expect(model, fed)[0].value.tolist() == [[-3, 3]]
+    assert onnx_conform.check(model, fed).status == "pass"
+    assert "No Op registered for LayerNormalization" in why_invalid(model)

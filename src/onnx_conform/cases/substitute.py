@@ -54,7 +54,7 @@ def _renamed(before: Sequence[onnx.ValueInfoProto], after: Sequence[onnx.ValueIn
 
 def why_invalid(model: onnx.ModelProto) -> str | None:
     try:
-        models.check(model)
+        onnx.checker.check_model(model, full_check=True)
         models.require_distinct_node_names(model)
     except Exception as error:  # its own, and whatever its C++ throws
         return one_line(str(error).replace("[ShapeInferenceError] ", ""), 600) or type(error).__name__

@@ -40,6 +40,8 @@ def operator_of(node: onnx.NodeProto) -> Operator:
 def schema_at(domain: str, op: str, opset: int) -> onnx.defs.OpSchema | None:
     """The declaration's, or onnx's for an operator that is not declared."""
     operator = find(domain, op)
+    if not domain:
+        opset = max(opset, models.CONTRIB_BEFORE_OPSET.get(op, opset))
     return operator.schema_at(opset) if operator else schemas.in_force(domain, op, opset)
 
 
@@ -66,7 +68,7 @@ def require_operator(domain: str, op: str, opset: int) -> None:
     if operator is None and op_names.full_name(domain, op) != op:
         plugins().require_whole(name)
         raise Unsupported(f"the oracle does not know the operator: '{name}'{plugins().hint}")
-    if operator is None or (schema := operator.schema_at(opset)) is None:
+    if operator is None or (schema := schema_at(domain, op, opset)) is None:
         raise Unsupported(f"the oracle does not know the operator: '{name}'")
     is_past_onnx = operator.is_standard and opset > onnx.defs.onnx_opset_version()
     version = opset if is_past_onnx else schema.since_version

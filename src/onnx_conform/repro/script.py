@@ -88,9 +88,7 @@ def _part(trial: Trial, failure: Result, session: Session, backend: Ready, is_fi
 
 def _passes_onnxs_checker(model: onnx.ModelProto) -> bool:
     """As the script runs it, which has no leave for onnxruntime's operators in the default domain."""
-    return not substitute.why_invalid(model) and set(models.operators(model)).isdisjoint(
-        models.CONTRIB_IN_DEFAULT_DOMAIN
-    )
+    return not substitute.why_invalid(model)
 
 
 def _data_sets(trial: Trial, session: Session, backend: Ready) -> list[dict[str, object]]:

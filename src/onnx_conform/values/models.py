@@ -16,6 +16,7 @@ DEFAULT_DOMAINS = ("", "ai.onnx")
 ML_DOMAIN = "ai.onnx.ml"
 CONTRIB_DOMAIN = op_names.CONTRIB_DOMAIN
 CONTRIB_IN_DEFAULT_DOMAIN = ("SimplifiedLayerNormalization",)  # onnxruntime's own, which onnx's checker rejects
+CONTRIB_BEFORE_OPSET = {"LayerNormalization": 17}  # its optimiser writes these, where the standard lacks them yet
 _ELSEWHERE = "onnx_conform.unknown"
 QUANTISERS = ("QuantizeLinear", "DequantizeLinear")
 LOOKUPS = ("Gather", "com.microsoft.GatherBlockQuantized")  # of rows in a table, which is the first input
@@ -81,8 +82,10 @@ def every_tensor(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
 
 
 def check(model: onnx.ModelProto, is_full: bool = True) -> None:
-    """Run onnx's checker, which raises one of `CHECKER_ERRORS`."""
-    onnx.checker.check_model(with_operators_apart(model, CONTRIB_IN_DEFAULT_DOMAIN.__contains__), full_check=is_full)
+    """Run onnx's checker, but allow what onnxruntime has in the default domain. It raises one of `CHECKER_ERRORS`."""
+    opset = default_opset(model) or 1
+    own = {*CONTRIB_IN_DEFAULT_DOMAIN, *(op for op, first in CONTRIB_BEFORE_OPSET.items() if opset < first)}
+    onnx.checker.check_model(with_operators_apart(model, own.__contains__), full_check=is_full)
 
 
 def with_operators_apart(original: onnx.ModelProto, is_foreign: Callable[[str], bool]) -> onnx.ModelProto:
