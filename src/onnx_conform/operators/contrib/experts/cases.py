@@ -182,6 +182,9 @@ def _quantised(t: Target, usual: Experts) -> Iterator[Draft]:
     for block in (None, 32):  # a kernel that quantises the weights anew keeps them only if they span the range
         experts = replace(simple, block_size=block, codes=(0x35, 0xB6, 0x9D, 0x7A), is_sparse=True)
         yield experts.draft(f"codes_short_of_the_range{'_in_blocks' * bool(block)}", t.dtype)
+    if t.is_lead:  # the other layer's zero points may send this one to another kernel
+        experts = replace(simple, codes=(0x35, 0xB6, 0x9D, 0x7A), is_sparse=True, zero_points=(False, True))
+        yield experts.draft("codes_short_of_the_range_beside_zero_points", t.dtype)
     for bits in ((4, 8), (8, 4), (2, 4)):
         yield replace(simple, bits=bits).draft(f"bits_{bits[0]}_then_{bits[1]}", t.dtype)
     for normalise in (False, True):
