@@ -17,6 +17,7 @@ _DECLINED = re.compile(
     r"NOT_IMPLEMENTED"
     r"|not currently registered or supported|INVALID_GRAPH.*Type Error"  # a function body without that type
     r"|Invalid tensor data type|block_size must not exceed|requires a shared layout"
+    r"|cannot have both past and attention_bias|k_norm_weight require do_rotary=1|expert_weight_bits must be 4 or 8"
     rf"|Unsupported model IR version|{_NO_FALLBACK}"
     r"|(?i:not (?:yet |currently )?(?:supported|implemented)|does ?n[o']t support|unsupported"
     r"|only supports?|only .{1,60} (?:is|are) supported)"
