@@ -48,7 +48,7 @@ class Cause(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
 class Party(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
     title: str
     position: int  # on the page
-    run: str
+    run: str  # flags of `run` and `repro`; a path in them starts at the repository's root
     own_defaults: str = ""  # the flags that undo each setting in which we depart from the backend's own
     tested_on: str
     remark: str = ""
@@ -76,9 +76,11 @@ class Finding:
         return (*self.flags[:2], *undoing, *self.flags[2:])
 
     @property
-    def config(self) -> Path:
-        """The shipped expectations of what it is run on."""
-        role, name = self.flags[:2]
+    def config(self) -> Path | None:
+        """The shipped expectations of what it is run on. They hold only for default options."""
+        role, name, *options = self.flags
+        if options or role == "--config":
+            return None
         return ROOT / "config" / f"{role.removeprefix('--')}s" / f"{name}.toml"
 
 

@@ -12,6 +12,7 @@ import jinja2
 from catalogue import FOLDER, HEADLINE_KINDS, Finding, Kind, cited_by, shipped_configs
 
 from onnx_conform.expectations.config import Config
+from onnx_conform.support.ids import source_of
 from onnx_conform.support.patterns import expand
 
 
@@ -61,6 +62,7 @@ def _counts(findings: list[Finding], official: Mapping[str, str]) -> Counter[str
     counts = Counter[str](finding.cause.kind for finding in findings)
     headline = [finding for finding in findings if finding.cause.kind in HEADLINE_KINDS]
     counts.update(headline=len(headline), missed=sum(finding.id not in official for finding in headline))
+    counts.update(contrib=sum(source_of(finding.cause.case) == "contrib" for finding in headline))
     return counts
 
 

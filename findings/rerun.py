@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from catalogue import STATUSES_OF, Finding, findings
+from catalogue import ROOT, STATUSES_OF, Finding, findings
 
 from onnx_conform.results.reading import read_lines
 from onnx_conform.results.records import Result
@@ -49,8 +49,8 @@ def lapsed(chosen: Iterable[Finding], suite: Path, work: Path) -> Iterator[tuple
 
 
 def _results(alike: Sequence[Finding], flags: Sequence[str], suite: Path, work: Path) -> dict[str, Result]:
-    path = work / "results.jsonl"
-    _conform("run", str(suite), *_selection(alike), *flags, "--run-skipped", "--results", str(path))
+    path = work.resolve() / "results.jsonl"
+    _conform("run", str(suite.resolve()), *_selection(alike), *flags, "--run-skipped", "--results", str(path))
     results = {line.id: line for line in read_lines(path) if isinstance(line, Result)}
     if missing := [finding for finding in alike if finding.cause.case not in results]:
         raise SystemExit(f"{missing[0].id}: {suite} lacks {missing[0].cause.case}")
@@ -70,7 +70,7 @@ def _selection(chosen: Iterable[Finding]) -> list[str]:
 def _conform(*arguments: str) -> None:
     with tempfile.TemporaryDirectory() as cache:  # a compiler's fault may vary too
         environment = os.environ | {"XDG_CACHE_HOME": cache}
-        done = subprocess.run([*_COMMAND, *arguments], capture_output=True, text=True, env=environment)
+        done = subprocess.run([*_COMMAND, *arguments], capture_output=True, text=True, env=environment, cwd=ROOT)
     if done.returncode not in (0, 1):  # 1 is for an outcome that the config does not expect
         raise SystemExit(done.stderr.strip())
 

@@ -5,6 +5,7 @@ import functools
 import importlib
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import msgspec
@@ -46,8 +47,8 @@ def test_each_findings_case_is_expected_to_fail_for_that_cause(catalogue):
             and {*entry.statuses} & {*catalogue.STATUSES_OF[finding.cause.kind]}
         )
 
-    # The expectations are for default options, and IREE's for the official cases alone.
-    plain = [finding for finding in catalogue.findings().values() if len(finding.flags) == 2]
+    # IREE's expectations are for the official cases alone.
+    plain = [finding for finding in catalogue.findings().values() if finding.config]
     recorded = [each for each in plain if each.config.stem != "iree" or each.cause.case.startswith("official/")]
     assert [finding.id for finding in recorded if not is_recorded(finding)] == []
 
@@ -87,3 +88,27 @@ def test_a_row_lapses_if_its_case_passes_or_fails_in_another_way(catalogue, modu
 def test_onnxruntimes_findings_hold():
     done = script("rerun.py", "onnxruntime-*", "onnx-*")
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.exhaustive
+@pytest.mark.skipif(not find_spec("cv2"), reason="needs opencv-python-headless")
+def test_a_row_with_a_config_holds_from_any_folder():
+    done = script("rerun.py", "opencv-2")
+    assert (done.returncode, done.stdout) == (0, "1 of 1 findings hold.\n"), done.stderr
+
+
+@pytest.mark.exhaustive
+def test_onnxruntimes_contrib_expectations_hold(contrib, run):
+    outcome = run(contrib, "--backend", "onnxruntime")
+    assert outcome.code == 0, outcome.out
+    assert outcome["MatMulNBits/1/f32/g_idx_in_order"]["status"] == "wrong"
+    assert outcome["Attention/1/f32/pairs_cache_shared_attention_bias_whole"]["status"] == "unsupported"
+
+
+@pytest.mark.exhaustive
+@pytest.mark.skipif(not find_spec("openvino"), reason="the openvino extra is not installed")
+def test_a_sample_of_openvinos_contrib_expectations_holds(contrib, run):
+    # In bfloat16 the outcomes depend most on the processor.
+    outcome = run(contrib, "--backend", "openvino", "--shard", "1/20", "--exclude", "*/bf16/*")
+    assert outcome.code == 0, outcome.out
+    assert {"pass", "wrong", "error", "unsupported"} <= {*outcome.statuses.values()}
