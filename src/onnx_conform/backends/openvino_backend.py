@@ -25,7 +25,8 @@ _DECLINED = re.compile(
     r"does not support|(?i:unsupported|not supported|n't support|not implemented|only supports?"
     r"|input element type must be f32|unknown activation function)"
     # Limits that it states for onnxruntime's own operators.
-    r"|MatMulNBits limitation:|Cannot use both 'past' and 'extra_add'|local_window_size must be -1"
+    r"|MatMulNBits limitation:|Cannot use both 'past' and 'extra_add'"
+    r"|GroupQueryAttention: local_window_size must be -1"
     r"|GatherBlockQuantized: .{1,60} must (?:differ|be the last dimension|be a multiple of block_size|be >= 2)"
     r"|SimplifiedLayerNormalization.{1,40} X and scale must be of same type"
 )
