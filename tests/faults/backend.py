@@ -85,7 +85,7 @@ class Prepared:
     def _call(self, node: onnx.NodeProto, scope: Scope, opsets: nodes.Opsets) -> Call:
         version, attributes = version_and_attributes(node, opsets)
         return Call(
-            node.op_type,
+            node.op_type if node.domain == NEWEST else nodes.operator_of(node).full_name,
             version,
             attributes,
             _inputs(node, scope),

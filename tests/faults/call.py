@@ -18,7 +18,7 @@ from onnx_conform.values.tensors import Array, from_python, to_python
 
 @dataclass(frozen=True)
 class Call:
-    op: str
+    op: str  # the full name, which has the domain outside the standard
     version: int
     attributes: dict[str, Any]  # defaults included
     inputs: list[Any]  # arrays, lists for sequences, dicts for maps, None where left out
