@@ -84,7 +84,7 @@ def main() -> int:
     parser.add_argument("-k", action="append", default=[], metavar="GLOB", help="only these cases")
     parser.add_argument("--every", type=int, default=1, metavar="N", help="one case in N")
     arguments = parser.parse_args()
-    suite, variants = Suite(arguments.suite), discover()
+    suite, variants = Suite(arguments.suite), [variant for variant in discover() if not variant.is_contrib]
     selected = Selection(tuple(arguments.k)).of(suite.manifest.cases, suite.path)
     entries = [entry for entry in selected if zlib.crc32(entry.id.encode()) % arguments.every == 0]
     if arguments.what == "teeth":

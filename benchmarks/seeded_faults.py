@@ -15,7 +15,7 @@ from faults.judge import Trial
 
 from onnx_conform.suite.reader import Suite
 
-SOURCES = ("official", "extended")
+SOURCES = ("official", "extended", "contrib")
 REQUIRED_SHARE = 0.98
 
 
@@ -26,17 +26,21 @@ class Findings:
     broken: dict[str, str] = field(default_factory=dict)  # variants whose own code raised
 
 
+def is_for(source: str, variant: Variant) -> bool:
+    return variant.is_contrib == (source == "contrib")
+
+
 def examine(suite: Suite, variants: list[Variant]) -> Findings:
     @cache
-    def variants_for(ops: frozenset[str]) -> list[Variant]:
-        return [variant for variant in variants if variant.suits(ops)]
+    def variants_for(source: str, ops: frozenset[str]) -> list[Variant]:
+        return [variant for variant in variants if is_for(source, variant) and variant.suits(ops)]
 
     findings = Findings()
     entries = list(suite.manifest.cases)
     random.Random(0).shuffle(entries)  # neighbours are alike, so this finds a catch sooner
     for entry in entries:
         source = entry.id.split("/")[0]
-        pending = [v for v in variants_for(frozenset(entry.ops)) if (source, v.name) not in findings.catches]
+        pending = [v for v in variants_for(source, frozenset(entry.ops)) if (source, v.name) not in findings.catches]
         if not pending:
             continue
         trial = Trial(suite.case(entry))
@@ -53,31 +57,28 @@ def examine(suite: Suite, variants: list[Variant]) -> Findings:
     return findings
 
 
-def report(findings: Findings, variants: list[Variant], show_catches: bool) -> bool:
-    """Prints the findings and says whether they are good enough."""
+def report(findings: Findings, variants: list[Variant], source: str, show_catches: bool) -> bool:
+    """Prints the findings on one source and says whether they are good enough."""
+    variants = [variant for variant in variants if is_for(source, variant)]
     faults = [variant.name for variant in variants if not variant.is_sound]
-    missed = {source: [name for name in faults if (source, name) not in findings.catches] for source in SOURCES}
-    if show_catches:
-        for (source, name), message in sorted(findings.catches.items()):
-            print(f"caught by {source}: {name}: {message}")
-    for source, names in missed.items():
-        if names:
-            print(f"missed by {source}: {', '.join(names)}")
-    for _, accusation in sorted(findings.accusations):
+    missed = [name for name in faults if (source, name) not in findings.catches]
+    accusations = sorted(message for accuser, message in findings.accusations if accuser == source)
+    broken = {name: message for name, message in findings.broken.items() if message.startswith(f"{source}/")}
+    for name in sorted(set(faults).difference(missed)) if show_catches else ():
+        print(f"caught by {source}: {name}: {findings.catches[source, name]}")
+    if missed:
+        print(f"missed by {source}: {', '.join(missed)}")
+    for accusation in accusations:
         print(f"accused: {accusation}")
-    for name, message in findings.broken.items():
+    for name, message in broken.items():
         print(f"broken: {name}: {message}")
-    shares = {source: 1 - len(names) / max(len(faults), 1) for source, names in missed.items()}
-    for source in SOURCES if faults else ():
-        print(f"{source} catches {len(faults) - len(missed[source])} of {len(faults)} faults ({shares[source]:.1%})")
-    for source in SOURCES:
-        count = sum(accuser == source for accuser, _ in findings.accusations)
-        print(f"{source} makes {count} accusations against {len(variants) - len(faults)} sound variants")
-    # A few official cases ask on purpose for more accuracy than our bounds do.
-    is_fair = all(accuser != "extended" for accuser, _ in findings.accusations)
-    # A fault's own code may raise on an official case that it was not written for. That counts as a miss there.
-    is_whole = all(message.startswith("official/") for message in findings.broken.values())
-    return shares["extended"] >= REQUIRED_SHARE and is_fair and is_whole
+    share = 1 - len(missed) / max(len(faults), 1)
+    if faults:
+        print(f"{source} catches {len(faults) - len(missed)} of {len(faults)} faults ({share:.1%})")
+    print(f"{source} makes {len(accusations)} accusations against {len(variants) - len(faults)} sound variants")
+    # A few official cases ask on purpose for more accuracy than our bounds do. And a fault's own code may raise on
+    # one that it was not written for, which counts as a miss there.
+    return source == "official" or (share >= REQUIRED_SHARE and not accusations and not broken)
 
 
 def main() -> int:
@@ -89,8 +90,13 @@ def main() -> int:
     variants = [variant for variant in discover() if fnmatchcase(variant.name, arguments.k)]
     if not variants:
         parser.error(f"no name matches {arguments.k!r}")
-    findings = examine(Suite(arguments.suite), variants)
-    return 0 if report(findings, variants, arguments.v) else 1
+    suite = Suite(arguments.suite)
+    sources = [source for source in SOURCES if any(entry.source == source for entry in suite.manifest.cases)]
+    if not sources:
+        parser.error(f"{arguments.suite} has no cases of the sources {', '.join(SOURCES)}")
+    findings = examine(suite, variants)
+    verdicts = [report(findings, variants, source, arguments.v) for source in sources]
+    return 0 if all(verdicts) else 1
 
 
 if __name__ == "__main__":

@@ -16,9 +16,9 @@ from onnx_conform.values import models
 
 # The longest test comes first, so that the others run beside it.
 @pytest.mark.exhaustive
-def test_seeded_faults_are_caught_and_sound_variants_are_not(extended):
+def test_seeded_faults_are_caught_and_sound_variants_are_not(declared_suite):
     done = subprocess.run(
-        [sys.executable, ROOT / "benchmarks/seeded_faults.py", extended], capture_output=True, text=True
+        [sys.executable, ROOT / "benchmarks/seeded_faults.py", declared_suite], capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout + done.stderr
 

@@ -236,7 +236,7 @@ def test_every_operator_that_computes_has_a_sound_variant():
     from faults import discover
 
     covered = {op for variant in discover() if variant.is_sound and not variant.rewrite for op in variant.ops}
-    computing = {name for (_, name), operator in OPERATORS.items() if operator.rule is not BITS}
+    computing = {operator.full_name for operator in OPERATORS.values() if operator.rule is not BITS}
     assert {name for name in computing - covered if "String" not in name} <= {*ONE_ROUTE.split(), "RegexFullMatch"}
 
 

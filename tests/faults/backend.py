@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import numpy_helper
+from onnx import helper, numpy_helper
 
 from faults.call import Call
 from faults.declare import Variant
 from onnx_conform.oracle import nodes
+from onnx_conform.oracle.expect import true_values
 from onnx_conform.values import models
+from onnx_conform.values.tensors import from_python, to_python
 
 Scope = ChainMap[str, Any]
 # The domain of the nodes that an optimiser makes: standard operators at their newest version, whatever the model's
@@ -72,10 +74,15 @@ class Prepared:
             if function := models.called_function(node, functions):
                 results = self._run_function(nodes.with_arguments(function, node), _inputs(node, scope))
             else:
-                call = self._call(node, scope, opsets)
-                results = self.variant.kernel(call) if self.variant and self.variant.handles(call) else call.right()
+                results = self._run_operator(node, scope, opsets)
             for name, result in zip(node.output, results if isinstance(results, tuple) else (results,)):
                 scope[name] = np.asarray(result) if isinstance(result, np.generic) else result
+
+    def _run_operator(self, node: onnx.NodeProto, scope: Scope, opsets: nodes.Opsets) -> Any:
+        call = self._call(node, scope, opsets)
+        if self.variant and self.variant.handles(call):
+            return self.variant.kernel(call)
+        return call.right() if node.domain == NEWEST or models.is_standard(node) else _evaluated(node, scope, opsets)
 
     def _run_function(self, function: onnx.FunctionProto, inputs: list[Any]) -> Any:
         scope = ChainMap(dict.fromkeys(function.input) | dict(zip(function.input, inputs)))
@@ -85,7 +92,7 @@ class Prepared:
     def _call(self, node: onnx.NodeProto, scope: Scope, opsets: nodes.Opsets) -> Call:
         version, attributes = version_and_attributes(node, opsets)
         return Call(
-            node.op_type if node.domain == NEWEST else nodes.operator_of(node).full_name,
+            node.op_type if node.domain == NEWEST else models.operator_name(node),
             version,
             attributes,
             _inputs(node, scope),
@@ -93,6 +100,16 @@ class Prepared:
             self.states[tuple(node.output)],
             lambda graph, inputs: self._run_graph(graph, inputs, scope, opsets),
         )
+
+
+def _evaluated(node: onnx.NodeProto, scope: Scope, opsets: nodes.Opsets) -> tuple[Any, ...]:
+    """An oracle outside the standard may run other operators, so it needs the whole evaluation around it."""
+    given = {name: from_python(scope[name]) for name in node.input if name}
+    inputs, outputs = ([onnx.ValueInfoProto(name=x) for x in names if x] for names in (given, node.output))
+    imports = [helper.make_opsetid(*each) for each in opsets.items()]
+    model = helper.make_model(helper.make_graph([node], "node", inputs, outputs), opset_imports=imports)
+    results = iter(to_python(true_values(model, list(given.values()))))
+    return tuple(next(results) if name else None for name in node.output)
 
 
 def _inputs(node: onnx.NodeProto, scope: Scope) -> list[Any]:

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import onnx
 
 from faults.call import Call
+from onnx_conform.values import models
 
 # Returns an array, a list for a sequence, or a tuple for several outputs.
 Kernel: TypeAlias = Callable[[Call], Any]
@@ -18,13 +20,20 @@ Needs: TypeAlias = Callable[[frozenset[str]], bool]  # of a case's operators
 @dataclass(frozen=True)
 class Variant:
     name: str
-    ops: frozenset[str]
+    ops: frozenset[str]  # full names
     kernel: Kernel
     when: Condition  # elsewhere the oracle answers
     is_sound: bool
     rewrite: Rewrite | None = None  # applied to the model first. A model that it leaves alone is not run
     expands: bool = False  # its rewrite inlines function bodies, so one node is enough, and it may raise
     needs: Needs | None = None  # an optimiser's rule chooses its cases by this, and `ops` are its fused kernels
+
+    @cached_property
+    def is_contrib(self) -> bool:
+        """All its operators are outside the standard."""
+        return bool(self.ops) and all(
+            op.startswith(f"{models.CONTRIB_DOMAIN}.") or op in models.CONTRIB_IN_DEFAULT_DOMAIN for op in self.ops
+        )
 
     def suits(self, ops: frozenset[str]) -> bool:
         return self.needs(ops) if self.needs else not self.ops.isdisjoint(ops)

@@ -10,6 +10,7 @@ import numpy as np
 from faults.call import Call
 from faults.declare import Condition, Kernel, fault
 from faults.families.sound_steps import at_least_float32, running_matmul, running_total
+from onnx_conform.values.models import CONTRIB_DOMAIN, CONTRIB_IN_DEFAULT_DOMAIN
 from onnx_conform.values.tensors import Array
 
 step = cached_property
@@ -73,7 +74,7 @@ def plus(x: Array, addend: Array | None) -> Array:
 
 def names_of(steps: type[Steps]) -> str:
     """As a variant names its operators."""
-    return " ".join(op if op == "SimplifiedLayerNormalization" else f"com.microsoft.{op}" for op in steps.ops.split())
+    return " ".join(op if op in CONTRIB_IN_DEFAULT_DOMAIN else f"{CONTRIB_DOMAIN}.{op}" for op in steps.ops.split())
 
 
 def kernel_of(*bases: type[Steps], **changes: Change) -> Kernel:
