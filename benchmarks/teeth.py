@@ -169,7 +169,7 @@ def _stored(names: Collection[str], suite: Suite) -> Iterator[tuple[str, DType, 
 
     by_folder = {(DECLARATIONS[name].source, DECLARATIONS[name].folder): name for name in names}
     for entry in suite.manifest.cases:
-        if (name := by_folder.get((entry.source, entry.family))) and not is_large(entry):
+        if (name := by_folder.get((entry.source, entry.id.split("/")[1]))) and not is_large(entry):
             _, _, version, dtype, _ = entry.id.split("/")  # an entry's own `dtype` is that of the first input
             yield name, dtypes.by_name(dtype), int(version), partial(load, entry)
 

@@ -137,4 +137,4 @@ class QMoE(MoE):
 
     @step
     def probabilities(self) -> Array:
-        return MoE.probabilities.func(self) if self.c.input(14) is None else self.given(14)
+        return super().probabilities if self.c.input(14) is None else self.given(14)

@@ -210,7 +210,7 @@ class QGemm(IntegerProduct):
 
     @step
     def outputs(self) -> Array:
-        return self.real if self.c.input(7) is None else Quantising.outputs.func(self)
+        return self.real if self.c.input(7) is None else super().outputs
 
 
 class MatMulIntegerToFloat(Quantising):
