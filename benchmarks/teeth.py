@@ -149,6 +149,8 @@ class Pair:
             self.name == "SequenceEmpty"  # it gives no element
             or (self.name == "IsInf" and has_no_infinity and fault.kind == "too low")  # it is never true
             or (self.name == "Erf" and self.dtype.is_integer)  # the spec does not say how it rounds, so nothing binds
+            # The text gives these no shape, so they never bind.
+            or (self.name.startswith("com.microsoft.Skip") and fault.place in ("mean", "inv_std_var"))
         )
 
 
@@ -158,10 +160,6 @@ def _built(names: Collection[str]) -> Iterator[tuple[str, DType, int, Loader]]:
             yield name, target.dtype, target.version, partial(build_case, target, draft)
 
 
-def is_large(entry: records.CaseEntry) -> bool:
-    return entry.source == "contrib" and entry.id.rpartition("/")[2].startswith("large_")
-
-
 def _stored(names: Collection[str], suite: Suite) -> Iterator[tuple[str, DType, int, Loader]]:
     def load(entry: records.CaseEntry) -> Case:
         files = suite.case(entry)
@@ -169,7 +167,7 @@ def _stored(names: Collection[str], suite: Suite) -> Iterator[tuple[str, DType, 
 
     by_folder = {(DECLARATIONS[name].source, DECLARATIONS[name].folder): name for name in names}
     for entry in suite.manifest.cases:
-        if (name := by_folder.get((entry.source, entry.id.split("/")[1]))) and not is_large(entry):
+        if name := by_folder.get((entry.source, entry.id.split("/")[1])):
             _, _, version, dtype, _ = entry.id.split("/")  # an entry's own `dtype` is that of the first input
             yield name, dtypes.by_name(dtype), int(version), partial(load, entry)
 

@@ -100,7 +100,8 @@ def value_that_counts(attribute):
     return f"={attribute.i}" if attribute.type == attribute.INT and attribute.i in (0, 1) else ""
 
 
-def gaps(source, suite):
+def features_met(source, suite):
+    """Each feature of the lead types' cases, with whether it meets an empty tensor."""
     leads = {
         f"{source}/{target.folder}/{target.version}/{target.dtype.name}"
         for operator in operators_in(source)
@@ -111,15 +112,29 @@ def gaps(source, suite):
         if entry.op and entry.id.rpartition("/")[0] in leads:
             for name, is_empty in features(suite.case(entry)):
                 found[name.replace(" only", " last")] |= is_empty
-    return sorted(name for name, is_met in found.items() if not is_met)
+    return found
 
 
 @pytest.mark.exhaustive
 def test_each_axis_and_each_attribute_meets_an_empty_tensor(extended):
-    missing = gaps("extended", Suite(extended))
+    missing = sorted(name for name, is_met in features_met("extended", Suite(extended)).items() if not is_met)
     excuses = {glob: Patterns((glob,)) for globs in EXCEPTIONS.values() for glob in globs}
     assert [name for name in missing if not any(excuse.matching(name) for excuse in excuses.values())] == []
     assert [glob for glob, excuse in excuses.items() if not any(map(excuse.matching, missing))] == []
+
+
+@pytest.mark.exhaustive
+def test_each_contrib_operator_and_attribute_meets_an_empty_tensor(contrib):
+    """Not each axis: most are those of weights, tables and scales, whose sizes are fixed."""
+    found = features_met("contrib", Suite(contrib))
+    with_an_empty_axis = {name.split()[0] for name, is_met in found.items() if is_met and " with " not in name}
+    assert with_an_empty_axis == {operator.name for operator in operators_in("contrib")}
+    assert {name for name, is_met in found.items() if " with " in name and not is_met} <= {
+        "GroupQueryAttention with num_heads=1",  # a count that only looks like a flag
+        "RotaryEmbedding with num_heads=1",
+        "SimplifiedLayerNormalization with axis",  # the mean of nothing is undefined
+        "SimplifiedLayerNormalization with axis=0",
+    }
 
 
 def derived(operator, glob="*"):

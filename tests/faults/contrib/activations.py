@@ -38,6 +38,7 @@ def activated(name: str | None, x: Array, parameters: Sequence[float]) -> Array:
         "HardSigmoid": lambda: np.clip(a * x + b, zero, one),
         "HardSwish": lambda: x * np.clip(x / constant(6, x) + constant(0.5, x), zero, one),
         "Elu": lambda: np.where(x < 0, a * np.expm1(x), x),
+        "Celu": lambda: np.where(x < 0, a * np.expm1(x / a), x),
         "Selu": lambda: c * np.where(x < 0, a * np.expm1(x), x),
         "Softplus": lambda: np.logaddexp(x, zero),
         "Softsign": lambda: x / (one + np.abs(x)),

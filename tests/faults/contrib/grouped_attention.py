@@ -50,7 +50,10 @@ class GroupQueryAttention(Attending):
 
     @step
     def rotary_positions(self) -> Array:
-        return self.positions if self.c.input(9) is None else self.c.inputs[9]
+        if (ids := self.c.input(9)) is None:
+            return self.positions
+        is_first_prompt = self.c.input(16) is None and self.c.inputs[6].item() == len(self.tokens)
+        return ids[:1, :1] + self.tokens if is_first_prompt else ids
 
     def normalised(self, x: Array, position: int, epsilon: str) -> Array:
         if (weight := self.given(position)) is None:

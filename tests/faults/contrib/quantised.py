@@ -232,7 +232,10 @@ class MatMulIntegerToFloat(Quantising):
     @step
     def real(self) -> Array:
         (a, a_scale, a_zero), (b, b_scale, b_zero) = self.left, self.right
-        sums = np.float32((a.astype(float) - a_zero) @ (b.astype(float) - b_zero))
+        a = a.astype(float) - a_zero
+        if a_scale.size == a.shape[-1] > 1:  # one for each column of A, which cannot wait for the sum
+            a, a_scale = a * a_scale, np.ones(())
+        sums = np.float32(a @ (b.astype(float) - b_zero))
         return sums * (a_scale.astype(np.float32) * b_scale.astype(np.float32))
 
     @step

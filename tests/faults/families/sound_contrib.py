@@ -9,14 +9,14 @@ import numpy as np
 from faults.call import Call
 from faults.contrib import activations, attention, experts, norms, quantised
 from faults.contrib.attention import Attending
-from faults.contrib.grouped_attention import GroupQueryAttention
+from faults.contrib.grouped_attention import GroupQueryAttention, resized
 from faults.contrib.steps import InOwnType, Steps, kernel_of, names_of, step
 from faults.contrib.weights import GatherBlockQuantized, MatMulNBits, as_int8, in_blocks, through_int8
 from faults.declare import Condition, sound
 from faults.families.sound_attention import finite_or_zero, share_of
 from faults.families.sound_norms import welford
 from faults.families.sound_quantisers import dynamic_quantize
-from faults.families.sound_steps import constant, sigmoid_by_tanh, times_reciprocal
+from faults.families.sound_steps import constant, is_float, sigmoid_by_tanh, times_reciprocal
 from onnx_conform.values.tensors import Array
 
 ATTENTIONS = (GroupQueryAttention, attention.MultiHeadAttention, attention.Attention, attention.QAttention)
@@ -134,6 +134,11 @@ def cache_with_junk(k: GroupQueryAttention, present: list[Array], junk: float) -
     ]
 
 
+def grown(k: GroupQueryAttention, present: list[Array]) -> list[Array]:
+    """By the new tokens, even where the past has room for them."""
+    return [resized(x, k.past[0].shape[2] + k.new_rows[0].shape[2], 2) for x in present]
+
+
 def buffer_with_junk(k: attention.Masked, present: list[Array]) -> list[Array]:
     return [np.where(np.arange(x.shape[2])[:, None] < len(k.keys), x, np.nan) for x in present]
 
@@ -141,7 +146,8 @@ def buffer_with_junk(k: attention.Masked, present: list[Array]) -> list[Array]:
 variants("attention-online-softmax", ATTENTIONS, Online)
 variants("attention-scaled-queries", ATTENTIONS, InOwnType, ScaledQueries)
 variants("attention-scaled-keys", ATTENTIONS, ScaledKeys)
-variants("gqa-growing-cache", [GroupQueryAttention], present=lambda k, x: cache_with_junk(k, x, 0))
+variants("gqa-unused-rows-cleared", [GroupQueryAttention], present=lambda k, x: cache_with_junk(k, x, 0))
+variants("gqa-cache-always-grows", [GroupQueryAttention], when=lambda c: not c["sliding_window_cache"], present=grown)
 variants(
     "gqa-junk-where-unspecified",
     [GroupQueryAttention],
@@ -233,6 +239,10 @@ def add_with_one_offset(k: quantised.QLinearBinary, unclipped: Array) -> Array:
     return np.rint(a * first + (b * second + offset))
 
 
+def has_one_scale_for_a(c: Call) -> bool:
+    return is_float(c.x) or c.inputs[2].size == 1
+
+
 def dequantised_product(k: quantised.MatMulIntegerToFloat, real: Array) -> Array:
     a, b = ((codes.astype(np.float32) - zero) * scale.astype(np.float32) for codes, scale, zero in (k.left, k.right))
     return a @ b
@@ -251,5 +261,5 @@ variants(
     when=lambda c: c.op.endswith("Add"),
     unclipped=add_with_one_offset,
 )
-variants("dequantised-product", TO_FLOAT, real=dequantised_product)
+variants("dequantised-product", TO_FLOAT, when=has_one_scale_for_a, real=dequantised_product)
 variants("dynamic-matmul-by-reciprocal", TO_FLOAT[1:], left=lambda k, x: dynamic_quantize(k.c, times_reciprocal))
