@@ -177,3 +177,10 @@ def test_a_layer_norm_before_the_standard_had_it_is_judged_but_no_transform_may_
     assert onnx_conform.expect(model, fed)[0].value.tolist() == [[-3, 3]]
     assert onnx_conform.check(model, fed).status == "pass"
     assert "No Op registered for LayerNormalization" in why_invalid(model)
+
+
+def test_attention_on_huge_scores_still_binds():
+    """Each query's score for a later key is by far its largest, and may itself be more than 1 off."""
+    x, weights = np.float32([[[300.1], [700.3]]]), np.float32([[9.1, 8.7, 1]])
+    (y,) = onnx_conform.expect(*model_of("Attention", [x, weights], num_heads=1, unidirectional=1))
+    assert y.checked.all() and np.all(y.high - y.low < 0.1) and y.value.tolist() == x.tolist()

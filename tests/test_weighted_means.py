@@ -1,4 +1,4 @@
-"""The narrower bound of 16-bit attention holds however each step is rounded, and is narrower."""
+"""The narrower bound of attention holds however each step is rounded, and is narrower."""
 
 from functools import reduce
 
@@ -9,7 +9,7 @@ from onnx_conform.bounds import formats, sums
 from onnx_conform.bounds.softmax import softmax
 from onnx_conform.bounds.val import Val
 from onnx_conform.bounds.weighted_means import narrowed
-from onnx_conform.values.dtypes import BF16, F16
+from onnx_conform.values.dtypes import BF16, F16, F32
 
 
 def bound(scores, values):
@@ -31,7 +31,7 @@ def stepwise(dtype, scores, values, rounding, divides_last):
     return total(held(held(powers * inverse[:, None]) * values))
 
 
-@pytest.mark.parametrize("dtype", [BF16, F16])
+@pytest.mark.parametrize("dtype", [BF16, F16, F32])
 @pytest.mark.parametrize("rounding", [np.rint, np.trunc])
 def test_it_holds_whichever_way_the_steps_go(dtype, rounding):
     random = np.random.RandomState(0)

@@ -34,7 +34,8 @@ def _weights(scores: Val) -> tuple[Array, Array, Array]:
     step, is_seen = 2 * formats.unit_roundoff(scores.dtype), scores.floats != -np.inf
     shifted = scores.floats - scores.floats.max(-1, keepdims=True)
     widest = scores.spread.max(-1, keepdims=True)
-    doubt = scores.spread + (1 + EXP.nudge) * step * (np.abs(shifted) + 2 * widest) - EXP.half * np.log1p(-step)
+    ulps = EXP.half if scores.dtype.bits == 16 else EXP.count
+    doubt = scores.spread + (1 + EXP.nudge) * step * (np.abs(shifted) + 2 * widest) - ulps * np.log1p(-step)
     # A fused kernel turns a score into a power of two in float32, before it takes off the maximum.
     doubt = np.where(is_seen, doubt + 8 * formats.unit_roundoff(dtypes.F32) * np.abs(scores.floats), 0)
     true, low, high = (np.exp(shifted + side * doubt) for side in (0, -1, 1))

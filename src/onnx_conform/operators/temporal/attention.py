@@ -21,6 +21,7 @@ from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Array
 
 _FLOAT_BY_CODE = {dtype.code: dtype for dtype in dtypes.FLOATS}
+_LARGE_ERROR = 2.0**-4  # of a score
 
 
 def split_heads(x: Val, heads: int) -> Val:
@@ -120,6 +121,10 @@ def weighted_values(scores: MaskedScores, v: Val, softmax_type: DType | None = N
     y = sums.matmul(weights.to(working), v)
     if working.bits == 16 and keys and arithmetic.is_plain() and not long_sums.applies_to(keys):
         y = weighted_means.narrowed(y, logits, v, np.asarray(sees_a_key & ~is_open))
+    elif working is dtypes.F32 and keys and arithmetic.is_plain():
+        # Of a very large score, the error alone may be more than 1, and would leave its row without a bound.
+        rows = np.asarray(sees_a_key & ~is_open & (logits.spread > _LARGE_ERROR).any(-1, keepdims=True))
+        y = weighted_means.narrowed(y, logits, v, rows) if rows.any() else y
     return weights, y.to(dtype)
 
 

@@ -119,8 +119,10 @@ def _sinks(node: Node, head_sink: Val | None, q: Val) -> Val | None:
 
 def _allow_other_lengths(node: Node, layout: Layout, output: int, shape: tuple[int, ...], axis: int) -> None:
     """A backend may share a past that has room, append to all of it, or append to the rows that are in use."""
-    if layout.window is None and layout.total_length < layout.present_rows:
-        node.least_shapes[output] = (*shape[:axis], layout.total_length, *shape[axis + 1 :])
+    used = int(layout.total.max(initial=0))  # with query_seqlens, total_sequence_length may be the whole capacity
+    least = layout.total_length if layout.total_length < layout.present_rows else used
+    if layout.window is None and layout.total_length <= layout.past_rows and least < layout.present_rows:
+        node.least_shapes[output] = (*shape[:axis], least, *shape[axis + 1 :])
 
 
 def _output_qk(node: Node, layout: Layout, scores: MaskedScores, weights: Val, is_padding: Array) -> Val:
