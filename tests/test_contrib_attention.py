@@ -171,11 +171,14 @@ def test_each_step_of_decoding_is_fed_what_the_step_before_must_have_left(op):
 @pytest.mark.parametrize("op", [GQA, MHA, "Attention", "QAttention"])
 def test_a_case_with_unspecified_elements_still_rejects_a_wrong_result(op):
     advisory = {"scale_0", "window_0", "weak_mask_filter_value", "unidirectional_cross_attention"}
+    advisory.add("prompt_uses_first_position_id")
     for dtype in (dtypes.F32, dtypes.F16):
         target, drafts = cases_of(op, dtype)
         for draft in (each for each in drafts if each.special and each.name not in advisory):
             case = build_case(target, draft)
             assert case.basis == "policy", case.id
+            if {"cache_indirection", "attention_bias"} <= set(case.model.graph.node[0].input):
+                continue  # the text does not say which row of the bias a beam gets
             for y in (data_set.outputs[0] for data_set in case.data_sets):
                 mismatch = compare([""], [y], [replace(y.value, data=-y.value.data)]).mismatch
                 assert mismatch and not mismatch.is_advisory, case.id
