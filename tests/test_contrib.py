@@ -11,8 +11,12 @@ from support import ROOT, write
 
 import onnx_conform
 from onnx_conform.backends.onnxruntime_errors import classified
+from onnx_conform.cases.case import Case
+from onnx_conform.cases.feed import fed as fed_as
 from onnx_conform.cases.substitute import why_invalid
 from onnx_conform.support.errors import Unsupported
+from onnx_conform.values.expected import DataSet
+from onnx_conform.values.tensors import Tensor
 
 HEADER = '<ir_version: 10, opset_import: ["" : 21, "com.microsoft" : 1]>\n'
 RANDOM = np.random.default_rng(0)
@@ -43,6 +47,19 @@ def four_bit_layer(depth=576, width=64, **attributes):
     codes = RANDOM.integers(0, 256, (width, depth // 32, 16), np.uint8)
     scales = RANDOM.uniform(0.01, 0.02, (width, depth // 32)).astype(np.float32)
     return model_of("MatMulNBits", [x, codes, scales], constants=(1, 2), K=depth, N=width, block_size=32, **attributes)
+
+
+def off_by(factor):
+    """A backend that scales onnxruntime's results."""
+    backend = f"""import onnxruntime
+class prepare:
+    def __init__(self, model, device):
+        self.session = onnxruntime.InferenceSession(model.SerializeToString())
+    def run(self, inputs):
+        fed = dict(zip((each.name for each in self.session.get_inputs()), inputs))
+        return [y * y.dtype.type({factor}) for y in self.session.run(None, fed)]
+"""
+    return write("off.py", backend).stem
 
 
 def test_codes_and_zero_points_start_in_the_low_bits():
@@ -112,26 +129,28 @@ def test_a_fusion_that_rounds_activations_unasked_is_imprecise_in_run_and_in_dia
 @pytest.mark.parametrize(("factor", "code"), [(1, 0), (1.01, 1)])
 def test_diagnose_rejects_one_percent_although_activations_may_be_rounded(conform, factor, code):
     onnx.save(four_bit_layer(accuracy_level=4)[0], "m.onnx")
-    backend = f"""import onnxruntime
-class prepare:
-    def __init__(self, model, device):
-        self.session = onnxruntime.InferenceSession(model.SerializeToString())
-    def run(self, inputs):
-        fed = dict(zip((each.name for each in self.session.get_inputs()), inputs))
-        return [y * y.dtype.type({factor}) for y in self.session.run(None, fed)]
-"""
-    outcome = conform("diagnose", "m.onnx", "--backend", write("off.py", backend).stem, "-j", 1)
+    outcome = conform("diagnose", "m.onnx", "--backend", off_by(factor), "-j", 1)
     assert (outcome.code, "1 (100%) with a bound that rejects an error of 1%" in outcome.out) == (code, True)
 
 
+CACHED = """g (float[1, 16, 128] qkv, float[1, 1, past, width] k, float[1, 1, past, width] v) => (float[1, 16, 64] y)
+    <int32[1] last = {19}, int32 total = {20}> {
+    y, k2, v2 = com.microsoft.GroupQueryAttention<num_heads = 2, kv_num_heads = 1>(qkv, "", "", k, v, last, total)
+}"""
+
+
 @pytest.mark.exhaustive
-def test_diagnose_takes_a_caches_head_size_from_its_attention(conform):
-    graph = """g (float[1, 2, 128] qkv, float[1, 1, past, width] k, float[1, 1, past, width] v) => (float[1, 2, 64] y)
-        <int32[1] last = {5}, int32 total = {6}> {
-        y, k2, v2 = com.microsoft.GroupQueryAttention<num_heads = 2, kv_num_heads = 1>(qkv, "", "", k, v, last, total)
-    }"""
-    outcome = conform("diagnose", write("m.onnxtxt", HEADER + graph), "-j", 1)
-    assert outcome.code == 0 and "width = 32" in outcome.out and "Judged 1 of 1 node" in outcome.out
+def test_diagnose_draws_a_cache_that_fits_and_saves_none_of_its_values(conform):
+    outcome = conform("diagnose", write("m.onnxtxt", HEADER + CACHED), "--backend", off_by(1.01), "-j", 1)
+    assert "width = 32" in outcome.out and "WRONG: com.microsoft.GroupQueryAttention" in outcome.out
+    assert "; drawn values)." in outcome.out
+
+
+def test_a_cache_that_grows_does_not_become_a_constant():
+    model = onnx.parser.parse_model(HEADER + CACHED)
+    inputs = [Tensor.from_numpy(np.zeros(shape, np.float32)) for shape in ((1, 16, 128), (1, 1, 4, 32), (1, 1, 4, 32))]
+    (case,) = fed_as(Case("imported/a", model, [DataSet(inputs, [])], "specified"), "constants")
+    assert [info.name for info in case.model.graph.input] == ["k", "v"]
 
 
 @pytest.mark.parametrize(

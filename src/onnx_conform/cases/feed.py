@@ -7,7 +7,7 @@ from itertools import count
 import onnx
 
 from onnx_conform.cases.case import CannotWrite, Case
-from onnx_conform.cases.shape_operands import shape_operands
+from onnx_conform.cases.shape_operands import growing_inputs, shape_operands
 from onnx_conform.results.records import Feed
 from onnx_conform.support import limits
 from onnx_conform.values import models
@@ -21,6 +21,12 @@ def fed(case: Case, feed: Feed) -> list[Case]:
         return [replace(case, model=_without_sizes(case.model))]
     inputs = models.fed_inputs(case.model.graph)
     wanted = shape_operands(case.model) if feed == "constant-shapes" else {info.name for info in inputs}
+    sizes = {info.name: _dimensions(info) for info in inputs}
+    wanted -= {
+        name
+        for name, axis in growing_inputs(case.model.graph)
+        if any(size.dim_param for size in sizes.get(name, [])[axis : axis + 1])
+    }
     # Sequences and optionals cannot be initializers.
     chosen = [at for at, info in enumerate(inputs) if info.name in wanted and info.type.HasField("tensor_type")]
     if feed == "inputs" or not chosen:

@@ -1,7 +1,7 @@
 """Find the inputs whose values serve as axes, shapes, pads and the like, which a static compiler must know."""
 
 from collections import ChainMap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import TYPE_CHECKING
@@ -44,6 +44,14 @@ def shape_operands(model: onnx.ModelProto) -> set[str]:
             reached.add(flow)
             waiting += flow.sources
     return {info.name for info, flow in zip(model.graph.input, inputs) if flow in reached}
+
+
+def growing_inputs(graph: onnx.GraphProto) -> Iterator[tuple[str, int]]:
+    """The values, each with its axis, that would mean something else if that had a fixed size."""
+    for node in (node for node in graph.node if models.domain_of(node)):  # the standard has none
+        operator = _declared(models.domain_of(node), node.op_type)
+        for at, axis in operator.growing_axes if operator else ():
+            yield from ((name, axis) for name in node.input[at : at + 1])
 
 
 def _declared(domain: str, op: str) -> "Operator | None":

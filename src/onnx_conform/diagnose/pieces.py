@@ -10,7 +10,7 @@ import onnx
 from onnx_conform.bounds import long_sums
 from onnx_conform.cases.answered import answered
 from onnx_conform.cases.case import Case
-from onnx_conform.cases.shape_operands import shape_operands_of
+from onnx_conform.cases.shape_operands import growing_inputs, shape_operands_of
 from onnx_conform.diagnose.regions import Piece, Region
 from onnx_conform.diagnose.subject import Subject
 from onnx_conform.diagnose.true_values import Dependence
@@ -149,12 +149,9 @@ def cut_out(whole: onnx.ModelProto, region: Region, nodes: Sequence[int], output
 def _keep_growing_axes(piece: onnx.GraphProto, whole: onnx.GraphProto) -> None:
     """All else has a fixed size in a piece, since compilers want that."""
     own, original = ({info.name: info.type.tensor_type.shape.dim for info in graph.input} for graph in (piece, whole))
-    for node in piece.node:
-        operator = OPERATORS.get((models.domain_of(node), node.op_type))
-        for at, axis in operator.growing_axes if operator else ():
-            name = "".join(node.input[at : at + 1])
-            if axis < min(len(own.get(name, ())), len(original.get(name, ()))) and not original[name][axis].dim_value:
-                own[name][axis].dim_param = f"growing_{axis}"
+    for name, axis in growing_inputs(piece):
+        if axis < min(len(own.get(name, ())), len(original.get(name, ()))) and not original[name][axis].dim_value:
+            own[name][axis].dim_param = f"growing_{axis}"
 
 
 def _require_types(values: Iterable[Value]) -> None:

@@ -215,7 +215,7 @@ class Operator:
     shape_inputs: the names of the inputs that a static compiler must know, where they are not the usual names of such.
     read_inputs: how many leading inputs have their values read, where the others give only a shape or a type.
     implied_sizes: the sizes that some inputs must have, given the others. `diagnose` draws inputs that fit them.
-    growing_axes: inputs and their axes that mean something else at a fixed size. `diagnose` keeps them symbolic.
+    growing_axes: inputs and their axes that mean something else at a fixed size. Pieces and feeds keep them symbolic.
     probe: a first input on which the bound is narrow. `diagnose` adds it where the real one leaves the node loose.
     """
 

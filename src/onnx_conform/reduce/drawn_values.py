@@ -27,6 +27,7 @@ PERIOD = 61  # a prime, so that rows differ. Values that repeat take little room
 _BITS_OF_A_ROUND_NUMBER = 4
 _ANY_OPSET = 10_000  # at which the newest version is in force
 _SMALL = 16  # an integer up to this is a count or an index, and tells nothing
+_LENGTHS = ("seqlens_k", "query_seqlens", "total_sequence_length", "past_sequence_length")
 _EINSUM = re.compile(r"[A-Za-z,. ]*(?:->[A-Za-z. ]*)?")
 _CONSTANT_TYPES = {"float": np.float32, "int": np.int64, "string": object}
 
@@ -75,6 +76,12 @@ def _is_onnxruntimes(node: onnx.NodeProto) -> bool:
     return operator is not None and not operator.is_standard
 
 
+def _lengths_read_by(node: onnx.NodeProto) -> list[str]:
+    """How much of a cache is in use. Other numbers would not fit its shape."""
+    formals = OPERATORS[models.domain_of(node), node.op_type].newest_schema.inputs if _is_onnxruntimes(node) else ()
+    return [name for name, formal in zip(node.input, formals) if formal.name in _LENGTHS]
+
+
 def _as_a_tensor(node: onnx.NodeProto) -> None:
     for attribute in node.attribute if node.op_type == "Constant" and not models.domain_of(node) else ():
         kind = _CONSTANT_TYPES.get(attribute.name.removeprefix("value_").removesuffix("s"))
@@ -104,7 +111,8 @@ class _Drawer:
 
     @cached_property
     def _shapes(self) -> set[str]:
-        return shape_operands_of(models.every_node(self.model), self.model)
+        lengths = (name for node in models.every_node(self.model) for name in _lengths_read_by(node))
+        return shape_operands_of(models.every_node(self.model), self.model).union(lengths)
 
     @cached_property
     def _scales(self) -> set[str]:
