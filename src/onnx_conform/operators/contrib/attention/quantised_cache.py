@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from onnx_conform.bounds.val import Val, stack, widened
+from onnx_conform.bounds.val import Val, widened
 from onnx_conform.operators.contrib.attention.scoring import require, require_shape
+from onnx_conform.operators.contrib.low_bit.weights import unpacked
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.quantised.linear import quantized
 from onnx_conform.values import dtypes
@@ -22,12 +23,6 @@ class CachePart:
     past_read: Val | None
     new_read: Val
     new_stored: Val
-
-
-def _nibbles(packed: Val) -> Val:
-    numbers = packed.data.astype(np.int64)
-    low, high = (Val.of(F32, half) for half in (numbers & 15, numbers >> 4))
-    return stack([low, high], -1).reshape(*packed.shape[:3], 2 * packed.shape[3])
 
 
 def _packed(nibbles: Val) -> Val:
@@ -77,4 +72,4 @@ def cache_part(node: Node, name: str, past: Val | None, new: Val, scale: Val | N
     new_read = widened(rounded, np.abs(rounded.floats - new.floats) + new.spread)
     if bits == 8:
         return CachePart(dequantised(past), new_read, levels)
-    return CachePart(dequantised(_nibbles(node.exact(past))), new_read, _packed(levels))
+    return CachePart(dequantised(Val.of(F32, unpacked(node, past, bits))), new_read, _packed(levels))
