@@ -64,9 +64,9 @@ def _declared(domain: str, op: str) -> "Operator | None":
 def shape_positions(domain: str, op: str, opset: int) -> tuple[int, ...]:
     operator = _declared(domain, op)
     if operator:
-        schema, names = operator.schema_at(opset), SHAPE_PARAMETERS.union(operator.shape_inputs)
-        if not operator.is_standard:  # there, `scales` are those of quantised values and `k` may be keys
-            names = names.difference(("scales", "k")).union(operator.shape_inputs)
+        # Outside the standard, `scales` are those of quantised values and `k` may be keys.
+        usual = SHAPE_PARAMETERS if operator.is_standard else SHAPE_PARAMETERS.difference(("scales", "k"))
+        schema, names = operator.schema_at(opset), usual.union(operator.shape_inputs)
     else:
         schema = onnx.defs.get_schema(op, opset, domain) if onnx.defs.has(op, opset, domain) else None
         names = SHAPE_PARAMETERS

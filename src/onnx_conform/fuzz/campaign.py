@@ -1,6 +1,6 @@
 """Hand out numbered draws to fuzzers, and keep what they find.
 
-A draw depends on what the backend answered earlier. So that it does not depend on timing too, child batch is drawn with
+A draw depends on what the backend answered earlier. So that it does not depend on timing too, each batch is drawn with
 the feedback of a fixed set of earlier batches, whichever fuzzer gets it and however many there are.
 """
 

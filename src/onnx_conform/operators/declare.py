@@ -178,9 +178,7 @@ class Trait(Flag):
     MAY_DO_NOTHING = auto()  # where it changes no value an optimiser drops it, and a chain of sums goes on
     QUANTISES = auto()  # it ends a fused integer kernel
     DEQUANTISES = auto()  # it starts one, and its second input is the scale
-    WEIGHS = (
-        auto()
-    )  # it multiplies by its second input, and may round its first to 8 bits if those are quantised weights
+    WEIGHS = auto()  # it multiplies by its second input, and may round its first to 8 bits if the second is quantised
     JOINS_THE_SCALE = auto()  # after dequantising, an optimiser folds it into the scale
     KEEPS_THE_GRID = auto()  # after dequantising, it may run on the integers and round to their grid
     IGNORES_BATCH_AXIS = auto()  # it gives the same elements with a first axis of length 1 as without

@@ -65,7 +65,7 @@ def _part(trial: Trial, failure: Result, session: Session, backend: Ready, is_fi
         is_last=is_last,
         transform=transform and transform.call,
         is_known_transform=str(session.config.settings.transform).partition("=")[0] in transforms.KNOWN,
-        is_valid=transform and _passes_onnxs_checker(case.model),
+        is_valid=transform and not substitute.why_invalid(case.model),
         fitting_shapes=_fitting_shapes(trial) if result.stage == "transform" else [],
         ends_at_transform=failure.stage == "transform",
         restores_interface=result.has_other_interface and result.stage != "transform",
@@ -84,11 +84,6 @@ def _part(trial: Trial, failure: Result, session: Session, backend: Ready, is_fi
         has_raw_inputs=not all(dtype.is_native for dtype in input_types),
         has_raw_outputs=not all(dtype.is_native for dtype in output_types),
     )
-
-
-def _passes_onnxs_checker(model: onnx.ModelProto) -> bool:
-    """As the script runs it, which has no leave for onnxruntime's operators in the default domain."""
-    return not substitute.why_invalid(model)
 
 
 def _data_sets(trial: Trial, session: Session, backend: Ready) -> list[dict[str, object]]:

@@ -47,7 +47,7 @@ def offsets(*shape: int) -> Input:
     return gains(*shape).changed(lambda array: array / 2)
 
 
-def biases(t: Target, *shape: int) -> Input:
+def _biases(t: Target, *shape: int) -> Input:
     """In bfloat16 the root and the quotient may together be 5% off. Where the last bias outweighs them, that shows."""
     count = math.prod(shape)
     is_large = (np.arange(count) == count - 1).reshape(shape) & (t.dtype is BF16 and count > 1)
@@ -87,7 +87,7 @@ def _common_options(s: Any) -> dict[str, Any]:
 
 def batch_cases(t: Target) -> Iterator[Draft]:
     def operands(x: Input, *channels: int) -> list[Input]:
-        return [x, gains(*channels), biases(t, *channels), offsets(*channels), uniform(0.5, 4, *channels)]
+        return [x, gains(*channels), _biases(t, *channels), offsets(*channels), uniform(0.5, 4, *channels)]
 
     yield Draft("default", *operands(samples(2, 3, 2, 3), 3))
     yield Draft("epsilon", *operands(samples(3, 3, 3), 3), epsilon=2, momentum=0.5, core=True)
