@@ -8,6 +8,7 @@ import msgspec
 import onnx
 
 from onnx_conform.cases.case import Case
+from onnx_conform.cases.subject import only_operator, types_of
 from onnx_conform.graph import storage
 from onnx_conform.suite import earlier, records
 from onnx_conform.suite.reader import CaseFiles
@@ -73,7 +74,7 @@ def manifest_entry(case: Case, rendered: CaseFiles, origin: str) -> CaseEntry:
 
 def unwritten_entry(case: Case) -> CaseEntry:
     model, graph = case.model, case.model.graph
-    lowest_opset, dtype = versions.lowest_opset(TypedModel(model)), leading_type(graph)
+    lowest_opset, (dtype, data_type) = versions.lowest_opset(TypedModel(model)), types_of(case)
     codes = {models.element_code(info.type) for info in graph.input[:] + graph.output[:]}
     codes.update([weight.data_type for weight in graph.initializer[:]])
     return CaseEntry(
@@ -81,37 +82,14 @@ def unwritten_entry(case: Case) -> CaseEntry:
         hash="",
         ops=tuple(models.operators(model)),
         dtype=dtype,
+        data_type=None if data_type == dtype else data_type,
         other_types=tuple(sorted({dtypes.by_code(code).name for code in codes if code} - {dtype})),
         opset=models.default_opset(model),
         lowest_opset=None if lowest_opset == models.lowest_opset(model) else lowest_opset,
         has_f32=models.has_float32(graph),
-        op=_only_operator(case),
+        op=only_operator(case),
         family=case.family,
     )
-
-
-def _only_operator(case: Case) -> str | None:
-    """The If, Loop or function that merely holds a pattern is not what the case tests."""
-    nodes = case.model.graph.node
-    if len(nodes) != 1 or case.model.functions:
-        return None
-    op = models.operator_name(nodes[0])
-    holds_a_pattern = case.family not in (None, op) and len(list(models.walk(nodes))) > 1
-    return None if holds_a_pattern else op
-
-
-def leading_type(graph: onnx.GraphProto) -> str:
-    """A single node's first input, even if that is a constant; otherwise the graph's first input or output."""
-    if len(graph.node) == 1:
-        for constant in graph.initializer[:]:
-            if graph.node[0].input[:1] == [constant.name]:
-                return dtypes.by_code(constant.data_type).name
-        if not any(graph.node[0].input) and graph.node[0].op_type.startswith("Optional"):
-            return "optional"
-    inputs = models.fed_inputs(graph)
-    if inputs and (kind := inputs[0].type.WhichOneof("value")) in ("optional_type", "sequence_type", "map_type"):
-        return str(kind).removesuffix("_type")
-    return dtypes.by_code(models.element_code((inputs or graph.output)[0].type)).name
 
 
 def _render_data_set(case: Case, data_set: DataSet, folder: str, files: dict[str, bytes]) -> DataSetRecord:

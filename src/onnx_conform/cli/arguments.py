@@ -60,7 +60,7 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="NAME",
-        help="cases whose first input has this type; repeatable",
+        help="cases whose first input or data has this type; repeatable",
     )
     group.add_argument("--like", type=Path, metavar="MODEL", help="cases with its operators, versions and types")
     group.add_argument("--exclude", action="append", default=[], metavar="GLOB", help="leave these out; repeatable")

@@ -112,7 +112,9 @@ def _selected_results(path: Path, selection: Selection) -> list[Result]:
         raise ConformError(f"{path}: results do not say their opset; give {flag} to `run`")
     results = (line for line in read_lines(path) if isinstance(line, Result))
     return [
-        r for r in results if selection.takes_id(r.id) and selection.takes_ops(r.ops) and selection.takes_type(r.dtype)
+        r
+        for r in results
+        if selection.takes_id(r.id) and selection.takes_ops(r.ops) and selection.takes_type(r.dtype, r.data_type)
     ]
 
 

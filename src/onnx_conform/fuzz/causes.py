@@ -8,7 +8,7 @@ import onnx
 
 from onnx_conform.bounds.formats import is_subnormal
 from onnx_conform.cases.case import Case
-from onnx_conform.cases.render import leading_type
+from onnx_conform.cases.subject import leading_type
 from onnx_conform.reduce.habits import habits_in
 from onnx_conform.reduce.simplifying import ANY_NEIGHBOUR
 from onnx_conform.reduce.trials import Trial

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 from onnx_conform.cases.case import Case
-from onnx_conform.cases.render import leading_type
+from onnx_conform.cases.subject import leading_type
 from onnx_conform.expectations.config import Config
 from onnx_conform.fuzz.causes import Cause
 from onnx_conform.operators import DECLARATIONS

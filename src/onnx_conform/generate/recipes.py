@@ -46,14 +46,15 @@ class Recipe:
         model, selection = case.model, self.selection
         if selection.is_everything and not self.narrow:
             return True
-        from onnx_conform.cases.render import leading_type, unwritten_entry
+        from onnx_conform.cases.render import unwritten_entry
+        from onnx_conform.cases.subject import types_of
         from onnx_conform.values import models
 
         return (
             selection.takes_id(case.id)
             and selection.takes_ops(models.operators(model))
             and selection.takes_opset(models.default_opset(model))
-            and (not selection.types or selection.takes_type(leading_type(model.graph)))
+            and (not selection.types or selection.takes_type(*types_of(case)))
             and (not self.narrow or models.has_float32(model.graph))
             and (not selection.like or selection.like.takes(unwritten_entry(case)))
         )

@@ -7,7 +7,7 @@ from functools import partial
 
 import onnx
 
-from onnx_conform.cases.render import leading_type
+from onnx_conform.cases.subject import leading_type
 from onnx_conform.graph.editing import Editor
 from onnx_conform.graph.retyping import pinned, retyped
 from onnx_conform.operators import OPERATORS

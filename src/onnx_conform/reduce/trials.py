@@ -8,7 +8,8 @@ from functools import cached_property
 import msgspec
 
 from onnx_conform.cases.case import Case
-from onnx_conform.cases.render import leading_type, render, whole_case
+from onnx_conform.cases.render import render, whole_case
+from onnx_conform.cases.subject import leading_type
 from onnx_conform.reduce.candidates import true_values_by_name
 from onnx_conform.results.records import Result, Stage
 from onnx_conform.results.signature import Level, fail_alike

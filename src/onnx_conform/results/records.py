@@ -89,6 +89,7 @@ class Result(Line, kw_only=True):
     status: Status
     ops: tuple[str, ...]
     dtype: str = ""
+    data_type: str | None = None  # of a single node whose first input only steers it, as Where's does
     op: str | None = None  # of a single-node case
     family: str | None = None  # of an extended case
     opset: int | None = None
@@ -133,6 +134,11 @@ class Result(Line, kw_only=True):
     reason: str = ""  # the config's
     despite: str = ""  # the reason of a skip that --run-skipped set aside
     unexpected: bool = False
+
+    @property
+    def type(self) -> str:
+        """The type under which a report lists it."""
+        return self.data_type or self.dtype
 
     @property
     def is_failure(self) -> bool:

@@ -183,6 +183,7 @@ class CaseEntry(Record, kw_only=True, gc=False):
     hash: str  # of case.json, which holds the hashes of the other files
     ops: tuple[str, ...]
     dtype: str  # of the first input, or "sequence", "map" or "optional"; of the first output where there is no input
+    data_type: str | None = None  # of a single node whose first input only steers it, as Where's does
     other_types: tuple[str, ...] = ()  # among its inputs, weights and outputs
     opset: int | None = None
     lowest_opset: int | None = None  # at which the model means the same, if that is below the record's

@@ -53,8 +53,8 @@ class Selection:
             return False
         return not self.globs or bool(self._patterns.matching(case_id))
 
-    def takes_type(self, name: str) -> bool:
-        return not self.types or name in self.types
+    def takes_type(self, name: str, data_type: str | None = None) -> bool:
+        return not self.types or name in self.types or data_type in self.types
 
     def may_take_under(self, folder: str) -> bool:
         """False only if no id in the folder, which ends in `/`, can match."""
@@ -92,8 +92,13 @@ class Selection:
         return self.max_opset is None or (opset or 0) <= self.max_opset
 
     def takes(self, entry: CaseEntry) -> bool:
-        fits = self.takes_ops(entry.ops) and self.takes_type(entry.dtype) and self.takes_opset(entry.opset)
-        return fits and self.takes_id(entry.id) and (not self.like or self.like.takes(entry))
+        fits = self.takes_ops(entry.ops) and self.takes_type(entry.dtype, entry.data_type)
+        return (
+            fits
+            and self.takes_opset(entry.opset)
+            and self.takes_id(entry.id)
+            and (not self.like or self.like.takes(entry))
+        )
 
     def of_originals(self, half: str | None) -> "Selection":
         """A glob on narrowed ids, such as `narrow-f16/*`, selects the cases that they are made from."""

@@ -62,6 +62,7 @@ class Task(msgspec.Struct, omit_defaults=True):
     def result(self, status: Any, **details: Any) -> Result:
         entry = self.entry
         about: dict[str, Any] = {"ops": entry.ops, "dtype": entry.dtype, "op": entry.op, "family": entry.family}
+        about["data_type"] = entry.data_type
         return Result(id=entry.id, status=status, hash=entry.hash[:16], opset=entry.opset, **about, **details)
 
 
