@@ -14,7 +14,7 @@ import numpy as np
 
 from onnx_conform.bounds import arithmetic, formats, precise, values_only
 from onnx_conform.bounds.arrays import every, filled, finite, some, spread_to, where_some
-from onnx_conform.support.caching import once
+from onnx_conform.support.caching import cached_property
 from onnx_conform.support.unchanging import unchanging
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
@@ -87,21 +87,21 @@ class Val:
         """Whether it has no bound at all, not even one of zero width, like an input or a moved input."""
         return self.error is None and self.ends is None
 
-    @once
+    @cached_property
     def floats(self) -> Array:
         numbers = self.source.numbers() if self.source and self.dtype.is_integer else self.data  # not Python's ints
         return numbers.astype(np.float64, copy=False)
 
-    @once
+    @cached_property
     def operand(self) -> Array:
         """The data in a form whose arithmetic is more precise than the type's."""
         return precise.lift(self.data) if self.dtype is dtypes.F64 else self.data
 
-    @once
+    @cached_property
     def _magnitude(self) -> Array:
         return np.abs(self.floats)
 
-    @once
+    @cached_property
     def is_in_range(self) -> bool:
         """Whether a float is finite and cannot have overflowed. Most are, and then need less care."""
         if self.ends is not None or not self.dtype.is_float:
@@ -109,12 +109,12 @@ class Val:
         reach = self._magnitude if self.error is None else self._magnitude + self.error
         return every(reach <= formats.largest(self.dtype))
 
-    @once
+    @cached_property
     def has_subnormals(self) -> bool:
         is_tiny = self._magnitude < formats.smallest_normal(self.dtype)
         return some(is_tiny) and some(is_tiny & (self.floats != 0))
 
-    @once
+    @cached_property
     def _radius(self) -> Array:
         """The error of a float, which may have been flushed to zero."""
         if self.error is None:
@@ -125,7 +125,7 @@ class Val:
             return np.where(may_be_flushed, np.maximum(self.error, magnitude), self.error)
         return spread_to(self.error, may_be_flushed.shape)
 
-    @once
+    @cached_property
     def spread(self) -> Array:
         """How far off the next step may meet it. Infinite where it may have overflowed, or is unknown."""
         if values_only.is_in_force() and self.ends is None:
@@ -155,11 +155,11 @@ class Val:
         magnitude = self._magnitude
         return (magnitude if self.is_in_range else np.where(np.isfinite(magnitude), magnitude, 0)) + self.spread
 
-    @once
+    @cached_property
     def low(self) -> Array:
         return self._end(is_high=False)
 
-    @once
+    @cached_property
     def high(self) -> Array:
         return self._end(is_high=True)
 
@@ -175,7 +175,7 @@ class Val:
         end = np.where(side * end > formats.largest(self.dtype), side * np.inf, end)
         return np.asarray(inner(end, self.ends[is_high])) if self.ends else end
 
-    @once
+    @cached_property
     def unknown(self) -> Array:
         if self.is_verbatim or (self.dtype.is_float and self.is_in_range):
             return np.zeros(self.shape, bool)
@@ -183,7 +183,7 @@ class Val:
             return np.asarray((self.low == -np.inf) & (self.high == np.inf))
         return np.asarray(self.spread > 0 if self.dtype is dtypes.BOOL else np.isinf(self.spread))
 
-    @once
+    @cached_property
     def is_exact(self) -> bool:
         return self.may_be_nan is None and (self.is_verbatim or not some(self.spread))
 
@@ -358,11 +358,11 @@ class _Stored(Val):
         vars(stored).update(dtype=tensor.dtype, source=tensor, _errors=errors)
         return stored
 
-    @once
+    @cached_property
     def data(self) -> Array:
         return _data_of(self.to_tensor())
 
-    @once
+    @cached_property
     def error(self) -> Array | None:
         return None if self._errors is None else self._errors.astype(np.float64)
 

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import NamedTuple
 
 import onnx
@@ -13,6 +12,7 @@ from onnx_conform.diagnose.true_values import TrueValues
 from onnx_conform.operators.declare import Operator
 from onnx_conform.operators.plugins.loading import find
 from onnx_conform.oracle.nodes import name_of
+from onnx_conform.support.caching import cached_property
 from onnx_conform.support.text import one_line
 from onnx_conform.values.checks import Doubt
 from onnx_conform.values.dataflow import operands_of

@@ -4,7 +4,6 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import islice
 
 from onnx_conform.bounds import formats
@@ -18,6 +17,7 @@ from onnx_conform.diagnose.survey import Judgement, Survey
 from onnx_conform.diagnose.true_values import Dependence
 from onnx_conform.diagnose.windows import Subgraphs
 from onnx_conform.support import limits
+from onnx_conform.support.caching import cached_property
 
 # Costs are in elements, as `Cutter.cost` counts them. A core judges some 20 million a second.
 _OF_A_PIECE = 1 << 15

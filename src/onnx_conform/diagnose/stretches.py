@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import onnx
 
@@ -11,6 +10,7 @@ from onnx_conform.diagnose.regions import Region
 from onnx_conform.diagnose.true_values import Dependence
 from onnx_conform.graph.editing import Editor
 from onnx_conform.support import limits
+from onnx_conform.support.caching import cached_property
 from onnx_conform.values import models
 
 _WEIGHT_BYTES = 192 * limits.MIB  # of a stretch. A backend may need six times as much

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 from onnx_conform.diagnose.regions import Piece
 from onnx_conform.diagnose.search import Search
 from onnx_conform.diagnose.subject import working_nodes
 from onnx_conform.diagnose.survey import Judgement
 from onnx_conform.diagnose.work import work_of
+from onnx_conform.support.caching import cached_property
 
 _LEFT_OUT = Judgement("unjudged", "--nodes leaves them out")
 

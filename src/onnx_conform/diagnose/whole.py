@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 import onnx
@@ -19,6 +18,7 @@ from onnx_conform.graph.declaring import declare
 from onnx_conform.graph.editing import Editor
 from onnx_conform.results.records import Result
 from onnx_conform.support import limits
+from onnx_conform.support.caching import cached_property
 from onnx_conform.support.text import one_line
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.compare import Mismatch, mismatches_of_structure

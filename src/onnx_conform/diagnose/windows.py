@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
-from functools import cached_property
 
 from onnx_conform.diagnose.probes import is_short, working_type
 from onnx_conform.diagnose.regions import Region
 from onnx_conform.diagnose.true_values import Dependence
+from onnx_conform.support.caching import cached_property
 from onnx_conform.values import models
 from onnx_conform.values.checks import Arithmetic
 

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 from onnx_conform.expectations import editing
@@ -13,6 +12,7 @@ from onnx_conform.expectations.config import Config, Expect, Provenance, Setting
 from onnx_conform.expectations.reasons import Heading, grouped
 from onnx_conform.results.records import Result
 from onnx_conform.support import limits, toml_config
+from onnx_conform.support.caching import cached_property
 from onnx_conform.support.errors import ConformError
 from onnx_conform.support.files import check_size, read_text, write_atomically
 from onnx_conform.support.ids import DECLARED_SOURCES

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 
 from onnx_conform.cases.case import Case
 from onnx_conform.cases.subject import leading_type
@@ -21,6 +21,7 @@ from onnx_conform.sources.empty_cases import empty_cases
 from onnx_conform.sources.habit_cases import habit_cases
 from onnx_conform.sources.official import Official
 from onnx_conform.suite.selection import Selection
+from onnx_conform.support.caching import cached_property
 from onnx_conform.support.patterns import expand, fixed_folder, fixed_head
 from onnx_conform.values import models
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache
 from itertools import accumulate
 from random import Random as Rng
 from typing import NamedTuple
@@ -19,6 +19,7 @@ from onnx_conform.operators.plugins.declaring import PluginOperator
 from onnx_conform.operators.plugins.loading import plugins, with_plugins
 from onnx_conform.sources.plugin_cases import require_working
 from onnx_conform.support import op_names
+from onnx_conform.support.caching import cached_property
 from onnx_conform.support.errors import ConformError, suggest
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType

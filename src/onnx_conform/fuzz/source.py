@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from random import Random as Rng
 
 import numpy as np
@@ -29,6 +28,7 @@ from onnx_conform.patterns.sketch import INVALID, Sketch
 from onnx_conform.sources import pattern_cases
 from onnx_conform.sources.extended_case import Flawed
 from onnx_conform.sources.habit_cases import with_habits
+from onnx_conform.support.caching import cached_property
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.dtypes import DType
 from onnx_conform.workers.fitting import is_in_scope

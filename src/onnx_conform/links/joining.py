@@ -4,7 +4,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, lru_cache
+from functools import cache, lru_cache
 from itertools import islice
 from operator import itemgetter
 from random import Random as Rng
@@ -19,6 +19,7 @@ from onnx_conform.operators.declare import Graph, Target
 from onnx_conform.operators.drawing import DoesNotFit
 from onnx_conform.oracle.evaluate import Held, to_item
 from onnx_conform.oracle.expect import Stepwise
+from onnx_conform.support.caching import cached_property
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Shape, Tensor

@@ -4,7 +4,6 @@ import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from enum import Flag, auto
-from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import onnx
@@ -21,6 +20,7 @@ from onnx_conform.operators.shape_rules import InputShapes, ShapeRule
 from onnx_conform.operators.shared_axes import SharedAxes
 from onnx_conform.operators.slabs import SlabRule
 from onnx_conform.support import op_names
+from onnx_conform.support.caching import cached_property
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.dtypes import DType
 

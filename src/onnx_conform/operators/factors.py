@@ -6,10 +6,10 @@ Whatever they leave out is derived from the schema, in `pairwise.py`.
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, TypeAlias
 
 from onnx_conform.operators.sample import Sample
+from onnx_conform.support.caching import cached_property
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 

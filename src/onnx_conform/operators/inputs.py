@@ -55,13 +55,10 @@ class Input:
     name: str = ""  # of a value that a drawn graph has already, and that stands in this place
 
     def of(self, dtype: DType) -> "Input":
-        return self if dtype is self.dtype else self._with(dtype=dtype)
+        return self if dtype is self.dtype else replace(self, dtype=dtype)
 
     def constant(self, is_constant: bool = True) -> "Input":
-        return self if is_constant is self.is_constant else self._with(is_constant=is_constant)
-
-    def _with(self, **changes: Any) -> "Input":
-        return Input(**vars(self) | changes)  # in half the time of `replace`
+        return self if is_constant is self.is_constant else replace(self, is_constant=is_constant)
 
     def fed(self) -> "Input":
         return self.constant(False)

@@ -9,7 +9,7 @@ The two searches choose different settings, and a setting gives its case's id. S
 import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from itertools import combinations, cycle, product
 from types import SimpleNamespace
 from typing import Any, TypeAlias
@@ -36,6 +36,7 @@ from onnx_conform.operators.factors import (
     whether,
 )
 from onnx_conform.operators.sample import Sample
+from onnx_conform.support.caching import cached_property
 from onnx_conform.values.tensors import Shape
 
 Row = tuple[int, ...]  # which value each option has

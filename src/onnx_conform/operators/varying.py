@@ -2,7 +2,7 @@
 
 import copy
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from random import Random as Rng
 
 import numpy as np
@@ -13,6 +13,7 @@ from onnx_conform.operators.declare import Draft, Target
 from onnx_conform.operators.drawing import MOST_ELEMENTS, DoesNotFit, reading
 from onnx_conform.operators.inputs import Input, Random, uniform
 from onnx_conform.operators.plugins.declaring import PluginOperator
+from onnx_conform.support.caching import cached_property
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Shape, Tensor, Value, leaves

@@ -23,7 +23,7 @@ from onnx_conform.operators.shape_rules import require_fit
 from onnx_conform.oracle import integer_kernels, nodes, regrouping, twin_draws
 from onnx_conform.oracle.step import Cause, Kind, OpenShape, Step, gravest
 from onnx_conform.support import limits
-from onnx_conform.support.caching import once
+from onnx_conform.support.caching import cached_property
 from onnx_conform.support.errors import BrokenPlugin, PastLimit, Unsupported
 from onnx_conform.values import models
 from onnx_conform.values.checks import Doubt
@@ -75,12 +75,12 @@ class Held:
         """The value as anything sees it but the next step of its chain."""
         return self.chain.regrouped if self.chain else self.item
 
-    @once
+    @cached_property
     def returned(self) -> Item:
         """The value as a graph's output."""
         return as_returned(self.final)
 
-    @once
+    @cached_property
     def stored(self) -> Item:
         return _stored(self.final)
 

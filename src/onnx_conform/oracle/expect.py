@@ -14,7 +14,7 @@ from onnx_conform.bounds.val import Item, Val
 from onnx_conform.oracle import intervals, nodes
 from onnx_conform.oracle.evaluate import Evaluation, FreeOrder, Held, Reader, evaluate, to_value
 from onnx_conform.oracle.step import Cause, Kind
-from onnx_conform.support.caching import once
+from onnx_conform.support.caching import cached_property
 from onnx_conform.support.unchanging import unchanging
 from onnx_conform.values import models
 from onnx_conform.values.checks import AnyOrder, Arithmetic, Check, Doubt
@@ -84,15 +84,15 @@ class _Query:
     inputs: list[Value]
     read: Reader = models.tensor_of
 
-    @once
+    @cached_property
     def binding(self) -> Evaluation:
         return evaluate(self.model, self.inputs, read=self.read)
 
-    @once
+    @cached_property
     def reading(self) -> list[Item]:
         return [held.returned for held in evaluate(self.model, self.inputs, is_reading=True, read=self.read).outputs]
 
-    @once
+    @cached_property
     def rule(self) -> rules.Rule:
         return rule_of(self.binding, self.model)
 
@@ -128,7 +128,7 @@ class _Query:
             parts.append(f"{names} at {f'{domain} ' if domain else ''}opset {opsets.get(domain, 1)}")
         return "; ".join(parts)
 
-    @once
+    @cached_property
     def with_integer_kernels(self) -> Evaluation:
         return evaluate(self.model, self.inputs, allows_trades=True, read=self.read, known=self.binding.before_trades)
 

@@ -15,7 +15,7 @@ from onnx_conform.bounds.val import Item, Val, widened
 from onnx_conform.operators.declare import Linear, Operator, Trait
 from onnx_conform.operators.node import Node
 from onnx_conform.oracle import in_slabs
-from onnx_conform.support.caching import once
+from onnx_conform.support.caching import cached_property
 from onnx_conform.values import dtypes
 from onnx_conform.values.tensors import Array
 
@@ -39,7 +39,7 @@ class Chain:
         assert self.operator.linear
         return self.operator.linear
 
-    @once
+    @cached_property
     def roundings(self) -> int:
         own = self._linear.terms(self.inputs, self.result) if self._linear.rounds else 0
         if self._linear.nonzero_terms and self.result.dtype.bits == 16 and long_sums.applies_to(own):
@@ -47,15 +47,15 @@ class Chain:
         distinct = {id(chain): chain.roundings for chain in self.behind.values()}
         return own + min(sum(distinct.values()), max(distinct.values(), default=0) + self.steps)
 
-    @once
+    @cached_property
     def steps(self) -> int:
         return self._linear.rounds + max((chain.steps for chain in self.behind.values()), default=0)
 
-    @once
+    @cached_property
     def has_product(self) -> bool:
         return self._linear.is_matrix_product or any(chain.has_product for chain in self.behind.values())
 
-    @once
+    @cached_property
     def magnitude(self) -> Array:
         inputs = self._inputs_at_their_largest()
         if slabs := in_slabs.slabs_of(self.operator, self.node, inputs):
@@ -74,7 +74,7 @@ class Chain:
         with values_only.in_force():
             return _size_of((self._linear.on_magnitudes or self.operator.oracle)(node, *operands))
 
-    @once
+    @cached_property
     def grain(self) -> float:
         """Every term and partial sum, in any grouping, is a multiple of this; or 0."""
         floats = [(at, x) for at, x in enumerate(self.inputs) if isinstance(x, Val) and x.dtype.is_float]
@@ -85,12 +85,12 @@ class Chain:
         """Work it all out now, so that a long chain needs no deep recursion later."""
         self.roundings, self.steps, self.magnitude, self.grain, self.has_product  # noqa: B018
 
-    @once
+    @cached_property
     def regrouped(self) -> Val:
         """The result, with a bound that holds for any grouping."""
         return self.result if self.steps < 2 else self._with_slack(self.roundings)
 
-    @once
+    @cached_property
     def before_a_clamp(self) -> Val:
         """A factor behind the clamp may be moved into the chain: Clip(x + 3, 0, 6) / 6 is run as x / 6 + 0.5."""
         return self._with_slack(self.roundings * (self.steps > 1) + _ROUNDINGS_OF_A_MOVED_FACTOR)

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 from onnx_conform.operators.building import parse
 from onnx_conform.patterns.operands import Operand
 from onnx_conform.patterns.sketch import Sketch
+from onnx_conform.support.caching import cached_property
 from onnx_conform.values import models
 from onnx_conform.values.dtypes import DType
 

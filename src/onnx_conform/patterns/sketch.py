@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import onnx
 from onnx import NodeProto
@@ -15,6 +14,7 @@ from onnx_conform.operators.inputs import Random
 from onnx_conform.oracle.evaluate import CannotEvaluate
 from onnx_conform.oracle.expect import true_values
 from onnx_conform.patterns.operands import Operand, Sizes
+from onnx_conform.support.caching import cached_property
 from onnx_conform.support.errors import Unsupported
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType

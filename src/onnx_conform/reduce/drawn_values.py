@@ -4,7 +4,6 @@ import copy
 import math
 import re
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Literal, get_args
 
 import numpy as np
@@ -21,6 +20,7 @@ from onnx_conform.oracle.nodes import schema_at
 from onnx_conform.reduce.candidates import Edit
 from onnx_conform.reduce.tensors import with_changed_tensors
 from onnx_conform.support import limits
+from onnx_conform.support.caching import cached_property
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.tensors import Array, Map, Tensor, converted
 

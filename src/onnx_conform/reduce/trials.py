@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import msgspec
 
@@ -17,6 +16,7 @@ from onnx_conform.run.session import Session
 from onnx_conform.suite import earlier
 from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.suite.records import CASE_JSON, CaseEntry, digest
+from onnx_conform.support.caching import cached_property
 from onnx_conform.values import versions
 from onnx_conform.values.node_types import TypedModel
 from onnx_conform.values.tensors import Value

@@ -1,13 +1,13 @@
 """What every format of report says."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 from onnx_conform.report.changes import Changes, baseline_of, changes
 from onnx_conform.report.history import Night
 from onnx_conform.report.problems import Problem, problems
 from onnx_conform.report.runs import Run
 from onnx_conform.results.records import Result
+from onnx_conform.support.caching import cached_property
 from onnx_conform.support.text import plural
 
 

@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 import msgspec
@@ -11,6 +10,7 @@ import msgspec
 from onnx_conform.results.reading import read_lines
 from onnx_conform.results.records import FORMAT, End, Result, Start
 from onnx_conform.results.score import Score
+from onnx_conform.support.caching import cached_property
 from onnx_conform.support.errors import ConformError
 from onnx_conform.support.text import one_line, warn
 

@@ -1,7 +1,6 @@
 """One pytest test for each case, with the command line's workers, verdicts and expectations."""
 
 from collections.abc import Generator, Iterator
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +21,7 @@ from onnx_conform.suite.likeness import Likeness
 from onnx_conform.suite.records import CaseEntry
 from onnx_conform.suite.selection import Selection, type_name
 from onnx_conform.support import toml_config
+from onnx_conform.support.caching import cached_property
 from onnx_conform.support.errors import ConformError, LostDevice
 from onnx_conform.support.system import this_process
 from onnx_conform.support.text import one_line

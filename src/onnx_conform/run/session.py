@@ -6,7 +6,6 @@ import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -18,6 +17,7 @@ from onnx_conform.run.evidence import add_evidence
 from onnx_conform.suite.reader import CaseFiles, Suite
 from onnx_conform.suite.records import MODEL, CaseEntry, digest
 from onnx_conform.suite.selection import share
+from onnx_conform.support.caching import cached_property
 from onnx_conform.support.errors import ConformError
 from onnx_conform.support.ids import narrowed_id
 from onnx_conform.support.processor import processor

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from functools import cached_property
 from io import FileIO
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING
 from onnx_conform.suite import indexed_zip, records, transaction
 from onnx_conform.suite.records import Manifest
 from onnx_conform.support import limits
+from onnx_conform.support.caching import cached_property
 from onnx_conform.support.errors import ConformError
 from onnx_conform.support.files import atomic_file, check_size
 from onnx_conform.support.system import files

@@ -4,7 +4,7 @@ import math
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 
 from onnx_conform.suite import records
@@ -12,6 +12,7 @@ from onnx_conform.suite.pack import Pack
 from onnx_conform.suite.records import CaseEntry, CaseRecord, Manifest
 from onnx_conform.suite.transaction import finish_interrupted_commit
 from onnx_conform.support import limits
+from onnx_conform.support.caching import cached_property
 from onnx_conform.support.errors import ConformError
 from onnx_conform.support.files import read_bytes
 from onnx_conform.support.patterns import escape

@@ -4,11 +4,11 @@ import re
 import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 from onnx_conform.suite.likeness import Likeness
 from onnx_conform.suite.records import CaseEntry
 from onnx_conform.support import op_names
+from onnx_conform.support.caching import cached_property
 from onnx_conform.support.errors import ConformError, suggest
 from onnx_conform.support.ids import DECLARED_SOURCES
 from onnx_conform.support.patterns import Patterns, expand, fixed_folder, fixed_head

@@ -1,4 +1,4 @@
-"""`functools.cached_property` without the lock that Python 3.11 takes, which costs more than a small numpy call."""
+"""Our `cached_property`. The one in `functools` takes a lock in Python 3.11, which slows generation by about 2%."""
 
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
@@ -7,11 +7,13 @@ T = TypeVar("T")
 _set = object.__setattr__  # it works on a frozen dataclass, and unlike `__dict__` it keeps the other fields fast
 
 
-class once(Generic[T]):
+class cached_property(Generic[T]):
     def __init__(self, compute: Callable[[Any], T]) -> None:
         self._compute, self._name, self.__doc__ = compute, compute.__name__, compute.__doc__
 
     def __get__(self, instance: Any, owner: type | None = None) -> T:
+        if instance is None:  # `help` and `abc` look it up on the class
+            return self  # type: ignore[return-value]
         value = self._compute(instance)
         _set(instance, self._name, value)
         return value

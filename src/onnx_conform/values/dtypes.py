@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from onnx_conform.support.caching import once
+from onnx_conform.support.caching import cached_property
 from onnx_conform.support.errors import ConformError, suggest
 
 Kind = Literal["float", "int", "uint", "bool", "complex", "string"]
@@ -40,30 +40,30 @@ class DType:
     def __reduce__(self) -> tuple[object, tuple[str]]:
         return by_name, (self.name,)
 
-    @once
+    @cached_property
     def is_float(self) -> bool:
         return self.kind == "float"
 
-    @once
+    @cached_property
     def is_inexact(self) -> bool:
         """A float or a complex type, whose values are rounded and so may have a tolerance."""
         return self.kind in ("float", "complex")
 
-    @once
+    @cached_property
     def is_integer(self) -> bool:
         return self.kind in ("int", "uint")
 
-    @once
+    @cached_property
     def is_native(self) -> bool:
         """Whether numpy has this type without ml_dtypes."""
         return self.kind == "string" or (self.name != "bf16" and self.bits >= (16 if self.is_float else 8))
 
-    @once
+    @cached_property
     def storage(self) -> str:
         """The numpy type that holds one element: itself, or its bit pattern as an unsigned integer."""
         return self.numpy_name if self.is_native else f"uint{max(self.bits, 8)}"
 
-    @once
+    @cached_property
     def precision(self) -> int:
         """Significand bits, the hidden one included."""
         assert self.format is not None

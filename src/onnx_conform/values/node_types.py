@@ -10,7 +10,7 @@ import onnx
 from onnx import inliner
 
 from onnx_conform.support import limits
-from onnx_conform.support.caching import once
+from onnx_conform.support.caching import cached_property
 from onnx_conform.support.unchanging import unchanging
 from onnx_conform.values import models
 
@@ -32,7 +32,7 @@ class TypedNode:
 class TypedModel:
     original: onnx.ModelProto
 
-    @once
+    @cached_property
     def graph(self) -> onnx.GraphProto:
         """The graph with local functions inlined, and with all that inference finds."""
         model = self.original
@@ -44,7 +44,7 @@ class TypedModel:
         except Exception:  # its own, and whatever its C++ throws. What the model declares is still known
             return model.graph
 
-    @once
+    @cached_property
     def nodes(self) -> list[TypedNode]:
         return list(_typed_nodes(self.graph, {}))
 

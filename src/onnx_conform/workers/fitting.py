@@ -1,7 +1,6 @@
 """Keep from a backend what is outside its scope or past its opset, and give the rest versions that it takes."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import islice
 
 import msgspec
@@ -11,6 +10,7 @@ from onnx_conform.backends.description import Implied, Supports
 from onnx_conform.results.records import Lowering, Result
 from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.suite.records import MLIR, MODEL, CaseRecord
+from onnx_conform.support.caching import cached_property
 from onnx_conform.support.text import one_line
 from onnx_conform.values.safe_steps import SAFE_STEPS
 from onnx_conform.workers.protocol import Task

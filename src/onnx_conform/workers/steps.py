@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Callable
-from functools import cached_property
 from pathlib import Path
 from typing import get_args
 
@@ -17,6 +16,7 @@ from onnx_conform.cases.case import CannotWrite
 from onnx_conform.results.records import Lowering, Result, Status
 from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.suite.records import MODEL
+from onnx_conform.support.caching import cached_property
 from onnx_conform.support.float_mode import FloatModes
 from onnx_conform.support.system import this_process
 from onnx_conform.support.text import clean

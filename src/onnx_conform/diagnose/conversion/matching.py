@@ -4,7 +4,6 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import islice
 from typing import Literal, NamedTuple
 
@@ -14,6 +13,7 @@ from onnx_conform.diagnose.conversion.loss import relative_error
 from onnx_conform.diagnose.conversion.side import CannotRerun, Segment, Side
 from onnx_conform.diagnose.true_values import Dependence
 from onnx_conform.operators.declare import Trait
+from onnx_conform.support.caching import cached_property
 from onnx_conform.values.tensors import Array, Tensor, Value
 
 Evidence = Literal["name", "position", "value", "structure"]

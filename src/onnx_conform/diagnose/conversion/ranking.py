@@ -4,7 +4,6 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import zip_longest
 
 import numpy as np
@@ -15,6 +14,7 @@ from onnx_conform.diagnose.conversion.places import Trial, Trials
 from onnx_conform.diagnose.conversion.reasons import reason_for, unused_mask
 from onnx_conform.diagnose.conversion.side import CannotRerun
 from onnx_conform.diagnose.conversion.weights import Reason
+from onnx_conform.support.caching import cached_property
 from onnx_conform.support.text import one_line
 
 LEAST_LOSS = 1e-5  # another order of sums in float32 stays below it

@@ -3,7 +3,6 @@
 from collections import ChainMap
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +15,7 @@ from onnx_conform.diagnose.true_values import Dependence
 from onnx_conform.operators.declare import Trait
 from onnx_conform.oracle import nodes
 from onnx_conform.oracle.evaluate import CannotEvaluate, Evaluation, Held, to_item, to_value
+from onnx_conform.support.caching import cached_property
 from onnx_conform.support.errors import Unsupported
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.tensors import Array, Shape, Tensor, Value

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from onnx_conform.diagnose.inputs.feature_values import Column, is_fitted, map_k
 from onnx_conform.diagnose.inputs.lengths import Lengths
 from onnx_conform.diagnose.inputs.node_shapes import Known, rows_of
 from onnx_conform.diagnose.inputs.signature import Parameter
+from onnx_conform.support.caching import cached_property
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Array, Map, Shape, Tensor, Value, converted

@@ -5,11 +5,11 @@ Each decoder takes one record for each block, and gives a row for each. All arit
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from onnx_conform.support.caching import cached_property
 from onnx_conform.values import dtypes
 from onnx_conform.values.tensors import Array, float_table
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from onnx_conform.operators.declare import Draft, Target
 from onnx_conform.operators.inputs import Input, Random, integers, ints, lazily, signed, small, trimmed, uniform, values
 from onnx_conform.operators.large import PAST_16_BITS, dealt
 from onnx_conform.operators.pairwise import covering, label, pairwise
+from onnx_conform.support.caching import cached_property
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import BOOL, DType
 from onnx_conform.values.tensors import Array

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from onnx_conform.operators.drawing import Draw
 from onnx_conform.operators.factors import Factor, Part, classes, forbid, one_of, ranks
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.sample import Sample
+from onnx_conform.support.caching import cached_property
 from onnx_conform.support.unchanging import unchanging
 from onnx_conform.values.tensors import Array
 

@@ -1,7 +1,6 @@
 """The inputs and attributes of GroupQueryAttention's cases."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from onnx_conform.operators.contrib.attention.quantised_cache import NIBBLE_ZERO
 from onnx_conform.operators.contrib.attention.scenes import Scene, Step, as_tokens, at_positions, int32
 from onnx_conform.operators.inputs import Input, values
 from onnx_conform.operators.temporal.rotary_embedding import rotated
+from onnx_conform.support.caching import cached_property
 from onnx_conform.values.dtypes import F32, I8, I64, U8
 from onnx_conform.values.tensors import Array
 

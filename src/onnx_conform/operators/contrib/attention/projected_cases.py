@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ from onnx_conform.operators.drawing import Draw, for_ranks
 from onnx_conform.operators.inputs import Input, values
 from onnx_conform.operators.large import chosen
 from onnx_conform.operators.pairwise import covering
+from onnx_conform.support.caching import cached_property
 from onnx_conform.values.dtypes import I8, U8, DType
 from onnx_conform.values.tensors import Array
 

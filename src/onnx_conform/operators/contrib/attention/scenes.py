@@ -6,7 +6,7 @@ each step is what the steps before it must have left.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from onnx_conform.operators.declare import Draft, Target
 from onnx_conform.operators.drawing import Draw
 from onnx_conform.operators.inputs import Input, Random, signed, small, trimmed, values
 from onnx_conform.operators.large import dealt
+from onnx_conform.support.caching import cached_property
 from onnx_conform.values.dtypes import BF16, I32, DType
 from onnx_conform.values.tensors import Array
 
