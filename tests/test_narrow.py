@@ -88,3 +88,9 @@ def test_narrowing_one_source_leaves_anothers_alone():
         pipeline.generate(Path("half"), replace(recipe_of([case]), narrow="bf16"), 1)
     listed = json.loads(Path("half/manifest.json").read_text())["cases"]
     assert [entry["id"] for entry in listed] == ["narrow-bf16/a", "narrow-bf16/b"]
+
+
+def test_the_default_domain_may_be_imported_by_its_long_name():
+    case = node_case("resize", "Resize", [f32(1, 2), f32(), f32(1)], [f32(1, 2)], opset=11)
+    case.model.opset_import[0].domain = "ai.onnx"
+    assert [value.dtype.name for value in narrowed(case, dtypes.F16).data_sets[0].inputs] == ["f16", "f16", "f32"]

@@ -19,6 +19,7 @@ from onnx_conform.oracle.expect import expect
 from onnx_conform.reduce import engine
 from onnx_conform.reduce.candidates import Edit, fed_values, recomputed
 from onnx_conform.reduce.engine import AnyTwo, Reducer
+from onnx_conform.reduce.nodes import inlined
 from onnx_conform.reduce.trials import Trial
 from onnx_conform.results.records import Result
 from onnx_conform.results.signature import Level, fail_alike
@@ -182,3 +183,15 @@ def test_repro_anonymises_on_request(conform, floor_fault):
     assert not re.search(r"secret|76543|5\.9\b", Path("bug.py").read_text())
     refused = conform("repro", suite, "a", *flags, "--anonymise", "--after", "a")
     assert refused.code == 2 and "cannot be anonymised" in refused.err
+
+
+def test_inlining_keeps_an_attribute_that_a_call_leaves_to_its_default():
+    case = case_of(
+        """g (float[2, 3] x) => (float[2, 3] y) { y = local.Leak(x) }
+        <domain: "local", opset_import: ["" : 18]>
+        Leak <slope: float = 0.5> (x) => (y) { y = LeakyRelu<alpha: float = @slope>(x) }""",
+        -X,
+    )
+    case.model.opset_import.add(domain="local", version=1)
+    (edit,) = inlined(Trial(case, None, None, None))
+    assert helper.get_node_attr_value(edit.model.graph.node[0], "alpha") == 0.5

@@ -3,6 +3,7 @@
 import copy
 import warnings
 from dataclasses import replace
+from itertools import filterfalse
 
 import numpy as np
 import onnx
@@ -16,7 +17,7 @@ from onnx_conform.graph.declaring import describe_like
 from onnx_conform.graph.retyping import pinned, retyped
 from onnx_conform.oracle.evaluate import CannotEvaluate
 from onnx_conform.oracle.expect import expect, true_values
-from onnx_conform.oracle.nodes import schema_at
+from onnx_conform.oracle.nodes import schemas_in
 from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.support.errors import Unsupported
 from onnx_conform.support.ids import narrowed_id
@@ -41,8 +42,10 @@ def narrowed(case: Case, half: DType) -> Case:
             case.model, dtypes.F32, to, fixed, lambda x: formats.encode(to, _nearest(x, half, "a constant").numbers())
         )
 
-    _require_schemas(case.model)
-    fixed = pinned(case.model, dtypes.F32, (dtypes.F16, dtypes.BF16), schema_at)
+    schema_of = schemas_in(case.model)
+    for node in filterfalse(schema_of, models.walk(case.model.graph.node)):
+        raise CannotWrite(f"onnx has no schema for {node.op_type}")
+    fixed = pinned(case.model, dtypes.F32, (dtypes.F16, dtypes.BF16), schema_of)
     fixed |= {node.output[0] for node, x in models.every_attribute(case.model) if node and x.name == "sparse_value"}
     model = with_rounded_constants(half)
     _infer_outputs(model, half)
@@ -78,13 +81,6 @@ def narrowed(case: Case, half: DType) -> Case:
     if len(model.graph.node) != 1:  # one node's body must not excuse an error anywhere in a large model
         return made
     return replace(made, may_refuse=made.may_refuse or grounds_for_refusal(made.model))
-
-
-def _require_schemas(model: onnx.ModelProto) -> None:
-    opsets = {entry.domain: entry.version for entry in model.opset_import}
-    for node in models.walk(model.graph.node):
-        if not schema_at(node.domain, node.op_type, opsets.get(node.domain, 1)):
-            raise CannotWrite(f"onnx has no schema for {node.op_type}")
 
 
 def _require_change(before: onnx.GraphProto, after: onnx.GraphProto) -> None:

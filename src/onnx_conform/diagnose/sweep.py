@@ -95,7 +95,7 @@ class Sweep:
         node, model = region.nodes[at], self.subject.flat
         opsets, functions = nodes.opsets_of(model), models.functions_of(model)
         if not models.called_function(node, functions):
-            nodes.require_operator(models.domain_of(node), node.op_type, opsets.get(models.domain_of(node), 1))
+            nodes.require_operator(node, opsets)
         _require_little_float64(region, at)
         scope = ChainMap({name: Held(to_item(region.values[name])) for name in node.input if name})
         evaluation = _OneNode(functions, is_reading=True)

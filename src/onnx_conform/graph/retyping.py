@@ -10,20 +10,19 @@ from onnx import helper, numpy_helper
 from onnx_conform.graph.storage import is_marked, store_like
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.dtypes import DType
+from onnx_conform.values.size_operators import READ_SIZES
 from onnx_conform.values.tensors import Tensor
 
 _TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype")
-SchemaAt = Callable[[str, str, int], onnx.defs.OpSchema | None]  # by domain, operator and opset
+SchemaOf = Callable[[onnx.NodeProto], onnx.defs.OpSchema | None]
 
 
-def pinned(model: onnx.ModelProto, old: DType, new: Collection[DType], schema_at: SchemaAt) -> set[str]:
+def pinned(model: onnx.ModelProto, old: DType, new: Collection[DType], schema_of: SchemaOf) -> set[str]:
     """The values that a schema lets be `old` but none of `new`, such as indices, and those that they come from."""
     nodes = list(models.walk(model.graph.node))
-    opsets = {entry.domain: entry.version for entry in model.opset_import}
-    schemas = (schema_at(node.domain, node.op_type, opsets.get(node.domain, 1)) for node in nodes)
-    names = {name for node, schema in zip(nodes, schemas) for name in _pinned_inputs(node, schema, old, new)}
+    names = {name for node in nodes for name in _pinned_inputs(node, schema_of(node), old, new)}
     for node in reversed(nodes):
-        if names & set(node.output) and node.op_type not in ("Cast", "Shape", "Size"):
+        if names & set(node.output) and node.op_type not in ("Cast", *READ_SIZES):
             names |= set(node.input) - {""}
     return names
 

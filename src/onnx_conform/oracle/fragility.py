@@ -42,7 +42,7 @@ def fragility(serialised: bytes, inputs: list[Value]) -> Fragility:
             walk.values[info.name] = Held(_loosened(to_item(value)))
         for node in model.graph.node:
             try:
-                nodes.require_operator(domain := models.domain_of(node), node.op_type, opsets.get(domain, 1))
+                nodes.require_operator(node, opsets)
                 walk.accept(walk.attempt(node, {}))
             except (CannotEvaluate, Unsupported, KeyError):
                 break

@@ -1,6 +1,6 @@
 """Read a node of a model: its operator, version and attributes."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from typing import Any, Protocol
 
@@ -46,13 +46,24 @@ def schema_at(domain: str, op: str, opset: int) -> onnx.defs.OpSchema | None:
     return operator.schema_at(opset) if operator else schemas.in_force(domain, op, opset)
 
 
+def schemas_in(model: onnx.ModelProto) -> Callable[[onnx.NodeProto], onnx.defs.OpSchema | None]:
+    """Give a function that finds a node's schema at the model's opsets."""
+    opsets = opsets_of(model)
+    return lambda node: schema_at(*_identity(node, opsets))
+
+
+def _identity(node: onnx.NodeProto, opsets: Opsets) -> tuple[str, str, int]:
+    """The node's domain, its operator, and the opset in force for it."""
+    return (domain := domain_of(node)), node.op_type, opsets.get(domain, 1)
+
+
 def require_known(model: onnx.ModelProto) -> None:
     functions, seen = functions_of(model), set()
 
     def require(nodes: Iterable[onnx.NodeProto], opsets: Opsets) -> None:
         for node in models.walk(nodes):
             if (function := called_function(node, functions)) is None:
-                require_operator(domain_of(node), node.op_type, opsets.get(domain_of(node), 1))
+                require_operator(node, opsets)
             elif id(function) not in seen:
                 seen.add(id(function))
                 require(function.node, opsets_of(function))
@@ -60,8 +71,13 @@ def require_known(model: onnx.ModelProto) -> None:
     require(model.graph.node[:], opsets_of(model))
 
 
+def require_operator(node: onnx.NodeProto, opsets: Opsets) -> None:
+    """Raise `Unsupported` unless the oracle knows this version of the node's operator."""
+    _require_version(*_identity(node, opsets))
+
+
 @cache
-def require_operator(domain: str, op: str, opset: int) -> None:
+def _require_version(domain: str, op: str, opset: int) -> None:
     name = f"{domain}.{op}" if domain else op
     operator = find(domain, op)
     if operator is None and op_names.full_name(domain, op) != op:

@@ -7,13 +7,12 @@ from itertools import chain
 
 import numpy as np
 import onnx
-from onnx import inliner
 
 from onnx_conform.graph.editing import Editor
 from onnx_conform.graph.extracting import extracted
 from onnx_conform.reduce.candidates import Edit
 from onnx_conform.reduce.trials import Trial
-from onnx_conform.values import models
+from onnx_conform.values import models, node_types
 from onnx_conform.values.dataflow import names_read, operands_of, varying_names
 from onnx_conform.values.tensors import Tensor, Value
 
@@ -59,7 +58,7 @@ def inlined(trial: Trial) -> Iterator[Edit]:
     model = trial.case.model
     if model.functions:
         with suppress(RuntimeError, onnx.checker.ValidationError):
-            yield Edit(Editor(inliner.inline_local_functions(model)).finished(), trial.values)
+            yield Edit(Editor(node_types.inlined(model)).finished(), trial.values)
     for at, node in _of_the_main_graph(model):
         if models.operator_name(node) == "If" and isinstance(condition := trial.values.get(node.input[0]), Tensor):
             branch = "then_branch" if condition.data.all() else "else_branch"

@@ -13,7 +13,7 @@ from onnx_conform.graph.retyping import pinned, retyped
 from onnx_conform.operators import OPERATORS
 from onnx_conform.operators.elementwise.binary import binary_drawing
 from onnx_conform.operators.elementwise.unary import UnaryCases
-from onnx_conform.oracle.nodes import schema_at
+from onnx_conform.oracle.nodes import schemas_in
 from onnx_conform.reduce.candidates import Edit, fed_values
 from onnx_conform.reduce.engine import AnyTwo
 from onnx_conform.reduce.trials import Trial
@@ -37,7 +37,7 @@ def simpler_types(trial: Trial) -> Iterator[Edit]:
     for old in sorted(map(dtypes.by_code, dict.fromkeys(codes)), key=lambda dtype: dtype.name != lead):
         simpler = _SIMPLEST_FIRST[: _SIMPLEST_FIRST.index(old)] if old in _SIMPLEST_FIRST else _SIMPLEST_FIRST
         for new in simpler if old.name == lead or old not in (dtypes.I64, dtypes.BOOL) else ():
-            kept, convert = pinned(model, old, [new], schema_at), partial(_converted, old, new)
+            kept, convert = pinned(model, old, [new], schemas_in(model)), partial(_converted, old, new)
             with suppress(OverflowError):
                 values = {name: x if name in kept else mapped(x, convert) for name, x in inputs.items()}
                 changed = retyped(model, old, new, kept, convert)
