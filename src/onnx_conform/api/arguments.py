@@ -12,7 +12,7 @@ from onnx import external_data_helper
 
 from onnx_conform.cases import declared
 from onnx_conform.sources.arrays import no_such_input
-from onnx_conform.sources.model_reading import put_right, read_model
+from onnx_conform.sources.model_reading import put_right, read_model, require_valid
 from onnx_conform.support import limits
 from onnx_conform.support.errors import ConformError, blaming
 from onnx_conform.support.files import check_size
@@ -48,8 +48,7 @@ def _require_valid(model: onnx.ModelProto) -> None:
     for info in (*probe.graph.input, *probe.graph.output):
         if info.type.HasField("tensor_type"):
             info.type.tensor_type.shape.SetInParent()
-    models.check(probe, is_full=False)
-    models.require_distinct_node_names(model)
+    require_valid(probe)
 
 
 def values_of(given: Inputs | None, graph: onnx.GraphProto) -> list[Value]:

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-import msgspec
 import numpy as np
 
 from onnx_conform.cases.case import Case
 from onnx_conform.oracle.expect import Answer
 from onnx_conform.oracle.grounds import grounds_of, trades_of
+from onnx_conform.oracle.intervals import with_check
 from onnx_conform.values.checks import ADVISORY
 from onnx_conform.values.expected import ONE_READING, UNCHECKED, DataSet, Expected
 from onnx_conform.values.tensors import Value
@@ -33,7 +33,7 @@ def _advisory_as_a_whole(case: Case) -> Case:
 
     def plain(output: Expected) -> Expected:
         keeps = output.check.basis == "disputed" and case.basis != "disputed"
-        return output if keeps else replace(output, check=msgspec.structs.replace(output.check, basis=None))
+        return output if keeps else with_check(output, basis=None)
 
     sets = [replace(data_set, outputs=list(map(plain, data_set.outputs))) for data_set in case.data_sets]
     return replace(case, data_sets=sets, doubt=None)

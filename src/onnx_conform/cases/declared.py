@@ -1,10 +1,29 @@
 """Whether a tensor is what a model declares. Each check raises a ValueError that says how it is not."""
 
+from collections.abc import Sequence
+
 import onnx
 
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Shape, Tensor, Value, describe
+
+DeclaredShape = Sequence[int | str] | None  # None if not even the rank is declared
+
+
+def shape_of(declared: onnx.TypeProto.Tensor) -> DeclaredShape:
+    """A dimension without a size is given by its name, or else as "?"."""
+    sizes = [dim.dim_value if dim.HasField("dim_value") else dim.dim_param or "?" for dim in declared.shape.dim]
+    return sizes if declared.HasField("shape") else None
+
+
+def conflict(one: DeclaredShape, other: DeclaredShape) -> bool:
+    """Whether they differ in rank, or in a size that both fix."""
+    if one is None or other is None:
+        return False
+    return len(one) != len(other) or any(
+        isinstance(a, int) and isinstance(b, int) and a != b for a, b in zip(one, other)
+    )
 
 
 def require_type(held: DType, declared: onnx.TypeProto.Tensor) -> None:
@@ -13,11 +32,10 @@ def require_type(held: DType, declared: onnx.TypeProto.Tensor) -> None:
 
 
 def require_shape(dtype: DType, shape: Shape, declared: onnx.TypeProto.Tensor) -> None:
-    sizes = [dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else None for dim in declared.shape.dim]
-    fits = len(sizes) == len(shape) and all(size in (None, actual) for size, actual in zip(sizes, shape))
-    if declared.HasField("shape") and not fits:
-        names = [dim.dim_param or ("?" if size is None else str(size)) for dim, size in zip(declared.shape.dim, sizes)]
-        raise ValueError(f"holds {describe(dtype, shape)}, but the model declares the shape [{', '.join(names)}]")
+    if (sizes := shape_of(declared)) is not None and conflict(sizes, shape):
+        raise ValueError(
+            f"holds {describe(dtype, shape)}, but the model declares the shape [{', '.join(map(str, sizes))}]"
+        )
 
 
 def require_one_size_a_name(inputs: list[onnx.ValueInfoProto], values: list[Value]) -> None:

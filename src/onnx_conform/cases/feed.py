@@ -2,12 +2,12 @@
 
 import copy
 from dataclasses import replace
-from itertools import count
 
 import onnx
 
 from onnx_conform.cases.case import CannotWrite, Case
 from onnx_conform.cases.shape_operands import growing_inputs, shape_operands
+from onnx_conform.graph.declaring import forget_sizes, new_dimension_names
 from onnx_conform.results.records import Feed
 from onnx_conform.support import limits
 from onnx_conform.values import models
@@ -76,15 +76,13 @@ def _without_sizes(original: onnx.ModelProto) -> onnx.ModelProto:
     kept = {info.name for info in model.graph.input if info.name in operands and len(_dimensions(info)) == 1}
     kept |= {tensor.name for tensor in model.graph.initializer}
     declarations = [info for info in models.every_declaration(model) if info.name not in kept]
-    taken = {dimension.dim_param for info in models.every_declaration(model) for dimension in _dimensions(info)}
-    fresh = (name for number in count() if (name := f"d{number}") not in taken)
+    fresh = new_dimension_names(model, "d")
     for info in models.fed_inputs(model.graph):
         for dimension in info.type.tensor_type.shape.dim:
             if dimension.HasField("dim_value") and info.name not in kept:
                 dimension.dim_param = next(fresh)
     for info in declarations:
-        for dimension in _dimensions(info):
-            dimension.ClearField("dim_value")
+        forget_sizes(info)
     return model
 
 

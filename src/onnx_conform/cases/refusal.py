@@ -2,6 +2,7 @@
 
 import onnx
 
+from onnx_conform.cases.substitute import why_names_clash
 from onnx_conform.graph import storage
 from onnx_conform.oracle import bodies
 from onnx_conform.support.text import one_line
@@ -24,8 +25,5 @@ def grounds_in_the_file(model: onnx.ModelProto) -> str | None:
         return "the spec says only that a runtime may let an input that has an initializer be fed"
     if any(map(storage.sparse_initializers, models.every_graph_of(model))):
         return "a sparse initializer is read as a dense tensor, which onnx's type check does not allow"
-    try:
-        models.require_distinct_node_names(model)
-    except onnx.checker.ValidationError as error:
-        return f"{one_line(str(error))}, which the spec forbids"
-    return None
+    clash = why_names_clash(model)
+    return clash and f"{one_line(clash)}, which the spec forbids"

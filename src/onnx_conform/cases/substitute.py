@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import onnx
 from onnx import helper
 
+from onnx_conform.cases.declared import DeclaredShape, conflict, shape_of
 from onnx_conform.suite.records import CaseRecord, DataSetRecord
 from onnx_conform.support.text import one_line
 from onnx_conform.values import models
@@ -95,7 +96,7 @@ def _differences(
         if _kind(old.type) != _kind(new.type):
             yield f"{side} {old.name!r} was {_kind(old.type)}, and is {_kind(new.type)}"
         old_shape, new_shape = _shape(old), _shape(new)
-        if _contradict(old_shape, new_shape) or (side == "input" and _is_narrower(new_shape, old_shape)):
+        if conflict(old_shape, new_shape) or (side == "input" and _is_narrower(new_shape, old_shape)):
             yield f"{side} {old.name!r} had the shape {old_shape}, and has {new_shape}"
 
 
@@ -113,24 +114,11 @@ def _element(code: int) -> str:
     return onnx.TensorProto.DataType.Name(code).lower() if code in onnx.TensorProto.DataType.values() else str(code)
 
 
-_Shape = list[int | str] | None
+def _shape(info: onnx.ValueInfoProto) -> DeclaredShape:
+    return shape_of(models.tensor_type(info.type))
 
 
-def _shape(info: onnx.ValueInfoProto) -> _Shape:
-    tensor = models.tensor_type(info.type)
-    sizes = [size.dim_value if size.HasField("dim_value") else size.dim_param or "?" for size in tensor.shape.dim]
-    return sizes if tensor.HasField("shape") else None
-
-
-def _contradict(one: _Shape, other: _Shape) -> bool:
-    if one is None or other is None:
-        return False
-    return len(one) != len(other) or any(
-        isinstance(a, int) and isinstance(b, int) and a != b for a, b in zip(one, other)
-    )
-
-
-def _is_narrower(new: _Shape, old: _Shape) -> bool:
+def _is_narrower(new: DeclaredShape, old: DeclaredShape) -> bool:
     """An input that now has a size no longer takes all that it did."""
     return any(isinstance(a, int) and isinstance(b, str) for a, b in zip(new or (), old or ()))
 
@@ -147,7 +135,7 @@ def why_unfit(model: onnx.ModelProto, data_set: DataSetRecord) -> str | None:
             sizes.setdefault(size, real) if isinstance(size, str) and size != "?" else size
             for size, real in zip(declared, value.shape)
         ]
-        if len(declared) != len(value.shape) or _contradict(bound, list(value.shape)):
+        if len(declared) != len(value.shape) or conflict(bound, value.shape):
             return f"{info.name!r} is declared as {declared}, and is {list(value.shape)}"
     cause = why_invalid(_with_input_sizes(model, data_set)) if sizes and model.graph.value_info else None
     return cause if cause and not why_invalid(model) else None  # or else the sizes are not to blame

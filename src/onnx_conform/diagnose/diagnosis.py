@@ -33,10 +33,9 @@ from onnx_conform.results.hiding import without_values
 from onnx_conform.results.records import FAILURES, Result
 from onnx_conform.run.session import Session
 from onnx_conform.support.errors import ConformError
-from onnx_conform.support.files import temporary_folder
+from onnx_conform.support.files import scratch_folder
 from onnx_conform.support.ids import origin_of, unused_id
 from onnx_conform.support.status_line import Stages
-from onnx_conform.support.system import files
 from onnx_conform.values.models import functions_of, operator_name
 from onnx_conform.workers.pool import Pool
 
@@ -100,15 +99,12 @@ class Diagnosis:
     @contextmanager
     def run(self) -> Iterator[Conclusions]:
         """They can be read only inside it, while the true values are on disk."""
-        scratch = temporary_folder()
-        try:
+        with scratch_folder() as scratch:
             runner = Runner(self.session, self.pool, Path(scratch))
             outcome = self._examine(runner, regions := self._true_values(runner))
             if original := self.request.original:
                 outcome.comparison = compare(self.subject, regions[0], original, runner, self.stages)
             yield outcome
-        finally:
-            files.remove_tree(scratch)
 
     def _true_values(self, runner: Runner) -> list[Region]:
         self.stages.begin("true values", len(working_nodes(self.subject.flat.graph)))

@@ -95,11 +95,8 @@ class Drift:
         return is_computed and is_measurable and values.origins[name] is Dependence.INPUTS
 
     def _behind(self, name: str) -> list[str]:
-        """All that it is computed from, in order."""
-        region, found, waiting = self.whole.region, set[str](), [name]
-        while waiting:
-            at = region.makers[waiting.pop()]
-            new = {each for each in region.operands[at] if each in region.makers and at not in region.random} - found
-            found |= new
-            waiting += new
+        """All the tensors that this one is computed from, in order."""
+        region = self.whole.region
+        nodes = region.behind([name], lambda each: region.makers[each] not in region.random)
+        found = {operand for at in nodes for operand in region.operands[at]}
         return sorted(filter(self._can_drift, found), key=lambda each: (region.makers[each], each))

@@ -1,7 +1,7 @@
 """A graph with its true values: the main graph, or the first run of a subgraph. No piece spans two."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -17,8 +17,7 @@ from onnx_conform.support.text import one_line
 from onnx_conform.values.checks import Doubt
 from onnx_conform.values.dataflow import operands_of
 from onnx_conform.values.models import QUANTISERS, domain_of, operator_name, quantiser_kind
-
-READ_ONLY_THE_SHAPE = ("Shape", "Size")
+from onnx_conform.values.size_operators import READ_SIZES
 
 
 @dataclass(eq=False)
@@ -50,7 +49,7 @@ class Region:
         """Of a value's elements, not just of its shape."""
         readers = defaultdict(list)
         for at, names in enumerate(self.operands):
-            for name in names if self.op(at) not in READ_ONLY_THE_SHAPE else ():
+            for name in names if self.op(at) not in READ_SIZES else ():
                 readers[name].append(at)
         return readers
 
@@ -76,6 +75,19 @@ class Region:
 
     def readers_of(self, at: int) -> set[int]:
         return {reader for name in self.nodes[at].output for reader in self.readers[name]}
+
+    def behind(self, names: Iterable[str], follows: Callable[[str], bool]) -> set[int]:
+        """The nodes that these values are computed by, going back only through the values that it `follows`."""
+        found, waiting = set[int](), list(names)
+        while waiting:
+            if (at := self.makers.get(name := waiting.pop())) is not None and at not in found and follows(name):
+                found.add(at)
+                waiting += self.operands[at]
+        return found
+
+    def body_of(self, call: onnx.NodeProto) -> tuple[int, ...]:
+        """The nodes that were inlined in place of a call."""
+        return tuple(sorted(self.behind(call.output, lambda name: name not in call.input)))
 
     def _of_kind(self, op: str, nodes: Iterable[int | None]) -> set[int]:
         return {at for at in nodes if at is not None and quantiser_kind(self.op(at)) == op}
@@ -123,18 +135,8 @@ def regions_of_calls(calls: Iterable[onnx.NodeProto], regions: list[Region]) -> 
         outputs = [onnx.ValueInfoProto(name=name) for name in call.output if name]
         for region in dict.fromkeys(region for info in outputs for region in makers[info.name]):
             own = Region(onnx.GraphProto(node=[call], output=outputs), region.values, region.holder)
-            body = _body_of(call, region)
+            body = region.body_of(call)
             if body and all(name in region.values for name in (*own.operands[0], *own.outputs)):
                 own.body, own.random = (region, body), {0} if region.random.intersection(body) else set()
                 found.append((len(body), own))
     return [own for _, own in sorted(found, key=lambda pair: pair[0])]
-
-
-def _body_of(call: onnx.NodeProto, region: Region) -> tuple[int, ...]:
-    """Back from its outputs to its inputs."""
-    body, waiting, edge = set[int](), list(call.output), set(call.input)
-    while waiting:
-        if (name := waiting.pop()) not in edge and (at := region.makers.get(name)) is not None and at not in body:
-            body.add(at)
-            waiting += region.operands[at]
-    return tuple(sorted(body))

@@ -1,6 +1,5 @@
 """The files in which a model's large tensors stay: its weights, and its true values. Each is read only when needed."""
 
-import math
 import mmap
 import os
 import tempfile
@@ -11,6 +10,7 @@ from typing import BinaryIO
 import onnx
 from onnx import external_data_helper
 
+from onnx_conform.graph.storage import entries_of
 from onnx_conform.graph.weights_apart import Extent, with_weights
 from onnx_conform.support.errors import ConformError, blaming
 from onnx_conform.support.files import no_temporary_room
@@ -52,7 +52,7 @@ class Store:
         """Of any tensor, whether or not it is apart."""
         if not external_data_helper.uses_external_data(proto):
             return models.tensor_of(proto)
-        extent = _extent_of(proto)
+        extent = Extent.of(entries_of(proto))
         self.require_unchanged(extent.file)
         with blaming(path := self.files[extent.file]), path.open("rb") as file:
             # The true values' file is ours to delete, and Windows would not let us while it is mapped.
@@ -86,16 +86,7 @@ def _stamp(path: Path) -> tuple[int, int]:
     return info.st_size, info.st_mtime_ns
 
 
-def _extent_of(proto: onnx.TensorProto) -> Extent:
-    return Extent.of({entry.key: entry.value for entry in proto.external_data})
-
-
 def size_with_weights(model: onnx.ModelProto) -> int:
     """In bytes."""
     apart = filter(external_data_helper.uses_external_data, model.graph.initializer)
-    return model.ByteSize() + sum(_extent_of(proto).length for proto in apart)
-
-
-def bytes_of(proto: onnx.TensorProto) -> int:
-    dtype = dtypes.by_code(proto.data_type)
-    return proto.ByteSize() if dtype is dtypes.STRING else dtype.byte_size(math.prod(proto.dims))
+    return model.ByteSize() + sum(Extent.of(entries_of(proto)).length for proto in apart)

@@ -1,6 +1,6 @@
 """A model that is too large to hand over, as stretches of its nodes that can be run one after the other."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import onnx
@@ -8,10 +8,10 @@ import onnx
 from onnx_conform.diagnose.pieces import CannotCut, cut_out, outputs_of
 from onnx_conform.diagnose.regions import Region
 from onnx_conform.diagnose.true_values import Dependence
+from onnx_conform.graph.declaring import forget_sizes
 from onnx_conform.graph.editing import Editor
 from onnx_conform.support import limits
 from onnx_conform.support.caching import cached_property
-from onnx_conform.values import models
 
 _WEIGHT_BYTES = 192 * limits.MIB  # of a stretch. A backend may need six times as much
 
@@ -71,19 +71,13 @@ class Stretches:
         cut.declare_outputs([region.values[info.name] for info in cut.model.graph.output])
         for info in cut.model.graph.output:
             if not region.values.certainties[info.name].has_settled_shape:
-                for dimension in models.tensor_type(info.type).shape.dim:
-                    dimension.ClearField("dim_value")
+                forget_sizes(info)
         return Editor(cut.model).finished() if up_to else cut.model
 
-    def _prepared(self, at: int) -> Iterator[int]:
-        """It, and those that dequantise or transpose its weights, which a backend may fuse with it."""
-        region, found, waiting = self.region, {at}, [at]
-        while waiting:
-            yield (at := waiting.pop())
-            weights = (name for name in region.operands[at] if region.values.origins[name] is Dependence.WEIGHTS)
-            new = {region.makers[name] for name in weights if name in region.makers} - found
-            found |= new
-            waiting += new
+    def _prepared(self, at: int) -> set[int]:
+        """The node, and those that dequantise or transpose its weights, which a backend may fuse with it."""
+        region, origins = self.region, self.region.values.origins
+        return {at} | region.behind(region.operands[at], lambda name: origins[name] is Dependence.WEIGHTS)
 
     def _weights(self, at: int) -> dict[str, int]:
         """The bytes of each that it reads."""

@@ -144,13 +144,10 @@ def _whole(outcome: Conclusions) -> Iterator[str]:
 def _overflows(outcome: Conclusions) -> Iterator[str]:
     if outcome.overflows:
         yield f"Past float16's range, which ends at {LARGEST:g}, the first one first:"
-        for each in outcome.overflows[:_LISTED]:
-            yield f"  {each.tensor}, {each.source}, reaches {each.reaches:.5g}"
-        if len(outcome.overflows) > _LISTED:
-            yield f"  and {len(outcome.overflows) - _LISTED} more"
+        yield from _first_few([f"{x.tensor}, {x.source}, reaches {x.reaches:.5g}" for x in outcome.overflows])
     elif "f16" in outcome.survey.runner.pool.backend.arithmetic:
-        some = " that has a true value" if outcome.tally.unjudged else ""
-        yield f"No tensor{some} overflows float16 on these inputs."
+        known = " that has a true value" if outcome.tally.unjudged else ""
+        yield f"No tensor{known} overflows float16 on these inputs."
 
 
 def _off_spec(cutter: Cutter) -> Iterator[str]:
@@ -162,9 +159,13 @@ def _off_spec(cutter: Cutter) -> Iterator[str]:
     ]
     if nodes:
         yield f"In a form that the spec does not allow, though backends run it: {plural(len(nodes), 'node')}."
-        yield from (f"  {each}" for each in nodes[:_LISTED])
-        if len(nodes) > _LISTED:
-            yield f"  and {len(nodes) - _LISTED} more"
+        yield from _first_few(nodes)
+
+
+def _first_few(lines: list[str]) -> Iterator[str]:
+    yield from (f"  {line}" for line in lines[:_LISTED])
+    if len(lines) > _LISTED:
+        yield f"  and {len(lines) - _LISTED} more"
 
 
 def _unaccused(outcome: Conclusions) -> Iterator[str]:

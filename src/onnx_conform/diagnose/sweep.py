@@ -11,19 +11,20 @@ from onnx_conform.bounds import rules, values_only
 from onnx_conform.bounds.val import Val
 from onnx_conform.cases.shape_operands import shape_operands_of
 from onnx_conform.diagnose.pieces import CannotCut, cut_out
-from onnx_conform.diagnose.regions import READ_ONLY_THE_SHAPE, Region
+from onnx_conform.diagnose.regions import Region
 from onnx_conform.diagnose.running import Runner
 from onnx_conform.diagnose.subject import Subject, is_constant
 from onnx_conform.diagnose.true_values import Certainty, Dependence, TrueValues
 from onnx_conform.operators.declare import Trait
 from onnx_conform.oracle import nodes
-from onnx_conform.oracle.evaluate import CannotEvaluate, Evaluation, Held, Scope, to_item, to_value
+from onnx_conform.oracle.evaluate import CannotEvaluate, Evaluation, Held, Scope, results_of, to_item, to_value
 from onnx_conform.oracle.step import Step
 from onnx_conform.support import limits
 from onnx_conform.support.errors import Unsupported
 from onnx_conform.support.text import one_line
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.checks import Doubt
+from onnx_conform.values.size_operators import READ_SIZES
 from onnx_conform.values.tensors import Tensor, Value, leaves
 
 UNREACHED = "they follow a node that neither the oracle nor the backend could run"
@@ -72,9 +73,7 @@ class Sweep:
     def _constant(self, node: onnx.NodeProto) -> "Value | onnx.TensorProto":
         if node.attribute and node.attribute[0].HasField("t"):
             return node.attribute[0].t
-        scope: Scope = ChainMap()
-        Evaluation({}, is_reading=True).run_nodes([node], scope, nodes.opsets_of(self.subject.flat))
-        return to_value(scope[node.output[0]].item)
+        return to_value(results_of(node, {}, nodes.opsets_of(self.subject.flat), {})[node.output[0]])
 
     def _run_node(self, region: Region, at: int) -> None:
         node, values, operands = region.nodes[at], region.values, region.operands[at]
@@ -87,7 +86,7 @@ class Sweep:
         except (Unsupported, CannotEvaluate) as obstacle:
             outputs, certainty = self._from_the_backend(region, at, obstacle), UNSURE
         origin = max((values.origins[name] for name in operands), default=Dependence.WEIGHTS)
-        origin = min(origin, Dependence.SHAPES) if region.op(at) in READ_ONLY_THE_SHAPE else origin
+        origin = min(origin, Dependence.SHAPES) if region.op(at) in READ_SIZES else origin
         for name, value in zip(filter(None, node.output), outputs):
             values.put(name, value, Dependence.INPUTS if at in region.random else origin, certainty)
 
@@ -181,7 +180,7 @@ class _OneNode(Evaluation):
 
 def _require_little_float64(region: Region, at: int) -> None:
     values, operator = region.values, region.operator(at)
-    if operator is None or operator.rule is rules.BITS or region.op(at) in READ_ONLY_THE_SHAPE:
+    if operator is None or operator.rule is rules.BITS or region.op(at) in READ_SIZES:
         return
     for name in filter(None, region.nodes[at].input):
         if values.dtype(name) is dtypes.F64 and values.elements(name) > _MOST_F64_ELEMENTS:
@@ -200,7 +199,7 @@ def certainty_after(model: onnx.ModelProto, region: Region, at: int, outputs: li
     is_shaped_by_data = operator and Trait.SHAPED_BY_ITS_DATA in operator.traits
     deciding = read.keys() if is_shaped_by_data else shape_operands_of([node], model) & read.keys()
     is_settled = all(each.has_settled_shape for each in read.values()) and all(read[x].is_exact for x in deciding)
-    if region.op(at) in READ_ONLY_THE_SHAPE:
+    if region.op(at) in READ_SIZES:
         return Certainty(is_exact=is_settled)
     types = [*filter(None, map(region.values.dtype, read)), *(x.dtype for x in leaves(outputs))]
     may_round = any(each.is_inexact for each in types) and not (operator and operator.rule is rules.BITS)

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 import onnx
 
-from onnx_conform.diagnose.store import Store, bytes_of
+from onnx_conform.diagnose.store import Store
+from onnx_conform.graph.storage import byte_size
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Map, Shape, Tensor, Value, leaves
@@ -93,7 +94,7 @@ class TrueValues:
 
     def bytes(self, name: str) -> int:
         held = self._held[name]
-        return bytes_of(held) if isinstance(held, onnx.TensorProto) else sum(x.data.nbytes for x in leaves(held))
+        return byte_size(held) if isinstance(held, onnx.TensorProto) else sum(x.data.nbytes for x in leaves(held))
 
 
 def _peak(x: Tensor) -> float:

@@ -14,7 +14,7 @@ from onnx_conform.diagnose.store import size_with_weights
 from onnx_conform.diagnose.stretches import Stretches
 from onnx_conform.diagnose.subject import Subject
 from onnx_conform.diagnose.true_values import Certainty, Dependence, TrueValues
-from onnx_conform.graph.declaring import declare
+from onnx_conform.graph.declaring import declare, forget_sizes
 from onnx_conform.graph.editing import Editor
 from onnx_conform.results.records import Result
 from onnx_conform.support import limits
@@ -76,8 +76,7 @@ class Whole:
         model = editor.set_outputs(names).finished()
         for info in (info for info in model.graph.output if not models.element_code(info.type)):
             declare(info, values[info.name] if info.name in values else _zeros(None))
-            for dimension in models.tensor_type(info.type).shape.dim:
-                dimension.ClearField("dim_value")  # which would let a compiler fold what it cannot in the model
+            forget_sizes(info)  # which would let a compiler fold what it cannot in the model
         return self._measure(model, unoptimised)
 
     def _measure(self, model: onnx.ModelProto, unoptimised: bool) -> Measured:

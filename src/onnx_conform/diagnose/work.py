@@ -5,10 +5,11 @@ import math
 import onnx
 
 from onnx_conform.bounds import rules
-from onnx_conform.diagnose.regions import READ_ONLY_THE_SHAPE, Region
+from onnx_conform.diagnose.regions import Region
 from onnx_conform.diagnose.true_values import Dependence
 from onnx_conform.oracle.nodes import sample_of
 from onnx_conform.values import models
+from onnx_conform.values.size_operators import READ_SIZES
 
 
 def work_of(model: onnx.ModelProto, region: Region, at: int) -> float:
@@ -16,7 +17,7 @@ def work_of(model: onnx.ModelProto, region: Region, at: int) -> float:
     node, values, operator = region.nodes[at], region.values, region.operator(at)
     known = [name for name in region.operands[at] if name in values]
     made = [name for name in node.output if name in values]
-    only_moves = (operator and operator.rule is rules.BITS) or region.op(at) in READ_ONLY_THE_SHAPE
+    only_moves = (operator and operator.rule is rules.BITS) or region.op(at) in READ_SIZES
     is_folded = made and values.origins[made[0]] is Dependence.WEIGHTS
     if only_moves or is_folded or any(models.subgraphs(node)):
         return 1

@@ -47,14 +47,10 @@ def mutant(pattern: Pattern, rng: Rng, mutations: int) -> Sketch:
             sketch = rng.choice([each for _, each in islice(mutation.mutants(sketch), _MOST_MUTANTS)] or [sketch])
         except INVALID:
             break
-    free = _free_letters(sketch)
+    free = sketch.unsized_letters
     if free and rng.random() < 0.4:
         sketch = replace(sketch, sizes={**sketch.sizes, rng.choice(free): rng.choice((1, 2, 4, 5, 8))})
     return sketch
-
-
-def _free_letters(sketch: Sketch) -> list[str]:
-    return [letter for letter in sketch.letters if letter not in sketch.sizes]
 
 
 def embed(sketch: Sketch, graph: GrowingGraph, random: Random, neighbours: Iterable[tuple[str, Val]]) -> None:
@@ -86,7 +82,7 @@ def _drawn(operand: Operand, sketch: Sketch, random: Random) -> NewOperand:
 
 
 def _sized_for(sketch: Sketch, name: str, x: Val) -> Sketch | None:
-    operand, free = sketch.operands[name], _free_letters(sketch)
+    operand, free = sketch.operands[name], sketch.unsized_letters
     if (operand.dtype or sketch.dtype) is not x.dtype or len(operand.dims) != x.ndim:
         return None
     sizes = {**sketch.sizes, **{dim: size for dim, size in zip(operand.dims, x.shape) if dim in free}}

@@ -20,13 +20,13 @@ from onnx_conform.sources import extended_case, link_cases, pattern_cases
 from onnx_conform.sources.empty_cases import empty_cases
 from onnx_conform.sources.habit_cases import habit_cases
 from onnx_conform.sources.official import Official
+from onnx_conform.sources.pattern_cases import DRAWS_IF_DECLARED
 from onnx_conform.suite.selection import Selection
 from onnx_conform.support.caching import cached_property
 from onnx_conform.support.patterns import expand, fixed_folder, fixed_head
 from onnx_conform.values import models
 
 _MOST_FROM_A_SOURCE = 60
-_DRAWS = 20
 _SLASHES = 4  # in an extended case's id
 
 
@@ -136,7 +136,7 @@ class ExpectedFailures:
             if self._expected(case_id := pattern_cases.case_id(PATTERNS[name], mutant, sketch)):
                 nodes = list(models.walk(sketch.nodes))
                 attributes = frozenset(attribute.name for node in nodes for attribute in node.attribute)
-                build = partial(pattern_cases.build_case, case_id, sketch, _DRAWS)
+                build = partial(pattern_cases.build_case, case_id, sketch, DRAWS_IF_DECLARED)
                 yield _Listed(
                     case_id,
                     frozenset(node.op_type for node in nodes),

@@ -1,7 +1,8 @@
 """Declare the types of a graph's inputs and outputs from their values."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterator, Sequence
 from functools import cache
+from itertools import count
 
 import onnx
 from onnx import helper
@@ -73,6 +74,21 @@ def contradicts(declared: onnx.TypeProto, shape: Sequence[int | None]) -> bool:
     )
 
 
+def forget_sizes(info: onnx.ValueInfoProto) -> None:
+    """Leave its rank and its named dimensions, but no fixed size."""
+    for dim in models.tensor_type(info.type).shape.dim:
+        dim.ClearField("dim_value")
+
+
+def dimension_names(model: onnx.ModelProto) -> set[str]:
+    return {dim.dim_param for x in models.every_declaration(model) for dim in models.tensor_type(x.type).shape.dim}
+
+
+def new_dimension_names(model: onnx.ModelProto, stem: str) -> Iterator[str]:
+    taken = dimension_names(model)
+    return (name for number in count() if (name := f"{stem}{number}") not in taken)
+
+
 def with_inferred_subgraphs(model: onnx.ModelProto) -> onnx.ModelProto:
     """Importers need the types of a subgraph's outputs. Inference also refuses most invalid models, and quickly."""
     inferred = onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
@@ -101,7 +117,7 @@ def describe_like(model: onnx.ModelProto, original: onnx.ModelProto) -> None:
     if not before:
         return
     describe_values(model)
-    taken = {dim.dim_param for x in models.every_declaration(model) for dim in models.tensor_type(x.type).shape.dim}
+    taken = dimension_names(model)
     for graph in models.every_graph(model.graph):
         kept = [info for info in (*graph.value_info, *undeclared_constants(graph)) if info.name in before]
         for info in kept:

@@ -5,15 +5,13 @@ from collections import ChainMap
 from collections.abc import Iterable
 from functools import cache
 
-import numpy as np
 import onnx
-from onnx import numpy_helper
 
+from onnx_conform.graph.nodes import constant_in
 from onnx_conform.values import models
 from onnx_conform.values.tensors import Tensor
 
 _Scope = ChainMap[str, str]
-_CONSTANT_TYPES = {"float": np.float32, "int": np.int64, "string": object}
 
 
 def graph_digest(model: onnx.ModelProto) -> str:
@@ -30,7 +28,7 @@ def _digest(*parts: object) -> str:
 
 
 def _graph(graph: onnx.GraphProto, outer: _Scope, opset: int) -> str:
-    scope = outer.new_child({tensor.name: _tensor(numpy_helper.to_array(tensor)) for tensor in graph.initializer})
+    scope = outer.new_child({tensor.name: _tensor(models.tensor_of(tensor)) for tensor in graph.initializer})
     inputs, outputs = ([info.name for info in side] for side in (models.fed_inputs(graph), graph.output))
     return _body(graph.node, inputs, outputs, scope, opset)
 
@@ -42,8 +40,8 @@ def _body(
     scope.update((name, _digest(len(scope.maps), at)) for at, name in enumerate(inputs))
     computing = []
     for node in nodes:
-        if constant := _constant(node):
-            scope[node.output[0]] = constant
+        if constant := constant_in(node):
+            scope[node.output[0]] = _tensor(constant)
             continue
         domain = models.domain_of(node)
         attributes = {each.name: _attribute(each, scope, opset) for each in node.attribute}
@@ -55,18 +53,7 @@ def _body(
     return _digest(sorted(computing), [scope.get(name) for name in outputs])
 
 
-def _constant(node: onnx.NodeProto) -> str | None:
-    if node.op_type != "Constant" or len(node.attribute) != 1 or node.attribute[0].ref_attr_name:
-        return None
-    name, value = node.attribute[0].name, onnx.helper.get_attribute_value(node.attribute[0])
-    if name == "value":
-        return _tensor(numpy_helper.to_array(value))
-    kind = _CONSTANT_TYPES.get(name.removeprefix("value_").removesuffix("s"))
-    return _tensor(np.array(value, kind)) if kind else None
-
-
-def _tensor(array: object) -> str:
-    tensor = Tensor.from_numpy(array)
+def _tensor(tensor: Tensor) -> str:
     return _digest(tensor.dtype.name, tensor.shape, hashlib.sha256(tensor.to_bytes()).digest())
 
 
@@ -76,7 +63,7 @@ def _attribute(attribute: onnx.AttributeProto, scope: _Scope, opset: int) -> str
     value = onnx.helper.get_attribute_value(attribute)
     if isinstance(value, onnx.GraphProto):
         return _graph(value, scope, opset)
-    return _tensor(numpy_helper.to_array(value)) if isinstance(value, onnx.TensorProto) else repr(value)
+    return _tensor(models.tensor_of(value)) if isinstance(value, onnx.TensorProto) else repr(value)
 
 
 @cache

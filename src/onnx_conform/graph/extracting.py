@@ -42,7 +42,7 @@ def side_by_side(parts: Sequence[onnx.ModelProto], whole: onnx.ModelProto) -> on
     graph, shared = model.graph, dict[str, onnx.TensorProto]()
     for number, part in enumerate(copy.deepcopy(each.graph) for each in parts):
         constants = {tensor.name: tensor for tensor in part.initializer}
-        rename(part.node, partial(_own_name, number, constants.keys()), [part])
+        rename(part, partial(_own_name, number, constants.keys()))
         graph.node.extend(part.node)
         graph.input.extend(part.input)
         graph.output.extend(part.output)

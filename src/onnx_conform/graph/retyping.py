@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from onnx_conform.graph.nodes import spell_as_a_tensor
 from onnx_conform.graph.storage import is_marked, store_like
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.dtypes import DType
@@ -62,7 +63,9 @@ def retyped(
         for constant in (constant for constant in graph.initializer if constant.name not in kept):
             change_tensor(constant)
         for node in (node for node in graph.node if kept.isdisjoint(node.output)):
-            for attribute in _with_float32_as_tensors(node) if old is dtypes.F32 else node.attribute:
+            if old is dtypes.F32:
+                _spell_out_float32(node)
+            for attribute in node.attribute:
                 if attribute.HasField("t"):
                     change_tensor(attribute.t)
                 elif attribute.HasField("sparse_tensor"):
@@ -74,12 +77,9 @@ def retyped(
     return model
 
 
-def _with_float32_as_tensors(node: onnx.NodeProto) -> Iterator[onnx.AttributeProto]:
-    """Its attributes, once those that imply float32 spell it out."""
+def _spell_out_float32(node: onnx.NodeProto) -> None:
+    """Turn each attribute that implies float32 into a tensor, whose type can be changed."""
     if node.op_type == "ConstantOfShape" and not node.attribute:
         node.attribute.append(helper.make_attribute("value", numpy_helper.from_array(np.zeros(1, np.float32))))
-    for attribute in node.attribute:
-        if node.op_type == "Constant" and attribute.name in ("value_float", "value_floats"):
-            value = numpy_helper.from_array(np.array(helper.get_attribute_value(attribute), np.float32))
-            attribute.CopyFrom(helper.make_attribute("value", value))
-        yield attribute
+    elif any(each.name in ("value_float", "value_floats") for each in node.attribute):
+        spell_as_a_tensor(node)

@@ -41,6 +41,12 @@ def named_constants(model: onnx.ModelProto) -> Iterator[tuple[str, TensorProto]]
             yield node.output[0], attribute.t
 
 
+def byte_size(tensor: TensorProto) -> int:
+    """The size of its elements as raw bytes, or of the whole message for strings."""
+    dtype = dtypes.by_code(tensor.data_type)
+    return tensor.ByteSize() if dtype is dtypes.STRING else dtype.byte_size(math.prod(tensor.dims))
+
+
 def is_typed(tensor: TensorProto) -> bool:
     fields = (tensor.float_data, tensor.double_data, tensor.int32_data, tensor.int64_data, tensor.uint64_data)
     return any(map(len, fields))
@@ -62,7 +68,7 @@ def store_raw(tensor: TensorProto) -> None:
 
 def store_like(tensor: TensorProto, original: TensorProto) -> None:
     if is_marked(original):
-        _mark(tensor, _entries(original))
+        _mark(tensor, entries_of(original))
     elif is_typed(original):
         store_typed(tensor)
 
@@ -83,7 +89,8 @@ def _mark(tensor: TensorProto, entries: Mapping[str, str]) -> None:
         tensor.external_data.add(key=key, value=value)
 
 
-def _entries(tensor: TensorProto) -> dict[str, str]:
+def entries_of(tensor: TensorProto) -> dict[str, str]:
+    """Its `external_data`, by key."""
     return {entry.key: entry.value for entry in tensor.external_data}
 
 
@@ -98,7 +105,7 @@ def can_be_sparse(tensor: TensorProto) -> bool:
 
 def sparse_initializers(graph: onnx.GraphProto) -> list[TensorProto]:
     """Those that will be written so."""
-    marked = [x for x in graph.initializer[:] if x.external_data and _SPARSE in _entries(x)]
+    marked = [x for x in graph.initializer[:] if x.external_data and _SPARSE in entries_of(x)]
     inputs = {info.name for info in graph.input} if marked else ()
     return [x for x in marked if can_be_sparse(x) and x.name not in inputs]
 
@@ -122,12 +129,12 @@ def as_written(original: onnx.ModelProto) -> tuple[onnx.ModelProto, dict[str, by
     model = copy.deepcopy(original)
     for graph in models.every_graph_of(model):
         for tensor in sparse_initializers(graph):
-            (indices,) = (each for each in get_args(Indices) if each == _entries(tensor)[_SPARSE])
+            (indices,) = (each for each in get_args(Indices) if each == entries_of(tensor)[_SPARSE])
             graph.sparse_initializer.append(sparse_of(tensor, indices))
             graph.initializer.remove(tensor)
     by_file = defaultdict(list)
     for tensor in filter(is_marked, models.every_tensor(model)):
-        if (location := _entries(tensor).get(_IN_FILE)) and tensor.raw_data:
+        if (location := entries_of(tensor).get(_IN_FILE)) and tensor.raw_data:
             by_file[location].append(tensor)
         else:
             tensor.ClearField("external_data")
@@ -137,14 +144,14 @@ def as_written(original: onnx.ModelProto) -> tuple[onnx.ModelProto, dict[str, by
 def _moved_out(tensors: list[TensorProto], location: str) -> bytes:
     """Each keeps its offset, unless the one before it now reaches that far."""
     content, places = bytearray(), []
-    tensors = sorted(tensors, key=lambda tensor: int(_entries(tensor).get("offset", 0)))
+    tensors = sorted(tensors, key=lambda tensor: int(entries_of(tensor).get("offset", 0)))
     for tensor in tensors:
-        content += _GAP * (int(_entries(tensor).get("offset", 0)) - len(content))
+        content += _GAP * (int(entries_of(tensor).get("offset", 0)) - len(content))
         place = {"offset": str(len(content)), "length": str(len(tensor.raw_data))}
-        places.append(place if len(tensors) > 1 or "offset" in _entries(tensor) else {})
+        places.append(place if len(tensors) > 1 or "offset" in entries_of(tensor) else {})
         content += tensor.raw_data
     for tensor, place in zip(tensors, places):
-        checksum = {"checksum": hashlib.sha1(content).hexdigest()} if "checksum" in _entries(tensor) else {}
+        checksum = {"checksum": hashlib.sha1(content).hexdigest()} if "checksum" in entries_of(tensor) else {}
         models.set_external(tensor, {"location": location} | place | checksum)
     return bytes(content)
 
@@ -174,7 +181,7 @@ def with_external_data(written: bytes, files: Mapping[str, bytes]) -> onnx.Model
 def _loaded(model: onnx.ModelProto, files: Mapping[str, bytes]) -> list[tuple[TensorProto, dict[str, str]]]:
     """Load the tensors that are in these files, and give each with the entries that it had."""
     external = (x for x in models.every_tensor(model) if x.data_location == TensorProto.EXTERNAL) if files else ()
-    found = [(tensor, entries) for tensor in external if (entries := _entries(tensor)).get("location") in files]
+    found = [(tensor, entries) for tensor in external if (entries := entries_of(tensor)).get("location") in files]
     for tensor, entries in found:
         content = files[entries["location"]][int(entries.get("offset", 0)) :]
         tensor.raw_data = content[: int(entries.get("length", len(content)))]

@@ -8,10 +8,11 @@ from typing import Any
 
 import onnx
 
+from onnx_conform.graph.nodes import rename, replace_nodes
 from onnx_conform.operators import schemas
 from onnx_conform.oracle import nodes
 from onnx_conform.values import models
-from onnx_conform.values.node_types import shared_tensor_type
+from onnx_conform.values.node_types import declared_types
 
 Types = ChainMap[str, onnx.TypeProto]
 
@@ -74,9 +75,7 @@ def _written_for(domain: str, op: str, opset: int) -> int | None:
 
 def _expand_once(graph: onnx.GraphProto, opset: int, outer: Types, numbers: Iterator[int]) -> bool:
     """Whether the new nodes have bodies in turn. Those depend on types that only the next inference finds."""
-    constants = {x.name: shared_tensor_type(x.data_type, tuple(x.dims[:])) for x in graph.initializer[:]}
-    infos = graph.value_info[:] + graph.output[:] + graph.input[:]
-    types = outer.new_child(constants | {x.name: x.type for x in infos})
+    types = outer.new_child(declared_types(graph))
     replaced, is_pending = [], False
     for node in graph.node[:]:
         for subgraph in models.subgraphs(node):
@@ -88,8 +87,7 @@ def _expand_once(graph: onnx.GraphProto, opset: int, outer: Types, numbers: Iter
             is_pending |= has_bodies
         else:
             replaced.append(node)
-    graph.ClearField("node")
-    graph.node.extend(replaced)
+    replace_nodes(graph, replaced)
     return is_pending
 
 
@@ -119,7 +117,8 @@ def _inlined(raw_call: bytes, raw_body: bytes, opset: int, number: int) -> tuple
     names = dict.fromkeys(("", *body.input), "") | dict(zip(body.input, call.input))
     names |= {formal: actual for formal, actual in zip(body.output, call.output) if actual}
     every = list(models.walk(body.node))
-    _rename(every, {name: f"{name}/{number}" for name in _defined(every)} | names)
+    names = {name: f"{name}/{number}" for name in _defined(every)} | names
+    rename(body, lambda name: names.get(name, name))
     return list(body.node), any(_written_for(node.domain, node.op_type, opset) for node in every)
 
 
@@ -128,12 +127,3 @@ def _defined(protos: Iterable[onnx.NodeProto]) -> Iterator[str]:
         yield from node.output
         for graph in models.subgraphs(node):
             yield from (value.name for value in (*graph.input, *graph.initializer))
-
-
-def _rename(protos: Iterable[onnx.NodeProto], names: dict[str, str]) -> None:
-    for node in protos:
-        node.input[:] = [names.get(name, name) for name in node.input]
-        node.output[:] = [names[name] for name in node.output]
-        for graph in models.subgraphs(node):
-            for value in (*graph.input, *graph.initializer, *graph.value_info, *graph.output):
-                value.name = names.get(value.name, value.name)

@@ -2,7 +2,7 @@
 
 import math
 from collections import ChainMap
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
@@ -382,6 +382,15 @@ def evaluate(
             held.is_symbolic = not all(dim.HasField("dim_value") for dim in info.type.tensor_type.shape.dim[:])
         evaluation.run_model(model, fed, known)
     return evaluation
+
+
+def results_of(
+    node: onnx.NodeProto, operands: Mapping[str, Value], opsets: nodes.Opsets, functions: models.Functions
+) -> dict[str, Item]:
+    """What one node gives on these values, by name, in one reading of the spec."""
+    scope = ChainMap({name: Held(to_item(x)) for name, x in operands.items()})
+    Evaluation(functions, is_reading=True).run_nodes([node], scope, opsets)
+    return {name: scope[name].item for name in node.output if name}
 
 
 def to_item(value: Value) -> Item:

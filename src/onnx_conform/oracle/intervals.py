@@ -50,6 +50,19 @@ def carefully_expected_of(item: Item, rule: rules.Rule) -> Expected | None:
     return Expected(to_value(item), check, interval_of(carefully(item)))
 
 
+def tolerated_ends(expected: Tensor, check: Check) -> tuple[Tensor, Tensor]:
+    """The least and the greatest floats of the type that a tolerance accepts."""
+    dtype, value, top = expected.dtype, expected.numbers(), formats.largest(expected.dtype)
+
+    def held(end: Array, inwards: np.ufunc) -> Tensor:
+        on_grid = formats.to_grid(dtype, np.clip(end, -top, top), inwards)
+        return formats.encode(dtype, np.where(np.isfinite(value), on_grid, value))
+
+    with np.errstate(all="ignore"):
+        reach = (check.atol or 0.0) + (check.rtol or 0.0) * np.abs(value)
+        return held(value - reach, np.ceil), held(value + reach, np.floor)
+
+
 def with_check(expected: Expected, **changes: Any) -> Expected:
     return replace(expected, check=msgspec.structs.replace(expected.check, **changes))
 

@@ -5,7 +5,6 @@ from functools import cache
 from typing import Any, Protocol
 
 import onnx
-from onnx import numpy_helper
 
 from onnx_conform.bounds import arithmetic
 from onnx_conform.bounds.val import Item, Val
@@ -18,7 +17,7 @@ from onnx_conform.support.errors import Unsupported
 from onnx_conform.values import models
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.models import called_function, domain_of, functions_of
-from onnx_conform.values.tensors import Tensor, Value
+from onnx_conform.values.tensors import Value
 
 Opsets = Mapping[str, int]  # by domain
 _OPTION = onnx.defs.OpSchema.FormalParameterOption
@@ -171,7 +170,7 @@ def with_arguments(function: onnx.FunctionProto, call: onnx.NodeProto) -> onnx.F
 
 
 def constant(tensor: onnx.TensorProto) -> Val:
-    return Val.from_tensor(Tensor.from_numpy(numpy_helper.to_array(tensor)))
+    return Val.from_tensor(models.tensor_of(tensor))
 
 
 def _attribute(attribute: onnx.AttributeProto) -> Any:

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import onnx
 
-from onnx_conform.bounds import formats, long_sums
+from onnx_conform.bounds import long_sums
 from onnx_conform.oracle.evaluate import CannotEvaluate
 from onnx_conform.oracle.expect import Answer, checks_nothing, expect
-from onnx_conform.oracle.intervals import with_check
+from onnx_conform.oracle.intervals import tolerated_ends, with_check
 from onnx_conform.support import limits
 from onnx_conform.support.text import one_line
 from onnx_conform.values import dtypes, models
@@ -155,15 +155,8 @@ def _as_interval(output: Expected) -> Interval:
     assert isinstance(value, Tensor)
     if not value.dtype.is_float:
         return Interval(value, value, np.zeros(value.shape, np.uint8))
-    numbers, low, high = value.numbers(), value, value
-    if check.rule == "tolerance" and value.dtype.bits >= 16:
-        slack = np.where(np.isfinite(numbers), (check.atol or 0) + (check.rtol or 0) * np.abs(numbers), 0)
-        top = np.where(np.isfinite(numbers), formats.largest(value.dtype), np.inf)
-        low, high = (
-            formats.encode(value.dtype, formats.round_to(value.dtype, np.clip(end, -top, top), inwards))
-            for end, inwards in ((numbers - slack, np.ceil), (numbers + slack, np.floor))
-        )
-    flags = NAN_ACCEPTED * np.isnan(numbers) | ZERO_SIGN_CHECKED * (check.rule == "bits")
+    low, high = tolerated_ends(value, check) if check.rule == "tolerance" and value.dtype.bits >= 16 else (value, value)
+    flags = NAN_ACCEPTED * np.isnan(value.numbers()) | ZERO_SIGN_CHECKED * (check.rule == "bits")
     return Interval(low, high, np.asarray(flags, np.uint8))
 
 

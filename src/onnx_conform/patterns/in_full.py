@@ -7,6 +7,7 @@ from onnx_conform.patterns.mutations import enumerations, nodes, shapes, structu
 from onnx_conform.patterns.pattern import Mutant, Pattern
 from onnx_conform.patterns.rewritten_forms import REWRITTEN_FORMS
 from onnx_conform.patterns.sketch import Sketch
+from onnx_conform.values.models import QUANTISERS
 
 # The same pattern in other words. Many a rewrite knows only one of them.
 _RESPELLINGS = (
@@ -16,7 +17,6 @@ _RESPELLINGS = (
     quantising.quantised_form,
     shapes.symbolic,
 )
-_QUANTISERS = {"QuantizeLinear", "DequantizeLinear"}
 
 
 def in_full(pattern: Pattern) -> Iterator[list[Mutant]]:
@@ -67,7 +67,7 @@ def _every_slot(pattern: Pattern, listed: list[Mutant]) -> Iterator[list[Mutant]
     seen: set[tuple[str, str, int]] = set()
     for form, sketch in listed:
         for wire in wiring.other_slots(sketch):
-            if wire.link in seen or (pattern.most and set(wire.link[:2]) <= _QUANTISERS):
+            if wire.link in seen or (pattern.most and set(wire.link[:2]) <= set(QUANTISERS)):
                 continue
             if mutants := [_of_form(form, mutant) for mutant in wiring.wired(sketch, wire)]:
                 seen.add(wire.link)

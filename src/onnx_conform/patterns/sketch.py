@@ -16,18 +16,12 @@ from onnx_conform.oracle.expect import true_values
 from onnx_conform.patterns.operands import Operand, Sizes
 from onnx_conform.support.caching import cached_property
 from onnx_conform.support.errors import Unsupported
-from onnx_conform.values import dtypes
+from onnx_conform.values import dtypes, models
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Tensor
 
 # What a mutation that does not fit its pattern leads to.
-INVALID = (
-    CannotEvaluate,
-    Unsupported,
-    OverflowError,
-    onnx.checker.ValidationError,
-    onnx.shape_inference.InferenceError,
-)
+INVALID = (CannotEvaluate, Unsupported, OverflowError, *models.CHECKER_ERRORS)
 
 Operands = Mapping[str, Operand]  # by name
 
@@ -89,6 +83,11 @@ class Sketch:
     @property
     def letters(self) -> list[str]:
         return sorted({letter for x in self.operands.values() for letter in x.letters})
+
+    @property
+    def unsized_letters(self) -> list[str]:
+        """The letters that have the default size, since the pattern gives them none."""
+        return [letter for letter in self.letters if letter not in self.sizes]
 
     @cached_property
     def sample(self) -> dict[str, Tensor]:

@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import onnx
 
 from onnx_conform.bounds import long_sums
 from onnx_conform.cases.answered import answered
-from onnx_conform.graph.nodes import rename
+from onnx_conform.graph.nodes import messages_in, rename
 from onnx_conform.oracle.expect import expect
 from onnx_conform.reduce import drawn_values
 from onnx_conform.reduce.candidates import Edit
@@ -116,7 +116,7 @@ def stripped(original: onnx.ModelProto) -> onnx.ModelProto:
     """Without doc strings, metadata and other annotations, which hold source paths and stack traces."""
     model = copy.deepcopy(original)
     model.DiscardUnknownFields()
-    for message in _messages_in(model):
+    for message in messages_in(model):
         for field, _ in message.ListFields():
             if field.name not in _KEPT[message.DESCRIPTOR.name].split():
                 message.ClearField(field.name)
@@ -129,31 +129,19 @@ def stripped(original: onnx.ModelProto) -> onnx.ModelProto:
 def renamed(original: onnx.ModelProto) -> onnx.ModelProto:
     model, names = copy.deepcopy(original), _NewNames()
     _rename_functions(model, names)
-    value_name = partial(names.of, "v")
-    rename(model.graph.node, value_name, [model.graph])
-    for function in model.functions:
-        rename(function.node, value_name)
-        for side in (function.input, function.output):
-            side[:] = [value_name(name) for name in side]
-    for message in _messages_in(model):
+    for body in (model.graph, *model.functions):
+        rename(body, partial(names.of, "v"))
+    for message in messages_in(model):
         if isinstance(message, onnx.GraphProto):
             message.name = names.of("graph", message.name)
         elif isinstance(message, onnx.NodeProto):
             message.ClearField("name")
         elif isinstance(message, onnx.AttributeProto) and not (message.HasField("g") or message.graphs):
-            for tensor in (each for each in _messages_in(message) if isinstance(each, onnx.TensorProto)):
+            for tensor in (each for each in messages_in(message) if isinstance(each, onnx.TensorProto)):
                 tensor.ClearField("name")
         elif getattr(message, "dim_param", ""):
             message.dim_param = names.of("n", message.dim_param)
     return model
-
-
-def _messages_in(message: Any) -> Any:
-    """A message comes before those in it, which are looked for only afterwards."""
-    yield message
-    for field, value in message.ListFields():
-        for item in ([value] if hasattr(value, "ListFields") else value) if field.message_type else ():
-            yield from _messages_in(item)
 
 
 class _NewNames:

@@ -11,6 +11,7 @@ import onnx
 from onnx_conform.cases.answered import answered
 from onnx_conform.cases.case import Case
 from onnx_conform.graph.declaring import declare, describe_like, with_inferred_subgraphs
+from onnx_conform.graph.nodes import replace_nodes
 from onnx_conform.oracle.evaluate import CannotEvaluate, evaluate
 from onnx_conform.oracle.expect import expect, true_values
 from onnx_conform.oracle.grounds import grounds_of
@@ -108,8 +109,7 @@ def _require_valid_neighbours(model: onnx.ModelProto, inputs: list[Value]) -> No
     if 0 < len(known) < len(nodes):
         made = _true_values_of([y for node in nodes if node not in known for y in node.output if y], model, inputs)
         probe = copy.deepcopy(model)
-        probe.graph.ClearField("node")
-        probe.graph.node.extend(known)
+        replace_nodes(probe.graph, known)
         for name, value in made.items():
             declare(probe.graph.input.add(name=name), value)
         require_fit_to(probe, [*inputs, *made.values()])

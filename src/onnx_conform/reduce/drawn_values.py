@@ -8,10 +8,10 @@ from typing import Literal, get_args
 
 import numpy as np
 import onnx
-from onnx import helper
 
 from onnx_conform.cases.case import Case
 from onnx_conform.cases.shape_operands import shape_operands_of
+from onnx_conform.graph.nodes import spell_as_a_tensor
 from onnx_conform.operators import OPERATORS
 from onnx_conform.operators.input_roles import Role
 from onnx_conform.operators.plugins.declaring import PluginOperator
@@ -30,7 +30,6 @@ _ANY_OPSET = 10_000  # at which the newest version is in force
 _SMALL = 16  # an integer up to this is a count or an index, and tells nothing
 _LENGTHS = (Role.PAST_LENGTH, Role.NEW_LENGTH, Role.TOTAL_LENGTH, Role.LAST_POSITION)
 _EINSUM = re.compile(r"[A-Za-z,. ]*(?:->[A-Za-z. ]*)?")
-_CONSTANT_TYPES = {"float": np.float32, "int": np.int64, "string": object}
 
 # What stays as the user has it. Each takes in those before it.
 Kept = Literal["none", "scalars", "attributes", "all"]
@@ -42,7 +41,7 @@ def with_drawn_values(case: Case, seed: int, period: int | None, kept: Kept) -> 
     model = copy.deepcopy(case.model)
     drawer = _Drawer(model, np.random.default_rng(seed), period, KEPT.index(kept))
     for node in models.every_node(model):
-        _as_a_tensor(node)
+        spell_as_a_tensor(node)
     for owner, attribute in models.every_attribute(model):
         drawer.change(owner, attribute)
     return with_changed_tensors(replace(case, model=model), drawer.tensor)
@@ -81,14 +80,6 @@ def _lengths_read_by(node: onnx.NodeProto) -> list[str]:
     """How much of a cache is in use. Other numbers would not fit its shape."""
     operator = find(models.domain_of(node), node.op_type)
     return [name for at, name in enumerate(node.input) if operator and operator.roles.get(at) in _LENGTHS]
-
-
-def _as_a_tensor(node: onnx.NodeProto) -> None:
-    for attribute in node.attribute if node.op_type == "Constant" and not models.domain_of(node) else ():
-        kind = _CONSTANT_TYPES.get(attribute.name.removeprefix("value_").removesuffix("s"))
-        if kind and not attribute.ref_attr_name:
-            values = Tensor.from_numpy(np.array(helper.get_attribute_value(attribute), kind))
-            attribute.CopyFrom(helper.make_attribute("value", models.tensor_proto("", values)))
 
 
 def _is_plain(x: Tensor) -> bool:

@@ -9,6 +9,7 @@ import onnx
 
 from onnx_conform.cases.case import Case
 from onnx_conform.cases.refusal import grounds_in_the_file
+from onnx_conform.cases.substitute import why_names_clash
 from onnx_conform.graph import storage
 from onnx_conform.graph.declaring import list_initializers
 from onnx_conform.graph.leftovers import leftovers, remove_leftovers, restore_leftovers
@@ -44,9 +45,7 @@ def _with_pure_constants(model: onnx.ModelProto) -> None:
 
 
 def _with_distinct_node_names(model: onnx.ModelProto) -> None:
-    try:
-        models.require_distinct_node_names(model)
-    except onnx.checker.ValidationError:
+    if why_names_clash(model):
         for node in models.every_node(model):
             node.ClearField("name")
 

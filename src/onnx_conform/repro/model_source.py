@@ -2,11 +2,11 @@
 
 import copy
 from contextlib import suppress
-from typing import Any
 
 import onnx
 from onnx import numpy_helper
 
+from onnx_conform.graph.nodes import messages_in
 from onnx_conform.repro.literals import compressed, text_block
 from onnx_conform.values import dtypes, models
 
@@ -43,22 +43,15 @@ def _finishing(parsed: onnx.ModelProto, model: onnx.ModelProto) -> str | None:
     return _STORE_AS_BYTES if _canonical(parsed) == wanted else None
 
 
-def _canonical(model: onnx.ModelProto) -> bytes:
-    model = copy.deepcopy(model)
-    _normalise(model)
-    return model.SerializeToString(deterministic=True)
-
-
-def _normalise(message: Any) -> None:
+def _canonical(original: onnx.ModelProto) -> bytes:
     """Remove what differs only in spelling: how a common tensor is stored, and empty against absent names."""
-    if isinstance(message, onnx.TensorProto) and message.data_type in _READ_IN_ANY_FORM and not message.external_data:
-        message.CopyFrom(models.tensor_proto(message.name, models.tensor_of(message)))
-        return
-    if isinstance(message, onnx.AttributeProto) and message.HasField("t"):
-        message.t.name = ""
-    for field, value in message.ListFields():
-        if isinstance(value, str) and not value:
-            message.ClearField(field.name)
-        elif field.message_type:
-            for item in [value] if hasattr(value, "ListFields") else value:
-                _normalise(item)
+    model = copy.deepcopy(original)
+    for each in messages_in(model):
+        if isinstance(each, onnx.TensorProto) and each.data_type in _READ_IN_ANY_FORM and not each.external_data:
+            each.CopyFrom(models.tensor_proto(each.name, models.tensor_of(each)))
+        elif isinstance(each, onnx.AttributeProto) and each.HasField("t"):
+            each.t.name = ""
+        for field, value in each.ListFields():
+            if value == "":
+                each.ClearField(field.name)
+    return model.SerializeToString(deterministic=True)

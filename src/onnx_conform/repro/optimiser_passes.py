@@ -1,5 +1,6 @@
 """Name the pass of onnxruntime's optimiser that is behind a failure, by switching passes off."""
 
+from bisect import bisect_left
 from collections.abc import Callable
 
 from onnx_conform.reduce.trials import Trial, Trials
@@ -37,9 +38,6 @@ def _fewest(names: list[str], cures: Callable[[list[str]], bool]) -> list[str]:
     """A part of `names` that cures, and has no name to spare. Two passes may each make the same rewrite."""
     needed: list[str] = []
     while names and not cures(needed):
-        low, high = 0, len(names)  # the first `high` cure, and the first `low` do not
-        while high - low > 1:
-            middle = (low + high) // 2
-            low, high = (low, middle) if cures([*names[:middle], *needed]) else (middle, high)
-        names, needed = names[: high - 1], [names[high - 1], *needed]
+        last = bisect_left(range(len(names) - 1), True, key=lambda at: cures([*names[: at + 1], *needed]))
+        names, needed = names[:last], [names[last], *needed]
     return needed

@@ -17,11 +17,9 @@ from onnx_conform.patterns.mutations import ADDED_OPERATORS
 from onnx_conform.patterns.pattern import Pattern
 from onnx_conform.patterns.sketch import INVALID, Sketch
 from onnx_conform.sources.extended_case import Flawed
-from onnx_conform.sources.pattern_cases import build_case, case_id
+from onnx_conform.sources.pattern_cases import DRAWS_IF_DECLARED, build_case, case_id
 from onnx_conform.suite.selection import Selection
 from onnx_conform.values import models
-
-_DRAWS = 20  # as for the plain case, whose inputs are then the same
 
 
 def with_habits(case: Case, habits: Iterable[Habit]) -> Case:
@@ -37,7 +35,8 @@ def habit_cases(pattern: Pattern, selection: Selection) -> Iterator[Case]:
 
     @cache
     def plain() -> Case:
-        return build_case(case_id(pattern, "plain", pattern.plain), pattern.plain, _DRAWS)
+        """It is drawn as the suite's plain case is, so their inputs are the same."""
+        return build_case(case_id(pattern, "plain", pattern.plain), pattern.plain, DRAWS_IF_DECLARED)
 
     def written(style: Style, name: str, sketch: Sketch) -> Case | None:
         bare = build_case(name, sketch, 2) if style.forms else plain()

@@ -1,6 +1,5 @@
 """Read a user's .onnx or .onnxtxt file, within the limits."""
 
-import math
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -10,6 +9,7 @@ from pathlib import Path
 import onnx
 from onnx import external_data_helper
 
+from onnx_conform.graph.storage import byte_size, entries_of
 from onnx_conform.graph.weights_apart import Extent, raw_data_in
 from onnx_conform.suite.likeness import Likeness, Use
 from onnx_conform.support import limits
@@ -26,12 +26,12 @@ _ORT_FORMAT = b"ORTM"  # after the first four bytes
 _CONTAINERS = {"sequence_type": "sequence", "map_type": "map", "optional_type": "optional"}
 
 
-def _require_valid(model: onnx.ModelProto) -> None:
+def require_valid(model: onnx.ModelProto) -> None:
     models.check(model, is_full=False)
     models.require_distinct_node_names(model)
 
 
-def read_model(path: Path, check: Callable[[onnx.ModelProto], None] = _require_valid) -> onnx.ModelProto:
+def read_model(path: Path, check: Callable[[onnx.ModelProto], None] = require_valid) -> onnx.ModelProto:
     """With its external weights inside it."""
     model = read_graph_only(path)
     with blaming(path):
@@ -89,7 +89,7 @@ def _load(external: list[onnx.TensorProto], files: dict[str, Path]) -> None:
 
 
 def _span_of(tensor: onnx.TensorProto, file: Path) -> range:
-    entries, size = {entry.key: entry.value for entry in tensor.external_data}, file.stat().st_size
+    entries, size = entries_of(tensor), file.stat().st_size
     start = int(entries.get("offset") or 0)
     end = start + int(entries["length"]) if entries.get("length") else size
     if not 0 <= start <= end <= size:
@@ -101,7 +101,7 @@ def _require_size(tensor: onnx.TensorProto, size: int) -> None:
     dtype, name = dtypes.by_code(tensor.data_type), f"the weights {tensor.name!r}"
     if dtype is dtypes.STRING or min(tensor.dims, default=0) < 0:
         raise ValueError(f"{name} cannot be {describe(dtype, tuple(tensor.dims))} in raw bytes")
-    check_size(name, size, dtype.byte_size(math.prod(tensor.dims)), exact=True)
+    check_size(name, size, byte_size(tensor), exact=True)
     check_size(name, size, limits.DIAGNOSED_TENSOR_BYTES, exact=False)
 
 

@@ -15,7 +15,7 @@ from onnx_conform.sources.extended_case import Flawed, build_named
 from onnx_conform.suite.selection import Selection
 from onnx_conform.values import models
 
-_DRAWS, _DRAWS_IF_DECLARED = 2, 20
+_DRAWS, DRAWS_IF_DECLARED = 2, 20
 
 
 def case_id(pattern: Pattern, name: str, sketch: Sketch) -> str:
@@ -52,9 +52,7 @@ def filled(pattern: Pattern, slot: Slot) -> Iterator[Case]:
     made = 0
     for name, sketch in slot.candidates:
         try:
-            case = build_case(
-                case_id(pattern, name, sketch), sketch, _DRAWS_IF_DECLARED if slot.is_declared else _DRAWS
-            )
+            case = build_case(case_id(pattern, name, sketch), sketch, DRAWS_IF_DECLARED if slot.is_declared else _DRAWS)
         except (*INVALID, Flawed):
             if slot.is_declared and not is_onnx_older():  # which lacks some of the operators and types
                 raise

@@ -5,12 +5,12 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 
-from onnx_conform.bounds import formats
 from onnx_conform.cases.case import Case
+from onnx_conform.oracle.intervals import tolerated_ends
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.checks import Check
 from onnx_conform.values.expected import NAN_ACCEPTED, ONE_READING, UNCHECKED, ZERO_SIGN_CHECKED, Expected, Interval
-from onnx_conform.values.tensors import Array, Tensor
+from onnx_conform.values.tensors import Tensor
 
 
 def set_tolerance(case: Case, position: int, rtol: float | None, atol: float | None) -> None:
@@ -37,26 +37,14 @@ def _replaced(old: Expected, check: Check) -> Expected:
     if np.array_equal(flags, NAN_ACCEPTED * np.isnan(old.value.numbers())):
         return replace(old, check=check, interval=None)
     as_interval = msgspec.structs.replace(check, rule="interval", text=check.description)
-    return replace(old, check=as_interval, interval=Interval(*_ends(old.value, check), flags))
+    return replace(old, check=as_interval, interval=Interval(*tolerated_ends(old.value, check), flags))
 
 
 def _widened(old: Expected, check: Check) -> Expected:
     assert old.interval and isinstance(old.value, Tensor)
-    own, (low, high) = old.interval, _ends(old.value, check)
+    own, (low, high) = old.interval, tolerated_ends(old.value, check)
     low = Tensor(low.dtype, np.where(low.numbers() < own.low.numbers(), low.data, own.low.data))
     high = Tensor(high.dtype, np.where(high.numbers() > own.high.numbers(), high.data, own.high.data))
     text = f"{old.check.description}, or {check.description}"
     flags = np.asarray(own.flags & ~np.uint8(ZERO_SIGN_CHECKED))
     return replace(old, check=msgspec.structs.replace(old.check, text=text), interval=Interval(low, high, flags))
-
-
-def _ends(expected: Tensor, check: Check) -> tuple[Tensor, Tensor]:
-    dtype, value, top = expected.dtype, expected.numbers(), formats.largest(expected.dtype)
-
-    def held(end: Array, inwards: np.ufunc) -> Tensor:
-        on_grid = formats.to_grid(dtype, np.clip(end, -top, top), inwards)
-        return formats.encode(dtype, np.where(np.isfinite(value), on_grid, value))
-
-    with np.errstate(all="ignore"):
-        reach = (check.atol or 0.0) + (check.rtol or 0.0) * np.abs(value)
-        return held(value - reach, np.ceil), held(value + reach, np.floor)

@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 
 from onnx_conform.bounds import formats
+from onnx_conform.graph.nodes import attributes_of
 from onnx_conform.operators.plugins.loading import find
 from onnx_conform.values import models
 from onnx_conform.values.dtypes import DType
@@ -77,7 +78,7 @@ def grid_at(
 def _spread(node: onnx.NodeProto, shape: Shape, numbers: Array) -> Array | None:
     if numbers.size == 1:
         return numbers.reshape(())
-    given = {attribute.name: attribute.i for attribute in node.attribute}
+    given = attributes_of(node)
     if models.quantiser_kind(models.operator_name(node)):
         axis = given.get("axis", 1)
     else:  # the weights of a convolution or a product, with a scale for each output channel

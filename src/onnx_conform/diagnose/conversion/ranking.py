@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from itertools import zip_longest
+from itertools import islice, zip_longest
 
 import numpy as np
 
@@ -153,7 +153,7 @@ class _Follower:
     def affordable(self, places: Iterable[Place]) -> list[Place]:
         """The first that fit in the budget, or none if they are too few to rank by."""
         chosen, left = list[Place](), _BUDGET
-        for place, _ in zip(places, range(_MOST_FOLLOWED if self._outputs else 0)):
+        for place in islice(places, _MOST_FOLLOWED if self._outputs else 0):
             left -= sum(self._costs[at] for at in self._after(place.original_tensor))
             if left < 0:
                 return chosen if len(chosen) >= _LEAST_FOLLOWED else []

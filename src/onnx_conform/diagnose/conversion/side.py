@@ -1,6 +1,5 @@
 """One of the two models: what its tensors stand for, and what its nodes give on other values."""
 
-from collections import ChainMap
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,14 +9,15 @@ import onnx
 
 from onnx_conform.bounds import formats
 from onnx_conform.diagnose.conversion.grids import Grid, grid_at, scale_and_zero
-from onnx_conform.diagnose.regions import READ_ONLY_THE_SHAPE, Region
+from onnx_conform.diagnose.regions import Region
 from onnx_conform.diagnose.true_values import Dependence
 from onnx_conform.operators.declare import Trait
 from onnx_conform.oracle import nodes
-from onnx_conform.oracle.evaluate import CannotEvaluate, Evaluation, Held, to_item, to_value
+from onnx_conform.oracle.evaluate import CannotEvaluate, results_of, to_value
 from onnx_conform.support.caching import cached_property
 from onnx_conform.support.errors import Unsupported
 from onnx_conform.values import dtypes, models
+from onnx_conform.values.size_operators import READ_SIZES
 from onnx_conform.values.tensors import Array, Shape, Tensor, Value
 
 _CHANGE_ONLY_THE_TYPE = ("Cast", "CastLike", "Identity")
@@ -153,7 +153,7 @@ class Side:
     def can_rerun(self, at: int) -> bool:
         """Any other keeps its true outputs: other values change no shape, and must change no draw."""
         region = self.region
-        return not (at in region.random or at in region.unjudged or region.op(at) in READ_ONLY_THE_SHAPE)
+        return not (at in region.random or at in region.unjudged or region.op(at) in READ_SIZES)
 
     def run(
         self, positions: Sequence[int], given: Mapping[str, Value], kept: Collection[str] | None = None
@@ -171,10 +171,9 @@ class Side:
         return held
 
     def outputs_of(self, at: int, operands: Mapping[str, Value]) -> dict[str, Value]:
-        node, scope = self.region.nodes[at], ChainMap({name: Held(to_item(x)) for name, x in operands.items()})
+        opsets, functions = nodes.opsets_of(self.model), models.functions_of(self.model)
         try:
-            evaluation = Evaluation(models.functions_of(self.model), is_reading=True)
-            evaluation.run_nodes([node], scope, nodes.opsets_of(self.model))
+            results = results_of(self.region.nodes[at], operands, opsets, functions)
         except (CannotEvaluate, Unsupported) as error:
             raise CannotRerun(str(error)) from None
-        return {name: to_value(scope[name].item) for name in node.output if name}
+        return {name: to_value(y) for name, y in results.items()}

@@ -11,6 +11,7 @@ from onnx_conform.diagnose.conversion.grids import Grid, grid_at, in_short, para
 from onnx_conform.diagnose.conversion.loss import loss, masked, relative_error, typical
 from onnx_conform.diagnose.conversion.places import Trial
 from onnx_conform.diagnose.conversion.side import CannotRerun, Side
+from onnx_conform.graph.nodes import attributes_of
 from onnx_conform.support.text import one_line
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
@@ -144,8 +145,7 @@ def _packed(trial: Trial, at: int, name: str) -> _Weights | None:
     node, roles = region.nodes[at], parameters_of(region.nodes[at])
     if "scales" not in roles or name not in node.input[:2] or not side.may_hold_codes(name):
         return None
-    given = {attribute.name: attribute.i for attribute in node.attribute}
-    bits, steps = given.get("bits", 4), np.abs(side.as_stored(roles["scales"]))
+    bits, steps = attributes_of(node).get("bits", 4), np.abs(side.as_stored(roles["scales"]))
     operands = {x: trial.values[x] if x in trial.values else region.values[x] for x in region.operands[at]}
     try:
         if name == node.input[0]:  # a table, whose rows are looked up

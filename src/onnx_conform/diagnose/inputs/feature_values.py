@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import numpy_helper
 
+from onnx_conform.graph.nodes import attributes_of
 from onnx_conform.values import models
 
 Column = tuple[str, int]  # an input, and a place on its last axis
@@ -21,16 +22,6 @@ _DEVIATIONS = np.linspace(-2, 2, 41)
 
 def is_fitted(graph: onnx.GraphProto) -> bool:
     return any(node.domain == models.ML_DOMAIN for node in graph.node)
-
-
-def attributes_of(node: onnx.NodeProto) -> dict[str, Any]:
-    def plain(attribute: onnx.AttributeProto) -> Any:
-        if attribute.type == attribute.TENSOR:
-            return numpy_helper.to_array(attribute.t).tolist()
-        value = helper.get_attribute_value(attribute)
-        return [text.decode(errors="surrogateescape") for text in value] if attribute.strings else value
-
-    return {attribute.name: plain(attribute) for attribute in node.attribute}
 
 
 def telling_values(graph: onnx.GraphProto) -> dict[Column, list[Any]]:
@@ -68,19 +59,25 @@ def _told_apart(node: onnx.NodeProto, attributes: dict[str, Any], width: int) ->
         offsets, scales = (np.resize(attributes.get(name) or [0], width) for name in ("offset", "scale"))
         yield from ((at, list(offsets[at] + _DEVIATIONS / scales[at])) for at in range(width) if scales[at])
     elif node.op_type in ("CategoryMapper", "LabelEncoder", "OneHotEncoder"):
-        categories = [each for name, values in attributes.items() if name.startswith(_CATEGORIES) for each in values]
+        categories = [each for name, x in attributes.items() if name.startswith(_CATEGORIES) for each in _as_list(x)]
         yield from ((at, categories) for at in range(width))
 
 
 def _around_thresholds(attributes: dict[str, Any]) -> Iterator[tuple[int, list[Any]]]:
     names = ("nodes_values", "nodes_values_as_tensor", "nodes_splits")
-    thresholds: list[float] = next((attributes[name] for name in names if name in attributes), [])
+    thresholds = _as_list(next((attributes[name] for name in names if name in attributes), []))
     takes_nan = attributes.get("nodes_missing_value_tracks_true") or [0] * len(thresholds)
-    nodes = zip(attributes.get("nodes_modes", []), attributes.get("nodes_featureids", []), thresholds, takes_nan)
+    modes = _as_list(attributes.get("nodes_modes", []))
+    nodes = zip(modes, attributes.get("nodes_featureids", []), thresholds, takes_nan)
     for mode, feature, threshold, may_be_nan in nodes:
         if mode != "LEAF":
             step = max(abs(threshold), 1) / 8
             yield feature, [threshold - step, threshold, threshold + step, *([np.nan] if may_be_nan else [])]
+
+
+def _as_list(value: Any) -> list[Any]:
+    """Later versions hold some of these lists as tensors."""
+    return list(numpy_helper.to_array(value).tolist() if isinstance(value, onnx.TensorProto) else value)
 
 
 def map_keys(graph: onnx.GraphProto, name: str) -> list[Any]:

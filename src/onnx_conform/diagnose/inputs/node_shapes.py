@@ -2,7 +2,6 @@
 
 import copy
 import math
-from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -12,15 +11,17 @@ import onnx
 
 from onnx_conform.bounds.val import Val
 from onnx_conform.diagnose.inputs.signature import axis_of
+from onnx_conform.operators import schemas
 from onnx_conform.operators.declare import Operator, Trait
 from onnx_conform.operators.input_roles import Lookup, size_at
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.plugins.loading import find
 from onnx_conform.operators.shape_rules import WrongShape, require_shapes
 from onnx_conform.oracle import nodes
-from onnx_conform.oracle.evaluate import CannotEvaluate, Evaluation, Held, to_item
+from onnx_conform.oracle.evaluate import CannotEvaluate, results_of
 from onnx_conform.support.errors import Unsupported
 from onnx_conform.values import dtypes, models
+from onnx_conform.values.size_operators import READ_SIZES
 from onnx_conform.values.tensors import Shape, Tensor
 
 # Elements that are worked out in one tensor: shapes and positions are integers, and a Resize's scales are floats.
@@ -147,12 +148,11 @@ def numbers_at(inputs: Operands) -> set[int]:
 
 def _inferred(node: onnx.NodeProto, inputs: Operands, opsets: nodes.Opsets) -> list[Known | None]:
     domain, named = models.domain_of(node), {name: x for name, x in zip(node.input, inputs) if x}
-    if not onnx.defs.has(node.op_type, opsets.get(domain, 1), domain):
+    if not (schema := schemas.in_force(domain, node.op_type, opsets.get(domain, 1))):
         is_quantiser = models.quantiser_kind(models.operator_name(node))  # onnxruntime's own, as before a lookup
         return [inputs[0] and Known(dtypes.F32.code, inputs[0].sizes)] if is_quantiser else []
     types = {name: onnx.helper.make_tensor_type_proto(x.code, x.sizes) for name, x in named.items()}
     data = {name: models.tensor_proto(name, tensor) for name, x in named.items() if (tensor := x.tensor)}
-    schema = onnx.defs.get_schema(node.op_type, opsets.get(domain, 1), domain)
     imports = [onnx.helper.make_opsetid(*each) for each in opsets.items()]
     found = onnx.shape_inference.infer_node_outputs(schema, node, types, data, opset_imports=imports)
     return [declared_as(found[name], {}) if name in found else None for name in node.output]
@@ -194,16 +194,14 @@ def _without_strides(operator: Operator, node: onnx.NodeProto, inputs: Operands,
 def _with_elements(
     node: onnx.NodeProto, about: Node, inputs: Operands, outputs: Operands, opsets: nodes.Opsets
 ) -> Operands:
-    if node.op_type in ("Shape", "Size") and inputs[0] and (shape := inputs[0].shape) is not None:
+    if node.op_type in READ_SIZES and inputs[0] and (shape := inputs[0].shape) is not None:
         sizes = math.prod(shape) if node.op_type == "Size" else shape[about.get("start") : about.get("end")]
         return [Known.of(Tensor.from_numpy(np.array(sizes, np.int64)))]
     tensors = {name: x and x.tensor for name, x in zip(node.input, inputs) if name}
     if not (outputs and all(y and y.may_give_shapes for y in outputs) and all(tensors.values())):
         return outputs
-    scope = ChainMap({name: Held(to_item(x)) for name, x in tensors.items()})
     with np.errstate(all="ignore"):
-        Evaluation({}, is_reading=True).run_nodes([node], scope, opsets)
-        results = [scope[name].item for name in node.output]
+        results = map(results_of(node, tensors, opsets, {}).get, node.output)
         return [
             Known.of(x.to_tensor()) if isinstance(x, Val) and not x.is_sample else y for x, y in zip(results, outputs)
         ]

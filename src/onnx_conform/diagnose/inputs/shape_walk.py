@@ -9,8 +9,9 @@ import numpy as np
 import onnx
 
 from onnx_conform.diagnose.inputs.node_shapes import Known, Misfit, Operands, declared_as, outputs_of
+from onnx_conform.graph.storage import byte_size
 from onnx_conform.oracle.nodes import opsets_of
-from onnx_conform.values import dtypes, models
+from onnx_conform.values import models
 
 _MOST_READ_BYTES = 1024  # a larger weight may not be in the model's file
 _COST_OF_INFERENCE = 50  # beside that of a result that is remembered
@@ -137,6 +138,6 @@ def _without_negative_sizes(known: Known | None) -> Known | None:
 def _known(tensor: onnx.TensorProto) -> Known:
     known = Known(tensor.data_type, tuple(tensor.dims))
     is_at_hand = tensor.data_location != tensor.EXTERNAL and known.may_give_shapes
-    if is_at_hand and dtypes.by_code(tensor.data_type).byte_size(math.prod(tensor.dims)) <= _MOST_READ_BYTES:
+    if is_at_hand and byte_size(tensor) <= _MOST_READ_BYTES:
         return Known.of(models.tensor_of(tensor))
     return known

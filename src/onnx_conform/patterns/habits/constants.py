@@ -1,17 +1,15 @@
 """Where a file keeps its constants, and in what form."""
 
-import math
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-import onnx
 from onnx import AttributeProto, ModelProto, TensorProto, helper
 
 from onnx_conform.graph import storage
 from onnx_conform.graph.declaring import list_initializers
+from onnx_conform.graph.nodes import replace_nodes
 from onnx_conform.patterns.habits.scopes import can_give
-from onnx_conform.patterns.mutations.nesting import replace_nodes
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.node_types import TypedModel
 from onnx_conform.values.tensors import Tensor, converted
@@ -130,16 +128,12 @@ def typed_fields(model: ModelProto) -> None:
         storage.store_typed(tensor)
 
 
-def _size(tensor: onnx.TensorProto) -> int:
-    return dtypes.by_code(tensor.data_type).byte_size(math.prod(tensor.dims))
-
-
 def external_data(model: ModelProto) -> None:
     """In one file without gaps, as onnx writes it, but the last first."""
     offset = 0
     for _, tensor in reversed(_weights(model)):
         storage.mark_external(tensor, "model.onnx.data", offset)
-        offset += _size(tensor)
+        offset += storage.byte_size(tensor)
 
 
 def aligned_external_data(model: ModelProto) -> None:
@@ -147,7 +141,7 @@ def aligned_external_data(model: ModelProto) -> None:
     offset = _PAGE
     for _, tensor in _weights(model):
         storage.mark_external(tensor, "weights.bin", offset, has_checksum=True)
-        offset += -(-_size(tensor) // _PAGE) * _PAGE
+        offset += -(-storage.byte_size(tensor) // _PAGE) * _PAGE
 
 
 def external_files(model: ModelProto) -> None:

@@ -3,9 +3,8 @@
 import numpy as np
 from onnx import ModelProto, helper, numpy_helper
 
-from onnx_conform.graph.nodes import rewired, unused_name
+from onnx_conform.graph.nodes import replace_nodes, rewired, unused_name
 from onnx_conform.patterns.mutations.functions import add_function
-from onnx_conform.patterns.mutations.nesting import replace_nodes
 from onnx_conform.values import models
 from onnx_conform.values.dataflow import names_defined
 

@@ -7,11 +7,9 @@ from typing import Literal, NamedTuple
 
 from onnx import FunctionProto, GraphProto, ModelProto, NodeProto
 
-from onnx_conform.graph.nodes import rename, unused_name
+from onnx_conform.graph.nodes import Body, rename, unused_name
 from onnx_conform.values import models
 from onnx_conform.values.dataflow import names_defined
-
-Body = GraphProto | FunctionProto
 
 _KEYWORDS = (
     "output", "input", "None", "main", "class", "int", "nan", "Add", "self", "return", "float", "graph", "lambda",
@@ -57,17 +55,7 @@ def rename_values(body: Body, wanted: Mapping[str, str]) -> None:
     taken: set[str] = set()
     old = [*wanted, *(each.name for each in definitions(body) if each.name not in wanted)]
     new = {name: unused_name(wanted.get(name, name), taken) for name in old}
-
-    def new_name(name: str) -> str:
-        return name and (new.get(name) or new.setdefault(name, unused_name(name, taken)))
-
-    if isinstance(body, GraphProto):
-        rename(body.node, new_name, [body])
-        return
-    rename(body.node, new_name)
-    body.input[:], body.output[:] = list(map(new_name, body.input)), list(map(new_name, body.output))
-    for info in body.value_info:
-        info.name = new_name(info.name)
+    rename(body, lambda name: name and (new.get(name) or new.setdefault(name, unused_name(name, taken))))
 
 
 def nodes_in(body: Body) -> list[NodeProto]:
@@ -220,7 +208,7 @@ def _looked_up(new: Mapping[str, str], name: str) -> str:
 def _number_subgraphs(nodes: Iterable[NodeProto], first: int) -> None:
     for graph in (graph for node in nodes for graph in models.subgraphs(node)):
         new = {name: f"t{at}" for at, name in enumerate(dict.fromkeys(_own_names(graph)), first)}
-        rename(graph.node, partial(_looked_up, new), [graph])
+        rename(graph, partial(_looked_up, new))
         for at, node in enumerate(graph.node):
             node.name = f"n{at}"
         _number_subgraphs(graph.node, first + len(new))

@@ -10,11 +10,10 @@ import numpy as np
 import onnx
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
-from onnx_conform.graph.nodes import rename, rewired, unused_name
+from onnx_conform.graph.nodes import rename, replace_nodes, rewired, unused_name
 from onnx_conform.graph.storage import store_like
 from onnx_conform.operators import schemas
 from onnx_conform.patterns.mutations.functions import add_function
-from onnx_conform.patterns.mutations.nesting import replace_nodes
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.dataflow import names_defined, operands_of
 from onnx_conform.values.node_types import declared_types
@@ -100,7 +99,7 @@ def _body(model: ModelProto, part: _Part, types: Sequence[onnx.TypeProto], taken
     for tensor in owned:
         graph.initializer.remove(tensor)
     inner = {name: unused_name(f"inner_{name}", taken) for name in part.outputs}
-    rename(body.node, lambda name: inner.get(name, name), [body])
+    rename(body, lambda name: inner.get(name, name))
     return body
 
 

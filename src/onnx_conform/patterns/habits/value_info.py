@@ -1,10 +1,8 @@
 """What a file says of its inner values. All of it is true, since it comes from onnx's inference."""
 
-from itertools import count
-
 from onnx import ModelProto
 
-from onnx_conform.graph.declaring import describe_values, undeclared_constants
+from onnx_conform.graph.declaring import describe_values, new_dimension_names, undeclared_constants
 from onnx_conform.values import models
 
 
@@ -32,8 +30,7 @@ def partial_value_info(model: ModelProto) -> None:
 def symbolic_value_info(model: ModelProto) -> None:
     """Each size has a name of its own, as when the inputs of a dynamic model have been fixed afterwards."""
     describe_values(model)
-    taken = {dim.dim_param for x in models.every_declaration(model) for dim in models.tensor_type(x.type).shape.dim}
-    fresh = (name for number in count() if (name := f"unk__{number}") not in taken)
+    fresh = new_dimension_names(model, "unk__")
     for graph in models.every_graph(model.graph):
         for dim in (dim for info in graph.value_info for dim in info.type.tensor_type.shape.dim):
             dim.dim_param = next(fresh)

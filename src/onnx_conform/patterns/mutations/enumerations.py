@@ -8,11 +8,12 @@ from typing import NamedTuple
 import onnx
 from onnx import NodeProto
 
+from onnx_conform.graph.nodes import attributes_of
 from onnx_conform.operators import OPERATORS, schemas
 from onnx_conform.operators.factors import Condition, Factor, Level
 from onnx_conform.operators.pairwise import label, space_of
 from onnx_conform.operators.sample import Sample
-from onnx_conform.patterns.mutations.nodes import attributes_of, with_value
+from onnx_conform.patterns.mutations.nodes import with_value
 from onnx_conform.patterns.pattern import Mutant
 from onnx_conform.patterns.sketch import Sketch
 

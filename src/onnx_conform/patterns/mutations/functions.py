@@ -6,8 +6,7 @@ from functools import partial
 from onnx import AttributeProto, ModelProto, NodeProto, helper
 from onnx.defs import OpSchema
 
-from onnx_conform.graph.nodes import rewired, unused_name
-from onnx_conform.patterns.mutations.nesting import replace_nodes
+from onnx_conform.graph.nodes import replace_nodes, rewired, unused_name
 from onnx_conform.patterns.mutations.structure import opposite
 from onnx_conform.patterns.pattern import Mutant
 from onnx_conform.patterns.sketch import Sketch

@@ -5,8 +5,9 @@ from functools import partial
 
 import numpy as np
 import onnx
-from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
+from onnx import GraphProto, ModelProto, TensorProto, helper, numpy_helper
 
+from onnx_conform.graph.nodes import replace_nodes
 from onnx_conform.patterns.mutations.structure import opposite
 from onnx_conform.patterns.pattern import Mutant
 from onnx_conform.patterns.sketch import Sketch
@@ -32,11 +33,6 @@ def _make_constant_nodes(model: ModelProto) -> None:
     constants = [helper.make_node("Constant", [], [x.name], value=x) for x in model.graph.initializer]
     replace_nodes(model.graph, [*constants, *model.graph.node])
     model.graph.ClearField("initializer")
-
-
-def replace_nodes(graph: GraphProto, nodes: list[NodeProto]) -> None:
-    graph.ClearField("node")
-    graph.node.extend(nodes)
 
 
 def _typed_outputs(model: ModelProto) -> list[onnx.ValueInfoProto]:

@@ -6,7 +6,7 @@ from typing import Any
 import onnx
 from onnx import NodeProto, helper
 
-from onnx_conform.graph.nodes import rewired
+from onnx_conform.graph.nodes import attributes_of, rewired
 from onnx_conform.operators.pairwise import label
 from onnx_conform.patterns.pattern import Mutant
 from onnx_conform.patterns.sketch import Sketch
@@ -33,11 +33,6 @@ _CHOICES: dict[str, tuple[Any, ...]] = dict.fromkeys(_FLAGS, (0, 1)) | {
     "nearest_mode": ("floor", "ceil"),
     "reduction": ("add", "max"),
 }
-
-
-def attributes_of(node: NodeProto) -> dict[str, Any]:
-    values = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
-    return {name: value.decode() if isinstance(value, bytes) else value for name, value in values.items()}
 
 
 def with_attributes(node: NodeProto, **values: Any) -> NodeProto:

@@ -62,7 +62,7 @@ def input_broadcast(sketch: Sketch) -> Iterator[Mutant]:
 
 def unequal_dimensions(sketch: Sketch) -> Iterator[Mutant]:
     """A wrong axis now makes a rewritten model invalid."""
-    letters = [letter for letter in sketch.letters if letter not in sketch.sizes]
+    letters = sketch.unsized_letters
     if len(letters) > 1:
         yield "unequal_sizes", replace(sketch, sizes=dict(zip(letters, (2, 5, 4, 3, 6, 7))) | dict(sketch.sizes))
 

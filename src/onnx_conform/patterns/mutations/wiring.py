@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from onnx import NodeProto
 
-from onnx_conform.graph.nodes import renamed, rewired
+from onnx_conform.graph.nodes import attributes_of, renamed, rewired
 from onnx_conform.operators.building import parse
-from onnx_conform.patterns.mutations.nodes import BROADCASTING, attributes_of, swapped_inputs
+from onnx_conform.patterns.mutations.nodes import BROADCASTING, swapped_inputs
 from onnx_conform.patterns.operands import END, Operand, data, ints, number, whole
 from onnx_conform.patterns.pattern import Mutant
 from onnx_conform.patterns.sketch import Operands, Sketch
