@@ -76,13 +76,13 @@ class Campaign:
 
     def events(self) -> Generator[Ready | Batch | Triaged | None, None, None]:
         """The backend's description comes first. None marks a moment for showing progress."""
-        leftovers, deadline = deque(self.setup.store.untriaged()), None
+        untriaged, deadline = deque(self.setup.store.untriaged()), None
         try:
             for _ in range(self.jobs):
                 self._start_fuzzer()
             while True:
                 for child in (child for child in self._fuzzers if child.is_ready and child.request is None):
-                    self._assign(child, Request(leftover=leftovers.popleft()) if leftovers else None, deadline or 0)
+                    self._assign(child, Request(untriaged=untriaged.popleft()) if untriaged else None, deadline or 0)
                 is_busy = any(child.request for child in self._fuzzers)
                 if deadline is not None and not (is_busy or self._has_more(deadline)):
                     return
@@ -158,8 +158,8 @@ class Campaign:
         self._fuzzers.remove(child)
         files.remove_tree(child.scratch)
         self._start_fuzzer()
-        result = Result(id=f"{lost.case_ids[0] if lost.case_ids else lost.leftover}/batch", status="skipped", ops=())
-        return Triaged(result, Verdict("ours", cause), lost.leftover)
+        result = Result(id=f"{lost.case_ids[0] if lost.case_ids else lost.untriaged}/batch", status="skipped", ops=())
+        return Triaged(result, Verdict("ours", cause), lost.untriaged)
 
     def _close(self) -> None:
         with signals.uninterrupted():

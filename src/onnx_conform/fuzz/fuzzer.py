@@ -79,7 +79,7 @@ class _Fuzzer:
         for observed in request.updates:
             self._feedback.add(observed)
         self._triage.known |= request.known
-        if (path := request.leftover) and path.exists():
+        if (path := request.untriaged) and path.exists():
             trial = self._trials.run_new(whole_case(read_untriaged(path)))
             self._send(Triaged(trial.result, self._verdict(trial) if is_fault(trial) else Verdict("gone"), path))
         # All are drawn first, as drawing and running in turn would empty the processor's caches each time.

@@ -30,7 +30,7 @@ class Setup:
 @dataclass
 class Request:
     case_ids: Sequence[str] = ()
-    leftover: Path | None = None  # a failure that an earlier campaign did not triage
+    untriaged: Path | None = None  # a failure that an earlier campaign did not triage
     deadline: float = float("inf")
     updates: list[Observations] = field(default_factory=list)  # those that this fuzzer has not had
     known: Known = field(default_factory=dict)
