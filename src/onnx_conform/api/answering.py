@@ -38,7 +38,7 @@ class Answered:
 
     @property
     def gaps(self) -> dict[int, str]:
-        """By output, what is not checked in it, and why."""
+        """Say for each output what is not checked in it, and why."""
         return gaps_in([info.name for info in self.model.graph.output], self.answer)
 
     def binds(self, position: int) -> bool:

@@ -52,7 +52,7 @@ def _require_valid(model: onnx.ModelProto) -> None:
 
 
 def values_of(given: Inputs | None, graph: onnx.GraphProto) -> list[Value]:
-    """In the order of the graph's inputs."""
+    """Check the caller's inputs, and give them in the order of the graph's."""
     given, infos = {} if given is None else given, models.fed_inputs(graph)
     names = [info.name for info in infos]
     if not isinstance(given, Mapping):

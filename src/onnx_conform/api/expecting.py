@@ -97,7 +97,7 @@ def _ends(value: Tensor, expected: Expected) -> tuple[Tensor, Tensor]:
 
 
 def _whole_range(dtype: DType) -> tuple[Tensor, Tensor] | None:
-    """None for a type whose values have no order."""
+    """The least and the greatest value of a type, or None if its values have no order."""
     if dtype.kind in ("string", "complex"):
         return None
     ends: Array = np.array([False, True] if dtype is dtypes.BOOL else formats.extremes(dtype))

@@ -54,4 +54,4 @@ class Source(Protocol):
         """Names for pieces of work that can be loaded in separate processes, the slowest first."""
 
     def load(self, part: str, selection: Selection) -> Iterator[Case | LeftOut]:
-        """At least the part's selected cases."""
+        """Give the part's selected cases, and perhaps others."""

@@ -32,7 +32,7 @@ _REFERENCE_ROUNDINGS = 8  # of the largest output, where no bound can be derived
 
 
 def stored_case(case: CaseFiles) -> Case:
-    """As its source would give it for narrowing: with the overrides that were applied."""
+    """The case as its source would give it for narrowing, with the overrides that were applied."""
     return replace(whole_case(case), overrides=case.record.overrides)
 
 
@@ -89,7 +89,7 @@ def _require_change(before: onnx.GraphProto, after: onnx.GraphProto) -> None:
 
 
 def _take_output_types(model: onnx.ModelProto, inputs: list[Value], half: DType) -> None:
-    """From the oracle, as onnx neither checks nor infers types outside the standard."""
+    """Take the output types from the oracle, as onnx neither checks nor infers types outside the standard."""
     try:
         outputs = true_values(model, inputs)
     except (Unsupported, CannotEvaluate) as error:

@@ -172,7 +172,7 @@ class Diagnosis:
         self.record(without_values(result))
 
     def _result_of_the_whole(self, whole: Whole, measured: Measured, far: float, excuse: str | None) -> Result:
-        """No bound holds for it, so its values never fail a run."""
+        """No bound holds for a whole model, so its values never fail a run."""
         result = measured.result
         about = {name: getattr(result, name) for name in ("id", "ops", "dtype", "hash", "size", "seconds")}
         if excuse or measured.distances == {}:

@@ -34,7 +34,7 @@ def far_from(types: Iterable[DType], declared: Sequence[Arithmetic]) -> float:
 
 
 def distance(true: Value, actual: Value) -> Distance:
-    """Of the item that is farthest off, in a sequence."""
+    """How far the actual value is from the true one. In a sequence, the item that is farthest off counts."""
     if isinstance(true, list) and isinstance(actual, list) and len(true) == len(actual):
         items = enumerate(map(distance, true, actual))
         at, worst = max(items, key=lambda item: item[1].share, default=(0, _EXACT))

@@ -44,7 +44,7 @@ class Drift:
             yield from self._about(self.first_far)
 
     def _first_far_tensor(self, far: str) -> str:
-        """By halving. The model is cut at one tensor at a time, so that all fusions before it still fire."""
+        """Find it by bisection. The model is cut at one tensor at a time, so that all fusions before it still fire."""
         cleared: set[str] = set()
         while len(self._measured) < _MOST_RUNS:
             if not (suspects := [name for name in self._behind(far) if name not in cleared]):

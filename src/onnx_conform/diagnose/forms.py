@@ -21,7 +21,7 @@ class Forms:
     _of_nodes: dict[tuple[int, int], int] = field(default_factory=dict)
 
     def grouped(self, pieces: Iterable[Piece]) -> list[list[Piece]]:
-        """Each group in the order given."""
+        """Group pieces by their form. Each group keeps the order given."""
         groups: dict[Hashable, list[Piece]] = {}
         for piece in pieces:
             groups.setdefault(self._of(piece), []).append(piece)

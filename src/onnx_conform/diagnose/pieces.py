@@ -51,12 +51,12 @@ class Cutter:
     arithmetic: Sequence[Arithmetic] = ()  # that the backend declares
 
     def case(self, piece: Piece) -> Case:
-        """With its weights inside it. Raises `CannotCut`."""
+        """The piece as a case, with its weights inside it. Raises `CannotCut`."""
         case = self.bounded(piece).case
         return replace(case, model=self.subject.store.with_weights(case.model))
 
     def bounded(self, piece: Piece) -> Bounded:
-        """Raises `CannotCut`."""
+        """The piece as a case, with the looseness of its bounds. Raises `CannotCut`."""
         region = self.regions[piece.region]
         _require_within_limits(region, piece.nodes)
         cut = cut_out(self.subject.flat, region, piece.nodes)
@@ -92,7 +92,7 @@ class Cutter:
                     yield probe
 
     def inlined(self, piece: Piece) -> set[tuple[Region, int]]:
-        """Its nodes, with a call's body in its place."""
+        """The piece's nodes, with a call's body in place of the call."""
         region = self.regions[piece.region]
         holder, held = region.body or (region, piece.nodes)
         return {(holder, at) for at in held}
@@ -115,7 +115,7 @@ class Cutter:
         return self.regions[piece.region].position(piece.nodes[-1])
 
     def cost(self, piece: Piece) -> int:
-        """Of judging it: the elements that its nodes read and write."""
+        """The cost of judging the piece: the elements that its nodes read and write."""
         region = self.regions[piece.region]
         return sum(region.values.elements(name) for at in piece.nodes for name in _touched(region, at))
 

@@ -62,7 +62,7 @@ class Problems:
         return sorted(problems, key=lambda problem: GRAVEST_FIRST.index(problem.trial.result.status))
 
     def _explain(self, piece: Piece) -> None:
-        """Until what is left of it without the known failures passes."""
+        """Find the minimal failures in the piece, until what is left of it without them passes."""
         while True:
             known = [each for each in self._minimal if each.region == piece.region and {*each.nodes} <= {*piece.nodes}]
             piece = self._without(piece, {at for each in known for at in each.nodes})
@@ -72,7 +72,7 @@ class Problems:
             self._minimal[smallest] = self.survey.failure_of(smallest) or result
 
     def _like_a_known_one(self, piece: Piece, result: Result) -> Piece | None:
-        """One run for each further layer, in place of a search."""
+        """Find a part with the operators of a known failure. Each further layer then costs one run, and no search."""
         ops = self.survey.cutter.ops
         patterns = dict.fromkeys(ops(each) for each in self._minimal if 1 < len(each.nodes) <= len(piece.nodes))
         parts = (Piece(piece.region, nodes) for each in patterns for nodes in combinations(piece.nodes, len(each)))
@@ -92,7 +92,7 @@ class Problems:
         return reducer.best
 
     def _without(self, piece: Piece, nodes: set[int]) -> Piece:
-        """Nor with a node that would lose one of its quantisers."""
+        """The piece without these nodes, and without any node that would lose one of its quantisers."""
         region = self.survey.cutter.regions[piece.region]
         kept = (at for at in piece.nodes if at not in nodes and nodes.isdisjoint(region.quantisers(at)))
         return Piece(piece.region, tuple(kept))

@@ -37,7 +37,7 @@ class Region:
 
     @cached_property
     def operands(self) -> list[list[str]]:
-        """Of each node, with what its subgraphs take from outside."""
+        """The names that each node reads, with what its subgraphs take from outside."""
         return [operands_of(node) for node in self.nodes]
 
     @cached_property
@@ -46,7 +46,7 @@ class Region:
 
     @cached_property
     def readers(self) -> dict[str, list[int]]:
-        """Of a value's elements, not just of its shape."""
+        """For each value, the nodes that read its elements and not just its shape."""
         readers = defaultdict(list)
         for at, names in enumerate(self.operands):
             for name in names if self.op(at) not in READ_SIZES else ():
@@ -111,7 +111,7 @@ class Region:
         return f"{self.name(at)} ({one_line(self.op(at))}{inside})"
 
     def position(self, at: int) -> tuple[int, ...]:
-        """In the model. That of a node begins that of each node inside it."""
+        """The node's path in the model. It is a prefix of the path of each node inside it."""
         if self.body:
             return self.body[0].position(self.body[1][-1])
         return (*self.holder[0].position(self.holder[1]), at) if self.holder else (at,)

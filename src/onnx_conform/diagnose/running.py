@@ -52,7 +52,7 @@ class Runner:
         return self._reply(subject, manifest_entry(case, stored, ""), stored.files, is_unoptimised=unoptimised)
 
     def run_unknown(self, subject: Subject, op: str, cut: Cut, declared: dict[str, onnx.ValueInfoProto]) -> Returned:
-        """Of a model whose outputs nobody knows. A case must declare some, but its model need not."""
+        """Run a model whose outputs nobody knows. A case must declare some, but its model need not."""
         graph = cut.model.graph
         stand_ins: list[Value] = [Tensor.from_numpy(np.float32(0))] * len(graph.output)
         cut.declare_outputs(stand_ins)

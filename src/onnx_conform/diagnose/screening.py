@@ -35,7 +35,7 @@ class Screening:
     _failed_runs: int = 0
 
     def distances(self, pieces: Iterable[Piece]) -> dict[Piece, float]:
-        """Of those that it comes to. That of a piece for which the backend gives no values is infinite."""
+        """The distance of each piece that could be run. It is infinite where the backend gives no values."""
         return dict(pair for batch in self._batches(pieces) for pair in self._measured(batch))
 
     def _batches(self, pieces: Iterable[Piece]) -> Iterator[list[Piece]]:
@@ -76,7 +76,7 @@ class Screening:
             yield from self._measured(pieces[len(pieces) // 2 :])
 
     def _cuts(self, pieces: list[Piece]) -> Iterator[tuple[Piece, tuple[Cut, list[Value]]]]:
-        """Each with its true outputs."""
+        """Cut out each piece, and give it with its true outputs."""
         for piece in pieces:
             region = self.cutter.regions[piece.region]
             with suppress(CannotCut):

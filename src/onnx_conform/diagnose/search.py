@@ -65,7 +65,7 @@ class Search:
         self._judge_samples("calls of local functions", self.calls)
 
     def look_further(self, around: int) -> None:
-        """At the subgraphs and calls that no sample held, first at those that end near this node of the main graph."""
+        """Screen the subgraphs and calls that no sample held, starting near this node of the main graph."""
         position = self.survey.cutter.position
         windows, calls = (
             sorted(self._unseen(groups), key=lambda piece: abs(position(piece)[0] - around))
@@ -89,7 +89,7 @@ class Search:
             yield from (Piece(number, nodes) for nodes in Subgraphs(region, others, cutter.arithmetic))
 
     def _calls(self) -> Iterator[Piece]:
-        """One that holds a failing piece would fail by that."""
+        """The calls of local functions, as pieces. One that holds a failing piece is not judged: it would fail."""
         survey, cutter, first = self.survey, self.survey.cutter, len(self.survey.cutter.regions)
         cutter.regions.extend(regions_of_calls(cutter.subject.calls, cutter.regions))
         failing = list(map(cutter.inlined, survey.failures))
@@ -142,7 +142,7 @@ class Search:
         self.covered.update(piece for piece in windows if any(each in self.screened for each in holders[piece]))
 
     def _screen(self, stage: str, groups: list[list[Piece]], pieces: Iterable[Piece]) -> None:
-        """And judge those that are furthest off."""
+        """Screen these pieces, and judge those that are furthest off."""
         survey, unseen = self.survey, set(self._unseen(groups))
         if not (wanted := sorted(piece for piece in pieces if piece in unseen)):
             return
@@ -159,7 +159,7 @@ class Search:
         self._find_more_places([alike for alike in groups if not set(suspects).isdisjoint(alike)])
 
     def _unseen(self, groups: list[list[Piece]]) -> Iterator[Piece]:
-        """That screening can say something of: not where a sample fails, or gives no values."""
+        """The pieces still worth screening. A form is left out if a sample of it fails, or gives no values."""
         judgements = self.survey.judgements
         for alike in groups:
             judged = [piece for piece in alike if piece in judgements]
@@ -196,7 +196,7 @@ class Search:
 
 
 def _holders(windows: list[Piece]) -> dict[Piece, list[Piece]]:
-    """For each, the others that hold all its nodes."""
+    """For each window, the other windows that hold all its nodes."""
     by_node = defaultdict[tuple[int, int], list[Piece]](list)
     for piece in windows:
         for at in piece.nodes:

@@ -37,7 +37,7 @@ class Store:
         self.files[len(self._stamps) :] = [folder / f"values-{id(self)}"]
 
     def kept(self, name: str, x: Tensor) -> onnx.TensorProto:
-        """As an initializer that is apart."""
+        """Write a value to disk, and give it as an initializer that is apart."""
         try:
             with self.files[len(self._stamps)].open("ab") as file:
                 offset = file.tell()
@@ -49,7 +49,7 @@ class Store:
         return proto
 
     def read(self, proto: onnx.TensorProto) -> Tensor:
-        """Of any tensor, whether or not it is apart."""
+        """Read any tensor, whether or not it is apart."""
         if not external_data_helper.uses_external_data(proto):
             return models.tensor_of(proto)
         extent = Extent.of(entries_of(proto))
@@ -71,7 +71,7 @@ class Store:
 
 
 def _bytes_at(extent: Extent, file: BinaryIO, may_map: bool) -> bytes | memoryview:
-    """Of a mapped tensor, only what is read takes memory. But each one keeps a file open."""
+    """Read or map the bytes. A mapped tensor takes memory only where it is read, but keeps a file open."""
     if extent.length < _MAPPED_BYTES or not may_map:
         file.seek(extent.offset)
         return file.read(extent.length)
@@ -87,6 +87,6 @@ def _stamp(path: Path) -> tuple[int, int]:
 
 
 def size_with_weights(model: onnx.ModelProto) -> int:
-    """In bytes."""
+    """The model's size in bytes, with the weights that are apart."""
     apart = filter(external_data_helper.uses_external_data, model.graph.initializer)
     return model.ByteSize() + sum(Extent.of(entries_of(proto)).length for proto in apart)

@@ -34,7 +34,7 @@ class Stretches:
 
     @cached_property
     def too_large(self) -> list[int]:
-        """These nodes are in none, and their true values go on."""
+        """The nodes whose weights fit in no stretch. Their true values are used."""
         return [at for at in self._computing if sum(self._weights(at).values()) > limits.PIECE_BYTES]
 
     @cached_property
@@ -65,7 +65,7 @@ class Stretches:
         return None if self.every else "so is each of its nodes"
 
     def cut(self, nodes: list[int], up_to: Sequence[str] = ()) -> onnx.ModelProto:
-        """All of a stretch, or what these tensors need of it."""
+        """A model of the whole stretch, or of what these tensors need of it."""
         region, prepared = self.region, sorted({each for at in nodes for each in self._prepared(at)})
         cut = cut_out(self.model, region, prepared, up_to or outputs_of(region, nodes))
         cut.declare_outputs([region.values[info.name] for info in cut.model.graph.output])

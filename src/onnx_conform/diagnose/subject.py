@@ -35,7 +35,7 @@ class Subject:
         return "/".join([SOURCE, *names])
 
     def why_invalid(self, ignores_value_info: bool = False) -> str | None:
-        """For a model that the backend fails on. Many that onnx's checker rejects run well, and are diagnosed."""
+        """Ask this only if the backend fails: many models that onnx's checker rejects run well, and are diagnosed."""
         model, opset = self.original, models.default_opset(self.original) or 1
         if ignores_value_info:
             model = copy.deepcopy(model)
@@ -56,7 +56,7 @@ def read_subject(path: Path) -> Subject:
 
 
 def working_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
-    """With those of subgraphs. A Constant counts as a weight."""
+    """The nodes of the graph and its subgraphs. A Constant is left out, as it counts as a weight."""
     return [node for node in models.walk(graph.node) if not is_constant(node)]
 
 

@@ -57,20 +57,20 @@ class Survey:
             self._note(batch)
 
     def judgement_of(self, piece: Piece) -> Judgement:
-        """It is judged now if no sample held it."""
+        """The piece's judgement. It is judged now if no sample held it."""
         if piece not in self.judgements:
             self._note([build(self.cutter, piece)])
         return self.judgements[piece]
 
     def passes(self, piece: Piece) -> bool:
-        """More than that it does not fail, for it may be refused."""
+        """Whether the piece ran and passed. One that is refused neither passes nor fails."""
         return not self.failure_of(piece) and piece in self._passing
 
     def gave_values(self, piece: Piece) -> bool:
         return piece in self._with_values
 
     def failure_of(self, piece: Piece) -> Result | None:
-        """Of any piece, which is run if it has not been."""
+        """The piece's failure, if it has one. The piece is run if it has not been."""
         if piece not in self._tried:
             list(self._run_batch([build(self.cutter, piece)]))
         return self._tried.get(piece)

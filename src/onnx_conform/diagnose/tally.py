@@ -26,7 +26,7 @@ class Tally:
 
     @cached_property
     def nodes(self) -> dict[Piece, Judgement]:
-        """Of each that these inputs reach."""
+        """The judgement of each node that these inputs reach."""
         regions, judgements = self.search.survey.cutter.regions, self.search.survey.judgements
         every = (
             Piece(number, (at,))
@@ -55,7 +55,7 @@ class Tally:
 
     @cached_property
     def total(self) -> int:
-        """With the nodes in branches that these inputs do not enter."""
+        """The number of nodes, with those in branches that these inputs do not enter."""
         return len(working_nodes(self.search.survey.cutter.subject.flat.graph))
 
     @cached_property

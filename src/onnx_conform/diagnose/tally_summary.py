@@ -15,7 +15,7 @@ from onnx_conform.support.text import one_line, plural, some
 
 
 def share_lines(tally: Tally) -> Iterator[str]:
-    """Of the arithmetic."""
+    """Say what share of the model's arithmetic was judged."""
     judged = tally.share_of_arithmetic(lambda _, judgement: judgement.grade != "unjudged")
     itself = tally.share_of_arithmetic(lambda piece, _: tally.is_judged_itself(piece))
     fair, tight = (tally.share_of_arithmetic(partial(_rejects, error)) for error in (FAIR, TIGHT))

@@ -44,7 +44,7 @@ class TrueValues:
     _held: "ChainMap[str, Value | onnx.TensorProto]" = field(default_factory=ChainMap)
 
     def inner(self, is_kept: bool) -> "TrueValues":
-        """For one run of a subgraph."""
+        """A scope for one run of a subgraph."""
         own = self.origins.new_child(), self.certainties.new_child(), self.peaks.new_child(), self._held.new_child()
         return TrueValues(self.store, is_kept and self.is_kept, *own)
 

@@ -45,7 +45,7 @@ class Whole:
 
     @cached_property
     def stretches(self) -> Stretches | None:
-        """None if it can be handed over in one go."""
+        """The model in stretches, or None if it can be handed over in one go."""
         fits = size_with_weights(self.subject.original) <= limits.MODEL_BYTES
         return None if fits else Stretches(self.subject.flat, self.region)
 
@@ -54,7 +54,7 @@ class Whole:
         return [info.name for info in self.region.graph.output]
 
     def run(self, unoptimised: bool = False) -> Measured:
-        """As the user has it, but for random nodes: the true values rest on our draws, so those are fed."""
+        """Run the model as the user has it. Random nodes are fed our draws, since the true values rest on those."""
         original = self.subject.original
         if self.stretches or not all(models.element_code(info.type) for info in original.graph.output):
             return self.up_to(self.outputs, unoptimised)
@@ -66,7 +66,7 @@ class Whole:
         return Measured(as_it_is.result, None if as_it_is.distances is None else {})
 
     def up_to(self, names: Sequence[str], unoptimised: bool = False) -> Measured:
-        """With local functions inlined."""
+        """Run the model up to these tensors, with local functions inlined."""
         if self.stretches:
             return self._in_stretches(self.stretches, names, unoptimised)
         values, editor = self.region.values, Editor(self.subject.flat)
@@ -83,7 +83,7 @@ class Whole:
         return self._run(model, [self.region.values[x.name] for x in models.fed_inputs(model.graph)], unoptimised)[0]
 
     def _run(self, model: onnx.ModelProto, inputs: list[Value], unoptimised: bool) -> tuple[Measured, list[Value]]:
-        """With the backend's outputs."""
+        """Run the model, and give the measurement with the backend's outputs."""
         values, graph = self.region.values, model.graph
         true = [values[info.name] if info.name in values else _zeros(info.type) for info in graph.output]
         reply = self.runner.run(self.subject, "whole", model, inputs, true, unoptimised)
@@ -162,7 +162,7 @@ class _Edges:
 
 
 def _zeros(declared: onnx.TypeProto | None) -> Value:
-    """To stand in for an output that has no true value."""
+    """A value to stand in for an output that has no true value."""
     if declared and not declared.HasField("tensor_type"):
         return [] if declared.HasField("sequence_type") else None
     dtype = dtypes.by_code(models.element_code(declared)) if declared else dtypes.F32

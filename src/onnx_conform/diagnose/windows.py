@@ -27,7 +27,7 @@ class Subgraphs:
         return (window for window in dict.fromkeys(tuple(sorted(each)) for each in every) if len(window) > 1)
 
     def with_neighbours(self, nodes: Sequence[int]) -> tuple[int, ...]:
-        """And the nodes that make their operands or read their results."""
+        """These nodes, and the nodes that make their operands or read their results."""
         region = self.region
         makers = {region.makers.get(name) for at in nodes for name in region.operands[at]}
         neighbours = self._joinable & makers.union(*map(region.readers_of, nodes))
@@ -57,7 +57,7 @@ class Subgraphs:
                 yield window
 
     def _cone(self, last: int, through: Dependence, most_products: int) -> set[int]:
-        """Backwards from a node, first over the values that nothing else reads, since fusions follow those."""
+        """Grow a window backwards from a node, first over values that nothing else reads, as fusions follow those."""
         window = [last]
         while True:
             is_full = sum(map(self._is_product, window)) >= most_products
@@ -68,7 +68,7 @@ class Subgraphs:
             window.append(next((at for at in makers if self.region.readers_of(at) <= set(window)), makers[0]))
 
     def _with_readers(self, maker: int) -> set[int]:
-        """For fusions of siblings, and for a buffer that one reader overwrites."""
+        """A node with its readers, to catch fusions of siblings, and a buffer that one reader overwrites."""
         readers = sorted(self.region.readers_of(maker) & self._joinable)
         products = [at for at in readers if self._is_product(at)][:_MOST_SIBLING_PRODUCTS]
         window = [maker]

@@ -70,7 +70,7 @@ class Cause:
 
     @property
     def case_id(self) -> str:
-        """The same in every campaign, so that a config can name it and shards' findings merge."""
+        """The id is the same in every campaign, so that a config can name it and shards' findings merge."""
         if self.skeleton:
             words = [digest(self.skeleton.encode())[:6]]
         else:
@@ -82,7 +82,7 @@ class Cause:
 
 
 def word_for(symptom: Signature) -> str:
-    """In an id."""
+    """How a finding's id spells the symptom."""
     return "_".join(filter(None, [symptom.outcome, symptom.kind]))
 
 

@@ -51,7 +51,7 @@ def with_computed_operand(
 
 
 def _add(computation: Computation, graph: GrowingGraph) -> None:
-    """Raises `DoesNotFit`, maybe after adding some of its nodes."""
+    """Add the computation's nodes to the graph. Raises `DoesNotFit`, maybe after adding some."""
     for node in computation.nodes:
         new = {name: x for name in node.input if name not in graph.items and (x := computation.operands.get(name))}
         graph.add(node, {name: NewOperand(x.value, x.value.dtype, x.is_constant) for name, x in new.items()})

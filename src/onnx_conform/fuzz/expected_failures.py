@@ -62,7 +62,7 @@ class ExpectedFailures:
     _by_family: dict[str, list[_Listed]] = field(default_factory=dict)
 
     def like(self, cause: Cause) -> Iterator[Iterator[Case]]:
-        """Source by source, the likeliest first."""
+        """Give the cases that may have this cause, source by source, the likeliest first."""
         if not self.config.settings.expect:
             return
         ops = cause.telling_ops
@@ -117,7 +117,7 @@ class ExpectedFailures:
 
     @cached_property
     def _globs(self) -> list[tuple[str, str]]:
-        """Each after the folders that it spells out."""
+        """The globs of the failing cases, each paired with the folders that it spells out."""
         return [(fixed_folder(glob), glob) for pattern in self._failing.globs for glob in expand(pattern)]
 
     def _declared(self, name: str) -> Iterator[_Listed]:

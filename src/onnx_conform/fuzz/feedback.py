@@ -21,7 +21,7 @@ Pair = tuple[str, str, int, str]  # a producer, a consumer, its input's position
 
 
 class Kernel(NamedTuple):
-    """What a backend may have or lack."""
+    """An operator at one version and in some types, which a backend may have or lack."""
 
     op: str  # its full name
     version: int
@@ -48,7 +48,7 @@ def edges_into(node: onnx.NodeProto, makers: Mapping[str, onnx.NodeProto], opset
 
 @lru_cache(maxsize=8192, typed=True)
 def _keys(feature: Feature) -> list[tuple[Key, float]]:
-    """From the feature itself to what it shares with others; each with the failures that count as one against it."""
+    """The keys that count the feature, narrowest first. Each has how many failures count as one against it."""
     if not isinstance(feature, Kernel):
         return [(feature, 1)]
     of_types = (((None, name), 12) for name in feature.types)
@@ -82,7 +82,7 @@ class Feedback:
         return min([self._rate(key) for key, _ in _keys(feature) if key in self._failed], default=1.0)
 
     def prior_rate(self, op: str, dtype: str) -> float:
-        """The same, before the node is drawn."""
+        """Estimate `success_rate` before the node is drawn."""
         return min(self._rate((op, dtype)), self._rate((op,)))
 
     def _rate(self, key: Key) -> float:
@@ -91,7 +91,7 @@ class Feedback:
         return (self._answered[key] + 1) / (self._answered[key] + 1 + failed)
 
     def suspects(self, kernels: Iterable[Kernel], message: str) -> list[Kernel]:
-        """For a failure of a whole graph: those that the backend names, and of them those that it has never run."""
+        """The kernels to blame for a graph's failure: those that the message names, and of those the ones never run."""
         every, words = list(dict.fromkeys(kernels)), set(re.findall(r"[A-Za-z\d]+", message))
         named = [kernel for kernel in every if op_names.bare(kernel.op) in words] or every
         return [kernel for kernel in named if not self._answered[kernel]] or named

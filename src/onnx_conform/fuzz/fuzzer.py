@@ -60,7 +60,7 @@ def _short_timeouts(session: Session) -> dict[Stage, float]:
 
 
 class _TooSlow(BaseException):
-    """Not an `Exception`, which the oracle would take for an invalid node."""
+    """Drawing took too long. It is no `Exception`, which the oracle would take for an invalid node."""
 
 
 def _give_up() -> None:

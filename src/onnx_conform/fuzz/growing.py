@@ -71,7 +71,7 @@ class GrowingGraph:
         self._oracle = Stepwise(space.opsets_beside(opset), limits.SHORT_RUN_STEPS)
 
     def add(self, node: onnx.NodeProto, operands: Mapping[str, NewOperand], may_be_huge: bool = False) -> None:
-        """Raises `DoesNotFit`, and then changes nothing."""
+        """Add a node with its new operands, or raise `DoesNotFit` and change nothing."""
         operator = self.space.operator_of(node)
         version = self.space.version_of(operator, self.opset) if operator else None
         inner = (each for graph in models.subgraphs(node) for each in models.walk(graph.node))
@@ -204,7 +204,7 @@ def _fed_sizes(operands: Mapping[str, NewOperand]) -> dict[str, onnx.TensorProto
 
 
 def _type_by_the_oracle(held: Held) -> onnx.TypeProto:
-    """Outside the standard, where onnx infers nothing."""
+    """The type of a result outside the standard, where onnx infers nothing."""
     if not isinstance(y := held.item, Val):
         raise DoesNotFit
     return _tensor_type(y.dtype, y.shape)

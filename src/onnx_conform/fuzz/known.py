@@ -23,7 +23,7 @@ _MOST_RUNS = 8  # for each source
 
 @dataclass
 class KnownFailures:
-    """Each is run, since one that passes by now explains nothing."""
+    """The cases that are known to fail. Each is run again, since one that passes by now explains nothing."""
 
     expected: ExpectedFailures
     held: list[CaseFiles]  # by the output folder
@@ -43,7 +43,7 @@ class KnownFailures:
         return None
 
     def held_as(self, trial: Trial, trials: Trials) -> str | None:
-        """For a failure that needs an earlier case: a finding of its name, which still fails so."""
+        """For a failure that needs an earlier case, find a stored finding of its name that still fails so."""
         for stored in self.held:
             if stored.record.id.startswith(trial.case.id) and earlier.files_in(stored):
                 with trials.in_a_fresh_worker():
@@ -52,7 +52,7 @@ class KnownFailures:
         return None
 
     def _cause_of(self, stored: CaseFiles, trials: Trials) -> Cause | None:
-        """None if the finding no longer fails as it did."""
+        """The cause of a stored finding, or None if it no longer fails as it did."""
         if (case_id := stored.record.id) not in self._of_held:
             cause = cause_of(trials.run_new(whole_case(stored)))
             self._of_held[case_id] = cause if case_id.startswith(cause.case_id) else None
@@ -60,7 +60,7 @@ class KnownFailures:
 
 
 def _may_explain(stored: CaseFiles, cause: Cause) -> bool:
-    """Without running it. A cause may need no operator."""
+    """Whether a stored finding is worth running for this cause. A cause may need no operator."""
     return not earlier.files_in(stored) and not set(stored.record.ops).isdisjoint(cause.ops or stored.record.ops)
 
 

@@ -116,7 +116,7 @@ class NodeDrawer:
         return last
 
     def _shape_around(self, shape: Shape, ranks: range) -> Shape:
-        """For the data of a node whose other operand has this shape. That is mostly one that it ends with."""
+        """Draw a shape for the data of a node whose other operand has this shape. It mostly has the same sizes."""
         if len(shape) in ranks and self.rng.random() < 0.4:
             return shape
         rank = self.rng.choice([rank for rank in ranks if 0 < rank <= max(len(shape) + 1, 4)] or [ranks[0]])

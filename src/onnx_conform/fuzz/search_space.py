@@ -47,7 +47,7 @@ class Reader(NamedTuple):
 
 @cache
 def _ranks(operator: Operator, position: int) -> frozenset[int]:
-    """Those that its drawing gives an input."""
+    """The ranks that the operator's drawing gives this input."""
     drawing = drawing_of(operator)
     assert drawing
     operands = (node.operand_at(position) for node in _some_nodes(operator)) if position else ()
@@ -90,7 +90,7 @@ class SearchSpace:
     _readers: dict[tuple[DType, int], tuple[list[Reader], list[float]]] = field(default_factory=dict, init=False)
 
     def __reduce__(self) -> tuple[object, ...]:
-        """Without the operators that it has looked up, which are each process's own."""
+        """Pickle it without the operators that it has looked up, which are each process's own."""
         return SearchSpace, (self.supports, self.max_opset, self.asked)
 
     @cached_property
@@ -113,7 +113,7 @@ class SearchSpace:
 
     @cached_property
     def operators(self) -> dict[str, Operator]:
-        """By their full names. One from outside the standard is drawn only if `--op` or [supports] names it."""
+        """The operators to draw, by full name. One outside the standard must be named by `--op` or [supports]."""
         return {
             operator.full_name: operator
             for operator in self._declared.values()
@@ -148,7 +148,7 @@ class SearchSpace:
         return {operator.domain: operator.versions[-1] for operator in oldest_first}
 
     def version_of(self, operator: Operator, opset: int) -> int | None:
-        """As `version_at`. But operators from outside the standard come only in models of a modern opset."""
+        """The same as `version_at`, but an operator from outside the standard comes only at a modern opset."""
         is_too_old = not operator.is_standard and opset < min(_MODERN_OPSET, self.opsets[-1])
         return None if is_too_old else version_at(operator, opset)
 
@@ -189,7 +189,7 @@ class SearchSpace:
 
     @cached_property
     def shares(self) -> dict[str, float]:
-        """Of the effort, by operator. Those that exporters emit get the most."""
+        """Each operator's share of the effort. Those that exporters emit get the most."""
         return {op: self._share_of(op) for op in self.operators}
 
     def _share_of(self, op: str) -> float:
@@ -210,7 +210,7 @@ class SearchSpace:
         return {name for name, operator in self.operators.items() if drawing_of(operator) is None}
 
     def readers_of(self, rng: Rng, dtype: DType, opset: int, count: int) -> list[Reader]:
-        """Inputs that take this type."""
+        """Draw some inputs of operators that take this type."""
         readers, cumulative = self._readers.get((dtype, opset)) or self._list_readers(dtype, opset)
         return rng.choices(readers, cum_weights=cumulative, k=count) if readers else []
 

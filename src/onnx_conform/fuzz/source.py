@@ -214,7 +214,7 @@ class _Drawer:
         return None
 
     def _add_two_casts(self, graph: GrowingGraph) -> None:
-        """On an input of their own, whose values show each step."""
+        """Add two Casts on an input of their own, whose values show each step."""
         chains = (self.rng.choices(casts.TYPES, k=3) for _ in range(_CANDIDATES))
         pairs = {(f"Cast of {a.name}", f"Cast to {c.name}", 0, b.name): (a, b, c) for a, b, c in chains if a != b != c}
         if not pairs:
@@ -245,7 +245,7 @@ class _Drawer:
                     yield (producer, op, (position or 0) if name else 0, dtype.name), (share * own_share, reader, name)
 
     def _values_to_read(self, graph: GrowingGraph, main_type: DType) -> list[str | None]:
-        """Mostly those that nothing reads yet, since a fusion needs that. None stands for a new input."""
+        """Choose values for the next node, mostly unread ones, since a fusion needs that. None means a new input."""
         roll = self.rng.random()
         names = [name for name in graph.made if name not in graph.readers] if roll < 0.94 else list(graph.made)
         showing = [name for name in names if graph.dtypes[name] is main_type and name in graph.nonuniform]

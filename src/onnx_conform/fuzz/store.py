@@ -37,7 +37,7 @@ class Store:
         return sorted((self.root / _UNTRIAGED).glob(f"{self.subject}-*"))
 
     def take_untriaged(self, other: Path) -> int:
-        """Of whatever subject, as a shard that was killed leaves them. Gives their number."""
+        """Copy another folder's untriaged failures, of any subject, and count them. A killed shard leaves some."""
         paths = sorted((other / _UNTRIAGED).glob("[0-9a-f]*"))
         for path in paths:
             write_atomically(self.root / _UNTRIAGED / path.name, read_bytes(path, limits.CASE_JSON_BYTES))

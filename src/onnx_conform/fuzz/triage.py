@@ -91,7 +91,7 @@ class Triage:
         return Verdict("slow") if had_less_time else self._of_unrepeatable(drawn, smallest)
 
     def _of_unrepeatable(self, drawn: Trial, small: Trial) -> Verdict:
-        """Such causes are hard to tell apart. So once one is news, and the run is red, the others count as that."""
+        """Unrepeatable failures are hard to tell apart. So after the first new one, the others count as the same."""
         alike = Cause.of_any_case(signature(drawn.result, Level.SYMPTOM)._replace(message="not alone"))
         if about := self.known.get(alike):
             return Verdict("known", about)
@@ -128,7 +128,7 @@ def _edges_in(model: onnx.ModelProto) -> tuple[Edge, ...]:
 
 
 def is_fault(trial: Trial) -> bool:
-    """Of the subject: with a transform, that and not the backend."""
+    """Whether the failure is a fault of what is being tested: the transform if there is one, or else the backend."""
     result = trial.result
     if result.status not in _FAULTS or result.fault in ("backend", "backend-on-rewrite"):
         return False
@@ -171,7 +171,7 @@ def with_what_it_needs(drawn: Trial, small: Trial, trials: Trials) -> Trial:
 
 
 def _named(case: Case, cause: Cause) -> Case:
-    """By operators and type alone, since the case has not been simplified."""
+    """Name the case by its operators and type alone, since it has not been simplified."""
     plain = replace(Cause.of_any_case(cause.symptom), ops=cause.ops, types=cause.types[:1])
     return replace(case, id=plain.case_id, no_flag_file=None, family=None)
 

@@ -149,7 +149,7 @@ class Editor:
         return {x.name for x in (*sources, *(y for node in nodes for y in node.outputs)) if x.name}
 
     def finished(self) -> onnx.ModelProto:
-        """Without all that no output needs."""
+        """Give the edited model, without anything that no output needs."""
         self._set_outputs(list(self._graph.outputs))
         for body in self._bodies():
             _prune(body)

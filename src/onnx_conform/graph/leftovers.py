@@ -25,7 +25,7 @@ class Leftover(NamedTuple):
 
 
 def leftovers(model: onnx.ModelProto) -> Iterator[Leftover]:
-    """Those that not even another leftover needs. Inner and later ones come first, so all can be removed in turn."""
+    """Find the leftovers that no other one needs. Inner and later ones come first, so all can be removed in turn."""
     for graph in reversed(models.every_graph(model.graph)):
         read = {name for node in graph.node for name in names_read(node)} | {info.name for info in graph.output}
         constants = {tensor.name for tensor in graph.initializer}
@@ -82,7 +82,7 @@ def _scopes(graph: onnx.GraphProto, outer: set[str]) -> list[tuple[onnx.GraphPro
 
 
 def _insert(graph: onnx.GraphProto, visible: set[str], field: str, at: int, item: Any) -> None:
-    """As near to its old place as its operands allow. Not if its name is in use, or one of those is gone."""
+    """Put a leftover back near its old place, unless its name is in use or one of its operands is gone."""
     made = {name: position for position, node in enumerate(graph.node) for name in node.output}
     names, operands = (item.output, operands_of(item)) if field == "node" else ([item.name], [])
     if any(name in visible or name in made for name in names if name):

@@ -56,7 +56,7 @@ def messages_in(message: Any) -> Iterator[Any]:
 
 
 def reads(node: NodeProto) -> list[str]:
-    """Its inputs, and all that the nodes of its subgraphs read."""
+    """The node's inputs, and all that the nodes of its subgraphs read."""
     return [name for each in models.walk([node]) for name in each.input[:] if name]
 
 
@@ -71,7 +71,7 @@ def rewired(node: NodeProto, inputs: Iterable[str] | None = None, outputs: Itera
 
 
 def unused_name(wanted: str, taken: set[str]) -> str:
-    """Which is then taken too."""
+    """Give `wanted`, with a number if it is taken, and add the result to `taken`."""
     name = next(each for number in count() if (each := f"{wanted}_{number}" if number else wanted) not in taken)
     taken.add(name)
     return name

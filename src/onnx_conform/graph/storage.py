@@ -53,7 +53,7 @@ def is_typed(tensor: TensorProto) -> bool:
 
 
 def store_typed(tensor: TensorProto) -> None:
-    """Not where it is to be external or sparse, nor in 6 bits, which the typed field holds unpacked."""
+    """Move raw bytes to the typed field. An external, sparse or 6-bit tensor stays as it is."""
     dtype = dtypes.by_code(tensor.data_type)
     if tensor.raw_data and not is_marked(tensor) and dtype.bits != 6:
         field, element = _TYPED_FIELDS.get(dtype.name, ("int32_data", f"<u{max(dtype.bits // 8, 1)}"))
@@ -62,7 +62,7 @@ def store_typed(tensor: TensorProto) -> None:
 
 
 def store_raw(tensor: TensorProto) -> None:
-    """Which also takes away its mark."""
+    """Store the elements as raw bytes, and remove the tensor's mark."""
     tensor.CopyFrom(models.tensor_proto(tensor.name, models.tensor_of(tensor)))
 
 
@@ -90,7 +90,7 @@ def _mark(tensor: TensorProto, entries: Mapping[str, str]) -> None:
 
 
 def entries_of(tensor: TensorProto) -> dict[str, str]:
-    """Its `external_data`, by key."""
+    """The tensor's `external_data`, by key."""
     return {entry.key: entry.value for entry in tensor.external_data}
 
 
@@ -104,7 +104,7 @@ def can_be_sparse(tensor: TensorProto) -> bool:
 
 
 def sparse_initializers(graph: onnx.GraphProto) -> list[TensorProto]:
-    """Those that will be written so."""
+    """The initializers that will be written as sparse tensors."""
     marked = [x for x in graph.initializer[:] if x.external_data and _SPARSE in entries_of(x)]
     inputs = {info.name for info in graph.input} if marked else ()
     return [x for x in marked if can_be_sparse(x) and x.name not in inputs]
@@ -157,7 +157,7 @@ def _moved_out(tensors: list[TensorProto], location: str) -> bytes:
 
 
 def as_in_memory(written: bytes, files: Mapping[str, bytes]) -> onnx.ModelProto:
-    """What `as_written` was given."""
+    """Undo `as_written`: load external and sparse tensors, and mark how each was stored."""
     model = onnx.load_from_string(written)
     for tensor, entries in _loaded(model, files):
         _mark(tensor, {_IN_FILE: entries.pop("location")} | entries)
@@ -172,7 +172,7 @@ def as_in_memory(written: bytes, files: Mapping[str, bytes]) -> onnx.ModelProto:
 
 
 def with_external_data(written: bytes, files: Mapping[str, bytes]) -> onnx.ModelProto:
-    """As `onnx.load` gives it."""
+    """The model with its external data inside it, as `onnx.load` gives it."""
     model = onnx.load_from_string(written)
     _loaded(model, files)
     return model

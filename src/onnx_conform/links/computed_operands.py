@@ -81,7 +81,7 @@ def _consumers(op: str, opset: int) -> list[DrawnNode]:
 
 
 def graphs_of(computed: ComputedOperand) -> Iterator[Graph]:
-    """The best first. There is none if the way cannot give an operand that the operator takes."""
+    """Give graphs, the best first. There is none if the way cannot give an operand that the operator takes."""
     rng, position, tried = Rng(computed.name), computed.slot.position, 0
     nodes = _consumers(computed.slot.op, computed.opset)
     nodes = [node for node in rng.sample(nodes, len(nodes)) if node.operand_at(position)]

@@ -54,7 +54,7 @@ class Computation:
         return self._operand("c", np.asarray(numbers, np.int64 if like is None else like.dtype), is_constant=True)
 
     def with_axes(self, op: str, x: str, axes: list[int], **attributes: Any) -> str:
-        """Older opsets have an attribute for them."""
+        """Add a node that takes axes: as an input, or in older opsets as an attribute."""
         if "axes" in schemas.of(op, self.opset).attributes:
             return self.node(op, x, axes=axes, **attributes)
         return self.node(op, x, self.constant(axes), **attributes)
@@ -156,7 +156,7 @@ def size(c: Computation, wanted: Array) -> str:
 
 
 def gather(c: Computation, wanted: Array) -> str:
-    """Out of order, and from a longer list."""
+    """Gather the numbers out of order, and from a longer list."""
     listed = _joined(2, np.unique(wanted)[::-1], like=wanted)
     places = np.vectorize(listed.tolist().index, otypes=[np.int64])(wanted)
     return c.node("Gather", c.source(listed), c.constant(places - c.pick(0, listed.size * (c.opset >= 11))))
@@ -216,7 +216,7 @@ def reshape(c: Computation, wanted: Array) -> str:
 
 
 def reshaped_pairs(c: Computation, wanted: Array) -> str:
-    """As PyTorch's first exporter turns its pairs of pads into ours."""
+    """Reorder pairs, as PyTorch's first exporter does with pads."""
     _require(_vector(wanted, 2).size % 2 == 0)
     pairs = c.node("Reshape", c.source(wanted.reshape(2, -1).T.ravel()), c.constant([-1, 2]))
     return c.node("Reshape", c.node("Transpose", pairs, perm=[1, 0]), c.constant([-1]))
@@ -261,7 +261,7 @@ def add(c: Computation, wanted: Array) -> str:
 
 
 def sub(c: Computation, wanted: Array) -> str:
-    """As a length is padded to a multiple, or the past is taken from the whole."""
+    """Subtract a size, as when a length is padded to a multiple, or the past is taken from the whole."""
     taken = wanted.dtype.type(c.any_size())
     whole = _small(wanted) + taken
     return c.node("Sub", c.pick(c.source, partial(c.constant, like=wanted))(whole), c.source(taken))
@@ -274,7 +274,7 @@ def mul(c: Computation, wanted: Array) -> str:
 
 
 def div(c: Computation, wanted: Array) -> str:
-    """With a remainder, which the quotient of integers drops."""
+    """Divide with a remainder, which the quotient of integers drops."""
     remainder = (wanted.dtype.kind == "i") * (wanted >= 0)
     return c.node("Div", c.source((2 * _small(wanted) + remainder).astype(wanted.dtype)), c.constant(2, wanted))
 
@@ -308,7 +308,7 @@ def clip(c: Computation, wanted: Array) -> str:
 
 
 def where(c: Computation, wanted: Array) -> str:
-    """As PyTorch's `expand` puts 1 in place of -1."""
+    """Replace a marker, as PyTorch's `expand` puts 1 in place of -1."""
     kept = 1 if np.any(wanted == 1) else wanted.flat[0]
     marker = -1 if np.all(wanted != -1) else -99
     x = c.source(np.where(wanted == kept, marker, wanted).astype(wanted.dtype))
@@ -330,7 +330,7 @@ def cumulative_sum(c: Computation, wanted: Array) -> str:
 
 
 def scatter(c: Computation, wanted: Array) -> str:
-    """As an assignment to one entry of a list is exported."""
+    """Assign to one entry of a list, as exporters spell that."""
     at = c.rng.randrange(_vector(wanted).size)
     before = np.where(np.arange(wanted.size) == at, 1 + (wanted[at] == 1), wanted).astype(wanted.dtype)
     return c.node("ScatterND", c.source(before), c.constant([[at]]), c.source(wanted[at : at + 1]))
@@ -344,7 +344,7 @@ def cast(c: Computation, wanted: Array) -> str:
 
 
 def cast_of_a_float(c: Computation, wanted: Array) -> str:
-    """As a size times a scale is rounded."""
+    """Round a float, as when a size is multiplied by a scale."""
     op, sign = c.pick(("Floor", 1), ("Ceil", -1))
     doubled = c.node("Cast", c.source((2 * _whole(wanted) + sign).astype(np.int64)), to=dtypes.F32.code)
     rounded = c.node(op, c.node("Mul", doubled, c.constant(0.5, np.zeros((), np.float32))))

@@ -108,7 +108,7 @@ def drawn_node(
 
 
 def drawn_nodes(target: Target, rng: Rng, names: tuple[str, str], draws: int) -> list[DrawnNode]:
-    """They need not all be valid."""
+    """Draw this many times, and give the nodes that came of it. They need not all be valid."""
     found = []
     for _ in range(draws):
         with suppress(DoesNotFit):

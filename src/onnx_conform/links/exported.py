@@ -54,7 +54,7 @@ def operator_named(op: str) -> Operator:
 
 @cache
 def first_opset(op: str) -> int | None:
-    """None if the installed onnx lacks the operator."""
+    """The opset for the operator's links, or None if the installed onnx lacks the operator."""
     versions = operator_named(op).versions
     return max(_OPSET, versions[0]) if versions else None
 
@@ -83,7 +83,7 @@ class Slot:
 
     @property
     def takes_data(self) -> bool:
-        """Otherwise it is a parameter, such as a bias or a bound."""
+        """Whether the input takes any data, and is not a parameter such as a bias or a bound."""
         return self.position < EXPORTED.get(self.op, 1)
 
     def may_replace(self, drawn: Shape, other: Shape, opset: int) -> bool:
@@ -140,7 +140,7 @@ def leading_parameter(op: str, opset: int) -> str:
 
 @cache
 def targets_for(op: str, opset: int, type_parameter: str, dtype: DType) -> list[Target]:
-    """Those in which that type parameter may stand for this type."""
+    """The operator's targets in which the type parameter may have this type."""
     operator, schema = operator_named(op), schema_of(op, opset)
     allowed = operator.types(schema.since_version)
     is_leading = type_parameter == leading_parameter(op, opset)

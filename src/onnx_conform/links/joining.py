@@ -66,7 +66,7 @@ def _producing_target(op: str, output: int, opset: int, dtype: DType, rng: Rng) 
 
 
 def _as_producer(node: DrawnNode, output: int, opset: int, dtype: DType, rng: Rng) -> _Producer:
-    """Raises `DoesNotFit`."""
+    """Evaluate the node, and choose a result of this type. Raises `DoesNotFit`."""
     step = node.settled_results(oracle := oracle_at(opset))
     results = ((name, step.values[name].item) for name in node.proto.output[output:] if name)
     if not (names := [name for name, y in results if isinstance(y, Val) and y.dtype is dtype]):
@@ -98,7 +98,7 @@ def _consumers(op: str, opset: int, type_parameter: str, dtype: DType) -> list[D
 
 @cache
 def _consumers_by_shape(slot: Slot, opset: int, dtype: DType) -> dict[Shape, list[DrawnNode]]:
-    """By the shape of their operand in that slot."""
+    """The drawn consumers, by the shape of their operand in this slot."""
     found = defaultdict(list)
     for node in _consumers(slot.op, opset, slot.type_parameter(opset), dtype):
         if x := node.operand_at(slot.position):
@@ -136,7 +136,7 @@ def _pairs(link: Link, rng: Rng) -> Iterator[tuple[_Producer, DrawnNode]]:
 
 
 def _pairs_drawn_backwards(link: Link, rng: Rng) -> Iterator[tuple[_Producer, DrawnNode]]:
-    """For an operand of a rare shape, such as a grid or an LSTM's weights. The producer reads something like it."""
+    """Draw a producer to suit an operand of a rare shape, such as a grid or an LSTM's weights."""
     slot, by_shape = link.slot, _consumers_by_shape(link.slot, link.opset, link.dtype)
     for shape in rng.choices(list(by_shape), k=_DRAWS_BACKWARDS) if by_shape else ():
         operand = rng.choice(by_shape[shape]).operand_at(slot.position)

@@ -23,7 +23,7 @@ _SHARE = 1 / 8
 
 @dataclass
 class Fragility:
-    """Each has the reason, if it is so."""
+    """Why a small change could alter the model's values or shapes. A field is None where it could not."""
 
     of_values: str | None = None  # they may become NaN or infinite, or stop being so
     of_shapes: str | None = None

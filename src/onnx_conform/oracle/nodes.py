@@ -103,14 +103,14 @@ def version_and_attributes(node: onnx.NodeProto, opsets: Opsets) -> tuple[int, d
 
 
 class Values(Protocol):
-    """Of a graph's tensors, by name."""
+    """The values of a graph's tensors, by name."""
 
     def __contains__(self, name: str, /) -> bool: ...
     def __getitem__(self, name: str, /) -> Value: ...
 
 
 def sample_of(model: onnx.ModelProto, node: onnx.NodeProto, values: Values) -> Sample:
-    """Of a node that the oracle knows."""
+    """The node with its values, as a `Sample`. The oracle must know its operator."""
     version, attributes = version_and_attributes(node, opsets_of(model))
     inputs, outputs = (
         {at: values[name] for at, name in enumerate(names) if name in values} for names in (node.input, node.output)

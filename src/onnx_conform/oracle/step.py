@@ -309,7 +309,7 @@ def _without_specials(rule: rules.Rule) -> rules.Rule:
 
 
 def _has_grown_wide(x: Val) -> bool:
-    """Beside its values, and too far for one step's error near zero."""
+    """Whether the bound is wide beside the values, and too wide for one step's error near zero."""
     if not x.dtype.is_float or x.is_exact:
         return False
     spread, size = (np.max(part, initial=0, where=np.isfinite(part)) for part in (x.spread, np.abs(x.floats)))

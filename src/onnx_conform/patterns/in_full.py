@@ -20,7 +20,7 @@ _RESPELLINGS = (
 
 
 def in_full(pattern: Pattern) -> Iterator[list[Mutant]]:
-    """Each list is to give one case."""
+    """The pattern's mutants, in lists of candidates. Each list gives one case."""
     listed = [("plain", pattern.plain), *pattern.near_misses()]
     yield from ([mutant] for mutant in _every_attribute_value(listed))
     yield from _every_slot(pattern, listed)
@@ -52,7 +52,7 @@ def _of_form(form: str, mutant: Mutant) -> Mutant:
 
 
 def _every_attribute_value(listed: list[Mutant]) -> Iterator[Mutant]:
-    """On each node of the plain form; and on those of the near misses, where no node has had the value."""
+    """Try each value on each node of the plain form. A near miss gets only values that no node has had."""
     seen = {value for _, sketch in listed for node in sketch.nodes for value in enumerations.values_in(sketch, node)}
     for form, sketch in listed:
         for node in sketch.nodes:

@@ -102,7 +102,7 @@ def _without_names(reducer: CaseReducer, still_fails: StillFails) -> Version:
 def _with_drawn_values(
     reducer: CaseReducer, still_fails: StillFails, stage: Version, fitting: FittingInputs
 ) -> Version:
-    """With less of the user's than it has. A fusion may need a scalar as it is, such as Gelu's root of 2."""
+    """Replace more of the user's values. A fusion may need a scalar as it is, such as Gelu's root of 2."""
     for kept in drawn_values.KEPT[: drawn_values.KEPT.index(stage.values)]:
         edits = (drawn_values.with_drawn_values(stage.trial.case, seed, period, kept) for seed, period in _DRAWS)
         if reducer.step(
@@ -113,7 +113,7 @@ def _with_drawn_values(
 
 
 def stripped(original: onnx.ModelProto) -> onnx.ModelProto:
-    """Without doc strings, metadata and other annotations, which hold source paths and stack traces."""
+    """A copy without doc strings, metadata and other annotations, which hold source paths and stack traces."""
     model = copy.deepcopy(original)
     model.DiscardUnknownFields()
     for message in messages_in(model):

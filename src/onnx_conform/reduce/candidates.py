@@ -50,7 +50,7 @@ def fed_values(case: Case) -> dict[str, Value]:
 
 
 def true_values_by_name(case: Case) -> dict[str, Value]:
-    """Of the inputs, and of every other value of the main graph if the oracle can give them."""
+    """The values of the inputs, and all other values of the main graph if the oracle can give them."""
     graph, values = case.model.graph, fed_values(case)
     names = [tensor.name for tensor in graph.initializer]
     names += [name for node in graph.node for name in node.output if name]
@@ -143,7 +143,7 @@ def _interface(model: onnx.ModelProto) -> list[tuple[str, int]]:
 
 
 def why_not_settled(case: Case) -> str | None:
-    """Of a case that should be valid, and should expect what a fresh walk of the oracle gives."""
+    """Say why the case is invalid, or why it does not expect what a fresh walk of the oracle gives."""
     try:
         models.check(case.model)
         for data_set in case.data_sets:

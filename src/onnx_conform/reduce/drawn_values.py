@@ -57,7 +57,7 @@ def undrawable_in(case: Case) -> Kept:
 
 
 def _holds_settings(node: onnx.NodeProto | None, attribute: onnx.AttributeProto) -> bool:
-    """Such as axes and modes, and no vocabulary or coefficients."""
+    """Whether the attribute holds settings such as axes and modes, and not a vocabulary or coefficients."""
     if node is None:
         return False
     if _is_a_plugins(node):  # whose lists may hold anything
@@ -71,7 +71,7 @@ def _is_a_plugins(node: onnx.NodeProto) -> bool:
 
 
 def _is_onnxruntimes(node: onnx.NodeProto) -> bool:
-    """Of those that the oracle knows, none has an attribute that holds a fitted value or a free text."""
+    """Whether it is a contrib operator that the oracle knows. None of those has a fitted value or a free text."""
     operator = OPERATORS.get((models.domain_of(node), node.op_type))
     return operator is not None and not operator.is_standard
 
@@ -83,7 +83,7 @@ def _lengths_read_by(node: onnx.NodeProto) -> list[str]:
 
 
 def _is_plain(x: Tensor) -> bool:
-    """Like an index, an exponent of 2, a factor of 0.5 or an epsilon of 1e-5, and unlike what is learnt or given."""
+    """Whether the numbers are ordinary settings, such as an index, a factor of 0.5 or an epsilon of 1e-5."""
     if x.dtype is dtypes.STRING or x.dtype.kind == "complex":
         return False
     if not x.dtype.is_float:
@@ -108,7 +108,7 @@ class _Drawer:
 
     @cached_property
     def _scales(self) -> set[str]:
-        """With zero points."""
+        """The names of the quantisers' scales and zero points."""
         return {
             name
             for node in models.every_node(self.model)
@@ -137,7 +137,7 @@ class _Drawer:
         return self._drawn(x)
 
     def change(self, node: onnx.NodeProto | None, attribute: onnx.AttributeProto) -> None:
-        """Of its floats and strings. A tensor is drawn with the others."""
+        """Draw the attribute's floats and strings anew. A tensor is drawn with the other tensors."""
         is_setting = _holds_settings(node, attribute)
         if self._keeps("attributes"):
             return

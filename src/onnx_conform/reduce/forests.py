@@ -41,7 +41,7 @@ def tree_nodes(model: onnx.ModelProto) -> int:
 
 
 def _trees_of(node: Node) -> list[Tree]:
-    """Empty, if the oracle refuses them or they are too deep."""
+    """The node's trees. There are none if the oracle refuses them or they are too deep."""
     try:
         forest = forest_by_positions(node) if node.op == "TreeEnsemble" else forest_by_ids(node, _VOTES[node.op])
         return _decoded(forest, has_missing=node.nodes_missing_value_tracks_true is not None)
@@ -73,7 +73,7 @@ def _decoded(forest: Forest, has_missing: bool) -> list[Tree]:
 
 
 def _smaller(trees: list[Tree]) -> Iterator[list[Tree]]:
-    """Without a half of the trees, a quarter, and so on."""
+    """Drop a half of the trees, then a quarter, and so on. Then prune each tree."""
     size = len(trees) // 2
     while size:
         yield from (trees[:start] + trees[start + size :] for start in range(0, len(trees), size))

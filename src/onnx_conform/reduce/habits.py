@@ -79,7 +79,7 @@ def with_only(kinds: Container[str], case: Case) -> Case:
 
 
 def tidier(case: Case) -> Iterator[Case]:
-    """Without all its habits, without one kind, and without one leftover. No expected value changes."""
+    """Remove all the case's habits, then one kind, then one leftover. No expected value changes."""
     for kinds in (_TIDYING, *([kind] for kind in _TIDYING)):
         model = _tidied(case.model, kinds)
         if model != case.model and model.graph.node:

@@ -39,7 +39,7 @@ def small_pieces(trial: Trial) -> Iterator[Edit]:
 
 
 def piece_of(model: onnx.ModelProto, positions: Sequence[int], values: Values) -> Edit:
-    """On the true values at its edge. What none of its nodes reads is an output.
+    """Cut these nodes out, with the true values at their edge. A result that none of them reads is an output.
 
     A constant stays one, since most rewrites need that.
     """
@@ -77,7 +77,7 @@ def fewer_nodes(trial: Trial) -> Iterator[Edit]:
 
 
 def smaller_bodies(trial: Trial) -> Iterator[Edit]:
-    """For a fault that needs a subgraph or a local function: they lose results and nodes, and stay."""
+    """Take results and nodes out of subgraphs and local functions, for a fault that needs those to stay."""
     model = trial.case.model
     inner = dict(enumerate(models.every_node(model)))
     for at, _ in _of_the_main_graph(model):
@@ -152,7 +152,7 @@ def _bypassed(model: onnx.ModelProto, values: Values) -> Iterator[Editor]:
 
 
 def _with_fewer_results(original: onnx.ModelProto) -> Iterator[onnx.ModelProto]:
-    """Without one result of a node and of its bodies, whose last outputs are the node's."""
+    """Drop one result of a node and of its bodies, whose last outputs are the node's."""
     read = {name for node in original.graph.node for name in names_read(node)}
     for position, holder in enumerate(original.graph.node):
         count = len(holder.output)

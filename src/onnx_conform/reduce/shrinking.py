@@ -124,7 +124,7 @@ def _elements(case: Case) -> int:
 
 
 def shrink(reducer: CaseReducer, still_fails: StillFails) -> None:
-    """With every pass. Another operator, type or attribute may have its own fault, so it must give the same answer."""
+    """Run every pass. Another operator, type or attribute may have its own fault, so it must give the same answer."""
     reducer.run(SHRINKING, still_fails)
     small = reducer.best
     reducer.run(SIMPLIFYING, lambda found: still_fails(found) and fail_alike(found.result, small.result, Level.VALUES))

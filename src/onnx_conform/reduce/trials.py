@@ -51,7 +51,7 @@ class Trials:
 
     @property
     def once(self) -> "Trials":
-        """Without the reruns that confirm a failure and find who is to blame."""
+        """The same trials, without the reruns that confirm a failure and find who is to blame."""
         return Trials(self._session, self._pool, runs_once=True)
 
     @property
@@ -89,7 +89,7 @@ class Trials:
         return Trial(case, stored, entry, self._result(stored, entry), is_shrunk=True)
 
     def as_fed(self, trial: Trial) -> Trial:
-        """With the model that the backend got. Where each data set got its own, the one that failed."""
+        """The trial with the model that the backend got. If each data set got its own, take the one that failed."""
         feed = self._session.config.feed
         if feed == "inputs":
             return trial
@@ -104,12 +104,12 @@ class Trials:
         return list(completed(self._pool, needed_earlier(self._task(trial), trial.result, trial.earlier)))
 
     def earlier_in(self, trial: Trial) -> list[Trial]:
-        """Of the cases that this one holds."""
+        """Run the earlier cases that this case holds, and give their trials."""
         held = (self.once.run_new(whole_case(stored)) for stored in earlier.cases_in(trial.stored))
         return [self.as_fed(each) for each in held if each.result.status != "skipped"]
 
     def is_sound_without(self, trial: Trial, passes: list[str]) -> bool:
-        """With these passes of the backend's optimiser switched off."""
+        """Whether the case passes with these passes of the backend's optimiser switched off."""
         task = self._task(trial)
         task.disabled_passes, task.is_untransformed = tuple(passes), trial.result.fault == "backend"
         (result,) = self._pool.run([task])

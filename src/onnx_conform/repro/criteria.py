@@ -34,7 +34,7 @@ class Criterion:
 
 @dataclass(frozen=True)
 class Reordering:
-    """As in values/compare.py."""
+    """Outputs whose elements may come in any order. The script reorders them as values/compare.py does."""
 
     positions: list[int]
     by: int
@@ -81,7 +81,7 @@ def criterion_for(expected: Expected, allowance: Allowance | None, with_readings
 
 
 def finite_or(exact: Criterion, expected: Expected) -> Criterion:
-    """For a model that a lossy transform has changed."""
+    """The rule for a model that a lossy transform has changed: any finite value will do."""
     tensors = leaves(expected.value)
     if not any(tensor.dtype.is_inexact for tensor in tensors):
         return replace(exact, text="any value of this type and shape", test="True", arrays={})

@@ -31,7 +31,7 @@ def glue_for(backend: str, settings: Glue, record: CaseRecord) -> Glue:
 
 
 def reads_external_data(backend: str, settings: Glue) -> bool:
-    """From its files. Any other backend is handed a model with it inside."""
+    """Whether the backend reads external data from its files. Any other is handed a model with the data inside."""
     return backend in ("onnxruntime", "openvino") or (backend == "command" and settings["external_data"])
 
 

@@ -10,7 +10,7 @@ _MOST_RUNS = 100  # after which no further cure is looked for
 
 
 def about_the_passes(trial: Trial, trials: Trials) -> str:
-    """For a failure that goes away unoptimised."""
+    """Say which passes cause a failure that goes away unoptimised."""
     from onnx_conform.backends.onnxruntime_passes import RULES, every_pass, is_group
 
     runs, found = 0, list[list[str]]()

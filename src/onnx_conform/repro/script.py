@@ -56,7 +56,7 @@ def write_script(trial: Trial, session: Session, backend: Ready, remark: str, ea
 
 
 def _part(trial: Trial, failure: Result, session: Session, backend: Ready, is_first: bool) -> str:
-    """For the case that fails, or for one that must come before it."""
+    """The script's source for the case that fails, or for one that must come before it."""
     record, result = trial.stored.record, trial.result
     first, is_last = record.data_sets[0], result is failure
     input_types, output_types = ([dtypes.by_name(v.dtype) for v in side] for side in (first.inputs, first.outputs))
@@ -145,7 +145,7 @@ def _data_sets(trial: Trial, session: Session, backend: Ready) -> list[dict[str,
 
 
 def _fitting_shapes(trial: Trial) -> list[dict[str, list[int]]]:
-    """Of each data set's tensors, where the model leaves some size open and is true of them."""
+    """The shapes of each data set's tensors, where the model leaves some size open and is true of them."""
     graph = trial.case.model.graph
     shapes = [models.tensor_type(info.type).shape for info in (*graph.input, *graph.output)]
     if all(size.HasField("dim_value") for shape in shapes for size in shape.dim):

@@ -63,7 +63,7 @@ def no_such_input(key: str, names: list[str], graph: onnx.GraphProto) -> str:
 
 
 def _protos(path: Path, inputs: list[onnx.ValueInfoProto]) -> Iterator[tuple[str, str, Path]]:
-    """As in a test_data_set_N folder, whose outputs are left to the oracle. The name inside a file comes first."""
+    """Find inputs as in a test_data_set_N folder, and skip its outputs. The name inside a file comes first."""
     for file in sorted(path.glob(f"[!.]*{PB}")) if path.is_dir() else [path] if path.suffix == PB else []:
         if not re.fullmatch(r"output_\d+", file.stem):
             inside = protos.name_in(file, [info.type for info in inputs])

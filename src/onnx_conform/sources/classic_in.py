@@ -82,7 +82,7 @@ def _read_case(case_id: str, folder: Path) -> tuple[Case, list[LeftOut]]:
 
 
 def _model_path(folder: Path) -> Path:
-    """As for onnx_test_runner, it may have any name."""
+    """Find the folder's model. As for onnx_test_runner, it may have any name."""
     usual = [folder / name for name in _MODELS if (folder / name).exists()]
     found = usual[:1] or sorted(folder.glob("[!.]*.onnx")) or [folder / records.MODEL]
     if len(found) > 1:
@@ -114,7 +114,7 @@ def _inputs(data_folder: Path, graph: "onnx.GraphProto") -> "list[Value]":
 
 
 def _loose_inputs(folder: Path, graph: "onnx.GraphProto") -> "list[Value]":
-    """Of a case whose only data set lies beside its model."""
+    """Read the inputs of a case whose only data set lies beside its model."""
     from onnx_conform.sources import arrays
     from onnx_conform.values import models
 

@@ -65,7 +65,7 @@ def _data_json(path: Path) -> Given:
 
 
 def _looks_like_a_tolerance(key: str) -> bool:
-    """Such as `rel_tol`, `RTOL` or `atlo`, but not `tool`."""
+    """Whether the key is like `rel_tol`, `RTOL` or `atlo`. `tool` is not."""
     return "tol" in key.lower() or sorted(key.lower()) in (sorted("rtol"), sorted("atol"))
 
 

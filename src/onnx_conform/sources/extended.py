@@ -101,7 +101,7 @@ def _cases_of(name: str, selection: Selection) -> Iterator[Case | LeftOut]:
 
 
 def _large_parts(declared: "Operator | Family") -> list[str]:
-    """One for each type."""
+    """The parts of a declaration's large cases, one for each type."""
     return [f"{declared.full_name} {dtype.name}" for dtype in declared.large.types] if declared.large else []
 
 

@@ -23,7 +23,7 @@ from onnx_conform.values import models
 
 
 def with_habits(case: Case, habits: Iterable[Habit]) -> Case:
-    """It says so if one of them lets a backend refuse the model."""
+    """The case with these habits. Its `may_refuse` says so if one of them lets a backend refuse the model."""
     model = copy.deepcopy(case.model)
     for habit in habits:
         habit(model)
@@ -31,7 +31,7 @@ def with_habits(case: Case, habits: Iterable[Habit]) -> Case:
 
 
 def habit_cases(pattern: Pattern, selection: Selection) -> Iterator[Case]:
-    """At least the selected ones. A style that would change nothing has no case."""
+    """Give at least the selected cases. A style that would change nothing has no case."""
 
     @cache
     def plain() -> Case:

@@ -32,7 +32,7 @@ def require_valid(model: onnx.ModelProto) -> None:
 
 
 def read_model(path: Path, check: Callable[[onnx.ModelProto], None] = require_valid) -> onnx.ModelProto:
-    """With its external weights inside it."""
+    """Read and check a model, and put its external weights inside it."""
     model = read_graph_only(path)
     with blaming(path):
         external = _external(model)
@@ -45,7 +45,7 @@ def read_model(path: Path, check: Callable[[onnx.ModelProto], None] = require_va
 
 
 def read_with_weights_apart(path: Path) -> tuple[onnx.ModelProto, list[Path]]:
-    """Unchecked, and with the files that the large initializers of its main graph stay in. See `weights_apart`."""
+    """Read a model unchecked, and list the files that its large initializers stay in. See `weights_apart`."""
     model, spans_inside = _read(path)
     with blaming(path):
         files = _files_of(path, _external(model))
@@ -74,7 +74,7 @@ def _external(model: onnx.ModelProto) -> list[onnx.TensorProto]:
 
 
 def _files_of(model: Path, external: list[onnx.TensorProto]) -> dict[str, Path]:
-    """By the names that the model has for them."""
+    """The files of the external weights, by the names that the model has for them."""
     return {name: _weights_file(model, name) for name in dict.fromkeys(_location_of(x).value for x in external)}
 
 
@@ -125,12 +125,12 @@ def _weights_file(model: Path, name: str) -> Path:
 
 
 def read_graph_only(path: Path) -> onnx.ModelProto:
-    """Unchecked, and without its external weights."""
+    """Read a model unchecked, and without its external weights."""
     return _read(path)[0]
 
 
 def _read(path: Path) -> tuple[onnx.ModelProto, Iterator[range]]:
-    """With where the file has each initializer's bytes, unless it is text."""
+    """Read a model. Unless the file is text, also give where it has each initializer's bytes."""
     with blaming(path):
         data = None if path.suffix.lower() == ".onnxtxt" else read_bytes(path, limits.MODEL_BYTES)
         put_right(model := _parsed(path) if data is None else _decoded(data))
@@ -162,7 +162,7 @@ def _parsed(path: Path) -> onnx.ModelProto:
 
 
 def likeness_of(path: Path) -> Likeness:
-    """Its operators, versions and types, for `--like`."""
+    """The model's operators, versions and types, for `--like`."""
     model = TypedModel(read_graph_only(path))
     with blaming(path):
         if not (nodes := [node for node in model.nodes if node.proto.op_type != "Constant"]):
@@ -177,7 +177,7 @@ def likeness_of(path: Path) -> Likeness:
 
 
 def _first_type(node: TypedNode) -> list[str]:
-    """As `CaseEntry.dtype` spells it."""
+    """The type of the node's first value, as `CaseEntry.dtype` spells it."""
     declared = node.type_of(next(filter(None, (*node.proto.input, *node.proto.output)), ""))
     if declared and (container := _CONTAINERS.get(declared.WhichOneof("value") or "")):
         return [container]

@@ -91,7 +91,7 @@ def _tolerated(given: Expected, numbers: Array) -> Array:
 
 
 def _agree(given: Expected, ours: Expected, bound: Interval) -> bool:
-    """Otherwise one of the two is mistaken, and nearness to ours says nothing of precision."""
+    """Whether the given values agree with ours. If not, one is mistaken, and nearness to ours says nothing."""
     assert isinstance(given.value, Tensor) and isinstance(ours.value, Tensor)
     wanted, true = given.value.numbers().ravel(), ours.value.numbers().ravel()
     is_open = ours.interval.flags.ravel() & UNCHECKED != 0 if ours.interval else False

@@ -79,7 +79,7 @@ def require_fit_to(model: onnx.ModelProto, inputs: list[Value]) -> None:
 
 
 def gaps_in(names: list[str], answer: Answer) -> dict[int, str]:
-    """By output, what is not checked in it, and why."""
+    """Say for each output what is not checked in it, and why."""
     gaps = {}
     for position, (name, output) in enumerate(zip(names, answer.outputs)):
         doubt, interval = answer.doubts.get(position), output.interval

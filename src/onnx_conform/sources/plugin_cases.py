@@ -42,7 +42,7 @@ class Plugins:
         return selection.may_take_under(f"{self.name}/{name}/") and selection.takes_ops([name])
 
     def _faults(self, selection: Selection) -> Iterator[LeftOut]:
-        """One is an error only if it may have cost a selected case."""
+        """Report broken plugins. A fault is an error only if it may have cost a selected case."""
         from onnx_conform.operators.plugins.loading import plugins
 
         for name, faults in plugins().broken.items():
@@ -90,7 +90,7 @@ def require_working(operator: "PluginOperator") -> None:
 
 
 def require_working_in(model: "onnx.ModelProto") -> list[BrokenPlugin]:
-    """Of the plugins whose operators the model has. Gives the faults of those that may have its unknown ones."""
+    """Test the plugins whose operators the model has. Give the faults of those that may have its unknown ones."""
     from onnx_conform.operators.plugins.declaring import PluginOperator
     from onnx_conform.operators.plugins.loading import find, plugins
     from onnx_conform.values import models

@@ -14,7 +14,7 @@ from onnx_conform.values.tensors import Tensor
 
 
 def set_tolerance(case: Case, position: int, rtol: float | None, atol: float | None) -> None:
-    """None keeps what the output has. Only floats get a tolerance."""
+    """Give a float output a tolerance. Where `rtol` or `atol` is None, the output keeps its own."""
     dtype = dtypes.by_code(models.element_code(case.model.graph.output[position].type))
     if (rtol, atol) == (None, None) or not dtype.is_inexact:
         return

@@ -74,7 +74,7 @@ def compare(subject: Subject, region: Region, original: Subject, runner: Runner,
 
 
 def _paired_inputs(ours: list[str], theirs: list[str]) -> dict[str, Match]:
-    """In the original's order. Those whose names differ are paired by position."""
+    """Pair the two models' inputs, in the original's order. Those whose names differ are paired by position."""
     spare, lacking = [x for x in ours if x not in theirs], [x for x in theirs if x not in ours]
     if lacking and len(spare) != len(lacking):
         names = some(map(one_line, lacking))

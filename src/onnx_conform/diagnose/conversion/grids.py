@@ -32,7 +32,7 @@ class Grid:
         return np.asarray(np.clip(np.nan_to_num(self._unclipped(numbers)), *formats.extremes(self.dtype)))
 
     def rounded(self, numbers: Array) -> Array:
-        """To the nearest step, as if the range had no ends."""
+        """Round to the nearest step, as if the range had no ends."""
         return self.numbers(self._unclipped(numbers))
 
     def _unclipped(self, numbers: Array) -> Array:
@@ -70,7 +70,7 @@ def scale_and_zero(node: onnx.NodeProto, name: str) -> tuple[str | None, str | N
 def grid_at(
     node: onnx.NodeProto, dtype: DType, shape: Shape, scale: str, zero: str | None, read: Callable[[str], Array]
 ) -> Grid | None:
-    """None if the scale does not fit the shape."""
+    """The grid of a tensor that has this scale and zero point. None if the scale does not fit the shape."""
     parts = [_spread(node, shape, x) for x in (read(scale), read(zero) if zero else np.zeros(()))]
     return None if parts[0] is None or parts[1] is None else Grid(dtype, parts[0], parts[1])
 

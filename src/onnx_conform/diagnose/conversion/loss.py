@@ -59,7 +59,7 @@ def cosine(wanted: Array, got: Array) -> float | None:
 
 
 def _counted(wanted: Array, got: Array) -> tuple[Array, Array]:
-    """Flat, and without the masked or special elements on which both agree."""
+    """Flatten both arrays, and drop the masked or special elements on which they agree."""
     wanted, got = wanted.ravel(), got.ravel()
     if (is_special := masked(wanted) | ~np.isfinite(wanted)).any():
         counts = ~(is_special & agreeing(wanted, got))

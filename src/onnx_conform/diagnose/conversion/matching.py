@@ -202,7 +202,7 @@ class _Matcher:
         return got if got.shape == converted.shape(name) else converted.numbers(name)
 
     def _from_shapes(self) -> Iterator[tuple[str, int]]:
-        """Such as positions' embeddings. They follow no matched tensor, so only their values can tell."""
+        """Unmatched tensors that follow from shapes, such as position embeddings. Only their values can match them."""
         free = (name for name in self._made_from_shapes if name not in self._taken)
         return ((name, _MOST_SEARCHED) for name in islice(free, _MOST_SEARCHED))
 

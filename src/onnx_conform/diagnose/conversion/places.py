@@ -38,7 +38,7 @@ class Trials:
         self._ends = {match.original for match in self.pair.matches.values()}
 
     def run(self, name: str, skipped: frozenset[str] = frozenset()) -> Trial | None:
-        """As if the `skipped` tensors had no match. None if it is too large, or refuses the original's values."""
+        """Run one place as if the `skipped` tensors had no match. None if it is too large, or refuses the values."""
         pair, converted, original = self.pair, self.pair.converted, self.pair.original
         end, passed = pair.matches[name].original, {pair.matches[each].original for each in skipped}
         ours = converted.segment(name, lambda each: each in pair.matches and each not in skipped, _MOST_NODES)

@@ -105,7 +105,7 @@ def _priority(leader: Place) -> tuple[float, float]:
 
 
 def _groups(places: list[Place]) -> list[list[Place]]:
-    """By reason. A place that stands out is not hidden among those that lose as much as usual."""
+    """Group places by reason. A place that stands out is not hidden among those that lose as much as usual."""
     places = sorted(places, key=lambda place: place.loss.size, reverse=True)
     layers, groups = defaultdict[object, list[Place]](list), defaultdict[object, list[Place]](list)
     for place in places:
@@ -133,7 +133,7 @@ class _Follower:
 
     @cached_property
     def _costs(self) -> dict[int, int]:
-        """Of each node of the original that those outputs need, in order."""
+        """The cost of each node of the original that the matched outputs need, in order."""
         original, region = self.pair.original, self.pair.original.region
         needed, costs = set(self._outputs), {}
         for at in reversed(range(len(region.nodes))):

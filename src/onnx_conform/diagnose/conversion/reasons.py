@@ -65,7 +65,7 @@ def _quantised_mask(trial: Trial) -> Reason | None:
 
 
 def _narrowest_float(trial: Trial) -> DType:
-    """In either model, since the original has its roundings too."""
+    """The narrowest float type of the place in either model, since the original rounds too."""
     ours, theirs = trial.pair.converted, trial.pair.original
     types = [ours.region.values.dtype(name) for name in trial.values]
     types += [theirs.dtype(trial.pair.matches[trial.tensor].original)]
@@ -218,7 +218,7 @@ def _computing(side: Side, positions: list[int]) -> dict[int, str]:
 
 
 def _attributes(side: Side, at: int) -> dict[str, str]:
-    """With the defaults, and without tensors and subgraphs."""
+    """The node's attributes as text, with the defaults, and without tensors and subgraphs."""
     given: dict[str, Any] = nodes.version_and_attributes(side.region.nodes[at], nodes.opsets_of(side.model))[1]
     simple = {key: x for key, x in given.items() if isinstance(x, int | float | str | list)}
     return {key: f"{x:.6g}" if isinstance(x, float) else one_line(str(x), 60) for key, x in simple.items()}

@@ -79,7 +79,7 @@ class Side:
         return self.region.op(at) in _CHANGE_ONLY_THE_TYPE or bool(models.quantiser_kind(self.region.op(at)))
 
     def grid_in(self, at: int, name: str, run: Mapping[str, Value] | None = None) -> Grid | None:
-        """That with which a node reads or writes a tensor. A scale that varies counts only if `run` has it."""
+        """The grid with which a node reads or writes a tensor. A scale that varies counts only if `run` has it."""
         node, run = self.region.nodes[at], run or {}
         scale, zero = scale_and_zero(node, name)
         if not scale or not all(self.has_numbers(x) and (x in run or not self.varies(x)) for x in (scale, zero) if x):
@@ -87,7 +87,7 @@ class Side:
         return grid_at(node, self.dtype(name), self.shape(name), scale, zero, lambda x: self.as_stored(x, run.get(x)))
 
     def grid(self, name: str) -> Grid | None:
-        """That of a quantised tensor, or of one that has just been dequantised."""
+        """The grid of a quantised tensor, or of one that has just been dequantised."""
         at = self.region.makers.get(name)
         if at is not None and self.has(at, Trait.DEQUANTISES):
             return self.grid_in(at, self.region.nodes[at].input[0])
@@ -122,7 +122,7 @@ class Side:
         return np.asarray((value if isinstance(value, Tensor) else self.tensor(name)).numbers(), np.float64)
 
     def numbers(self, name: str, value: Value = None) -> Array:
-        """What its true value, or another, stands for."""
+        """The real numbers that the tensor's true value, or another value of it, stands for."""
         grid = self.grid(name) if self.may_hold_codes(name) else None
         return grid.numbers(self.as_stored(name, value)) if grid else self.as_stored(name, value)
 
@@ -137,7 +137,7 @@ class Side:
         return formats.encode(dtype, np.asarray(whole).astype(np.int64))
 
     def segment(self, name: str, is_edge: Callable[[str], bool], most: int) -> Segment | None:
-        """None if it has more nodes than `most`."""
+        """The nodes that compute a tensor from the edge, or None if they are more than `most`."""
         region, found, edge, waiting = self.region, set[int](), dict[str, None](), [name]
         while waiting and len(found) <= most:
             at = region.makers.get(waiting.pop())

@@ -42,7 +42,7 @@ def _distance(output: Output) -> str:
 
 
 def detail_lines(comparison: Comparison) -> Iterator[str]:
-    """Of a comparison that met no obstacle."""
+    """The details of a comparison that met no obstacle."""
     yield from _matching(comparison)
     if doubt := _why_no_ranking(comparison):
         yield doubt

@@ -77,7 +77,7 @@ def _expected_rounding(weights: _Weights, steps: Array) -> Reason:
 
 
 def _constants(side: Side, positions: list[int]) -> list[tuple[int, str]]:
-    """Each with a node that reads it. Scales and zero points are part of the tensors that they belong to."""
+    """The constants that these nodes read, each with a reader. Scales and zero points belong to their tensors."""
     found: dict[str, int] = {}
     for at in positions:
         roles = parameters_of(side.region.nodes[at])

@@ -50,7 +50,7 @@ def inputs_of(subject: Subject, data: Path | None, dims: Sequence[str] = ()) -> 
 
 
 def drawn_inputs(model: onnx.ModelProto, dims: Sequence[str] = ()) -> Inputs:
-    """Raises a ValueError that names the cause."""
+    """Choose sizes and draw inputs that suit the model, or raise a ValueError that names the cause."""
     graph, signature = model.graph, signature_of(model.graph)
     decoding = decoding_of(signature)
     open_sizes = OpenSizes(signature, decoding, is_fitted(graph))

@@ -76,7 +76,7 @@ class Drawing:
         return np.full(shape, dtype.is_integer) if is_setting else self._random.integers(0, 2, shape)
 
     def _rows_looked_up(self, parameter: Parameter) -> int | None:
-        """Of the smallest table that the input indexes."""
+        """The number of rows in the smallest table that the input indexes."""
         rows = (
             rows_of(lookup, node, [self.shapes.get(name) for name in node.input])
             for node, position, operator in parameter.readers

@@ -25,7 +25,7 @@ def is_fitted(graph: onnx.GraphProto) -> bool:
 
 
 def telling_values(graph: onnx.GraphProto) -> dict[Column, list[Any]]:
-    """Of the columns that reach such a node unchanged."""
+    """The values that the model tells apart, for each column that reaches a fitted node unchanged."""
     constants = {tensor.name: tensor for tensor in graph.initializer}
     columns = {info.name: [(info.name, at) for at in range(_width(info))] for info in models.fed_inputs(graph)}
     found: dict[Column, list[Any]] = defaultdict(list)
@@ -81,7 +81,7 @@ def _as_list(value: Any) -> list[Any]:
 
 
 def map_keys(graph: onnx.GraphProto, name: str) -> list[Any]:
-    """Those of the vocabulary that reads the input, or else the first that fit a CastMap."""
+    """The keys of the vocabulary that reads the input, or else the first keys that fit a CastMap."""
     attributes = next((attributes_of(node) for node in graph.node if name in node.input), {})
     vocabulary = attributes.get("string_vocabulary") or attributes.get("int64_vocabulary")
     return list(dict.fromkeys(vocabulary or range(attributes.get("max_map", 1))))

@@ -95,7 +95,7 @@ class Fitting:
             self._hopeless.add(stop.step)
 
     def _names_reaching(self, step: Step) -> list[str]:
-        """Of the inputs from which its own come, the nearest first."""
+        """The open sizes of the model's inputs that reach this step, the nearest first."""
         counts = (self.decoding.new, self.decoding.past) if self.decoding else ()  # which positions and lengths hold
         axes = {each.name: (*each.axes, *(counts if each.role else ())) for each in self.signature}
         waiting, seen, names = deque(step.inputs), {""}, []
@@ -139,7 +139,7 @@ class Fitting:
         return stop.step in walk.taken and (not stop.misfit.is_in_elements or all(x and x.tensor for x in followed))
 
     def _guesses(self, stop: Stop, names: list[str], sizes: dict[str, int]) -> Iterator[Change]:
-        """The likeliest first."""
+        """Changes of the sizes that may mend the misfit, the likeliest first."""
         numbers = numbers_at(stop.inputs) | {size for _, _, size in stop.misfit.needs if size > 0}
         vague = [name for name in names if name not in self.open_sizes.understood]
         yield from _to_the_numbers(vague, sizes, numbers - {1})
@@ -159,13 +159,13 @@ def _groups(names: list[str], sizes: dict[str, int]) -> list[list[str]]:
 
 
 def _to_the_numbers(names: list[str], sizes: dict[str, int], numbers: set[int]) -> Iterator[Change]:
-    """For a size that reaches the node as it is."""
+    """Guess for a size that reaches the node unchanged."""
     for group in _groups(names, sizes):
         yield from (dict.fromkeys(group, size) for size in _nearest_first(numbers, sizes[group[0]]))
 
 
 def _by_the_numbers(names: list[str], sizes: dict[str, int], numbers: set[int]) -> Iterator[Change]:
-    """For a size that has something added to it on the way, or is multiplied. Then for two sizes at once."""
+    """Guess for a size that is added to or multiplied on the way, and then for two sizes at once."""
     pairs = list(product(numbers, repeat=2))
     for group in sorted(_groups(names, sizes), key=len, reverse=True):
         now = sizes[group[0]]

@@ -13,7 +13,7 @@ _MOST_LISTED = 8  # a decoder has two inputs for each layer
 
 
 def given_sizes(flags: Sequence[str], signature: list[Parameter], sizes: OpenSizes) -> dict[str, int]:
-    """By the names that the model has for them."""
+    """The sizes that the flags set, by the names that the model has for them."""
     given: dict[str, int] = {}
     for flag in flags:
         try:

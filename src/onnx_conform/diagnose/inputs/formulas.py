@@ -49,7 +49,7 @@ def sum_of(*terms: Size) -> Formula:
 
 
 def formula_in(name: str) -> Formula | None:
-    """None for a plain name."""
+    """The formula that an axis's name spells, or None for a plain name."""
     if len(name) > _LONGEST_TEXT or not _ARITHMETIC.search(name):
         return None
     try:

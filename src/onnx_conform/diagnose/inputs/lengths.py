@@ -26,7 +26,7 @@ class Lengths:
         return tuple(value_of(size, self.sizes) for size in parameter.axes)
 
     def numbers(self, parameter: Parameter) -> Array | None:
-        """None for an input that holds data."""
+        """The elements of a mask, a position or a length. None for an input that holds data."""
         row = self._row(parameter)
         return None if row is None else np.broadcast_to(row, self.shape_of(parameter))
 
@@ -62,7 +62,7 @@ class Lengths:
         return counts != marks_the_padding
 
     def _length_of_its_owner(self, lengths: Parameter) -> int:
-        """That is the input which one node reads with it, or else the one whose name is most like its own."""
+        """The length of the input that one node reads with it, or else of the input whose name is most like its own."""
         beside = [reader.node for reader in lengths.readers if reader.role]
 
         def nearness(other: Parameter) -> tuple[bool, bool, float]:

@@ -71,7 +71,7 @@ Operands = Sequence[Known | None]
 
 
 def outputs_of(node: onnx.NodeProto, inputs: Operands, opsets: nodes.Opsets) -> Operands | Misfit:
-    """What cannot be worked out is None, or is left out."""
+    """The node's outputs, or why it cannot take its inputs. One that cannot be worked out is None, or is left out."""
     if (operator := find(models.domain_of(node), node.op_type)) is None:
         return ()
     try:
@@ -130,13 +130,13 @@ def _by_declaration(operator: Operator, about: Node, node: onnx.NodeProto, input
 
 
 def _largest(inputs: Operands) -> Iterator[int]:
-    """Of each tensor of integers whose elements are known."""
+    """The largest element of each tensor of integers whose elements are known."""
     tensors = (x.tensor for x in inputs if x)
     return (int(x.data.max()) for x in tensors if x and x.dtype.is_integer and x.data.size)
 
 
 def numbers_at(inputs: Operands) -> set[int]:
-    """Those that meet at a node: its inputs' sizes, the shapes that they hold, and the rows that they index."""
+    """The numbers that meet at a node: its inputs' sizes, the shapes that they hold, and the rows that they index."""
     numbers = {size for x in inputs if x for size in x.sizes or () if size} | {x + 1 for x in _largest(inputs)}
     for known in filter(None, inputs):
         if (x := known.tensor) and x.dtype.is_integer and x.data.size <= _MOST_FLOATS:
@@ -168,7 +168,7 @@ def declared_as(declared: onnx.TypeProto, sizes: dict[str, int]) -> Known | None
 
 
 def _in_the_result(operator: Operator, inputs: Operands, outputs: Operands) -> Misfit | None:
-    """What onnx's inference lets through."""
+    """Find a misfit that onnx's inference lets through."""
     x, y = (values[0].shape if values and values[0] else None for values in (inputs, outputs))
     if x is None or y is None:
         return None

@@ -89,7 +89,7 @@ class ShapeWalker:
         return Body(steps, [info.name for info in graph.output])
 
     def _form_of(self, node: onnx.NodeProto) -> int:
-        """One that holds a subgraph has none."""
+        """Number the node's form. A node that holds a subgraph has none, and gets -1."""
         if any(models.subgraphs(node)):
             return -1
         attributes = tuple(each.SerializeToString() for each in node.attribute)

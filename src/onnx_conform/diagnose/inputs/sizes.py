@@ -31,7 +31,7 @@ class OpenSizes:
 
     @property
     def names(self) -> list[str]:
-        """Those that a user is told of."""
+        """The names of the sizes that a user is told of."""
         return [name for name in self.usual if name != ROOM and not formula_in(name)]
 
     def roots(self, name: str) -> list[str]:

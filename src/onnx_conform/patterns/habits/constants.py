@@ -32,7 +32,7 @@ def initializers_as_inputs(model: ModelProto) -> None:
 
 
 def ir_version_3(model: ModelProto) -> None:
-    """In which every initializer is an input too."""
+    """Lower the model to IR version 3, in which every initializer is an input too."""
     if (models.default_opset(model) or 1) <= LAST_OPSET_IN_IR_3:
         list_initializers(model.graph)
         if lowest_ir_version(TypedModel(model)) < models.FIRST_IR_WITH_PURE_CONSTANTS:
@@ -72,7 +72,7 @@ def constant_tensors(model: ModelProto) -> None:
 
 
 def constant_numbers(model: ModelProto) -> None:
-    """As `value_float`, `value_floats`, `value_int` and `value_ints`, where those can say it."""
+    """Spell constants as `value_float`, `value_floats`, `value_int` and `value_ints`, where those can say it."""
 
     def as_numbers(_: str, tensor: TensorProto) -> AttributeProto | None:
         kind = {dtypes.F32.code: "float", dtypes.I64.code: "int"}.get(tensor.data_type)
@@ -129,7 +129,7 @@ def typed_fields(model: ModelProto) -> None:
 
 
 def external_data(model: ModelProto) -> None:
-    """In one file without gaps, as onnx writes it, but the last first."""
+    """Store the weights in one file without gaps, as onnx does, but the last first."""
     offset = 0
     for _, tensor in reversed(_weights(model)):
         storage.mark_external(tensor, "model.onnx.data", offset)

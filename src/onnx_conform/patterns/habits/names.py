@@ -32,12 +32,12 @@ class Definition(NamedTuple):
 
 
 def bodies(model: ModelProto) -> list[Body]:
-    """Each has names of its own, which its subgraphs see."""
+    """The main graph and the local functions. Each has names of its own, which its subgraphs see."""
     return [model.graph, *model.functions]
 
 
 def definitions(body: Body) -> list[Definition]:
-    """One for each name in the body and its subgraphs."""
+    """A definition for each name in the body and its subgraphs."""
     nodes = nodes_in(body)
     reader = {name: node.op_type for node in reversed(nodes) for name in node.input}
     graphs = [body] if isinstance(body, GraphProto) else []
@@ -63,7 +63,7 @@ def nodes_in(body: Body) -> list[NodeProto]:
 
 
 def name_nodes(body: Body, names: Iterable[str], avoided: Iterable[str] = ()) -> None:
-    """In the order of `nodes_in`. An empty name is none."""
+    """Name the nodes in the order of `nodes_in`. An empty name leaves a node unnamed."""
     taken = set(avoided)
     for node, name in zip(nodes_in(body), names):
         node.name = name and unused_name(name, taken)
@@ -86,7 +86,7 @@ def _by_number(model: ModelProto, spelt: Callable[[int], str]) -> None:
 
 
 def _digits(number: int, alphabet: Iterable[str], least: int) -> list[str]:
-    """The lowest first, and at least that many."""
+    """The number's digits in this alphabet, the lowest first, and at least `least` of them."""
     symbols, digits = list(alphabet), list[str]()
     while number or len(digits) < least:
         number, digit = divmod(number, len(symbols))
@@ -117,7 +117,7 @@ def torchscript_names(model: ModelProto) -> None:
 
 
 def val_names(model: ModelProto) -> None:
-    """As onnx-ir numbers values and nodes. It starts at 0 again for those that a rewrite adds."""
+    """Number values and nodes as onnx-ir does. It starts at 0 again for those that a rewrite adds."""
     for body in bodies(model):
         found = sorted(definitions(body), key=lambda each: ("result", "constant", "input").index(each.kind))
         rename_values(body, {each.name: f"val_{at}" for at, each in enumerate(found)})
@@ -239,7 +239,7 @@ def equal_node_names(model: ModelProto) -> None:
 
 
 def odd_dimension_names(model: ModelProto) -> None:
-    """Among them those that onnx's inference makes up, and those that mean something to sympy."""
+    """Give dimensions odd names, such as those that onnx's inference makes up or that mean something to sympy."""
     new, taken = dict[str, str](), set[str]()
     for info in models.every_declaration(model):
         for dim in models.tensor_type(info.type).shape.dim:

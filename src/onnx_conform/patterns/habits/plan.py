@@ -85,7 +85,7 @@ def _prune(model: ModelProto) -> None:
 
 
 def _pruned(sketch: Sketch) -> list[Sketch]:
-    """So that a sparse tensor has gaps."""
+    """Set some weights to zero, so that a sparse tensor has gaps."""
     return [sketch.finished(_prune), sketch]
 
 

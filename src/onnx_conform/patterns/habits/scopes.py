@@ -57,7 +57,7 @@ def _whole(model: ModelProto) -> range:
 
 
 def _halves(model: ModelProto) -> list[range]:
-    """The second first, so that replacing it leaves the first in its place."""
+    """The halves of the main graph. The second comes first, so that replacing it leaves the first in its place."""
     count = len(model.graph.node)
     return [half for half in (range(count // 2, count), range(count // 2)) if half]
 

@@ -30,7 +30,7 @@ class Tool:
     rewrites: tuple[Rewrite, ...] = ()
 
     def derived_names(self, nodes: Sequence[NodeProto]) -> list[str]:
-        """For the rewrites that may fire on these nodes."""
+        """The names that the tool would make up in the rewrites that may fire on these nodes."""
         return list(dict.fromkeys(name for rewrite in self.rewrites for name, _ in _derived(rewrite, nodes)))
 
     def node_names(self, nodes: Sequence[NodeProto]) -> list[str]:
@@ -122,7 +122,7 @@ def _derived(rewrite: Rewrite, nodes: Sequence[NodeProto]) -> Iterator[tuple[str
 
 
 def counted_names(tool: Tool, nodes: Sequence[NodeProto], values: int) -> list[str]:
-    """For a graph with this many values."""
+    """The first names that the tool would count up in a graph with this many values."""
     return [name.format(*range(values, values + 6), y=nodes[-1].output[0]) for name in tool.counted.split()]
 
 

@@ -7,7 +7,7 @@ from onnx_conform.values import models
 
 
 def value_info(model: ModelProto) -> None:
-    """Of the initializers too, as PyTorch writes it."""
+    """Describe every inner value, and the initializers too, as PyTorch does."""
     describe_values(model)
     for graph in models.every_graph(model.graph):
         graph.value_info.extend(undeclared_constants(graph))

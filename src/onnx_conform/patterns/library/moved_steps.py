@@ -11,7 +11,7 @@ _ROWS, _COLUMNS = numbers("4", 1, 1, 2, 1).of(F32), numbers("4", 1, 1, 1, 3).of(
 
 
 def _batch_first(op: str, gates: int) -> Pattern:
-    """As PyTorch exports it."""
+    """A recurrent layer with the batch first, as PyTorch exports it."""
     return listed(
         f"batch_first_{op.lower()}",
         f"""t = Transpose<perm=[1, 0, 2]>(x); steps = {op}<hidden_size=2>(t, w, r); s = Squeeze(steps, axes)

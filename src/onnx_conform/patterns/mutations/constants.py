@@ -46,7 +46,7 @@ def changed_for_one_reader(sketch: Sketch) -> Iterator[Mutant]:
 
 
 def nearly_right(sketch: Sketch) -> Iterator[Mutant]:
-    """Near enough for a careless `isclose`, and far enough for the result to leave its bound."""
+    """Change a constant too little for a careless `isclose`, but enough for the result to leave its bound."""
     for name, x in sketch.constants.items():
         if x.dtype is None and sketch.dtype.is_float and len(x.numbers) == 1 and not isinstance(x.numbers[0], str):
             near = x.numbers[0] * (1 + _NEAR) or _NEAR

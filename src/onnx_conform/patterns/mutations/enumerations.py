@@ -66,7 +66,7 @@ def _acts(sketch: Sketch, node: NodeProto, factor: Factor) -> bool:
 
 
 def _is_forbidden(sketch: Sketch, node: NodeProto, factor: Factor) -> bool:
-    """By a rule of the declaration, which the checker and the oracle need not know."""
+    """Whether a rule of the declaration forbids the node. The checker and the oracle need not know that rule."""
     rules = space_of(OPERATORS["", node.op_type]).rules
     return any(factor.name in rule.forbids.names and _holds(rule.forbids, sketch, node) for rule in rules)
 
@@ -81,7 +81,7 @@ def values_in(sketch: Sketch, node: NodeProto) -> set[AttributeValue]:
 
 
 def other_values(sketch: Sketch, node: NodeProto) -> Iterator[tuple[AttributeValue, Mutant]]:
-    """Also of an attribute that the spec ignores in this node, since a rewrite may heed it."""
+    """Give each flag and mode its other values, even where the spec ignores it, since a rewrite may heed it."""
     present = values_in(sketch, node)
     for name, factor in enumerated(node.op_type).items():
         for level in factor.levels if sketch.sample and name in sketch.schema(node).attributes else ():

@@ -66,7 +66,7 @@ def _wrap_in_if(model: ModelProto, owns_constants: bool) -> None:
 
 
 def _wrap_in_loop(model: ModelProto) -> None:
-    """Two trips, whose results are stacked."""
+    """Put the graph in a Loop of two trips, whose results are stacked."""
     graph, scalar = model.graph, partial(helper.make_tensor_value_info, shape=[])
     body = helper.make_graph(
         [*graph.node, helper.make_node("Identity", ["goes_on"], ["still_goes_on"])],

@@ -97,7 +97,7 @@ def attribute_left_out(sketch: Sketch) -> Iterator[Mutant]:
 
 
 def another_axis(sketch: Sketch) -> Iterator[Mutant]:
-    """Among them is the same axis, counted from the other end."""
+    """Give a node each other axis, and also the same axis counted from the other end."""
     for node in sketch.nodes:
         schema = sketch.schema(node)
         x = sketch.sample.get(node.output[0] if node.op_type == "Unsqueeze" else node.input[0]) if node.input else None

@@ -34,7 +34,7 @@ class Wire:
 
 
 def other_slots(sketch: Sketch) -> Iterator[Wire]:
-    """But for those that `operands_swapped` reaches."""
+    """The other inputs that a producer could feed, except those that `operands_swapped` reaches."""
     nodes = [node for node in sketch.nodes if not any(models.subgraphs(node)) and node.output[0] in sketch.sample]
     for producer, consumer in ((one, other) for one in nodes for other in nodes if one.output[0] in other.input):
         swapped = swapped_inputs(consumer) or consumer.input
