@@ -167,7 +167,7 @@ GRID = F32(1), U8(0)
         ("FusedGemm", [MATRIX, MATRIX], {"activation": "Elu"}, "needs activation_alpha"),
         ("FusedMatMul", [F32(1), MATRIX], {}, "scalar"),
         ("DynamicQuantizeMatMul", [MATRIX, I8(MATRIX), F32([1, 2, 3])], {}, "does not fit"),
-        ("QGemm", [U8(MATRIX), *GRID, U8(MATRIX), *GRID, None, F32(1)], {}, "given together"),
+        ("QGemm", [U8(MATRIX), *GRID, U8(MATRIX), *GRID, None, F32(1)], {}, "needs both y_scale and y_zero_point"),
         ("QLinearSigmoid", [U8(MATRIX), F32([1, 2]), U8(0), *GRID], {}, "must be a scalar"),
         ("QLinearConcat", [*GRID, U8(MATRIX), F32(1)], {"axis": 0}, "followed by its scale"),
         ("QLinearGlobalAveragePool", [U8(MATRIX), *GRID, *GRID], {}, "at least 3"),

@@ -235,6 +235,10 @@ class Val:
     def integers(self) -> list[int]:
         return [int(item) for item in self.certain().data.flat]
 
+    def integer_array(self) -> Array:
+        """The values as int64, in their shape. Like `integers` and `item`, it raises `Undecided` if one is in doubt."""
+        return self.certain().data.astype(np.int64)
+
     def item(self) -> Any:
         return self.certain().data.item()
 

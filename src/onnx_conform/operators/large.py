@@ -42,8 +42,13 @@ def chosen(random: Random, shape: Sequence[int], axes: Sequence[int], count: int
     length = math.prod(shape[axis] for axis in axes)
     if count >= length:
         return np.ones(shape, bool)
-    mask = np.zeros((math.prod(shape) // length, length), bool)
-    np.put_along_axis(mask, dealt(random, len(mask), length, count), True, 1)
+    return mask_at(dealt(random, math.prod(shape) // length, length, count), shape, axes)
+
+
+def mask_at(places: Array, shape: Sequence[int], axes: Sequence[int]) -> Array:
+    """A mask of this shape. `places` has a row for each sum over `axes`, with the positions of its terms to set."""
+    mask = np.zeros((len(places), math.prod(shape[axis] for axis in axes)), bool)
+    np.put_along_axis(mask, places, True, 1)
     summed = [axis % len(shape) for axis in axes]
     order = [*(axis for axis in range(len(shape)) if axis not in summed), *summed]
     return mask.reshape([shape[axis] for axis in order]).transpose(np.argsort(order))

@@ -12,13 +12,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from onnx_conform.operators.inputs import Random
-from onnx_conform.operators.large import seams
+from onnx_conform.operators.large import mask_at, seams
 from onnx_conform.operators.sample import Sample
 from onnx_conform.values.dtypes import F16, DType
 from onnx_conform.values.tensors import Array, Shape
 
 SPIKE = 16.0  # times a usual weight, it is far from both ends of float16's range
-_FAR_BELOW = -128.0  # a score whose exponential is zero in every type
+FAR_BELOW = -128.0  # a score whose exponential is zero in every type
 
 
 @dataclass(frozen=True)
@@ -36,17 +36,14 @@ class Probing:
 
     def marks(self, shape: Shape, axes: Sequence[int], count: int) -> Array:
         """Ones at up to `count` terms of each sum: where a tile may end, and one in each equal share of the sum."""
-        length, summed = math.prod(shape[axis] for axis in axes), [axis % len(shape) for axis in axes]
+        length = math.prod(shape[axis] for axis in axes)
         if count >= length:
             return np.ones(shape, np.float32)
         rows, edges, at_edges = math.prod(shape) // length, seams(length), (count + 2) // 4
         shares = np.arange(count - at_edges) + self.random.random_sample((rows, count - at_edges))
         places = edges[np.arange(rows * at_edges).reshape(rows, at_edges) % len(edges)]
         places = np.hstack([places, (shares * length / (count - at_edges)).astype(int)])
-        marks = np.zeros((rows, length), np.float32)
-        np.put_along_axis(marks, places, 1, 1)
-        order = [*(axis for axis in range(len(shape)) if axis not in summed), *summed]
-        return marks.reshape([shape[axis] for axis in order]).transpose(np.argsort(order))
+        return mask_at(places, shape, axes).astype(np.float32)
 
     def any_of(self, numbers: Sequence[float], shape: Shape) -> Array:
         return np.array(numbers, np.float32)[self.random.randint(0, len(numbers), shape, np.int8)]
@@ -88,7 +85,7 @@ def of_softmax(p: Probing) -> Iterator[Numbers]:
     shape, (axis,) = p.sample.shape(), p.sample.axes
     axes = [axis] if p.sample.schema.since_version >= 13 else range(axis, len(shape))
     for count in p.counts(3, 24):
-        yield {0: np.where(p.marks(shape, axes, count), p.any_of([0, 0.25, 0.5], shape), _FAR_BELOW)}
+        yield {0: np.where(p.marks(shape, axes, count), p.any_of([0, 0.25, 0.5], shape), FAR_BELOW)}
 
 
 def balanced(p: Probing, first_axis: int) -> Iterator[Array]:
@@ -113,70 +110,3 @@ def of_convolutions(p: Probing) -> Iterator[Numbers]:
     for count in p.counts(1, 8):
         marks = p.marks((batch, groups, channels // groups), [2], count).reshape(batch, channels, *[1] * len(image))
         yield {0: marks * p.any_of([-SPIKE, SPIKE], p.sample.shape())}
-
-
-@dataclass(frozen=True)
-class Heads:
-    """A probe of attention. Each part is (batch, heads, sequence, size).
-
-    A score is one product. A few keys share all the weight, unequally, so that a wrong scale moves it. The values are
-    positive and far apart, so that each weight shows in some column.
-    """
-
-    probing: Probing
-    size: int
-    key_heads: int
-    is_spread: bool  # each head has its own place for that product. Otherwise it is the last, which rotates least
-
-    def _places(self, heads: int) -> Array:
-        key_head = np.arange(heads) // (heads // self.key_heads)
-        places = key_head * self.size // self.key_heads if self.is_spread else np.full(heads, self.size - 1)
-        return np.asarray(np.arange(self.size) == places[:, None, None], np.float32)
-
-    def queries(self, batch: int, heads: int, length: int) -> Array:
-        scale = self.probing.sample.get("scale") or self.size**-0.5
-        return np.ones((batch, 1, length, 1)) * self._places(heads) * 2.0 ** -round(math.log2(abs(scale)))
-
-    def keys(self, batch: int, length: int, is_past: bool = False) -> Array:
-        """The first has weight, since a causal query may see no other."""
-        shape = (batch, self.key_heads, length, 1)
-        marks = self.probing.marks(shape, [2], 2) if length else np.zeros(shape)
-        scores = np.where(marks, self.probing.any_of([-1, -2], shape), _FAR_BELOW / 4)
-        scores[:, :, :1] = -1.5 * is_past
-        return np.asarray(scores * self._places(self.key_heads))
-
-    def values(self, batch: int, length: int, size: int) -> Array:
-        return self.probing.any_of([1 / 16, 1 / 16, 1, 4], (batch, self.key_heads, length, size))
-
-    def with_a_past(self, numbers: Numbers, keys_at: int) -> Numbers:
-        """The past values follow the past keys among the inputs."""
-        keys, values = (self.probing.sample.tensor(at) for at in (keys_at, keys_at + 1))
-        if not (keys and values and keys.dtype.is_float and keys.dtype.bits >= 16):
-            return numbers
-        batch, _, length, size = values.shape
-        return numbers | {keys_at: self.keys(batch, length, True), keys_at + 1: self.values(batch, length, size)}
-
-
-def of_attention(heads: str, key_heads: str, past_at: int) -> Probe:
-    """With the names of these attributes. Q, K and V come first, and may be packed in the last axis of the first."""
-
-    def probe(p: Probing) -> Iterator[Numbers]:
-        q, k, v = map(p.sample.shape, range(3))
-        if len(q) > 4 or len(k) > 4:
-            return
-        count, key_count = (x[1] if len(x) == 4 else p.sample.value(name) for x, name in ((q, heads), (k, key_heads)))
-        batch, length, size = q[0], q[-2], q[-1] // (1 if len(q) == 4 else count if k else count + 2 * key_count)
-        new = k[-2] if k else length
-        width = size if not v else v[-1] // (1 if len(v) == 4 else key_count)
-        for is_spread in (False, True):
-            scene = Heads(p, size, key_count, is_spread)
-            parts = scene.queries(batch, count, length), scene.keys(batch, new), scene.values(batch, new, width)
-            laid_out = [x if len(shape) == 4 else _joined(x) for x, shape in zip(parts, (q, k, v))]
-            yield scene.with_a_past(dict(enumerate(laid_out)) if k else {0: np.concatenate(laid_out, -1)}, past_at)
-
-    return probe
-
-
-def _joined(heads: Array) -> Array:
-    batch, count, length, size = heads.shape
-    return heads.swapaxes(1, 2).reshape(batch, length, count * size)

@@ -97,7 +97,7 @@ def signature(about: onnx.defs.OpSchema) -> object:
 @cache
 def may_have_attribute(name: str, op: str | None, domain: str = "") -> bool:
     """Whether any version of the operator, or of any, has it. An older onnx cannot tell what later versions add."""
-    if onnx.defs.onnx_opset_version() < LAST_OPSET and not name.startswith("_"):
+    if is_onnx_older() and not name.startswith("_"):
         return True
     operators = history(domain).values() if op is None else [history(domain).get(op, {})]
     return any(name in schema.attributes for versions in operators for schema in versions.values())

@@ -3,12 +3,15 @@
 Without these rules the oracle would answer for an invalid node, and a backend could be accused over it.
 
 An operator's `input_shapes` has one form for each input, such as "N C *D". A letter is one size, `_` is any size, `*X`
-is the remaining sizes, and `|` separates choices by rank. Its `shape_rule` says what forms cannot.
+is the remaining sizes, and `|` separates choices by rank. Its `shape_rule` says what forms cannot. An oracle makes
+any further check with `require` and the functions after it.
 """
 
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any
+
+import numpy as np
 
 from onnx_conform.bounds.val import Item, Val
 from onnx_conform.operators.node import Node
@@ -63,3 +66,23 @@ def _named_sizes(form: str, shape: Shape) -> list[tuple[str, Any]]:
             sizes = (*shape[:fixed], shape[fixed:]) if takes_the_rest else shape
             return [(name, size) for name, size in zip(names, sizes) if "_" not in name]
     return []
+
+
+def require(holds: Any, problem: str) -> None:
+    if not np.all(holds):
+        raise ValueError(problem)
+
+
+def require_rank(name: str, x: Val | None, *ranks: int) -> None:
+    if x is not None and x.ndim not in ranks:
+        raise ValueError(f"its {name} has rank {x.ndim}, but needs {' or '.join(map(str, ranks))}")
+
+
+def require_shape(name: str, x: Val | None, *shapes: Shape) -> None:
+    if x is not None and x.shape not in shapes:
+        wanted = " or ".join(str(list(shape)) for shape in dict.fromkeys(shapes))
+        raise ValueError(f"its {name} has the shape {list(x.shape)}, but needs {wanted}")
+
+
+def require_together(names: str, first: Val | None, second: Val | None) -> None:
+    require((first is None) == (second is None), f"it needs both {names}, or neither")

@@ -100,8 +100,8 @@ ALL = (
     DType("f6e2m3", 27, "float6e2m3", "float6_e2m3fn", "float", 6, None, _F(2, 3, 1, "none")),
     DType("f6e3m2", 28, "float6e3m2", "float6_e3m2fn", "float", 6, None, _F(3, 2, 3, "none")),
     DType("f4e2m1", 23, "float4e2m1", "float4_e2m1fn", "float", 4, None, _F(2, 1, 1, "none")),
-    DType("i4", 22, "int4", "int4", "int", 4, "i4"),
-    DType("u4", 21, "uint4", "uint4", "uint", 4, "i4"),
+    I4 := DType("i4", 22, "int4", "int4", "int", 4, "i4"),
+    U4 := DType("u4", 21, "uint4", "uint4", "uint", 4, "i4"),
     DType("i2", 26, "int2", "int2", "int", 2, "i2"),
     DType("u2", 25, "uint2", "uint2", "uint", 2, "i2"),
 )  # fmt: skip

@@ -245,3 +245,7 @@ def _split_strings(raw: bytes, count: int) -> Array:
     if end != len(raw) or len(texts) != count:
         raise ValueError(f"{len(raw)} bytes that are not {count} length-prefixed strings")
     return np.array(texts, dtype=object)
+
+
+def ceil_div(count: int, size: int) -> int:
+    return -(-count // size)

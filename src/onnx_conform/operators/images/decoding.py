@@ -16,7 +16,7 @@ from onnx_conform.operators.inputs import Input, Random
 from onnx_conform.operators.node import Node
 from onnx_conform.support.errors import Unsupported
 from onnx_conform.values import dtypes
-from onnx_conform.values.tensors import Array
+from onnx_conform.values.tensors import Array, ceil_div
 
 PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 PNG_CHANNELS = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}  # by colour type
@@ -55,7 +55,7 @@ def _pnm(node: Node, data: bytes) -> Array:
         samples = np.array([int(word) for word in words[: height * count]]).reshape(height, count)
     else:
         depth = 1 if kind == 4 else 8 if top < 256 else 16
-        samples = _samples(_rows(data, at + 1, height, -(-count * depth // 8)), depth, count)
+        samples = _samples(_rows(data, at + 1, height, ceil_div(count * depth, 8)), depth, count)
     node.silent("whether a PNM's maximum value is scaled to 255", kind not in (1, 4) and top != 255)
     return _in_8_bits(node, 1 - samples if kind in (1, 4) else samples, top).reshape(height, width, -1)
 
@@ -107,7 +107,7 @@ def _png(node: Node, data: bytes) -> Array:
     image = np.zeros((height, width, channels), np.int64)
     for row, column, row_step, column_step in ADAM7 if interlaced else [(0, 0, 1, 1)]:
         if (part := image[row::row_step, column::column_step]).size:
-            lines = _rows(stream, at, len(part), 1 + -(-part[0].size * depth // 8))
+            lines = _rows(stream, at, len(part), 1 + ceil_div(part[0].size * depth, 8))
             rows = _unfiltered(lines, max(1, channels * depth // 8))
             part[:] = _samples(rows, depth, part[0].size).reshape(part.shape)
             at += lines.size
@@ -172,7 +172,7 @@ def _png_file(random: Random, colour: int, depth: int = 8, interlaced: bool = Fa
     """Random bytes are valid under any filter; the rows take the five in turn."""
     lines: list[bytes] = []
     for row, column, row_step, column_step in ADAM7 if interlaced else [(0, 0, 1, 1)]:
-        if size := -(-len(range(column, width, column_step)) * PNG_CHANNELS[colour] * depth // 8):
+        if size := ceil_div(len(range(column, width, column_step)) * PNG_CHANNELS[colour] * depth, 8):
             for _ in range(row, _HEIGHT, row_step):
                 lines.append(bytes([(len(lines) + 4) % 5]) + random.bytes(size))
     stream = _stored(b"".join(lines))

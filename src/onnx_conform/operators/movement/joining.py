@@ -28,6 +28,7 @@ from onnx_conform.operators.movement.shared import (
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.pairwise import label, paired, shape_at
 from onnx_conform.operators.shared_axes import counted_axes
+from onnx_conform.values.tensors import ceil_div
 
 _RANKS_AND_AXES = ((1, 0), (2, 0), (3, 1), (4, 3), (6, 2), (1, -1), (3, -3), (5, -2))
 
@@ -90,7 +91,7 @@ def split(node: Node, x: Val, given: Val | None = None) -> tuple[Val, ...]:
         raise ValueError(f"the parts' lengths add up to {sum(sizes)}, not to {x.shape[axis]}")
     if not sizes:
         length = x.shape[axis]
-        sizes = [-(-length // count)] * count
+        sizes = [ceil_div(length, count)] * count
         node.undefined("an uneven split", node.version < 18 and length % count)
         node.silent_on_shape("how to split when nothing is left for the last part", 0 < length <= sum(sizes[1:]))
     return tuple(along(x, axis, slice(end - size, end)) for size, end in zip(sizes, accumulate(sizes)))

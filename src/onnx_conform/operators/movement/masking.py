@@ -113,7 +113,7 @@ def reverse_sequences(node: Node, x: Val, lengths: Val) -> Val:
         raise ValueError("time_axis and batch_axis must be 0 and 1, in either order")
     node.undefined("a length outside the sequence", (lengths.data < 0) | (lengths.data > x.shape[node.time_axis]))
     places = list(np.indices(x.shape[:2], sparse=True))
-    time, length = places[node.time_axis], node.exact(lengths).data.astype(np.int64)[places[node.batch_axis]]
+    time, length = places[node.time_axis], node.exact(lengths).integer_array()[places[node.batch_axis]]
     places[node.time_axis] = np.where(time < length, length - 1 - time, time)
     return x[tuple(places)]
 

@@ -323,7 +323,7 @@ def tensor_scatter(node: Node, cache: Val, update: Val, starts: Val | None = Non
     if starts is not None:
         overruns = (starts.data + update.shape[axis] > cache.shape[axis]) & (node.mode == "linear")
         node.undefined("a write outside the cache", (starts.data < 0) | overruns)
-        places[axis] = places[axis] + node.exact(starts).data.astype(np.int64)[places[0]]
+        places[axis] = places[axis] + node.exact(starts).integer_array()[places[0]]
     if node.mode == "circular":
         places[axis] = places[axis] % cache.shape[axis]
     return scattered(node, cache, np.arange(cache.size).reshape(cache.shape)[tuple(places)], update)

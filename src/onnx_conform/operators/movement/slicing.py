@@ -26,7 +26,7 @@ from onnx_conform.operators.movement.shared import (
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.pairwise import label, paired, pairwise, shape_at
 from onnx_conform.values import dtypes
-from onnx_conform.values.tensors import Array
+from onnx_conform.values.tensors import Array, ceil_div
 
 _BOTH = (False, True)
 
@@ -276,7 +276,7 @@ def large_pad(t: Target) -> Iterator[Draft]:
 def center_crop_pad(node: Node, x: Val, shape: Val) -> Val:
     for axis, size in zip(distinct_axes(node, node.axes, x.ndim), shape.integers(), strict=True):
         growth = size - x.shape[axis]
-        before = growth // 2 if growth > 0 else -(-growth // 2)
+        before = growth // 2 if growth > 0 else ceil_div(growth, 2)
         x = bordered(node, x, axis, before, growth - before, "constant", filler(x))
     return x
 

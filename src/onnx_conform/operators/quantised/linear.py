@@ -31,7 +31,7 @@ from onnx_conform.operators.shape_rules import Required, Shapes
 from onnx_conform.operators.slabs import Slabs
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
-from onnx_conform.values.tensors import Array
+from onnx_conform.values.tensors import Array, ceil_div
 
 QUANTIZED = Rule("the nearest value, ties to even; either neighbour where the division's rounding decides")
 QUANTIZED = QUANTIZED.settling(NAN, INF)
@@ -153,7 +153,7 @@ def _quantiser_rule(node: Node, shapes: Shapes) -> Required:
     x, scale = shapes[0], shapes[1]
     if node.get("block_size"):
         (axis,) = normalised_axes(node.axis, len(x))
-        yield 1, (*x[:axis], -(-x[axis] // node.block_size), *x[axis + 1 :])
+        yield 1, (*x[:axis], ceil_div(x[axis], node.block_size), *x[axis + 1 :])
     if max(math.prod(scale), math.prod(shapes.get(2, ()))) > 1:
         yield 2, scale
 

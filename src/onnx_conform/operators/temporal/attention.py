@@ -1,8 +1,10 @@
 """Attention, in steps that the other attention operators share."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,17 +14,18 @@ from onnx_conform.bounds.functions import tanh
 from onnx_conform.bounds.rules import CARRIED, INF
 from onnx_conform.bounds.softmax import softmax
 from onnx_conform.bounds.val import Val, computed, concatenate, where
-from onnx_conform.operators import probes
 from onnx_conform.operators.declare import LargeCases, Operator
 from onnx_conform.operators.factors import Factor, Part, classes, flags, forbid, one_of, ranks, type_among, whether
 from onnx_conform.operators.input_roles import Attributes, Implied, Role, Sizes, head_size, size_at
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.probes import FAR_BELOW, Numbers, Probe, Probing
 from onnx_conform.operators.sample import Sample
 from onnx_conform.operators.temporal.attention_cases import attention_cases, large_attention
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import DType
 from onnx_conform.values.tensors import Array
 
+_Numbers = TypeVar("_Numbers", Val, Array)
 _FLOAT_BY_CODE = {dtype.code: dtype for dtype in dtypes.FLOATS}
 _LARGE_ERROR = 2.0**-4  # of a score
 
@@ -32,7 +35,8 @@ def split_heads(x: Val, heads: int) -> Val:
     return x.reshape(*x.shape[:2], heads, x.shape[2] // heads).transpose(0, 2, 1, 3)
 
 
-def join_heads(x: Val) -> Val:
+def join_heads(x: _Numbers) -> _Numbers:
+    """Reshape (batch, heads, sequence, size) to (batch, sequence, heads * size)."""
     batch, heads, length, size = x.shape
     return x.transpose(0, 2, 1, 3).reshape(batch, length, heads * size)
 
@@ -50,7 +54,7 @@ def scale_factor(dtype: DType, factor: float) -> Val:
 
 def _visible(node: Node, queries: int, keys: int, past: int, nonpad: Val | None) -> Array:
     """Which keys causality, the window and padding leave to each query."""
-    valid = keys if nonpad is None else np.array(nonpad.integers(), np.int64).reshape(-1, 1, 1, 1)
+    valid = keys if nonpad is None else nonpad.integer_array().reshape(-1, 1, 1, 1)
     node.undefined("a nonpad_kv_seqlen outside the cache", (valid < 0) | (valid > keys))
     key = np.arange(keys)
     ahead = key - np.arange(queries)[:, None] - (past if nonpad is None else valid - queries)
@@ -169,6 +173,68 @@ def attention_terms(sample: Sample, past_at: int) -> int:
     return 2 * (new[2 if len(new) == 4 else 1] + sum(sample.shape(past_at)[2:3]))
 
 
+@dataclass(frozen=True)
+class _ProbeHeads:
+    """A probe of attention. Each part is (batch, heads, sequence, size).
+
+    A score is one product. A few keys share all the weight, unequally, so that a wrong scale moves it. The values are
+    positive and far apart, so that each weight shows in some column.
+    """
+
+    probing: Probing
+    size: int
+    key_heads: int
+    is_spread: bool  # each head has its own place for that product. Otherwise it is the last, which rotates least
+
+    def _places(self, heads: int) -> Array:
+        key_head = np.arange(heads) // (heads // self.key_heads)
+        places = key_head * self.size // self.key_heads if self.is_spread else np.full(heads, self.size - 1)
+        return np.asarray(np.arange(self.size) == places[:, None, None], np.float32)
+
+    def queries(self, batch: int, heads: int, length: int) -> Array:
+        scale = self.probing.sample.get("scale") or self.size**-0.5
+        return np.ones((batch, 1, length, 1)) * self._places(heads) * 2.0 ** -round(math.log2(abs(scale)))
+
+    def keys(self, batch: int, length: int, is_past: bool = False) -> Array:
+        """The first has weight, since a causal query may see no other."""
+        shape = (batch, self.key_heads, length, 1)
+        marks = self.probing.marks(shape, [2], 2) if length else np.zeros(shape)
+        scores = np.where(marks, self.probing.any_of([-1, -2], shape), FAR_BELOW / 4)
+        scores[:, :, :1] = -1.5 * is_past
+        return np.asarray(scores * self._places(self.key_heads))
+
+    def values(self, batch: int, length: int, size: int) -> Array:
+        return self.probing.any_of([1 / 16, 1 / 16, 1, 4], (batch, self.key_heads, length, size))
+
+    def with_a_past(self, numbers: Numbers, keys_at: int) -> Numbers:
+        """The past values follow the past keys among the inputs."""
+        keys, values = (self.probing.sample.tensor(at) for at in (keys_at, keys_at + 1))
+        if not (keys and values and keys.dtype.is_float and keys.dtype.bits >= 16):
+            return numbers
+        batch, _, length, size = values.shape
+        return numbers | {keys_at: self.keys(batch, length, True), keys_at + 1: self.values(batch, length, size)}
+
+
+def attention_probe(heads: str, key_heads: str, past_at: int) -> Probe:
+    """`heads` and `key_heads` name attributes. Q, K and V are the first inputs, or are packed in the very first."""
+
+    def probe(p: Probing) -> Iterator[Numbers]:
+        q, k, v = map(p.sample.shape, range(3))
+        if len(q) > 4 or len(k) > 4:
+            return
+        count, key_count = (x[1] if len(x) == 4 else p.sample.value(name) for x, name in ((q, heads), (k, key_heads)))
+        batch, length, size = q[0], q[-2], q[-1] // (1 if len(q) == 4 else count if k else count + 2 * key_count)
+        new = k[-2] if k else length
+        width = size if not v else v[-1] // (1 if len(v) == 4 else key_count)
+        for is_spread in (False, True):
+            scene = _ProbeHeads(p, size, key_count, is_spread)
+            parts = scene.queries(batch, count, length), scene.keys(batch, new), scene.values(batch, new, width)
+            laid_out = [x if len(shape) == 4 else join_heads(x) for x, shape in zip(parts, (q, k, v))]
+            yield scene.with_a_past(dict(enumerate(laid_out)) if k else {0: np.concatenate(laid_out, -1)}, past_at)
+
+    return probe
+
+
 def _heads(sample: Sample) -> str:
     is_packed = sample.rank() == 3
     queries, keys = (
@@ -240,7 +306,7 @@ DECLARATIONS = [
         input_shapes=("B _ _ E | B _ _", "B H L E | B L _", "B H L _ | B L _", "", "B H P _", "B H P _", "B"),
         shared_axes=_ATTENTION_SHARED_AXES,
         terms=partial(attention_terms, past_at=4),
-        probe=probes.of_attention("q_num_heads", "kv_num_heads", past_at=4),
+        probe=attention_probe("q_num_heads", "kv_num_heads", past_at=4),
         large=LargeCases(large_attention),
         implied_sizes=_sizes_of_the_past,
         roles={3: Role.BIAS, 4: Role.PAST, 5: Role.PAST, 6: Role.TOTAL_LENGTH},

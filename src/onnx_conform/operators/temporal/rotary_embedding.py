@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-import numpy as np
-
 from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.bounds.val import Val, concatenate, stack
 from onnx_conform.operators.declare import Draft, LargeCases, Operator, Target
@@ -38,7 +36,7 @@ def rotary_embedding(node: Node, x: Val, cos: Val, sin: Val, position_ids: Val |
     if (node.rotary_embedding_dim or heads.shape[3]) % 2:
         raise ValueError("it cannot rotate an odd number of elements")
     if position_ids is not None:
-        positions = node.exact(position_ids).data.astype(np.int64)
+        positions = node.exact(position_ids).integer_array()
         node.silent("what a negative position means", positions < 0)
         cos, sin = cos[positions], sin[positions]
     y = rotated(heads, cos, sin, bool(node.interleaved))

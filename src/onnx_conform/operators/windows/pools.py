@@ -50,7 +50,7 @@ from onnx_conform.operators.windows.sliding_windows import (
     trial_node,
 )
 from onnx_conform.values import dtypes
-from onnx_conform.values.tensors import Array
+from onnx_conform.values.tensors import Array, ceil_div
 
 _MOST_TAPS_IN_16_BITS = 32  # a larger window is taken to be summed in float32
 
@@ -69,7 +69,7 @@ def pooling_windows(node: Node, image: Sequence[int]) -> Windows:
 
 
 def _pooled_axis(node: Node, axis: Axis) -> Axis:
-    rounded_up = -(-axis.travel // axis.stride) + 1
+    rounded_up = ceil_div(axis.travel, axis.stride) + 1
     if node.auto_pad in (*SAME, "VALID"):
         if (node.op, node.version) == ("AveragePool", 11) and not node.ceil_mode:
             span = axis.length if node.auto_pad in SAME else axis.travel + 1

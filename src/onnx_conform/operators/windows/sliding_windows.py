@@ -13,7 +13,7 @@ from onnx_conform.operators.node import Node
 from onnx_conform.operators.sample import Sample
 from onnx_conform.support.caching import cached_property
 from onnx_conform.support.unchanging import unchanging
-from onnx_conform.values.tensors import Array
+from onnx_conform.values.tensors import Array, ceil_div
 
 SAME = ("SAME_UPPER", "SAME_LOWER")
 EXPLICIT_PADDINGS = (None, "even", "uneven")
@@ -62,7 +62,7 @@ class Axis:
 
     @property
     def same_padding(self) -> int:
-        return (-(-self.length // self.stride) - 1) * self.stride + self.extent - self.length
+        return (ceil_div(self.length, self.stride) - 1) * self.stride + self.extent - self.length
 
     @property
     def unpooled_length(self) -> int:

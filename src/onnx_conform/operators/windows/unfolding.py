@@ -52,7 +52,7 @@ def max_unpool(node: Node, x: Val, indices: Val, output_shape: Val | None = None
         raise ValueError("output_shape has another batch size or other channels than the input")
     if any(not 0 < least <= size for size, least in zip(shape[2:], image)):
         node.may_be_refused("no pool of a tensor of output_shape gives the input's shape")
-    targets = node.exact(indices).data.astype(np.int64)
+    targets = node.exact(indices).integer_array()
     is_outside = (targets < 0) | (targets >= math.prod(shape))
     node.undefined("an index outside the output", is_outside)
     targets = np.where(is_outside, -1, targets)

@@ -2,9 +2,7 @@
 
 from onnx_conform.patterns.operands import data, flags, index, ints, number, numbers, truth, weights, whole
 from onnx_conform.patterns.pattern import Pattern, listed
-from onnx_conform.values.dtypes import F32, I32, I64, by_name
-
-U4 = by_name("u4")
+from onnx_conform.values.dtypes import F32, I32, I64, U4
 
 
 def _on_every_axis(reduction: Pattern) -> Pattern:

@@ -5,9 +5,8 @@ import numpy as np
 from onnx_conform.operators import inputs
 from onnx_conform.patterns.operands import Operand, between, data, drawn, flags, ints, number, numbers, weights, whole
 from onnx_conform.patterns.pattern import Setting, listed, pattern
-from onnx_conform.values.dtypes import I8, U8, U16, DType, by_name
+from onnx_conform.values.dtypes import I4, I8, U4, U8, U16, DType
 
-I4, U4 = by_name("i4"), by_name("u4")
 _WIDE = between(-20, 20, "A B 4")
 
 

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from onnx_conform.bounds.val import Val, concatenate
-from onnx_conform.operators.contrib.attention.scoring import is_set, require, require_shape, rows_at
+from onnx_conform.operators.contrib.attention.scoring import is_set, rows_at
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.shape_rules import require, require_shape
 from onnx_conform.values.tensors import Array
 
 
@@ -57,7 +58,7 @@ class Layout:
 
 def _column(name: str, x: Val, batch: int) -> Array:
     require_shape(name, x, (batch,), (batch, 1))
-    return np.array(x.integers(), np.int64).reshape(batch, 1)
+    return x.integer_array().reshape(batch, 1)
 
 
 def _window(node: Node, past: Val | None) -> int | None:

@@ -5,7 +5,6 @@ import numpy as np
 from onnx_conform.bounds import arithmetic
 from onnx_conform.bounds.rules import CARRIED, INF
 from onnx_conform.bounds.val import Val, where
-from onnx_conform.operators import probes
 from onnx_conform.operators.contrib.attention.cache_layout import Layout, layout_of
 from onnx_conform.operators.contrib.attention.factors import GROUP_QUERY_FACTORS
 from onnx_conform.operators.contrib.attention.group_query_cases import cases, drawing, large_cases
@@ -15,18 +14,21 @@ from onnx_conform.operators.contrib.attention.scoring import (
     in_result,
     into_heads,
     is_set,
-    require,
     require_bias_shape,
-    require_rank,
-    require_shape,
-    require_together,
     scores_of,
 )
 from onnx_conform.operators.contrib.declaring import contrib
 from onnx_conform.operators.declare import LargeCases
 from onnx_conform.operators.input_roles import Attributes, Implied, Lookup, Role, Sizes, head_size, size_at
 from onnx_conform.operators.node import Node
-from onnx_conform.operators.temporal.attention import MaskedScores, attention_terms, masked, soft_capped
+from onnx_conform.operators.shape_rules import require, require_rank, require_shape, require_together
+from onnx_conform.operators.temporal.attention import (
+    MaskedScores,
+    attention_probe,
+    attention_terms,
+    masked,
+    soft_capped,
+)
 from onnx_conform.operators.temporal.rotary_embedding import rotated
 from onnx_conform.values.tensors import Array
 
@@ -73,7 +75,7 @@ def _angles(node: Node, q: Val, layout: Layout, tables: tuple[Val, Val], positio
     positions = layout.query_positions(length)
     if position_ids is not None:
         require_shape("position_ids", position_ids, (batch, length))
-        positions = node.exact(position_ids).data.astype(np.int64)
+        positions = node.exact(position_ids).integer_array()
         if layout.is_first_prompt and positions.size:
             counted = np.broadcast_to(positions[0, 0] + np.arange(length), positions.shape)
             is_other = (counted != positions) & (np.arange(length) < layout.queries)
@@ -241,7 +243,7 @@ DECLARATIONS = [
         shared_axes="batch? _ _, batch? _ _, batch? _ _, batch? _ _ _, batch? _ _ _, batch?",
         growing_axes=((_PAST_KEY, 2), (_PAST_KEY + 1, 2)),
         terms=lambda sample: attention_terms(sample, _PAST_KEY),
-        probe=probes.of_attention("num_heads", "kv_num_heads", _PAST_KEY),
+        probe=attention_probe("num_heads", "kv_num_heads", _PAST_KEY),
         implied_sizes=_sizes_of_the_cache,
         lookups=(Lookup(7, 5), Lookup(7, 9)),
         roles=_ROLES,

@@ -8,8 +8,9 @@ import numpy as np
 from onnx_conform.bounds.val import Val
 from onnx_conform.operators.contrib.attention.cache_layout import first_resident
 from onnx_conform.operators.contrib.attention.quantised_cache import NIBBLE_ZERO
-from onnx_conform.operators.contrib.attention.scenes import Scene, Step, as_tokens, at_positions, int32
+from onnx_conform.operators.contrib.attention.scenes import Scene, Step, at_positions, int32
 from onnx_conform.operators.inputs import Input, values
+from onnx_conform.operators.temporal.attention import join_heads
 from onnx_conform.operators.temporal.rotary_embedding import rotated
 from onnx_conform.support.caching import cached_property
 from onnx_conform.values.dtypes import F32, I8, I64, U8
@@ -80,8 +81,8 @@ class GroupQueryScene(Scene):
         total_length, angles_at = self._total_length(step), self._positions_of_angles(step)
         q = self.queries(self._visible(step))
         k, v = (self._new_rows(x, name, step) for name, x in (("k", self.k), ("v", self.v)))
-        q, k = (as_tokens(self._turned_back(x, angles_at) * self.shrink) for x in (q, k))
-        parts = {"query": q, "key": k, "value": as_tokens(v)}
+        q, k = (join_heads(self._turned_back(x, angles_at) * self.shrink) for x in (q, k))
+        parts = {"query": q, "key": k, "value": join_heads(v)}
         if not self.has_new_keys:
             parts |= {name: parts[name][:, :0] for name in ("key", "value")}
         if self.is_packed:

@@ -5,16 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from onnx_conform.bounds.val import Val, concatenate
-from onnx_conform.operators.contrib.attention.scoring import (
-    attended,
-    in_result,
-    is_set,
-    require,
-    require_bias_shape,
-    require_shape,
-    scores_of,
-)
+from onnx_conform.operators.contrib.attention.scoring import attended, in_result, is_set, require_bias_shape, scores_of
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.shape_rules import require, require_shape
 from onnx_conform.operators.temporal.attention import MaskedScores, masked
 from onnx_conform.values.tensors import Array
 
@@ -68,7 +61,7 @@ def _kept(node: Node, mask: Val, batch: int, queries: int, keys: int) -> Array:
     raw = [(batch, keys), (batch, queries, keys)]
     node.not_known("a mask that has no column for some keys", mask.ndim == 2 and mask.shape[1] < keys)
     require_shape("mask", mask, *indices, *raw)
-    numbers = node.exact(mask).data.astype(np.int64)
+    numbers = node.exact(mask).integer_array()
     if mask.ndim == 1:
         return _kept_by_index(node, numbers, batch, queries, keys)
     node.silent("what a mask value other than 0 and 1 means", (numbers < 0) | (numbers > 1))

@@ -4,23 +4,16 @@ import numpy as np
 
 from onnx_conform.bounds.rules import CARRIED, INF
 from onnx_conform.bounds.val import Val
-from onnx_conform.operators import probes
 from onnx_conform.operators.contrib.attention.factors import MULTI_HEAD_FACTORS
 from onnx_conform.operators.contrib.attention.key_masks import appended, masked_attention
 from onnx_conform.operators.contrib.attention.multi_head_cases import cases, drawing, large_cases
-from onnx_conform.operators.contrib.attention.scoring import (
-    into_heads,
-    is_set,
-    require,
-    require_rank,
-    require_shape,
-    require_together,
-)
+from onnx_conform.operators.contrib.attention.scoring import into_heads, is_set
 from onnx_conform.operators.contrib.declaring import contrib
 from onnx_conform.operators.declare import LargeCases
 from onnx_conform.operators.input_roles import Attributes, Implied, Role, Sizes, head_size, size_at
 from onnx_conform.operators.node import Node
-from onnx_conform.operators.temporal.attention import attention_terms
+from onnx_conform.operators.shape_rules import require, require_rank, require_shape, require_together
+from onnx_conform.operators.temporal.attention import attention_probe, attention_terms
 from onnx_conform.values.dtypes import F16, F32
 
 _ATTENTION_BIAS, _PAST_KEY, _QK = 5, 6, 3  # positions among the inputs, and the outputs
@@ -61,7 +54,7 @@ def _from_beams(x: Val, indirection: Val, used: int) -> Val:
     """Each of the first `used` rows comes from the beam that the table names."""
     groups, beams, _ = indirection.shape
     require(groups * beams == len(x.data), "its cache_indirection does not have a row for each batch entry")
-    chosen = np.array(indirection[..., :used].integers(), int).reshape(groups, beams, used)
+    chosen = indirection[..., :used].integer_array().reshape(groups, beams, used)
     require((chosen >= 0) & (chosen < beams), "its cache_indirection names a beam that does not exist")
     entries = np.repeat(np.arange(groups * beams)[:, None], x.shape[2], 1)
     entries[:, :used] = (chosen + beams * np.arange(groups)[:, None, None]).reshape(groups * beams, used)
@@ -130,7 +123,7 @@ DECLARATIONS = [
         factors=MULTI_HEAD_FACTORS,
         shared_axes="batch? queries? _, batch? _ _, batch? _ _, _, batch? | batch? _ | batch? queries? _",
         terms=lambda sample: attention_terms(sample, _PAST_KEY),
-        probe=probes.of_attention("num_heads", "num_heads", _PAST_KEY),
+        probe=attention_probe("num_heads", "num_heads", _PAST_KEY),
         large=LargeCases(large_cases, (F32, F16)),
         implied_sizes=_sizes_of_the_past,
         roles={_ATTENTION_BIAS: Role.BIAS, 6: Role.PAST, 7: Role.PAST, 8: Role.PAST_LENGTH},

@@ -20,19 +20,12 @@ from onnx_conform.operators.contrib.attention.padded_scene import (
     masked_cases,
     paired_options,
 )
-from onnx_conform.operators.contrib.attention.scenes import (
-    Step,
-    as_tokens,
-    at_positions,
-    decoding,
-    int32,
-    shuffled,
-    step,
-)
+from onnx_conform.operators.contrib.attention.scenes import Step, at_positions, decoding, int32, shuffled, step
 from onnx_conform.operators.declare import Draft, Target
 from onnx_conform.operators.drawing import Draw, for_ranks
 from onnx_conform.operators.inputs import Input, values
 from onnx_conform.operators.pairwise import covering
+from onnx_conform.operators.temporal.attention import join_heads
 from onnx_conform.support.caching import cached_property
 from onnx_conform.values.tensors import Array
 
@@ -87,8 +80,8 @@ class MultiHeadScene(PaddedScene):
         if self.layout == "packed_qkv":
             return [values(np.stack([q, k, v], 3).swapaxes(1, 2))]
         if self.layout == "packed_kv":
-            return [values(as_tokens(q)), values(np.stack([k, v], 3).swapaxes(1, 2))]
-        return [values(as_tokens(q)), *(values(x if self.layout == "cached" else as_tokens(x)) for x in (k, v))]
+            return [values(join_heads(q)), values(np.stack([k, v], 3).swapaxes(1, 2))]
+        return [values(join_heads(q)), *(values(x if self.layout == "cached" else join_heads(x)) for x in (k, v))]
 
 
 def _scene(t: Target, name: str, *steps: Step, **options: Any) -> MultiHeadScene:

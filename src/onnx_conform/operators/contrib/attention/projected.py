@@ -10,13 +10,14 @@ from onnx_conform.bounds.val import Val, stack
 from onnx_conform.operators.contrib.attention import projected_cases
 from onnx_conform.operators.contrib.attention.factors import ATTENTION_FACTORS, Q_ATTENTION_FACTORS
 from onnx_conform.operators.contrib.attention.key_masks import appended, masked_attention
-from onnx_conform.operators.contrib.attention.scoring import into_heads, is_set, require, require_rank, require_shape
+from onnx_conform.operators.contrib.attention.scoring import into_heads, is_set
 from onnx_conform.operators.contrib.declaring import contrib
 from onnx_conform.operators.declare import LargeCases
 from onnx_conform.operators.input_roles import Attributes, Implied, ImpliedSizes, Role, Sizes, head_size, size_at
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.probes import Numbers, Probing
 from onnx_conform.operators.sample import Sample
+from onnx_conform.operators.shape_rules import require, require_rank, require_shape
 from onnx_conform.values.dtypes import F16, F32
 
 _MASK, _ATTENTION_BIAS = 3, 5  # positions among the inputs

@@ -19,12 +19,13 @@ from onnx_conform.operators.contrib.attention.padded_scene import (
     masked_cases,
     paired_options,
 )
-from onnx_conform.operators.contrib.attention.scenes import Step, as_tokens, int32, shuffled, step
+from onnx_conform.operators.contrib.attention.scenes import Step, int32, shuffled, step
 from onnx_conform.operators.declare import Draft, Target
 from onnx_conform.operators.drawing import Draw, for_ranks
 from onnx_conform.operators.inputs import Input, values
 from onnx_conform.operators.large import chosen
 from onnx_conform.operators.pairwise import covering
+from onnx_conform.operators.temporal.attention import join_heads
 from onnx_conform.support.caching import cached_property
 from onnx_conform.values.dtypes import I8, U8, DType
 from onnx_conform.values.tensors import Array
@@ -54,7 +55,7 @@ class CopyingScene(PaddedScene):
     def rows(self, step: Step, visible: Array) -> Array:
         new = slice(step.held.max(), step.total.max())
         parts = self.queries(visible), self.k[:, :, new], self.v[:, :, new]
-        return np.concatenate(list(map(as_tokens, parts)), 2) @ self.weights.T
+        return np.concatenate(list(map(join_heads, parts)), 2) @ self.weights.T
 
     def options(self) -> dict[str, Any]:
         return super().options() | {

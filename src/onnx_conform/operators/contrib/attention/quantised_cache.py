@@ -5,14 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from onnx_conform.bounds.val import Val, widened
-from onnx_conform.operators.contrib.attention.scoring import require, require_shape
 from onnx_conform.operators.contrib.low_bit.weights import unpacked
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.quantised.linear import quantized
-from onnx_conform.values import dtypes
-from onnx_conform.values.dtypes import F32, I8, U8
+from onnx_conform.operators.shape_rules import require, require_shape
+from onnx_conform.values.dtypes import F32, I8, U4, U8
 
-_U4 = dtypes.by_name("u4")
 NIBBLE_ZERO = 8
 
 
@@ -61,7 +59,7 @@ def cache_part(node: Node, name: str, past: Val | None, new: Val, scale: Val | N
     node.by_convention("a cached number is the nearest multiple of its scale, as far as the signed range goes")
     node.by_convention("4 bits hold that multiple plus 8, the first of two in the low half of a byte", bits == 4)
     scale = _scale_of(node, name, mode, scale, new)
-    zero = Val.of(I8, 0) if bits == 8 else Val.of(_U4, NIBBLE_ZERO)
+    zero = Val.of(I8, 0) if bits == 8 else Val.of(U4, NIBBLE_ZERO)
 
     def dequantised(levels: Val) -> Val:
         return ((levels.to(F32) - zero.to(F32)) * scale).to(new.dtype)

@@ -7,7 +7,7 @@ import numpy as np
 
 from onnx_conform.bounds.rules import CARRIED
 from onnx_conform.bounds.val import Val
-from onnx_conform.operators.contrib.attention.scoring import into_heads, is_set, require, require_rank, require_shape
+from onnx_conform.operators.contrib.attention.scoring import into_heads, is_set
 from onnx_conform.operators.contrib.declaring import contrib
 from onnx_conform.operators.declare import Draft, LargeCases, Target
 from onnx_conform.operators.drawing import Draw, for_ranks
@@ -18,6 +18,7 @@ from onnx_conform.operators.large import PAST_16_BITS, seams
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.pairwise import covering
 from onnx_conform.operators.sample import Sample
+from onnx_conform.operators.shape_rules import require, require_rank, require_shape
 from onnx_conform.operators.temporal.attention import join_heads
 from onnx_conform.operators.temporal.rotary_embedding import rotated
 from onnx_conform.values.dtypes import F16, F32, I64
@@ -28,7 +29,7 @@ _POSITIONS = 11
 
 def _positions(node: Node, position_ids: Val, batch: int, length: int, rows: int) -> Array:
     require_shape("position_ids", position_ids, (1,), (batch, length))
-    positions = node.exact(position_ids).data.astype(np.int64)
+    positions = node.exact(position_ids).integer_array()
     if position_ids.ndim == 1:
         node.by_convention("one position id is that of the first token, and the others count on from it")
         node.not_known("is_packed_batching and one position id", node.is_packed_batching)

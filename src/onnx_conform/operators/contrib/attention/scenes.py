@@ -56,11 +56,6 @@ def decoding(first: Step, *lengths: int) -> list[Step]:
     return steps
 
 
-def as_tokens(x: Array) -> Array:
-    """From (batch, heads, sequence, size) to (batch, sequence, hidden)."""
-    return x.swapaxes(1, 2).reshape(len(x), x.shape[2], x.shape[1] * x.shape[3])
-
-
 def at_positions(x: Array, positions: Array) -> Array:
     return np.take_along_axis(x, np.clip(positions, 0, x.shape[2] - 1)[:, None, :, None], 2)
 

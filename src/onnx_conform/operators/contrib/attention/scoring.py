@@ -9,6 +9,7 @@ from onnx_conform.bounds import formats, sums
 from onnx_conform.bounds.choices import unknown_where
 from onnx_conform.bounds.val import Val, computed, concatenate
 from onnx_conform.operators.node import Node
+from onnx_conform.operators.shape_rules import require, require_rank, require_shape
 from onnx_conform.operators.temporal.attention import (
     MaskedScores,
     join_heads,
@@ -18,26 +19,6 @@ from onnx_conform.operators.temporal.attention import (
 )
 from onnx_conform.values import dtypes
 from onnx_conform.values.tensors import Array
-
-
-def require(holds: Any, problem: str) -> None:
-    if not np.all(holds):
-        raise ValueError(problem)
-
-
-def require_rank(name: str, x: Val | None, *ranks: int) -> None:
-    if x is not None and x.ndim not in ranks:
-        raise ValueError(f"its {name} has rank {x.ndim}, but needs {' or '.join(map(str, ranks))}")
-
-
-def require_shape(name: str, x: Val | None, *shapes: tuple[int, ...]) -> None:
-    if x is not None and x.shape not in shapes:
-        wanted = " or ".join(str(list(shape)) for shape in dict.fromkeys(shapes))
-        raise ValueError(f"its {name} has the shape {list(x.shape)}, but needs {wanted}")
-
-
-def require_together(names: str, first: Val | None, second: Val | None) -> None:
-    require((first is None) == (second is None), f"it needs both {names}, or neither")
 
 
 def require_bias_shape(bias: Val | None, batch: int, heads: int, queries: int, keys: int) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from onnx_conform.operators.contrib.low_bit.weights import IN_BYTES, WIDTHS, any_codes, whole_parts
+from onnx_conform.operators.contrib.low_bit.weights import IN_BYTES, WIDTHS, any_codes
 from onnx_conform.operators.declare import Draft, Target
 from onnx_conform.operators.drawing import Draw, for_ranks
 from onnx_conform.operators.factors import Factor, Part, classes, flag, forbid, one_of, ranks, unpaired, whether
@@ -15,7 +15,7 @@ from onnx_conform.operators.inputs import Input, Random, choice, signed, trimmed
 from onnx_conform.operators.large import scaled, shapes_label, spiky
 from onnx_conform.operators.pairwise import covering, pairwise
 from onnx_conform.values.dtypes import BF16, F32, U8, DType
-from onnx_conform.values.tensors import Shape
+from onnx_conform.values.tensors import Shape, ceil_div
 
 ACTIVATIONS = ("relu", "swiglu", "silu", "gelu", "identity")
 _AS_IN_GPT_OSS = {"activation_alpha": 1.702, "activation_beta": 1, "swiglu_limit": 7}
@@ -97,7 +97,7 @@ class Experts:
         by_block = (*shape[:2], shape[2] // self.block_size) if self.block_size else shape[:2]
         step = 2.0 ** (1 - bits)
         scales = choice([step, 2 * step], *by_block) if dtype.bits == 16 else uniform(step, 2 * step, *by_block)
-        zeros = any_codes(*by_block[:-1], whole_parts(by_block[-1] * bits, 8)) if self.zero_points[at] else None
+        zeros = any_codes(*by_block[:-1], ceil_div(by_block[-1] * bits, 8)) if self.zero_points[at] else None
         codes = any_codes(*shape[:2], shape[2] * bits // 8)
         if self.codes:
             codes = choice(self.codes, *shape[:2], shape[2] * bits // 8).of(U8)

@@ -13,19 +13,12 @@ from onnx_conform.bounds.softmax import softmax
 from onnx_conform.bounds.val import DIVISION_ULPS, Val, concatenate, widened
 from onnx_conform.operators.contrib.declaring import contrib
 from onnx_conform.operators.contrib.experts import cases
-from onnx_conform.operators.contrib.low_bit.weights import (
-    IN_BYTES,
-    WIDTHS,
-    Matrix,
-    require_block_size,
-    unpacked,
-    whole_parts,
-)
+from onnx_conform.operators.contrib.low_bit.weights import IN_BYTES, WIDTHS, Matrix, require_block_size, unpacked
 from onnx_conform.operators.declare import LargeCases
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.sample import Sample
 from onnx_conform.values.dtypes import F16, F32, U8
-from onnx_conform.values.tensors import Array
+from onnx_conform.values.tensors import Array, ceil_div
 
 _RAW = 0  # as weights_prepacked
 
@@ -82,7 +75,7 @@ def _quantised_layer(
     shape = by_block[: 2 + is_blocked]
     if depth % block_size or scales.shape != shape:
         raise ValueError(f"its scales have the shape {list(scales.shape)}, which does not fit its weights")
-    if zeros and zeros.shape != (*shape[:-1], whole_parts(shape[-1] * bits, 8)):
+    if zeros and zeros.shape != (*shape[:-1], ceil_div(shape[-1] * bits, 8)):
         raise ValueError(f"its zero points have the shape {list(zeros.shape)}, which does not fit its weights")
     zero_codes = unpacked(node, zeros, bits, shape[-1]) if zeros else np.full(shape, 2 ** (bits - 1))
     factors, centres = scales.to(x.dtype).reshape(*by_block), Val.of(x.dtype, zero_codes.reshape(by_block))

@@ -21,6 +21,7 @@ from onnx_conform.operators.inputs import Input, Random, signed, small, trimmed,
 from onnx_conform.operators.large import dense, held, scaled, summable
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.pairwise import covering, label
+from onnx_conform.operators.shape_rules import require_shape
 from onnx_conform.operators.windows.convolutions import (
     GROUPINGS,
     LAYERS,
@@ -53,8 +54,7 @@ def fused_conv(node: Node, x: Val, w: Val, bias: Val | None = None, z: Val | Non
         node.may_be_refused("it names no activation, and only recent releases have HardSwish")
     y = node.standard("Conv", x, w, bias, version=_CONV, group=node.group, **window_attributes(node, x.ndim, w.ndim))
     if z is not None:
-        if z.shape != y.shape:
-            raise ValueError(f"Z has the shape {list(z.shape)}, but needs {list(y.shape)}")
+        require_shape("Z", z, y.shape)
         node.by_convention("Z is added to the convolution")
         y = node.standard("Add", y, z)
     return activated(node, y, dict(zip(names, given)))

@@ -6,17 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from onnx_conform.bounds import formats
 from onnx_conform.bounds.rules import Rule
 from onnx_conform.bounds.val import Val, normalised_axes, where
 from onnx_conform.operators.contrib.declaring import contrib
-from onnx_conform.operators.contrib.low_bit.weights import (
-    WIDTHS,
-    any_codes,
-    dequantised,
-    require_block_size,
-    unpacked,
-    whole_parts,
-)
+from onnx_conform.operators.contrib.low_bit.weights import WIDTHS, any_codes, dequantised, require_block_size, unpacked
 from onnx_conform.operators.declare import Draft, LargeCases, Target
 from onnx_conform.operators.drawing import Draw, any_rank
 from onnx_conform.operators.factors import Factor, Part, axis_place, one_of, ranks, unpaired, whether
@@ -26,11 +20,10 @@ from onnx_conform.operators.node import Node
 from onnx_conform.operators.pairwise import axis_at, covering, pairwise
 from onnx_conform.operators.sample import Sample
 from onnx_conform.values import dtypes
-from onnx_conform.values.dtypes import BF16, F16, F32, I32, I64, U8, DType
-from onnx_conform.values.tensors import Shape
+from onnx_conform.values.dtypes import BF16, F16, F32, I32, I64, U4, U8, DType
+from onnx_conform.values.tensors import Shape, ceil_div
 
 RULE = Rule("a rounding of the code, of the zero point and of their difference, each times the scale")
-I4, U4 = dtypes.by_name("i4"), dtypes.by_name("u4")
 
 
 def gather(node: Node, data: Val, indices: Val, scales: Val, zeros: Val | None = None) -> Val:
@@ -40,9 +33,9 @@ def gather(node: Node, data: Val, indices: Val, scales: Val, zeros: Val | None =
     if node.block_size or data.dtype.is_integer:
         require_block_size(node.block_size)
     block_size = node.block_size or max(shape[across], 1)
-    by_block = (*shape[:across], whole_parts(shape[across], block_size), *shape[across + 1 :])
+    by_block = (*shape[:across], ceil_div(shape[across], block_size), *shape[across + 1 :])
     _require_fit(data, scales, zeros, by_block, across, per_byte)
-    wanted = np.array(node.exact(indices).integers(), np.int64).reshape(indices.shape)
+    wanted = node.exact(indices).integer_array()
     is_inside = (wanted >= -shape[along]) & (wanted < shape[along])
     if not is_inside.all():
         node.may_be_refused("earlier releases' text does not allow an index out of range")
@@ -83,7 +76,7 @@ def _require_fit(data: Val, scales: Val, zeros: Val | None, by_block: Shape, acr
     allowed = [(size, 1) if data.dtype.is_float and axis != across else (size,) for axis, size in enumerate(by_block)]
     if scales.ndim != data.ndim or any(size not in sizes for size, sizes in zip(scales.shape, allowed)):
         raise ValueError(f"its scales have the shape {list(scales.shape)}, but need {list(by_block)}")
-    if zeros and (data.dtype.is_float or zeros.shape != (*by_block[:-1], whole_parts(by_block[-1], per_byte))):
+    if zeros and (data.dtype.is_float or zeros.shape != (*by_block[:-1], ceil_div(by_block[-1], per_byte))):
         raise ValueError(f"zero points of the shape {list(zeros.shape)} do not fit its data")
 
 
@@ -109,14 +102,14 @@ def _table(
     """`shape` counts codes. `scales` is their shape, where they broadcast."""
     across, size = options.get("quantize_axis", 1) % len(shape), options.get("block_size", 128)
     per_byte = 8 // options.get("bits", 4) if t.dtype is U8 else 1
-    by_block = (*shape[:across], whole_parts(shape[across], size or shape[across]), *shape[across + 1 :])
+    by_block = (*shape[:across], ceil_div(shape[across], size or shape[across]), *shape[across + 1 :])
 
     def codes(*sizes: int) -> Input:
         if t.dtype is U8:
-            return any_codes(*sizes[:-1], whole_parts(sizes[-1], per_byte))
+            return any_codes(*sizes[:-1], ceil_div(sizes[-1], per_byte))
         if t.dtype.is_float:
             return distinct(*sizes).constant()
-        return integers(*((-8, 7) if t.dtype is I4 else (0, 15)), *sizes).constant()
+        return integers(*formats.integer_range(t.dtype), *sizes).constant()
 
     # The largest 8-bit floats need a small scale to stay in float16's range.
     factors = choice([1 / 4, 1 / 2, -1], *scales or by_block) if to is BF16 else signed(0.05, 1, *scales or by_block)

@@ -9,7 +9,7 @@ from onnx_conform.bounds.rules import Rule
 from onnx_conform.bounds.val import Val
 from onnx_conform.operators.contrib.declaring import contrib
 from onnx_conform.operators.contrib.low_bit import matmul_cases
-from onnx_conform.operators.contrib.low_bit.weights import WIDTHS, Matrix, require_block_size, unpacked, whole_parts
+from onnx_conform.operators.contrib.low_bit.weights import WIDTHS, Matrix, require_block_size, unpacked
 from onnx_conform.operators.declare import LargeCases
 from onnx_conform.operators.factors import Factor, Part, classes, one_of, ranks, unpaired
 from onnx_conform.operators.node import Node
@@ -17,6 +17,7 @@ from onnx_conform.operators.probes import SPIKE, Numbers, Probing
 from onnx_conform.operators.sample import Sample
 from onnx_conform.operators.slabs import Slabs
 from onnx_conform.values.dtypes import F16, F32
+from onnx_conform.values.tensors import ceil_div
 
 RULE = Rule("that of a sum of dequantised weights, and of rounding the activations as far as accuracy_level asks")
 
@@ -28,7 +29,7 @@ def matmul(
     node.not_known(f"{node.bits} bits", node.bits not in WIDTHS)
     node.not_known(f"the accuracy_level {node.accuracy_level}", node.accuracy_level not in range(5))
     require_block_size(node.block_size)
-    depth, width, blocks = node.K, node.N, whole_parts(node.K, node.block_size)
+    depth, width, blocks = node.K, node.N, ceil_div(node.K, node.block_size)
     if a.shape[-1:] != (depth,) or min(depth, width) < 1 or (bias and bias.shape != (width,)):
         raise ValueError(f"its A or bias does not fit K = {depth} and N = {width}")
     packed_shape = (width, blocks, node.block_size * node.bits // 8)
@@ -62,7 +63,7 @@ def _zero_points(node: Node, a: Val, zeros: Val | None, blocks: int) -> Val:
     if zeros is None:
         return Val.of(a.dtype, np.full((node.N, blocks), 2 ** (node.bits - 1)))
     if zeros.dtype.is_integer:
-        packed = _by_row(node, "zero_points", zeros, whole_parts(blocks * node.bits, 8))
+        packed = _by_row(node, "zero_points", zeros, ceil_div(blocks * node.bits, 8))
         return Val.of(a.dtype, unpacked(node, packed, node.bits, blocks))
     if zeros.dtype is not a.dtype:
         raise ValueError("its zero_points must be packed, or have the type of A")
@@ -72,7 +73,7 @@ def _zero_points(node: Node, a: Val, zeros: Val | None, blocks: int) -> Val:
 def _blocks_named(node: Node, g_idx: Val, blocks: int) -> np.ndarray:
     node.by_convention("g_idx gives each of the K rows the block whose scale and zero point it takes")
     node.may_be_refused("g_idx is deprecated")
-    named = np.array(g_idx.integers())
+    named = g_idx.integer_array()
     if g_idx.shape not in ((node.K,), (blocks * node.block_size,)) or np.any((named < 0) | (named >= blocks)):
         raise ValueError(f"its g_idx must name one of {blocks} blocks for each of {node.K} rows")
     return named[: node.K]
@@ -85,7 +86,7 @@ def _zero_point_form(sample: Sample) -> str:
 
 def _blocks(sample: Sample) -> str:
     """Packed zero points end within a byte where the blocks are odd."""
-    blocks = whole_parts(sample.value("K"), sample.value("block_size"))
+    blocks = ceil_div(sample.value("K"), sample.value("block_size"))
     return "one" if blocks == 1 else "odd" if blocks % 2 else "even"
 
 
@@ -112,7 +113,7 @@ def _probe(p: Probing) -> Iterator[Numbers]:
     shape = p.sample.shape()
     signs = np.resize([1, -2, 0.5], (*shape[:-1], 1))
     if p.working.bits > 16:
-        yield {0: p.marks(shape, [-1], whole_parts(shape[-1], 8)) * signs}
+        yield {0: p.marks(shape, [-1], ceil_div(shape[-1], 8)) * signs}
     else:
         yield from ({0: p.marks(shape, [-1], count) * signs * SPIKE} for count in p.counts(2, 48))
 

@@ -13,7 +13,6 @@ from onnx_conform.operators.contrib.low_bit.weights import (
     any_scales,
     exact_terms,
     float_zero_points,
-    whole_parts,
 )
 from onnx_conform.operators.declare import Draft, Target
 from onnx_conform.operators.drawing import Draw, for_ranks
@@ -21,7 +20,7 @@ from onnx_conform.operators.inputs import Input, choice, signed, small, trimmed,
 from onnx_conform.operators.large import PAST_16_BITS, scaled, shapes_label, spiky
 from onnx_conform.operators.pairwise import covering, pairwise
 from onnx_conform.values.dtypes import BF16, I32, U8, DType
-from onnx_conform.values.tensors import Array, Shape
+from onnx_conform.values.tensors import Array, Shape, ceil_div
 
 _ZERO_POINTS = ("absent", "packed", "float")
 _MOST_ROUNDED_TERMS = 48  # with more, rounding the activations could hide a lost one
@@ -40,14 +39,14 @@ class Layer:
 
     @property
     def blocks(self) -> int:
-        return whole_parts(self.depth, self.block_size)
+        return ceil_div(self.depth, self.block_size)
 
     def weights(self, dtype: DType) -> dict[str, Input | None]:
         """The codes that pad a last block, and the zero points that pad a byte, are random too."""
         shape = self.width, self.blocks
         zeros = {
             "absent": None,
-            "packed": any_codes(self.width, whole_parts(self.blocks * self.bits, 8)),
+            "packed": any_codes(self.width, ceil_div(self.blocks * self.bits, 8)),
             "float": float_zero_points(self.bits, *shape),
         }
         in_order = np.arange(self.depth) // self.block_size
@@ -193,7 +192,7 @@ def _of_one_sign(dtype: DType, shape: Shape) -> Input:
     def with_a_sign_for_each_row(marks: Array) -> Array:
         return marks * np.resize([1, -2, 0.5], (*shape[:-1], 1))
 
-    count = 2 if dtype.bits == 16 else whole_parts(shape[-1], 8)
+    count = 2 if dtype.bits == 16 else ceil_div(shape[-1], 8)
     return spiky(values(np.ones(shape)), 0, [-1], count).changed(with_a_sign_for_each_row)
 
 

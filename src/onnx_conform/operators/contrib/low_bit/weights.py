@@ -7,7 +7,8 @@ import numpy as np
 
 from onnx_conform.bounds import byte_activations, formats, sums, values_only
 from onnx_conform.bounds.val import Val, concatenate, unbounded, widened
-from onnx_conform.operators.inputs import Input, Random, choice, integers, signed, uniform
+from onnx_conform.operators.inputs import Input, Random, choice, signed, uniform
+from onnx_conform.operators.large import any_byte
 from onnx_conform.operators.node import Node
 from onnx_conform.values import dtypes
 from onnx_conform.values.dtypes import BF16, F16, U8, DType
@@ -18,10 +19,6 @@ IN_BYTES = 4  # as an accuracy_level
 _DOWNCASTS = {2: F16, 3: BF16}  # by accuracy_level
 _FRACTION_BITS = np.uint64(2**52 - 1)  # of a float64. A power of two has none
 _WEIGHTS_AT_ONCE = 1 << 19  # to save memory
-
-
-def whole_parts(count: int, size: int) -> int:
-    return -(-count // size)
 
 
 def require_block_size(size: int) -> None:
@@ -91,7 +88,7 @@ class Matrix:
 
 def any_codes(*shape: int) -> Input:
     """Bytes, whose codes take every value."""
-    return integers(0, 255, *shape).of(U8).constant()
+    return any_byte(U8, *shape).constant()
 
 
 def any_scales(dtype: DType, *shape: int, is_signed: bool = False) -> Input:

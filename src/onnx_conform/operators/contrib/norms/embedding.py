@@ -19,6 +19,7 @@ from onnx_conform.operators.node import Node
 from onnx_conform.operators.norms.cases import gains, large_gains, large_shifts, offsets, outliers, samples
 from onnx_conform.operators.pairwise import covering
 from onnx_conform.operators.sample import Sample
+from onnx_conform.operators.shape_rules import require_together
 from onnx_conform.values.dtypes import F16, F32, I32
 from onnx_conform.values.tensors import Shape
 
@@ -37,8 +38,7 @@ def embed(
     mask: Val | None = None,
     positions: Val | None = None,
 ) -> tuple[Val, Val, Val]:
-    if (segments is None) != (segment_table is None):
-        raise ValueError("its segment_ids and segment_embedding must come together")
+    require_together("segment_ids and segment_embedding", segments, segment_table)
     if words.ndim != 2 or gamma.ndim != 1 or beta.shape != gamma.shape:
         raise ValueError("its input_ids must have 2 axes, and its gamma and beta one")
     positions = positions or Val.of(I32, [range(words.shape[1])])
@@ -53,7 +53,7 @@ def embed(
 
 
 def _rows(table: Val, ids: Val, gamma: Val) -> Val:
-    rows = np.array(ids.integers(), np.int64).reshape(ids.shape)
+    rows = ids.integer_array()
     if table.shape[1:] != gamma.shape or np.any((rows < 0) | (rows >= table.shape[0])):
         raise ValueError(f"an embedding of the shape {list(table.shape)} does not fit its ids or gamma")
     return table[rows]
@@ -67,7 +67,7 @@ def _mask_index(node: Node, words: Val, mask: Val | None) -> Val:
     if mask is None:
         node.silent_at("what mask_index is without a mask", True, output=1)
         return Val.of(I32, np.zeros(words.shape[0]))
-    is_word = np.array(mask.integers(), np.int64).reshape(mask.shape)
+    is_word = mask.integer_array()
     is_padded_on_the_right = np.all(np.diff(is_word) <= 0, -1) & np.isin(is_word, (0, 1)).all(-1)
     node.silent_at("whether mask_index is the first 0 or the number of words", ~is_padded_on_the_right, output=1)
     return Val.of(I32, (is_word == 1).sum(-1))

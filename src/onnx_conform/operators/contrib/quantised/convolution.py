@@ -35,6 +35,7 @@ from onnx_conform.operators.large import BYTES, any_byte, held
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.quantised.convolutions import QLINEAR_CONV, REQUANTISED
 from onnx_conform.operators.quantised.products import around_zero, large_grid, short_weights, triple_terms
+from onnx_conform.operators.shape_rules import require_shape
 from onnx_conform.operators.windows.convolutions import LargeLayer, by_channel, convolution_drawing, large_layers
 from onnx_conform.operators.windows.sliding_windows import window_attributes
 from onnx_conform.values.dtypes import F32, I8, I32
@@ -54,8 +55,7 @@ def qlinear_conv(
 ) -> Val:
     node.by_convention("it is the standard QLinearConv, and channels_last leaves the filters' layout as it is")
     attributes = window_attributes(node, x.ndim, w.ndim)
-    if bias and bias.shape != w.shape[:1]:
-        raise ValueError(f"B has the shape {list(bias.shape)}, but needs {list(w.shape[:1])}")
+    require_shape("B", bias, w.shape[:1])
     note_overflow(node, math.prod(w.shape[1:]), bias if node.channels_last else by_channel(bias, x.ndim))
 
     def compute(image: Val) -> Val:

@@ -12,6 +12,7 @@ from onnx_conform.operators.drawing import Draw
 from onnx_conform.operators.inputs import Input
 from onnx_conform.operators.node import Node
 from onnx_conform.operators.sample import Sample
+from onnx_conform.operators.shared_axes import IMAGE_AXES
 from onnx_conform.values.tensors import Tensor
 
 
@@ -42,7 +43,7 @@ def channels_second(sample: Sample) -> Sample:
 
 
 def image_axes(sample: Sample) -> str:
-    return "batch *space! channels?" if sample.value("channels_last") else "batch channels? *space!"
+    return "batch *space! channels?" if sample.value("channels_last") else IMAGE_AXES
 
 
 def drawn_layout(d: Draw) -> tuple[Draw, int | None]:

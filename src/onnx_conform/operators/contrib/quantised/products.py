@@ -20,6 +20,7 @@ from onnx_conform.operators.products.matrix_products import C_FACTOR, LEFT_AXES,
 from onnx_conform.operators.quantised.linear import dequantized
 from onnx_conform.operators.quantised.products import several_factor, zero_point_factor
 from onnx_conform.operators.sample import Sample
+from onnx_conform.operators.shape_rules import require_together
 from onnx_conform.values.dtypes import F32
 
 
@@ -36,8 +37,7 @@ def qgemm(
     y_zero: Val | None = None,
 ) -> Val:
     require_matrices(a, b)
-    if (y_scale is None) != (y_zero is None):
-        raise ValueError("y_scale and y_zero_point must be given together")
+    require_together("y_scale and y_zero_point", y_scale, y_zero)
     if b_scale.shape != b_zero.shape:
         node.may_be_refused("it does not say that the shapes of b_scale and b_zero_point may differ")
     columns = 0 if node.transB else 1
