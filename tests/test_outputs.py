@@ -7,6 +7,9 @@ from pathlib import Path
 import pytest
 from support import COMMAND, ROOT, identity, make_suite, read_jsonl, snapshot, wait_for, write, write_backend
 
+from onnx_conform.support.files import updating
+from onnx_conform.support.system import files
+
 RESULTS = ROOT / "tests/data/releases/6043087/results.jsonl"
 
 
@@ -63,3 +66,10 @@ def test_a_name_that_stdout_cannot_encode_is_escaped():
     command = [*COMMAND, "list", make_suite([identity("日本")])]
     done = subprocess.run(command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "ascii"})
     assert (done.returncode, done.stdout) == (0, b"official/\\u65e5\\u672c\n")
+
+
+def test_updates_take_turns_even_in_a_folder_that_is_not_there_yet():
+    with updating(Path("new/my.toml")):
+        another = os.open("new", os.O_RDONLY)
+        assert not files.claim(another)
+    os.close(another)

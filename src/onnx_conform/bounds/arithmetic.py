@@ -1,25 +1,31 @@
 """The arithmetic that a backend declares, which is in force for a whole walk of the oracle, as numpy's errstate is."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
 from functools import cache
+from typing import TypeVar
 
 from onnx_conform.values import dtypes
 from onnx_conform.values.checks import Arithmetic
 from onnx_conform.values.dtypes import DType, FloatFormat
 
+T = TypeVar("T")
 _IN_FORCE: ContextVar[frozenset[Arithmetic]] = ContextVar("arithmetic", default=frozenset())
 
 
 @contextmanager
-def in_force(names: Iterable[Arithmetic]) -> Iterator[None]:
-    token = _IN_FORCE.set(frozenset(names))
+def set_for_a_block(variable: ContextVar[T], value: T) -> Iterator[None]:
+    token = variable.set(value)
     try:
         yield
     finally:
-        _IN_FORCE.reset(token)
+        variable.reset(token)
+
+
+def in_force(names: Iterable[Arithmetic]) -> AbstractContextManager[None]:
+    return set_for_a_block(_IN_FORCE, frozenset(names))
 
 
 def is_plain() -> bool:

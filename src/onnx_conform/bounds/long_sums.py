@@ -3,14 +3,15 @@
 It holds with a probability, and not for certain, so only a model that asks for it gets it.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from onnx_conform.bounds.arithmetic import set_for_a_block
 from onnx_conform.bounds.arrays import some
 from onnx_conform.values.tensors import Array
 
@@ -27,13 +28,8 @@ _UNSEEN_BITS = 13  # of a float32: terms that differ only there round alike in a
 _IN_FORCE = ContextVar("long_sums", default=False)
 
 
-@contextmanager
-def in_force(is_wanted: bool) -> Iterator[None]:
-    token = _IN_FORCE.set(is_wanted)
-    try:
-        yield
-    finally:
-        _IN_FORCE.reset(token)
+def in_force(is_wanted: bool) -> AbstractContextManager[None]:
+    return set_for_a_block(_IN_FORCE, is_wanted)
 
 
 def is_asked_for(model: "onnx.ModelProto") -> bool:

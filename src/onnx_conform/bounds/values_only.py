@@ -1,19 +1,15 @@
 """A walk of the oracle that needs the true values and no bounds, which are most of its work."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
+
+from onnx_conform.bounds.arithmetic import set_for_a_block
 
 _IN_FORCE = ContextVar("values_only", default=False)
 
 
-@contextmanager
-def in_force() -> Iterator[None]:
-    token = _IN_FORCE.set(True)
-    try:
-        yield
-    finally:
-        _IN_FORCE.reset(token)
+def in_force() -> AbstractContextManager[None]:
+    return set_for_a_block(_IN_FORCE, True)
 
 
 is_in_force = _IN_FORCE.get

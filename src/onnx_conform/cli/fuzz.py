@@ -76,9 +76,13 @@ def _merge(folders: list[Path], out: Path) -> int:
     kept = store.findings.add(finding for suite in suites for finding in store.findings.of(suite))
     added, untriaged = [each.entry.id for each in kept if each.is_new], sum(map(store.take_untriaged, folders))
     print(*added, f"{out}: added {plural(len(added), 'finding')}.", sep="\n")
-    if untriaged:
-        print(f"{plural(untriaged, 'failure')} not sorted yet; the next fuzz with this --out begins there.")
+    _mention_untriaged(untriaged)
     return cli.OK
+
+
+def _mention_untriaged(count: int) -> None:
+    if count:
+        print(f"{plural(count, 'failure')} not sorted yet; the next fuzz with this --out begins there.")
 
 
 def _campaign(arguments: argparse.Namespace) -> "Campaign":
@@ -153,8 +157,7 @@ def _conclude(collector: "Collector", interrupted: bool) -> int:
     store.tidy()
     for fault, case_id in collector.ours.items():
         warn(f"a fault of onnx-conform, not of the backend, on {case_id}; please report it:\n{fault}")
-    if untriaged := store.untriaged():
-        print(f"{plural(len(untriaged), 'failure')} not sorted yet; the next fuzz with this --out begins there.")
+    _mention_untriaged(len(store.untriaged()))
     if collector.findings:
         print(f"{plural(len(collector.findings), 'new finding')} in {store.root}, each with a repro.py beside it.")
         print(f"To run them again, with the same backend: onnx-conform run {shlex.quote(str(store.root))}")

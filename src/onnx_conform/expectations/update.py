@@ -14,10 +14,9 @@ from onnx_conform.results.records import Result
 from onnx_conform.support import limits, toml_config
 from onnx_conform.support.caching import cached_property
 from onnx_conform.support.errors import ConformError
-from onnx_conform.support.files import check_size, read_text, write_atomically
+from onnx_conform.support.files import check_size, read_text, updating, write_atomically
 from onnx_conform.support.ids import DECLARED_SOURCES
 from onnx_conform.support.patterns import escape, exact_name, expand, fixed_folder
-from onnx_conform.support.system import files
 
 
 @dataclass(frozen=True)
@@ -71,7 +70,7 @@ class Update:
 
         The old text stays unless the new one is shown to be right.
         """
-        with files.taking_turns(self.path.resolve().parent):  # shards may update one file, whose folder outlasts it
+        with updating(self.path):  # shards may update one file
             old = read_text(self.path, limits.CONFIG_BYTES) if self.path.exists() else ""
             before = self._config(old)
             changed = self._unexpected(before)

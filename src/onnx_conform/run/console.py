@@ -1,7 +1,6 @@
 """What a run prints: progress, unexpected outcomes and the summary."""
 
 import sys
-import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,11 +10,11 @@ from msgspec.structs import replace
 
 from onnx_conform.results.records import FAULTS_IN_WORDS, STATUSES, VALUES_NOT_CHECKED, Lowering, Result, Start
 from onnx_conform.results.score import Score
+from onnx_conform.support.status_line import StatusLine
 from onnx_conform.support.text import one_line, plural
 
 _LISTED = 100
 _LISTED_REWRITES = 10
-_QUIET_SECONDS = 10
 _MEANINGS = {
     "imprecise": "inside either our error bound or onnx's tolerance, but not both; or an integer kernel's rounding",
     "differs": "another answer where the spec gives none; fails only a strict run",
@@ -116,15 +115,13 @@ _Display = tuple[Callable[[str], None], Callable[[], None]]
 
 @contextmanager
 def _plain_lines(total: int, tally: Tally) -> Iterator[_Display]:
-    last_said = time.monotonic()
+    line = StatusLine()
 
     def advance() -> None:
-        nonlocal last_said
-        if time.monotonic() - last_said > _QUIET_SECONDS:
-            last_said = time.monotonic()
-            print(f"{tally.counts.total()}/{total} done, {tally.unexpected.total()} unexpected", flush=True)
+        if line.is_due:
+            line.show(f"{tally.counts.total()}/{total} done, {tally.unexpected.total()} unexpected")
 
-    yield lambda line: print(line, flush=True), advance
+    yield line.say, advance
 
 
 @contextmanager

@@ -17,7 +17,7 @@ from onnx_conform.suite.pack import write_pack
 from onnx_conform.suite.reader import Suite
 from onnx_conform.suite.records import CASE_JSON, Manifest, check_relative
 from onnx_conform.support.errors import ConformError
-from onnx_conform.support.files import no_temporary_room, scratch_folder
+from onnx_conform.support.files import no_temporary_room, scratch_folder, updating
 from onnx_conform.support.system import files
 
 _SIZE_BYTES = 8
@@ -39,8 +39,7 @@ class PackTransaction:
 
     def commit(self, manifest: Manifest, sources: set[str], replaced: set[str]) -> None:
         path = self._suite.path
-        path.resolve().parent.mkdir(parents=True, exist_ok=True)
-        with files.taking_turns(path.resolve().parent):
+        with updating(path):
             if _identity(path) != self._began_with:
                 raise ConformError(f"{path}: another program changed it meanwhile, so it is left as it is; try again")
             write_pack(path, manifest, self._cases(manifest))

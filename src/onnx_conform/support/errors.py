@@ -52,14 +52,23 @@ def suggest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str:
     return f" (did you mean {close[0]!r}?)" if close else ""
 
 
-def with_causes(error: BaseException) -> str:
-    """`Type: message`, and the same for each exception that led to it."""
+def causes_of(error: BaseException) -> list[BaseException]:
+    """The exception and each one that led to it, the earliest last."""
     chain: list[BaseException] = []
     cause: BaseException | None = error
-    while cause is not None and len(chain) < _LONGEST_CHAIN and not any(cause is seen for seen in chain):
+    while cause is not None and not any(cause is seen for seen in chain):
         chain.append(cause)
         cause = cause.__cause__ or (None if cause.__suppress_context__ else cause.__context__)
-    return "; caused by ".join(f"{type(each).__name__}: {message_of(each)}".removesuffix(": ") for each in chain)
+    return chain
+
+
+def with_type(error: BaseException) -> str:
+    return f"{type(error).__name__}: {message_of(error)}".removesuffix(": ")
+
+
+def with_causes(error: BaseException) -> str:
+    """`Type: message`, and the same for each exception that led to it."""
+    return "; caused by ".join(map(with_type, causes_of(error)[:_LONGEST_CHAIN]))
 
 
 def without_backtrace(message: str) -> tuple[str, str]:

@@ -5,7 +5,7 @@ import os
 import stat
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -80,6 +80,18 @@ def write_atomically(path: Path, data: bytes) -> None:
             file.write(data)
     except OSError as error:
         raise ConformError(f"{path}: cannot write: {error.strerror}") from None
+
+
+def updating(path: Path) -> AbstractContextManager[None]:
+    """Keep our other processes from updating this file meanwhile.
+
+    A lock on the file would be lost when the file is replaced, so the lock is on its folder. Updates of other files in
+    that folder wait too.
+    """
+    folder = path.resolve().parent
+    with suppress(OSError):  # the write will say why
+        folder.mkdir(parents=True, exist_ok=True)
+    return files.taking_turns(folder)
 
 
 def write_tree(folder: str | Path, tree: dict[str, bytes]) -> None:

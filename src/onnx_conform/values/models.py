@@ -119,8 +119,7 @@ def with_operators_apart(original: onnx.ModelProto, is_foreign: Callable[[str], 
 
 def require_distinct_node_names(model: onnx.ModelProto) -> None:
     """The IR spec asks for it in each graph, and onnxruntime insists, but onnx's checker does not look."""
-    nested = (body for node in every_node(model) for body in subgraphs(node))
-    for body in (model.graph, *model.functions[:], *nested):
+    for body in (*every_graph_of(model), *model.functions[:]):
         names = [node.name for node in body.node[:] if node.name]
         if len(set(names)) < len(names):
             ((name, count),) = Counter(names).most_common(1)

@@ -33,7 +33,7 @@ class Fitting:
         """What the model must be given, if anything; or the result, if it must not be run."""
         opset, max_opset, max_ir_version = case.record.opset or 0, self.supports.max_opset, None
         if self._has_scope:
-            lacking, lowest_opset, max_ir_version = _held_against(self.supports, case.files[MODEL])
+            lacking, lowest_opset, max_ir_version = _scope_check(self.supports, case.files[MODEL])
             if lacking:
                 message = one_line(f"out of scope: needs {', '.join(lacking)}")
                 return task.result("skipped", message=message, out_of_scope=True)
@@ -75,7 +75,7 @@ def _earlier_opsets(record: CaseRecord, lowest: int, declined: int) -> list[int]
     return [opset for opset in sorted({max(each, _OLDEST_OPSET) for each in opsets}, reverse=True) if opset < declined]
 
 
-def _held_against(supports: Supports, model: bytes) -> tuple[list[str], int, int | None]:
+def _scope_check(supports: Supports, model: bytes) -> tuple[list[str], int, int | None]:
     """What the model needs and the backend lacks, the model's lowest opset, and the backend's highest IR version."""
     import onnx
 
@@ -88,7 +88,7 @@ def _held_against(supports: Supports, model: bytes) -> tuple[list[str], int, int
 
 
 def is_in_scope(supports: Supports, model: bytes) -> bool:
-    return not _held_against(supports, model)[0]
+    return not _scope_check(supports, model)[0]
 
 
 def lowered(case: CaseFiles, lowering: Lowering) -> CaseFiles:

@@ -20,7 +20,7 @@ from onnx_conform.graph.digest import graph_digest
 from onnx_conform.results.records import Result, Status
 from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.suite.records import CASE_JSON, MLIR, MODEL
-from onnx_conform.support.errors import Unsupported, message_of
+from onnx_conform.support.errors import Unsupported, causes_of, message_of, with_type
 from onnx_conform.support.text import clean
 from onnx_conform.values import models, versions
 from onnx_conform.values.node_types import TypedModel
@@ -112,9 +112,4 @@ def _temporary_files_in(folder: Path) -> Iterator[None]:
 
 def _first_cause(error: BaseException) -> str:
     """Optimisers wrap an error in a list of their passes, or raise another as they try again. The log has them all."""
-    seen = [error]
-    while (
-        cause := error.__cause__ or (None if error.__suppress_context__ else error.__context__)
-    ) and cause not in seen:
-        seen.append(error := cause)
-    return f"{type(error).__name__}: {message_of(error)}".removesuffix(": ")
+    return with_type(causes_of(error)[-1])
