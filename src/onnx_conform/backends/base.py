@@ -82,7 +82,7 @@ class Job:
 
     @property
     def model(self) -> bytes:
-        """With any external data inside it. An adapter whose backend loads files takes `model_files` instead."""
+        """The model, with any external data inside it. An adapter whose backend loads files takes `model_files`."""
         if not self.case.record.external_data:
             return self.case.files[MODEL]
         from onnx_conform.cases.render import self_contained  # a plain run does not import onnx
@@ -99,7 +99,7 @@ class Job:
         return str(self.write(self.model_files) / MODEL) if self.case.record.external_data else self.model
 
     def require_no_fed_default(self) -> None:
-        """For an interface that feeds by position, and so only the inputs without an initializer."""
+        """An interface that feeds by position can feed only the inputs that have no initializer."""
         for name in self.case.record.fed_defaults:
             raise NeverReached(f"this interface has no way to feed {name!r}, an input that has an initializer")
 
@@ -115,7 +115,7 @@ class Job:
 
     @contextmanager
     def off_the_clock(self, is_long: bool) -> Iterator[None]:
-        """For our own work. Short work is not worth the two messages."""
+        """Keep our own work out of the backend's timeout. Short work is not worth the two messages."""
         if is_long:
             self.tell(Progress(is_our_turn=True))
         yield

@@ -16,7 +16,7 @@ _MOST_BYTES = 1 << 20
 
 
 def board_processor(settings: Mapping[str, Any]) -> str:
-    """From the command backend's settings. It is asked once for a run, and so not by the workers."""
+    """Run the command backend's `cpuinfo`. That is done once for a run, and so not by the workers."""
     command, seconds = settings["cpuinfo"], settings["start_timeout"]
     name = os.path.basename(command[0])
     # Files, as a connection that stays in the background would hold a pipe open.

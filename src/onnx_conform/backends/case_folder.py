@@ -21,7 +21,7 @@ class CaseFolder:
         self._job.write({f"{self._name}/{name}": data for name, data in files.items()})
 
     def names(self) -> set[str]:
-        """Of what the next step may use. An outputs.txt from before a run is never that run's."""
+        """The names that the next step may use. An outputs.txt from before a run is never that run's."""
         return set(os.listdir(self.path)) - {OUTPUTS}
 
     def keep_only(self, names: set[str]) -> None:

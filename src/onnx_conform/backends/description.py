@@ -43,7 +43,7 @@ class Supports(Section, kw_only=True):
         return {key: value for key, value in msgspec.structs.asdict(self).items() if value is not None}
 
     def has_operator(self, name: str) -> bool:
-        """By its full name."""
+        """Whether the operator of this full name is in scope."""
         is_listed = not self.operators or self.lists(name)
         return is_listed and not _is_among(self.except_operators or [], name)
 
@@ -75,7 +75,7 @@ def _is_standard(op: str) -> bool:
 
 
 class Implied(msgspec.Struct, frozen=True, kw_only=True):
-    """By an adapter's options, and by the release of its backend."""
+    """The limits and the arithmetic that follow from an adapter's options and its backend's release."""
 
     max_opset: int | None = None
     max_ir_version: int | None = None

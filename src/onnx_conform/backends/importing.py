@@ -20,7 +20,7 @@ def version_of(found: object, module_name: str) -> str:
 
 
 def files_of(module_name: str) -> list[str]:
-    """Those of its package that importing it has loaded."""
+    """The files of the module's package that have been imported."""
     package = module_name.partition(".")[0]
     modules = [module for name, module in sorted(sys.modules.items()) if name.partition(".")[0] == package]
     return [path for module in modules if (path := getattr(module, "__file__", None)) and os.path.isfile(path)]

@@ -120,7 +120,7 @@ class Adapter:
         }
 
     def _find_importer(self) -> tuple[Path | None, str]:
-        """None for the one in this Python, which saves starting a process."""
+        """The importer and its version. The one in this Python has no path, and saves starting a process."""
         if self._options.importer is None:
             with suppress(ConformError):
                 return None, iree_import.importer_version()

@@ -63,7 +63,7 @@ def load_plugin(
 
 
 def loadable_custom_operators(libraries: list[str], origin: Origin) -> list[str]:
-    """Their paths. They are tried together, as a session takes them."""
+    """The libraries' paths. They are tried together, as a session takes them."""
     paths, trial = [_located(library, "custom_op_libraries", origin) for library in libraries], ort.SessionOptions()
     for path in paths:
         try:

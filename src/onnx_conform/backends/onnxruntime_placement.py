@@ -22,7 +22,7 @@ class Placed(NamedTuple):
 
 
 def as_told(session: Any) -> list[Placed]:
-    """In bodies too. It has all of the CPU's nodes, but may lack some of the provider's."""
+    """The nodes that the session reports, in bodies too. It has all of the CPU's, but may lack the provider's."""
     parts = session.get_provider_graph_assignment_info()
     return [Placed(node.name, node.op_type, part.ep_name == CPU) for part in parts for node in part.get_nodes()]
 
@@ -46,7 +46,7 @@ class Placement:
         return sorted(on_cpu)
 
     def _beyond_shape_arithmetic(self, model: bytes | str, folder: Path) -> set[str]:
-        """By the optimised graph, where functions are expanded. Nodes that onnxruntime made can only be counted."""
+        """Look in the optimised graph, where functions are expanded. onnxruntime's own nodes can only be counted."""
         import onnx
 
         from onnx_conform.values import models

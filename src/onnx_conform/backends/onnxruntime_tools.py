@@ -45,7 +45,7 @@ def saved_and_loaded(model: onnx.ModelProto) -> list[onnx.ModelProto]:
 
 
 def in_float16(model: onnx.ModelProto) -> onnx.ModelProto:
-    """With the same types of inputs and outputs."""
+    """Convert the model to float16, but keep the types of its inputs and outputs."""
     from onnxruntime.transformers.float16 import convert_float_to_float16
 
     count = len(model.graph.node)

@@ -26,7 +26,7 @@ class Finished:
     output: str
 
     def refusal(self) -> Unsupported | None:
-        """For a program that follows docs/command-backend.md."""
+        """The refusal, if the program declined the case as docs/command-backend.md says."""
         return Unsupported(last_line(self.output) or f"exit code {DECLINED}") if self.code == DECLINED else None
 
     def failure(self, cause: str | None = None) -> Crashed | Failed | None:
@@ -62,7 +62,7 @@ def record_command(job: Job, arguments: Sequence[str], environment: Iterable[str
 
 
 def find_program(word: str, folder: Path) -> str | None:
-    """On PATH, or from this folder if it is given as a path. On Windows it may lack its `.exe`."""
+    """Look on PATH, or from this folder if the word is a path. On Windows it may lack its `.exe`."""
     if not os.path.dirname(word):
         return shutil.which(word)
     path = folder / word
@@ -100,7 +100,7 @@ def run_program(
 
 
 def _output(process: processes.Program) -> bytes:
-    """Up to the program's exit: a child that it leaves running may hold the pipe open for ever."""
+    """Read until the program exits: a child that it leaves running may hold the pipe open for ever."""
     assert process.stdout is not None
     descriptor, kept = process.stdout.fileno(), b""
     with pipes.Selector() as selector:

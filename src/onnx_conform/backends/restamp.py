@@ -19,7 +19,7 @@ def with_ir_version(model: bytes, version: int) -> bytes:
 
 
 def with_opset(model: bytes, version: int, imports: int = _OPSET_IMPORT) -> bytes:
-    """In its local functions too. `imports` is the number of the field that lists the opsets."""
+    """Set the opset, in local functions too. `imports` is the number of the field that lists the opsets."""
     pieces = []
     for number, whole, content in fields(model):
         if number == imports and _domain(content) in (b"", b"ai.onnx"):
@@ -31,7 +31,7 @@ def with_opset(model: bytes, version: int, imports: int = _OPSET_IMPORT) -> byte
 
 
 def _with_number(message: bytes, field: int, value: int) -> bytes:
-    """In the field's own place: not every backend's reader lets the last of two win."""
+    """Replace the field where it stands: not every backend's reader lets the last of two win."""
     return b"".join(_number_field(field, value) if number == field else whole for number, whole, _ in fields(message))
 
 

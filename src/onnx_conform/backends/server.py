@@ -101,7 +101,7 @@ class Server:
         raise ConformError(f"{config}: cannot start {self.name}: {cause}\n{clean(self.log, 3000)}".strip())
 
     def ask(self, verb: str, folder: Path | None = None, seconds: float = math.inf) -> Reply | Finished | None:
-        """Its reply, or how it ended first, or None when time is up. A case needs no limit here: the run holds it."""
+        """Give the reply, or how the server ended, or None when time is up. The run sets a case's timeout."""
         ticket = self._reader.new_ticket()
         write_to_pipe(self._requests, os.fsencode(f"{verb} {ticket} {folder}\n" if folder else f"{verb} {ticket}\n"))
         asked = relayed = time.monotonic()

@@ -21,7 +21,7 @@ def by_blocks(y: Val, a: Val, weights: Val, block_size: int) -> Val:
 
 
 def at_worst(y: Val, a: Val, weights: Val) -> Val:
-    """The same for the coarsest kernels: one grid for a whole row, either neighbour on it, and scales in bfloat16."""
+    """`by_blocks` for the coarsest kernels: one grid for a row, either neighbour on it, and scales in bfloat16."""
     unit = max(formats.unit_roundoff(a.dtype), formats.unit_roundoff(dtypes.BF16) / 2)
     return _widened(y, a, weights, a.shape[-1], levels_off=1, unit=unit)
 

@@ -76,7 +76,7 @@ def step(dtype: DType, numbers: Any) -> Array:
 
 @cache
 def _step_factors(dtype: DType) -> tuple[Array, Array]:
-    """As arrays, which numpy takes faster than Python's floats."""
+    """The smallest normal number and the ULP of 1, as arrays, which numpy takes faster than Python's floats."""
     return np.array(smallest_normal(dtype)), np.array(2 * unit_roundoff(dtype))
 
 

@@ -9,7 +9,7 @@ from onnx_conform.bounds.val import Axes, Val, computed, normalised_axes
 
 
 def _shifted(x: Val, axes: Axes) -> tuple[Val, Val]:
-    """Minus the maximum, which is taken as exact: any shift gives the same softmax."""
+    """Subtract the maximum, which is taken as exact: any shift gives the same softmax."""
     peak = extreme(x, axes, keep=True)
     shift = Val(x.dtype, np.where(np.isfinite(peak.floats), peak.data, 0.0))
     return x - shift, shift

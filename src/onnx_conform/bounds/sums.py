@@ -134,7 +134,7 @@ def matmul(a: Val, b: Val, bias: Val | None = None) -> Val:
 
 
 def sparse_matmul(a: Val, b: Val, bias: Val | None = None) -> Val:
-    """Of floats. It counts only the terms whose first factor is not zero, since adding a zero loses nothing."""
+    """A product of floats that counts only the terms whose first factor is not zero. To add a zero loses nothing."""
     return contracted(np.matmul, a, b, nonzero_terms(a), bias)
 
 

@@ -404,7 +404,7 @@ class _Stored(Val):
 
 
 def compactly_joined(parts: Iterable[Val], axis: int) -> Val:
-    """Their concatenation as it is held between two nodes, in a few bytes an element. None of them has `ends`."""
+    """Concatenate parts that have no `ends`. The result is as between two nodes, in a few bytes an element."""
     tensors, errors = list[Tensor](), list[Array]()
     for part in parts:
         tensors.append(part.to_tensor())

@@ -25,7 +25,7 @@ def prepare() -> None:
 
 
 def print_file(text: str) -> None:
-    """As UTF-8, which is what Python and TOML readers will take it for."""
+    """Print a file's text as UTF-8, which is what Python and TOML readers will take it for."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.flush()
         sys.stdout.buffer.write(text.encode())

@@ -9,7 +9,7 @@ from onnx_conform.values import models
 
 
 def vendor_of(operator: Operator) -> str:
-    """Its domain, or nothing for the standard. onnxruntime's few in the default domain count with its others."""
+    """The operator's domain, or "" for the standard. onnxruntime's few in the default domain count as its others."""
     return "" if operator.is_standard else operator.domain or models.CONTRIB_DOMAIN
 
 

@@ -63,7 +63,7 @@ class Collapser:
 
 
 def _fewest(covers: dict[Parts, set[Parts]]) -> list[Parts]:
-    """Greedily. Of two that cover the same, the narrower says less about cases that do not exist yet."""
+    """Choose patterns greedily. Of two that cover the same, the narrower says less about future cases."""
     queue = [(-len(ids), "".join(wider).count("*"), -len("".join(wider)), wider) for wider, ids in covers.items()]
     heapq.heapify(queue)
     chosen, done = [], set[Parts]()

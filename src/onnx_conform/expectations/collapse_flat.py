@@ -12,7 +12,7 @@ _FIRST_WORD = re.compile(r"[^_]*_[^_]*_")  # with `test_` before it
 
 
 def with_wildcards(wanted: Iterable[str], others: Iterable[str]) -> list[str]:
-    """With `start_*` or `start_*_end` in place of the ids that it matches, where it matches none of `others`."""
+    """Put `start_*` or `start_*_end` in place of the ids that it matches, where it matches none of `others`."""
     left = set(wanted)
     starts = {name[: found.end()] for name in left if (found := _FIRST_WORD.match(name))}
     neighbours = [name for name in others if (found := _FIRST_WORD.match(name)) and name[: found.end()] in starts]
@@ -31,7 +31,7 @@ def with_wildcards(wanted: Iterable[str], others: Iterable[str]) -> list[str]:
 
 
 def _globs(name: str) -> Iterator[str]:
-    """Those that match it, and whose start and end are whole words."""
+    """The globs that match the name, and whose start and end are whole words."""
     breaks = [found.start() for found in re.finditer("_", name)][1:]
     for start in breaks:
         yield f"{name[:start]}_*"

@@ -155,7 +155,7 @@ class Lookup(Generic[EntryT]):
         return self._positions[case_id]
 
     def is_named(self, case_id: str) -> bool:
-        """Exactly, so that no glob can take it."""
+        """Whether an entry names the case exactly, so that no glob can take it."""
         return any(self._is_exact[at] for at in self.patterns.matching(case_id))
 
     def get(self, case_id: str) -> EntryT | None:
@@ -198,7 +198,7 @@ class Config:
 
     @property
     def is_lossy(self) -> bool:
-        """As the key says, or else as the transform implies."""
+        """The value of the key `lossy`, or else what the transform implies."""
         known = KNOWN.get(self.settings.transform or "")
         return bool(known and known.is_lossy) if self.settings.lossy is None else self.settings.lossy
 
@@ -207,7 +207,7 @@ class Config:
         return bool(self.settings.strict)
 
     def drop_strict(self, command: str) -> None:
-        """For a command that looks only for results that break the spec or our bounds."""
+        """Turn `strict` off, for a command that looks only for results that break the spec or our bounds."""
         if self.is_strict:
             warn(f"strict has no effect on {command}, which reports only results that bind")
             self.settings.strict = False
@@ -237,7 +237,7 @@ class Config:
         return entry is not None and entry.statuses == ("crash",)
 
     def surprises(self, failure: Result) -> bool:
-        """Before it is known whose fault it is: whether it would be unexpected, whoever's it were."""
+        """Whether the failure would be unexpected, whoever turns out to be at fault."""
         suspects: tuple[Fault, ...] = ("transform",) if failure.stage == "transform" else ("transform", "backend")
         return all(self.judge(replace(failure, fault=fault)).unexpected for fault in suspects)
 

@@ -146,7 +146,7 @@ def _shipped(backend: str, transform: str | None) -> list[_Layer]:
 
 
 def _merged(earlier: Settings, later: Settings) -> Settings:
-    """All but `expect`."""
+    """Merge every key but `expect`."""
     is_same_transform = later.transform in (None, earlier.transform)
     # One transform's licence to change values must not pass to another.
     inherited_lossy = earlier.lossy if is_same_transform or earlier.transform is None else None

@@ -38,7 +38,7 @@ def without_patterns(text: str, dropped: Mapping[int, set[int]]) -> str:
 
 
 def with_patterns(text: str, added: Mapping[int, list[str]]) -> str:
-    """By the position of the entry, whose `cases` must be a list."""
+    """Add patterns to the entries at these positions, whose `cases` must be lists."""
     entries = _entries(Document(text))
     edits = (_appended(text, entries[at][1], list(map(_literal, patterns))) for at, patterns in added.items())
     return _edited(text, [edit for some in edits for edit in some])

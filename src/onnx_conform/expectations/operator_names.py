@@ -32,7 +32,7 @@ def _can_be_looked_up(name: str) -> bool:
 
 
 def _hint(name: str, known: set[str]) -> str | None:
-    """None for a name that a later onnxruntime may have."""
+    """A hint at the right name. It is None for a name that a later onnxruntime may have."""
     domain, _, op = name.rpartition(".")
     choices = {op_names.bare(each) for each in known if not domain or op_names.stands_for(f"{domain}.*", each)}
     if spelt := {each.lower(): each for each in choices}.get(op.lower()):

@@ -29,7 +29,7 @@ def settings_given(assignments: Sequence[str]) -> Settings:
 
 
 def overlaid(below: dict[str, Any], above: dict[str, Any]) -> dict[str, Any]:
-    """Table by table, so that to set one key keeps its neighbours."""
+    """Merge table by table, so that to set one key keeps its neighbours."""
     both = (key for key in above if isinstance(above[key], dict) and isinstance(below.get(key), dict))
     return below | above | {key: overlaid(below[key], above[key]) for key in both}
 

@@ -92,7 +92,7 @@ class Update:
         return {case_id: result for case_id, result in self._observed.items() if config.judge(result).unexpected}
 
     def _isolations(self, config: Config) -> list[editing.Fields]:
-        """Both sides, since either may be the one that reads or writes memory that is not its own."""
+        """Isolate the earlier case and the later one, since either may use memory that is not its own."""
         victims: dict[str, list[Result]] = defaultdict(list)
         for result in self.results:
             if result.after:
@@ -106,7 +106,7 @@ class Update:
         return entries
 
     def _needs_no_entry(self, config: Config, case_id: str) -> bool:
-        """So any pattern may cover it. One that needs its entry in a strict run must keep that."""
+        """Whether any pattern may cover the case. One that needs its entry in a strict run must keep that."""
         if case_id not in self._observed or not self._observed[case_id].needs_no_entry:
             return False
         return not config.is_dormant(config.expectations.get(case_id))

@@ -44,7 +44,7 @@ def head_size(width: int | None, heads: int | None) -> int | None:
 
 
 def width_of(weight: int) -> ImpliedSizes:
-    """For an operator whose first input is as wide as a vector among its others."""
+    """The implied size for an operator whose first input is as wide as a vector among its others."""
 
     def implied(attributes: Attributes, sizes: Sizes) -> Implied:
         if (width := size_at(sizes, weight, -1)) != 1:  # which may broadcast

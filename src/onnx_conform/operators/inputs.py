@@ -29,7 +29,7 @@ class _NoSeed(np.random.bit_generator.ISeedSequence):
 
 
 class Random(np.random.RandomState):
-    """Its streams, unlike Generator's, are the same in every numpy release."""
+    """A RandomState, whose streams, unlike Generator's, are the same in every numpy release."""
 
     def __init__(self, seed: int) -> None:
         # Given a number, numpy first fills the state from the system's entropy, which takes longer than most draws.

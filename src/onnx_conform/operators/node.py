@@ -91,7 +91,7 @@ class Node:
         return schemas.may_have_attribute(name, op, self.domain)
 
     def take_remarks(self, part: "Node") -> None:
-        """Of a copy that has worked out a part of its result."""
+        """Take over the remarks of a copy that has worked out a part of the result."""
         self.gaps += [replace(gap, elements=None) for gap in part.gaps]
         self.refusal, self.convention = self.refusal or part.refusal, self.convention or part.convention
         self.may_round_activations |= part.may_round_activations
@@ -142,7 +142,7 @@ class Node:
         self.refusal = f"{self.op}-{self.version}: {why}"
 
     def outside_the_spec(self, form: str) -> None:
-        """Only for a form whose meaning is beyond doubt. We never generate it, but a user's model may have it."""
+        """Accept a form whose meaning is beyond doubt. We never generate it, but a user's model may have it."""
         self.off_spec = f"{self.op} with {form}"
         self.may_be_refused(f"it does not allow {form}")
 

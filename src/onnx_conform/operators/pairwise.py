@@ -64,7 +64,7 @@ def pairwise(valid: Callable[[Any], bool] | None = None, /, **options: Sequence[
 
 @cache  # each type and version asks again
 def _covering(valid: tuple[Row, ...]) -> list[Row]:
-    """Again and again, the first row that has the most pairs which none before it has."""
+    """Keep choosing the first row that has the most pairs which no chosen row has."""
     if not (valid and valid[0]):
         return list(valid)
     values, chosen = np.array(valid), []

@@ -30,7 +30,7 @@ class Probing:
     random: Random
 
     def counts(self, few: int, more: int) -> tuple[int, int]:
-        """Of the terms of a sum, as given for float16."""
+        """How many terms a sum has in each of two probes. The arguments are the counts for float16."""
         is_coarser = self.working.is_float and self.working.precision < F16.precision
         return (max(few // 3, 1), max(more // 6, 2)) if is_coarser else (few, more)
 
@@ -57,14 +57,14 @@ Probe = Callable[[Probing], Iterable[Numbers]]
 
 
 def of_ordinary_values(p: Probing) -> Iterator[Numbers]:
-    """For an operator without a probe of its own. Many bounds are wide near zero, and where terms cancel."""
+    """The probe of an operator that has none of its own. Many bounds are wide near zero, and where terms cancel."""
     x = p.sample.tensor()
     if x and x.dtype.is_float:
         yield {0: p.random.uniform(0.5, 1.5, x.shape)}
 
 
 def of_sums(p: Probing) -> Iterator[Numbers]:
-    """Over the node's axes, or all. The terms have one sign, so that none cancel."""
+    """The probe of sums over the node's axes, or over all. The terms have one sign, so that none cancel."""
     rank = len(p.sample.shape())
     yield from _positive_terms(p, axes := p.sample.axes or range(rank))
     may_be_in_a_norm = not p.is_alone and p.working.is_float and sorted(axes) == list(range(rank - len(axes), rank))
@@ -100,7 +100,7 @@ def balanced(p: Probing, first_axis: int) -> Iterator[Array]:
 
 
 def of_norms(first_axis: int | None = None) -> Probe:
-    """Over the axes from this one on, or from the node's own."""
+    """The probe of a norm over the axes from this one on, or from the node's own."""
     return lambda p: ({0: x} for x in balanced(p, p.sample.axes[0] if first_axis is None else first_axis))
 
 

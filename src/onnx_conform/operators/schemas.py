@@ -64,7 +64,7 @@ def types_of(about: onnx.defs.OpSchema, parameter: str | None = None) -> tuple[D
 
 @cache
 def names_in(about: onnx.defs.OpSchema) -> frozenset[str]:
-    """Of its attributes and inputs."""
+    """The names of the schema's attributes and inputs."""
     return frozenset([*about.attributes, *(parameter.name for parameter in about.inputs)])
 
 

@@ -20,5 +20,5 @@ SlabRule = Callable[[Sample], Slabs | None]
 
 
 def along_the_first_axis(sample: Sample) -> Slabs:
-    """For an operator that converts each element of its only input."""
+    """The slabs of an operator that converts each element of its only input."""
     return Slabs(sample.shape()[0], {0: 0}, axis=0)

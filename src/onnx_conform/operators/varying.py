@@ -68,7 +68,7 @@ def _ordinary_templates(target: Target) -> list[_Template]:
 
 
 def varied(target: Target, rng: Rng, neighbour: tuple[str, Item] | None, is_ordinary: bool = False) -> Draft:
-    """With other sizes, an attribute of another case, and other operands constant.
+    """One of the operator's cases with other sizes, an attribute of another case, and other operands constant.
 
     An ordinary one sets the same attributes as the operator's first case.
 
@@ -131,7 +131,7 @@ def _carried_over(shape: Shape, old: Shape, new: Shape) -> Shape:
 
 
 def _with_other_floats(given: Input) -> Input:
-    """In the same range. A plugin's examples have fixed values, where our own cases draw theirs."""
+    """Draw other floats in the same range. A plugin's examples have fixed values, where our cases draw theirs."""
 
     def drawn(random: Random, dtype: DType) -> Tensor | None:
         x = given.tensor(random, dtype)

@@ -65,7 +65,7 @@ def _generate(path: Path, sources: list[str], jobs: int) -> None:
 
 
 def say_what_else_there_is(backend: str | None) -> None:
-    """After a first run, which takes only the official cases."""
+    """Point to the extended cases after a first run, which takes only the official ones."""
     is_bootstrapped = not shutil.which("onnx-conform") and Path("bootstrap.py").is_file()
     program = ["python3", "bootstrap.py"] if is_bootstrapped else ["onnx-conform"]
     command = [*program, "run", "extended.zip", "--source", "extended", *(["--backend", backend] if backend else [])]

@@ -8,7 +8,7 @@ from onnx_conform.suite.records import MODEL
 
 
 def add_evidence(result: Result, read_case: Callable[[], CaseFiles]) -> None:
-    """Not to refusals, which come in tens of thousands."""
+    """Refusals get none, as they come in tens of thousands."""
     if result.status in ("pass", "unsupported", "skipped"):
         return
     # These import numpy, which a run otherwise leaves to its workers.

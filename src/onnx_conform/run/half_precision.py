@@ -11,7 +11,7 @@ _MOSTLY = 0.9  # a converter that rounds may have a few real faults too, which i
 
 
 def advice_on_rounding(results: Iterable[Result], declared: Sequence[str]) -> str:
-    """Empty unless half precision explains all but a few of the transform's unexpected mismatches."""
+    """The advice is empty unless half precision explains nearly all of the transform's unexpected mismatches."""
     failures = [each for each in results if each.unexpected and each.kind and each.fault in ("transform", "undecided")]
     for half in HALVES:
         # What is within f16 was not tried in bf16, whose steps are wider.

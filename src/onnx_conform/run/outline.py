@@ -93,7 +93,7 @@ def _text(content: bytes) -> str:
 
 
 def outline_of(model: bytes) -> Outline | None:
-    """None for a huge model, and for bytes that are no model, which may be just why the backend failed."""
+    """A huge model has no outline. Nor have bytes that are no model, which may be just why the backend failed."""
     try:
         return _outline(_Message(model)) if len(model) <= _MODEL_BYTES else None
     except (IndexError, ValueError, OverflowError, RecursionError, ConformError):
@@ -192,7 +192,7 @@ def _strings(message: _Message, number: int) -> str:
 
 
 def _tensor(tensor: _Message) -> str:
-    """Its type and, if they are few, its elements."""
+    """The tensor's type and, if they are few, its elements."""
     dtype, shape = dtypes.by_code(tensor.integer(_DATA_TYPE)), tuple(tensor.integers(_DIMS))
     elements = _elements(tensor, dtype, shape) if 0 < np.prod(shape, dtype=float) <= _ELEMENTS else ""
     return describe(dtype, shape) + (f" {{{elements}}}" if elements else "")

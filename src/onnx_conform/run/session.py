@@ -91,7 +91,7 @@ class Session:
         return True
 
     def processor(self, backend: Ready) -> str:
-        """On which the cases run."""
+        """The processor on which the cases run."""
         if self.backend == "command" and backend.settings["cpuinfo"]:
             from onnx_conform.backends.board import board_processor
 
@@ -136,11 +136,11 @@ class Session:
         return Secrets(start.options).out_of_start(start)
 
     def add_evidence(self, result: Result) -> None:
-        """For a results file."""
+        """Add to a result what a results file needs of its case."""
         add_evidence(result, lambda: self.suite.case(self.entries_by_id[result.id]))
 
     def result_of(self, pool: Pool, entry: CaseEntry, files: dict[str, bytes], runs_once: bool) -> Result:
-        """Of a case that the suite need not hold."""
+        """Run and judge a case that the suite need not hold."""
         planned = self.config.plan(entry)
         if isinstance(planned, Task):
             task = replace(planned, files=files, runs_once=runs_once)

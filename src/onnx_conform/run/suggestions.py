@@ -74,7 +74,7 @@ def suggestions(session: Session, answered: dict[str, Lowering | None], refused:
 
 
 def _declined_versions(refused: list[Result]) -> list[str]:
-    """As comments. No key leaves out one version, since its cases still test the kernel of an earlier one."""
+    """These are comments. No key leaves out one version, since its cases still test the kernel of an earlier one."""
     by_opsets: dict[tuple[int, int], list[str]] = {}
     for result in refused:
         if result.is_sound_lowered and result.op and (lowered := result.lowered):
@@ -149,7 +149,7 @@ class _Scope:
 
 
 def _phrases(errors: list[Result], outside: set[str]) -> Iterator[tuple[str, int]]:
-    """Those that sound like a refusal; then those that come almost only with the cases `outside` the scope."""
+    """Phrases that sound like a refusal; then those that come almost only with the cases `outside` the scope."""
     wordings = {result.id: set(_REFUSAL.findall(result.message)) for result in errors}
     for is_usual in (True, False):
         for _ in range(_MOST_PHRASES):
@@ -166,7 +166,7 @@ def _phrases(errors: list[Result], outside: set[str]) -> Iterator[tuple[str, int
 
 
 def _runs_of_words(result: Result) -> set[str]:
-    """Of the last thing that it says: what comes before is mostly where it happened."""
+    """Phrases from the end of the message: what comes before is mostly where it happened."""
     message = gist(result.message, result.ops, 2000)
     runs = [run.split() for run in re.findall(r"\b[A-Za-z]+(?: [A-Za-z]+)+\b", message)][-1:]
     phrases = {

@@ -97,7 +97,7 @@ def _little_endian(numbers: "array[int]") -> "array[int]":
 
 
 class IndexedZip:
-    """Of any file. It reads without a position, which forked processes would share."""
+    """A reader that may be opened on any file. It has no file position, which forked processes would share."""
 
     def __init__(self, descriptor: int, size: int) -> None:
         self._descriptor, self._size = descriptor, size

@@ -52,7 +52,7 @@ class Likeness:
 
 
 def _has_the_version(entry: CaseEntry, use: Use) -> bool:
-    """Or means the same when it is lowered to that version."""
+    """Whether the case has the model's version of the operator, or means the same when it is lowered to that."""
     if use.opsets is None or entry.opset is None:
         return True
     return (entry.lowest_opset or entry.opset) < use.opsets.stop and entry.opset >= use.opsets.start

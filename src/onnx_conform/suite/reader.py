@@ -32,7 +32,7 @@ class CaseFiles:
 
     @classmethod
     def of(cls, files: dict[str, bytes], where: str = "") -> "CaseFiles":
-        """For a case that no suite holds."""
+        """The case that these files make up, where no suite holds it."""
         record = records.decode(files[records.CASE_JSON], CaseRecord, where)
         return cls(record, files, where, _no_suite_holds_it)
 
@@ -41,7 +41,7 @@ class CaseFiles:
         return {name: self.files[name] for name in self.record.external_data}
 
     def as_changed(self) -> "CaseFiles":
-        """For one whose model is no longer the suite's."""
+        """Mark a case whose model is no longer the one in its suite."""
         return replace(self, copy_command=partial(_not_the_stored_model, self.record.id))
 
 

@@ -85,7 +85,7 @@ def message_of(error: BaseException) -> str:
 
 @contextmanager
 def blaming(path: Path | str) -> Iterator[None]:
-    """For reading a user's file: whatever goes wrong is put down to it."""
+    """Blame a user's file for whatever goes wrong while the block reads it."""
     try:
         yield
     except Exception as error:  # protobuf, numpy and onnx each have their own

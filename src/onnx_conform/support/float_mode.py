@@ -20,7 +20,7 @@ class FloatModes:
             self._library.fegetenv(mode)
 
     def theirs(self) -> "FloatModes":
-        """For a block that runs in the mode in which the backend last left this thread."""
+        """Run a block in the mode in which the backend last left this thread."""
         return self
 
     def __enter__(self) -> None:

@@ -35,5 +35,5 @@ def stands_for(given: str, name: str, is_standard: Callable[[str], bool] = lambd
 
 @cache
 def is_selected(given: str, name: str) -> bool:
-    """As `--op` reads a name, in either case of letters."""
+    """Whether `--op` with this name selects the operator. It ignores the case of letters."""
     return stands_for(given.lower(), name.lower())

@@ -57,7 +57,7 @@ def process_pool(jobs: int, work: object, if_one_dies: str) -> Iterator[ProcessP
 
 
 def shared_work() -> Any:
-    """In a process of the pool, the `work`."""
+    """The `work` that was given to `process_pool`. Call it in a process of that pool."""
     return _work
 
 

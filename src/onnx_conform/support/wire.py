@@ -41,7 +41,7 @@ def varint(value: int) -> bytes:
 
 
 def read_varint(data: bytes, at: int) -> tuple[int, int]:
-    """Its value, and where it ends."""
+    """The value of the varint at this place, and where it ends."""
     value = shift = 0
     while True:
         value |= (data[at] & 0x7F) << shift

@@ -274,5 +274,5 @@ def _reordered(got: Value, want: Expected, expected: list[Expected], actual: lis
 
 
 def in_fixed_order(expected: Expected) -> Expected:
-    """For judging one output apart from the others, once all are in order."""
+    """Drop `any_order`, to judge one output apart from the others once all are in order."""
     return replace(expected, check=msgspec.structs.replace(expected.check, any_order=None))

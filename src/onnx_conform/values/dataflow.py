@@ -10,14 +10,14 @@ from onnx_conform.values import models
 
 
 def names_read(node: onnx.NodeProto) -> set[str]:
-    """By the node, or inside its subgraphs."""
+    """The names that the node reads, or that are read inside its subgraphs."""
     inner = list(models.walk([node]))
     returned = {info.name for each in inner for body in models.subgraphs(each) for info in body.output}
     return {name for each in inner for name in each.input if name} | returned
 
 
 def names_defined(graph: onnx.GraphProto) -> set[str]:
-    """In the graph, or inside its subgraphs."""
+    """The names that the graph defines, or that are defined inside its subgraphs."""
     return {
         name
         for each in models.every_graph(graph)
@@ -27,7 +27,7 @@ def names_defined(graph: onnx.GraphProto) -> set[str]:
 
 
 def varying_names(graph: onnx.GraphProto) -> set[str]:
-    """Of the values that depend on a fed input."""
+    """The names of the values that depend on a fed input."""
     varying = {info.name for info in models.fed_inputs(graph)}
     for node in graph.node:
         varying.update(node.output if names_read(node) & varying else ())
@@ -42,7 +42,7 @@ def operator_pairs(nodes: Sequence[onnx.NodeProto], functions: models.Functions)
 
 
 def sort_nodes(graph: onnx.GraphProto) -> None:
-    """In its subgraphs too. A graph that is in order stays as it is."""
+    """Sort the nodes topologically, in subgraphs too. A graph that is in order stays as it is."""
     for each in reversed(models.every_graph(graph)):
         makers = {name: at for at, node in enumerate(each.node) for name in node.output if name}
         needs = {at: [makers[x] for x in operands_of(node) if x in makers] for at, node in enumerate(each.node)}
@@ -56,7 +56,7 @@ def sort_nodes(graph: onnx.GraphProto) -> None:
 
 
 def operands_of(node: onnx.NodeProto) -> list[str]:
-    """With what its subgraphs take from outside."""
+    """The node's inputs, and what its subgraphs take from outside."""
     names = [name for name in node.input if name]
     if bodies := list(models.subgraphs(node)):
         names += sorted(names_read(node).difference(*map(names_defined, bodies)))

@@ -58,7 +58,7 @@ class Misses:
 
 
 def missed_elements(expected: Expected, got: Tensor, allowance: Allowance | None) -> tuple[Misses | None, float | None]:
-    """And the largest finite error, as a fraction of its bound. `got` has the expected type and shape."""
+    """The misses, and the largest finite error as a fraction of its bound. `got` has the right type and shape."""
     misses, worst, check = None, None, expected.check
     for start, want, part, actual in _unequal_parts(expected, got):
         wanted, gotten = want.numbers().ravel(), actual.numbers().ravel()
@@ -141,7 +141,7 @@ def _judge_interval(wanted: Array, gotten: Array, interval: Interval) -> tuple[A
 
 
 def inside(interval: Interval, wanted: Array, gotten: Array) -> Array:
-    """Of flat numbers. Whether an element is checked at all is left to the caller."""
+    """Which of the flat numbers are inside. Whether an element is checked at all is left to the caller."""
     is_between = (interval.low.numbers().ravel() <= gotten) & (gotten <= interval.high.numbers().ravel())
     return _with_flags(np.asarray(is_between), interval, wanted, gotten)
 
@@ -172,7 +172,7 @@ def within(wanted: Array, gotten: Array, rtol: float, atol: float) -> Array:
 
 
 def _gravest_kind(dtype: dtypes.DType, wanted: Array, gotten: Array, bad: Array) -> tuple[Kind, Array]:
-    """And the bad elements that are of that kind."""
+    """The gravest kind of mismatch, and the bad elements that are of that kind."""
     if not dtype.is_float:
         return "value", bad
     tests: dict[Kind, Array] = {

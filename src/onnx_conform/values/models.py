@@ -47,7 +47,7 @@ def subgraphs(node: onnx.NodeProto) -> list[onnx.GraphProto]:
 
 
 def every_node(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
-    """With those of subgraphs and local functions."""
+    """The model's nodes, with those of subgraphs and local functions."""
     nodes = model.graph.node[:]
     for function in model.functions[:]:
         nodes += function.node
@@ -64,12 +64,12 @@ def every_graph(graph: onnx.GraphProto) -> list[onnx.GraphProto]:
 
 
 def every_graph_of(model: onnx.ModelProto) -> list[onnx.GraphProto]:
-    """With those that are nested in its local functions."""
+    """The model's graphs, with those that are nested in its local functions."""
     return [model.graph, *(body for node in every_node(model) for body in subgraphs(node))]
 
 
 def every_declaration(model: onnx.ModelProto) -> Iterator[onnx.ValueInfoProto]:
-    """Of an input, an output or an inner value, at any depth."""
+    """The declaration of each input, output and inner value, at any depth."""
     for graph in every_graph_of(model):
         yield from (*graph.input, *graph.output, *graph.value_info)
     for function in model.functions:
@@ -139,7 +139,7 @@ def called_function(node: onnx.NodeProto, functions: Functions) -> onnx.Function
 
 
 def operator_name(node: onnx.NodeProto, functions: Functions | None = None) -> str:
-    """Its operator's full name. A call of one of these local functions has the function's bare name."""
+    """The full name of the node's operator. A call of one of these local functions has the function's bare name."""
     is_call = functions and called_function(node, functions)
     return node.op_type if is_call else op_names.full_name(node.domain, node.op_type)
 
@@ -199,7 +199,7 @@ def give_default(graph: onnx.GraphProto, name: str, default: Tensor) -> None:
 
 
 def mark_as_fed(graph: onnx.GraphProto, names: Container[str]) -> None:
-    """Those of these inputs that have an initializer."""
+    """Mark as fed those of these inputs that have an initializer."""
     initialised = {tensor.name for tensor in graph.initializer}
     for info in graph.input:
         if info.name in names and info.name in initialised:
@@ -238,7 +238,7 @@ def tensor_of(proto: onnx.TensorProto) -> Tensor:
 
 
 def dense_of(sparse: onnx.SparseTensorProto) -> onnx.TensorProto:
-    """With all bits clear in the elements that it does not list."""
+    """The dense tensor, with all bits clear in the elements that the sparse one does not list."""
     listed, places, shape = tensor_of(sparse.values), tensor_of(sparse.indices).data, tuple(sparse.dims)
     if math.prod(shape) > limits.ORACLE_ELEMENTS:
         raise PastLimit(f"a sparse tensor of the shape {list(shape)} is past {limits.ORACLE_ELEMENTS} elements")
@@ -248,12 +248,12 @@ def dense_of(sparse: onnx.SparseTensorProto) -> onnx.TensorProto:
 
 
 def initializers(graph: onnx.GraphProto) -> list[onnx.TensorProto]:
-    """With the sparse ones, as dense tensors."""
+    """The graph's initializers, with the sparse ones as dense tensors."""
     return [*graph.initializer[:], *map(dense_of, graph.sparse_initializer[:])]
 
 
 def tensor_type(declared: onnx.TypeProto) -> onnx.TypeProto.Tensor:
-    """Of a tensor, or of the tensors in a sequence or optional, or of a map's values."""
+    """The type of a tensor, or of the tensors in a sequence or optional, or of a map's values."""
     if declared.HasField("tensor_type"):
         return declared.tensor_type
     if declared.HasField("map_type"):

@@ -103,7 +103,7 @@ class Tensor:
 
 @dataclass(frozen=True, eq=False)
 class Map:
-    """From integers or strings to single elements, which is all that any operator takes. The order means nothing."""
+    """A map from integers or strings to single elements, as all operators take. The order means nothing."""
 
     keys: Tensor
     values: Tensor
@@ -175,7 +175,7 @@ def leaves(value: Value) -> list[Tensor]:
 
 
 def mapped(value: Value, change: Callable[[Tensor], Tensor]) -> Value:
-    """With each of its `leaves` changed."""
+    """The value with each of its `leaves` changed."""
     if isinstance(value, list):
         return [mapped(item, change) for item in value]
     if isinstance(value, Map):

@@ -41,7 +41,7 @@ def attributed(
 
 
 def completed(pool: Pool, reruns: Reruns[T]) -> T:
-    """For one failure, while the pool has nothing else to do."""
+    """Do the reruns of one failure, while the pool has nothing else to do."""
     try:
         for result in pool.run([next(reruns)]):
             pool.put_first(reruns.send(result))
@@ -85,14 +85,14 @@ class _Attribution:
         return result
 
     def _run(self, task: Task) -> Reruns[Result]:
-        """To find whose fault a failure is. A crash that an earlier case caused says nothing of that."""
+        """Rerun a failure to find whose fault it is. A crash that an earlier case caused says nothing of that."""
         result = yield Attempt(task)
         if result.status == "crash" and not (task.runs_once or task.is_known_to_crash):
             return (yield Attempt(task, after=()))
         return result
 
     def _try_in_half(self, task: Task, result: Result) -> Reruns[None]:
-        """So that the run can suggest an arithmetic for a transform that only rounds."""
+        """Rerun with the bounds of half precision, so that the run can suggest them if the transform only rounds."""
         is_open = not task.runs_once and set(HALVES).isdisjoint(self.pool.backend.arithmetic)
         if is_open and result.kind and not result.unusual and result.fault in ("transform", "undecided"):
             for half in HALVES:
@@ -144,14 +144,14 @@ class _Attribution:
 
 
 def _unless_convicted(task: Task, result: Result) -> Reruns[Result]:
-    """For a result that says nothing of the transform, as the backend cannot vouch for this case."""
+    """Ask the oracle about the transform where the backend's result says nothing of it."""
     if result.changed:
         return (yield from _oracles_finding(task, result))[1] or result
     return result
 
 
 def _oracles_finding(task: Task, result: Result) -> Reruns[tuple[Fault, Result | None]]:
-    """With the oracle's own result, where that convicts the transform."""
+    """Whose fault the oracle finds it to be; and the oracle's own result, if that blames the transform."""
     task = replace(task, is_for_oracle=True, is_isolated=False, skip_run=None)
     changed = yield Attempt(task)
     if changed.is_sound and (changed.kind or changed.status == "pass"):

@@ -51,14 +51,14 @@ class Controls:
             self.answered = control()
 
     def usable(self, timeouts: Mapping[Stage, float]) -> list[Control]:
-        """Those that get as much time as they had. The best comes first."""
+        """The controls that get as much time as they had. The best comes first."""
         known = filter(None, [self.first, self.quickest] if self.first or not self.trivial else [self.answered])
         in_time = (each for each in known if all(timeouts[stage] >= had for stage, had in each.timeouts.items()))
         return sorted(in_time, key=lambda control: max(control.seconds, _QUICK_SECONDS))
 
 
 def trivial_task() -> Task:
-    """For a run in which no case has passed: one Relu, in versions that every backend takes."""
+    """The control for a run in which no case has passed: one Relu, in versions that every backend takes."""
     import numpy as np
     import onnx.parser
 

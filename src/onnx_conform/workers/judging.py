@@ -39,7 +39,7 @@ class Standard:
         return self.strict and not self.is_lossy and self.record.basis in ("specified", "policy", "silent")
 
     def judge(self, names: list[str], data_set: DataSet, actual: list[Value]) -> tuple[Comparison, Leniency | None]:
-        """And the last thing that had to be granted."""
+        """The comparison, and the last leniency that had to be granted."""
         found, leniency = self._by_the_spec(names, data_set, actual)
         binds = found.mismatch and verdicts.of_mismatch(self.record, found.mismatch) != "differs"
         if self.asks_the_usual_answer and not binds:

@@ -17,7 +17,7 @@ def new_keeper(output: int) -> keeper_process.Keeper:
 
 @contextmanager
 def one_started_early() -> Iterator[None]:
-    """For the first pool in the block. It imports a worker's modules while we read the config and the suite."""
+    """Start a keeper for the block's first pool. It imports a worker's modules while we read config and suite."""
     try:
         if this_process.START_METHOD == "fork":
             with signals.uninterrupted(), suppress(OSError):  # the pool will try again, and say why

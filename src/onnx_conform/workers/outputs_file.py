@@ -15,7 +15,7 @@ def write_outputs(path: Path, outputs: list[Value]) -> None:
 
 
 def take_outputs(path: Path) -> list[Value] | None:
-    """None if the backend gave none. The file is gone afterwards."""
+    """Read the outputs and delete their file. It gives None if the backend gave none."""
     if not path.exists():
         return None
     outputs = [_value(item) for item in msgspec.msgpack.decode(path.read_bytes())]

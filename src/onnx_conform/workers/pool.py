@@ -89,7 +89,7 @@ class Pool:
             self._retire(worker)
 
     def retire_dead(self) -> None:
-        """After a pause. A worker that was killed meanwhile must not count against the next case."""
+        """Call it after a pause: a worker that was killed meanwhile must not count against the next case."""
         for worker in [worker for worker in self._workers if worker.keeper.exit_code() is not None]:
             self._retire(worker)
 

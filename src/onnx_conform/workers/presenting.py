@@ -15,7 +15,7 @@ _FOLDED = "the spec gives no answer for its constants, which may be folded befor
 
 
 def in_half(case: CaseFiles, task: Task, half: str) -> CaseFiles:
-    """Exactly what `generate --narrow` would have stored."""
+    """The case exactly as `generate --narrow` would have stored it."""
     from onnx_conform.cases.narrow import narrowed, stored_case
 
     made = narrowed(stored_case(case), dtypes.by_name(half))

@@ -115,7 +115,7 @@ def encode(message: Setup | Message) -> bytes:
 
 
 def encode_task(task: Task) -> bytearray:
-    """Its length, and then MessagePack."""
+    """The task in MessagePack, with its length in front."""
     data = bytearray(_LENGTH_BYTES)
     _TASK_ENCODER.encode_into(task, data, _LENGTH_BYTES)
     data[:_LENGTH_BYTES] = (len(data) - _LENGTH_BYTES).to_bytes(_LENGTH_BYTES)

@@ -160,7 +160,7 @@ def _decisiveness(result: Result) -> float:
 
 
 def _combined(results: list[Result]) -> Result:
-    """Of one part for each data set, or of a single part."""
+    """One result for the case, from those of its parts. It has one part, or one for each data set."""
     if len(results) == 1:
         return results[0]
     number, result = min(enumerate(results), key=lambda pair: _decisiveness(pair[1]))

@@ -28,7 +28,7 @@ class _Held:
 
 
 class Watch:
-    """Over one run of a pool. It adds the controls to that run, and is handed their results."""
+    """The watch over one run of a pool. It adds the controls to that run, and is handed their results."""
 
     def __init__(self, pool: Pool, case_ids: Collection[str], is_unexpected: Callable[[Result], bool]) -> None:
         self._pool, self._controls, self._is_unexpected = pool, pool.controls, is_unexpected
@@ -146,7 +146,7 @@ class Watch:
 
 
 def watched(pool: Pool, task: Task) -> Result:
-    """Of one case, without the reruns that find who is to blame."""
+    """Run one case under a watch, without the reruns that find who is to blame."""
     watch, standing = Watch(pool, [task.entry.id], lambda _: False), list[Result]()
     for result in pool.run([task]):
         standing += watch.hear(result) if watch.awaited else watch.add(task, result)

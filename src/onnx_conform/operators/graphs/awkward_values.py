@@ -25,7 +25,7 @@ def _weights(*shape: int) -> Input:
 
 
 def _with_nan(*shape: int) -> Input:
-    """As the first and the last element, so that it reaches a kernel's body and its tail."""
+    """NaN is the first and the last element, so that it reaches a kernel's body and its tail."""
     is_at_an_end = np.zeros(shape, bool)
     is_at_an_end.flat[[0, -1]] = True
     return signed(0.5, 2, *shape).changed(lambda array: np.where(is_at_an_end, np.nan, array))

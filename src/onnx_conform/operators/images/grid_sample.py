@@ -25,7 +25,7 @@ _CUBIC_A = -0.75  # as in the examples, and in the PyTorch function that the tex
 
 
 def _pixel_coordinates(node: Node, grid: Val, length: int, coarsest: DType) -> tuple[Array, Array]:
-    """Along one axis, and how far off a backend may have them."""
+    """The coordinates along one axis, and how far off a backend may have them."""
     position, extent = np.nan_to_num(grid.floats, posinf=0, neginf=0), length - node.align_corners
     doubled = (position + 1) * extent
     at = (doubled - 1 + node.align_corners) / 2

@@ -68,7 +68,7 @@ class ResizedAxis:
         return np.asarray(is_short(at) & is_short(factors).all() | at_origin)
 
     def usual_coordinates(self, transform: str) -> Iterator[Array]:
-        """As PyTorch works them out in float32, and as numpy gives the text's formula in float64."""
+        """The coordinates as PyTorch has them in float32, and as numpy gives the text's formula in float64."""
         first, step = self.line(transform)
         shift = _HALF if "half_pixel" in transform else Fraction(0)
         places, back = np.arange(self.resized) + float(shift), float(shift * step - first)

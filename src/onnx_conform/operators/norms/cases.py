@@ -95,7 +95,7 @@ def cancelling(name: str, *given: Input | None, **attributes: Any) -> Draft:
 
 
 def _with_nan(*rows: int) -> Input:
-    """In every other row: at its start, in the vector body, or in the tail."""
+    """Every other row has NaN: at its start, in the vector body, or in the tail."""
     places = np.resize([0, -1, 37, -1, WITH_A_TAIL - 1, -1], (*rows, 1))
     return samples(*rows, WITH_A_TAIL).changed(lambda array: np.where(np.arange(WITH_A_TAIL) == places, np.nan, array))
 

@@ -60,7 +60,7 @@ def _mean(node: Node, x: Val, axes: Axes) -> Val:
 
 
 def _inverse(node: Node, deviation: Val, least: float) -> Val:
-    """Of a standard deviation. A mean of squares is never negative, so the usual one is at least `least`."""
+    """Invert a standard deviation. A mean of squares is never negative, so the usual one is at least `least`."""
     inverse = 1 / deviation
     if not node.wants_usual or least**2 < formats.smallest_normal(deviation.dtype):
         return inverse

@@ -44,7 +44,7 @@ class PluginOperator(Operator):
         return self.full_name
 
     def planned(self) -> Iterator[tuple[Target, Draft]]:
-        """Only its examples: nothing says what else is valid."""
+        """The cases are only the plugin's examples: nothing says what else is valid."""
         (version,) = self.versions
         for target in (self.target(version, dtype) for dtype in self.types(version)):
             yield from ((target, draft) for draft in self.cases(target))

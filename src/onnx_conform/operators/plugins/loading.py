@@ -31,7 +31,7 @@ class Plugins:
 
     @property
     def hint(self) -> str:
-        """To add to a message about an unknown operator."""
+        """Words to add to a message about an unknown operator."""
         return "".join(f"; {fault}" for fault in self.unloaded)
 
     def require_whole(self, full_name: str) -> None:

@@ -57,7 +57,7 @@ class _Reference:
         return BrokenPlugin.of(self.origin, f"{name}: its reference {cause}")
 
     def _allowed_types(self, position: int, inputs: list[Val | None]) -> tuple[DType, ...]:
-        """Of an output, with these inputs."""
+        """The types that an output may have, with these inputs."""
         parameter = _parameter(self.schema.outputs, position)
         for at, x in enumerate(inputs):
             other = _parameter(self.schema.inputs, at)

@@ -171,7 +171,7 @@ def quantiser_axes(sample: Sample) -> str:
 
 
 def beside_the_scales(sample: Sample) -> Slabs | None:
-    """Along an axis that no block lies across."""
+    """Cut the slabs along an axis that no block lies across."""
     shape, is_one_scale = sample.shape(), sample.shape(1) in ((), (1,))
     for axis in (axis for axis, size in enumerate(shape) if size > 1 and (is_one_scale or axis not in sample.axes)):
         cut = sample.inputs if sample.attributes.get("block_size") and not is_one_scale else [0]
@@ -190,7 +190,7 @@ def dequantize(node: Node, x: Val, scale: Val, zero: Val | None = None) -> Val:
 
 
 def dequantized(x: Val, factor: Val, zero: Val | None) -> Val:
-    """In the factor's type. It and the zero point broadcast to the data."""
+    """The result has the factor's type. The factor and the zero point broadcast to the data."""
     shifted = x.to(factor.dtype) if zero is None else x.to(factor.dtype) - zero.to(factor.dtype)
     step = finite(np.abs(factor.floats), 0)
     return widened(shifted * factor, step * _steps_multiplied_out(x.dtype, factor))

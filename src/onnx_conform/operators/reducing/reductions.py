@@ -418,7 +418,7 @@ def _declare(
 
 
 def _of_one_sign(dtype: DType, shape: Shape, axes: Shape) -> Input:
-    """So few terms that a lost one moves the sum by several steps."""
+    """The terms are so few that a lost one moves the sum by several steps."""
     return summable(dtype, shape, axes, by_type(dtype, 2**20, 256, 32))
 
 

@@ -96,7 +96,7 @@ class MaskedScores:
 
     @property
     def shown(self) -> Val:
-        """With zeros for the hidden keys."""
+        """The scores, with zeros for the hidden keys."""
         return where(self.visible, self.values, 0)
 
 
@@ -168,7 +168,7 @@ def attention(
 
 
 def attention_terms(sample: Sample, past_at: int) -> int:
-    """For each key, a share of its score and its value."""
+    """Each key adds two terms: a share of its score, and its value."""
     new = sample.shape(1) or sample.shape(0)
     return 2 * (new[2 if len(new) == 4 else 1] + sum(sample.shape(past_at)[2:3]))
 

@@ -31,7 +31,7 @@ def _circle(length: int) -> tuple[Array, Array]:
 
 
 def _transform(x: Val, length: int, inverse: bool, onesided: bool) -> Val:
-    """Along the last axis but one."""
+    """Transform along the last axis but one."""
     to_real, half = inverse and onesided, length // 2 + 1
     x = x[..., : half if to_real else length, :]
     terms, bins = np.arange(x.shape[-2]), np.arange(half if onesided and not inverse else length)

@@ -41,7 +41,7 @@ class Layout:
 
     @property
     def key_positions(self) -> Array:
-        """From the first that the past holds. Shorter entries run on past their end."""
+        """The keys' positions, from the first that the past holds. Shorter entries run on past their end."""
         first = self._first(self.held)
         return np.asarray(first + np.arange((self.total - first).max(initial=1)))
 

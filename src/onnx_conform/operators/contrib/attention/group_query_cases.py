@@ -39,7 +39,7 @@ def _case(t: Target, name: str, *steps: Step, **options: Any) -> Draft:
 
 
 def _exact_scale(t: Target) -> float | None:
-    """For a head size whose default would round the scores of 16 bits."""
+    """A scale for a head size whose default would round the scores of 16 bits."""
     return None if t.is_lead else 0.25
 
 
@@ -67,7 +67,7 @@ def _features(t: Target) -> dict[str, dict[str, Any]]:
 
 
 def _each_feature(t: Target) -> Iterator[Draft]:
-    """Alone, so that a backend which lacks one feature still meets the others.
+    """Each feature comes alone, so that a backend which lacks one still meets the others.
 
     Kernels take other paths for a prompt and a token. A batch of one with a shared buffer is what most backends run.
     """

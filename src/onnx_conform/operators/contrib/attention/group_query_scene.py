@@ -112,7 +112,7 @@ class GroupQueryScene(Scene):
 
     @cached_property
     def _tables(self) -> tuple[Array, Array]:
-        """In 16 bits they have only quarter turns, which round nothing."""
+        """The cosines and sines. In 16 bits they have only quarter turns, which round nothing."""
         pairs, rows = (self.rotary_size or self.size) // 2, super().capacity + _FURTHEST_SHIFT
         if self.is_coarse:
             angles = self.random.randint(0, 4, (rows, pairs)) * np.pi / 2

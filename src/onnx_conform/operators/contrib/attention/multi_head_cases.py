@@ -50,7 +50,7 @@ class MultiHeadScene(PaddedScene):
 
     @cached_property
     def _biases(self) -> list[Array]:
-        """For Q, K and V. A cached key and value have theirs already."""
+        """The biases of Q, K and V. A cached key and value have theirs already."""
         sizes = self.size, self.size, self.value_size or self.size
         gets_one = [self.has_bias, *[self.has_bias and self.layout != "cached"] * 2]
         return [self.ordinary(self.heads, 1, size) * gets for size, gets in zip(sizes, gets_one)]

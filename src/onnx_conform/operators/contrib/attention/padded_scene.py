@@ -79,7 +79,7 @@ Make = Callable[..., PaddedScene]  # takes a name, steps and a scene's keywords
 
 
 def lowest_filter(t: Target) -> float:
-    """As exporters write it."""
+    """The mask_filter_value that exporters write."""
     return -formats.largest(t.dtype)
 
 

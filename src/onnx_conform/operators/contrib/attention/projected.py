@@ -102,7 +102,7 @@ _SHARED_AXES = "batch? steps? _"
 
 
 def _terms(sample: Sample) -> int:
-    """Of the three projections, and of attention to the new keys."""
+    """The terms of the three projections, and of attention to the new keys."""
     _, keys, width = sample.shape()
     return 3 * width + 2 * keys
 

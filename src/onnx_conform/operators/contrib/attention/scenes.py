@@ -91,7 +91,7 @@ class Scene:
     offset: float = 0
 
     def inputs(self, step: Step) -> Mapping[str, Input | None]:
-        """By their names in the schema."""
+        """The inputs of one step, by their names in the schema."""
         raise NotImplementedError
 
     def options(self) -> dict[str, Any]:
@@ -204,7 +204,7 @@ class Scene:
 
 
 def shuffled(draft: Draft, count: int) -> Draft:
-    """Its first inputs get another order in each draw, so that a second run has other values."""
+    """Give the draft's first inputs another order in each draw, so that a second run has other values."""
 
     def drawn(given: Input, random: Random, dtype: DType) -> Array:
         numbers = given.draw(random, dtype)
@@ -216,7 +216,7 @@ def shuffled(draft: Draft, count: int) -> Draft:
 
 
 def unusual_scale(t: Target) -> float:
-    """In 16 bits it has an exact root."""
+    """A scale other than the default. In 16 bits it has an exact root."""
     return 1 if t.dtype.bits == 16 else 0.37
 
 

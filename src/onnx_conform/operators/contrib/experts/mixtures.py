@@ -138,7 +138,7 @@ def _fills(layer: _Layer, logits: Val, x: Val) -> bool:
 
 
 def _top_experts(logits: Val, count: int) -> tuple[Array, Array]:
-    """And the tokens for which a backend, which may compare rounded probabilities, could choose others."""
+    """Each token's experts, and the tokens for which a backend's rounded probabilities could choose others."""
     order, probabilities = np.argsort(-logits.floats, -1, kind="stable"), softmax(logits, -1)
     low, high = (np.take_along_axis(end, order, -1) for end in (probabilities.low, probabilities.high))
     return order[:, :count], ~(low[:, :count].min(-1) > high[:, count:].max(-1, initial=-np.inf))

@@ -62,7 +62,7 @@ def _activation(name: str) -> dict[str, Any]:
 
 
 def _in_quarters(a: Input, b: Input, *c: Input) -> list[Input]:
-    """So the sums lie where the activations bend."""
+    """Scale the operands down, so that the sums lie where the activations bend."""
     return [scaled(a, 1 / 4), scaled(b, 1 / 4), *(scaled(each, 1 / 4) for each in c)]
 
 

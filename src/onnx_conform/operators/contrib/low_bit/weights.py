@@ -92,14 +92,14 @@ def any_codes(*shape: int) -> Input:
 
 
 def any_scales(dtype: DType, *shape: int, is_signed: bool = False) -> Input:
-    """In 16 bits they are powers of two, so that sums can be exact. Quantisers write negative ones too."""
+    """In 16 bits the scales are powers of two, so that sums can be exact. Quantisers write negative ones too."""
     if dtype.bits == 16:
         return choice([1 / 4, 1 / 2, *[-1 / 4] * is_signed], *shape).constant()
     return (signed if is_signed else uniform)(0.02, 0.3, *shape).constant()
 
 
 def float_zero_points(bits: int, *shape: int) -> Input:
-    """Between the codes, as some quantisers fit them. In 16 bits they are whole."""
+    """Zero points between the codes, as some quantisers fit them. In 16 bits they are whole."""
 
     def draw(random: Random, dtype: DType) -> Any:
         zeros = random.uniform(0, 2**bits - 1, shape)

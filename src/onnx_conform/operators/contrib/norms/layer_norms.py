@@ -99,7 +99,7 @@ def _skip_sum(node: Node, x: Val, skip: Val, bias: Val | None, *parameters: Val 
 
 
 def layer_normalised(node: Node, x: Val, gamma: Val, beta: Val | None) -> tuple[Val, ...]:
-    """Over the last axis, with the mean and the inverse deviation."""
+    """Normalise over the last axis. It also gives the mean and the inverse deviation."""
     rows, options = x.reshape(int(np.prod(x.shape[:-1])), x.shape[-1]), {"stash_type": IN_THE_INPUTS_TYPE}
     y, *moments = node.standard("LayerNormalization", rows, gamma, beta, epsilon=node.epsilon, outputs=3, **options)
     return y.reshape(*x.shape), *(each.to(F32).reshape(*x.shape[:-1], 1) for each in moments)

@@ -35,7 +35,7 @@ def scalar(node: Node, parameter: Val) -> Val:
 
 
 def scalar_or_vector(node: Node, parameter: Val, length: int) -> Val:
-    """As a vector of that length."""
+    """The parameter as a vector of that length."""
     if parameter.shape == (length,):
         return parameter
     return scalar(node, parameter).moved(lambda array: np.broadcast_to(array, length))
@@ -48,7 +48,7 @@ def real(node: Node, x: Val, scale: Val, zero: Val | None) -> Val:
 
 
 def real_along(node: Node, axis: int, x: Val, scale: Val, zero: Val) -> Val:
-    """Likewise, where the scale, the zero point or both may have an element for each place on the axis."""
+    """Like `real`, but the scale, the zero point or both may have an element for each place on the axis."""
     parameters = [scalar_or_vector(node, each, x.shape[axis]) for each in (scale, zero)]
     y: Val = node.standard("DequantizeLinear", x, *parameters, axis=axis, version=_QUANTISER)
     return y
@@ -124,7 +124,7 @@ def as_set(t: Target, s: Any, grids: Sequence[Grid]) -> list[Grid]:
 
 
 def settings(t: Target) -> list[Any]:
-    """Those that cover the pairs. Few backends run a node that lacks a zero point, so such settings hide no other."""
+    """The settings that cover the pairs. Few backends run a node without a zero point, so those are kept apart."""
     assert t.operator
     return covering(t, _lacking_a_zero_point(t.operator))
 

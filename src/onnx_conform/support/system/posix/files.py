@@ -34,7 +34,7 @@ def replace(source: Path, destination: Path) -> None:
 
 
 def remove_tree(folder: str | Path) -> None:
-    """As far as it can be."""
+    """Remove as much of the folder as can be removed."""
     shutil.rmtree(folder, ignore_errors=True)
 
 
@@ -45,7 +45,7 @@ def lacks_room(folder: Path, size: int) -> bool:
 
 
 def claim(descriptor: int) -> bool:
-    """Until the file is closed. False if another process has it."""
+    """Lock the file until it is closed. It gives False if another process has the lock."""
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except OSError as error:
@@ -55,7 +55,7 @@ def claim(descriptor: int) -> bool:
 
 @contextmanager
 def taking_turns(path: Path) -> Iterator[None]:
-    """With our other processes that name this file or folder."""
+    """Run the block while none of our other processes runs one for this file or folder."""
     with ExitStack() as stack:
         with suppress(OSError):
             descriptor = os.open(path, os.O_RDONLY)

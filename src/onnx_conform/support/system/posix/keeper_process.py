@@ -47,7 +47,7 @@ class Keeper:
             socket.send_fds(self._line, [request], [tasks, messages, output])
 
     def exit_code(self, seconds: float = 0) -> int | None:
-        """Of the worker, once what it started has ended too. A keeper that does not stay ends as its worker did."""
+        """The worker's code, once what it started has ended too. A keeper that does not stay ends with that code."""
         if self._code is None and self._report.poll(seconds * 1000):
             with suppress(ConnectionError):
                 if report := self._line.recv(keeper.CODE_BYTES):

@@ -15,7 +15,7 @@ class Selector(selectors.PollSelector):
 
 
 def read_now(descriptor: int, most: int) -> bytes | None:
-    """Of a pipe that a selector has taken. Empty at its end, and None if it holds nothing yet."""
+    """Read a pipe that a selector has taken. It gives b"" at the end, and None if the pipe holds nothing yet."""
     try:
         return os.read(descriptor, most)
     except BlockingIOError:

@@ -29,7 +29,7 @@ class Program(subprocess.Popen[bytes]):
         kill_descendants(sparing=self._bystanders)
 
     def reap_orphans(self) -> None:
-        """Those that `adopt_orphans` brought us and that have ended. Each holds a process id until then."""
+        """Reap the ended processes that `adopt_orphans` brought us. Each holds a process id until then."""
         if sys.platform == "linux":
             with suppress(ChildProcessError):
                 while (ended := os.waitid(os.P_ALL, 0, _ONLY_LOOKING)) and ended.si_pid != self.pid:
@@ -37,7 +37,7 @@ class Program(subprocess.Popen[bytes]):
 
 
 def kill_descendants(sparing: Iterable[int] = ()) -> None:
-    """Those that left their process group too, where /proc tells of them. Needs `adopt_orphans`."""
+    """Kill even those that left their process group, where /proc tells of them. It needs `adopt_orphans`."""
     spared = set(sparing)
     while doomed := set(_children()) - spared:
         for child in doomed:

@@ -22,7 +22,7 @@ def cpu_count() -> int:
 
 
 def has_one_thread() -> bool:
-    """False where that is not known."""
+    """Whether the process is known to have only one thread."""
     return sys.platform == "linux" and os.path.isdir(_THREADS) and len(os.listdir(_THREADS)) == 1
 
 

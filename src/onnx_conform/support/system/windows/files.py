@@ -63,7 +63,7 @@ def replace(source: Path, destination: Path) -> None:
 
 
 def remove_tree(folder: str | Path) -> None:
-    """As far as it can be."""
+    """Remove as much of the folder as can be removed."""
     for pause in _PAUSES[:4]:
         shutil.rmtree(whole := of_any_length(folder), ignore_errors=True)
         if not os.path.exists(whole):
@@ -76,7 +76,7 @@ def lacks_room(folder: Path, size: int) -> bool:
 
 
 def claim(descriptor: int) -> bool:
-    """Until the file is closed. False if another process has it."""
+    """Lock the file until it is closed. It gives False if another process has the lock."""
     place = pywintypes.OVERLAPPED()
     place.OffsetHigh = _FAR_PAST_THE_END
     flags = win32con.LOCKFILE_EXCLUSIVE_LOCK | win32con.LOCKFILE_FAIL_IMMEDIATELY
@@ -89,7 +89,7 @@ def claim(descriptor: int) -> bool:
 
 @contextmanager
 def taking_turns(path: Path) -> Iterator[None]:
-    """With our other processes of this login that name this file or folder. A mutex keeps nothing open."""
+    """Run the block while no other process of this login runs one for this path. A mutex keeps nothing open."""
     name = hashlib.sha256(os.fsencode(os.path.normcase(path.resolve()))).hexdigest()
     with closing(win32event.CreateMutex(None, False, f"onnx-conform-{name}")) as mutex:
         while win32event.WaitForSingleObject(mutex, _WAIT_MILLISECONDS) == win32event.WAIT_TIMEOUT:

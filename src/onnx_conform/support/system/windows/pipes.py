@@ -32,7 +32,7 @@ class Selector(selectors.SelectSelector):
 
 
 def _held_by(descriptor: int) -> int | None:
-    """In bytes. None at its end."""
+    """How many bytes the pipe holds, or None at its end."""
     try:
         return int(win32pipe.PeekNamedPipe(msvcrt.get_osfhandle(descriptor), 0)[1])
     except pywintypes.error:
@@ -40,7 +40,7 @@ def _held_by(descriptor: int) -> int | None:
 
 
 def read_now(descriptor: int, most: int) -> bytes | None:
-    """Empty at its end, and None if it holds nothing yet."""
+    """It gives b"" at the pipe's end, and None if the pipe holds nothing yet."""
     if (count := _held_by(descriptor)) is None:
         return b""
     return os.read(descriptor, min(count, most)) if count else None
