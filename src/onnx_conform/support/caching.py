@@ -8,6 +8,8 @@ _set = object.__setattr__  # it works on a frozen dataclass, and unlike `__dict_
 
 
 class cached_property(Generic[T]):
+    """Do not read one through `super()`: that would store its value in place of the subclass's."""
+
     def __init__(self, compute: Callable[[Any], T]) -> None:
         self._compute, self._name, self.__doc__ = compute, compute.__name__, compute.__doc__
 

@@ -84,10 +84,16 @@ class ProjectingScene(CopyingScene):
 
     @cached_property
     def x(self) -> Array:
+        return self._drawn_x()
+
+    def _drawn_x(self) -> Array:
         return self.ordinary(self.batch, self.tokens, self.width or 11)
 
     @cached_property
     def weights(self) -> Array:
+        return self._drawn_weights()
+
+    def _drawn_weights(self) -> Array:
         shape = (self.x.shape[2], sum(self.widths))
         if self.is_coarse:
             return self.ordinary(*shape) * chosen(self.random, shape, [0], 2) * (1 if self.is_long else 0.5)
@@ -151,7 +157,7 @@ class QuantisedScene(ProjectingScene):
     def _input(self) -> tuple[Array, Array, Array]:
         """The stored numbers, their zero point and their scale."""
         zero, unit = self._zero(self.types[0], self.has_input_zero), 16 if self.is_coarse else 37
-        levels = self._levels(super().x, self.types[0], zero, unit)
+        levels = self._levels(self._drawn_x(), self.types[0], zero, unit)
         return levels, zero, np.asarray(self.gain / (150 if self.is_extreme else unit))
 
     @cached_property
@@ -159,17 +165,17 @@ class QuantisedScene(ProjectingScene):
         columns, rows = sum(self.widths), self.width or 11
         zero = self._zero(self.types[1], self.weight_zero != "absent", *[columns] * (self.weight_zero == "by_column"))
         scale = 1 / 8 if self.is_coarse else 1 / (150 if self.is_extreme else 37) / np.sqrt(rows)
-        levels = self._levels(super().weights / scale, self.types[1], zero, 1)
+        levels = self._levels(self._drawn_weights() / scale, self.types[1], zero, 1)
         if self.is_scale_by_column:
             return levels, zero, scale * self.random.choice([0.5, 1], columns)
         return levels, zero, np.asarray(scale)
 
-    @property
+    @cached_property
     def x(self) -> Array:
         levels, zero, scale = self._input
         return np.asarray((levels - zero) * scale)
 
-    @property
+    @cached_property
     def weights(self) -> Array:
         levels, zero, scale = self._weight
         return np.asarray((levels - zero) * scale)
