@@ -2,7 +2,8 @@
 
 import re
 import shlex
-from collections.abc import Iterator
+import tomllib
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -33,6 +34,7 @@ class Cause(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
     fault: str
     spec: str
     case: str
+    met_by: str = ""  # the exported models that get this wrong result or crash, by the criterion in page.md.j2
     doubt: str = ""  # of an arguable one: what its maintainer could answer
     run: str = ""  # the flags that show it, where those of its file do not
     needs_flag: str = ""  # one of the backend's that we pass and it does not default to, without which it does not show
@@ -43,6 +45,8 @@ class Cause(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
     def __post_init__(self) -> None:
         if (self.kind == "arguable") != bool(self.doubt):
             raise ValueError(f"cause {self.number}: an arguable one needs a `doubt`, and no other has one")
+        if self.met_by and self.kind not in HEADLINE_KINDS:
+            raise ValueError(f"cause {self.number}: only a wrong result or a crash has a `met_by`")
 
 
 class Party(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
@@ -102,6 +106,14 @@ def _parties() -> Iterator[tuple[str, Party]]:
             yield path.stem, msgspec.toml.decode(path.read_bytes(), type=Party)
         except msgspec.DecodeError as error:
             raise SystemExit(f"{path}: {error}") from None
+
+
+def worst(found: Mapping[str, Finding]) -> list[Finding]:
+    """The findings that lead the page, in the order of worst.toml."""
+    ids = tomllib.loads((FOLDER / "worst.toml").read_text("utf-8"))["ids"]
+    if unmarked := [each for each in ids if each not in found or not found[each].cause.met_by]:
+        raise SystemExit(f"findings/worst.toml: {unmarked[0]} is not a cause that has a `met_by`")
+    return [found[each] for each in ids]
 
 
 def cited_by(reason: str) -> str | None:

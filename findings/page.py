@@ -2,14 +2,13 @@
 
 import re
 import shlex
-import tomllib
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from itertools import groupby
 from typing import get_args
 
 import jinja2
-from catalogue import FOLDER, HEADLINE_KINDS, Finding, Kind, cited_by, shipped_configs
+from catalogue import FOLDER, HEADLINE_KINDS, Finding, Kind, cited_by, shipped_configs, worst
 
 from onnx_conform.expectations.config import Config
 from onnx_conform.support.ids import source_of
@@ -23,11 +22,10 @@ def render(findings: Mapping[str, Finding]) -> str:
     )
     environment.filters |= {"cell": _cell, "command": _command}
     parties = [list(members) for _, members in groupby(findings.values(), lambda finding: finding.party.title)]
-    worst = tomllib.loads((FOLDER / "worst.toml").read_text("utf-8"))
     return environment.from_string((FOLDER / "page.md.j2").read_text("utf-8")).render(
-        parties=[(members[0].party, _counts(members, official), _by_kind(members)) for members in parties],
+        parties=[(members[0].party, _counts(members, official), _by_section(members)) for members in parties],
         total=_counts(list(findings.values()), official),
-        worst=[(findings[finding_id], harm) for finding_id, harm in worst.items()],
+        worst=worst(findings),
         official=official,
     )
 
@@ -35,10 +33,11 @@ def render(findings: Mapping[str, Finding]) -> str:
 def with_headline(readme: str, findings: Mapping[str, Finding]) -> str:
     total = _counts(list(findings.values()), official_cases())
     for pattern, count in (
+        (r"\d+(?= bugs that an exported model could meet)", total["met"]),
         (r"\d+(?= causes of wrong results and crashes)", total["headline"]),
         (r"(?<=official cases miss )\d+", total["missed"]),
     ):
-        readme, places = re.subn(pattern, str(count), readme)
+        readme, places = re.subn(pattern.replace(" ", r"\s"), str(count), readme)
         if not places:
             raise SystemExit(f"README.md: nothing matches {pattern}")
     return readme
@@ -62,13 +61,18 @@ def _counts(findings: list[Finding], official: Mapping[str, str]) -> Counter[str
     counts = Counter[str](finding.cause.kind for finding in findings)
     headline = [finding for finding in findings if finding.cause.kind in HEADLINE_KINDS]
     counts.update(headline=len(headline), missed=sum(finding.id not in official for finding in headline))
+    met = [finding for finding in headline if finding.cause.met_by]
+    counts.update(met=len(met), met_missed=sum(finding.id not in official for finding in met))
     counts.update(contrib=sum(source_of(finding.cause.case) == "contrib" for finding in headline))
     return counts
 
 
-def _by_kind(findings: list[Finding]) -> dict[Kind, list[Finding]]:
-    ordered = sorted(findings, key=lambda finding: (finding.cause.operators.lower(), finding.cause.number))
-    return {kind: some for kind in get_args(Kind) if (some := [each for each in ordered if each.cause.kind == kind])}
+def _by_section(findings: list[Finding]) -> dict[str, list[Finding]]:
+    """First come the findings that an exported model could meet, and then the others by kind."""
+    sections: dict[str, list[Finding]] = {name: [] for name in ("met", *get_args(Kind))}
+    for finding in sorted(findings, key=lambda finding: (finding.cause.operators.lower(), finding.cause.number)):
+        sections["met" if finding.cause.met_by else finding.cause.kind].append(finding)
+    return {name: members for name, members in sections.items() if members}
 
 
 def _cell(text: str) -> str:

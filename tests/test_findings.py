@@ -38,6 +38,22 @@ def test_the_page_the_readme_and_the_reasons_are_up_to_date():
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+def test_only_a_wrong_result_or_a_crash_is_marked_as_met_by_exported_models(catalogue):
+    row = {"number": 1, "operators": "Add", "fault": "f", "spec": "s", "case": "c", "met_by": "Any model"}
+    assert catalogue.Cause(kind="crash", **row).met_by
+    with pytest.raises(ValueError, match="only a wrong result or a crash"):
+        catalogue.Cause(kind="error", **row)
+
+
+def test_the_ten_that_lead_the_page_must_be_marked(catalogue):
+    found = catalogue.findings()
+    first, *others = catalogue.worst(found)
+    assert len({first.id, *(other.id for other in others)}) == 10
+    found[first.id] = dataclasses.replace(first, cause=msgspec.structs.replace(first.cause, met_by=""))
+    with pytest.raises(SystemExit, match=first.id):
+        catalogue.worst(found)
+
+
 def test_each_findings_case_is_expected_to_fail_for_that_cause(catalogue):
     def is_recorded(finding):
         entry = read_config(finding.config).expectations.get(finding.cause.case)
