@@ -31,6 +31,17 @@ def test_an_outline_has_types_attributes_constants_and_what_branches_read():
     assert (branching.attributes["then_branch"], branching.captures) == ("a graph of 2 nodes: Neg, Abs", ("a", "b"))
 
 
+def test_an_outline_has_the_bodies_of_subgraphs_and_functions():
+    function = '<domain: "local", opset_import: ["": 21]> f <k> (p, q) => (r) { r = Gemm <alpha: float = @k> (q, p) }'
+    bodies = outline_of(onnx.parser.parse_model(MODEL + function).SerializeToString()).bodies
+    assert {title: [(node.op, *node.inputs) for node in body.nodes] for title, body in bodies.items()} == {
+        "then_branch of the If that makes y": [("Neg", "a"), ("Abs", "q")],
+        "else_branch of the If that makes y": [("Neg", "b")],
+        "function f": [("Gemm", "q", "p")],
+    }
+    assert bodies["function f"].nodes[0].attributes == {"alpha": "the call's k"}
+
+
 @pytest.mark.parametrize("name", ["FLOAT", "FLOAT16", "BFLOAT16", "DOUBLE", "INT4", "INT8", "INT64", "FLOAT8E5M2"])
 def test_a_constant_reads_alike_from_raw_and_typed_fields(name):
     typed = helper.make_tensor("k", getattr(TensorProto, name), [3], [1, -2, 3])

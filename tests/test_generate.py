@@ -174,3 +174,10 @@ def test_check_reports_missing_and_obsolete_cases():
     make_suite([identity("a")])
     outcome = pipeline.check(Path("suite"), recipe_of([identity("b")]), 1)
     assert outcome.built.drift == ["official/b: missing", "official/a: no longer generated"]
+
+
+def test_a_case_is_typed_and_selected_by_its_data_and_not_by_what_steers_it(conform):
+    globs = ["-k", "extended/add_then_conv/18/f32/in_{loop,if_on_outer_constants}", "-k", "extended/Where/16/*/scalars"]
+    assert conform("generate", "--source", "extended", *globs, "--type", "f32", "--out", "s").code == 0
+    listed = conform("list", "s", "--long", "--type", "f32").out
+    assert [line.split("\t")[1] for line in listed.splitlines()] == ["bool", "f32", "f32"]

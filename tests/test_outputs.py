@@ -13,7 +13,7 @@ from onnx_conform.support.system import files
 RESULTS = ROOT / "tests/data/releases/6043087/results.jsonl"
 
 
-@pytest.mark.parametrize("option", ["--html", "--junit", "--markdown", "--history"])
+@pytest.mark.parametrize("option", ["--html", "--junit", "--markdown", "--support", "--history"])
 def test_a_report_replaces_only_its_own_kind(conform, option):
     for precious in (RESULTS.read_bytes(), b"# My notes\n", b"<!doctype html><title>Mine</title>", b"<?xml ?><a/>"):
         outcome = conform("report", option, write("a", precious), RESULTS)

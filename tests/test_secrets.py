@@ -14,6 +14,7 @@ run = ["sh", "-c", "echo no licence for $LICENSE_TOKEN; exit 3"]
 env = { LICENSE_TOKEN = "made-up-token 1" }
 """
 VIEWS = ("--html", "r.html", "--junit", "r.xml", "--markdown", "r.md", "--history", "h.json", "--scoreboard", "board")
+VIEWS += ("--support", "support.md")
 
 
 def all_written():

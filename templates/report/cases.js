@@ -18,27 +18,58 @@ function outcome(result) {
   return isCurrent(result) ? badge(result.status) : element("span.quiet", "removed");
 }
 
+// With several backends, each that has something to say gets its own line, the one that matched first.
 function caseRow(result) {
-  const { message, reason } = explanationOf(result);
-  const about = element("td", caseLink(result), ...tags(result), element("div.message", message || reason));
+  const lineOf = (each) => {
+    const { message, reason } = explanationOf(each), said = abridged(message || reason || ""), tagged = tags(each);
+    const isWanted = (said && each.status !== "pass") || tagged.length;
+    return isWanted && element("div.message", runs.length > 1 && element("b.speaker", `${each.run.name}:`), ...tagged, said);
+  };
+  const others = shownRuns().map((run) => result.case.results[run.number]).filter((each) => each && each !== result);
+  const about = element("td", caseLink(result), ...[result, ...others].map(lineOf));
   return element("tr", about, ...runs.map((run) => element("td.outcome", outcome(result.case.results[run.number]))));
+}
+
+const hasForm = ({ case: { isGraph } }, form) => !form || isGraph === (form === "graph");
+
+// An operator's cases of one node, and the graphs that contain it.
+function formChoices(results) {
+  if (!OPERATORS.includes(place.op) || !(place.form === "graph" || results.some((result) => result.case.isGraph))) return null;
+  const choice = (form, label) => {
+    const own = results.filter((result) => hasForm(result, form)), count = (some) => distinct(some.map((result) => result.case)).length;
+    const failing = !place.status && count(own.filter((result) => result.isFailing));
+    return choiceLink({ ...place, form, page: "" }, form === place.form, `${label} (${figure(count(own))}${failing ? `, ${figure(failing)} failing` : ""})`);
+  };
+  return element("div.choices", choice(undefined, "All"), choice("node", `${shortened(place.op, 40)} alone`), choice("graph", "In graphs"));
+}
+
+function listNotices() {
+  const asksForChanges = (place.change && place.change !== "flaky") || termsOf(place.q ?? "").some(({ kind, names }) => (
+    kind === "tag" && ["regression", "fixed"].includes(names[0])
+  ));
+  const remarks = [
+    place.problem && followedProblem().remark,
+    ...shownRuns().map((run) => asksForChanges && !run.baseline && noBaselineNote(run)),
+    ...shownRuns().map((run) => run.shortfall && `${run.title}: ${run.shortfall}`),
+  ];
+  return remarks.filter(Boolean).map((remark) => element("p.notice", remark));
 }
 
 function drawCases() {
   showFilters();
   // The map keeps its place and focus while one of its cells after another is chosen.
-  const address = addressOf({ ...place, op: "", type: "", page: "" });
+  const address = addressOf({ ...place, op: "", form: "", type: "", page: "" });
   if (address !== filtered.address) {
     filtered = { address, results: filteredResults() };
     drawMap(filtered.results);
   }
   showChoiceOnMap();
-  const isChosen = ({ case: { operator, type } }) => operator === (place.op ?? operator) && type === (place.type ?? type);
-  listed = mostUrgentOfEachCase(filtered.results.filter(isChosen));
+  const chosen = filtered.results.filter((result) => (!place.op || isAbout(result.case, place.op)) && result.case.type === (place.type ?? result.case.type));
+  listed = mostUrgentOfEachCase(chosen.filter((result) => hasForm(result, place.form)));
   const { shown, extent, pager } = paged(listed);
   const headings = runs.map((run) => having(element("th.outcome", nameOf(run) || "Status"), { title: run.title }));
   byId("count").textContent = extent;
-  fill(byId("list"),
+  fill(byId("list"), ...listNotices(), formChoices(chosen),
     shown.length ? table("cases", ["Case", ...headings], shown.map(caseRow)) : element("p.empty", "No case matches these filters."),
     pager);
 }

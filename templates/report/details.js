@@ -1,8 +1,8 @@
 // All that is known of one case, with its backends side by side.
 function facts(result) {
-  const { rule, reason, despite, stage, expected, attempts, worst, blame } = explanationOf(result), { problem, run } = result;
+  const { rule, reason, despite, stage, expected, attempts, worst, blame } = explanationOf(result), { problem } = result;
   const needsCaveat = rule?.includes("basis: policy") && !rule.includes("onnx-conform's");
-  const others = problem?.results.length > 1 && listLink(run, { problem: problem.key }, `${plural(problem.results.length, "case")} in all`);
+  const others = problem && problemLink(problem, plural(problem.results.length, "case"));
   return definitions({
     Rule: needsCaveat ? `${rule}. Error bounds of policy cases are onnx-conform's, not the spec's.` : rule,
     "Largest error": worst && `${worst} times its bound`,
@@ -12,20 +12,26 @@ function facts(result) {
     Baseline: result.before,
     "Config expects": expected || (result.isUnexpected && "pass"),
     "Config's reason": !problem?.reason && reason, // or it stands beside the verdict
-    "Same problem": others,
+    "Its problem": others,
     "Run despite": despite,
   });
 }
 
 function resultCard(result) {
-  const { isLeftOut, notes, commands, log } = evidenceOf(result);
-  const titled = (title, parts) => (parts.length ? [element("h4", title), ...parts] : []);
   return element("section.card.result", element("h3", result.run.title, " ", outcome(result)), facts(result),
     ...(isCurrent(result) ? commandsFor(result) : []),
-    isLeftOut && element("p.quiet", "The page has no room for this case's model, values and log. They are in the results file."),
+    evidenceOf(result).isLeftOut && element("p.quiet", "The page has no room for this case's model, values and log. They are in the results file."));
+}
+
+function logCard(result) {
+  const { notes, commands, log } = evidenceOf(result);
+  const titled = (title, parts) => (parts.length ? [element("h4", title), ...parts] : []);
+  const parts = [
     ...titled("Notes", notes.map((note) => element("p", note))),
     ...titled("What the backend was asked", commands.map(copyable)),
-    ...titled("Log", log ? [element("pre", log)] : []));
+    ...titled("Log", log ? [element("pre", log)] : []),
+  ];
+  return parts.length && element("section.card", element("h3", `From ${result.run.title}`), ...parts);
 }
 
 function verdictRow(run, result, isLinked) {
@@ -54,13 +60,15 @@ function missingCase() {
 function drawDetails(view) {
   const shownCase = cases.find(({ id }) => id === place.case);
   if (!shownCase) return fill(view, stepsFrom(null), missingCase());
-  const { id, operator, type, opset } = shownCase, linked = runNamed(place.on ?? place.backend);
+  const { id, operator, holds, isGraph, type, opset } = shownCase, linked = runNamed(place.on ?? place.backend);
   const ordered = [...runs].sort((a, b) => (b === linked) - (a === linked));
   const results = ordered.map((run) => shownCase.results[run.number]).filter(Boolean);
-  const about = [link({ view: "cases", op: operator }, operator), link({ view: "cases", op: operator, type }, type), opset && `opset ${opset}`];
+  const held = isGraph && holds.length && element("span", "contains ", ...separated(holds.map((op) => link({ view: "cases", op }, op)), ", "));
+  const row = { view: "cases", ...keysOfRow(operator) }, about = [link(row, operator), link({ ...row, type }, type), opset && `opset ${opset}`, held];
   return fill(view, stepsFrom(shownCase),
     element("div.card", having(heading(...breakable(id)), { className: "id" }), element("p.quiet", ...separated(about, " \u00b7 ")),
       element("div.verdicts", ...ordered.map((run) => verdictRow(run, shownCase.results[run.number], runs.length > 1 && run === linked)))),
+    element("div.side-by-side", ...results.map(resultCard)),
     element("div.side-by-side", valuesSection(results), modelSection(results)),
-    element("div.side-by-side", ...results.map(resultCard)));
+    element("div.side-by-side", ...results.map(logCard)));
 }

@@ -1,9 +1,9 @@
 // The cases on which backends disagree. A backend that did not run a case has no say on it.
-const isBroken = (status) => BROKEN.includes(status);
+const isFailing = (status) => FAILING.includes(status);
 const COMPARISONS = {
   conflict: {
     label: "One passes, another fails",
-    holds: (statuses) => statuses.includes("pass") && statuses.some(isBroken),
+    holds: (statuses) => statuses.includes("pass") && statuses.some(isFailing),
   },
   gap: {
     label: "One passes, another declines",
@@ -15,7 +15,7 @@ const COMPARISONS = {
   },
   failing: {
     label: "All fail",
-    holds: (statuses) => statuses.every(isBroken),
+    holds: (statuses) => statuses.every(isFailing),
   },
 };
 
@@ -43,14 +43,19 @@ function countOf(comparison, found) {
 function disagreementNote() {
   if (runs.length < 2) return null;
   const found = combinations(), all = countOf("differ", found), conflicts = countOf("conflict", found);
-  if (!all) return element("p.card", "The backends agree on every case that they share.");
+  const sizeOf = (isCounted) => found.reduce((sum, { statuses, members }) => sum + (isCounted(statuses) ? members.length : 0), 0);
+  const ran = (statuses) => statuses.filter((status) => status !== "absent" && status !== "skipped").length;
+  const inAll = sizeOf((statuses) => !statuses.includes("absent")), inAny = sizeOf((statuses) => statuses.some((status) => status !== "absent"));
+  const caveat = inAll < inAny && ` Only ${figure(inAll)} of the ${plural(inAny, "case")} are in every run, so the scores cannot be compared.`;
+  if (!sizeOf((statuses) => ran(statuses) > 1)) return element("p.card", "No case was run by more than one of the backends.");
+  if (!all) return element("p.card", "The backends agree on every case that they share.", caveat);
   return element("p.card", "The backends ", link({ view: "disagreements" }, `disagree on ${plural(all, "case")}`), ". ",
-    conflicts && link({ view: "cases", outcomes: "conflict" }, `On ${figure(conflicts)}, one passes and another fails.`));
+    conflicts && link({ view: "cases", outcomes: "conflict" }, `On ${figure(conflicts)}, one passes and another fails.`), caveat);
 }
 
 function combinationRow({ outcomes, statuses, members }) {
   const commonest = [...groupedBy(members, (each) => each.operator)].sort(([, a], [, b]) => b.length - a.length), named = commonest.slice(0, 5);
-  const operators = named.map(([op, own]) => having(link({ view: "cases", outcomes, op }, `${op}\u00a0(${figure(own.length)})`), { tabIndex: -1 }));
+  const operators = named.map(([op, own]) => having(link({ view: "cases", outcomes, ...keysOfRow(op) }, `${op}\u00a0(${figure(own.length)})`), { tabIndex: -1 }));
   return element("tr",
     ...statuses.map((status) => element("td", status === "absent" ? element("span.quiet", status) : badge(status))),
     element("td.count", link({ view: "cases", outcomes }, plural(members.length, "case"))),
@@ -66,6 +71,6 @@ function drawDisagreements(view) {
   ));
   const headings = [...runs.map((run) => run.title), element("th.count", "Cases"), element("th.wide", "Mostly in")];
   fill(view, element("div.card", heading("Where the backends disagree"), element("div.tiles", ...tiles),
-    shown.length ? table("combinations", headings, shown.map(combinationRow)) : element("p.empty", "They agree on every case that they share."),
+    shown.length ? table("combinations", headings, shown.map(combinationRow)) : element("p.empty", "There is no case on which they disagree."),
     pager));
 }

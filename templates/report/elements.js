@@ -5,9 +5,9 @@ const MEANINGS = {
   timeout: "hung",
   error: "raised an error",
   imprecise: "inside either onnx-conform's bound or onnx's tolerance, but not both; or an integer kernel's one step off",
-  differs: "another answer where the spec gives none; no failure",
+  differs: "another answer where the spec gives none; fails only a strict run",
   pass: "right",
-  unsupported: "declined",
+  unsupported: "declined; not counted as failing",
   skipped: "not run",
 };
 
@@ -18,6 +18,8 @@ const plural = (count, noun) => `${figure(count)} ${noun}${count === 1 ? "" : "s
 const moment = (started) => started.replace(/T(\d\d:\d\d):[\d.]+(\+00:00|Z)$/, " $1 UTC");
 const quoted = (text) => `\u201c${shortened(text, 300)}\u201d`;
 const shortened = (text, limit) => (text.length > limit ? `${text.slice(0, limit - 1)}\u2026` : text);
+// A message ends with the values or the cause, so it is the middle that goes.
+const abridged = (text, limit = 300) => (text.length > limit ? `${text.slice(0, limit / 3)} \u2026 ${text.slice(-2 * limit / 3)}` : text);
 // Rounded down, so that only all is 100%.
 const percent = (part, whole) => (whole ? `${Math.floor((1000 * part) / whole) / 10}%` : "\u2013");
 const naturally = new Intl.Collator("en", { numeric: true }).compare;
@@ -56,7 +58,7 @@ const having = Object.assign;
 const heading = (...children) => having(element("h2", ...children), { tabIndex: -1 }); // a new view gives it the focus
 const mark = (status) => having(element(`span.mark.${status}`, data.marks[status]), { ariaHidden: "true" });
 const badge = (status) => element("span.badge", mark(status), element("span", status));
-const breakable = (id) => id.split(/(?<=[/_])/).flatMap((part) => [part, element("wbr")]);
+const breakable = (id) => id.split(/(?<=[/_.])/).flatMap((part) => [part, element("wbr")]);
 
 function table(classes, headings, rows) {
   const head = element("thead", element("tr", ...headings.map((each) => (each instanceof Element ? each : element("th", each)))));
@@ -88,6 +90,10 @@ function tags(result) {
   const another = result.before === result.status ? "another kind of mismatch" : `was ${result.before}`;
   const change = { regressions: "regression", fixes: "fixed", other: another }[result.change] ?? result.change;
   const tones = { regression: "bad", unexpected: "bad", fixed: "good" };
-  const names = [change, result.isUnexpected && "unexpected", result.isFlaky && "flaky", result.isOutOfScope && "out of scope"];
+  const names = [
+    change, result.isUnexpected && "unexpected", result.isFlaky && "flaky", result.isOutOfScope && "out of scope",
+    result.status === "differs" && result.isFailing && "not the usual answer",
+    result.loweredTo && result.status !== "unsupported" && `at opset ${result.loweredTo}`,
+  ];
   return names.filter(Boolean).map((name) => element(`span.tag.${tones[name] ?? "quiet"}`, name));
 }

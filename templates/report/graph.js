@@ -1,15 +1,17 @@
 // Draws a small graph from top to bottom. Constants, and Constant nodes, are written inside the nodes that read them.
-const MOST_DRAWN_NODES = 24, LINES_IN_A_BOX = 5, CHARACTERS_IN_A_LINE = 38;
-const CHARACTER_WIDTH = 6.7, LINE_HEIGHT = 14, BOX_PADDING = 7, ROW_GAP = 28, COLUMN_GAP = 16;
+// Arrows enter a node in the order of its operands. Where it has several inputs or outputs, each has its position.
+const MOST_DRAWN_NODES = 24, LINES_IN_A_BOX = 8, CHARACTERS_IN_A_LINE = 46;
+const CHARACTER_WIDTH = 6.7, LINE_HEIGHT = 14, BOX_PADDING = 7, ROW_GAP = 40, COLUMN_GAP = 16, PORT_GAP = 44;
 
+// Each source has the box that an arrow comes from, and the labels of the arrow's two ends.
 function box(kind, texts, sources) {
   const kept = texts.length > LINES_IN_A_BOX ? [...texts.slice(0, LINES_IN_A_BOX - 1), "\u2026"] : texts;
   const shown = kept.map((text) => shortened(text, CHARACTERS_IN_A_LINE));
   return {
     kind, texts, shown, sources,
-    width: Math.max(0, ...shown.map((text) => text.length * CHARACTER_WIDTH + 2 * BOX_PADDING)),
+    width: Math.max(kind === "node" ? PORT_GAP * Math.min(sources.length, 8) : 0, ...shown.map((text) => text.length * CHARACTER_WIDTH + 2 * BOX_PADDING)),
     height: shown.length * LINE_HEIGHT + BOX_PADDING,
-    depth: Math.max(-1, ...sources.map((source) => source.depth)) + 1,
+    depth: Math.max(-1, ...sources.map((source) => source.box.depth)) + 1,
   };
 }
 
@@ -20,30 +22,34 @@ function withConstantsFolded(model) {
 }
 
 function boxesOf({ inputs, constants, nodes, outputs }) {
-  const makers = new Map(), boxes = [];
-  const add = (kind, texts, read, made) => {
-    boxes.push(box(kind, texts, distinct(read.map((name) => makers.get(name))).filter(Boolean)));
-    for (const name of made.filter(Boolean)) makers.set(name, boxes.at(-1));
+  const makers = new Map(), boxes = [], labelOf = (names, at) => (names.length > 1 ? String(at) : "");
+  const add = (kind, texts, read, captured, made) => {
+    const operands = [...read.map((name, at) => [name, labelOf(read, at)]), ...captured.map((name) => [name, ""])];
+    const own = operands.filter(([name]) => constants.has(name)).map(([name, label]) => `${label || name}: ${constants.get(name)}`);
+    const sources = operands.filter(([name]) => makers.has(name)).map(([name, label]) => ({ ...makers.get(name), label }));
+    boxes.push(box(kind, [texts[0], ...own, ...texts.slice(1)], sources));
+    made.forEach((name, at) => name && makers.set(name, { box: boxes.at(-1), outputLabel: labelOf(made, at) }));
   };
-  for (const [name, type] of inputs) if (!constants.has(name)) add("value", [`${name}: ${type}`], [], [name]);
-  for (const node of nodes) {
-    const own = distinct([...node.inputs, ...node.captures]).filter((name) => constants.has(name)).map((name) => `${name}: ${constants.get(name)}`);
-    add("node", [node.op, ...node.attributes, ...own], [...node.inputs, ...node.captures], node.outputs);
-  }
-  for (const [name, type] of outputs) add("value", [`${name}: ${type}`], [name], []);
+  for (const [name, type] of inputs) if (!constants.has(name)) add("value", [`${name}: ${type}`], [], [], [name]);
+  for (const node of nodes) add("node", [node.op, ...node.attributes], node.inputs, node.captures, node.outputs);
+  for (const [name, type] of outputs) add("value", [`${name}: ${type}`], [name], [], []);
   // What reads nothing stands just above its first reader.
   for (const each of boxes.filter(({ sources }) => !sources.length)) {
-    const readers = boxes.filter(({ sources }) => sources.includes(each));
+    const readers = boxes.filter(({ sources }) => sources.some((source) => source.box === each));
     if (readers.length) each.depth = Math.min(...readers.map(({ depth }) => depth)) - 1;
   }
   return boxes;
 }
 
-// An edge that passes a row gets an empty box there, so that it crosses no node.
+// An edge that passes a row gets an empty box there, so that it crosses no node. Each output has its own.
 function inRows(boxes) {
   const rows = [];
   const put = (each) => { (rows[each.depth] ??= []).push(each); return each; };
-  const carriedTo = (source, depth) => (source.depth === depth ? source : carriedTo(source.below ??= put(box("edge", [], [source])), depth));
+  const carriedTo = (source, depth) => {
+    if (source.box.depth === depth) return source;
+    const below = (source.box.below ??= {})[source.outputLabel] ??= put(box("edge", [], [{ ...source, label: "" }]));
+    return carriedTo({ box: below, outputLabel: "", label: source.label }, depth);
+  };
   for (const each of boxes) put(each).sources = each.sources.map((source) => carriedTo(source, each.depth - 1));
   return rows.filter(Boolean);
 }
@@ -54,7 +60,7 @@ function arrange(rows) {
   let top = 1;
   for (const row of rows) {
     const read = row.filter(({ sources }) => sources.length), height = Math.max(...row.map((each) => each.height));
-    for (const each of read) each.wanted = mean(each.sources.map(({ x }) => x));
+    for (const each of read) each.wanted = mean(each.sources.map((source) => source.box.x));
     row.sort((a, b) => (a.wanted ?? Number.MAX_VALUE) - (b.wanted ?? Number.MAX_VALUE));
     let right = null;
     for (const each of row) {
@@ -72,12 +78,14 @@ function arrange(rows) {
 }
 
 function edgesInto({ kind, sources, x, y, width, height }) {
-  return [...sources].sort((a, b) => a.x - b.x).flatMap((source, at) => {
-    const end = x + Math.min(18, width / sources.length) * (at - (sources.length - 1) / 2);
-    const start = source.y + source.height, middle = (start + y) / 2;
-    const curve = `M${source.x} ${start}C${source.x} ${middle} ${end} ${middle} ${end}`;
-    if (kind === "edge") return shape("path", { d: `${curve} ${y}v${height}` });
-    return [shape("path", { d: `${curve} ${y - 4}` }), shape("path", { class: "arrow", d: `M${end} ${y}l-3 -6h6z` })];
+  const port = (text, left, top) => text && shape("text", { class: "port", x: left + 4, y: top }, text);
+  return sources.flatMap(({ box: from, label, outputLabel }, at) => {
+    const end = x + Math.min(PORT_GAP, width / sources.length) * (at - (sources.length - 1) / 2);
+    const begin = from.x + (outputLabel ? Math.min(from.width / 2 - 6, 16 * outputLabel - 8) : 0);
+    const start = from.y + from.height, middle = (start + y) / 2 - 4;
+    const curve = `M${begin} ${start}C${begin} ${middle} ${end} ${middle} ${end}`, leaving = port(outputLabel, begin, start + 9);
+    if (kind === "edge") return [shape("path", { d: `${curve} ${y}v${height}` }), leaving];
+    return [shape("path", { d: `${curve} ${y - 10}v6` }), shape("path", { class: "arrow", d: `M${end} ${y}l-3 -6h6z` }), leaving, port(label, end, y - 3)];
   });
 }
 
@@ -99,5 +107,6 @@ function drawnGraph(whole) {
   const picture = shape("svg", { viewBox: `${left} 0 ${width} ${height}`, width, role: "img", "aria-label": label },
     ...boxes.flatMap(edgesInto), ...boxes.map(drawnBox));
   picture.style.minWidth = `${0.7 * width}px`; // any smaller could not be read, so it scrolls
-  return element("div.graph", picture);
+  const hasNumbers = model.nodes.some(({ inputs, outputs }) => inputs.length > 1 || outputs.length > 1);
+  return element("div.graph", picture, hasNumbers && element("small", "A number is the position of an input or output, from 0. Constants stand inside their node."));
 }

@@ -1,7 +1,7 @@
 // All that the page shows follows from its place: the keys and values after the # of its address.
 const PLACE_KEYS = [
-  "view", "backend", "op", "type", "opset", "status", "change", "source", "outcomes", "unexpected", "group", "problem",
-  "support", "q", "page", "case", "on",
+  "view", "backend", "op", "form", "type", "opset", "judged", "status", "change", "source", "outcomes", "unexpected", "group",
+  "problem", "like", "support", "q", "page", "case", "on",
 ];
 const PAGE_SIZE = 50;
 let place = {};
@@ -36,6 +36,8 @@ const VALID = {
   backend: ["backend", runNamed],
   on: ["backend", runNamed],
   op: ["operator", (name) => OPERATORS.includes(name) || FAMILIES.includes(name)],
+  form: ["form of case", (name) => name === "node" || name === "graph"],
+  judged: ["value of judged", (value) => value === "1"],
   type: ["type", (name) => TYPES.includes(name)],
   opset: ["opset", (numbers) => /^\d+(,\d+)*$/.test(numbers)],
   status: ["status", (name) => name === "failing" || STATUSES.includes(name)],
@@ -44,7 +46,6 @@ const VALID = {
   outcomes: ["comparison of backends", (name) => runs.length > 1 && isComparison(name)],
   unexpected: ["value of unexpected", (value) => value === "1"],
   group: ["group of problems", (name) => Object.hasOwn(GROUPS, name)],
-  problem: ["problem", (key, { backend }) => problemWith(key, backend)],
   support: ["level of support", (name) => Object.hasOwn(LEVELS, name)],
   page: ["page", (number) => /^[1-9]\d{0,8}$/.test(number)],
 };
@@ -54,7 +55,7 @@ function readPlace() {
   const given = new URLSearchParams(location.hash.slice(1)), keys = {}, complaints = [];
   for (const key of PLACE_KEYS.filter((key) => given.get(key))) {
     const value = given.get(key), [noun, isValid] = VALID[key] ?? [];
-    if (!isValid || isValid(value, keys)) keys[key] = value;
+    if (!isValid || isValid(value)) keys[key] = value;
     else complaints.push(`This report has no ${noun} ${quoted(value)}, so that part of the link is left out.`);
   }
   const unknown = [...given.keys()].filter((key) => !PLACE_KEYS.includes(key));

@@ -7,7 +7,7 @@ function rowsOfMap(results) {
   const rows = [...groupedBy(results, (result) => result.case.operator)].map(([operator, matching]) => ({
     operator,
     matching: groupedBy(matching, (result) => result.case.type),
-    gravity: matching.reduce((gravest, result) => Math.min(gravest, result.gravity), BROKEN.length),
+    gravity: matching.reduce((gravest, result) => (result.isFailing ? Math.min(gravest, result.gravity) : gravest), STATUSES.length),
     isGraph: matching[0].case.isGraph,
   }));
   return rows.sort((a, b) => a.gravity - b.gravity || a.isGraph - b.isGraph || naturally(a.operator, b.operator));
@@ -19,7 +19,7 @@ function mapLink(op, type, description, ...children) {
   return made;
 }
 
-// A failure fills its mark. Otherwise it is green as far up as its cases pass.
+// A failure fills its mark. Otherwise the height of the green is the pass rate.
 function standingMark(tally) {
   if (!tally.standing) return element("span.mark");
   if (tally.standing !== "partial") return mark(tally.standing);
@@ -72,7 +72,8 @@ const isChosenOnMap = ({ dataset }) => dataset.op === (place.op ?? "") && datase
 function pointMapLinks() {
   for (const each of byId("map").querySelectorAll("a")) {
     const isChosen = isChosenOnMap(each);
-    each.href = addressOf({ ...withoutCase(place), page: "", ...(isChosen ? { op: "", type: "" } : each.dataset) });
+    const keys = isChosen ? { op: "", form: "", type: "" } : { ...keysOfRow(each.dataset.op), type: each.dataset.type };
+    each.href = addressOf({ ...withoutCase(place), page: "", ...keys });
     each.ariaCurrent = isChosen ? "true" : null;
   }
 }
@@ -113,7 +114,14 @@ function setUpMap() {
     event.preventDefault();
     next.focus();
   };
-  byId("map-pane").open = matchMedia("(min-width: 1001px)").matches; // on a phone, the list comes first
+  const isBesideTheList = () => matchMedia("(min-width: 1001px)").matches;
+  byId("map-pane").open = isBesideTheList(); // on a phone, the list comes first
+  // Under the map, the list would change out of sight. A key press has no `detail`, and stays on the map.
+  map.onclick = ({ target, detail }) => {
+    if (detail && target.closest("a") && !isBesideTheList()) {
+      addEventListener("hashchange", () => byId("list-pane").scrollIntoView(), { once: true });
+    }
+  };
   const partial = having(element("span.mark.partial", "\u00b1"), { ariaHidden: "true" });
   fill(byId("map-key"), element("span", mark("pass"), " none fails or is declined"), element("span", partial, " some are declined"),
     element("span", mark("unsupported"), " all are declined"), element("span", mark("wrong"), " the gravest failure"));

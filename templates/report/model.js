@@ -7,10 +7,10 @@ function modelText({ opsets, inputs, constants, nodes, outputs, nodesLeftOut }) 
     ...(captures.length ? [`    (reading ${captures.join(", ")})`] : []),
   ].join("\n");
   return [
-    `opset ${opsets.join(", ")}`, ...declared("input", inputs), ...declared("constant", constants), "",
+    ...(opsets.length ? [`opset ${opsets.join(", ")}`] : []), ...declared("input", inputs), ...declared("constant", constants), "",
     ...nodes.map(nodeLine), ...(nodesLeftOut ? [`\u2026 and ${plural(nodesLeftOut, "more node")}`] : []), "",
     ...declared("output", outputs),
-  ].join("\n");
+  ].join("\n").trim();
 }
 
 // What stood between the stored model and each backend.
@@ -21,9 +21,19 @@ function presentations(results) {
   });
 }
 
+// To draw a subgraph, the outer values that it reads become its own inputs and constants.
+function withOuterValues(body, outer) {
+  const own = new Set([...body.inputs.keys(), ...body.constants.keys(), ...body.nodes.flatMap((node) => node.outputs)]);
+  const read = distinct(body.nodes.flatMap((node) => [...node.inputs, ...node.captures])).filter((name) => name && !own.has(name));
+  const constants = read.filter((name) => outer.constants.has(name)).map((name) => [name, outer.constants.get(name)]);
+  const inputs = read.filter((name) => !outer.constants.has(name)).map((name) => [name, outer.inputs.get(name) ?? "from outside"]);
+  return { ...body, inputs: new Map([...body.inputs, ...inputs]), constants: new Map([...body.constants, ...constants]) };
+}
+
 function modelSection(results) {
   const model = results.map((result) => evidenceOf(result).model).find(Boolean);
   if (!model) return null;
   return element("section.card", element("h3", "Model ", element("small", plural(model.nodes.length + model.nodesLeftOut, "node"))),
-    ...presentations(results), drawnGraph(model), element("pre.model", modelText(model)));
+    ...presentations(results), drawnGraph(model), element("pre.model", modelText(model)),
+    ...model.bodies.flatMap(([title, body]) => [element("h4", title), drawnGraph(withOuterValues(body, model)), element("pre.model", modelText(body))]));
 }

@@ -1,8 +1,34 @@
 // Failures, grouped by cause.
-const GROUPS = { regressions: "Regressions", unexpected: "Unexpected failures", known: "Known failures" };
+const GROUPS = { regressions: "Regressions", unexpected: "Unexpected failures", refusals: "Unexpected refusals", known: "Known failures" };
 
-function problemWith(key, backend) {
-  return (backend ? [runNamed(backend)] : runs).flatMap((run) => run.problems).find((problem) => problem.key === key);
+// A link has the symptom or the config's reason, and not the group, which changes from one night to the next.
+function resultsWithKey(run, key) {
+  run.byKey ??= groupedBy(
+    run.current.filter((result) => result.symptom).flatMap((result) => distinct([result.symptom, result.problem?.key]).map((each) => [each, result])),
+    ([each]) => each);
+  return (run.byKey.get(key) ?? []).map(([, result]) => result);
+}
+
+function problemLink({ key, results }, words) {
+  const [smallest] = results, more = resultsWithKey(smallest.run, key).length - results.length;
+  return listLink(smallest.run, { problem: key, like: smallest.case.id }, more > 0 ? `${words}, and ${figure(more)} more that fail alike` : words);
+}
+
+// What the place's problem is in this report. Where no case has its key, the link's smallest case tells what became of it.
+function followedProblem() {
+  const described = (results, remark) => {
+    const problem = results.find((result) => result.problem?.key === place.problem)?.problem;
+    return { results, remark, subject: problem?.reason || problem?.subject || results[0]?.case.operator || place.problem };
+  };
+  const found = shownRuns().flatMap((run) => resultsWithKey(run, place.problem));
+  if (found.length) return described(found, "");
+  const smallest = cases.find(({ id }) => id === place.like), now = shownRuns().map((run) => smallest?.results[run.number]).filter(isCurrent);
+  const gone = "No case in this report has the linked problem.";
+  if (!now.length) return described([], place.like ? `${gone} Its smallest case, ${quoted(place.like)}, was not run.` : gone);
+  const failing = now.filter((result) => result.symptom), statuses = distinct(now.map((result) => result.status)).join(" or ");
+  if (!failing.length) return described(now, `${gone} The status of its smallest case is now ${statuses}.`);
+  return described(failing.flatMap((result) => resultsWithKey(result.run, result.problem?.key ?? result.symptom)),
+    `The linked problem's symptom or reason has changed. Its smallest case is now ${statuses}, and these cases fail as that one does.`);
 }
 
 function problemItem(problem) {
@@ -10,17 +36,19 @@ function problemItem(problem) {
   const blames = distinct(results.map((result) => explanationOf(result).blame));
   const statuses = distinct(results.map((result) => result.status));
   const before = problem.group === "regressions" ? `${distinct(results.map((result) => result.before)).join(" or ")} \u2192 ` : "";
-  const all = listLink(smallest.run, { problem: problem.key }, plural(results.length, "case"));
+  const all = problemLink(problem, plural(results.length, "case"));
   return element("li", mark(smallest.status),
     element("div.cause", reason || subject),
     element("div.quiet", ...separated([all, before + statuses.join(" or "), reason && subject, blames.length === 1 && blames[0]], " \u00b7 ")),
     element("div", caseLink(smallest)),
-    message && element("div.message", message));
+    message && element("div.message", abridged(message)));
 }
 
+// The failing cases under all the headings add up to the run's.
 function amountOf(problems) {
-  const total = problems.reduce((sum, problem) => sum + problem.results.length, 0);
-  return `${plural(problems.length, "problem")}, ${plural(total, "case")}`;
+  const { failing, declined } = new Tally(problems.flatMap((problem) => problem.results));
+  const parts = [failing && `${figure(failing)} failing`, declined && `${figure(declined)} declined`];
+  return [plural(problems.length, "problem"), ...parts].filter(Boolean).join(", ");
 }
 
 function groupHeading(run, group, problems) {
@@ -33,19 +61,26 @@ function backendChoices(chosen, keys) {
   return runs.length > 1 && element("div.choices", ...runs.map((run) => choiceLink({ ...keys, backend: run.name }, run === chosen, run.title)));
 }
 
+const noBaselineNote = (run) => `${run.title} has no baseline in this report, so nothing is known of its regressions or fixes.`;
+
 function drawProblems(view) {
   const [run] = shownRuns(), groups = groupedBy(run.problems, (problem) => problem.group);
   const { shown, pager } = paged(place.group ? groups.get(place.group) ?? [] : run.problems);
   const choice = (group, label, problems) => (
     choiceLink({ ...place, group, page: "" }, group === place.group, `${label} (${figure(problems.length)})`)
   );
-  fill(view, backendChoices(run, { view: "problems" }), element("div.card",
+  const isUnknown = place.group === "regressions" && !run.baseline?.compared;
+  const none = `This run has no ${(GROUPS[place.group] ?? "problems").toLowerCase()}${run.shortfall ? " in the cases that it ran" : ""}.`;
+  fill(view, backendChoices(run, { view: "problems", group: place.group }), element("div.card",
     heading(`Problems of ${run.title}`),
+    run.shortfall && element("p.alarm", run.shortfall),
     element("p.quiet", "Failures that the config expects are grouped by its reason, and others by operator and symptom. ",
-      "Each problem names its smallest case. ", link({ view: "support", backend: nameOf(run) }, "Support"), " has what is merely declined."),
-    groups.size > 1 && element("div.choices", choice(undefined, "All", run.problems),
+      "Each problem names its smallest case. ", link({ view: "support", backend: nameOf(run) }, "Support"), " has the refusals that the config expects."),
+    !run.baseline && element(isUnknown ? "p.notice" : "p.quiet", noBaselineNote(run)),
+    run.baseline && isUnknown && element("p.notice", "No case is the same as in the baseline, so nothing was compared."),
+    (groups.size > 1 || place.group) && element("div.choices", choice(undefined, "All", run.problems),
       ...[...groups].map(([group, problems]) => choice(group, GROUPS[group], problems))),
-    !shown.length && element("p.empty", "There are none."),
+    !shown.length && !isUnknown && element("p.empty", none),
     ...[...groupedBy(shown, (problem) => problem.group)].map(([group, problems]) => (
       element("section", groupHeading(run, group, groups.get(group)), element("ul.problems", ...problems.map(problemItem)))
     )),

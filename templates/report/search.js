@@ -1,47 +1,157 @@
-// The names that filters know, and what a search means.
-const TYPE_ORDER = [
-  /^f32$/, /^f16$/, /^(bf16|f64)$/, /^i(8|16|32|64)$/, /^u(8|16|32|64)$/, /^(bool|string)$/, /^(sequence|optional|map)$/,
-  /^[iu]\d/, /^f\d/, /^c\d/, /^/,
-];
-const placeOfType = (type) => TYPE_ORDER.findIndex((pattern) => pattern.test(type));
-const namesOf = (key, members) => distinct(members.map((each) => each[key])).sort(naturally);
+// What a search means. A name stands for just that, so "Exp f16" finds neither Expand nor bf16. The rest is text.
+const wordsFor = (table) => new Map(Object.entries(table).flatMap(([name, words]) => [name, ...words.split(" ")].filter(Boolean).map((word) => [word, name])));
+const STATUS_WORDS = wordsFor({
+  failing: "fail fails failed failure failures", pass: "passes passed passing", wrong: "", imprecise: "", differs: "differ",
+  unsupported: "declined declines refused refusal refusals", error: "errors", crash: "crashes crashed crashing",
+  timeout: "timeouts hang hangs hung", skipped: "skip skips",
+});
+const TAG_WORDS = wordsFor({ unexpected: "", regression: "regressions regressed", fixed: "fixes", flaky: "", known: "", lowered: "", graph: "graphs" });
+const TAG_TESTS = {
+  unexpected: (result) => result.isUnexpected,
+  regression: (result) => result.change === "regressions",
+  fixed: (result) => result.change === "fixes",
+  flaky: (result) => result.isFlaky,
+  known: (result) => result.isFailing && !result.isUnexpected,
+  lowered: (result) => Boolean(result.loweredTo),
+  graph: (result) => result.case.isGraph,
+};
+const TYPE_WORDS = new Map([
+  ...Object.entries(data.typeSpellings), ...wordsFor({ f16: "half", f32: "single", bf16: "bfloat", bool: "boolean", string: "str" }),
+  ...[...Object.values(data.typeSpellings), ...TYPES].flatMap((name) => [[name, name], [name.replace(/^f/, "fp"), name]]),
+]);
+// Without its capital, each of these may as well be a word of a message.
+const EVERYDAY_WORDS = new Set(("add and cast ceil clip constant equal expand floor greater identity if less log loop max mean min not "
+  + "optional or pack pad range round scan shape sign size split sum tile unique where").split(" "));
+const FILLERS = ["in", "on", "at", "with", "for", "of"], NEGATIONS = ["not", "no", "without", "except"];
+const PHRASES = [[/\bnot supported\b/gi, "unsupported"], [/\btimed out\b/gi, "timeout"], [/\bopset[ =:]*(?=\d)/gi, "opset"]];
 
-const OPERATORS = namesOf("operator", cases.filter((each) => !each.isGraph));
-const FAMILIES = namesOf("operator", cases.filter((each) => each.isGraph));
-const TYPES = namesOf("type", cases).sort((a, b) => placeOfType(a) - placeOfType(b));
-const SOURCES = namesOf("source", cases).filter(Boolean);
+const TESTS = {
+  operator: (name) => (result) => isAbout(result.case, name),
+  family: (name) => (result) => result.case.operator === name,
+  type: (name) => (result) => result.case.type === name,
+  status: (name) => (result) => hasStatus(result, name),
+  tag: (name) => TAG_TESTS[name],
+  opset: (name) => (result) => result.case.opset === Number(name),
+  source: (name) => (result) => result.case.source === name,
+  backend: (name) => (result) => result.run.name === name,
+  text(text) {
+    const isInString = data.strings.map((each) => each.toLowerCase().includes(text));
+    return ({ case: { id, holds }, run, row }) => (
+      `${id} ${holds.join(" ")}`.toLowerCase().includes(text) || (run.explanation[row] || []).slice(0, SEARCHED_PARTS).some((at) => isInString[at])
+    );
+  },
+};
 
-// A word that names an operator or a type means just that, so "Exp f16" finds neither Expand nor bf16.
-// Among other words it must have its capitals, or "not implemented" would ask for Not. Quotes make it text.
-function parseSearch(query) {
-  const words = query.match(/"[^"]*"?|[^\s"]+/g) ?? [], names = [...OPERATORS, ...FAMILIES, ...TYPES];
-  const inAnyCase = words.map((word) => names.find((name) => name === word) ?? names.find((name) => name.toLowerCase() === word.toLowerCase()));
-  const spelt = inAnyCase.every(Boolean) ? inAnyCase : words;
-  return {
-    operators: spelt.filter((word) => names.includes(word) && !TYPES.includes(word)),
-    types: spelt.filter((word) => TYPES.includes(word)),
-    texts: spelt.filter((word) => !names.includes(word)).map((word) => word.replaceAll('"', "").toLowerCase()),
-  };
+function typesNamed(word) {
+  const name = TYPE_WORDS.get(word.replace(/^tensor\((.*)\)$/, "$1")), [, bits] = word.match(/^(?:f|fp|float)([468])$/) ?? [];
+  return name ? [name] : distinct([...TYPE_WORDS.values()]).filter((each) => bits && each.startsWith(`f${bits}e`));
 }
 
-function searchTests({ operators, types, texts }) {
-  return [
-    operators.length && ((result) => operators.includes(result.case.operator)),
-    types.length && ((result) => types.includes(result.case.type)),
-    ...texts.map(textTest),
+// A name without its domain is that of every domain.
+function operatorsNamed(word, { inAnyCase }) {
+  const spelt = (name) => (inAnyCase ? name.toLowerCase() : name);
+  return OPERATORS.filter((name) => spelt(name) === spelt(word) || spelt(name).endsWith(`.${spelt(word)}`));
+}
+
+// Null for a word that is no name.
+function named(word, { hasOnlyNames }) {
+  const lower = word.toLowerCase(), among = (names) => names.filter((name) => name.toLowerCase() === lower);
+  const meanings = [
+    ["operator", operatorsNamed(word, { inAnyCase: false })],
+    ["type", typesNamed(lower)],
+    ["status", [STATUS_WORDS.get(lower)]],
+    ["tag", [TAG_WORDS.get(lower)]],
+    ["opset", [lower.match(/^opset(\d+)$/)?.[1]]],
+    ["source", among(SOURCES)],
+    ["backend", among(runs.map((run) => run.name))],
+    ["operator", hasOnlyNames || !EVERYDAY_WORDS.has(lower) ? operatorsNamed(word, { inAnyCase: true }) : []],
+    ["family", among(FAMILIES)],
   ];
+  const [kind, names] = meanings.find(([, found]) => found[0]) ?? [];
+  return kind ? { kind, names } : null;
 }
 
-// In the id, the operator, or the explanation.
-function textTest(text) {
-  const isInString = data.strings.map((each) => each.toLowerCase().includes(text));
-  return ({ case: { id, operator }, run, row }) => (
-    `${id} ${operator}`.toLowerCase().includes(text) || (run.explanation[row] || []).some((at) => isInString[at])
-  );
+// Quotes make a word text. Outside them, commas part words, and + between two operators asks for both.
+function wordsOf(query) {
+  return (query.match(/-?"[^"]*"?|[^"]+?(?=-?"|$)/g) ?? []).flatMap((part) => {
+    if (/^-?"/.test(part)) return [part];
+    const spelt = PHRASES.reduce((text, [phrase, word]) => text.replace(phrase, word), part).replaceAll("|", " or ");
+    return spelt.replace(/(?<=[a-z]) ?\+ ?(?=[A-Z])/g, " and ").split(/\s+/).flatMap((word) => {
+      const parts = word.split(/[,/]/).filter(Boolean);
+      return parts.every((each) => named(each, { hasOnlyNames: true })) ? parts : [word];
+    });
+  });
 }
 
-function searchHint() {
-  const { operators, types } = parseSearch(place.q ?? "");
-  const exact = [operators.length && `operator ${operators.join(" or ")}`, types.length && `type ${types.join(" or ")}`].filter(Boolean);
-  return exact.length ? `Searching for exactly the ${exact.join(" and the ")}. Put a word in quotes to find it in any text.` : "";
+// Each has a kind and names, says whether it is negated, and has the "and" or "or" before it.
+function termsOf(query) {
+  const words = wordsOf(query), terms = [], isJoint = (word) => ["and", "or", "AND", "OR"].includes(word);
+  const names = words.filter((word) => !isJoint(word) && !FILLERS.includes(word) && !typesNamed(word.toLowerCase()).length);
+  // "cast f16" and "add or mul" are about operators, but "wrong shape" and "not implemented" are not.
+  const isOperator = (word) => operatorsNamed(word, { inAnyCase: true }).length;
+  const context = { hasOnlyNames: names.every(isOperator) && (names.length < 2 || words.some(isJoint)) };
+  let before = {};
+  words.forEach((word, at) => {
+    const precedesName = at + 1 < words.length && !isJoint(words[at + 1]) && named(words[at + 1], context);
+    if (isJoint(word) && terms.length) before.joint = word.toLowerCase();
+    else if (NEGATIONS.includes(word) && precedesName) before.isNegated = true;
+    else if (!(FILLERS.includes(word) && precedesName)) {
+      const [, minus, bare] = word.match(/^(-(?=[a-z"]))?(.*)$/is), text = bare.replaceAll('"', "").toLowerCase();
+      if (text) terms.push({ word: bare, isNegated: Boolean(minus), ...before, ...(named(bare, context) ?? { kind: "text", names: [text] }) });
+      before = {};
+    }
+  });
+  return terms;
+}
+
+// A result matches if it meets every condition of one alternative. It meets a condition by any one of its terms.
+function parseSearch(query) {
+  const alternatives = [[]], sortOf = ({ kind }) => ({ tag: "status", family: "operator" }[kind] ?? kind);
+  let last = null;
+  for (const term of termsOf(query)) {
+    const isOr = term.joint === "or" && last;
+    if (isOr && sortOf(term) !== sortOf(last[0])) alternatives.push([]);
+    // A case has one type and one status, so two of them can only mean either. It may have two operators.
+    const meansEither = !term.isNegated && !["text", "tag"].includes(term.kind) && !(term.kind === "operator" && term.joint === "and");
+    const conditions = alternatives.at(-1);
+    const shared = isOr ? conditions.length && last : meansEither && conditions.find(([first]) => first.kind === term.kind && !first.isNegated);
+    if (!shared) conditions.push([]);
+    last = shared || conditions.at(-1);
+    // "not f16 or bf16" leaves out both.
+    last.push(isOr && shared ? { ...term, isNegated: term.isNegated || shared[0].isNegated } : term);
+  }
+  return alternatives;
+}
+
+function searchTest(query) {
+  const termTest = ({ kind, names, isNegated }) => {
+    const tests = names.map((name) => TESTS[kind](name));
+    return (result) => tests.some((test) => test(result)) !== isNegated;
+  };
+  const conditionTest = (terms) => {
+    const tests = terms.map(termTest), method = terms[0].isNegated ? "every" : "some";
+    return (result) => tests[method]((test) => test(result));
+  };
+  const alternatives = parseSearch(query).map((conditions) => conditions.map(conditionTest));
+  return (result) => alternatives.some((tests) => tests.every((test) => test(result)));
+}
+
+function termInWords({ word, kind, names, isNegated }) {
+  const noun = { family: "graphs of", tag: "" }[kind] ?? kind, shown = kind === "text" ? quoted(names[0]) : names.join(" or ");
+  const isRespelt = kind !== "text" && kind !== "opset" && word !== shown;
+  return [isNegated && "not", noun, shown, isRespelt && `(for ${quoted(word)})`].filter(Boolean).join(" ");
+}
+
+// How each word was read.
+function searchReading(query) {
+  const alternatives = parseSearch(query);
+  if (!alternatives[0].length) return [];
+  const condition = (terms) => element("span.term", terms.map(termInWords).join(terms[0].isNegated ? ", and " : ", or "));
+  const parts = alternatives.flatMap((conditions, at) => [at > 0 && element("b", "or else"), ...separated(conditions.map(condition), "and")]);
+  const kinds = alternatives.flat(2).map((term) => term.kind);
+  const hints = [
+    kinds.includes("text") && "Text may be in the id, message, rule or reason.",
+    kinds.some((kind) => kind !== "text") && "Put a word in quotes to find it as text.",
+  ];
+  return separated(["Read as", ...parts, element("small.hint", ...separated(hints, " "))], " ");
 }

@@ -2,27 +2,35 @@
 const PROBLEMS_IN_SUMMARY = 3;
 
 function baselineTile(run) {
-  if (!run.baseline) return null;
-  const { regressions, fixes, added, removed, changed, other } = run.changes;
+  if (!run.baseline) return tile("Since the baseline", "plain", "No baseline", "so regressions are unknown");
+  const { compared, isComplete } = run.baseline, { regressions, fixes, added, removed, changed, other } = run.changes;
   const count = (change, rows, words) => rows.length && listLink(run, { change }, `${figure(rows.length)} ${words}`);
   const rest = [
     count("fixes", fixes, "fixed"), count("added", added, "added"), count("removed", removed, "removed"),
     count("other", other, "changed status otherwise"),
     count("changed", changed, `edited, so not compared${run.nowFailing ? ` (${figure(run.nowFailing)} now failing)` : ""}`),
   ];
-  const number = regressions.length ? listLink(run, { change: "regressions" }, plural(regressions.length, "regression")) : "No regressions";
-  return tile("Since the baseline", regressions.length ? "bad" : "good", number, element("span", ...separated(rest, ", ")));
+  const none = compared ? "No regressions" : "Nothing compared", isWhole = compared && isComplete && !run.shortfall && !run.nowFailing;
+  const number = regressions.length ? listLink(run, { change: "regressions" }, plural(regressions.length, "regression")) : none;
+  return tile("Since the baseline", regressions.length ? "bad" : isWhole ? "good" : "plain", number,
+    `${plural(compared, "case")} compared${isComplete ? "" : "; the baseline was cut short"}`, element("span", ...separated(rest, ", ")));
 }
 
 function configTile(run) {
   const flaky = run.flaky.length && listLink(run, { change: "flaky" }, `${figure(run.flaky.length)} flaky`);
   if (!run.unexpected.length) {
+    if (run.shortfall) return tile("Against the config", "plain", "Incomplete", "nothing unexpected before the run stopped", flaky);
     if (!run.changes.regressions.length) return tile("Against the config", "good", "As expected", "no outcome is new to it", flaky);
     return tile("Against the config", "plain", "All known", "so the run does not fail", flaky);
   }
-  const passes = run.unexpected.filter((row) => run.results[row].status === "pass").length;
+  const tally = new Tally(run.unexpected.map((row) => run.results[row]));
+  const part = (status, count, words) => count && listLink(run, { unexpected: "1", status }, `${figure(count)} ${words}`);
+  const parts = [
+    part("failing", tally.failing, "failing"), part("unsupported", tally.declined, "declined"), part("pass", tally.of("pass"), "now passing"),
+    part("skipped", tally.of("skipped"), "skipped"),
+  ];
   return tile("Against the config", "bad", listLink(run, { unexpected: "1" }, `${figure(run.unexpected.length)} unexpected`),
-    passes && listLink(run, { unexpected: "1", status: "pass" }, `${figure(passes)} of them now pass`), flaky);
+    element("span", ...separated(parts, ", ")), flaky);
 }
 
 function problemGroups(run) {
@@ -53,11 +61,14 @@ function setUpTable({ settings, baseline }) {
 function summary(run) {
   const tally = new Tally(run.current);
   const counts = tally.statuses.map((status) => listLink(run, { status }, mark(status), ` ${figure(tally.of(status))} ${status}`));
+  const failing = tally.failing && listLink(run, { status: "failing" }, `${figure(tally.failing)} failing`);
   const transformed = run.transform && `${run.transform} changed ${plural(run.transformed, "model")}`;
   return element("article.card.summary",
     heading(run.title, " ", element("small", moment(run.started))),
     run.shortfall && element("p.alarm", run.shortfall),
-    element("div.tiles", scoreTile(run, tally, transformed), baselineTile(run), configTile(run)),
+    element("div.tiles",
+      tile(run.hasScope ? "Score in scope" : "Score", "plain", percent(tally.of("pass"), tally.inScope), run.score, failing, transformed),
+      baselineTile(run), configTile(run)),
     bar(tally), element("div.counts", ...counts), element("div.history", baselineNote(run), trend(run)),
     element("div.columns", element("div", ...problemGroups(run)), setUpTable(run)));
 }

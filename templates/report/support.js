@@ -1,143 +1,64 @@
-// What one backend supports, operator by operator. Only single-node cases count, since a graph does not say which node failed.
-const LEVELS = {
-  full: { label: "Full", meaning: "no case fails or is declined" },
-  partial: { label: "Partial", meaning: "some cases are declined, and none fails" },
-  faulty: { label: "With failures", meaning: "it gives answers, but some cases fail" },
-  none: { label: "None", meaning: "no case gets an answer" },
-  untested: { label: "Not run", meaning: "every case is skipped or out of scope" },
-};
+// What one backend supports, operator by operator. The counts and the words come from support.py, like the Markdown's.
+const LEVELS = data.support.levels;
+const MOST_OPERATORS = 1000, MOST_MISSING = 500;
 
-function levelOf(tally) {
-  if (!tally.answered) return tally.declined || tally.failing ? "none" : "untested";
-  return tally.failing ? "faulty" : tally.declined ? "partial" : "full";
-}
-
-// A case that is declined, and then taken at an earlier opset, says something of both opsets.
-function attemptsOf(result) {
-  const attempt = (opset, status) => (
-    { result, case: { ...result.case, opset }, gravity: STATUSES.indexOf(status), isOutOfScope: result.isOutOfScope }
+function supportRow(run, { name, level, counts, opsets, types }, results) {
+  const own = { op: name, form: "node" }, [all, passing, declined, failing, other] = counts;
+  const someAreSetAside = (type) => results.some((result) => result.isSetAside && result.case.type === type);
+  // The operator's link leads to the same cases, so the Tab key may pass the others by.
+  const cellLink = (keys, ...children) => having(listLink(run, { ...own, ...keys }, ...children), { tabIndex: -1 });
+  const typeLink = ([type, typeLevel, words, gravest]) => (
+    having(cellLink({ type, judged: someAreSetAside(type) && "1" }, gravest && mark(gravest), words), { className: `type level-${typeLevel}` })
   );
-  const { lowered, status, case: { opset } } = result;
-  return lowered ? [attempt(opset, "unsupported"), attempt(lowered.opset, lowered.status)] : [attempt(opset, status)];
-}
-
-function talliesBy(key, attempts) {
-  return [...groupedBy(attempts, (attempt) => attempt.case[key])].map(([name, members]) => {
-    const tally = new Tally(members);
-    return { name, members, tally, level: levelOf(tally) };
-  });
-}
-
-const inOrderOfTypes = (rows) => rows.sort((a, b) => TYPES.indexOf(a.name) - TYPES.indexOf(b.name));
-const isAnswered = (row) => row.tally.answered > 0;
-
-// Types are judged at the opsets that get an answer, or one declined old version would make them all partial.
-function operatorSupport(operator) {
-  const opsets = talliesBy("opset", operator.members).filter((row) => row.name).sort((a, b) => a.name - b.name);
-  const answered = opsets.filter(isAnswered).map((row) => row.name), isNarrowed = answered.length && answered.length < opsets.length;
-  const results = distinct(operator.members.map((attempt) => attempt.result));
-  const loweredFrom = distinct(results.filter((result) => result.lowered).map((result) => result.case.opset));
-  const judged = results.flatMap((result) => {
-    const [own, lowered] = attemptsOf(result), hasAnswers = !isNarrowed || answered.includes(own.case.opset);
-    if (lowered && (result.status !== "unsupported" || !hasAnswers)) return [lowered];
-    return hasAnswers || loweredFrom.includes(own.case.opset) ? [own] : [];
-  });
-  const types = inOrderOfTypes(talliesBy("type", judged)), withLevel = (...levels) => types.filter((row) => levels.includes(row.level));
-  return {
-    ...operator,
-    tally: new Tally(results),
-    opsetFilter: isNarrowed ? distinct(judged.map((attempt) => attempt.result.case.opset)).sort((a, b) => a - b).join() : "",
-    opsets: opsetsInWords(answered, opsets.filter((row) => row.level === "none").map((row) => row.name)),
-    typeColumns: [withLevel("full"), withLevel("partial", "faulty"), withLevel("none")],
-  };
-}
-
-function opsetsInWords(answered, unanswered) {
-  if (!answered.length) return unanswered.length ? `not ${unanswered.join(", ")}` : "";
-  const range = distinct([answered[0], answered.at(-1)]).join("\u2013");
-  return unanswered.length ? `${range}, not ${unanswered.join(", ")}` : range;
-}
-
-const SUPPORT_COLUMNS = ["Operator", "Support", "Cases that pass", "Opsets", "Types in full", "Types in part", "Types not at all"];
-const passing = (tally) => `${figure(tally.of("pass"))}/${figure(tally.inScope)}`;
-const typeInWords = ({ name, level, tally }) => (["partial", "faulty"].includes(level) ? `${name} ${passing(tally)}` : name);
-
-function supportRow(run, { name, level, tally, opsets, opsetFilter, typeColumns }) {
-  // The operator's link leads to the same cases, so the Tab key may pass these by.
-  const typeLink = (type) => having(listLink(run, { op: name, type: type.name, opset: opsetFilter }, type.tally.failing && mark(type.tally.standing), typeInWords(type)),
-    { className: `type level-${type.level}`, title: type.tally.inWords, tabIndex: -1 });
   const cells = [
-    element("th", listLink(run, { op: name }, name)),
-    element("td", element(`span.level.level-${level}`, LEVELS[level].label)),
-    element("td.score", tally.inScope && passing(tally), bar(tally)),
+    element("th", listLink(run, own, ...breakable(name))),
+    element("td", element(`span.level.level-${level}`, LEVELS[level][0]), bar(new Tally(results))),
+    element("td.labelled.count", all),
+    element("td.labelled.count", passing),
+    element("td.labelled.count", declined && cellLink({ status: "unsupported" }, declined)),
+    element("td.labelled", failing && cellLink({ status: "failing" }, failing)),
+    element("td.labelled.quiet", other),
     element("td.labelled", opsets),
-    ...typeColumns.map((types) => element("td.labelled", ...separated(types.map(typeLink), " "))),
+    ...types.map((column) => element("td.labelled.types", ...separated(column.map(typeLink), " "))),
   ];
-  cells.forEach((cell, at) => { cell.dataset.label = SUPPORT_COLUMNS[at]; });
+  cells.forEach((cell, at) => { cell.dataset.label = data.support.columns[at]; });
   return element("tr", ...cells);
 }
 
-function supportInMarkdown(run, operators) {
-  const row = (cells) => `| ${cells.map((cell) => cell.replace(/[\\`*_<>[\]|]/g, "\\$&")).join(" | ")} |`;
-  const rows = operators.map(({ name, level, tally, opsets, typeColumns }) => (
-    row([name, LEVELS[level].label, passing(tally), opsets, ...typeColumns.map((types) => types.map(typeInWords).join(", "))])
-  ));
-  return [`${run.title}: ${run.score}.`, "", row(SUPPORT_COLUMNS), row(SUPPORT_COLUMNS.map(() => "---")), ...rows, ""].join("\n");
-}
-
-// onnx's own cases have only an operator's latest version, and the backend may well have an earlier one.
-function soleOpset(results) {
-  const opsets = distinct(results.map((result) => result.case.opset));
-  return opsets.length === 1 && opsets[0] && element("small", `\u2011${opsets[0]}`);
-}
-
-function declinedVersions({ name, members }) {
-  const runsLowered = (row) => row.level === "none" && row.members.some((attempt) => attempt.result.lowered && attempt.result.case.opset === row.name);
-  return talliesBy("opset", members).filter(runsLowered).map((row) => `${name}\u2011${row.name}`).sort(naturally);
-}
-
-function absences(run, operators, types) {
-  const names = (rows, level, key) => {
-    const found = rows.filter((row) => row.level === level).slice(0, 500);
-    const item = ({ name, members }) => element("span", having(listLink(run, { [key]: name }, name), { tabIndex: -1 }),
-      key === "op" && level === "none" && soleOpset(members));
-    const items = found.map(item), hasNumbers = items.some((each) => each.querySelector("small"));
-    return found.length && element("span", ...separated(items, ", "), hasNumbers && element("small", "\nA number is the only opset that was tried."));
-  };
+function whatIsMissing(run) {
+  const names = (found) => element("span", ...separated([
+    ...found.slice(0, MOST_MISSING).map(([key, name, label]) => having(listLink(run, { [key]: name, form: "node" }, label), { tabIndex: -1 })),
+    found.length > MOST_MISSING && `and ${figure(found.length - MOST_MISSING)} more`,
+  ], ", "));
   const declared = run.settings.filter(({ name, now }) => name.startsWith("supports.") && now !== "not set");
   return definitions({
-    "Operators not supported at all": names(operators, "none", "op") || "none",
-    "Versions not supported, where an earlier one is": operators.flatMap(declinedVersions).slice(0, 500).join(", "),
-    "Types not supported at all": names(types, "none", "type") || "none",
-    "Operators not run": names(operators, "untested", "op"),
-    "Types not run": names(types, "untested", "type"),
+    ...Object.fromEntries(Object.entries(run.support.missing).map(([title, found]) => [title, names(found)])),
     "Declared scope": declared.map(({ name, now }) => `${name}: ${now}`).join("\n"),
   });
 }
 
 function drawSupport(view) {
-  const [run] = shownRuns(), tally = new Tally(run.current), single = run.current.filter((result) => !result.case.isGraph).flatMap(attemptsOf);
-  const operators = talliesBy("operator", single).sort((a, b) => naturally(a.name, b.name));
-  const byLevel = groupedBy(operators, (row) => row.level), tested = operators.length - (byLevel.get("untested")?.length ?? 0);
-  const chosen = (place.support ? byLevel.get(place.support) ?? [] : operators).slice(0, 1000).map(operatorSupport);
+  const [run] = shownRuns(), { operators, scope, markdown } = run.support;
+  const nodes = run.current.filter((result) => !result.case.isGraph), tally = new Tally(nodes);
+  const resultsOf = groupedBy(nodes, (result) => result.case.operator), byLevel = groupedBy(operators, (row) => row.level);
+  const chosen = place.support ? byLevel.get(place.support) ?? [] : operators, shown = chosen.slice(0, MOST_OPERATORS);
   const choice = (support, label, rows) => rows && having(
-    choiceLink({ ...place, support }, support === place.support, `${label} (${figure(rows.length)})`), { title: LEVELS[support]?.meaning ?? "" });
-  const markdown = () => supportInMarkdown(run, chosen), accepted = tally.sound + tally.failing;
+    choiceLink({ ...place, support }, support === place.support, `${label} (${figure(rows.length)})`), { title: LEVELS[support]?.[1] ?? "" });
   const choices = element("div.choices", choice(undefined, "All operators", operators),
-    ...Object.entries(LEVELS).map(([level, { label }]) => choice(level, label, byLevel.get(level))),
-    copyButton("Copy as Markdown", markdown, () => choices.insertAdjacentElement("afterend", element("pre", markdown()))));
+    ...Object.entries(LEVELS).map(([level, [label]]) => choice(level, label, byLevel.get(level))),
+    copyButton("Copy all as Markdown", () => markdown, () => choices.insertAdjacentElement("afterend", element("pre", markdown))));
+  const accepted = tally.sound + tally.failing, count = (...levels) => operators.filter((row) => levels.includes(row.level)).length;
   fill(view, backendChoices(run, { view: "support", support: place.support }), element("div.card",
     heading(`Support in ${run.title}`, " ", element("small", moment(run.started))),
     run.shortfall && element("p.alarm", run.shortfall),
     element("div.tiles",
-      scoreTile(run, tally),
-      tile("Of the cases that it accepts", "plain", percent(tally.sound, accepted), `${tally.sound} of ${accepted} do not fail`),
-      tile("Operators", "plain", `${figure(operators.filter(isAnswered).length)} of ${figure(tested)}`, "get an answer in at least one case")),
-    absences(run, operators, inOrderOfTypes(talliesBy("type", single))),
-    choices,
-    chosen.length ? table("support", SUPPORT_COLUMNS, chosen.map((row) => supportRow(run, row))) : element("p.empty", "There are none."),
-    element("p.quiet", Object.values(LEVELS).map(({ label, meaning }) => `${label}: ${meaning}. `).join(""),
-      "The table counts cases of one node; one that differs neither passes nor fails. ",
-      "A declined case also counts for an earlier opset at which it runs, but not as a pass. ",
-      "A case's type is that of its first input, and types are judged at the opsets that get an answer.")));
+      tile("Single nodes that pass", "plain", percent(tally.of("pass"), tally.inScope),
+        `${figure(tally.of("pass"))} of ${figure(tally.inScope)}${run.hasScope ? " in scope" : ""}`),
+      tile("Of those that it accepts", "plain", percent(tally.sound, accepted), `${figure(tally.sound)} of ${figure(accepted)} do not fail`),
+      tile("Operators", "plain", `${figure(count("full", "partial", "faulty"))} of ${figure(operators.length - count("untested"))}`, "pass at least one case")),
+    element("p.quiet.scope", scope), whatIsMissing(run), choices,
+    shown.length ? table("support", data.support.columns, shown.map((row) => supportRow(run, row, resultsOf.get(row.name) ?? [])))
+      : element("p.empty", operators.length ? "No operator has this level of support." : "This run has no case of one node."),
+    shown.length < chosen.length && element("p", `The other ${figure(chosen.length - shown.length)} are in the Markdown.`),
+    element("h3.legend", "How to read the table"), definitions(data.support.legend)));
 }

@@ -2,19 +2,19 @@
 class Tally {
   counts = STATUSES.map(() => 0);
   outOfScope = 0;
+  failing = 0;
 
   constructor(results) {
     for (const result of results) {
       this.counts[result.gravity]++;
       if (result.isOutOfScope) this.outOfScope++;
+      if (result.isFailing) this.failing++;
     }
   }
 
   of(...statuses) { return statuses.reduce((sum, status) => sum + this.counts[STATUSES.indexOf(status)], 0); }
   get inScope() { return this.of(...STATUSES) - this.outOfScope; }
-  get failing() { return this.of(...BROKEN); }
-  get sound() { return this.of("pass", "differs"); }
-  get answered() { return this.sound + this.of("wrong", "imprecise"); }
+  get sound() { return this.of("pass", "differs", ...FAILING) - this.failing; }
   get declined() { return this.of("unsupported"); }
   get statuses() { return STATUSES.filter((status) => this.of(status)); }
   get inWords() { return this.statuses.map((status) => `${figure(this.of(status))} ${status}`).join(", "); }
@@ -35,10 +35,6 @@ function bar(tally) {
   }
   return made;
 }
-
-const scoreTile = (run, tally, ...remarks) => (
-  tile(run.hasScope ? "Score in scope" : "Score", "plain", percent(tally.of("pass"), tally.inScope), run.score, ...remarks)
-);
 
 function tile(title, tone, number, ...remarks) {
   return element("div.tile", element("div.quiet", title), element(`div.number.${tone}`, number),

@@ -1,13 +1,28 @@
 // A few of a case's values. Expected and actual ones come first, so that a narrow screen has them.
 const windowOf = ({ name, type, start, size }) => [name, type, start, size].join("\n");
 
+const shapeIn = (type) => (type.match(/\[([\d, ]+)\]$/)?.[1] ?? "").split(",").filter(Boolean).map(Number);
+
+// As a message gives it, such as [0, 2].
+function indexOf(position, shape) {
+  const strides = shape.map((_, axis) => shape.slice(axis + 1).reduce((product, size) => product * size, 1));
+  return `[${shape.map((size, axis) => Math.floor(position / strides[axis]) % size).join(", ")}]`;
+}
+
 function valueTable(columns) {
-  const [{ start, size }] = columns, count = Math.max(...columns.map(({ elements }) => elements.length));
+  const [{ start, size, type: expectedType }] = columns, count = Math.max(...columns.map(({ elements }) => elements.length));
   const headings = columns.map(({ title, type }) => element("th", title, element("div.quiet", type)));
-  const rows = Array.from({ length: count }, (_, at) => element("tr", element("td.quiet", String(start + at)), ...columns.map(({ elements, marked }) => (
-    element("td", marked.includes(at) ? element("mark", elements[at]) : elements[at])
-  ))));
-  const extent = size > count && `, elements ${figure(start)} to ${figure(start + count - 1)} of ${figure(size)}`;
+  const shape = shapeIn(expectedType), sharesShape = columns.slice(0, 2).every(({ type }) => shapeIn(type).join() === shape.join());
+  const rows = Array.from({ length: count }, (_, at) => {
+    const index = shape.length && sharesShape && start + at < size ? indexOf(start + at, shape) : String(start + at);
+    const cell = ({ elements, marked, worstIndex }) => {
+      if (!marked.includes(at)) return element("td", elements[at]);
+      const isWorst = index === worstIndex;
+      return element(isWorst ? "td.worst" : "td", element("mark", elements[at]), isWorst && element("div", "the worst"));
+    };
+    return element("tr", element("td.quiet", index), ...columns.map(cell));
+  });
+  const extent = size > count && `, ${figure(count)} of its ${figure(size)} elements`;
   return element("div", element("h4", columns[0].name, extent && element("span.quiet", extent)),
     element("div.values", table("aligned", ["", ...headings], rows)));
 }
@@ -21,11 +36,12 @@ function inputLine({ name, type, start, size, elements }) {
 function valuesSection(results) {
   const tables = new Map(), inputs = new Map();
   for (const result of results) {
-    const { excerpts } = evidenceOf(result), [expected, actual] = ["expected", "actual"].map((role) => excerpts.find((each) => each.role === role));
+    const { excerpts, worstAt } = evidenceOf(result), [expected, actual] = ["expected", "actual"].map((role) => excerpts.find((each) => each.role === role));
     for (const each of excerpts) if (each.role === "input") inputs.set(windowOf(each), { ...each, title: each.name });
     if (!expected || !actual) continue;
     const key = windowOf(expected) + expected.elements;
-    tables.set(key, [...(tables.get(key) ?? [{ ...expected, title: "expected" }]), { ...actual, title: nameOf(result.run) || "actual" }]);
+    const column = { ...actual, title: nameOf(result.run) || "actual", worstIndex: `[${worstAt.join(", ")}]` };
+    tables.set(key, [...(tables.get(key) ?? [{ ...expected, title: "expected" }]), column]);
   }
   if (!tables.size && !inputs.size) return null;
   const linesUp = (input, [{ start, size }]) => input.size === size && input.start === start && size > 0;

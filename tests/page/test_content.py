@@ -12,7 +12,7 @@ from report_pages import MARKUP, VALUES, hostile_page, nightly_page, page_of, re
 from support import ROOT, make_suite, node_case, write
 
 from onnx_conform.report.runs import read_runs
-from onnx_conform.results.records import Lowering, NodeOutline, Outline, Result, ValueOutline
+from onnx_conform.results.records import NodeOutline, Outline, Result, ValueOutline
 
 PHONE = {"width": 360, "height": 740}
 CELLS = "rows => rows.map(row => [...row.cells].map(cell => cell.textContent))"
@@ -45,6 +45,12 @@ def test_a_trend_is_green_where_it_got_better(show):
     assert tones == [["failing", "2", "→", "1"], ["pass", "1", "→", "0"], ["unexpected", "0", "→", "0"]]
 
 
+def test_a_trend_has_no_colour_where_the_number_of_cases_changed(show):
+    before = run_of([result("a")], started="2026-01-01T00:00:00+00:00")
+    page = show(page_of(run_of([result("a"), result("b"), result("c", "wrong")]), baselines=[before]))
+    assert page.locator("figure.quiet").count() == 4 and "from 1 to 3 cases" in page.inner_text(".trend")
+
+
 def test_a_cell_stands_for_all_its_cases_whatever_the_filter(show):
     page = show(two_backends_page(), "#view=cases&backend=mine&status=unsupported")
     cells = [page.locator(f'#map [data-op="{op}"][data-type="f16"]') for op in ("Cast", "Pad", "Det")]
@@ -54,40 +60,84 @@ def test_a_cell_stands_for_all_its_cases_whatever_the_filter(show):
     assert cells[0].get_attribute("title").endswith("56 pass, 4 unsupported; 4 of 60 match the filters")
 
 
-def test_the_support_table_names_what_is_missing_and_scores_what_is_in_scope(show):
+def test_the_support_view_names_what_is_missing_and_copies_the_whole_table_whatever_the_filter(show):
     page = show(two_backends_page(), "#view=support&backend=mine")
-    assert texts(page, "#support .remark")[0] == "61 of 102 in scope pass, 1 outside it"
-    assert texts(page, "#support dd") == ["Det", "c64", "LSTM", "supports.except_operators: LSTM"]
+    assert texts(page, "#support .remark")[0] == "61 of 102 in scope"
+    assert texts(page, "#support dd")[:4] == ["Det", "LSTM", "c64", "supports.except_operators: LSTM"]
     rows = {row[0]: row[1:] for row in page.locator(".support tbody tr").evaluate_all(CELLS)}
-    assert rows["Cast"] == ["Partial", "56/61", "21", "", "f16 56/60", "c64"]
-    assert [rows[op][0] for op in ("Det", "Exp", "Expand", "LSTM")] == ["None", "With failures", "Full", "Not run"]
-    page.evaluate("() => { navigator.clipboard.writeText = async (text) => { window.copied = text; }; }")
-    page.click("text=Copy as Markdown")
-    assert "\n| Cast | Partial | 56/61 | 21 |  | f16 56/60 | c64 |\n" in page.evaluate("copied")
-    page.click("text=None (1)")
+    assert rows["Cast"] == ["Partial", "61", "56", "5", "", "", "21", "", "f16 (4 declined of 60)", "", "c64"]
+    assert [rows[op][0] for op in ("Det", "Exp", "Expand", "LSTM")] == [
+        "Declined",
+        "With failures",
+        "Full",
+        "Not judged",
+    ]
+    page.click("text=Declined (1)")
     expect(page.locator(".support tbody th")).to_have_text(["Det"])
+    page.evaluate("() => { navigator.clipboard.writeText = async (text) => { window.copied = text; }; }")
+    page.click("text=Copy all as Markdown")
+    assert all(f"\n| {op} | {cells[0]} | {cells[1]} |" in page.evaluate("copied") for op, cells in rows.items())
 
 
-def test_a_declined_opset_does_not_make_every_type_partial(show):
-    page = show(page_of(run_of([result("old", "unsupported", opset=6), result("new", opset=13)])), "#view=support")
-    assert texts(page, ".support tbody td") == ["Partial", "1/2", "13, not 6", "f32", "", ""]
+def test_a_type_in_the_support_view_lists_just_the_cases_that_it_counts(show):
+    results = [result("old", opset=13), result("new", "unsupported", opset=29), result("f16", dtype="f16", opset=13)]
+    page = show(page_of(run_of(results)), "#view=support")
+    page.click("a.type.level-full >> text=f32")
+    expect(page.locator("#list .id")).to_have_text(["official/old"])
+    page.click(".chip")
+    expect(page.locator("#list .id")).to_have_count(2)
 
 
-def test_a_declined_version_is_named_where_an_earlier_one_runs(show):
-    common = {"opset": 22, "lowered": Lowering(opset=21, declined=22)}
-    results = [result("a", "unsupported", "Sin", **common), result("b", "wrong", "Cos", **common)]
-    page = show(page_of(run_of([*results, result("c", "unsupported", "Sin", "f64", opset=22)])), "#view=support")
-    assert texts(page, "#support dd") == ["none", "Cos\u201122, Sin\u201122", "f64"]
-    rows = {row[0]: row[1:] for row in page.locator(".support tbody tr").evaluate_all(CELLS)}
-    assert rows["Sin"] == ["Partial", "0/2", "21, not 22", "f32", "", "f64"]
-    assert rows["Cos"] == ["With failures", "0/1", "21, not 22", "", "Xf32 0/1", ""]
-    page.click("tr:has-text('Sin') a.type.level-full")
-    expect(page.locator("#list .id")).to_have_text(["official/a"])
+def test_failing_is_the_sum_of_the_headings_and_refusals_are_apart(show):
+    new = {"unexpected": True}
+    now = [
+        *(result(f"broke_{status}", status, **new) for status in ("crash", "unsupported")),
+        *(result(status, status, **new) for status in ("wrong", "unsupported")),
+        result("known", "error", expected=("error",), reason="later"),
+        result("unusual", "differs", unusual=True, **new),
+        result("open", "differs"),
+    ]
+    before = [result(each.id.partition("/")[2]) if "broke" in each.id else each for each in now]
+    page = show(page_of(run_of(now, strict=True), baselines=[run_of(before, version="1", strict=True)]))
+    assert texts(page, ".columns h3")[:4] == [
+        "Regressions 2 problems, 1 failing, 1 declined",
+        "Other unexpected failures 2 problems, 2 failing",
+        "Other unexpected refusals 1 problem, 1 declined",
+        "Other known failures 1 problem, 1 failing",
+    ]
+    assert "failing 3\xa0→\xa04" in texts(page, "figcaption") and "3 failing, 2 declined" in texts(page, ".remark")
+    page.click(".remark >> text='4 failing'")
+    expect(page.locator("#count")).to_have_text("4")
 
 
-def test_an_unsupported_operator_says_if_only_one_opset_was_tried(show):
-    page = show(page_of(run_of([result("new", "unsupported", opset=28)])), "#view=support")
-    assert texts(page, "#support dd")[0] == "Abs\u201128\nA number is the only opset that was tried."
+def test_a_graph_is_found_by_an_operator_in_it_and_a_lone_node_is_in_its_operators_row(show):
+    graph = {"source": "extended", "family": "norm"}
+    results = [
+        result("alone", op="Sub"),
+        result("one_node", op="Sub", **graph),
+        replace(result("graph", "wrong", **graph), op=None, ops=("Div", "Sub")),
+        result("steered", op="Where", dtype="bool", data_type="f16"),
+    ]
+    page = show(page_of(run_of(results)), "#view=cases")
+    assert page.get_attribute('#map [data-op="Where"][data-type="f16"]', "title").endswith("1 pass")
+    page.select_option("#op", "Div")
+    expect(page.locator("#list .id")).to_have_text(["extended/graph"])
+    page.click('#map [data-op="Sub"][data-type="f32"]')
+    expect(page.locator("#list .id")).to_have_text(["official/alone", "extended/one_node"])
+    page.click("text=In graphs (1, 1 failing)")
+    expect(page.locator("#list .id")).to_have_text(["extended/graph"])
+
+
+def test_a_row_says_whose_message_and_tag_it_has_and_keeps_the_end_of_the_message(show):
+    long = f"output 0 ({'y' * 400}): expected 1.0, got 2.5"
+    runs = (
+        run_of([result("a", "error", message="no")]),
+        run_of([result("a", "wrong", message=long, unexpected=True)], "b"),
+    )
+    page = show(page_of(*runs), "#view=cases", PHONE)
+    first, second = page.locator("#list .message").all()
+    assert first.inner_text().startswith("b:unexpected") and first.inner_text().endswith("got 2.5")
+    assert second.inner_text() == "mine:no" and first.evaluate("it => it.scrollHeight <= it.clientHeight")
 
 
 def test_disagreements_are_listed_and_a_case_has_its_backends_in_one_table(show):
@@ -97,7 +147,7 @@ def test_disagreements_are_listed_and_a_case_has_its_backends_in_one_table(show)
     page.locator(".combinations .count a").last.click()
     expect(page.locator("#list td.outcome")).to_have_text(["Xwrong", "iimprecise"])
     page.click("#list .id")
-    expect(page.locator(".aligned tbody tr").last.locator("td")).to_have_text(["5", "2.0", "2.5", "2.0", "-2.0"])
+    expect(page.locator(".aligned tbody tr").last.locator("td")).to_have_text(["[5]", "2.0", "2.5", "2.0", "-2.0"])
     assert texts(page, "mark") == ["1.5", "2.5"]
 
 
@@ -105,6 +155,36 @@ def test_a_case_shows_its_rule_notes_and_log(show):
     text = show(nightly_page(), "#case=official/small").inner_text("#details")
     for part in ("got 2.5", "1 ULP", "onnx-conform's, not the spec's", "a note", "cc model", "a log"):
         assert part in text
+
+
+def test_the_verdict_and_command_come_before_the_values_where_the_worst_is_marked(show):
+    values = [replace(each, type="f32[3, 3]", marked=(0, 1) if each.marked else ()) for each in VALUES]
+    page = show(page_of(run_of([result("a", "wrong", excerpts=tuple(values), worst_at=(1, 2))])), "#case=official/a")
+    assert texts(page, "tr:has(.worst) td")[:3] == ["[1, 2]", "2.0", "2.5the worst"] and len(texts(page, "mark")) == 2
+    assert page.locator(".command").bounding_box()["y"] < page.locator(".values").bounding_box()["y"]
+
+
+def test_a_subgraph_is_drawn_with_the_outer_values_that_it_reads(show):
+    x, k = ValueOutline(name="x", type="f32[2]"), ValueOutline(name="k", type="f32[] {0.5}")
+    nodes = NodeOutline(op="Sub", inputs=("k", "x"), outputs=("d",)), NodeOutline(op="Abs", inputs=("d",))
+    model = Outline(inputs=(x,), constants=(k,), nodes=(NodeOutline(op="If"),), bodies={"then": Outline(nodes=nodes)})
+    page = show(page_of(run_of([result("a", "crash", model=model)])), "#case=official/a")
+    assert texts(page, ".graph g text") == ["x: f32[2]", "Sub", "0: f32[] {0.5}", "Abs"]
+
+
+@pytest.mark.parametrize("operands", [("x", "mean"), ("mean", "x"), ("x", "x")])
+def test_arrows_enter_a_node_in_the_order_of_its_operands(show, operands):
+    x, y = (ValueOutline(name=name, type="f32[2]") for name in "xy")
+    mean = NodeOutline(op="ReduceMean", inputs=("x",), outputs=("mean",))
+    model = Outline(inputs=(x,), nodes=(mean, NodeOutline(op="Sub", inputs=operands, outputs=("y",))), outputs=(y,))
+    page = show(page_of(run_of([result("a", "crash", model=model)])), "#case=official/a")
+    # Each number follows the curve and the head of its arrow.
+    arrows = page.locator(".graph .port").evaluate_all("""ports => ports.map(port => {
+        const start = port.previousSibling.previousSibling.getPointAtLength(0);
+        const mean = document.querySelector(".node rect").getBBox();
+        return [port.getBBox().x, port.textContent, Math.abs(start.x - mean.x - mean.width / 2) < 1 ? "mean" : "x"];
+    })""")
+    assert [arrow[1:] for arrow in sorted(arrows)] == [["0", operands[0]], ["1", operands[1]]]
 
 
 def test_the_largest_error_is_given_only_where_it_explains_the_verdict(show):
@@ -122,7 +202,7 @@ def test_a_small_graph_is_drawn_without_overlaps(show):
     constant = NodeOutline(op="Constant", outputs=("k",), attributes={"value": "f32[2]"})
     model = Outline(inputs=(x,), nodes=(constant, *nodes), outputs=(y,))
     page = show(page_of(run_of([result("a", "crash", model=model)])), "#case=official/a")
-    assert texts(page, ".graph .node text") == ["Neg", "Abs", "Mul", "k: f32[2]", "Add"]
+    assert texts(page, ".graph .node text") == ["Neg", "Abs", "Mul", "2: f32[2]", "Add"]
     assert page.locator(".graph .arrow").count() == 7 and "c = Mul(a, b, k)" in page.inner_text("pre.model")
     boxes = page.locator(".graph rect").evaluate_all("all => all.map(each => each.getBoundingClientRect().toJSON())")
     for a, b in combinations(boxes, 2):

@@ -65,23 +65,6 @@ def test_each_filter(show):
     expect(page.locator("#list")).to_have_text("No case matches these filters.")
 
 
-def test_a_search_takes_operators_and_types_exactly_and_is_one_step_back(show):
-    page = show(two_backends_page(), "#view=cases&op=Not")
-    page.click("text=Clear all filters")
-    for query, names in [
-        ("Exp f16", ["Exp_f16_0"]),
-        ('"Exp" f16', ["Exp_f16_0", "Expand_f16_0"]),
-        ("exp BF16", ["Exp_bf16_0"]),
-        ("not implemented", ["Exp_f16_0"]),
-    ]:
-        page.fill("#search", query)
-        lists(page, *names)
-    assert fragment(page) == "#view=cases&q=not+implemented"
-    page.go_back()
-    expect(page.locator("#search")).to_have_value("")
-    assert fragment(page) == "#view=cases"
-
-
 def test_a_link_to_a_case_keeps_its_backend_and_the_list_behind_it(show):
     page = show(two_backends_page(), "#view=cases&backend=theirs&op=Exp")
     page.click("#list .id")
@@ -110,14 +93,13 @@ def test_a_link_of_the_first_release_opens_its_case_and_a_stale_one_says_what_is
     go(page, "#case=<b>old</b>/small")
     expect(page.locator("#details")).to_contain_text("This report has no case “<b>old</b>/small”")
     assert page.locator("#details .id").all_text_contents() == ["official/small"]
-    go(page, "#view=cases&op=Gone&type=i8&backend=iree&status=constructor&problem=known-0&page=-1&%zz")
+    go(page, "#view=cases&op=Gone&type=i8&backend=iree&status=constructor&page=-1&%zz")
     lists(page, "unsteady")
     notices = page.inner_text("#notices")
     for part in (
         "operator “Gone”",
         "backend “iree”",
         "status “constructor”",
-        "problem “known-0”",
         "page “-1”",
         "“%zz”",
     ):
@@ -165,3 +147,14 @@ def test_many_results_make_a_small_document_in_pages(show):
     assert (fragment(page), page.evaluate("scrollY")) == ("#view=cases&page=2", 0)
     page.go_back()
     page.wait_for_function("() => scrollY > 1000")
+
+
+def test_headings_stay_in_view_and_a_phone_brings_a_tapped_cells_cases_into_view(show):
+    page = show(two_backends_page(), "#view=cases", {"width": 360, "height": 500})
+    page.locator("#list .id").last.scroll_into_view_if_needed()
+    expect(page.locator("#list thead")).to_be_in_viewport(ratio=0.9)
+    page.click("#map-pane summary")
+    page.evaluate("scrollTo(0, 0)")
+    page.click('#map [data-op="Exp"][data-type="f16"]')
+    lists(page, "Exp_f16_0")
+    expect(page.locator("#list .id")).to_be_in_viewport(ratio=1)

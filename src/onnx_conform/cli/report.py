@@ -18,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--html", type=Path, metavar="FILE", help="one self-contained page")
     add("--junit", type=Path, metavar="FILE")
     add("--markdown", type=Path, metavar="FILE", help="short enough for a CI job summary")
+    add("--support", type=Path, metavar="FILE", help="a table of the operators that it supports, in Markdown")
     add("--scoreboard", type=Path, metavar="DIR", help="the files of the ONNX Backend Scoreboard")
     add("--history", type=Path, metavar="FILE", help="add this run's counts here, and show the trend")
 
@@ -31,7 +32,7 @@ def main(arguments: argparse.Namespace) -> int:
 
 
 def _report(arguments: argparse.Namespace) -> int:
-    from onnx_conform.report import history, html, junit, scoreboard, text
+    from onnx_conform.report import history, html, junit, scoreboard, support_table, text
     from onnx_conform.report.content import Report
     from onnx_conform.report.runs import read_runs
 
@@ -39,6 +40,7 @@ def _report(arguments: argparse.Namespace) -> int:
         (arguments.html, html.KIND, html.render),
         (arguments.junit, junit.KIND, junit.render),
         (arguments.markdown, text.MARKDOWN, text.markdown),
+        (arguments.support, support_table.KIND, support_table.render),
     ]
     views = [view for view in views if view[0]]
     for path, kind, _ in views:

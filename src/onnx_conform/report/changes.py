@@ -13,6 +13,7 @@ _NEAR_MISS = 100  # times the bound. One that grows by this factor too is anothe
 @dataclass
 class Changes:
     baseline: Run
+    compared: int = 0  # the cases that are the same in both runs
     regressions: list[Result] = field(default_factory=list)
     fixes: list[Result] = field(default_factory=list)
     other: list[Result] = field(default_factory=list)  # another status, neither better nor worse
@@ -46,6 +47,7 @@ def changes(run: Run, baseline: Run) -> Changes:
     found = Changes(baseline)
     for result in run.results.values():
         earlier = baseline.results.get(result.id)
+        found.compared += earlier is not None and earlier.hash == result.hash
         if earlier is None:
             found.added += [result] if baseline.is_complete else []
         elif earlier.hash != result.hash:

@@ -17,6 +17,7 @@ class BackendSection:
 
     run: Run
     changes: Changes | None
+    lacks_baseline: bool = False  # though the report was given some
 
     @cached_property
     def regressions(self) -> list[Problem]:
@@ -24,13 +25,18 @@ class BackendSection:
 
     @cached_property
     def unexpected(self) -> list[Problem]:
-        """Those that are not already among the regressions."""
-        return problems(result for result in self._not_regressed if result.unexpected)
+        """Like the next two, without the regressions."""
+        return problems(result for result in self._not_regressed if result.unexpected and result.is_failing)
+
+    @cached_property
+    def refusals(self) -> list[Problem]:
+        """The unexpected ones."""
+        return problems(result for result in self._not_regressed if result.unexpected and not result.is_failing)
 
     @cached_property
     def known(self) -> list[Problem]:
         """Failures that the config expects, leaving out what the backend merely declines."""
-        return problems(r for r in self._not_regressed if not r.unexpected and r.status != "unsupported")
+        return problems(r for r in self._not_regressed if not r.unexpected and r.is_failing)
 
     @cached_property
     def unexpected_passes(self) -> list[Result]:
@@ -69,7 +75,9 @@ class BackendSection:
     @property
     def _since_the_baseline(self) -> str:
         if not self.changes:
-            return ""
+            return "no baseline" if self.lacks_baseline else ""
+        if not (self.changes.compared or self.changes.changed):
+            return "no case in common with the baseline"
         broke = plural(len(self.changes.regressions), "regression")
         parts = [f"{broke} in {plural(len(self.regressions), 'problem')}" if self.regressions else broke]
         parts.append(f"{len(self.changes.fixes)} fixed")
@@ -92,6 +100,8 @@ class Report:
     @classmethod
     def of(cls, runs: list[Run], baselines: list[Run], history: list[Night]) -> "Report":
         pairs = [(run, baseline_of(run, runs, baselines)) for run in runs]
-        return cls(
-            [BackendSection(run, changes(run, baseline) if baseline else None) for run, baseline in pairs], history
-        )
+        sections = [
+            BackendSection(run, changes(run, baseline)) if baseline else BackendSection(run, None, bool(baselines))
+            for run, baseline in pairs
+        ]
+        return cls(sections, history)

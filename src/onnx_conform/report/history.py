@@ -19,6 +19,7 @@ class Night(msgspec.Struct, omit_defaults=True):
     counts: dict[str, int]  # by status
     unexpected: int
     variant: str = ""  # the feed and the transform, and whether it was repeated
+    unusual: int = 0  # of those that differ, the ones that fail a strict run
 
 
 class _History(msgspec.Struct):
@@ -40,13 +41,14 @@ def read(path: Path | None) -> list[Night]:
 
 def with_runs(nights: list[Night], runs: list[Run]) -> list[Night]:
     """Oldest first. Reporting on a run twice adds it once."""
-    new = [
-        Night(start.started, start.backend, start.version, dict(run.counts), run.unexpected, start.variant)
-        for run, start in ((run, run.start) for run in runs)
-        if run.is_complete
-    ]
+    new = [_night(run) for run in runs if run.is_complete]
     unique = {(night.started, night.backend, night.version, night.variant): night for night in (*nights, *new)}
     return [unique[key] for key in sorted(unique)]
+
+
+def _night(run: Run) -> Night:
+    start, unusual = run.start, sum(result.unusual for result in run.results.values())
+    return Night(start.started, start.backend, start.version, dict(run.counts), run.unexpected, start.variant, unusual)
 
 
 def write(path: Path, nights: list[Night]) -> None:

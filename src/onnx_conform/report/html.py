@@ -11,8 +11,8 @@ from onnx_conform.support.resources import resource, template
 
 KIND = outputs.FileKind("our HTML report", rb"<!doctype html>.*<title>ONNX conformance")
 _SCRIPTS = (
-    "data", "elements", "links", "tallies", "search", "filters", "trend", "problems", "summary", "map", "cases",
-    "support", "disagreements", "graph", "model", "values", "commands", "details", "main",
+    "data", "elements", "links", "tallies", "names", "search", "filters", "trend", "problems", "summary", "map",
+    "cases", "support", "disagreements", "graph", "model", "values", "commands", "details", "main",
 )  # fmt: skip
 _STYLES = ("page", "summary", "cases", "details")
 

@@ -1,20 +1,23 @@
 """What the HTML page embeds: columns of results over one table of strings. data.js reads it."""
 
-import hashlib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from onnx_conform.report import support_table
 from onnx_conform.report.content import BackendSection, Report
 from onnx_conform.report.html_evidence import StringTable, bounded_line, evidence, explanation, has_evidence
-from onnx_conform.report.html_overview import overview
-from onnx_conform.report.problems import Problem, operator_of
+from onnx_conform.report.html_overview import overview, support_view
+from onnx_conform.report.problems import Problem, operator_of, symptom_key
 from onnx_conform.report.runs import told_apart
-from onnx_conform.results.records import GRAVEST_FIRST, MARKS, Result
+from onnx_conform.report.support import LEVELS, support_of
+from onnx_conform.results.records import FAILING, GRAVEST_FIRST, MARKS, Result
 from onnx_conform.support.text import one_line
+from onnx_conform.values import dtypes
 
 # Logs, commands, models and values of all backends together. Past it, a case keeps only a short explanation.
 EVIDENCE_CHARACTERS = 8_000_000
 _SEVERAL_OPERATORS = "(several operators)"
+_OPERATORS_HELD = 250  # by one graph
 _CHANGES = ("regressions", "fixes", "other", "changed", "added", "removed")
 _STATUS_NUMBERS: dict[str, int] = {status: number for number, status in enumerate(GRAVEST_FIRST)}
 
@@ -25,7 +28,7 @@ class _Cases:
     def __init__(self, strings: StringTable) -> None:
         self._strings = strings
         self._numbers: dict[str, int] = {}
-        self.columns: dict[str, list[Any]] = {"id": [], "operator": [], "type": [], "opset": [], "isGraph": []}
+        self.columns: dict[str, list[Any]] = {key: [] for key in ("id", "operator", "type", "opset", "holds")}
 
     def number(self, result: Result) -> int:
         number = self._numbers.get(result.id)
@@ -35,9 +38,9 @@ class _Cases:
             operator = _SEVERAL_OPERATORS if is_unnamed_graph else operator_of(result)
             self.columns["id"].append(bounded_line(result.id, 300))
             self.columns["operator"].append(self._strings.line(operator, 80))
-            self.columns["type"].append(self._strings.line(result.dtype, 24))
+            self.columns["type"].append(self._strings.line(result.type, 24))
             self.columns["opset"].append(result.opset or 0)
-            self.columns["isGraph"].append(int(operator != result.op))
+            self.columns["holds"].append(-1 if result.op else self._strings.lines(result.ops, _OPERATORS_HELD, 80))
         return number
 
 
@@ -51,7 +54,10 @@ def page_data(report: Report) -> dict[str, Any]:
     ]
     return {
         "statuses": GRAVEST_FIRST,
+        "failing": FAILING,
         "marks": MARKS,
+        "typeSpellings": {name: each.name for each in dtypes.ALL for name in (each.numpy_name, each.onnx_name)},
+        "support": {"levels": LEVELS, "columns": support_table.COLUMNS, "legend": support_table.LEGEND},
         "cases": cases.columns,
         "runs": runs,
         "strings": list(strings.numbers),
@@ -66,7 +72,7 @@ def _names_in_links(report: Report) -> list[str]:
 
 
 def _results(section: BackendSection, cases: _Cases, strings: StringTable, budget: int) -> dict[str, Any]:
-    changes = section.changes
+    changes, support = section.changes, support_of(section.run)
     results = [*section.run.results.values(), *(changes.removed if changes else ())]
     rows = {result.id: row for row, result in enumerate(results)}
 
@@ -75,7 +81,7 @@ def _results(section: BackendSection, cases: _Cases, strings: StringTable, budge
 
     def grouped(found: list[Problem]) -> list[Any]:
         return [
-            (_key(problem), strings.line(problem.subject), strings.line(problem.reason, 600), rows_of(problem.results))
+            (problem.key, strings.line(problem.subject), strings.line(problem.reason, 600), rows_of(problem.results))
             for problem in found
         ]
 
@@ -95,29 +101,27 @@ def _results(section: BackendSection, cases: _Cases, strings: StringTable, budge
         "evidence": evidences,
         "unexpected": rows_of(result for result in section.run.results.values() if result.unexpected),
         "outOfScope": rows_of(result for result in results if result.out_of_scope),
+        "unusual": rows_of(result for result in results if result.unusual),
         "lowered": [
-            (row, result.lowered.opset, int(result.lowered.differs))
-            for row, result in enumerate(results)
-            if result.lowered and result.lowered.declined
+            (row, each.lowered.opset) for row, each in enumerate(results) if each.lowered and each.lowered.opset
         ],
+        "setAside": rows_of(result for operator in support.operators for result in operator.set_aside),
+        "support": support_view(section, support),
+        "symptom": [strings.line(symptom_key(result)) if result.is_failure else 0 for result in results],
         "flaky": rows_of(section.flaky),
         "changes": {kind: rows_of(getattr(changes, kind)) if changes else [] for kind in _CHANGES},
         "problems": {
             "regressions": grouped(section.regressions),
             "unexpected": grouped(section.unexpected),
+            "refusals": grouped(section.refusals),
             "known": grouped(section.known),
         },
     }
 
 
-def _key(problem: Problem) -> str:
-    """For links."""
-    return hashlib.sha256(ascii(problem.cause).encode()).hexdigest()[:10]
-
-
 def _most_wanted_first(section: BackendSection, results: list[Result]) -> Iterator[Result]:
     """With repeats. What the summary links to comes before the rest."""
-    found = [*section.regressions, *section.unexpected, *section.known]
+    found = [*section.regressions, *section.unexpected, *section.refusals, *section.known]
     yield from (problem.smallest for problem in found)
     yield from (result for problem in found for result in problem.results)
     yield from results

@@ -6,7 +6,8 @@ from typing import Any
 from onnx_conform.results.records import Excerpt, Outline, Result, ValueOutline
 from onnx_conform.support.text import clean, one_line
 
-_EXCERPTS, _ELEMENTS, _LINES, _NODES, _VALUES, _WORD = 16, 32, 12, 40, 64, 120
+_EXCERPTS, _ELEMENTS, _LINES, _NODES, _BODIES, _VALUES, _WORD = 16, 32, 12, 40, 6, 64, 120
+_CONSTANT = 500  # characters, with its elements
 # Numbers take room even where their strings are shared.
 _CHARACTERS_OF_AN_EXCERPT, _CHARACTERS_OF_A_NODE = 30, 40
 
@@ -47,11 +48,11 @@ def _is_fit(text: str, limit: int) -> bool:
 def explanation(result: Result, strings: StringTable, limit: int) -> tuple[int, ...] | int:
     """0 if there is none."""
     texts = (result.message, result.rule or "", result.reason, result.despite)
-    if not (any(texts) or result.stage or result.expected or result.attempts or result.worst):
+    if not (any(texts) or result.stage or result.expected or result.attempts or result.worst or result.blame):
         return 0
     numbers = [strings.text(text, limit) if text else 0 for text in texts]
     attempts = result.attempts_in_words[:300]
-    lines = (result.stage, result.expected_outcome, attempts, _telling_error(result), result.blame)
+    lines = (result.blame, result.stage, result.expected_outcome, attempts, _telling_error(result))
     numbers += [strings.line(line) if line else 0 for line in lines]
     while numbers and not numbers[-1]:
         numbers.pop()
@@ -80,6 +81,7 @@ def evidence(result: Result, strings: StringTable) -> tuple[Any, ...]:
         strings.lines(result.commands, _LINES, 2000),
         strings.text(result.log, 8000),
         _model(result.model, strings) if result.model else 0,
+        result.worst_at[:_VALUES],
     )
 
 
@@ -95,15 +97,15 @@ def _excerpt(excerpt: Excerpt, strings: StringTable) -> tuple[Any, ...]:
     )
 
 
-def _model(model: Outline, strings: StringTable) -> tuple[Any, ...]:
-    def words(texts: tuple[str, ...]) -> list[int]:
-        return [strings.line(text, _WORD) for text in texts[:_VALUES]]
+def _model(model: Outline, strings: StringTable, bodies: int = _BODIES) -> tuple[Any, ...]:
+    def words(texts: tuple[str, ...], limit: int = _WORD) -> list[int]:
+        return [strings.line(text, limit) for text in texts[:_VALUES]]
 
     def values(outlines: tuple[ValueOutline, ...]) -> list[list[int]]:
-        return [words((value.name, value.type)) for value in outlines[:_VALUES]]
+        return [[strings.line(value.name, _WORD), strings.line(value.type, _CONSTANT)] for value in outlines[:_VALUES]]
 
     def pairs(table: dict[str, Any], between: str) -> list[int]:
-        return words(tuple(f"{key}{between}{value}" for key, value in islice(table.items(), _VALUES)))
+        return words(tuple(f"{key}{between}{value}" for key, value in islice(table.items(), _VALUES)), _CONSTANT)
 
     nodes = [
         (
@@ -124,4 +126,8 @@ def _model(model: Outline, strings: StringTable) -> tuple[Any, ...]:
         values(model.outputs),
         nodes,
         left_out,
+        [
+            (strings.line(title, _WORD), _model(body, strings, 0))
+            for title, body in islice(model.bodies.items(), bodies)
+        ],
     )

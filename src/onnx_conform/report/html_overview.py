@@ -2,11 +2,14 @@
 
 from typing import Any
 
+from onnx_conform.report import support_table
+from onnx_conform.report.changes import Changes
 from onnx_conform.report.content import BackendSection
 from onnx_conform.report.history import Night
 from onnx_conform.report.runs import Run
 from onnx_conform.report.setups import repro_options, settings, shell_option
-from onnx_conform.results.records import GRAVEST_FIRST
+from onnx_conform.report.support import Support
+from onnx_conform.results.records import FAILING
 from onnx_conform.support.text import one_line
 
 _NIGHTS, _SETTINGS = 90, 60
@@ -29,7 +32,7 @@ def overview(section: BackendSection, history: list[Night]) -> dict[str, Any]:
         "suiteOption": shell_option("--suite", start.invocation.suite) if start.invocation else "",
         "reproOptions": repro_options(start),
         "unrecordedConfig": "" if start.invocation else one_line(start.config),
-        "baseline": baseline and _baseline(baseline, run),
+        "baseline": section.changes and _baseline(section.changes, run),
         "settings": [
             {
                 "name": one_line(setting.name, 80),
@@ -43,7 +46,10 @@ def overview(section: BackendSection, history: list[Night]) -> dict[str, Any]:
             {
                 "started": one_line(night.started, 40),
                 "version": one_line(night.version, 40),
-                "counts": {status: night.counts.get(status, 0) for status in GRAVEST_FIRST},
+                "cases": sum(night.counts.values()),
+                "pass": night.counts.get("pass", 0),
+                "failing": sum(night.counts.get(status, 0) for status in FAILING) + night.unusual,
+                "declined": night.counts.get("unsupported", 0),
                 "unexpected": night.unexpected,
             }
             for night in _nights(section, history)
@@ -51,8 +57,32 @@ def overview(section: BackendSection, history: list[Night]) -> dict[str, Any]:
     }
 
 
-def _baseline(baseline: Run, run: Run) -> dict[str, str]:
+def support_view(section: BackendSection, support: Support) -> dict[str, Any]:
     return {
+        "scope": support_table.scope(support),
+        "missing": support.missing,
+        "operators": [
+            {
+                "name": operator.name,
+                "level": operator.level,
+                "counts": support_table.counts(operator.tally),
+                "opsets": operator.opsets,
+                "types": [
+                    [(each.name, each.level, each.in_words, each.gravest) for each in column]
+                    for column in operator.type_columns
+                ],
+            }
+            for operator in support.operators
+        ],
+        "markdown": support_table.markdown(section, support),
+    }
+
+
+def _baseline(changes: Changes, run: Run) -> dict[str, Any]:
+    baseline = changes.baseline
+    return {
+        "compared": changes.compared,
+        "isComplete": baseline.is_complete,
         "title": one_line(baseline.title),
         "started": one_line(baseline.start.started, 40),
         "otherChanges": one_line(", ".join(run.start.decided_otherwise_than(baseline.start))),

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from onnx_conform.report.changes import Changes
 from onnx_conform.report.content import BackendSection, Report
-from onnx_conform.report.problems import Problem, problems
+from onnx_conform.report.problems import Problem, amount_of, problems
 from onnx_conform.report.setups import option_settings
 from onnx_conform.results.records import STATUSES, Result
 from onnx_conform.support import outputs
 from onnx_conform.support.processor import contrast
-from onnx_conform.support.text import one_line, plural
+from onnx_conform.support.text import clean, one_line, plural
 
 MARKDOWN = outputs.FileKind("our Markdown summary", rb"## `+ [^\n]* `+\n\n\*\*")
 _PROBLEMS, _CASES = 25, 10
@@ -35,9 +35,8 @@ def _lists(section: BackendSection) -> Iterator[_List]:
     changes = section.changes
 
     def grouped(heading: str, found: list[Problem], limit: int = _PROBLEMS) -> _List:
-        cases = plural(sum(len(problem.results) for problem in found), "case")
         items = [_problem(problem, changes) for problem in found[:limit]]
-        return _List(f"{heading}: {plural(len(found), 'problem')}, {cases}", items, len(found) - len(items))
+        return _List(f"{heading}: {amount_of(found)}", items, len(found) - len(items))
 
     def listed(heading: str, results: list[Result], show_before: bool = True) -> _List:
         items = [
@@ -51,6 +50,7 @@ def _lists(section: BackendSection) -> Iterator[_List]:
         yield grouped("Cases that changed, and now fail", problems(changes.changed_and_failing))
         yield listed("Fixed", changes.fixes)
     yield grouped("Other unexpected failures" if section.regressions else "Unexpected failures", section.unexpected)
+    yield grouped("Other unexpected refusals" if section.regressions else "Unexpected refusals", section.refusals)
     yield listed("Unexpected passes", section.unexpected_passes)
     yield listed("Flaky", section.flaky)
     if changes:
@@ -71,7 +71,7 @@ def _problem(problem: Problem, changes: Changes | None) -> _Item:
     case, statuses = problem.smallest, problem.statuses
     outcome = f"{_transition(case, changes)}{case.at_stage}" if len(statuses) == 1 else " or ".join(statuses)
     details = [f"known: {one_line(problem.reason, 300)}"] if problem.reason else []
-    details += [f"smallest: {one_line(case.id)}", one_line(case.message, 300), case.blame]
+    details += [f"smallest: {one_line(case.id)}", one_line(clean(case.message, 280), 320), case.blame]
     return _Item(f"{problem.subject}: {outcome}, {plural(len(problem.results), 'case')}", list(filter(None, details)))
 
 
@@ -113,18 +113,18 @@ def markdown(report: Report) -> str:
 
 
 def _markdown_blocks(section: BackendSection) -> Iterator[str]:
-    yield f"## {_code(section.run.title)}\n\n**{section.headline}**\n\n{_counts(section)}\n"
+    yield f"## {code_span(section.run.title)}\n\n**{section.headline}**\n\n{_counts(section)}\n"
     if section.changes:
-        yield f"\nCompared with {_code(_since(section))}\n"
+        yield f"\nCompared with {code_span(_since(section))}\n"
     for part in filter(lambda part: part.items, _lists(section)):
         yield f"\n### {part.heading}\n\n"
         for item in part.items:
-            yield f"- {_code(item.title)}\n" + "".join(f"  - {_code(detail)}\n" for detail in item.details)
+            yield f"- {code_span(item.title)}\n" + "".join(f"  - {code_span(detail)}\n" for detail in item.details)
         if part.more:
             yield f"- ... and {part.more} more\n"
 
 
-def _code(text: str) -> str:
+def code_span(text: str) -> str:
     """A code span, inside which no markup, link or mention is live."""
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     # Not every renderer leaves HTML in a span alone.

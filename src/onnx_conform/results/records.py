@@ -11,6 +11,7 @@ FORMAT = 1
 Status = Literal["pass", "wrong", "imprecise", "differs", "unsupported", "error", "crash", "timeout", "skipped"]
 STATUSES: tuple[Status, ...] = get_args(Status)
 FAILURES: tuple[Status, ...] = ("wrong", "imprecise", "unsupported", "error", "crash", "timeout")
+FAILING: tuple[Status, ...] = ("wrong", "crash", "timeout", "error", "imprecise")  # the failures but for refusals
 GRAVEST_FIRST: tuple[Status, ...] = (
     "wrong", "crash", "timeout", "error", "imprecise", "differs", "pass", "unsupported", "skipped",
 )  # fmt: skip
@@ -61,6 +62,7 @@ class Outline(Line, kw_only=True):
     nodes: tuple[NodeOutline, ...] = ()
     outputs: tuple[ValueOutline, ...] = ()
     nodes_left_out: int = 0
+    bodies: "dict[str, Outline]" = {}  # its first few subgraphs and functions, by a title
 
 
 class Excerpt(Line, kw_only=True):
@@ -143,6 +145,11 @@ class Result(Line, kw_only=True):
     @property
     def is_failure(self) -> bool:
         return self.status in FAILURES or self.unusual
+
+    @property
+    def is_failing(self) -> bool:
+        """What reports call failing: any failure but a refusal."""
+        return self.is_failure and self.status != "unsupported"
 
     @property
     def is_sound(self) -> bool:

@@ -6,7 +6,7 @@ Importing onnx for this would keep every worker waiting, in a run that takes two
 import os
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 
@@ -18,15 +18,17 @@ from onnx_conform.support.text import one_line, plural
 from onnx_conform.values import dtypes
 from onnx_conform.values.tensors import Tensor, describe, format_element
 
-_NODES, _VALUES, _ATTRIBUTES, _ELEMENTS, _CHARACTERS = 40, 64, 24, 8, 100
+_NODES, _BODIES, _VALUES, _ATTRIBUTES, _ELEMENTS, _CHARACTERS = 40, 6, 64, 24, 32, 100
 _NAME_CHARACTERS = 32
 _MODEL_BYTES = 64 * MIB  # reading one makes a few copies of it
 
-_GRAPH, _OPSET_IMPORT = 7, 8  # of ModelProto
+_GRAPH, _OPSET_IMPORT, _FUNCTION = 7, 8, 25  # of ModelProto
+_FUNCTION_INPUT, _FUNCTION_OUTPUT, _FUNCTION_NODE = 4, 5, 7
 _OPSET_DOMAIN, _OPSET_VERSION = 1, 2
 _NODE, _INITIALIZER, _GRAPH_INPUT, _GRAPH_OUTPUT = 1, 5, 11, 12
 _NODE_INPUT, _NODE_OUTPUT, _OP_TYPE, _ATTRIBUTE, _NODE_DOMAIN = 1, 2, 4, 5, 7
-_NAME = 1  # of AttributeProto and ValueInfoProto
+_NAME = 1  # of AttributeProto, FunctionProto and ValueInfoProto
+_REFERENCE = 21  # of AttributeProto, in a function
 _FLOAT, _INT, _STRING, _TENSOR, _SUBGRAPH, _FLOATS, _INTS, _STRINGS = range(2, 10)  # of AttributeProto
 _DIMS, _DATA_TYPE, _FLOAT_DATA, _INT32_DATA, _STRING_DATA, _INT64_DATA = 1, 2, 4, 5, 6, 7  # of TensorProto
 _TENSOR_NAME, _RAW_DATA, _DOUBLE_DATA, _UINT64_DATA = 8, 9, 10, 11
@@ -101,22 +103,53 @@ def outline_of(model: bytes) -> Outline | None:
 
 
 def _outline(model: _Message) -> Outline:
-    graph = model.child(_GRAPH)
-    constants, nodes = graph.children(_INITIALIZER, _VALUES), graph.children(_NODE, _NODES)
+    graph, functions = model.child(_GRAPH), model.children(_FUNCTION, _BODIES)
+    nodes = graph.children(_NODE, _NODES)
     names = _Names(nodes)
+    outline = _graph(graph, names)
+    outline.opsets = {
+        each.text(_OPSET_DOMAIN) or "ai.onnx": each.integer(_OPSET_VERSION)
+        for each in model.children(_OPSET_IMPORT, _VALUES)
+    }
+    bodies = chain(_subgraphs(nodes, names), *(_function(each, names) for each in functions))
+    outline.bodies = dict(islice(bodies, _BODIES))
+    return outline
+
+
+def _graph(graph: _Message, names: _Names) -> Outline:
     return Outline(
-        opsets={
-            each.text(_OPSET_DOMAIN) or "ai.onnx": each.integer(_OPSET_VERSION)
-            for each in model.children(_OPSET_IMPORT, _VALUES)
-        },
         inputs=tuple(_declared(each, names) for each in graph.children(_GRAPH_INPUT, _VALUES)),
         constants=tuple(
-            ValueOutline(name=names.of(each.joined(_TENSOR_NAME)), type=_tensor(each)) for each in constants
+            ValueOutline(name=names.of(each.joined(_TENSOR_NAME)), type=_tensor(each))
+            for each in graph.children(_INITIALIZER, _VALUES)
         ),
-        nodes=tuple(_node(each, names) for each in nodes),
+        nodes=tuple(_node(each, names) for each in graph.children(_NODE, _NODES)),
         outputs=tuple(_declared(each, names) for each in graph.children(_GRAPH_OUTPUT, _VALUES)),
         nodes_left_out=len(graph.contents[_NODE][_NODES:]),
     )
+
+
+def _subgraphs(nodes: list[_Message], names: _Names) -> Iterator[tuple[str, Outline]]:
+    for node in nodes:
+        for attribute in (each for each in node.children(_ATTRIBUTE, _ATTRIBUTES) if each.has(_SUBGRAPH)):
+            graph, made = attribute.child(_SUBGRAPH), ", ".join(names.of_each(node.contents[_NODE_OUTPUT][:1]))
+            yield f"{attribute.text(_NAME)} of the {node.text(_OP_TYPE)} that makes {made}", _graph(graph, names)
+            yield from _subgraphs(graph.children(_NODE, _NODES), names)
+
+
+def _function(function: _Message, names: _Names) -> Iterator[tuple[str, Outline]]:
+    def untyped(number: int) -> tuple[ValueOutline, ...]:
+        return tuple(ValueOutline(name=name, type="?") for name in names.of_each(function.contents[number]))
+
+    nodes = function.children(_FUNCTION_NODE, _NODES)
+    outline = Outline(
+        inputs=untyped(_FUNCTION_INPUT),
+        nodes=tuple(_node(each, names) for each in nodes),
+        outputs=untyped(_FUNCTION_OUTPUT),
+        nodes_left_out=len(function.contents[_FUNCTION_NODE][_NODES:]),
+    )
+    yield f"function {function.text(_NAME)}", outline
+    yield from _subgraphs(nodes, names)
 
 
 def _declared(value: _Message, names: _Names) -> ValueOutline:
@@ -143,7 +176,7 @@ def _node(node: _Message, names: _Names) -> NodeOutline:
         op=".".join(filter(None, [node.text(_NODE_DOMAIN), node.text(_OP_TYPE)])),
         inputs=names.of_each(node.contents[_NODE_INPUT]),
         outputs=names.of_each(node.contents[_NODE_OUTPUT]),
-        attributes={each.text(_NAME): one_line(_attribute(each), _CHARACTERS) for each in attributes},
+        attributes={each.text(_NAME): _attribute(each) for each in attributes},
         captures=names.of_each(sorted(_captures(node))),
     )
 
@@ -163,6 +196,12 @@ def _captures(node: _Message) -> set[bytes]:
 def _attribute(attribute: _Message) -> str:
     if attribute.has(_TENSOR):
         return _tensor(attribute.child(_TENSOR))
+    return one_line(_plain_attribute(attribute), _CHARACTERS)
+
+
+def _plain_attribute(attribute: _Message) -> str:
+    if attribute.has(_REFERENCE):
+        return f"the call's {attribute.text(_REFERENCE)}"
     if attribute.has(_SUBGRAPH):
         operators = [node.text(_OP_TYPE) for node in attribute.child(_SUBGRAPH).children(_NODE)]
         return f"a graph of {plural(len(operators), 'node')}: {', '.join(operators)}".removesuffix(": ")

@@ -1,0 +1,115 @@
+"""The table of what a backend supports, as Markdown that can be published alone. The page shows the same words."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from onnx_conform.report.content import BackendSection, Report
+from onnx_conform.report.setups import settings
+from onnx_conform.report.support import LEVELS, TYPE_COLUMNS, OperatorSupport, Support, Tally, support_of
+from onnx_conform.report.text import code_span
+from onnx_conform.support import ids, outputs
+from onnx_conform.support.text import one_line, plural
+
+KIND = outputs.FileKind("our support table", rb"# ONNX support in [^\n]*\n\n(\*\*The run|Tested with onnx-conform)")
+COLUMNS = ("Operator", "Support", "Cases", "Pass", "Declined", "Failing", "Other", "Opsets", *TYPE_COLUMNS)
+LEGEND = {
+    "Support": " ".join(f"{label}: {meaning}." for label, meaning in LEVELS.values()),
+    "Declined": "The backend says that it does not support the model. This is no wrong answer.",
+    "Failing": (
+        "wrong: a result that the spec or the error bound rules out. crash: the process died. timeout: it hung. "
+        "error: it raised an error on a valid model. imprecise: a result that is only just outside its bound. "
+        "Where the spec gives no error bound, the bound is onnx-conform's."
+    ),
+    "Other": "differs: another answer where the spec gives none, which is no failure. skipped: not run.",
+    "Opsets": (
+        "Only the opsets that were tried, and only for the default domain. The first are those at which a case passes. "
+        "A case that the backend does not take at its own opset may be run at an earlier one, where it means the same. "
+        "It then counts at both."
+    ),
+    "Types": (
+        "A case's type is that of its first data input. Types are judged at the opsets that the backend takes. "
+        "A type counts as declined if over three quarters of its cases are."
+    ),
+}
+_SETTINGS = 60
+
+
+def counts(tally: Tally) -> list[str]:
+    """The cells from Cases to Other."""
+    return [str(tally.total()), str(tally["pass"]), str(tally["unsupported"] or ""), tally.failures, tally.others]
+
+
+def scope(support: Support) -> str:
+    """What the table counts, and what it does not."""
+    run, nodes = support.run, support.tally.total()
+    sources = ", ".join(sorted({ids.source_of(case_id) for case_id in run.results if "/" in case_id}))
+    lowered = sum(bool(r.op and r.status == "pass" and r.lowered and r.lowered.opset) for r in run.results.values())
+    sentences = [
+        f"The table counts {plural(nodes, 'case')} of one node, in {plural(len(support.operators), 'operator')}: "
+        f"{support.score.in_words(has_scope=bool(run.start.supports))}.",
+        f"Of the passes, {lowered} are at an earlier opset, where the case means the same." if lowered else "",
+        sources and f"The cases come from these sources: {one_line(sources)}.",
+        "An operator, type or opset that is not listed had no such case in this run.",
+    ]
+    if graphs := [result for result in run.results.values() if not result.op]:
+        failing = sum(result.is_failing for result in graphs)
+        sentences.append(
+            f"The run also had {plural(len(graphs), 'graph')}, {failing} of them failing. "
+            "They are left out, since a graph does not say which of its nodes is at fault."
+        )
+    if run.start.transform:
+        sentences.append("Each model went through the transform first, so a failure here may be the transform's.")
+    return " ".join(filter(None, sentences))
+
+
+def render(report: Report) -> str:
+    return "\n".join(markdown(section, support_of(section.run)) for section in report.sections)
+
+
+def markdown(section: BackendSection, support: Support) -> str:
+    return "\n\n".join(_blocks(section, support)) + "\n"
+
+
+def _blocks(section: BackendSection, support: Support) -> Iterator[str]:
+    start = section.run.start
+    yield f"# ONNX support in {_plain(one_line(section.run.title))}"
+    if section.shortfall:
+        yield f"**The run is incomplete: {section.shortfall}.**"
+    day = one_line(start.started, 40).partition("T")[0]
+    yield _plain(f"Tested with onnx-conform {one_line(start.tool, 40)}".strip() + (f" on {day}." if day else "."))
+    yield _plain(scope(support))
+    yield "## Set-up"
+    yield "\n".join(
+        f"- {_plain(one_line(setting.name, 80))}: {code_span(one_line(setting.now, 400))}"
+        for setting in settings(start, None)[:_SETTINGS]
+    )
+    if missing := support.missing:
+        yield "## What is missing"
+        yield "\n".join(
+            f"- **{title} ({len(names)}):** {_plain(', '.join(name.label for name in names))}"
+            for title, names in missing.items()
+        )
+    yield "## Operators"
+    yield _table(support)
+    yield "## How to read the table"
+    yield "\n".join(f"- **{term}.** {meaning}" for term, meaning in LEGEND.items())
+
+
+def _table(support: Support) -> str:
+    total = ["All", "", *counts(support.tally), "", *("" for _ in TYPE_COLUMNS)]
+    rows = [COLUMNS, ["---"] * len(COLUMNS), *map(_cells, support.operators), total]
+    return "\n".join(map(_row, rows))
+
+
+def _cells(operator: OperatorSupport) -> list[str]:
+    types = (", ".join(each.in_words for each in column) for column in operator.type_columns)
+    return [operator.name, LEVELS[operator.level][0], *counts(operator.tally), operator.opsets, *types]
+
+
+def _row(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(map(_plain, cells))} |"
+
+
+def _plain(text: str) -> str:
+    """With no markup or mention in it."""
+    return re.sub(r"[\\`*_<>[\]|&~@#$]", r"\\\g<0>", text)
