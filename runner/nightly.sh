@@ -95,7 +95,8 @@ for backend in $BACKENDS; do
 done
 
 step "${report[@]}" ${baselines[@]+"${baselines[@]}"} --history "$OUT/history.json" --scoreboard "$OUT/scoreboard" \
-    --html "$tonight/report.html" --junit "$tonight/junit.xml" --markdown "$tonight/report.md"
+    --html "$tonight/report.html" --junit "$tonight/junit.xml" --markdown "$tonight/report.md" \
+    --support "$tonight/support.md"
 if [[ -f $tonight/report.md ]]; then
     { ((worst < 2)) || printf '**A step could not be done. The log says why.**\n\n'; cat "$tonight/report.md"; } >"$tonight/summary.md"
     rm "$tonight/report.md"
@@ -111,7 +112,7 @@ nights=("$OUT"/nights/[0-9][0-9][0-9][0-9]-??-??T??????Z-????)
 for ((at = 0; at < ${#nights[@]} - KEEP; at++)); do
     old=${nights[at]}
     [[ $old == "$tonight" ]] && continue
-    rm -f "$old"/*.jsonl "$old"/*.{finished,fuzzed} "$old"/{report.html,junit.xml,summary.md}
+    rm -f "$old"/*.jsonl "$old"/*.{finished,fuzzed} "$old"/{report.html,junit.xml,summary.md,support.md}
     rmdir "$old" 2>/dev/null
 done
 exit "$worst"

@@ -1,10 +1,13 @@
 """Input that cannot be used gets exit 2 and a message that names the file and the cause."""
 
 import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
-from support import identity, make_suite, write
+from support import COMMAND, identity, make_suite, write
 
 from onnx_conform.suite.records import digest
 from onnx_conform.support import limits
@@ -101,3 +104,15 @@ def test_backend_that_dies_on_import(suite, run):
 def test_results_never_overwrite_another_file(suite, conform):
     assert_refused(conform("run", suite, "--results", write("notes.txt", "precious")), "notes.txt", "refusing")
     assert Path("notes.txt").read_text() == "precious"
+
+
+@pytest.mark.exhaustive
+def test_a_backend_whose_library_does_not_load_gets_one_line(tmp_path):
+    suite = make_suite([identity("one")])
+    write("broken/onnxruntime.py", "raise ImportError('libonnxruntime.so: no such file')")
+    path = os.pathsep.join([str(tmp_path / "broken"), *sys.path])
+    done = subprocess.run(
+        [*COMMAND, "run", suite], env=os.environ | {"PYTHONPATH": path}, capture_output=True, text=True
+    )
+    assert done.returncode == 2 and "Traceback" not in done.stderr
+    assert "backend onnxruntime cannot be imported: libonnxruntime.so: no such file" in done.stderr

@@ -32,7 +32,7 @@ PLANNED = [
 
 def test_ids_are_distinct_and_the_docs_count_them(official):
     assert len(dict(PLANNED)) == len(PLANNED)
-    assert f"has {len(PLANNED)}\ncases" in (ROOT / "docs/large.md").read_text()
+    assert f"has {len(PLANNED)} cases" in " ".join((ROOT / "docs/large.md").read_text().split())
     assert {entry.source for entry in Suite(official).manifest.cases} == {"official"}
 
 

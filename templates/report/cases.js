@@ -37,8 +37,9 @@ function formChoices(results) {
   if (!OPERATORS.includes(place.op) || !(place.form === "graph" || results.some((result) => result.case.isGraph))) return null;
   const choice = (form, label) => {
     const own = results.filter((result) => hasForm(result, form)), count = (some) => distinct(some.map((result) => result.case)).length;
-    const failing = !place.status && count(own.filter((result) => result.isFailing));
-    return choiceLink({ ...place, form, page: "" }, form === place.form, `${label} (${figure(count(own))}${failing ? `, ${figure(failing)} failing` : ""})`);
+    const all = count(own), failing = count(own.filter((result) => result.isFailing));
+    const counts = [(!all || failing < all) && figure(all), failing && `${figure(failing)} failing`].filter(Boolean).join(", ");
+    return choiceLink({ ...place, form, page: "" }, form === place.form, `${label} (${counts})`);
   };
   return element("div.choices", choice(undefined, "All"), choice("node", `${shortened(place.op, 40)} alone`), choice("graph", "In graphs"));
 }

@@ -107,6 +107,5 @@ function drawnGraph(whole) {
   const picture = shape("svg", { viewBox: `${left} 0 ${width} ${height}`, width, role: "img", "aria-label": label },
     ...boxes.flatMap(edgesInto), ...boxes.map(drawnBox));
   picture.style.minWidth = `${0.7 * width}px`; // any smaller could not be read, so it scrolls
-  const hasNumbers = model.nodes.some(({ inputs, outputs }) => inputs.length > 1 || outputs.length > 1);
-  return element("div.graph", picture, hasNumbers && element("small", "A number is the position of an input or output, from 0. Constants stand inside their node."));
+  return element("div.graph", picture);
 }

@@ -33,7 +33,9 @@ function withOuterValues(body, outer) {
 function modelSection(results) {
   const model = results.map((result) => evidenceOf(result).model).find(Boolean);
   if (!model) return null;
-  return element("section.card", element("h3", "Model ", element("small", plural(model.nodes.length + model.nodesLeftOut, "node"))),
+  const card = element("section.card", element("h3", "Model ", element("small", plural(model.nodes.length + model.nodesLeftOut, "node"))),
     ...presentations(results), drawnGraph(model), element("pre.model", modelText(model)),
     ...model.bodies.flatMap(([title, body]) => [element("h4", title), drawnGraph(withOuterValues(body, model)), element("pre.model", modelText(body))]));
+  card.querySelector(".graph:has(.port)")?.append(element("small", "A number is the position of an input or output, from 0. Constants stand inside their node."));
+  return card;
 }

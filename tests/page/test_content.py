@@ -124,7 +124,7 @@ def test_a_graph_is_found_by_an_operator_in_it_and_a_lone_node_is_in_its_operato
     expect(page.locator("#list .id")).to_have_text(["extended/graph"])
     page.click('#map [data-op="Sub"][data-type="f32"]')
     expect(page.locator("#list .id")).to_have_text(["official/alone", "extended/one_node"])
-    page.click("text=In graphs (1, 1 failing)")
+    page.click("text=In graphs (1 failing)")
     expect(page.locator("#list .id")).to_have_text(["extended/graph"])
 
 

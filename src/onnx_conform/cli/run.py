@@ -9,8 +9,6 @@ from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 
-import msgspec
-
 from onnx_conform import cli
 from onnx_conform.cli import arguments as shared
 from onnx_conform.cli import run_updates
@@ -153,7 +151,7 @@ def _run(session: Session, selected: list[CaseEntry], arguments: argparse.Namesp
                             recording.write(result)
                         show(result)
                         if arguments.update_expectations:
-                            kept.append(msgspec.structs.replace(result, excerpts=(), model=None, log=""))
+                            kept.append(result.without_evidence())
             except KeyboardInterrupt:
                 interrupted = True
             except ConformError as error:

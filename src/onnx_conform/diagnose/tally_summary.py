@@ -19,7 +19,8 @@ def share_lines(tally: Tally) -> Iterator[str]:
     judged = tally.share_of_arithmetic(lambda _, judgement: judgement.grade != "unjudged")
     itself = tally.share_of_arithmetic(lambda piece, _: tally.is_judged_itself(piece))
     fair, tight = (tally.share_of_arithmetic(partial(_rejects, error)) for error in (FAIR, TIGHT))
-    sampled = f": {_percent(itself)} directly, and the rest by samples of the same form" if itself < judged else ""
+    is_sampled = _percent(itself) != _percent(judged)
+    sampled = f": {_percent(itself)} directly, and the rest by samples of the same form" if is_sampled else ""
     yield f"  Judged {_percent(judged)} of the model's arithmetic{sampled}."
     if judged:
         wider = f", and one of 5% in {_percent(fair)}" if _percent(fair) != _percent(tight) else ""
@@ -99,4 +100,6 @@ def _how_loose(errors: list[float]) -> str:
 
 def _percent(share: float) -> str:
     """Rounded down, so that 100% means all."""
+    if 0 < share < 0.001:
+        return "under 0.1%"
     return f"{min(math.floor(share * 1000 + 1e-9), 999 if share < 1 else 1000) / 10:g}%"

@@ -137,6 +137,10 @@ class Result(Line, kw_only=True):
     despite: str = ""  # the reason of a skip that --run-skipped set aside
     unexpected: bool = False
 
+    def without_evidence(self) -> "Result":
+        """A small copy, for what is kept until the end of a run."""
+        return msgspec.structs.replace(self, excerpts=(), model=None, commands=(), log="")
+
     @property
     def type(self) -> str:
         """The type under which a report lists it."""

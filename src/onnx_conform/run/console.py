@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from msgspec.structs import replace
-
 from onnx_conform.results.records import FAULTS_IN_WORDS, STATUSES, VALUES_NOT_CHECKED, Lowering, Result, Start
 from onnx_conform.results.score import Score
 from onnx_conform.support.status_line import StatusLine
@@ -70,14 +68,14 @@ class Tally:
         if result.fault == "backend-on-rewrite" and result.status != "unsupported":
             self.on_valid_rewrites.append(f"{result.id} ({result.status})")
         if result.in_half:
-            self.tried_in_half.append(replace(result, excerpts=(), model=None, log=""))
+            self.tried_in_half.append(result.without_evidence())
         if result.despite and result.is_sound:
             self.needless_skips.append(f"{result.id} ({result.despite})")
         self.sound_lowered += result.is_sound_lowered
         if result.status == "pass" or result.kind or result.is_sound_lowered:
             self.answered[result.id] = result.lowered
         if result.unexpected and result.status in ("error", "unsupported") and not result.kind:
-            self.refused.append(replace(result, excerpts=(), model=None, log="", commands=()))
+            self.refused.append(result.without_evidence())
         if result.is_flaky:
             self.flaky.append(
                 f"{result.id} ({result.attempts_in_words if result.runs else ', '.join(result.attempts)})"

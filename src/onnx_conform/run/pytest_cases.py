@@ -166,7 +166,7 @@ class _Case(pytest.Item):
             pytest.skip("no verdict: the backend has stopped working")
         self.user_properties += [("status", result.status), (_TESTED, result.was_tested)]
         if result.in_half:
-            brief = replace(result, excerpts=(), log="")
+            brief = result.without_evidence()
             self.user_properties.append((_TRIED_IN_HALF, msgspec.json.encode(brief).decode()))
         if result.unexpected:
             pytest.fail(result.explanation, pytrace=False)

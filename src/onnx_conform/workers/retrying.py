@@ -4,8 +4,6 @@ from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from msgspec.structs import replace
-
 from onnx_conform.results.records import Result
 from onnx_conform.workers.pool import Attempt, Pool
 from onnx_conform.workers.protocol import Task
@@ -51,7 +49,7 @@ def _note_needs(first: Result, alone: Result, needed: Sequence[Task]) -> None:
         first.notes += (f"it fails again after {len(needed)} earlier cases, from {needed[0].entry.id} on",)
     elif needed:
         first.after = tuple(task.entry.id for task in needed)
-        first.alone = replace(alone, excerpts=(), commands=(), log="")
+        first.alone = alone.without_evidence()
 
 
 def needed_earlier(task: Task, first: Result, earlier: Sequence[Task]) -> Reruns[Sequence[Task]]:
