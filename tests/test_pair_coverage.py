@@ -100,6 +100,12 @@ def test_a_binding_case_that_a_rule_forbids_is_named(conform):
     assert ": 0 of " in out
 
 
+def test_an_index_may_be_a_vector_of_one():
+    x = ones(2)
+    vector, scalar = (node_case("a", "SequenceInsert", [[x], x, np.array(at)], [[x, x]]) for at in ([-1], -1))
+    assert found([vector], "SequenceInsert") == found([scalar], "SequenceInsert") != set()
+
+
 def test_results_are_refused(conform, tmp_path):
     (tmp_path / "results.jsonl").write_text("{}\n")
     outcome = conform("coverage", "results.jsonl", "--pairs")

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from onnx_conform.operators.sample import Sample
 from onnx_conform.support.caching import cached_property
 from onnx_conform.values import dtypes
@@ -99,9 +101,9 @@ def classes(name: str, levels: Iterable[Level], classify: Callable[[Any], Any]) 
     return Factor(name, tuple(levels), lambda sample: classify(sample.value(name)))
 
 
-def sign_of(number: int | None) -> str:
-    """One of `SIGNS`, for an index that may count from the end."""
-    return "absent" if number is None else "negative" if number < 0 else "not_negative"
+def sign_of(number: int | list[int] | None) -> str:
+    """One of `SIGNS`, for an index that may count from the end. Some models give it as a vector of one."""
+    return "absent" if number is None else "negative" if np.any(np.less(number, 0)) else "not_negative"
 
 
 def presence(name: str) -> Factor:

@@ -99,7 +99,7 @@ def triangle_pairs(s: Any) -> Draft:
 _TRILU_FACTORS: list[Part] = [
     ranks(2),
     flags("upper"),
-    classes("k", SIGNS, lambda k: sign_of(k[0] if isinstance(k, list) else k)),
+    classes("k", SIGNS, sign_of),
 ]
 
 
