@@ -43,7 +43,7 @@ def test_an_opset_that_the_config_keeps_from_the_backend_is_not_called_declined(
 
 def test_a_declined_version_is_named_where_an_earlier_one_runs():
     results = many(1, "unsupported", opset=22, lowered=Lowering(opset=21, declined=22))
-    assert claims(results) == ["Partial", "21; declines 22", "f32", ""]
+    assert claims(results) == ["Partial", "21; declines 22", "f32 (1 lowered of 1)", ""]
     assert "declines at some opsets (1):** Abs (at 22)" in markdown_of(results)
     assert claims([*results, *many(1, dtype="f16", opset=22)]) == ["Partial", "21, 22", "f16", "f32"]
 
@@ -61,6 +61,27 @@ def test_the_default_domains_opset_is_not_given_for_another_domain(op):
 def test_a_case_that_only_differs_is_no_proof_of_support():
     assert claims(many(1, "differs", opset=13)) == ["Not judged", "", "", ""]
     assert claims([*many(1, "differs"), *many(1, "unsupported")]) == ["Declined", "", "", "f32"]
+
+
+def test_skipping_cases_earns_no_full_support_and_proves_no_refusal():
+    skipped = many(3, "skipped", message="It crashes", opset=14) + many(1, "skipped", dtype="f16", message="It crashes")
+    text = markdown_of([*many(1, opset=14), *skipped])
+    row = rows_of(text)["Abs"]
+    assert (row["Support"], row["Types in part"]) == ("Partial", "f32 (3 skipped of 4)")
+    assert row["Types not judged"] == "f16 (1 skipped of 1)" and "- 4 cases: It crashes" in text
+    assert claims([*skipped, *many(1, "unsupported", dtype="f64", opset=14)]) == ["Not judged", "", "", "f64"]
+
+
+def test_a_scope_is_named_in_the_level():
+    results = [*many(1), *many(1, "skipped", dtype="f64", out_of_scope=True)]
+    assert claims(results)[0] == "Full in scope" and "Types out of scope (1):** f64" in markdown_of(results)
+
+
+def test_a_type_is_called_declined_only_on_the_evidence_of_an_operator_that_works():
+    results = [*many(1, op="Where", dtype="bool", data_type="f32"), *many(1, "unsupported", op="Where", dtype="bool")]
+    results += many(1, "unsupported", op="SequenceMap", dtype="sequence")
+    results += many(1, "unsupported", op="Where", dtype="bool", data_type="c64")
+    assert "Types that it declines (1):** c64 (tried only in Where)\n" in markdown_of(results)
 
 
 def test_crashes_are_told_from_refusals_and_the_rows_add_up_to_the_heading():

@@ -42,6 +42,7 @@ runs.forEach((run, number) => {
     isOutOfScope: false,
     isSetAside: false, // by the support table, as it is declined for its opset
     loweredTo: 0,
+    runsLowered: false, // though it is declined at its own opset
   }));
   for (const [kind, rows] of Object.entries(run.changes)) for (const row of rows) run.results[row].change = kind;
   for (const row of run.unexpected) run.results[row].isUnexpected = true;
@@ -49,7 +50,7 @@ runs.forEach((run, number) => {
   for (const row of run.outOfScope) run.results[row].isOutOfScope = true;
   for (const row of run.unusual) run.results[row].isFailing = true; // it differs, in a strict run
   for (const row of run.setAside) run.results[row].isSetAside = true;
-  for (const [row, opset] of run.lowered) run.results[row].loweredTo = opset;
+  for (const [row, loweredTo, runsLowered] of run.lowered) Object.assign(run.results[row], { loweredTo, runsLowered });
   run.current = run.results.filter(isCurrent);
   run.problems = Object.entries(run.problems).flatMap(([group, found]) => found.map(([key, subject, reason, rows]) => {
     const results = rows.map((row) => run.results[row]); // the smallest of the gravest first

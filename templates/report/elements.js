@@ -14,6 +14,7 @@ const MEANINGS = {
 const byId = (id) => document.getElementById(id);
 const numberFormat = new Intl.NumberFormat("en");
 const figure = (count) => numberFormat.format(count);
+const withFigures = (text) => text.replace(/\b\d{4,}\b/g, (digits) => figure(Number(digits)));
 const plural = (count, noun) => `${figure(count)} ${noun}${count === 1 ? "" : "s"}`;
 const moment = (started) => started.replace(/T(\d\d:\d\d):[\d.]+(\+00:00|Z)$/, " $1 UTC");
 const quoted = (text) => `\u201c${shortened(text, 300)}\u201d`;
@@ -93,7 +94,7 @@ function tags(result) {
   const names = [
     change, result.isUnexpected && "unexpected", result.isFlaky && "flaky", result.isOutOfScope && "out of scope",
     result.status === "differs" && result.isFailing && "not the usual answer",
-    result.loweredTo && result.status !== "unsupported" && `at opset ${result.loweredTo}`,
+    result.loweredTo && (result.status !== "unsupported" ? `at opset ${result.loweredTo}` : result.runsLowered && `runs at opset ${result.loweredTo}`),
   ];
   return names.filter(Boolean).map((name) => element(`span.tag.${tones[name] ?? "quiet"}`, name));
 }

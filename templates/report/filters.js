@@ -53,7 +53,7 @@ function chip(key) {
     judged: () => "not those declined for their opset",
     form: () => (place.form === "node" ? "single nodes" : "graphs"),
   }[key]?.() ?? `${key}: ${place[key].replaceAll(",", ", ")}`;
-  const made = link({ ...place, [key]: "", ...(key === "problem" && { like: "" }), page: "" }, `${shortened(words, 120)} \u00d7`);
+  const made = link({ ...place, [key]: "", ...(key === "problem" && { like: "", symptom: "" }), page: "" }, `${shortened(words, 120)} \u00d7`);
   return having(made, { className: "chip", title: "Remove this filter" });
 }
 

@@ -1,7 +1,7 @@
 // All that the page shows follows from its place: the keys and values after the # of its address.
 const PLACE_KEYS = [
   "view", "backend", "op", "form", "type", "opset", "judged", "status", "change", "source", "outcomes", "unexpected", "group",
-  "problem", "like", "support", "q", "page", "case", "on",
+  "problem", "like", "symptom", "support", "q", "page", "case", "on",
 ];
 const PAGE_SIZE = 50;
 let place = {};

@@ -23,7 +23,7 @@ function mapLink(op, type, description, ...children) {
 function standingMark(tally) {
   if (!tally.standing) return element("span.mark");
   if (tally.standing !== "partial") return mark(tally.standing);
-  const made = element("span.mark.partial", "\u00b1"), share = tally.sound / (tally.sound + tally.declined);
+  const made = element("span.mark.partial", "\u00b1"), share = tally.sound / (tally.sound + tally.declined + tally.skipped);
   made.style.setProperty("--share", `${Math.round(15 + 70 * share)}%`); // never quite full or empty
   return made;
 }
@@ -123,6 +123,6 @@ function setUpMap() {
     }
   };
   const partial = having(element("span.mark.partial", "\u00b1"), { ariaHidden: "true" });
-  fill(byId("map-key"), element("span", mark("pass"), " none fails or is declined"), element("span", partial, " some are declined"),
+  fill(byId("map-key"), element("span", mark("pass"), " none fails"), element("span", partial, " some are declined or skipped"),
     element("span", mark("unsupported"), " all are declined"), element("span", mark("wrong"), " the gravest failure"));
 }

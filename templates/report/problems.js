@@ -4,14 +4,15 @@ const GROUPS = { regressions: "Regressions", unexpected: "Unexpected failures", 
 // A link has the symptom or the config's reason, and not the group, which changes from one night to the next.
 function resultsWithKey(run, key) {
   run.byKey ??= groupedBy(
-    run.current.filter((result) => result.symptom).flatMap((result) => distinct([result.symptom, result.problem?.key]).map((each) => [each, result])),
+    run.current.filter((result) => result.symptom).flatMap((result) => distinct([result.symptom, result.problem?.key]).filter(Boolean).map((each) => [each, result])),
     ([each]) => each);
   return (run.byKey.get(key) ?? []).map(([, result]) => result);
 }
 
 function problemLink({ key, results }, words) {
   const [smallest] = results, more = resultsWithKey(smallest.run, key).length - results.length;
-  return listLink(smallest.run, { problem: key, like: smallest.case.id }, more > 0 ? `${words}, and ${figure(more)} more that fail alike` : words);
+  const keys = { problem: key, like: smallest.case.id, symptom: smallest.symptom !== key && smallest.symptom };
+  return listLink(smallest.run, keys, more > 0 ? `${words}, and ${figure(more)} more that fail alike` : words);
 }
 
 // What the place's problem is in this report. Where no case has its key, the link's smallest case tells what became of it.
@@ -23,12 +24,14 @@ function followedProblem() {
   const found = shownRuns().flatMap((run) => resultsWithKey(run, place.problem));
   if (found.length) return described(found, "");
   const smallest = cases.find(({ id }) => id === place.like), now = shownRuns().map((run) => smallest?.results[run.number]).filter(isCurrent);
-  const gone = "No case in this report has the linked problem.";
-  if (!now.length) return described([], place.like ? `${gone} Its smallest case, ${quoted(place.like)}, was not run.` : gone);
-  const failing = now.filter((result) => result.symptom), statuses = distinct(now.map((result) => result.status)).join(" or ");
-  if (!failing.length) return described(now, `${gone} The status of its smallest case is now ${statuses}.`);
-  return described(failing.flatMap((result) => resultsWithKey(result.run, result.problem?.key ?? result.symptom)),
-    `The linked problem's symptom or reason has changed. Its smallest case is now ${statuses}, and these cases fail as that one does.`);
+  const statuses = distinct(now.map((result) => result.status)).join(" or ");
+  const fate = now.length ? `Its smallest case is now ${statuses}.` : place.like ? `Its smallest case, ${quoted(place.like)}, was not run.` : "";
+  const failing = now.filter((result) => result.symptom);
+  const successors = failing.length ? failing : shownRuns().flatMap((run) => resultsWithKey(run, place.symptom));
+  if (!successors.length) return described(now, `No case in this report has the linked problem's symptom or reason. ${fate}`);
+  const keys = distinct(successors.map((result) => result.problem?.key ?? result.symptom));
+  return described(shownRuns().flatMap((run) => keys.flatMap((key) => resultsWithKey(run, key))),
+    `The linked problem's symptom or reason has changed, so these are the closest cases. ${fate}`);
 }
 
 function problemItem(problem) {
@@ -77,7 +80,7 @@ function drawProblems(view) {
     element("p.quiet", "Failures that the config expects are grouped by its reason, and others by operator and symptom. ",
       "Each problem names its smallest case. ", link({ view: "support", backend: nameOf(run) }, "Support"), " has the refusals that the config expects."),
     !run.baseline && element(isUnknown ? "p.notice" : "p.quiet", noBaselineNote(run)),
-    run.baseline && isUnknown && element("p.notice", "No case is the same as in the baseline, so nothing was compared."),
+    run.baseline && isUnknown && element("p.notice", "No case was run both here and in the baseline, so nothing was compared."),
     (groups.size > 1 || place.group) && element("div.choices", choice(undefined, "All", run.problems),
       ...[...groups].map(([group, problems]) => choice(group, GROUPS[group], problems))),
     !shown.length && !isUnknown && element("p.empty", none),

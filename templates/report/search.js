@@ -22,8 +22,17 @@ const TYPE_WORDS = new Map([
 // Without its capital, each of these may as well be a word of a message.
 const EVERYDAY_WORDS = new Set(("add and cast ceil clip constant equal expand floor greater identity if less log loop max mean min not "
   + "optional or pack pad range round scan shape sign size split sum tile unique where").split(" "));
-const FILLERS = ["in", "on", "at", "with", "for", "of"], NEGATIONS = ["not", "no", "without", "except"];
-const PHRASES = [[/\bnot supported\b/gi, "unsupported"], [/\btimed out\b/gi, "timeout"], [/\bopset[ =:]*(?=\d)/gi, "opset"]];
+const KINDS_OF_MISMATCH = ["shape", "sign", "size"]; // "wrong shape" is not about Shape
+const FILLERS = ["in", "on", "at", "with", "for", "of"], NEGATIONS = ["not", "NOT", "no", "without", "except"];
+const PHRASES = [
+  [/\bnot supported\b/gi, "unsupported"],
+  [/\btimed out\b/gi, "timeout"],
+  [/\b(passes|fails) unoptimi[sz]ed\b/gi, (_, verb) => `"${verb.toLowerCase() === "passes" ? "passes unoptimised" : "unoptimised too"}"`],
+  [/\bopsets?[ =:]*(\d+(?:(?:,| or| and)? +\d+\b|,\d+\b)*)/gi, (_, numbers) => numbers.match(/\d+/g).map((each) => `opset${each}`).join(" ")],
+  [/\b(?:op|operator|d?type|status)[:=](?=\w)/gi, ""],
+  [/\|+/g, " or "],
+  [/(?<=[a-z]) ?\+ ?(?=[A-Z])/g, " and "],
+];
 
 const TESTS = {
   operator: (name) => (result) => isAbout(result.case, name),
@@ -35,9 +44,14 @@ const TESTS = {
   source: (name) => (result) => result.case.source === name,
   backend: (name) => (result) => result.run.name === name,
   text(text) {
-    const isInString = data.strings.map((each) => each.toLowerCase().includes(text));
+    const parts = text.split("*"), isIn = (whole) => {
+      const endOf = (from, part) => (from >= 0 && whole.includes(part, from) ? whole.indexOf(part, from) + part.length : -1);
+      return parts.reduce(endOf, 0) >= 0;
+    };
+    const isInString = data.strings.map((each) => isIn(each.toLowerCase()));
     return ({ case: { id, holds }, run, row }) => (
-      `${id} ${holds.join(" ")}`.toLowerCase().includes(text) || (run.explanation[row] || []).slice(0, SEARCHED_PARTS).some((at) => isInString[at])
+      [id, ...holds].some((each) => isIn(each.toLowerCase()))
+      || (run.explanation[row] || []).slice(0, SEARCHED_PARTS).some((at) => isInString[at])
     );
   },
 };
@@ -71,33 +85,34 @@ function named(word, { hasOnlyNames }) {
   return kind ? { kind, names } : null;
 }
 
-// Quotes make a word text. Outside them, commas part words, and + between two operators asks for both.
+// Quotes make a word text. Commas, slashes and brackets between names only part them.
 function wordsOf(query) {
-  return (query.match(/-?"[^"]*"?|[^"]+?(?=-?"|$)/g) ?? []).flatMap((part) => {
-    if (/^-?"/.test(part)) return [part];
-    const spelt = PHRASES.reduce((text, [phrase, word]) => text.replace(phrase, word), part).replaceAll("|", " or ");
-    return spelt.replace(/(?<=[a-z]) ?\+ ?(?=[A-Z])/g, " and ").split(/\s+/).flatMap((word) => {
-      const parts = word.split(/[,/]/).filter(Boolean);
-      return parts.every((each) => named(each, { hasOnlyNames: true })) ? parts : [word];
-    });
-  });
+  const inQuotesOrNot = (text) => text.match(/-?"[^"]*"?|[^"]+?(?=-?"|$)/g) ?? [], isQuoted = (part) => /^-?"/.test(part);
+  const respelt = (part) => (isQuoted(part) ? part : PHRASES.reduce((text, [phrase, words]) => text.replace(phrase, words), part));
+  const split = (word) => {
+    const parts = word.split(/[,/()]/).filter(Boolean);
+    return parts.every((each) => named(each, { hasOnlyNames: true })) ? parts : [word];
+  };
+  return inQuotesOrNot(inQuotesOrNot(query).map(respelt).join("")).flatMap((part) => (isQuoted(part) ? part : part.split(/\s+/).flatMap(split)));
 }
 
 // Each has a kind and names, says whether it is negated, and has the "and" or "or" before it.
 function termsOf(query) {
   const words = wordsOf(query), terms = [], isJoint = (word) => ["and", "or", "AND", "OR"].includes(word);
-  const names = words.filter((word) => !isJoint(word) && !FILLERS.includes(word) && !typesNamed(word.toLowerCase()).length);
-  // "cast f16" and "add or mul" are about operators, but "wrong shape" and "not implemented" are not.
-  const isOperator = (word) => operatorsNamed(word, { inAnyCase: true }).length;
-  const context = { hasOnlyNames: names.every(isOperator) && (names.length < 2 || words.some(isJoint)) };
+  // "cast f16 wrong" and "add or mul" are about operators, but "maxpool ceil" and "not implemented" are not.
+  const bare = words.filter((word, at) => !isJoint(word) && !FILLERS.includes(word) && !(NEGATIONS.includes(word) && words[at + 1]));
+  const kinds = bare.map((word) => named(word.replace(/^-/, ""), { hasOnlyNames: true })?.kind);
+  const namesAMismatch = kinds.includes("status") && bare.some((word) => KINDS_OF_MISMATCH.includes(word));
+  const hasOneOperator = kinds.filter((kind) => kind === "operator").length < 2 || words.some(isJoint);
+  const context = { hasOnlyNames: kinds.every(Boolean) && hasOneOperator && !namesAMismatch };
   let before = {};
   words.forEach((word, at) => {
     const precedesName = at + 1 < words.length && !isJoint(words[at + 1]) && named(words[at + 1], context);
     if (isJoint(word) && terms.length) before.joint = word.toLowerCase();
     else if (NEGATIONS.includes(word) && precedesName) before.isNegated = true;
     else if (!(FILLERS.includes(word) && precedesName)) {
-      const [, minus, bare] = word.match(/^(-(?=[a-z"]))?(.*)$/is), text = bare.replaceAll('"', "").toLowerCase();
-      if (text) terms.push({ word: bare, isNegated: Boolean(minus), ...before, ...(named(bare, context) ?? { kind: "text", names: [text] }) });
+      const [, minus, typed] = word.match(/^(-(?=[a-z"]))?(.*)$/is), text = typed.replaceAll('"', "").toLowerCase();
+      if (text) terms.push({ word: typed, isNegated: Boolean(minus), ...before, ...(named(typed, context) ?? { kind: "text", names: [text] }) });
       before = {};
     }
   });

@@ -67,7 +67,7 @@ function summary(run) {
     heading(run.title, " ", element("small", moment(run.started))),
     run.shortfall && element("p.alarm", run.shortfall),
     element("div.tiles",
-      tile(run.hasScope ? "Score in scope" : "Score", "plain", percent(tally.of("pass"), tally.inScope), run.score, failing, transformed),
+      tile(run.hasScope ? "Score in scope" : "Score", "plain", percent(tally.of("pass"), tally.inScope), withFigures(run.score), failing, transformed),
       baselineTile(run), configTile(run)),
     bar(tally), element("div.counts", ...counts), element("div.history", baselineNote(run), trend(run)),
     element("div.columns", element("div", ...problemGroups(run)), setUpTable(run)));

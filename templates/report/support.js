@@ -33,6 +33,7 @@ function whatIsMissing(run) {
   const declared = run.settings.filter(({ name, now }) => name.startsWith("supports.") && now !== "not set");
   return definitions({
     ...Object.fromEntries(Object.entries(run.support.missing).map(([title, found]) => [title, names(found)])),
+    Skipped: run.support.skips.join("\n"),
     "Declared scope": declared.map(({ name, now }) => `${name}: ${now}`).join("\n"),
   });
 }
@@ -55,8 +56,8 @@ function drawSupport(view) {
       tile("Single nodes that pass", "plain", percent(tally.of("pass"), tally.inScope),
         `${figure(tally.of("pass"))} of ${figure(tally.inScope)}${run.hasScope ? " in scope" : ""}`),
       tile("Of those that it accepts", "plain", percent(tally.sound, accepted), `${figure(tally.sound)} of ${figure(accepted)} do not fail`),
-      tile("Operators", "plain", `${figure(count("full", "partial", "faulty"))} of ${figure(operators.length - count("untested"))}`, "pass at least one case")),
-    element("p.quiet.scope", scope), whatIsMissing(run), choices,
+      tile("Operators", "plain", `${figure(count("full", "scoped", "partial", "faulty"))} of ${figure(operators.length - count("outside", "untested"))}`, "pass at least one case")),
+    element("p.quiet.scope", withFigures(scope)), whatIsMissing(run), choices,
     shown.length ? table("support", data.support.columns, shown.map((row) => supportRow(run, row, resultsOf.get(row.name) ?? [])))
       : element("p.empty", operators.length ? "No operator has this level of support." : "This run has no case of one node."),
     shown.length < chosen.length && element("p", `The other ${figure(chosen.length - shown.length)} are in the Markdown.`),

@@ -3,12 +3,14 @@ class Tally {
   counts = STATUSES.map(() => 0);
   outOfScope = 0;
   failing = 0;
+  runningLowered = 0;
 
   constructor(results) {
     for (const result of results) {
       this.counts[result.gravity]++;
       if (result.isOutOfScope) this.outOfScope++;
       if (result.isFailing) this.failing++;
+      if (result.runsLowered) this.runningLowered++;
     }
   }
 
@@ -17,12 +19,18 @@ class Tally {
   get sound() { return this.of("pass", "differs", ...FAILING) - this.failing; }
   get declined() { return this.of("unsupported"); }
   get statuses() { return STATUSES.filter((status) => this.of(status)); }
-  get inWords() { return this.statuses.map((status) => `${figure(this.of(status))} ${status}`).join(", "); }
+  get skipped() { return this.of("skipped") - this.outOfScope; }
 
-  // The gravest failure. Without one, "partial" if only some cases are declined.
+  get inWords() {
+    const lowered = this.runningLowered ? ` (${figure(this.runningLowered)} of them run at an earlier opset)` : "";
+    return this.statuses.map((status) => `${figure(this.of(status))} ${status}${status === "unsupported" ? lowered : ""}`).join(", ");
+  }
+
+  // The gravest failure. Without one, "partial" if only some cases are declined or skipped.
   get standing() {
     if (this.failing) return this.statuses[0];
-    if (this.declined) return this.sound ? "partial" : "unsupported";
+    if (this.sound && (this.declined || this.skipped)) return "partial";
+    if (this.declined) return this.skipped ? "skipped" : "unsupported";
     return this.of("pass") ? "pass" : this.statuses[0];
   }
 }

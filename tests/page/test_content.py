@@ -12,7 +12,7 @@ from report_pages import MARKUP, VALUES, hostile_page, nightly_page, page_of, re
 from support import ROOT, make_suite, node_case, write
 
 from onnx_conform.report.runs import read_runs
-from onnx_conform.results.records import NodeOutline, Outline, Result, ValueOutline
+from onnx_conform.results.records import Lowering, NodeOutline, Outline, Result, ValueOutline
 
 PHONE = {"width": 360, "height": 740}
 CELLS = "rows => rows.map(row => [...row.cells].map(cell => cell.textContent))"
@@ -63,20 +63,33 @@ def test_a_cell_stands_for_all_its_cases_whatever_the_filter(show):
 def test_the_support_view_names_what_is_missing_and_copies_the_whole_table_whatever_the_filter(show):
     page = show(two_backends_page(), "#view=support&backend=mine")
     assert texts(page, "#support .remark")[0] == "61 of 102 in scope"
-    assert texts(page, "#support dd")[:4] == ["Det", "LSTM", "c64", "supports.except_operators: LSTM"]
+    assert texts(page, "#support dd")[:4] == [
+        "Det",
+        "LSTM",
+        "c64 (tried only in Cast)",
+        "supports.except_operators: LSTM",
+    ]
     rows = {row[0]: row[1:] for row in page.locator(".support tbody tr").evaluate_all(CELLS)}
-    assert rows["Cast"] == ["Partial", "61", "56", "5", "", "", "21", "", "f16 (4 declined of 60)", "", "c64"]
+    assert rows["Cast"] == ["Partial", "61", "56", "5", "", "", "21", "", "f16 (4 declined of 60)", "", "c64", ""]
     assert [rows[op][0] for op in ("Det", "Exp", "Expand", "LSTM")] == [
         "Declined",
         "With failures",
         "Full",
-        "Not judged",
+        "Out of scope",
     ]
     page.click("text=Declined (1)")
     expect(page.locator(".support tbody th")).to_have_text(["Det"])
     page.evaluate("() => { navigator.clipboard.writeText = async (text) => { window.copied = text; }; }")
     page.click("text=Copy all as Markdown")
     assert all(f"\n| {op} | {cells[0]} | {cells[1]} |" in page.evaluate("copied") for op, cells in rows.items())
+
+
+def test_skipped_and_lowered_cases_show_on_the_map_and_in_the_list(show):
+    lowered = result("b", "unsupported", "Sin", lowered=Lowering(opset=21, declined=22))
+    page = show(page_of(run_of([result("a"), result("crashes", "skipped"), lowered])), "#view=cases")
+    assert page.inner_text('#map [data-op="Abs"][data-type="f32"]') == "±"
+    assert "1 of them run at an earlier opset" in page.get_attribute('#map [data-op="Sin"][data-type="f32"]', "title")
+    assert texts(page, "#list .tag") == ["runs at opset 21"]
 
 
 def test_a_type_in_the_support_view_lists_just_the_cases_that_it_counts(show):

@@ -87,6 +87,18 @@ def test_a_problem_is_a_link_that_lists_its_cases(show):
     expect(page.locator("#count")).to_have_text("6")
 
 
+def test_a_link_to_a_known_problem_outlives_its_reason_and_its_smallest_case(show):
+    def night(reason, smallest):
+        known = {"expected": ("wrong",), "reason": reason}
+        return page_of(run_of([result("small", smallest, **known), result("large", "wrong", size=9, **known)]))
+
+    link = show(night("not yet explained", "wrong")).get_attribute(".problems a >> text=2 cases", "href")
+    page = show(night("ticket 7", "pass"), link)
+    page.reload()
+    lists(page, "large")
+    assert page.inner_text(".notice").endswith("Its smallest case is now pass.")
+
+
 def test_a_link_of_the_first_release_opens_its_case_and_a_stale_one_says_what_is_amiss(show):
     page = show(nightly_page(), "#case=extended/Exp/new")
     assert "no lowering yet" in page.inner_text("#details")

@@ -60,9 +60,9 @@ def test_a_link_to_a_regression_holds_night_after_night(record, page_of):
     page = follows(link, night(4, "+", "--config", "mine.toml"), "3.jsonl", "large", "small")
     assert not texts(page, "#list .tag") and not texts(page, ".notice")
     page = follows(link, night(5, "None + "), "4.jsonl", "large", "small")
-    assert "symptom or reason has changed. Its smallest case is now error" in page.inner_text(".notice")
+    assert "closest cases. Its smallest case is now error" in page.inner_text(".notice")
     page = follows(link, night(6, "-"), "5.jsonl", "small")
-    assert page.inner_text(".notice").endswith("the linked problem. The status of its smallest case is now pass.")
+    assert page.inner_text(".notice").endswith("symptom or reason. Its smallest case is now pass.")
 
 
 def test_of_three_backends_those_without_a_baseline_say_so(record, page_of, conform):
@@ -88,8 +88,8 @@ def test_a_declared_scope_is_not_called_missing_or_supported(record, page_of):
     assert texts(page, ".tile .number") == ["100%", "No baseline", "As expected"]
     assert texts(page, ".remark")[0] == "2 of 2 in scope pass, 1 outside it"
     go(page, "view=support")
-    expect(page.locator(".support .level")).to_have_text(["Not judged", "Full"])
-    assert texts(page, "#support dt")[:3] == ["Operators not judged", "Types not judged", "Declared scope"]
+    expect(page.locator(".support .level")).to_have_text(["Out of scope", "Full"])
+    assert texts(page, "#support dt")[:3] == ["Operators out of scope", "Types out of scope", "Declared scope"]
 
 
 def test_a_transform_is_named_beside_its_failures(record, page_of):

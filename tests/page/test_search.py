@@ -8,7 +8,16 @@ RESULTS = [
     result("pool_half", "wrong", "MaxPool", "f16", message="expected shape [1], got shape [2]", opset=22),
     result("pool_brain", "unsupported", "MaxPool", "bf16", message="no kernel", opset=22),
     result("pool_single", op="MaxPool", opset=12),
-    result("exp", "error", "Exp", "f16", message="not implemented", expected=("unsupported",), unexpected=True),
+    result(
+        "exp",
+        "error",
+        "Exp",
+        "f16",
+        message="not implemented",
+        expected=("unsupported",),
+        unexpected=True,
+        unoptimised="pass",
+    ),
     result("expand", "crash", "Expand", "f16", message="an unsupported instruction"),
     result("shape", op="Shape", dtype="f8e5m2"),
     result("not", op="Not", dtype="bool"),
@@ -43,6 +52,12 @@ SEARCHES = {
     "not implemented": "exp",
     "official/pool_s": "pool_single",
     "u8": "",
+    "expand crash": "expand",
+    "MaxPool AND NOT f16": "pool_brain pool_single both",
+    "opset 12 or 22": "pool_half pool_brain pool_single",
+    "(Exp or Expand) type:f16": "exp expand",
+    "official/p*_*l": "pool_half pool_single",
+    "passes unoptimized": "exp",
 }
 
 

@@ -8,7 +8,7 @@ import msgspec
 
 from onnx_conform.cases.case import Case
 from onnx_conform.cases.render import render, whole_case
-from onnx_conform.cases.subject import leading_type
+from onnx_conform.cases.subject import leading_type, only_operator
 from onnx_conform.reduce.candidates import true_values_by_name
 from onnx_conform.results.records import Result, Stage
 from onnx_conform.results.signature import Level, fail_alike
@@ -17,7 +17,7 @@ from onnx_conform.suite import earlier
 from onnx_conform.suite.reader import CaseFiles
 from onnx_conform.suite.records import CASE_JSON, CaseEntry, digest
 from onnx_conform.support.caching import cached_property
-from onnx_conform.values import versions
+from onnx_conform.values import models, versions
 from onnx_conform.values.node_types import TypedModel
 from onnx_conform.values.tensors import Value
 from onnx_conform.workers.attribution import completed
@@ -68,6 +68,7 @@ class Trials:
             hash=digest(stored.files[CASE_JSON]),
             ops=tuple(stored.record.ops),
             dtype=leading_type(case.model.graph),
+            op=only_operator(case) if models.node_count(case.model) == 1 else None,
             lowest_opset=versions.lowest_opset(TypedModel(case.model)) if may_be_lowered else None,
         )
         return Trial(case, stored, entry, self._result(stored, entry), earlier=self._pool.earlier_than(case.id))

@@ -13,7 +13,7 @@ _NEAR_MISS = 100  # times the bound. One that grows by this factor too is anothe
 @dataclass
 class Changes:
     baseline: Run
-    compared: int = 0  # the cases that are the same in both runs
+    compared: int = 0  # the cases that are the same in both runs, and that neither skipped
     regressions: list[Result] = field(default_factory=list)
     fixes: list[Result] = field(default_factory=list)
     other: list[Result] = field(default_factory=list)  # another status, neither better nor worse
@@ -47,7 +47,7 @@ def changes(run: Run, baseline: Run) -> Changes:
     found = Changes(baseline)
     for result in run.results.values():
         earlier = baseline.results.get(result.id)
-        found.compared += earlier is not None and earlier.hash == result.hash
+        found.compared += _are_comparable(earlier, result)
         if earlier is None:
             found.added += [result] if baseline.is_complete else []
         elif earlier.hash != result.hash:
@@ -63,6 +63,10 @@ def changes(run: Run, baseline: Run) -> Changes:
     if run.is_complete:
         found.removed = [earlier for case_id, earlier in baseline.results.items() if case_id not in run.results]
     return found
+
+
+def _are_comparable(earlier: Result | None, result: Result) -> bool:
+    return earlier is not None and earlier.hash == result.hash and "skipped" not in (earlier.status, result.status)
 
 
 def _are_alike(earlier: Result, result: Result, are_both_strict: bool) -> bool:

@@ -77,7 +77,7 @@ class BackendSection:
         if not self.changes:
             return "no baseline" if self.lacks_baseline else ""
         if not (self.changes.compared or self.changes.changed):
-            return "no case in common with the baseline"
+            return "nothing compared with the baseline"
         broke = plural(len(self.changes.regressions), "regression")
         parts = [f"{broke} in {plural(len(self.regressions), 'problem')}" if self.regressions else broke]
         parts.append(f"{len(self.changes.fixes)} fixed")

@@ -103,7 +103,9 @@ def _results(section: BackendSection, cases: _Cases, strings: StringTable, budge
         "outOfScope": rows_of(result for result in results if result.out_of_scope),
         "unusual": rows_of(result for result in results if result.unusual),
         "lowered": [
-            (row, each.lowered.opset) for row, each in enumerate(results) if each.lowered and each.lowered.opset
+            (row, each.lowered.opset, int(each.is_sound_lowered))
+            for row, each in enumerate(results)
+            if each.lowered and each.lowered.opset
         ],
         "setAside": rows_of(result for operator in support.operators for result in operator.set_aside),
         "support": support_view(section, support),

@@ -61,6 +61,7 @@ def support_view(section: BackendSection, support: Support) -> dict[str, Any]:
     return {
         "scope": support_table.scope(support),
         "missing": support.missing,
+        "skips": support_table.skips(support),
         "operators": [
             {
                 "name": operator.name,

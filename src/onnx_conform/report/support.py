@@ -11,31 +11,36 @@ import onnx.defs
 from onnx_conform.report.runs import Run
 from onnx_conform.results.records import FAILING, Result
 from onnx_conform.results.score import Score
-from onnx_conform.support.text import one_line
+from onnx_conform.support.text import one_line, plural
 from onnx_conform.values import dtypes
 
 Key = TypeVar("Key")
-Level = Literal["full", "partial", "faulty", "broken", "none", "untested"]
+Level = Literal["full", "scoped", "partial", "faulty", "broken", "none", "outside", "untested"]
 LEVELS: dict[Level, tuple[str, str]] = {  # its label, and what it means
-    "full": ("Full", "no case fails, and none is declined"),
-    "partial": ("Partial", "no case fails, but some are declined"),
+    "full": ("Full", "no case fails, is declined or is skipped"),
+    "scoped": ("Full in scope", "the same, but some cases are outside the declared scope"),
+    "partial": ("Partial", "no case fails, but some are declined or skipped"),
     "faulty": ("With failures", "some cases pass, and some fail"),
     "broken": ("Only failures", "no case passes, and some fail"),
-    "none": ("Declined", "no case passes or fails, as the backend declines them"),
-    "untested": ("Not judged", "every case is skipped, is out of scope, or differs where the spec is open"),
+    "none": ("Declined", "the backend declines the cases"),
+    "outside": ("Out of scope", "every case is outside the declared scope"),
+    "untested": ("Not judged", "no case passes or fails, as they are skipped or differ where the spec is open"),
 }
 TYPE_COLUMNS: dict[str, tuple[Level, ...]] = {
-    "Types in full": ("full",),
-    "Types declined in part": ("partial",),
+    "Types in full": ("full", "scoped"),
+    "Types in part": ("partial",),
     "Types with failures": ("faulty", "broken"),
     "Types declined": ("none",),
+    "Types not judged": ("outside", "untested"),
 }
-_UNUSUAL = "unusual"  # in place of a status: it differs, and the run is strict
-_NOT_RUN = ("skipped", _OUT_OF_SCOPE := "out of scope")
+# These are counted like statuses.
+_UNUSUAL = "not the usual answer"  # it differs, and the run is strict
+_OUT_OF_SCOPE = "out of scope"
+_LOWERED = "lowered"  # it is declined at its own opset, and passes at an earlier one
 _FAILING = (*FAILING, _UNUSUAL)
-_WORDS = {"unsupported": "declined", _UNUSUAL: "not the usual answer"}
 # A backend with no kernel for a type still passes the few cases that need none, such as a Clip without bounds.
-_DECLINED_FOR_EACH_PASS = 3
+_DECLINED_FOR_EACH_TAKEN = 3
+_FEW_OPERATORS = 2
 _TYPE_ORDER = {dtype.name: at for at, dtype in enumerate(dtypes.ALL)}
 
 
@@ -47,15 +52,26 @@ class Tally(Counter[str]):
         return sum(self[status] for status in _FAILING)
 
     @property
+    def passing(self) -> int:
+        return self["pass"] + self[_LOWERED]
+
+    @property
     def level(self) -> Level:
         if self.failing:
-            return "faulty" if self["pass"] else "broken"
-        if self["unsupported"]:
-            return "partial" if self["pass"] else "none"
-        return "full" if self["pass"] else "untested"
+            return "faulty" if self.passing else "broken"
+        if self.passing:
+            return "partial" if self["unsupported"] or self["skipped"] else "scoped" if self[_OUT_OF_SCOPE] else "full"
+        if self["unsupported"] and not self["skipped"]:
+            return "none"
+        return "outside" if self and self[_OUT_OF_SCOPE] == self.total() else "untested"
+
+    @property
+    def is_mostly_declined(self) -> bool:
+        return self["unsupported"] > _DECLINED_FOR_EACH_TAKEN * (self.passing + self.failing + self["skipped"])
 
     def in_words(self, statuses: Iterable[str]) -> str:
-        return ", ".join(f"{self[status]} {_WORDS.get(status, status)}" for status in statuses if self[status])
+        counts = (f"{self[status]} {status}" for status in statuses if self[status])
+        return ", ".join(counts).replace("unsupported", "declined")
 
     @property
     def failures(self) -> str:
@@ -63,7 +79,7 @@ class Tally(Counter[str]):
 
     @property
     def others(self) -> str:
-        return self.in_words(("differs", *_NOT_RUN))
+        return self.in_words(("differs", "skipped", _OUT_OF_SCOPE))
 
 
 class _Attempt(NamedTuple):
@@ -78,13 +94,12 @@ class TypeSupport:
 
     @property
     def level(self) -> Level:
-        is_hardly_taken = self.tally["unsupported"] > _DECLINED_FOR_EACH_PASS * self.tally["pass"]
-        return "none" if self.tally.level == "partial" and is_hardly_taken else self.tally.level
+        return "none" if self.tally.level == "partial" and self.tally.is_mostly_declined else self.tally.level
 
     @property
     def in_words(self) -> str:
-        exceptions = self.tally.in_words((*_FAILING, "unsupported", *_NOT_RUN))
-        if self.tally.level == "none" or not exceptions:
+        exceptions = self.tally.in_words((*_FAILING, "unsupported", _LOWERED, "skipped", _OUT_OF_SCOPE))
+        if self.tally.level in ("none", "outside") or not exceptions:
             return self.name
         return f"{self.name} ({exceptions} of {self.tally.total()})"
 
@@ -108,15 +123,17 @@ class OperatorSupport:
         """A lowered case counts twice: as declined at its own opset, and for its outcome at the earlier one."""
         return Tally(sum(self.by_opset.values(), self.tally)).level
 
-    def opsets_at(self, *levels: Level) -> list[int]:
-        return sorted(opset for opset, tally in self.by_opset.items() if tally.level in levels)
+    @property
+    def declined_opsets(self) -> list[int]:
+        return _declined(self.by_opset)
 
     @property
     def opsets(self) -> str:
+        declined, in_order = self.declined_opsets, sorted(self.by_opset.items())
         lists = {
-            "": self.opsets_at("full", "partial", "faulty"),
-            "fails at ": self.opsets_at("broken"),
-            "declines ": self.opsets_at("none"),
+            "": [opset for opset, tally in in_order if tally.passing],
+            "fails at ": [opset for opset, tally in in_order if tally.level == "broken" and opset not in declined],
+            "declines ": declined,
         }
         return "; ".join(words + _numbers_in_words(opsets) for words, opsets in lists.items() if opsets)
 
@@ -148,27 +165,45 @@ class Support:
         def operators(level: Level) -> list[Missing]:
             return [Missing("op", each.name, _with_sole_opset(each)) for each in self.operators if each.level == level]
 
-        by_type: dict[str, Tally] = defaultdict(Tally)
-        for each in (each for operator in self.operators for each in operator.types):
-            by_type[each.name].update(each.tally)
-
-        def types(level: Level) -> list[Missing]:
-            return [Missing("type", name, name) for name in _in_order(by_type) if by_type[name].level == level]
-
         lists = {
             "Operators that it declines": operators("none"),
             "Operators with only failures": operators("broken"),
             "Operators that it declines at some opsets": [
-                Missing("op", each.name, f"{each.name} (at {_numbers_in_words(declined)})")
+                Missing("op", each.name, f"{each.name} (at {_numbers_in_words(each.declined_opsets)})")
                 for each in self.operators
-                if each.level != "none" and (declined := each.opsets_at("none"))
+                if each.level != "none" and each.declined_opsets
             ],
+            "Operators out of scope": operators("outside"),
             "Operators not judged": operators("untested"),
-            "Types that it declines": types("none"),
-            "Types with only failures": types("broken"),
-            "Types not judged": types("untested"),
+            "Types that it declines": self._types_at("none"),
+            "Types with only failures": self._types_at("broken"),
+            "Types out of scope": self._types_at("outside"),
+            "Types not judged": self._types_at("untested"),
         }
         return {title: names for title, names in lists.items() if names}
+
+    def _types_at(self, level: Level) -> list[Missing]:
+        """An operator that works in no type says nothing of any. A type that passes anywhere is not missing."""
+        passing = {name for each in self.run.results.values() if each.is_sound for name in (each.dtype, each.type)}
+        tallies, tried_in = defaultdict[str, Tally](Tally), defaultdict[str, list[str]](list)
+        for operator in self.operators:
+            for each in operator.types if operator.level not in ("none", "broken") else ():
+                tallies[each.name].update(each.tally)
+                tried_in[each.name].append(operator.name)
+
+        def label(name: str) -> str:
+            is_thin = level in ("none", "broken") and len(tried_in[name]) <= _FEW_OPERATORS
+            return f"{name} (tried only in {' and '.join(tried_in[name])})" if is_thin else name
+
+        names = (name for name in _in_order(tallies) if tallies[name].level == level and name not in passing)
+        return [Missing("type", name, label(name)) for name in names]
+
+    @property
+    def skips(self) -> list[str]:
+        """Why single nodes in scope were not run, the commonest reason first."""
+        results = self.run.results.values()
+        reasons = Counter(one_line(each.message) for each in results if each.op and _status(each) == "skipped")
+        return [f"{plural(count, 'case')}: {reason}".removesuffix(": ") for reason, count in reasons.most_common()]
 
 
 def support_of(run: Run) -> Support:
@@ -188,12 +223,15 @@ def _operator(name: str, results: list[Result], declared_limit: int | None) -> O
     for opset, status in (attempt for each in attempts.values() for attempt in each):
         if opset and has_opsets:
             by_opset[opset][status] += 1
-    declined = {opset for opset, tally in by_opset.items() if tally.level == "none"}
+    declined = _declined(by_opset)
 
     def status_for_its_type(result: Result) -> str | None:
         if result.is_failing:
             return _status(result)
-        return next((status for opset, status in attempts[result.id] if opset not in declined), None)
+        status = next((status for opset, status in attempts[result.id] if opset not in declined), None)
+        if result.is_sound_lowered and status != "unsupported":
+            return _LOWERED if status == "pass" else None
+        return status
 
     types, set_aside = [], []
     by_type = _grouped(results, lambda result: one_line(result.type, 24) or "?")
@@ -201,12 +239,16 @@ def _operator(name: str, results: list[Result], declared_limit: int | None) -> O
         members = by_type[type_name]
         statuses = list(map(status_for_its_type, members))
         tally = Tally(filter(None, statuses))
-        if tally.level == "untested":  # then those refusals are all that is known
+        if tally.level in ("outside", "untested"):  # then those refusals are all that is known
             tally = Tally(map(_status, members))
         else:
             set_aside += [result for result, status in zip(members, statuses) if status is None]
         types.append(TypeSupport(type_name, tally))
     return OperatorSupport(name, Tally(map(_status, results)), by_opset, types, set_aside)
+
+
+def _declined(by_opset: dict[int, Tally]) -> list[int]:
+    return sorted(opset for opset, tally in by_opset.items() if tally.is_mostly_declined and not tally.passing)
 
 
 def _status(result: Result) -> str:
@@ -240,8 +282,9 @@ def _in_order(types: Iterable[str]) -> list[str]:
 
 def _with_sole_opset(operator: OperatorSupport) -> str:
     """onnx's own cases have only an operator's latest version, and the backend may well have an earlier one."""
-    tried = operator.opsets_at("none", "broken")
-    return f"{operator.name} (tried only at opset {tried[0]})" if len(tried) == 1 else operator.name
+    was_judged = operator.level in ("none", "broken")
+    tried = [opset for opset, tally in operator.by_opset.items() if tally.level in ("none", "broken")]
+    return f"{operator.name} (tried only at opset {tried[0]})" if len(tried) == 1 and was_judged else operator.name
 
 
 def _numbers_in_words(numbers: list[int]) -> str:

@@ -18,19 +18,26 @@ LEGEND = {
     "Failing": (
         "wrong: a result that the spec or the error bound rules out. crash: the process died. timeout: it hung. "
         "error: it raised an error on a valid model. imprecise: a result that is only just outside its bound. "
+        "not the usual answer: in a strict run, another answer than numpy and PyTorch give where the spec is open. "
         "Where the spec gives no error bound, the bound is onnx-conform's."
     ),
-    "Other": "differs: another answer where the spec gives none, which is no failure. skipped: not run.",
+    "Other": (
+        "differs: another answer where the spec gives none, which is no failure. skipped: not run to the end. "
+        "out of scope: not run, as it needs something that the config's [supports] leaves out."
+    ),
     "Opsets": (
-        "Only the opsets that were tried, and only for the default domain. The first are those at which a case passes. "
-        "A case that the backend does not take at its own opset may be run at an earlier one, where it means the same. "
-        "It then counts at both."
+        "Only the opsets at which a case was judged, and only for the default domain. The first are those at which a "
+        "case passes. A case that the backend does not take at its own opset may be run at an earlier one, where it "
+        "means the same. It then counts at both."
     ),
     "Types": (
-        "A case's type is that of its first data input. Types are judged at the opsets that the backend takes. "
+        "A case's type is that of its first data input: f is float, bf bfloat, i signed, u unsigned and c complex, "
+        "followed by the number of bits. Types are judged at the opsets that the backend takes. lowered: declined at "
+        "its own opset, but passing at an earlier one. "
         "A type counts as declined if over three quarters of its cases are."
     ),
 }
+_SKIPS = 20
 _SETTINGS = 60
 
 
@@ -49,7 +56,7 @@ def scope(support: Support) -> str:
         f"{support.score.in_words(has_scope=bool(run.start.supports))}.",
         f"Of the passes, {lowered} are at an earlier opset, where the case means the same." if lowered else "",
         sources and f"The cases come from these sources: {one_line(sources)}.",
-        "An operator, type or opset that is not listed had no such case in this run.",
+        "An operator that is not listed had no case of one node in this run.",
     ]
     if graphs := [result for result in run.results.values() if not result.op]:
         failing = sum(result.is_failing for result in graphs)
@@ -60,6 +67,11 @@ def scope(support: Support) -> str:
     if run.start.transform:
         sentences.append("Each model went through the transform first, so a failure here may be the transform's.")
     return " ".join(filter(None, sentences))
+
+
+def skips(support: Support) -> list[str]:
+    reasons = support.skips
+    return reasons[:_SKIPS] + ([f"and {len(reasons) - _SKIPS} more reasons"] if reasons[_SKIPS:] else [])
 
 
 def render(report: Report) -> str:
@@ -89,6 +101,9 @@ def _blocks(section: BackendSection, support: Support) -> Iterator[str]:
             f"- **{title} ({len(names)}):** {_plain(', '.join(name.label for name in names))}"
             for title, names in missing.items()
         )
+    if reasons := skips(support):
+        yield "## Skipped cases"
+        yield "\n".join(f"- {_plain(reason)}" for reason in reasons)
     yield "## Operators"
     yield _table(support)
     yield "## How to read the table"

@@ -317,8 +317,9 @@ class Start(Line, kw_only=True, tag_field="run", tag="start"):
         arithmetic = f", arithmetic {' and '.join(self.arithmetic)}" if self.arithmetic else ""
         repeat = f", each case {self.repeat} times" if self.repeat > 1 else ""
         strict = ", strict" if self.strict else ""
+        narrow = f", narrowed to {self.narrow}" if self.narrow else ""
         transform = transform.removesuffix(" unknown") + (" (lossy: values not checked)" if self.lossy else "")
-        return f"{self.backend} {self.version}{strict}{arithmetic}{feed}{transform}{repeat}"
+        return f"{self.backend} {self.version}{strict}{arithmetic}{narrow}{feed}{transform}{repeat}"
 
 
 class End(Line, kw_only=True, tag_field="run", tag="end"):
