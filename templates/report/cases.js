@@ -30,11 +30,13 @@ function caseRow(result) {
   return element("tr", about, ...runs.map((run) => element("td.outcome", outcome(result.case.results[run.number]))));
 }
 
-const hasForm = ({ case: { isGraph } }, form) => !form || isGraph === (form === "graph");
+// An operator in the body of a lone Loop is in a graph too.
+const isAlone = ({ isGraph, operator }) => !isGraph && operator === (place.op ?? operator);
+const hasForm = (result, form) => !form || isAlone(result.case) === (form === "node");
 
 // An operator's cases of one node, and the graphs that contain it.
 function formChoices(results) {
-  if (!OPERATORS.includes(place.op) || !(place.form === "graph" || results.some((result) => result.case.isGraph))) return null;
+  if (!OPERATORS.includes(place.op) || !(place.form === "graph" || results.some((result) => hasForm(result, "graph")))) return null;
   const choice = (form, label) => {
     const own = results.filter((result) => hasForm(result, form)), count = (some) => distinct(some.map((result) => result.case)).length;
     const all = count(own), failing = count(own.filter((result) => result.isFailing));

@@ -6,22 +6,19 @@ const SEARCHED_PARTS = 5; // of an explanation: the others would find a status w
 const string = (number) => data.strings[number ?? 0];
 const lines = (number) => (number ? string(number).split("\n") : []);
 
-const operatorLists = new Map(); // graphs share them
+const operatorLists = new Map(); // cases share them
 const operatorsIn = (number) => operatorLists.get(number) ?? operatorLists.set(number, lines(number)).get(number);
 
-const cases = data.cases.id.map((id, at) => {
-  const isGraph = data.cases.holds[at] >= 0;
-  return {
-    id,
-    source: id.slice(0, Math.max(id.indexOf("/"), 0)),
-    operator: string(data.cases.operator[at]), // or the family of a graph
-    holds: operatorsIn(isGraph ? data.cases.holds[at] : data.cases.operator[at]),
-    type: string(data.cases.type[at]) || "?",
-    opset: data.cases.opset[at], // 0 if it is not known
-    isGraph,
-    results: [], // by run
-  };
-});
+const cases = data.cases.id.map((id, at) => ({
+  id,
+  source: id.slice(0, Math.max(id.indexOf("/"), 0)),
+  operator: string(data.cases.operator[at]), // or the family of a graph
+  holds: operatorsIn(data.cases.holds[at]), // in subgraphs too
+  type: string(data.cases.type[at]) || "?",
+  opset: data.cases.opset[at], // 0 if it is not known
+  isGraph: Boolean(data.cases.isGraph[at]),
+  results: [], // by run
+}));
 
 const runs = data.runs;
 runs.forEach((run, number) => {

@@ -63,7 +63,7 @@ function drawDetails(view) {
   const { id, operator, holds, isGraph, type, opset } = shownCase, linked = runNamed(place.on ?? place.backend);
   const ordered = [...runs].sort((a, b) => (b === linked) - (a === linked));
   const results = ordered.map((run) => shownCase.results[run.number]).filter(Boolean);
-  const held = isGraph && holds.length && element("span", "contains ", ...separated(holds.map((op) => link({ view: "cases", op }, op)), ", "));
+  const held = holds.length > (isGraph ? 0 : 1) && element("span", "contains ", ...separated(holds.map((op) => link({ view: "cases", op }, op)), ", "));
   const row = { view: "cases", ...keysOfRow(operator) }, about = [link(row, operator), link({ ...row, type }, type), opset && `opset ${opset}`, held];
   return fill(view, stepsFrom(shownCase),
     element("div.card", having(heading(...breakable(id)), { className: "id" }), element("p.quiet", ...separated(about, " \u00b7 ")),

@@ -4,9 +4,9 @@ const TYPE_ORDER = [
   /^[iu]\d/, /^f\d/, /^c\d/, /^/,
 ];
 const placeOfType = (type) => TYPE_ORDER.findIndex((pattern) => pattern.test(type));
-const namesOf = (key, members) => distinct(members.flatMap((each) => each[key])).sort(naturally);
+const namesOf = (key, members) => distinct(members.map((each) => each[key])).sort(naturally);
 
-const OPERATORS = namesOf("holds", cases);
+const OPERATORS = distinct(cases.flatMap(({ holds, operator, isGraph }) => (isGraph ? holds : [operator, ...holds]))).sort(naturally);
 const FAMILIES = namesOf("operator", cases.filter((each) => each.isGraph));
 const TYPES = namesOf("type", cases).sort((a, b) => placeOfType(a) - placeOfType(b));
 const SOURCES = namesOf("source", cases).filter(Boolean);

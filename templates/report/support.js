@@ -1,5 +1,7 @@
 // What one backend supports, operator by operator. The counts and the words come from support.py, like the Markdown's.
 const LEVELS = data.support.levels;
+// The Markdown has a column for each group of types. Here they share one, which can then be wide.
+const SUPPORT_COLUMNS = [...data.support.columns, "Types"];
 const MOST_OPERATORS = 1000, MOST_MISSING = 500;
 
 function supportRow(run, { name, level, counts, opsets, types }, results) {
@@ -19,9 +21,10 @@ function supportRow(run, { name, level, counts, opsets, types }, results) {
     element("td.labelled", failing && cellLink({ status: "failing" }, failing)),
     element("td.labelled.quiet", other),
     element("td.labelled", opsets),
-    ...types.map((column) => element("td.labelled.types", ...separated(column.map(typeLink), " "))),
+    element("td.types", ...types.map((group, at) => group.length && element("div",
+      element("span.quiet", data.support.typeGroups[at].replace("Types ", "")), element("span", ...separated(group.map(typeLink), " "))))),
   ];
-  cells.forEach((cell, at) => { cell.dataset.label = data.support.columns[at]; });
+  cells.forEach((cell, at) => { cell.dataset.label = SUPPORT_COLUMNS[at]; });
   return element("tr", ...cells);
 }
 
@@ -58,7 +61,7 @@ function drawSupport(view) {
       tile("Of those that it accepts", "plain", percent(tally.sound, accepted), `${figure(tally.sound)} of ${figure(accepted)} do not fail`),
       tile("Operators", "plain", `${figure(count("full", "scoped", "partial", "faulty"))} of ${figure(operators.length - count("outside", "untested"))}`, "pass at least one case")),
     element("p.quiet.scope", withFigures(scope)), whatIsMissing(run), choices,
-    shown.length ? table("support", data.support.columns, shown.map((row) => supportRow(run, row, resultsOf.get(row.name) ?? [])))
+    shown.length ? table("support", SUPPORT_COLUMNS, shown.map((row) => supportRow(run, row, resultsOf.get(row.name) ?? [])))
       : element("p.empty", operators.length ? "No operator has this level of support." : "This run has no case of one node."),
     shown.length < chosen.length && element("p", `The other ${figure(chosen.length - shown.length)} are in the Markdown.`),
     element("h3.legend", "How to read the table"), definitions(data.support.legend)));

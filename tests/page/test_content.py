@@ -70,7 +70,7 @@ def test_the_support_view_names_what_is_missing_and_copies_the_whole_table_whate
         "supports.except_operators: LSTM",
     ]
     rows = {row[0]: row[1:] for row in page.locator(".support tbody tr").evaluate_all(CELLS)}
-    assert rows["Cast"] == ["Partial", "61", "56", "5", "", "", "21", "", "f16 (4 declined of 60)", "", "c64", ""]
+    assert rows["Cast"] == ["Partial", "61", "56", "5", "", "", "21", "in partf16 (4 declined of 60)declinedc64"]
     assert [rows[op][0] for op in ("Det", "Exp", "Expand", "LSTM")] == [
         "Declined",
         "With failures",
@@ -129,6 +129,7 @@ def test_a_graph_is_found_by_an_operator_in_it_and_a_lone_node_is_in_its_operato
         result("alone", op="Sub"),
         result("one_node", op="Sub", **graph),
         replace(result("graph", "wrong", **graph), op=None, ops=("Div", "Sub")),
+        replace(result("body", op="Loop"), ops=("Loop", "Sub")),
         result("steered", op="Where", dtype="bool", data_type="f16"),
     ]
     page = show(page_of(run_of(results)), "#view=cases")
@@ -137,8 +138,8 @@ def test_a_graph_is_found_by_an_operator_in_it_and_a_lone_node_is_in_its_operato
     expect(page.locator("#list .id")).to_have_text(["extended/graph"])
     page.click('#map [data-op="Sub"][data-type="f32"]')
     expect(page.locator("#list .id")).to_have_text(["official/alone", "extended/one_node"])
-    page.click("text=In graphs (1 failing)")
-    expect(page.locator("#list .id")).to_have_text(["extended/graph"])
+    page.click("text=In graphs (2, 1 failing)")
+    expect(page.locator("#list .id")).to_have_text(["extended/graph", "official/body"])
 
 
 def test_a_row_says_whose_message_and_tag_it_has_and_keeps_the_end_of_the_message(show):

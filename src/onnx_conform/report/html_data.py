@@ -9,7 +9,7 @@ from onnx_conform.report.html_evidence import StringTable, bounded_line, evidenc
 from onnx_conform.report.html_overview import overview, support_view
 from onnx_conform.report.problems import Problem, operator_of, symptom_key
 from onnx_conform.report.runs import told_apart
-from onnx_conform.report.support import LEVELS, support_of
+from onnx_conform.report.support import LEVELS, TYPE_COLUMNS, support_of
 from onnx_conform.results.records import FAILING, GRAVEST_FIRST, MARKS, Result
 from onnx_conform.support.text import one_line
 from onnx_conform.values import dtypes
@@ -28,7 +28,9 @@ class _Cases:
     def __init__(self, strings: StringTable) -> None:
         self._strings = strings
         self._numbers: dict[str, int] = {}
-        self.columns: dict[str, list[Any]] = {key: [] for key in ("id", "operator", "type", "opset", "holds")}
+        self.columns: dict[str, list[Any]] = {
+            key: [] for key in ("id", "operator", "type", "opset", "holds", "isGraph")
+        }
 
     def number(self, result: Result) -> int:
         number = self._numbers.get(result.id)
@@ -40,7 +42,8 @@ class _Cases:
             self.columns["operator"].append(self._strings.line(operator, 80))
             self.columns["type"].append(self._strings.line(result.type, 24))
             self.columns["opset"].append(result.opset or 0)
-            self.columns["holds"].append(-1 if result.op else self._strings.lines(result.ops, _OPERATORS_HELD, 80))
+            self.columns["holds"].append(self._strings.lines(result.ops, _OPERATORS_HELD, 80))
+            self.columns["isGraph"].append(int(not result.op))
         return number
 
 
@@ -57,7 +60,12 @@ def page_data(report: Report) -> dict[str, Any]:
         "failing": FAILING,
         "marks": MARKS,
         "typeSpellings": {name: each.name for each in dtypes.ALL for name in (each.numpy_name, each.onnx_name)},
-        "support": {"levels": LEVELS, "columns": support_table.COLUMNS, "legend": support_table.LEGEND},
+        "support": {
+            "levels": LEVELS,
+            "columns": support_table.FIRST_COLUMNS,
+            "typeGroups": list(TYPE_COLUMNS),
+            "legend": support_table.LEGEND,
+        },
         "cases": cases.columns,
         "runs": runs,
         "strings": list(strings.numbers),

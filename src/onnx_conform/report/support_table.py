@@ -11,7 +11,8 @@ from onnx_conform.support import ids, outputs
 from onnx_conform.support.text import one_line, plural
 
 KIND = outputs.FileKind("our support table", rb"# ONNX support in [^\n]*\n\n(\*\*The run|Tested with onnx-conform)")
-COLUMNS = ("Operator", "Support", "Cases", "Pass", "Declined", "Failing", "Other", "Opsets", *TYPE_COLUMNS)
+FIRST_COLUMNS = ("Operator", "Support", "Cases", "Pass", "Declined", "Failing", "Other", "Opsets")
+COLUMNS = (*FIRST_COLUMNS, *TYPE_COLUMNS)
 LEGEND = {
     "Support": " ".join(f"{label}: {meaning}." for label, meaning in LEVELS.values()),
     "Declined": "The backend says that it does not support the model. This is no wrong answer.",
