@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
-from support import read_jsonl, write
+from support import ROOT, read_jsonl, write
 
 HEADER = '<ir_version: 10, opset_import: ["" : 18, "com.microsoft": 1, "acme": 1]>\n'
 # onnxruntime, with `ops` and `outputs` at hand for a fault.
@@ -41,6 +41,14 @@ def test_only_outputs_with_true_values_are_measured(diagnose):
     assert "In its other outputs, the model is near" in outcome.out and "  y: " not in outcome.out
     assert "  b, from" not in outcome.out  # it overflows float16 only by the backend's values
     assert read_jsonl("r.jsonl")[1]["status"] == "differs"
+
+
+@pytest.mark.exhaustive
+def test_a_whole_model_may_be_refused_where_its_node_may_be(conform):
+    write("picky.py", "def prepare(model, device):\n    raise ValueError('cannot import it')\n")
+    outcome = conform("diagnose", ROOT / "docs/skip_norm.onnxtxt", "--backend", "picky", "--results", "r.jsonl")
+    assert "Not held against the backend: a backend may refuse" in outcome.out
+    assert read_jsonl("r.jsonl")[1]["status"] == "skipped"
 
 
 @pytest.mark.exhaustive

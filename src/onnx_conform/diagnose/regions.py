@@ -29,6 +29,7 @@ class Region:
     random: set[int] = field(default_factory=set)
     doubts: dict[int, Doubt] = field(default_factory=dict)  # by node, why these inputs may be no fit ones for it
     off_spec: dict[int, str] = field(default_factory=dict)  # by node, a form that the spec does not allow
+    refusals: dict[int, str] = field(default_factory=dict)  # by node, why a backend may raise at any stage
     body: "tuple[Region, tuple[int, ...]] | None" = None  # if it is one call of a local function: the inlined nodes
 
     @cached_property

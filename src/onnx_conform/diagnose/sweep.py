@@ -104,6 +104,8 @@ class Sweep:
             region.note_doubt(at, doubt)
         if evaluation.off_spec:
             region.off_spec[at] = evaluation.off_spec
+        elif evaluation.may_refuse:
+            region.refusals[at] = evaluation.may_refuse
         items = [scope[name].item for name in node.output if name]
         if any(isinstance(item, Val) and item.is_sample for item in items):
             region.random.add(at)
@@ -124,6 +126,8 @@ class Sweep:
             outer.note_doubt(at, doubt)
         for form in region.off_spec.values():
             outer.off_spec.setdefault(at, form)
+        for reason in region.refusals.values():
+            outer.refusals.setdefault(at, reason)
         if region.random:
             outer.random.add(at)
         if region.unjudged:

@@ -149,6 +149,8 @@ class Whole:
                 return f"the inputs may not fit: at {self.region.describe(at)}, {doubt.reason}. {advice}"
         for at, form in self.region.off_spec.items() if result.status in ("error", "unsupported") else ():
             return f"the spec does not allow {form}, at {self.region.describe(at)}"
+        for at, reason in self.region.refusals.items() if result.status == "error" else ():
+            return f"a backend may refuse {self.region.describe(at)}: {reason}"
         return None
 
 
