@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import onnx
 import pytest
 from markdown_it import MarkdownIt
 from msgspec.structs import replace
@@ -9,6 +10,7 @@ from report_pages import HOSTILE, result, run_of
 
 from onnx_conform.report import support_table
 from onnx_conform.report.content import Report
+from onnx_conform.report.support import ML_OPERATORS
 from onnx_conform.results.records import Lowering
 
 
@@ -56,6 +58,10 @@ def test_a_range_has_only_opsets_at_which_a_case_passes():
 @pytest.mark.parametrize("op", ["com.microsoft.Gelu", "Scaler"])
 def test_the_default_domains_opset_is_not_given_for_another_domain(op):
     assert "Opsets" not in rows_of(markdown_of(many(1, op=op, opset=17)))[op]
+
+
+def test_the_list_of_ml_operators_is_onnxs():
+    assert {each.name for each in onnx.defs.get_all_schemas() if each.domain == "ai.onnx.ml"} == ML_OPERATORS
 
 
 def test_a_case_that_only_differs_is_no_proof_of_support():

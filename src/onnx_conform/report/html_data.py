@@ -1,6 +1,7 @@
 """What the HTML page embeds: columns of results over one table of strings. data.js reads it."""
 
 from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import Any
 
 from onnx_conform.report import support_table
@@ -27,6 +28,7 @@ class _Cases:
 
     def __init__(self, strings: StringTable) -> None:
         self._strings = strings
+        self._operators = cache(lambda ops: strings.lines(ops, _OPERATORS_HELD, 80))
         self._numbers: dict[str, int] = {}
         self.columns: dict[str, list[Any]] = {
             key: [] for key in ("id", "operator", "type", "opset", "holds", "isGraph")
@@ -42,7 +44,7 @@ class _Cases:
             self.columns["operator"].append(self._strings.line(operator, 80))
             self.columns["type"].append(self._strings.line(result.type, 24))
             self.columns["opset"].append(result.opset or 0)
-            self.columns["holds"].append(self._strings.lines(result.ops, _OPERATORS_HELD, 80))
+            self.columns["holds"].append(self._operators(result.ops))
             self.columns["isGraph"].append(int(not result.op))
         return number
 

@@ -48,7 +48,7 @@ def _is_fit(text: str, limit: int) -> bool:
 def explanation(result: Result, strings: StringTable, limit: int) -> tuple[int, ...] | int:
     """0 if there is none."""
     texts = (result.message, result.rule or "", result.reason, result.despite)
-    if not (any(texts) or result.stage or result.expected or result.attempts or result.worst or result.blame):
+    if not (any(texts) or result.stage or result.expected or result.attempts or result.worst or result.fault):
         return 0
     numbers = [strings.text(text, limit) if text else 0 for text in texts]
     attempts = result.attempts_in_words[:300]

@@ -4,6 +4,7 @@ import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 
 from onnx_conform.results.records import GRAVEST_FIRST, Result
 from onnx_conform.results.signature import Level, signature
@@ -55,6 +56,7 @@ def symptom_key(result: Result) -> str:
     return _digest(operator_of(result), result.status, result.at_stage, result.cause)
 
 
+@lru_cache(maxsize=4096)
 def _digest(*parts: str) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:10]
 

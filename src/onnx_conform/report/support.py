@@ -3,18 +3,17 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache, partial
 from itertools import groupby
-from typing import Literal, NamedTuple, TypeVar
-
-import onnx.defs
+from typing import Literal, NamedTuple
 
 from onnx_conform.report.runs import Run
 from onnx_conform.results.records import FAILING, Result
 from onnx_conform.results.score import Score
+from onnx_conform.support.caching import cached_property
 from onnx_conform.support.text import one_line, plural
 from onnx_conform.values import dtypes
 
-Key = TypeVar("Key")
 Level = Literal["full", "scoped", "partial", "faulty", "broken", "none", "outside", "untested"]
 LEVELS: dict[Level, tuple[str, str]] = {  # its label, and what it means
     "full": ("Full", "no case fails, is declined or is skipped"),
@@ -41,6 +40,12 @@ _FAILING = (*FAILING, _UNUSUAL)
 # A backend with no kernel for a type still passes the few cases that need none, such as a Clip without bounds.
 _DECLINED_FOR_EACH_TAKEN = 3
 _FEW_OPERATORS = 2
+# Importing onnx to ask it would take longer than many a report.
+ML_OPERATORS = frozenset({
+    "ArrayFeatureExtractor", "Binarizer", "CastMap", "CategoryMapper", "DictVectorizer", "FeatureVectorizer", "Imputer",
+    "LabelEncoder", "LinearClassifier", "LinearRegressor", "Normalizer", "OneHotEncoder", "SVMClassifier",
+    "SVMRegressor", "Scaler", "TreeEnsemble", "TreeEnsembleClassifier", "TreeEnsembleRegressor", "ZipMap",
+})  # fmt: skip
 _TYPE_ORDER = {dtype.name: at for at, dtype in enumerate(dtypes.ALL)}
 
 
@@ -92,7 +97,7 @@ class TypeSupport:
     name: str
     tally: Tally
 
-    @property
+    @cached_property
     def level(self) -> Level:
         return "none" if self.tally.level == "partial" and self.tally.is_mostly_declined else self.tally.level
 
@@ -118,7 +123,7 @@ class OperatorSupport:
     types: list[TypeSupport]
     set_aside: list[Result]  # declined for their opset, so that they say nothing of their type
 
-    @property
+    @cached_property
     def level(self) -> Level:
         """A lowered case counts twice: as declined at its own opset, and for its outcome at the earlier one."""
         return Tally(sum(self.by_opset.values(), self.tally)).level
@@ -137,7 +142,7 @@ class OperatorSupport:
         }
         return "; ".join(words + _numbers_in_words(opsets) for words, opsets in lists.items() if opsets)
 
-    @property
+    @cached_property
     def type_columns(self) -> list[list[TypeSupport]]:
         return [[each for each in self.types if each.level in levels] for levels in TYPE_COLUMNS.values()]
 
@@ -154,11 +159,11 @@ class Support:
     operators: list[OperatorSupport]
     score: Score  # of the single nodes
 
-    @property
+    @cached_property
     def tally(self) -> Tally:
         return Tally(sum((each.tally for each in self.operators), Counter()))
 
-    @property
+    @cached_property
     def missing(self) -> dict[str, list[Missing]]:
         """Lists of what the table's reader would otherwise have to search for, by their titles."""
 
@@ -184,7 +189,6 @@ class Support:
 
     def _types_at(self, level: Level) -> list[Missing]:
         """An operator that works in no type says nothing of any. A type that passes anywhere is not missing."""
-        passing = {name for each in self.run.results.values() if each.is_sound for name in (each.dtype, each.type)}
         tallies, tried_in = defaultdict[str, Tally](Tally), defaultdict[str, list[str]](list)
         for operator in self.operators:
             for each in operator.types if operator.level not in ("none", "broken") else ():
@@ -195,10 +199,14 @@ class Support:
             is_thin = level in ("none", "broken") and len(tried_in[name]) <= _FEW_OPERATORS
             return f"{name} (tried only in {' and '.join(tried_in[name])})" if is_thin else name
 
-        names = (name for name in _in_order(tallies) if tallies[name].level == level and name not in passing)
-        return [Missing("type", name, label(name)) for name in names]
+        names = (name for name in _in_order(tallies) if tallies[name].level == level)
+        return [Missing("type", name, label(name)) for name in names if name not in self._sound_types]
 
-    @property
+    @cached_property
+    def _sound_types(self) -> set[str]:
+        return {name for each in self.run.results.values() if each.is_sound for name in (each.dtype, each.type)}
+
+    @cached_property
     def skips(self) -> list[str]:
         """Why single nodes in scope were not run, the commonest reason first."""
         results = self.run.results.values()
@@ -210,7 +218,7 @@ def support_of(run: Run) -> Support:
     nodes, score = [result for result in run.results.values() if result.op], Score()
     for result in nodes:
         score.add(result)
-    by_operator = _grouped(nodes, lambda result: one_line(str(result.op), 80))
+    by_operator = _grouped(nodes, lambda result: str(result.op), 80)
     declared_limit = run.start.supports.get("max_opset")
     operators = [_operator(name, by_operator[name], declared_limit) for name in sorted(by_operator)]
     return Support(run, operators, score)
@@ -219,7 +227,7 @@ def support_of(run: Run) -> Support:
 def _operator(name: str, results: list[Result], declared_limit: int | None) -> OperatorSupport:
     attempts = {result.id: _attempts(result, declared_limit) for result in results}
     by_opset: dict[int, Tally] = defaultdict(Tally)
-    has_opsets = "." not in name and not onnx.defs.has(name, "ai.onnx.ml")  # a result has only the default domain's
+    has_opsets = "." not in name and name not in ML_OPERATORS  # a result has only the default domain's
     for opset, status in (attempt for each in attempts.values() for attempt in each):
         if opset and has_opsets:
             by_opset[opset][status] += 1
@@ -234,7 +242,7 @@ def _operator(name: str, results: list[Result], declared_limit: int | None) -> O
         return status
 
     types, set_aside = [], []
-    by_type = _grouped(results, lambda result: one_line(result.type, 24) or "?")
+    by_type = _grouped(results, lambda result: result.type or "?", 24)
     for type_name in _in_order(by_type):
         members = by_type[type_name]
         statuses = list(map(status_for_its_type, members))
@@ -269,10 +277,10 @@ def _attempts(result: Result, declared_limit: int | None) -> list[_Attempt]:
     return [*(_Attempt(opset, "unsupported") for opset in refused if opset), _Attempt(lowered.opset, status)]
 
 
-def _grouped(results: list[Result], key: Callable[[Result], Key]) -> dict[Key, list[Result]]:
-    groups = defaultdict(list)
+def _grouped(results: list[Result], name_of: Callable[[Result], str], limit: int) -> dict[str, list[Result]]:
+    groups, shortened = defaultdict(list), cache(partial(one_line, limit=limit))
     for result in results:
-        groups[key(result)].append(result)
+        groups[shortened(name_of(result))].append(result)
     return groups
 
 
