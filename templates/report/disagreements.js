@@ -1,5 +1,6 @@
 // The cases on which backends disagree. A backend that did not run a case has no say on it.
-const isFailing = (status) => FAILING.includes(status);
+const UNUSUAL = "unusual"; // in place of a status: it differs, and that fails a strict run
+const isFailing = (status) => FAILING.includes(status) || status === UNUSUAL;
 const COMPARISONS = {
   conflict: {
     label: "One passes, another fails",
@@ -19,12 +20,13 @@ const COMPARISONS = {
   },
 };
 
-const statusesOf = ({ results }) => runs.map((run) => (isCurrent(results[run.number]) ? results[run.number].status : "absent"));
+const comparedStatus = (result) => (!isCurrent(result) ? "absent" : result.isFailing && result.status === "differs" ? UNUSUAL : result.status);
+const statusesOf = ({ results }) => runs.map((run) => comparedStatus(results[run.number]));
 
 // One of COMPARISONS, or a status for each backend, such as "wrong,pass".
 function isComparison(name) {
   const statuses = name.split(",");
-  return Object.hasOwn(COMPARISONS, name) || (statuses.length === runs.length && statuses.every((each) => each === "absent" || STATUSES.includes(each)));
+  return Object.hasOwn(COMPARISONS, name) || (statuses.length === runs.length && statuses.every((each) => ["absent", UNUSUAL, ...STATUSES].includes(each)));
 }
 
 function hasOutcomes(shownCase, comparison) {
@@ -53,11 +55,16 @@ function disagreementNote() {
     conflicts && link({ view: "cases", outcomes: "conflict" }, `On ${figure(conflicts)}, one passes and another fails.`), caveat);
 }
 
+function statusCell(status) {
+  if (status === UNUSUAL) return element("td", badge("differs"), element("span.tag.bad", "not the usual answer"));
+  return element("td", status === "absent" ? element("span.quiet", status) : badge(status));
+}
+
 function combinationRow({ outcomes, statuses, members }) {
   const commonest = [...groupedBy(members, (each) => each.operator)].sort(([, a], [, b]) => b.length - a.length), named = commonest.slice(0, 5);
   const operators = named.map(([op, own]) => having(link({ view: "cases", outcomes, ...keysOfRow(op) }, `${op}\u00a0(${figure(own.length)})`), { tabIndex: -1 }));
   return element("tr",
-    ...statuses.map((status) => element("td", status === "absent" ? element("span.quiet", status) : badge(status))),
+    ...statuses.map(statusCell),
     element("td.count", link({ view: "cases", outcomes }, plural(members.length, "case"))),
     element("td.wide", ...separated([...operators, commonest.length > named.length && `and ${figure(commonest.length - named.length)} more`], ", ")));
 }

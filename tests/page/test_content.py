@@ -165,6 +165,15 @@ def test_disagreements_are_listed_and_a_case_has_its_backends_in_one_table(show)
     assert texts(page, "mark") == ["1.5", "2.5"]
 
 
+def test_an_unusual_answer_in_a_strict_run_is_a_conflict(show):
+    strict = run_of([result("a", "differs", unusual=True), result("b", "differs")], strict=True)
+    page = show(page_of(strict, run_of([result("a"), result("b")], "theirs")))
+    page.click("text=On 1, one passes and another fails")
+    expect(page.locator("#list .id")).to_have_text(["official/a"])
+    open_view(page, "disagreements")
+    assert texts(page, ".combinations .tag") == ["not the usual answer"]
+
+
 def test_a_case_shows_its_rule_notes_and_log(show):
     text = show(nightly_page(), "#case=official/small").inner_text("#details")
     for part in ("got 2.5", "1 ULP", "onnx-conform's, not the spec's", "a note", "cc model", "a log"):
