@@ -38,7 +38,7 @@ class Tally {
 function bar(tally) {
   const made = having(element("div.bar"), { title: tally.inWords });
   for (const status of ["pass", ...STATUSES.filter((each) => each !== "pass")]) {
-    const count = tally.of(status) - (status === "skipped" ? tally.outOfScope : 0);
+    const count = status === "skipped" ? tally.skipped : tally.of(status);
     if (count > 0) made.appendChild(element(`span.${status}`)).style.flexGrow = count;
   }
   return made;

@@ -15,6 +15,7 @@ from onnx_conform.patterns.pattern import Mutant
 from onnx_conform.patterns.sketch import Sketch
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.dtypes import DType
+from onnx_conform.values.tensors import ceil_div
 
 WEIGHTED = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 _FIRST_OPSET, _FIRST_OPSET_WITH_MORE_TYPES = 10, 21
@@ -162,7 +163,7 @@ class _Quantiser:
         if self.grid.per == "axis" and len(shape) > 1:
             dims, attributes = str(shape[1]), ["axis=1"]
         elif self.grid.per == "block" and len(shape) > 1:
-            dims, attributes = " ".join(map(str, (*shape[:-1], -(-shape[-1] // 2)))), ["axis=-1", "block_size=2"]
+            dims, attributes = " ".join(map(str, (*shape[:-1], ceil_div(shape[-1], 2)))), ["axis=-1", "block_size=2"]
         self.operands[f"{owner}_scale"] = numbers(dims, *(steps.scale * n for n in ((1, 2, 1.5) if dims else (1,))))
         settings = f"{owner}_scale"
         if steps.zero is not None:

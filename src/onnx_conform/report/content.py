@@ -6,6 +6,7 @@ from onnx_conform.report.changes import Changes, baseline_of, changes
 from onnx_conform.report.history import Night
 from onnx_conform.report.problems import Problem, problems
 from onnx_conform.report.runs import Run
+from onnx_conform.report.support import Support, support_of
 from onnx_conform.results.records import Result
 from onnx_conform.support.caching import cached_property
 from onnx_conform.support.text import plural
@@ -37,6 +38,10 @@ class BackendSection:
     def known(self) -> list[Problem]:
         """Failures that the config expects, leaving out what the backend merely declines."""
         return problems(r for r in self._not_regressed if not r.unexpected and r.is_failing)
+
+    @cached_property
+    def support(self) -> Support:
+        return support_of(self.run)
 
     @cached_property
     def unexpected_passes(self) -> list[Result]:

@@ -10,7 +10,7 @@ from onnx_conform.report.html_evidence import StringTable, bounded_line, evidenc
 from onnx_conform.report.html_overview import overview, support_view
 from onnx_conform.report.problems import Problem, operator_of, symptom_key
 from onnx_conform.report.runs import told_apart
-from onnx_conform.report.support import LEVELS, TYPE_COLUMNS, support_of
+from onnx_conform.report.support import LEVELS, TYPE_COLUMNS
 from onnx_conform.results.records import FAILING, GRAVEST_FIRST, MARKS, Result
 from onnx_conform.support.text import one_line
 from onnx_conform.values import dtypes
@@ -82,7 +82,7 @@ def _names_in_links(report: Report) -> list[str]:
 
 
 def _results(section: BackendSection, cases: _Cases, strings: StringTable, budget: int) -> dict[str, Any]:
-    changes, support = section.changes, support_of(section.run)
+    changes = section.changes
     results = [*section.run.results.values(), *(changes.removed if changes else ())]
     rows = {result.id: row for row, result in enumerate(results)}
 
@@ -117,8 +117,8 @@ def _results(section: BackendSection, cases: _Cases, strings: StringTable, budge
             for row, each in enumerate(results)
             if each.lowered and each.lowered.opset
         ],
-        "setAside": rows_of(result for operator in support.operators for result in operator.set_aside),
-        "support": support_view(section, support),
+        "setAside": rows_of(result for operator in section.support.operators for result in operator.set_aside),
+        "support": support_view(section),
         "symptom": [strings.line(symptom_key(result)) if result.is_failure else 0 for result in results],
         "flaky": rows_of(section.flaky),
         "changes": {kind: rows_of(getattr(changes, kind)) if changes else [] for kind in _CHANGES},

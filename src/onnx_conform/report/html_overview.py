@@ -8,7 +8,6 @@ from onnx_conform.report.content import BackendSection
 from onnx_conform.report.history import Night
 from onnx_conform.report.runs import Run
 from onnx_conform.report.setups import repro_options, settings, shell_option
-from onnx_conform.report.support import Support
 from onnx_conform.results.records import FAILING
 from onnx_conform.support.text import one_line
 
@@ -57,7 +56,8 @@ def overview(section: BackendSection, history: list[Night]) -> dict[str, Any]:
     }
 
 
-def support_view(section: BackendSection, support: Support) -> dict[str, Any]:
+def support_view(section: BackendSection) -> dict[str, Any]:
+    support = section.support
     return {
         "scope": support_table.scope(support),
         "missing": support.missing,
@@ -75,7 +75,7 @@ def support_view(section: BackendSection, support: Support) -> dict[str, Any]:
             }
             for operator in support.operators
         ],
-        "markdown": support_table.markdown(section, support),
+        "markdown": support_table.markdown(section),
     }
 
 

@@ -32,10 +32,7 @@ class Run:
 
     @cached_property
     def score(self) -> Score:
-        score = Score()
-        for result in self.results.values():
-            score.add(result)
-        return score
+        return Score.of(self.results.values())
 
     @cached_property
     def unexpected(self) -> int:

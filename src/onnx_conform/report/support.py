@@ -215,13 +215,11 @@ class Support:
 
 
 def support_of(run: Run) -> Support:
-    nodes, score = [result for result in run.results.values() if result.op], Score()
-    for result in nodes:
-        score.add(result)
+    nodes = [result for result in run.results.values() if result.op]
     by_operator = _grouped(nodes, lambda result: str(result.op), 80)
     declared_limit = run.start.supports.get("max_opset")
     operators = [_operator(name, by_operator[name], declared_limit) for name in sorted(by_operator)]
-    return Support(run, operators, score)
+    return Support(run, operators, Score.of(nodes))
 
 
 def _operator(name: str, results: list[Result], declared_limit: int | None) -> OperatorSupport:

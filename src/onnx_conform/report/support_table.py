@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from onnx_conform.report.content import BackendSection, Report
 from onnx_conform.report.setups import settings
-from onnx_conform.report.support import LEVELS, TYPE_COLUMNS, OperatorSupport, Support, Tally, support_of
+from onnx_conform.report.support import LEVELS, TYPE_COLUMNS, OperatorSupport, Support, Tally
 from onnx_conform.report.text import code_span
 from onnx_conform.support import ids, outputs
 from onnx_conform.support.text import one_line, plural
@@ -76,15 +76,15 @@ def skips(support: Support) -> list[str]:
 
 
 def render(report: Report) -> str:
-    return "\n".join(markdown(section, support_of(section.run)) for section in report.sections)
+    return "\n".join(map(markdown, report.sections))
 
 
-def markdown(section: BackendSection, support: Support) -> str:
-    return "\n\n".join(_blocks(section, support)) + "\n"
+def markdown(section: BackendSection) -> str:
+    return "\n\n".join(_blocks(section)) + "\n"
 
 
-def _blocks(section: BackendSection, support: Support) -> Iterator[str]:
-    start = section.run.start
+def _blocks(section: BackendSection) -> Iterator[str]:
+    start, support = section.run.start, section.support
     yield f"# ONNX support in {_plain(one_line(section.run.title))}"
     if section.shortfall:
         yield f"**The run is incomplete: {section.shortfall}.**"

@@ -1,6 +1,7 @@
 """How many cases pass, of those that count."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from onnx_conform.results.records import LENIENCY_IN_WORDS, Leniency, Result
@@ -12,6 +13,13 @@ class Score:
     in_scope: int = 0
     out_of_scope: int = 0
     thanks_to: Counter[Leniency] = field(default_factory=Counter)
+
+    @classmethod
+    def of(cls, results: Iterable[Result]) -> "Score":
+        score = cls()
+        for result in results:
+            score.add(result)
+        return score
 
     def add(self, result: Result) -> None:
         self.passing += result.status == "pass"

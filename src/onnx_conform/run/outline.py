@@ -106,7 +106,7 @@ def _outline(model: _Message) -> Outline:
     graph, functions = model.child(_GRAPH), model.children(_FUNCTION, _BODIES)
     nodes = graph.children(_NODE, _NODES)
     names = _Names(nodes)
-    outline = _graph(graph, names)
+    outline = _graph(graph, nodes, names)
     outline.opsets = {
         each.text(_OPSET_DOMAIN) or "ai.onnx": each.integer(_OPSET_VERSION)
         for each in model.children(_OPSET_IMPORT, _VALUES)
@@ -116,14 +116,14 @@ def _outline(model: _Message) -> Outline:
     return outline
 
 
-def _graph(graph: _Message, names: _Names) -> Outline:
+def _graph(graph: _Message, nodes: list[_Message], names: _Names) -> Outline:
     return Outline(
         inputs=tuple(_declared(each, names) for each in graph.children(_GRAPH_INPUT, _VALUES)),
         constants=tuple(
             ValueOutline(name=names.of(each.joined(_TENSOR_NAME)), type=_tensor(each))
             for each in graph.children(_INITIALIZER, _VALUES)
         ),
-        nodes=tuple(_node(each, names) for each in graph.children(_NODE, _NODES)),
+        nodes=tuple(_node(each, names) for each in nodes),
         outputs=tuple(_declared(each, names) for each in graph.children(_GRAPH_OUTPUT, _VALUES)),
         nodes_left_out=len(graph.contents[_NODE][_NODES:]),
     )
@@ -133,8 +133,9 @@ def _subgraphs(nodes: list[_Message], names: _Names) -> Iterator[tuple[str, Outl
     for node in nodes:
         for attribute in (each for each in node.children(_ATTRIBUTE, _ATTRIBUTES) if each.has(_SUBGRAPH)):
             graph, made = attribute.child(_SUBGRAPH), ", ".join(names.of_each(node.contents[_NODE_OUTPUT][:1]))
-            yield f"{attribute.text(_NAME)} of the {node.text(_OP_TYPE)} that makes {made}", _graph(graph, names)
-            yield from _subgraphs(graph.children(_NODE, _NODES), names)
+            inner = graph.children(_NODE, _NODES)
+            yield f"{attribute.text(_NAME)} of the {node.text(_OP_TYPE)} that makes {made}", _graph(graph, inner, names)
+            yield from _subgraphs(inner, names)
 
 
 def _function(function: _Message, names: _Names) -> Iterator[tuple[str, Outline]]:

@@ -12,7 +12,7 @@ from onnx_conform.graph.nodes import replace_nodes
 from onnx_conform.patterns.habits.scopes import can_give
 from onnx_conform.values import dtypes, models
 from onnx_conform.values.node_types import TypedModel
-from onnx_conform.values.tensors import Tensor, converted
+from onnx_conform.values.tensors import Tensor, ceil_div, converted
 from onnx_conform.values.versions import lowest_ir_version
 
 LAST_OPSET_IN_IR_3 = 9  # of published models
@@ -141,7 +141,7 @@ def aligned_external_data(model: ModelProto) -> None:
     offset = _PAGE
     for _, tensor in _weights(model):
         storage.mark_external(tensor, "weights.bin", offset, has_checksum=True)
-        offset += -(-storage.byte_size(tensor) // _PAGE) * _PAGE
+        offset += ceil_div(storage.byte_size(tensor), _PAGE) * _PAGE
 
 
 def external_files(model: ModelProto) -> None:

@@ -10,6 +10,7 @@ from onnx_conform.patterns.operands import Operand, between, data, drawn, ints, 
 from onnx_conform.patterns.pattern import Mutant, Pattern, Setting, edited, listed
 from onnx_conform.patterns.sketch import Sketch
 from onnx_conform.values import dtypes
+from onnx_conform.values.tensors import ceil_div
 
 # Kernels take the powers of two from 16 to 256. A fusion must leave the others alone.
 _SIZES = (8, 16, 32, 48, 64, 128, 256, 512, 1024)
@@ -20,7 +21,7 @@ _FIRST_OPSET, _FIRST_OPSET_WITH_TWO_BITS = 21, 25
 def _in_blocks(reader: str, kind: str, axis: int, size: int, length: int, **settings: Setting) -> Sketch:
     """`reader` takes the matrix `wf`, which is `length` long on the blocked axis. Unsigned types have zero points."""
     (low, high), dtype = _RANGES[kind], dtypes.by_name(kind)
-    stored, blocks = (" ".join((str(count), "N")[:: -1 if axis else 1]) for count in (length, -(-length // size)))
+    stored, blocks = (" ".join((str(count), "N")[:: -1 if axis else 1]) for count in (length, ceil_div(length, size)))
     operands = {"w": whole(low, high, stored, dtype), "scale": between(1 / (high - low), 3 / (high - low), blocks)}
     if not low:
         operands["zero"] = whole(high // 3, high - high // 3, blocks, dtype)
